@@ -1,0 +1,70 @@
+// Package yarn has the names and identifiers of YARN's client protocol, as its newest release spells them.
+package yarn
+
+import "strings"
+
+// The methods of the client protocol.
+const (
+	GetNewApplication           = "getNewApplication"
+	SubmitApplication           = "submitApplication"
+	GetApplicationReport        = "getApplicationReport"
+	ForceKillApplication        = "forceKillApplication"
+	FailApplicationAttempt      = "failApplicationAttempt"
+	MoveApplicationAcrossQueues = "moveApplicationAcrossQueues"
+	UpdateApplicationPriority   = "updateApplicationPriority"
+	UpdateApplicationTimeouts   = "updateApplicationTimeouts"
+	GetApplicationAttemptReport = "getApplicationAttemptReport"
+	GetApplicationAttempts      = "getApplicationAttempts"
+	GetContainerReport          = "getContainerReport"
+	GetContainers               = "getContainers"
+	SignalToContainer           = "signalToContainer"
+	GetApplications             = "getApplications"
+	GetClusterMetrics           = "getClusterMetrics"
+	GetClusterNodes             = "getClusterNodes"
+	GetQueueInfo                = "getQueueInfo"
+	GetQueueUserAcls            = "getQueueUserAcls"
+	GetDelegationToken          = "getDelegationToken"
+	RenewDelegationToken        = "renewDelegationToken"
+	CancelDelegationToken       = "cancelDelegationToken"
+	GetNewReservation           = "getNewReservation"
+	SubmitReservation           = "submitReservation"
+	UpdateReservation           = "updateReservation"
+	DeleteReservation           = "deleteReservation"
+	ListReservations            = "listReservations"
+	GetNodeToLabels             = "getNodeToLabels"
+	GetLabelsToNodes            = "getLabelsToNodes"
+	GetClusterNodeLabels        = "getClusterNodeLabels"
+	GetResourceProfiles         = "getResourceProfiles"
+	GetResourceProfile          = "getResourceProfile"
+	GetResourceTypeInfo         = "getResourceTypeInfo"
+	GetClusterNodeAttributes    = "getClusterNodeAttributes"
+	GetAttributesToNodes        = "getAttributesToNodes"
+	GetNodesToAttributes        = "getNodesToAttributes"
+)
+
+// Exception classes. Clients retry an IOException for a quarter of an hour and no YarnException,
+// so a final error must be one of the latter.
+const (
+	Exception                       = "org.apache.hadoop.yarn.exceptions.YarnException"
+	ApplicationNotFoundException    = "org.apache.hadoop.yarn.exceptions.ApplicationNotFoundException"
+	AttemptNotFoundException        = "org.apache.hadoop.yarn.exceptions.ApplicationAttemptNotFoundException"
+	ContainerNotFoundException      = "org.apache.hadoop.yarn.exceptions.ContainerNotFoundException"
+	InvalidResourceRequestException = "org.apache.hadoop.yarn.exceptions.InvalidResourceRequestException"
+	FeatureNotEnabledException      = "org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException"
+	// AlphaException is the only class that an alpha client can unwrap.
+	AlphaException = "org.apache.hadoop.yarn.exceptions.impl.pb.YarnRemoteExceptionPBImpl"
+	// RetryException is the only class that every later client retries with pauses, with HA or without.
+	RetryException = "java.net.ConnectException"
+)
+
+// The two resource types that every cluster has.
+const (
+	Memory = "memory-mb"
+	VCores = "vcores"
+)
+
+// AnyHost is the resource name of a request that any node may serve.
+const AnyHost = "*"
+
+// ShortQueue drops the "root." with which some schedulers and releases spell a queue's name.
+func ShortQueue(name string) string { return strings.TrimPrefix(name, "root.") }

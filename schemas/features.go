@@ -1,0 +1,36 @@
+package schemas
+
+// A Feature is a behaviour of a release that its schema does not show.
+type Feature int
+
+// The features that the gateway asks about.
+const (
+	// IPC8 is the RPC framing of that number, or a later one.
+	IPC8 Feature = iota
+	// IPC9 is the RPC framing of that number.
+	IPC9
+	// SignedCallIDs marks the final form of IPC 9, which 2.1.0-beta cannot read.
+	SignedCallIDs
+	// NotFoundException is the answer to a report of an unknown application, in place of an empty reply.
+	NotFoundException
+	// OptionalAMContainer means that the `yarn` command copes with an attempt that has no AM container yet.
+	OptionalAMContainer
+)
+
+// firstWith gives the first minor line, or patch among the alphas, whose reference release has each feature.
+var firstWith = map[Feature]version{
+	IPC8:                {2, 0, 3},
+	IPC9:                {2, 1, 0},
+	SignedCallIDs:       {2, 2, 0},
+	NotFoundException:   {2, 1, 0},
+	OptionalAMContainer: {2, 10, 0},
+}
+
+// Has tells whether the release has a feature.
+func (r *Release) Has(feature Feature) bool { return r.version.compare(firstWith[feature]) >= 0 }
+
+// Predates tells whether the release is of an earlier minor line than the one called name.
+func (r *Release) Predates(name string) bool {
+	other, err := parseVersion(name)
+	return err == nil && r.version.compare(other) < 0 && !r.version.sameLine(other)
+}

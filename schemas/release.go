@@ -1,0 +1,130 @@
+package schemas
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
+)
+
+// A Release is one Hadoop release's protocol definitions. Packages were renamed between releases,
+// so messages are looked up by their short names, without the "Proto" suffix.
+type Release struct {
+	name     string
+	version  version
+	imported bool
+	linked   func() *linked // on first use, since a gateway meets few of the releases
+}
+
+type linked struct {
+	files    []protoreflect.FileDescriptor
+	messages map[string]protoreflect.MessageDescriptor
+	client   protoreflect.ServiceDescriptor
+}
+
+func embeddedRelease(file string) *Release {
+	name := strings.TrimSuffix(file, extension)
+	return &Release{name: name, version: must(parseVersion(name)), linked: sync.OnceValue(func() *linked {
+		return must(link(must(embedded.ReadFile("releases/" + file))))
+	})}
+}
+
+// must is for the embedded files, all of which the tests load.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func parseRelease(name string, data []byte, imported bool) (*Release, error) {
+	v, err := parseVersion(name)
+	if err != nil {
+		return nil, err
+	}
+	l, err := link(data)
+	if err != nil {
+		return nil, err
+	}
+	return &Release{name: name, version: v, imported: imported, linked: func() *linked { return l }}, nil
+}
+
+func link(data []byte) (*linked, error) {
+	set := &descriptorpb.FileDescriptorSet{}
+	if err := proto.Unmarshal(data, set); err != nil {
+		return nil, fmt.Errorf("not a descriptor set: %w", err)
+	}
+	registry, err := protodesc.NewFiles(set)
+	if err != nil {
+		return nil, fmt.Errorf("the schema is incomplete: %w", err)
+	}
+	l := &linked{messages: map[string]protoreflect.MessageDescriptor{}}
+	for file := range registry.RangeFiles {
+		l.files = append(l.files, file)
+	}
+	slices.SortFunc(l.files, func(a, b protoreflect.FileDescriptor) int { return strings.Compare(a.Path(), b.Path()) })
+	for _, file := range l.files {
+		for i := range file.Messages().Len() {
+			l.messages[ShortName(file.Messages().Get(i))] = file.Messages().Get(i)
+		}
+		for _, name := range []protoreflect.Name{"ClientRMProtocolService", "ApplicationClientProtocolService"} {
+			if service := file.Services().ByName(name); service != nil {
+				l.client = service
+			}
+		}
+	}
+	if l.client == nil {
+		return nil, errors.New("the schema has no YARN client protocol")
+	}
+	return l, nil
+}
+
+// ShortName is a message's or an enum's name without its package and its "Proto" suffix.
+func ShortName(d protoreflect.Descriptor) string {
+	return strings.TrimSuffix(string(d.Name()), "Proto")
+}
+
+// String returns the release's name, such as "2.0.5-alpha".
+func (r *Release) String() string { return r.name }
+
+// Imported tells whether an operator added the release.
+func (r *Release) Imported() bool { return r.imported }
+
+// Compare orders releases by age, as [cmp.Compare] does.
+func (r *Release) Compare(other *Release) int { return r.version.compare(other.version) }
+
+// Files lists the release's .proto files by path.
+func (r *Release) Files() []protoreflect.FileDescriptor { return slices.Clone(r.linked().files) }
+
+// Message returns the top-level message with a short name such as "ApplicationReport", or nil.
+func (r *Release) Message(name string) protoreflect.MessageDescriptor {
+	return r.linked().messages[name]
+}
+
+// HasField tells whether the release's message has a field of this name.
+func (r *Release) HasField(message string, field protoreflect.Name) bool {
+	m := r.Message(message)
+	return m != nil && m.Fields().ByName(field) != nil
+}
+
+// ClientService returns the protocol that clients speak to a ResourceManager.
+func (r *Release) ClientService() protoreflect.ServiceDescriptor { return r.linked().client }
+
+// ClientProtocol is the name by which RPC headers call [Release.ClientService].
+func (r *Release) ClientProtocol() string {
+	return "org.apache.hadoop.yarn.api." + strings.TrimSuffix(string(r.ClientService().Name()), "Service") + "PB"
+}
+
+// Alpha tells whether the release is of the 2.0.x family, whose messages are numbered in their own way.
+func (r *Release) Alpha() bool { return r.ClientService().Name() == "ClientRMProtocolService" }
+
+// HasMethod tells whether the release's client protocol has a method of this name.
+func (r *Release) HasMethod(name string) bool {
+	return r.ClientService().Methods().ByName(protoreflect.Name(name)) != nil
+}
