@@ -1,0 +1,182 @@
+package hrpc
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"sync"
+	"time"
+)
+
+// A Client is one connection to a server, with any number of calls in flight.
+type Client struct {
+	stream
+	peer     Peer
+	clientID [16]byte
+	wake     chan struct{}
+	done     chan struct{}
+
+	mu      sync.Mutex
+	unsent  []byte // frames that the writer has yet to take; calls that arrive together share a write
+	nextID  int32
+	waiting map[int32]chan response
+	err     error
+}
+
+// Dial connects to a server as peer. Servers do not answer the handshake, so a refusal fails the first call.
+func Dial(ctx context.Context, address string, peer Peer) (*Client, error) {
+	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return newClient(conn, peer), nil
+}
+
+func newClient(conn net.Conn, peer Peer) *Client {
+	c := &Client{
+		stream:  newStream(conn, 16<<10, defaultTransfer),
+		peer:    peer,
+		wake:    make(chan struct{}, 1),
+		done:    make(chan struct{}),
+		waiting: map[int32]chan response{},
+	}
+	_, _ = rand.Read(c.clientID[:]) // never fails
+	c.unsent = appendHandshake(nil, peer, c.clientID[:])
+	go c.writeLoop()
+	go func() { c.fail(c.readLoop()) }()
+	return c
+}
+
+// Call sends one request and waits for its reply. What the server threw is an [*Error]. After any other
+// error the call may have run, unless the error is [ErrNotSent].
+func (c *Client) Call(ctx context.Context, method string, body []byte) ([]byte, error) {
+	header := requestHeader{clientID: c.clientID[:]}
+	header.callerContext, _ = ctx.Value(callerContextKey{}).([]byte)
+	answer := make(chan response, 1)
+
+	c.mu.Lock()
+	if err := errors.Join(c.err, ctx.Err()); err != nil {
+		c.mu.Unlock()
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	header.callID = c.nextID
+	c.nextID = (c.nextID + 1) & math.MaxInt32
+	c.waiting[header.callID] = answer
+	c.unsent = appendCall(c.unsent, c.peer.Dialect, &header, &Call{c.peer.Protocol, 1, method, body})
+	c.mu.Unlock()
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+
+	select {
+	case r, ok := <-answer:
+		if !ok {
+			return nil, c.Err()
+		}
+		if r.failure != nil {
+			return nil, r.failure
+		}
+		return r.body, nil
+	case <-ctx.Done():
+		c.take(header.callID)
+		return nil, ctx.Err()
+	}
+}
+
+// RemoteAddr is the address that was reached, with the host resolved.
+func (c *Client) RemoteAddr() string { return c.conn.RemoteAddr().String() }
+
+// Done is closed when the connection has ended.
+func (c *Client) Done() <-chan struct{} { return c.done }
+
+// Err says why the connection ended, and is nil until then.
+func (c *Client) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+// Close ends the connection, and fails the calls in flight.
+func (c *Client) Close() { c.fail(net.ErrClosed) }
+
+func (c *Client) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
+		return
+	}
+	c.err = err
+	close(c.done)
+	for _, answer := range c.waiting {
+		close(answer)
+	}
+	c.waiting, c.unsent = nil, nil
+	_ = c.conn.Close()
+}
+
+func (c *Client) take(callID int32) chan response {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	answer := c.waiting[callID]
+	delete(c.waiting, callID)
+	return answer
+}
+
+func (c *Client) writeLoop() {
+	var batch []byte
+	for {
+		select {
+		case <-c.wake:
+		case <-c.done:
+			return
+		}
+		c.mu.Lock()
+		batch, c.unsent = c.unsent, batch[:0]
+		c.mu.Unlock()
+		if err := c.write(batch); err != nil {
+			// A server that hung up may have said why. The reader gets a moment to find that first.
+			select {
+			case <-c.done:
+			case <-time.After(lingerTime):
+				c.fail(err)
+			}
+			return
+		}
+		if cap(batch) > smallFrame {
+			batch = nil
+		}
+	}
+}
+
+func (c *Client) readLoop() error {
+	for first := true; ; first = false {
+		if c.in.Buffered() == 0 {
+			_ = c.conn.SetReadDeadline(time.Time{}) // how long a reply may take is for each caller to say
+			if _, err := c.in.Peek(1); errors.Is(err, io.EOF) {
+				return fmt.Errorf("the server closed the connection: %w", err)
+			} else if err != nil {
+				return err
+			}
+		}
+		if first {
+			if err := c.checkFirstReply(c.peer.Dialect); err != nil {
+				return err
+			}
+		}
+		r, err := c.readResponse(c.peer.Dialect)
+		if err != nil {
+			return fmt.Errorf("reading a reply: %w", err)
+		}
+		if r.failure != nil && r.failure.Fatal {
+			return r.failure
+		}
+		if answer := c.take(r.callID); answer != nil {
+			answer <- r
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package hrpc
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// An Error is a Java exception as it travels in a reply. Clients decide by its class whether to retry.
+type Error struct {
+	Class   string
+	Message string // from a real server, a stack trace follows the text
+	Code    Code   // IPC 9 only; zero is sent as CodeApplication
+	Fatal   bool   // the server closes the connection after it
+}
+
+// Code is Hadoop's RpcErrorCodeProto.
+type Code int32
+
+// The codes that callers of this package send or look for.
+const (
+	CodeApplication     Code = 1
+	CodeNoSuchMethod    Code = 2
+	CodeNoSuchProtocol  Code = 3
+	CodeProtocolVersion Code = 6
+	CodeInvalidHeader   Code = 12
+
+	codeFatalUnknown  Code = 10
+	codeSerialization Code = 11
+	codeIPCVersion    Code = 14
+	codeUnauthorized  Code = 15
+)
+
+// Exception classes of the RPC layer.
+const (
+	ServerException         = "org.apache.hadoop.ipc.RpcServerException"
+	VersionMismatch         = "org.apache.hadoop.ipc.RPC$VersionMismatch"
+	NoSuchMethodException   = "org.apache.hadoop.ipc.RpcNoSuchMethodException"
+	NoSuchProtocolException = "org.apache.hadoop.ipc.RpcNoSuchProtocolException"
+	StandbyException        = "org.apache.hadoop.ipc.StandbyException"
+)
+
+// ErrNotSent is part of a call's error when the server cannot have received the call.
+var ErrNotSent = errors.New("the call was not sent")
+
+// ErrBusy is the cause of a refusal that a client may try again.
+var ErrBusy = errors.New("the server is busy")
+
+// ErrNotHadoop is part of a call's error when the peer answered in some other protocol.
+var ErrNotHadoop = errors.New("not Hadoop RPC")
+
+// Error gives the short class name and the text, without a stack trace.
+func (e *Error) Error() string {
+	return e.Class[strings.LastIndexByte(e.Class, '.')+1:] + ": " + e.Text()
+}
+
+// Text is the message without a stack trace.
+func (e *Error) Text() string {
+	text, _, _ := strings.Cut(e.Message, "\n\tat ")
+	return strings.TrimSpace(text)
+}
+
+// refusal is a fault in what a peer sent, after which the connection cannot go on.
+func refusal(code Code, format string, args ...any) *Error {
+	return &Error{Class: ServerException, Message: fmt.Sprintf(format, args...), Code: code, Fatal: true}
+}

@@ -1,0 +1,96 @@
+package hrpc
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"time"
+)
+
+const (
+	// smallFrame bounds handshake frames and headers, and is the most memory taken before bytes arrive.
+	smallFrame = 64 << 10
+	// transferStep is how much of a frame must move within one transfer timeout.
+	transferStep = 1 << 20
+	// defaultTransfer is that timeout.
+	defaultTransfer = 30 * time.Second
+)
+
+// A stream moves frames over a connection, and gives up on a peer that is too slow.
+type stream struct {
+	conn     net.Conn
+	in       *bufio.Reader
+	transfer time.Duration
+}
+
+func newStream(conn net.Conn, buffer int, transfer time.Duration) stream {
+	return stream{conn: conn, in: bufio.NewReaderSize(conn, buffer), transfer: transfer}
+}
+
+// expect starts the clock on the next n bytes, unless they are here already.
+func (s *stream) expect(n int) {
+	if s.in.Buffered() < n {
+		_ = s.conn.SetReadDeadline(time.Now().Add(s.transfer)) // a closed connection fails the read too
+	}
+}
+
+func (s *stream) readInt32() (int, error) {
+	s.expect(4)
+	word, err := s.in.Peek(4)
+	if err != nil {
+		return 0, cut(err)
+	}
+	value := int(int32(binary.BigEndian.Uint32(word)))
+	_, err = s.in.Discard(4)
+	return value, err
+}
+
+// read returns the next size bytes. Its buffer grows with what has arrived, not with what was announced.
+// reserve, if given, may refuse each growth.
+func (s *stream) read(size int, reserve func(bytes int) error) ([]byte, error) {
+	frame := make([]byte, 0, min(size, smallFrame))
+	for len(frame) < size {
+		if len(frame) == cap(frame) {
+			more := min(size-len(frame), len(frame))
+			if reserve != nil {
+				if err := reserve(more); err != nil {
+					return nil, err
+				}
+			}
+			frame = slices.Grow(frame, more)
+		}
+		step := frame[len(frame):min(size, cap(frame), len(frame)+transferStep)]
+		s.expect(len(step))
+		if _, err := io.ReadFull(s.in, step); err != nil {
+			return nil, cut(err)
+		}
+		frame = frame[:len(frame)+len(step)]
+	}
+	return frame, nil
+}
+
+// cut marks an end of stream inside a frame, which is never a clean one.
+func cut(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+func (s *stream) write(data []byte) error {
+	for step := range slices.Chunk(data, transferStep) {
+		_ = s.conn.SetWriteDeadline(time.Now().Add(s.transfer))
+		if _, err := s.conn.Write(step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// appendSized appends Hadoop's Writable form of a string: an int32 length, then the bytes.
+func appendSized[T string | []byte](dst []byte, value T) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(value))), value...)
+}

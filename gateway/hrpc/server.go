@@ -1,0 +1,249 @@
+package hrpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Handler answers the calls of one connection, many at once. Its context ends when the client leaves.
+type Handler func(ctx context.Context, call *Call) ([]byte, error)
+
+// A Server answers Hadoop RPC connections. A zero limit has the default that is given beside it.
+type Server struct {
+	// Accept returns the handler for a connection whose handshake is done.
+	Accept func(peer Peer, address net.Addr) Handler
+	// Exception, if set, chooses what a client is sent for a handler's error or a refusal.
+	Exception func(Dialect, error) *Error
+
+	MaxFrame    int           // bytes in one request; 64 MiB
+	MaxBuffered int64         // bytes held for large requests, over all connections; 512 MiB
+	MaxCalls    int           // calls in flight on a connection, after which it is not read; 256
+	Idle        time.Duration // silence, with no call in flight, that ends a connection; 10 minutes
+	Transfer    time.Duration // for each handshake step, and each MiB of a frame either way; 30 seconds
+
+	buffered atomic.Int64
+}
+
+const (
+	// shutdownGrace lets open calls finish before their contexts are cancelled.
+	shutdownGrace = 2 * time.Second
+	// lingerTime lets a client read its last replies. Closing on unread bytes would reset the connection.
+	lingerTime = time.Second
+)
+
+// serverConn passes through three states: handshake, reading calls, and draining those in flight.
+type serverConn struct {
+	stream
+	server *Server
+	peer   Peer
+	calls  sync.WaitGroup
+	slots  chan struct{}
+
+	writing sync.Mutex
+	out     []byte
+}
+
+// ServeConn serves one connection and closes it. When ctx ends, open calls are answered first.
+// The error says why the client was refused or dropped; it is nil after a clean end.
+func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
+	defer conn.Close()
+	c := &serverConn{
+		stream: newStream(conn, 4096, cmp.Or(s.Transfer, defaultTransfer)),
+		server: s,
+		slots:  make(chan struct{}, cmp.Or(s.MaxCalls, 256)),
+	}
+	callCtx, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancelCalls()
+	defer context.AfterFunc(ctx, func() {
+		_ = conn.SetReadDeadline(time.Now()) // wakes the reader
+		time.AfterFunc(shutdownGrace, cancelCalls)
+		time.AfterFunc(2*shutdownGrace, func() { _ = conn.Close() })
+	})()
+
+	err := c.handshake()
+	if err == nil {
+		err = c.readCalls(ctx, callCtx, s.Accept(c.peer, conn.RemoteAddr()))
+	}
+	switch {
+	case ctx.Err() != nil:
+		err = nil
+	case err != nil:
+		c.refuse(err)
+		cancelCalls()
+	default:
+		cancelCalls()
+	}
+	c.calls.Wait()
+	c.linger()
+	return err
+}
+
+func (c *serverConn) readCalls(ctx, callCtx context.Context, handle Handler) error {
+	for {
+		if more, err := c.awaitFrame(ctx); !more {
+			return err
+		}
+		size, err := c.readInt32()
+		if err != nil {
+			return err
+		}
+		if size == noCallID && c.peer.Dialect.alpha() {
+			continue // a ping
+		}
+		if limit := cmp.Or(c.server.MaxFrame, 64<<20); size < 0 || size > limit {
+			return refusal(CodeInvalidHeader, "a request of %d bytes is over the limit of %d", uint32(size), limit)
+		}
+		held := reservation{server: c.server}
+		frame, err := c.read(size, held.grow)
+		if err == nil {
+			err = c.dispatch(callCtx, handle, frame, held)
+		}
+		if err != nil {
+			held.release()
+			return err
+		}
+	}
+}
+
+// awaitFrame returns false when no frame will follow.
+func (c *serverConn) awaitFrame(ctx context.Context) (bool, error) {
+	for c.in.Buffered() == 0 {
+		// The deadline is set before ctx is checked, so that it cannot undo the one that wakes us.
+		_ = c.conn.SetReadDeadline(time.Now().Add(cmp.Or(c.server.Idle, 10*time.Minute)))
+		if ctx.Err() != nil {
+			return false, nil
+		}
+		switch _, err := c.in.Peek(1); {
+		case errors.Is(err, io.EOF):
+			return false, nil
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			if len(c.slots) == 0 {
+				return false, nil
+			}
+		case err != nil:
+			return false, err
+		}
+	}
+	return ctx.Err() == nil, nil
+}
+
+// dispatch starts the call in frame. Unless it fails, it takes over the frame's reservation.
+func (c *serverConn) dispatch(ctx context.Context, handle Handler, frame []byte, held reservation) error {
+	header, rest, err := parseRequestHeader(frame, c.peer.Dialect)
+	switch {
+	case err != nil:
+		return refusal(CodeInvalidHeader, "the request header cannot be read: %v", err)
+	case header.callID == pingCallID:
+		held.release()
+		return nil
+	case header.callID < 0:
+		return refusal(CodeInvalidHeader, "Unknown out of band call #%d", header.callID)
+	case header.kind != protobufKind:
+		return refusal(codeSerialization, "RPC kind %d is not supported, only protobuf", header.kind)
+	}
+	call, err := parseCall(rest, c.peer.Dialect)
+	if err != nil {
+		return refusal(CodeInvalidHeader, "call #%d cannot be read: %v", header.callID, err)
+	}
+	if header.callerContext != nil {
+		ctx = context.WithValue(ctx, callerContextKey{}, header.callerContext)
+	}
+	c.slots <- struct{}{}
+	c.calls.Go(func() {
+		defer func() { <-c.slots }()
+		defer held.release()
+		body, err := handle(ctx, call)
+		var failure *Error
+		if err != nil {
+			failure, body = c.exception(err, false), nil
+		}
+		if c.reply(&header, body, failure) != nil {
+			_ = c.conn.Close() // half a reply may be out, so nothing can follow it
+		}
+	})
+	return nil
+}
+
+// callerContextKey carries Hadoop's CallerContext from a served call to the calls made for it,
+// so that the next server's audit log still shows it.
+type callerContextKey struct{}
+
+func (c *serverConn) exception(err error, fatal bool) *Error {
+	failure := Error{Class: ServerException, Message: err.Error()}
+	if c.server.Exception != nil {
+		failure = *c.server.Exception(c.peer.Dialect, err)
+	} else if given, ok := errors.AsType[*Error](err); ok {
+		failure = *given
+	}
+	if failure.Fatal = fatal; fatal != (failure.Code >= codeFatalUnknown) {
+		failure.Code = CodeApplication
+		if fatal {
+			failure.Code = codeFatalUnknown
+		}
+	}
+	return &failure
+}
+
+func (c *serverConn) reply(to *requestHeader, body []byte, failure *Error) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	out := appendResponse(c.out[:0], c.peer.Dialect, to, len(body), failure)
+	if len(body) <= smallFrame { // one write; a large body is not worth copying
+		out, body = append(out, body...), nil
+	}
+	if cap(out) <= 4096 {
+		c.out = out
+	}
+	if err := c.write(out); err != nil {
+		return err
+	}
+	return c.write(body)
+}
+
+// refuse tells the client why its connection ends, if its framing is known.
+func (c *serverConn) refuse(err error) {
+	switch {
+	case c.peer.Dialect == 0:
+		return
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		err = refusal(CodeInvalidHeader, "the connection ended inside a frame")
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = refusal(codeFatalUnknown, "the rest of a frame did not arrive within %s", c.transfer)
+	}
+	_ = c.reply(&requestHeader{callID: noCallID}, nil, c.exception(err, true))
+}
+
+func (c *serverConn) linger() {
+	if half, ok := c.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTime))
+		_, _ = io.Copy(io.Discard, c.in)
+	}
+}
+
+// A reservation is one request's share of MaxBuffered.
+type reservation struct {
+	server *Server
+	bytes  int64
+}
+
+func (r *reservation) grow(bytes int) error {
+	r.bytes += int64(bytes)
+	if limit := cmp.Or(r.server.MaxBuffered, 512<<20); r.server.buffered.Add(int64(bytes)) > limit {
+		return fmt.Errorf("%w: large requests already fill its limit of %d bytes", ErrBusy, limit)
+	}
+	return nil
+}
+
+func (r *reservation) release() {
+	if r.bytes > 0 {
+		r.server.buffered.Add(-r.bytes)
+	}
+}
