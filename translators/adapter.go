@@ -1,0 +1,155 @@
+// Package translators converts the messages of YARN's client protocol between any release and the newest schema.
+// It does no I/O. Messages stay serialized throughout, and those that need no change are not copied.
+package translators
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+)
+
+// ErrUnknownMethod reports a method that the adapter's releases do not share with the newest schema.
+var ErrUnknownMethod = errors.New("unknown method")
+
+// An Adapter translates for a peer that is one of a run of releases. Peers seldom say which, so it reads
+// all that the latest of them could send, and writes only what the oldest would understand.
+// Method names are those of the newest schema, except where they are said to be the peer's.
+type Adapter struct {
+	releases    []*schemas.Release
+	alpha       bool
+	future      bool
+	methods     map[string]*method
+	byPeerName  map[string]*method
+	differences map[difference]class
+	later       func() *Adapter // the adapter without the oldest release
+}
+
+type method struct {
+	name     string
+	peerName string
+	input    protoreflect.MessageDescriptor // in the latest release
+	oldest   protoreflect.MethodDescriptor  // nil if the oldest release lacks the method
+
+	readRequest, writeRequest, readReply, writeReply *plan
+}
+
+// New plans an adapter for releases of one family, given oldest first.
+func New(releases ...*schemas.Release) *Adapter { return newAdapter(releases, false) }
+
+// Future plans an adapter for a peer that is newer than any schema, and so is trusted with unknown fields.
+func Future() *Adapter { return newAdapter([]*schemas.Release{schemas.Newest()}, true) }
+
+func newAdapter(releases []*schemas.Release, future bool) *Adapter {
+	a := &Adapter{
+		releases: releases, alpha: releases[0].Alpha(), future: future,
+		methods: map[string]*method{}, byPeerName: map[string]*method{}, differences: map[difference]class{},
+		later: sync.OnceValue(func() *Adapter { return New(releases[1:]...) }),
+	}
+	readRequest, writeRequest := a.newPlanner(false, true, false), a.newPlanner(true, true, false)
+	readSubmission, writeSubmission := a.newPlanner(false, true, true), a.newPlanner(true, true, true)
+	readReply, writeReply := a.newPlanner(false, false, false), a.newPlanner(true, false, false)
+
+	all := schemas.Newest().ClientService().Methods()
+	for i := range all.Len() {
+		newest := all.Get(i)
+		m := &method{name: string(newest.Name()), oldest: findMethod(a.oldest(), newest)}
+		if m.oldest == nil {
+			a.classOf(addedMethod, m.name)
+		}
+		peer := findMethod(releases[len(releases)-1], newest)
+		if peer == nil {
+			continue
+		}
+		read, write := readRequest, writeRequest
+		if m.name == yarn.SubmitApplication {
+			read, write = readSubmission, writeSubmission
+		}
+		m.peerName, m.input = string(peer.Name()), peer.Input()
+		m.readRequest, m.writeRequest = read.message(newest.Input(), peer.Input()), write.message(newest.Input(), peer.Input())
+		m.readReply, m.writeReply = readReply.message(newest.Output(), peer.Output()), writeReply.message(newest.Output(), peer.Output())
+		a.methods[m.name], a.byPeerName[m.peerName] = m, m
+	}
+	for _, p := range []*planner{readRequest, writeRequest, readSubmission, writeSubmission, readReply, writeReply} {
+		p.settle()
+	}
+	return a
+}
+
+func findMethod(r *schemas.Release, newest protoreflect.MethodDescriptor) protoreflect.MethodDescriptor {
+	methods := r.ClientService().Methods()
+	if found := methods.ByName(newest.Name()); found != nil {
+		return found
+	}
+	return methods.ByName(protoreflect.Name(formerNames[string(newest.Name())]))
+}
+
+func (a *Adapter) oldest() *schemas.Release { return a.releases[0] }
+
+// Release returns the oldest release that the peer could be.
+func (a *Adapter) Release() *schemas.Release { return a.oldest() }
+
+// HasMethod tells whether the peer is sure to have a method.
+func (a *Adapter) HasMethod(name string) bool {
+	m := a.methods[name]
+	return m != nil && m.oldest != nil
+}
+
+// ReadRequest translates a client's request, given under the peer's name for the method.
+// It also returns the adapter for those releases that could have sent it, which should write the reply.
+func (a *Adapter) ReadRequest(peerName string, body []byte) (name string, request []byte, sender *Adapter, err error) {
+	m := a.byPeerName[peerName]
+	if m == nil {
+		return "", nil, a, ErrUnknownMethod
+	}
+	for {
+		var oldest protoreflect.MessageDescriptor
+		if m.oldest != nil {
+			oldest = m.oldest.Input()
+		}
+		fits, err := inspect(body, m.input, oldest, 0)
+		if err != nil {
+			return m.name, nil, a, fmt.Errorf("the %s request cannot be read: %w", peerName, err)
+		}
+		if fits || len(a.releases) == 1 {
+			break
+		}
+		a = a.later()
+		m = a.byPeerName[peerName]
+	}
+	request, err = m.readRequest.run(body, nil)
+	return m.name, request, a, err
+}
+
+// WriteReply translates a reply for a client.
+func (a *Adapter) WriteReply(name string, reply []byte, facts *Facts) ([]byte, error) {
+	m := a.methods[name]
+	if m == nil {
+		return nil, ErrUnknownMethod
+	}
+	return m.writeReply.run(reply, facts)
+}
+
+// WriteRequest translates a request for a cluster. It fails with an [*UnsupportedError]
+// where the cluster lacks the method, or would ignore part of what is asked.
+func (a *Adapter) WriteRequest(name string, request []byte, facts *Facts) (peerName string, body []byte, err error) {
+	if !a.HasMethod(name) {
+		return "", nil, &UnsupportedError{Feature: "the method " + name}
+	}
+	m := a.methods[name]
+	body, err = m.writeRequest.run(request, facts)
+	return m.peerName, body, err
+}
+
+// ReadReply translates a cluster's reply.
+func (a *Adapter) ReadReply(name string, body []byte, facts *Facts) ([]byte, error) {
+	m := a.methods[name]
+	if m == nil {
+		return nil, ErrUnknownMethod
+	}
+	return m.readReply.run(body, facts)
+}

@@ -1,0 +1,24 @@
+package translators
+
+import (
+	"testing"
+
+	"github.com/yarngate/yarngate/schemas"
+)
+
+func TestEveryDifferenceIsClassed(t *testing.T) {
+	met := map[difference]bool{}
+	for _, release := range schemas.Embedded().Releases() {
+		for d, class := range New(release).differences {
+			if class == unclassed && !met[d] {
+				t.Errorf("%s: %s, %s, has no class", release, d.name, d.change)
+			}
+			met[d] = true
+		}
+	}
+	for d := range classes {
+		if !met[d] {
+			t.Errorf("%s, %s, is classed but no release differs in it", d.name, d.change)
+		}
+	}
+}

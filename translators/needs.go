@@ -1,0 +1,66 @@
+package translators
+
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/yarngate/yarngate/internal/wire"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+// An UnsupportedError says that a request needs something which a release lacks.
+type UnsupportedError struct {
+	Feature string // such as "ApplicationSubmissionContext.node_label_expression"
+}
+
+func (e *UnsupportedError) Error() string { return "no support for " + e.Feature }
+
+// asksNothing tells whether a release that lacks the field would still do what this value asks.
+func (s *step) asksNothing(field *wire.Scanner) bool {
+	switch s.name {
+	case "Resource.virtual_cores": // every container gets one
+		return int32(field.Int) <= 1
+	case "Resource.resource_value_map": // clients repeat memory and vcores here, and list every type they know
+		name := string(wire.Bytes(field.Bytes, 1))
+		amount, _ := wire.Int(field.Bytes, 2)
+		return name == yarn.Memory || name == yarn.VCores || amount == 0
+	case "ReservationDefinition.priority": // Priority.UNDEFINED is -1
+		priority, _ := wire.Int(field.Bytes, 1)
+		return int32(priority) <= 0
+	}
+	return isDefault(s.field, field, 0)
+}
+
+// isDefault takes a nested message to be at its default when all its fields are.
+func isDefault(declared protoreflect.FieldDescriptor, field *wire.Scanner, depth int) bool {
+	if declared == nil || wireType(declared) != field.Type || depth > yarn.MaxDepth {
+		return false
+	}
+	if message := declared.Message(); message != nil {
+		nested := wire.Scan(field.Bytes)
+		for nested.Next() {
+			if !isDefault(message.Fields().ByNumber(nested.Number), &nested, depth+1) {
+				return false
+			}
+		}
+		return nested.Err == nil
+	}
+	if declared.IsList() {
+		return false
+	}
+	switch preset := declared.Default().Interface().(type) {
+	case string:
+		return string(field.Bytes) == preset
+	case []byte:
+		return string(field.Bytes) == string(preset)
+	case bool:
+		return protowire.DecodeBool(field.Int) == preset
+	case int32:
+		return int32(field.Int) == preset
+	case int64:
+		return int64(field.Int) == preset
+	case protoreflect.EnumNumber:
+		return protoreflect.EnumNumber(field.Int) == preset
+	}
+	return false
+}

@@ -1,0 +1,93 @@
+package translators
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/yarngate/yarngate/internal/wire"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// fillActiveNodes counts the nodes of an RM that tells only their number as active.
+func fillActiveNodes(dst, source []byte, _ *Facts) []byte {
+	const nodeManagers, active = 1, 3
+	if _, told := wire.Int(source, active); told {
+		return dst
+	}
+	count, _ := wire.Int(source, nodeManagers)
+	return wire.AppendInt(dst, active, count)
+}
+
+// askForLiveNodes spells out what an alpha client means: its own RM never lists nodes that have left.
+func askForLiveNodes(dst, _ []byte, _ *Facts) []byte {
+	for _, state := range []yarnpb.NodeState{
+		yarnpb.NodeState_NS_NEW, yarnpb.NodeState_NS_RUNNING, yarnpb.NodeState_NS_UNHEALTHY, yarnpb.NodeState_NS_DECOMMISSIONING,
+	} {
+		dst = wire.AppendInt(dst, 1, state)
+	}
+	return dst
+}
+
+const oldNodeStates = 6
+
+func hasSixNodeStates(r *schemas.Release) bool {
+	field := fieldOf(r, "GetClusterNodesRequest", "nodeStates")
+	return field != nil && field.Enum() != nil && field.Enum().Values().Len() == oldNodeStates
+}
+
+// askForAllNodes reads a list of all the states that a client knows as "all", so that it misses no node.
+func askForAllNodes(message []byte, _ *Facts) ([]byte, error) {
+	request, err := yarn.Decode[yarnpb.GetClusterNodesRequest](message)
+	if err != nil {
+		return nil, err
+	}
+	states := slices.Compact(slices.Sorted(slices.Values(request.GetNodeStates())))
+	if len(states) == oldNodeStates && states[oldNodeStates-1] == yarnpb.NodeState_NS_REBOOTED {
+		request.NodeStates = nil
+	}
+	return yarn.Encode(request), nil
+}
+
+// writeNodeHealth sets is_node_healthy in an alpha report's node_health_status, which `yarn node` dereferences.
+func writeNodeHealth(dst, source []byte, _ *Facts) []byte {
+	state, _ := wire.Int(source, 7)
+	healthy := yarnpb.NodeState(state) != yarnpb.NodeState_NS_UNHEALTHY
+	return wire.AppendBytes(dst, 8, wire.AppendInt(nil, 1, protowire.EncodeBool(healthy)))
+}
+
+const oldPreemptionFlag, preemptionFlag = 12, 13
+
+func hasOldPreemptionFlag(r *schemas.Release) bool {
+	field := fieldOf(r, "QueueInfo", "intraQueuePreemptionDisabled")
+	return field != nil && field.Number() == oldPreemptionFlag
+}
+
+// writeOldPreemptionFlag repeats the flag under the number it has in 2.8. Later releases have a message
+// there, and skip a field whose wire type is not the one they expect.
+func writeOldPreemptionFlag(dst, source []byte, _ *Facts) []byte {
+	if flag, set := wire.Int(source, preemptionFlag); set {
+		return wire.AppendInt(dst, oldPreemptionFlag, flag)
+	}
+	return dst
+}
+
+// fillLabelLists gives labels in both forms: up to 2.7 only the names are read, and later only the messages.
+func fillLabelLists(message []byte, _ *Facts) ([]byte, error) {
+	reply, err := yarn.Decode[yarnpb.GetClusterNodeLabelsResponse](message)
+	if err != nil {
+		return nil, err
+	}
+	if len(reply.GetNodeLabels()) == 0 {
+		for _, name := range reply.GetDeprecatedNodeLabels() {
+			reply.NodeLabels = append(reply.NodeLabels, &yarnpb.NodeLabel{Name: &name})
+		}
+	}
+	reply.DeprecatedNodeLabels = nil
+	for _, label := range reply.GetNodeLabels() {
+		reply.DeprecatedNodeLabels = append(reply.DeprecatedNodeLabels, label.GetName())
+	}
+	return yarn.Encode(reply), nil
+}

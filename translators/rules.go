@@ -1,0 +1,91 @@
+package translators
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/yarngate/yarngate/schemas"
+)
+
+// Facts is what some release's message holds and the newest schema has no place for.
+// Reading a message may set a fact, and writing one may use it.
+type Facts struct {
+	User          string // an alpha submission names its user
+	MinimumMemory int32  // alpha releases tell the smallest container
+	MinimumVCores int32
+	ReservationID []byte // a serialized ReservationId; up to 2.7 it comes in the reply to the submission
+}
+
+// A prepare function edits a message before the tables translate it.
+type prepare func(message []byte, facts *Facts) ([]byte, error)
+
+// A complete function appends fields to the translation of source.
+type complete func(dst, source []byte, facts *Facts) []byte
+
+// A rule is restructuring that no table can express. It applies if any of an adapter's releases meets when.
+type rule struct {
+	message    string
+	when       func(*schemas.Release) bool
+	beforeUp   prepare
+	afterUp    complete
+	beforeDown prepare
+	afterDown  complete
+}
+
+var rules = []rule{
+	{message: "GetNewApplicationResponse", when: (*schemas.Release).Alpha, afterUp: readMinimum, afterDown: writeMinimum},
+	{message: "ApplicationSubmissionContext", when: (*schemas.Release).Alpha, afterDown: writeUser(3)},
+	{message: "ContainerLaunchContext", when: (*schemas.Release).Alpha, afterDown: writeUser(2)},
+	{message: "ApplicationSubmissionContext", when: lacks("ApplicationSubmissionContext", amRequests), beforeDown: amRequestAsSize},
+	{message: "ApplicationSubmissionContext", when: takesOneAMRequest, beforeDown: oneAMRequest, beforeUp: amRequestOnAnyHost},
+
+	{message: "ApplicationReport", when: (*schemas.Release).Alpha, afterUp: completeAlphaReport},
+	{message: "ApplicationReport", when: hasTextClientToken, afterUp: readClientToken, afterDown: writeClientToken},
+	{message: "ApplicationAttemptReport", when: needsAMContainer, afterDown: fillAMContainer},
+
+	{message: "YarnClusterMetrics", when: lacks("YarnClusterMetrics", "num_active_nms"), afterUp: fillActiveNodes},
+	{message: "GetClusterNodesRequest", when: (*schemas.Release).Alpha, afterUp: askForLiveNodes},
+	{message: "GetClusterNodesRequest", when: hasSixNodeStates, beforeUp: askForAllNodes},
+	{message: "NodeReport", when: (*schemas.Release).Alpha, afterDown: writeNodeHealth},
+	{message: "QueueInfo", when: hasOldPreemptionFlag, afterDown: writeOldPreemptionFlag},
+	{message: "GetClusterNodeLabelsResponse", when: func(*schemas.Release) bool { return true }, beforeUp: fillLabelLists, beforeDown: fillLabelLists},
+
+	{message: "ReservationSubmissionResponse", when: has("ReservationSubmissionResponse", "reservation_id"), afterUp: readReservationID, afterDown: writeReservationID},
+	{message: "Token", when: (*schemas.Release).Alpha, afterUp: fillRequired(1, 2, 3, 4)},
+	{message: "GetDelegationTokenRequest", when: (*schemas.Release).Alpha, afterUp: fillRequired(1)},
+}
+
+func has(message string, field protoreflect.Name) func(*schemas.Release) bool {
+	return func(r *schemas.Release) bool { return r.HasField(message, field) }
+}
+
+func lacks(message string, field protoreflect.Name) func(*schemas.Release) bool {
+	return func(r *schemas.Release) bool { return !r.HasField(message, field) }
+}
+
+// fieldOf returns nil if the release lacks the message or the field.
+func fieldOf(r *schemas.Release, message string, field protoreflect.Name) protoreflect.FieldDescriptor {
+	if !r.HasField(message, field) {
+		return nil
+	}
+	return r.Message(message).Fields().ByName(field)
+}
+
+func (p *planner) attachRules(planned *plan) {
+	for _, r := range rules {
+		if r.message != planned.name || !slices.ContainsFunc(p.releases, r.when) {
+			continue
+		}
+		before, after := r.beforeUp, r.afterUp
+		if p.down {
+			before, after = r.beforeDown, r.afterDown
+		}
+		if before != nil {
+			planned.before, planned.work = append(planned.before, before), always
+		}
+		if after != nil {
+			planned.after, planned.work = append(planned.after, after), always
+		}
+	}
+}
