@@ -1,0 +1,95 @@
+// Command demo starts real clusters of two far-apart releases behind one gateway, and has each release's
+// client run a job on the other's cluster: first directly, which fails, and then through the gateway.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/yarngate/yarngate/e2e/internal/gate"
+	"github.com/yarngate/yarngate/e2e/internal/hadoop"
+)
+
+const oldRelease, newRelease = "2.0.5-alpha", "3.4.2"
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := run(ctx)
+	interrupted := ctx.Err() != nil
+	stop()
+	if interrupted {
+		fmt.Println("\nInterrupted. The clusters are stopped and their files removed.")
+		os.Exit(130)
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+	fmt.Println("\nBoth jobs ran. The clusters are stopped and their files removed.")
+}
+
+func run(ctx context.Context) error {
+	if err := hadoop.Missing(); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "yarngate-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+
+	fmt.Println("Building yarngate")
+	binary, err := gate.Build(ctx, dir)
+	if err != nil {
+		return err
+	}
+	clusters, settings := map[string]*hadoop.Cluster{}, "clusters:\n"
+	for _, release := range []string{oldRelease, newRelease} {
+		fmt.Printf("Starting a ResourceManager and a NodeManager of Hadoop %s\n", release)
+		cluster, err := hadoop.Start(ctx, hadoop.Options{Release: release, Dir: filepath.Join(dir, release)})
+		if err != nil {
+			return err
+		}
+		defer cluster.Stop()
+		clusters[release] = cluster
+		settings += fmt.Sprintf("  - {name: hadoop-%s, rpc: [%q], web: [%q]}\n", release, cluster.RPC, cluster.Web)
+	}
+	gateway, err := gate.Start(ctx, binary, filepath.Join(dir, "gateway"), settings)
+	if err != nil {
+		return err
+	}
+	defer gateway.Kill()
+	fmt.Printf("yarngate is listening on %s, with these settings:\n\n%s", gateway.Address, settings)
+
+	if err := cross(ctx, dir, oldRelease, clusters[newRelease], gateway); err != nil {
+		return err
+	}
+	return cross(ctx, dir, newRelease, clusters[oldRelease], gateway)
+}
+
+func cross(ctx context.Context, dir, release string, cluster *hadoop.Cluster, gateway *gate.Gateway) error {
+	jvm, err := hadoop.StartJVM(ctx, release, filepath.Join(dir, "client-"+release))
+	if err != nil {
+		return err
+	}
+	defer jvm.Stop()
+
+	fmt.Printf("\nA %s client, straight to the %s cluster:\n", release, cluster.Release)
+	_, failure := jvm.Client(cluster.RPC, "alice", hadoop.Impatient...).Submit(ctx)
+	if failure == nil {
+		return errors.New("that was expected to fail")
+	} else if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	line, _, _ := strings.Cut(failure.Error(), "\n")
+	fmt.Printf("  FAILS  %.170s\n", line)
+
+	wish := "YARNGATE_CLUSTER=hadoop-" + cluster.Release
+	fmt.Printf("The same client, through yarngate, with %s:\n", wish)
+	return jvm.Client(gateway.Address, "alice").RunJob(ctx, cluster, 2, func(step string) { fmt.Println("  ok    ", step) }, "env."+wish)
+}

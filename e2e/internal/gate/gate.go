@@ -1,0 +1,78 @@
+// Package gate builds and runs the yarngate binary.
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/yarngate/yarngate/e2e/internal/proc"
+)
+
+// Build compiles yarngate into dir, and returns its path.
+func Build(ctx context.Context, dir string, flags ...string) (string, error) {
+	binary := filepath.Join(dir, "yarngate")
+	args := append(append([]string{"build", "-o", binary}, flags...), "github.com/yarngate/yarngate/cmd/yarngate")
+	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("go build: %w\n%s", err, output)
+	}
+	return binary, nil
+}
+
+// A Gateway is a running `yarngate serve`.
+type Gateway struct {
+	*proc.Process
+	Address string
+	Dir     string // holds its config, its state and its log
+	Config  string
+	binary  string
+}
+
+// Start serves the given settings on a free loopback port.
+func Start(ctx context.Context, binary, dir, settings string) (*Gateway, error) {
+	g := &Gateway{Address: proc.FreeAddress(), Dir: dir, Config: filepath.Join(dir, "yarngate.yaml"), binary: binary}
+	if err := errors.Join(os.MkdirAll(dir, 0o750), g.Configure(settings)); err != nil {
+		return nil, err
+	}
+	if err := g.Restart(ctx); err != nil {
+		g.Kill()
+		return nil, err
+	}
+	return g, nil
+}
+
+// Configure writes the settings that the next start will read.
+func (g *Gateway) Configure(settings string) error {
+	return os.WriteFile(g.Config, []byte("listen: "+g.Address+"\n"+settings), 0o600)
+}
+
+// Restart kills the gateway if it runs, starts it again on the same address and state, and waits until it listens.
+func (g *Gateway) Restart(ctx context.Context) error {
+	const ready = "msg=listening"
+	earlier := 0
+	if g.Kill(); g.Process != nil {
+		earlier = strings.Count(g.Output(), ready)
+	}
+	command := exec.Command(g.binary, "serve", "--config", g.Config)
+	command.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	process, err := proc.Start(command, filepath.Join(g.Dir, "yarngate.log"))
+	if err != nil {
+		return err
+	}
+	g.Process = process
+	return g.AwaitLog(ctx, ready, earlier+1)
+}
+
+// AwaitLog waits until the log holds text so many times.
+func (g *Gateway) AwaitLog(ctx context.Context, text string, times int) error {
+	return g.Await(ctx, fmt.Sprintf("%q in the gateway's log", text), func() error {
+		if found := strings.Count(g.Output(), text); found < times {
+			return fmt.Errorf("it is there %d times of %d", found, times)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,192 @@
+package hadoop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/e2e/internal/proc"
+)
+
+const server = "org.apache.hadoop.yarn.server."
+
+// Options describes a cluster. Only Release and Dir must be given.
+type Options struct {
+	Release   string
+	Dir       string // for its settings, logs and files
+	NoNode    bool   // jobs then stay ACCEPTED
+	HA        bool   // two RMs with manual failover; it implies Recovery
+	Recovery  bool
+	FullSpeed bool     // for benchmarks: a JVM as it runs in production
+	RPC, Web  string   // addresses to take over, as in an upgrade
+	Site      Settings // for yarn-site.xml
+	Capacity  Settings // for capacity-scheduler.xml
+}
+
+// A Cluster is one or two ResourceManagers and a NodeManager.
+type Cluster struct {
+	Options
+	RMs  []*RM
+	lib  string
+	node *proc.Process
+}
+
+// An RM is one ResourceManager of a cluster.
+type RM struct {
+	RPC, Web, Scheduler, Admin string
+	Process                    *proc.Process
+	cluster                    *Cluster
+	conf                       string
+}
+
+// Start fetches the release if need be, and returns once the cluster can run a job.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	c := &Cluster{Options: options}
+	if err := c.start(ctx); err != nil {
+		c.Stop()
+		return nil, fmt.Errorf("starting Hadoop %s: %w", options.Release, err)
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context) (err error) {
+	if c.lib, err = Fetch(ctx, c.Release); err != nil {
+		return err
+	}
+	site := c.site()
+	for i, rm := range c.RMs {
+		own := maps.Clone(site)
+		if c.HA {
+			own["yarn.resourcemanager.ha.id"] = "rm" + strconv.Itoa(i)
+		}
+		if err := errors.Join(c.writeConf(rm.conf, own), rm.launch()); err != nil {
+			return err
+		}
+	}
+	if c.HA {
+		if err := c.Activate(ctx, 0); err != nil {
+			return err
+		}
+	}
+	// An old NM gives up if its RM is not there yet.
+	if err := c.RMs[0].await(ctx, 0); err != nil || c.NoNode {
+		return err
+	}
+	if err := c.startNode(site); err != nil {
+		return err
+	}
+	return c.node.Await(ctx, "the NodeManager", func() error { return c.RMs[0].hasNodes(ctx, 1) })
+}
+
+// site also gives the RMs their addresses. Hadoop's defaults would bind every interface.
+func (c *Cluster) site() Settings {
+	const rm = "yarn.resourcemanager."
+	site := Settings{
+		rm + "hostname":                           "127.0.0.1",
+		rm + "scheduler.class":                    server + "resourcemanager.scheduler.capacity.CapacityScheduler",
+		rm + "nodemanagers.heartbeat-interval-ms": "300",
+		rm + "connect.retry-interval.ms":          "500",
+		"yarn.scheduler.minimum-allocation-mb":    "128",
+		"yarn.scheduler.maximum-allocation-mb":    "8192",
+		"ipc.client.connect.max.retries":          "1",
+	}
+	suffixes := []string{""}
+	if c.HA {
+		suffixes = []string{".rm0", ".rm1"}
+		maps.Copy(site, Settings{
+			rm + "ha.enabled": "true", rm + "ha.rm-ids": "rm0,rm1", rm + "cluster-id": "e2e",
+			rm + "ha.automatic-failover.enabled": "false",
+		})
+	}
+	if c.HA || c.Recovery {
+		maps.Copy(site, Settings{
+			rm + "recovery.enabled":   "true",
+			rm + "store.class":        server + "resourcemanager.recovery.FileSystemRMStateStore",
+			rm + "fs.state-store.uri": "file://" + c.StoreDir(), rm + "fs.rm-state-store.uri": "file://" + c.StoreDir(),
+			rm + "work-preserving-recovery.scheduling-wait-ms": "1000",
+		})
+	}
+	for i, suffix := range suffixes {
+		r := &RM{proc.FreeAddress(), "http://" + proc.FreeAddress(), proc.FreeAddress(), proc.FreeAddress(), nil, c, filepath.Join(c.Dir, "rm"+strconv.Itoa(i))}
+		if i == 0 && c.RPC != "" {
+			r.RPC, r.Web = c.RPC, c.Web
+		}
+		c.RMs = append(c.RMs, r)
+		maps.Copy(site, Settings{
+			rm + "hostname" + suffix: "127.0.0.1", rm + "address" + suffix: r.RPC, rm + "admin.address" + suffix: r.Admin,
+			rm + "webapp.address" + suffix: strings.TrimPrefix(r.Web, "http://"), rm + "scheduler.address" + suffix: r.Scheduler,
+			rm + "resource-tracker.address" + suffix: proc.FreeAddress(),
+		})
+	}
+	c.RPC, c.Web = c.RMs[0].RPC, c.RMs[0].Web
+	maps.Copy(site, c.Site)
+	return site
+}
+
+// StoreDir is where the RMs save applications, if they have recovery on.
+func (c *Cluster) StoreDir() string { return filepath.Join(c.Dir, "store") }
+
+func (c *Cluster) writeConf(dir string, site Settings) error {
+	capacity := Settings{}
+	for key, value := range (Settings{
+		"root.queues": "default", "root.capacity": "100", "root.default.capacity": "100",
+		"root.default.maximum-capacity": "100", "maximum-am-resource-percent": "0.9",
+	}) {
+		capacity["yarn.scheduler.capacity."+key] = value
+	}
+	maps.Copy(capacity, c.Capacity)
+	return writeConf(dir, "INFO", map[string]Settings{
+		"yarn-site.xml": site, "capacity-scheduler.xml": capacity, "core-site.xml": {"hadoop.tmp.dir": dir},
+	})
+}
+
+// Stop ends the cluster's processes.
+func (c *Cluster) Stop() {
+	c.node.Kill()
+	for _, rm := range c.RMs {
+		rm.Process.Kill()
+	}
+}
+
+func (r *RM) launch() (err error) {
+	options := quickStart
+	if r.cluster.FullSpeed {
+		options = nil
+	}
+	r.Process, err = proc.Start(java(r.conf, []string{r.cluster.lib}, options, server+"resourcemanager.ResourceManager"), r.conf+".log")
+	return err
+}
+
+// Restart kills the RM if it runs, and starts it again. One of an HA pair comes back as the standby.
+func (r *RM) Restart(ctx context.Context) error {
+	r.Process.Kill()
+	if err := r.launch(); err != nil || r.cluster.HA {
+		return err
+	}
+	return r.await(ctx, 0)
+}
+
+func (r *RM) await(ctx context.Context, nodes int64) error {
+	return r.Process.Await(ctx, "the ResourceManager", func() error { return r.hasNodes(ctx, nodes) })
+}
+
+func (r *RM) hasNodes(ctx context.Context, count int64) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	client, err := native.Dial(ctx, r.RPC, r.cluster.Release, "yarn")
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	metrics, err := client.Do(ctx, "getClusterMetrics", nil)
+	if err == nil && metrics.Int("cluster_metrics.num_node_managers") < count {
+		err = errors.New("no node has registered")
+	}
+	return err
+}

@@ -1,0 +1,83 @@
+package gateway
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// A filter selects applications as the newest RM does.
+type filter struct {
+	*yarnpb.GetApplicationsRequest
+	user cluster.User
+}
+
+// split divides a filter into what a release applies and what is left to the gateway, which is nil if nothing is.
+func (f filter) split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRequest, forGateway *filter) {
+	forRM, rest := proto.CloneOf(f.GetApplicationsRequest), &yarnpb.GetApplicationsRequest{}
+	for field, value := range f.ProtoReflect().Range {
+		if !release.HasField("GetApplicationsRequest", field.Name()) {
+			forRM.ProtoReflect().Clear(field)
+			rest.ProtoReflect().Set(field, value)
+		}
+	}
+	if rest.Limit = nil; proto.Size(rest) == 0 {
+		return forRM, nil
+	}
+	forRM.Limit = nil // the RM would count applications that the gateway then drops
+	return forRM, &filter{rest, f.user}
+}
+
+func (f filter) matches(report *yarnpb.ApplicationReport) bool {
+	switch f.GetScope() {
+	case yarnpb.ApplicationsRequestScope_OWN:
+		if report.GetUser() != f.user.Short() {
+			return false
+		}
+	case yarnpb.ApplicationsRequestScope_VIEWABLE:
+		if report.GetDiagnostics() == hidden && report.GetTrackingUrl() == hidden {
+			return false
+		}
+	default:
+	}
+	queue := yarn.ShortQueue(report.GetQueue())
+	return (f.Name == nil || f.GetName() == report.GetName()) &&
+		anyOf(f.GetApplicationStates(), func(s yarnpb.YarnApplicationState) bool { return s == report.GetYarnApplicationState() }) &&
+		anyOf(f.GetApplicationTypes(), func(t string) bool { return strings.EqualFold(t, report.GetApplicationType()) }) &&
+		anyOf(f.GetUsers(), func(u string) bool { return u == report.GetUser() }) &&
+		anyOf(f.GetApplicationTags(), func(t string) bool { return slices.Contains(report.GetApplicationTags(), t) }) &&
+		anyOf(f.GetQueues(), func(q string) bool { return q == "root" || strings.HasPrefix(queue+".", yarn.ShortQueue(q)+".") }) &&
+		within(report.GetStartTime(), f.StartBegin, f.StartEnd) &&
+		within(report.GetFinishTime(), f.FinishBegin, f.FinishEnd)
+}
+
+// matchesRecord is for a report made from the journal, which knows only that its owner may view it.
+func (f filter) matchesRecord(report *yarnpb.ApplicationReport) bool {
+	return f.matches(report) && (f.GetScope() == yarnpb.ApplicationsRequestScope_ALL || report.GetUser() == f.user.Short())
+}
+
+// anyOf is true of an empty list, which filters nothing.
+func anyOf[T any](list []T, matches func(T) bool) bool {
+	return len(list) == 0 || slices.ContainsFunc(list, matches)
+}
+
+func within(value int64, begin, end *int64) bool {
+	if begin == nil && end == nil {
+		return true
+	}
+	from, to := int64(0), int64(math.MaxInt64)
+	if begin != nil {
+		from = *begin
+	}
+	if end != nil {
+		to = *end
+	}
+	return min(from, to) <= value && value <= max(from, to)
+}

@@ -1,0 +1,124 @@
+// Package cluster keeps the gateway connected to one YARN cluster: it finds the active ResourceManager,
+// detects its release, pools connections by user, and starts over when the RM goes away.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/schemas"
+)
+
+// ErrUnavailable is part of any error after which the same call may succeed later.
+var ErrUnavailable = errors.New("unavailable")
+
+const (
+	reconnectPause = 250 * time.Millisecond
+	// settleTime is how long calls wait for a first attempt to connect, before they take the cluster for down.
+	settleTime = 2 * time.Second
+)
+
+// Options is what all the clusters of a gateway share.
+type Options struct {
+	Catalog *schemas.Catalog
+	User    string // for the gateway's own calls
+	Log     *slog.Logger
+	// IsOwnTimestamp, if set, recognises the gateway's own ids, and so an address that leads back to it.
+	IsOwnTimestamp func(timestamp int64) bool
+}
+
+// A Cluster is one configured cluster. It is down until Run has connected.
+type Cluster struct {
+	Name    string
+	config  config.Cluster
+	options Options
+	status  atomic.Pointer[status]
+	profile atomic.Pointer[Profile]
+}
+
+type status struct {
+	session *Session
+	err     error
+	settles time.Time // until then, the outcome of connecting is worth waiting for
+}
+
+// New returns a cluster that is not yet connected.
+func New(c config.Cluster, options Options) *Cluster {
+	options.Log = options.Log.With("cluster", c.Name)
+	cluster := &Cluster{Name: c.Name, config: c, options: options}
+	cluster.unsettle()
+	return cluster
+}
+
+func (c *Cluster) unsettle() {
+	c.status.Store(&status{err: errors.New("no ResourceManager has answered yet"), settles: time.Now().Add(settleTime)})
+}
+
+// Run keeps the cluster connected until ctx ends.
+func (c *Cluster) Run(ctx context.Context) {
+	log := c.options.Log
+	for {
+		reported := ""
+		session, err := c.connect(ctx, func(err error) {
+			c.status.Store(&status{err: err})
+			if err.Error() != reported && ctx.Err() == nil {
+				reported = err.Error()
+				log.Warn("cluster is down", "cause", reported)
+			}
+		})
+		if err != nil {
+			return
+		}
+		profile := session.Profile()
+		c.profile.Store(profile)
+		c.status.Store(&status{session: session})
+		log.Info("cluster is up", "rm", session.Address, "release", profile.Release, "detected_by", profile.Source)
+		for _, warning := range profile.Warnings {
+			log.Warn(warning)
+		}
+		err = session.monitor(ctx)
+		c.unsettle()
+		session.close()
+		if ctx.Err() != nil {
+			return
+		}
+		log.Warn("lost the ResourceManager", "rm", session.Address, "cause", err)
+	}
+}
+
+// Session returns the connection to the active RM, or an error that wraps [ErrUnavailable].
+func (c *Cluster) Session(ctx context.Context) (*Session, error) {
+	for {
+		current := c.status.Load()
+		if current.session != nil {
+			return current.session, nil
+		}
+		if ctx.Err() != nil || !time.Now().Before(current.settles) {
+			return nil, c.unavailable(current.err)
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func (c *Cluster) unavailable(cause error) error {
+	// The cause is only text here: an exception of the RM's inside it must not pass for an answer.
+	return fmt.Errorf("cluster %q is %w: %s", c.Name, ErrUnavailable, cause.Error())
+}
+
+// Profile returns what was last known of the cluster, or nil if it has not been reached yet.
+func (c *Cluster) Profile() *Profile { return c.profile.Load() }
+
+// Probe connects once, and returns the address of the active RM and what it is.
+func (c *Cluster) Probe(ctx context.Context) (address string, profile *Profile, err error) {
+	session, err := c.connect(ctx, nil)
+	if err != nil {
+		return "", nil, err
+	}
+	defer session.close()
+	return session.Address, session.Profile(), nil
+}

@@ -1,0 +1,142 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+)
+
+// connectTimeout bounds one attempt on one address, detection included.
+const connectTimeout = 10 * time.Second
+
+// connect tries every address at once, so that a dead RM of an HA pair costs no time. A standby does not listen.
+// With retry set, each address is tried until one is active, and retry is told whenever all of them have failed.
+func (c *Cluster) connect(ctx context.Context, retry func(error)) (*Session, error) {
+	type attempt struct {
+		index   int
+		session *Session
+		err     error
+	}
+	attempts := make(chan attempt)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	try := func(index int, after time.Duration) {
+		a := attempt{index: index}
+		select {
+		case <-time.After(after):
+			a.session, a.err = c.open(ctx, c.config.RPC[index])
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case attempts <- a:
+		case <-ctx.Done():
+			if a.session != nil {
+				a.session.close()
+			}
+		}
+	}
+	for index := range c.config.RPC {
+		go try(index, 0)
+	}
+	faults := make([]string, len(c.config.RPC))
+	for {
+		var a attempt
+		select {
+		case a = <-attempts:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if a.err == nil {
+			return a.session, nil
+		}
+		faults[a.index] = c.config.RPC[a.index] + ": " + a.err.Error()
+		if !slices.Contains(faults, "") {
+			err := errors.New(strings.Join(faults, "; "))
+			if retry == nil {
+				return nil, err
+			}
+			retry(err)
+		}
+		if retry != nil {
+			go try(a.index, pauseAfter(a.err))
+		}
+	}
+}
+
+// pauseAfter is short where nothing listens yet, and longer where each try would fill some server's log.
+func pauseAfter(err error) time.Duration {
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return reconnectPause
+	}
+	return 4 * reconnectPause
+}
+
+// open finds the dialect that an address speaks. An RM refuses any other, and closes the connection.
+func (c *Cluster) open(ctx context.Context, address string) (*Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	for _, dialect := range []hrpc.Dialect{hrpc.IPC9, hrpc.IPC9Beta, hrpc.IPC8, hrpc.IPC7} {
+		releases := ReleasesOf(dialect)
+		anchor, err := hrpc.Dial(ctx, address, hrpc.Peer{Dialect: dialect, Protocol: releases[0].ClientProtocol(), User: c.options.User})
+		if err != nil {
+			return nil, dialFault(err)
+		}
+		session := newSession(c, address, dialect, anchor)
+		if err = session.detect(ctx, releases); err == nil {
+			return session, nil
+		}
+		session.close()
+		if !wrongDialect(err) {
+			return nil, explain(ctx, address, err)
+		}
+	}
+	return nil, errors.New("it accepts none of IPC 7, 8 and 9, so it is older than Hadoop 2.0.0-alpha or newer than " + schemas.Newest().String())
+}
+
+func wrongDialect(err error) bool {
+	refusal, ok := errors.AsType[*hrpc.Error](err)
+	return ok && refusal.Fatal && (refusal.Class == hrpc.VersionMismatch || refusal.Code == hrpc.CodeInvalidHeader)
+}
+
+// dialFault drops what Go's text repeats.
+func dialFault(err error) error {
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		return failed.Err
+	}
+	return err
+}
+
+// explain says what kind of server is at an address that did not answer as a ResourceManager.
+func explain(ctx context.Context, address string, err error) error {
+	const advice = "give the address in yarn.resourcemanager.address, usually port 8032"
+	refusal, answered := errors.AsType[*hrpc.Error](err)
+	switch {
+	case errors.Is(err, hrpc.ErrNotHadoop):
+		return fmt.Errorf("%w; %s", err, advice)
+	case answered && strings.Contains(refusal.Message, "KERBEROS"):
+		return fmt.Errorf("it needs Kerberos, which yarngate does not speak (%w)", refusal)
+	case answered && strings.Contains(refusal.Message, "SIMPLE authentication is not enabled"):
+		return fmt.Errorf("it takes only tokens, like an RM's scheduler port or a NodeManager; %s", advice)
+	case answered && (refusal.Code == hrpc.CodeNoSuchProtocol || strings.Contains(refusal.Message, "Unknown protocol")):
+		return fmt.Errorf("it is another Hadoop service, such as a NameNode or an RM's admin port; %s", advice)
+	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET):
+		if speaksHTTP(ctx, address) { // some web servers hang up on what they cannot parse
+			return fmt.Errorf("%w: it is an HTTP server; %s", hrpc.ErrNotHadoop, advice)
+		}
+		return fmt.Errorf("it closed the connection without an answer to %s", yarn.GetNewApplication)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("it accepts connections but gave no answer in %s: a stalled RM, or some other kind of server", connectTimeout)
+	}
+	return err
+}

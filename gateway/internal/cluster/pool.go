@@ -1,0 +1,135 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+)
+
+// idleTimeout matches Hadoop's own clients. An RM with many connections closes those idle for twice as long.
+const idleTimeout = 10 * time.Second
+
+// A User is who a call is made for, and who acts for them if that is someone else.
+type User struct {
+	Name string
+	Real string
+}
+
+// Short is the name as an RM records it under the default rule: without a principal's host and realm.
+func (u User) Short() string {
+	if i := strings.IndexAny(u.Name, "/@"); i > 0 {
+		return u.Name[:i]
+	}
+	return u.Name
+}
+
+// A pool has one connection per user, since a connection cannot change its user.
+type pool struct {
+	mu     sync.Mutex
+	conns  map[hrpc.Peer]*pooled
+	closed bool
+}
+
+type pooled struct {
+	dialled chan struct{}
+	client  *hrpc.Client // set, or err is, before dialled is closed
+	err     error
+	calls   int
+	used    time.Time
+}
+
+func (p *pool) call(ctx context.Context, s *Session, peer hrpc.Peer, method string, body []byte) ([]byte, error) {
+	conn := p.acquire(s, peer)
+	if conn == nil {
+		return nil, fmt.Errorf("%w: the ResourceManager went away", hrpc.ErrNotSent)
+	}
+	defer p.release(conn)
+	select {
+	case <-conn.dialled:
+	case <-ctx.Done():
+		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, ctx.Err())
+	}
+	if conn.err != nil {
+		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, conn.err)
+	}
+	return conn.client.Call(ctx, method, body)
+}
+
+func (p *pool) acquire(s *Session, peer hrpc.Peer) *pooled {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil
+	}
+	conn := p.conns[peer]
+	if conn == nil || conn.broken() {
+		conn = &pooled{dialled: make(chan struct{})}
+		if p.conns == nil {
+			p.conns = map[hrpc.Peer]*pooled{}
+		}
+		p.conns[peer] = conn
+		go p.dial(s, peer, conn)
+	}
+	conn.calls++
+	return conn
+}
+
+// dial belongs to no one call, so a caller that gives up does not fail the others.
+func (p *pool) dial(s *Session, peer hrpc.Peer, conn *pooled) {
+	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
+	defer cancel()
+	client, err := hrpc.Dial(ctx, s.anchor.RemoteAddr(), peer)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil && (p.closed || p.conns[peer] != conn || s.anchor.Err() != nil) {
+		client.Close()
+		client, err = nil, net.ErrClosed
+	}
+	conn.client, conn.err = client, err
+	close(conn.dialled)
+}
+
+func (c *pooled) broken() bool {
+	if c.client == nil {
+		return c.err != nil
+	}
+	select {
+	case <-c.client.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *pool) release(conn *pooled) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if conn.calls--; conn.calls == 0 {
+		conn.used = time.Now()
+	}
+}
+
+func (p *pool) closeIdle() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for peer, conn := range p.conns {
+		if p.closed || conn.calls == 0 && time.Since(conn.used) > idleTimeout {
+			delete(p.conns, peer)
+			if conn.client != nil {
+				conn.client.Close()
+			}
+		}
+	}
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.closeIdle()
+}

@@ -1,0 +1,115 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	restTimeout  = 3 * time.Second
+	maxRESTBytes = 16 << 20
+)
+
+// webClient goes only where the config says: through no proxy, and after no redirect.
+var webClient = &http.Client{
+	Transport:     &http.Transport{DisableKeepAlives: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	Timeout:       restTimeout,
+}
+
+// restRelease asks the web addresses for the release of the RM with this cluster timestamp.
+// In the middle of a rolling upgrade, its standby has another.
+func restRelease(ctx context.Context, addresses []string, timestamp int64) (string, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type answer struct {
+		release string
+		err     error
+	}
+	answers := make(chan answer, len(addresses))
+	for _, address := range addresses {
+		go func() {
+			var page struct {
+				ClusterInfo struct {
+					ID      int64  `json:"id"`
+					Release string `json:"resourceManagerVersion"`
+				} `json:"clusterInfo"`
+			}
+			err := getJSON(ctx, address+"/ws/v1/cluster/info", &page)
+			if err == nil && page.ClusterInfo.Release == "" {
+				err = errors.New("it is not a ResourceManager's web address")
+			} else if err == nil && page.ClusterInfo.ID != timestamp {
+				err = errors.New("it belongs to a standby RM, or to another cluster")
+			}
+			if err != nil {
+				err = fmt.Errorf("%s: %w", redacted(address), err)
+			}
+			answers <- answer{page.ClusterInfo.Release, err}
+		}()
+	}
+	var faults []string
+	for range addresses {
+		a := <-answers
+		if a.err == nil {
+			return a.release, nil
+		}
+		faults = append(faults, a.err.Error())
+	}
+	return "", errors.New(strings.Join(faults, "; "))
+}
+
+func redacted(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return "web"
+	}
+	return parsed.Redacted()
+}
+
+func get(ctx context.Context, address, accept string) (status int, body []byte, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	request.Header.Set("Accept", accept)
+	response, err := webClient.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return 0, nil, dialFault(failed.Err)
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxRESTBytes+1))
+	if len(body) > maxRESTBytes {
+		err = fmt.Errorf("its answer is over the limit of %d bytes", maxRESTBytes)
+	}
+	return response.StatusCode, body, err
+}
+
+// ipcPortPage is in what a Hadoop RPC server answers to HTTP.
+const ipcPortPage = "Hadoop IPC port"
+
+func getJSON(ctx context.Context, address string, into any) error {
+	status, body, err := get(ctx, address, "application/json")
+	switch {
+	case strings.Contains(string(body), ipcPortPage):
+		return errors.New("it is a Hadoop RPC port; give yarn.resourcemanager.webapp.address, usually port 8088")
+	case err != nil:
+		return err
+	case status != http.StatusOK:
+		return fmt.Errorf("it answers %d %s", status, http.StatusText(status))
+	case json.Unmarshal(body, into) != nil:
+		return errors.New("it does not answer with a ResourceManager's JSON")
+	}
+	return nil
+}
+
+func speaksHTTP(ctx context.Context, address string) bool {
+	status, body, _ := get(ctx, "http://"+address+"/", "*/*")
+	return status != 0 && !strings.Contains(string(body), ipcPortPage)
+}

@@ -1,0 +1,152 @@
+// Package config reads and checks the gateway's settings.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/yarngate/yarngate/schemas"
+)
+
+// maxFileBytes is room for thousands of clusters and routes.
+const maxFileBytes = 1 << 20
+
+// Config is the whole of the settings. docs/configuration.md describes each key.
+type Config struct {
+	Listen         string        `yaml:"listen"`
+	State          string        `yaml:"state"`
+	Schemas        string        `yaml:"schemas"`
+	User           string        `yaml:"user"`
+	OldestClient   string        `yaml:"oldest_client"`
+	Retention      time.Duration `yaml:"retention"`
+	MaxConnections int           `yaml:"max_connections"`
+	Clusters       []Cluster     `yaml:"clusters"`
+	Routes         []Route       `yaml:"routes"`
+	Queue          Queue         `yaml:"queue"`
+
+	// Catalog holds the embedded releases and those in the Schemas folder.
+	Catalog *schemas.Catalog
+}
+
+// Cluster is one YARN cluster: a ResourceManager, or several for HA.
+type Cluster struct {
+	Name            string   `yaml:"name"`
+	RPC             []string `yaml:"rpc"`
+	Web             []string `yaml:"web"`
+	Release         string   `yaml:"release"`
+	ForwardRealUser bool     `yaml:"forward_real_user"`
+}
+
+// Route sends the jobs that it matches to some clusters.
+type Route struct {
+	Match Match    `yaml:"match"`
+	To    []string `yaml:"to"`
+}
+
+// Match holds patterns. A job must match one pattern of every list that is not empty.
+type Match struct {
+	Queue []string `yaml:"queue"`
+	User  []string `yaml:"user"`
+	Name  []string `yaml:"name"`
+	Type  []string `yaml:"type"`
+	Tag   []string `yaml:"tag"`
+}
+
+// Queue says how calls wait.
+type Queue struct {
+	Hold time.Duration `yaml:"hold"`
+}
+
+// Flags are the settings that a command line can give. Those that are set override the file's.
+type Flags struct {
+	File     string
+	Listen   string
+	State    string
+	Clusters []string // [NAME=]HOST:PORT[,HOST:PORT]
+}
+
+func defaults() *Config {
+	name := "yarngate"
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	return &Config{
+		Listen:         "127.0.0.1:8032",
+		State:          "yarngate-state",
+		Schemas:        "yarngate-schemas",
+		User:           name,
+		Retention:      7 * 24 * time.Hour,
+		MaxConnections: 20_000,
+		Queue:          Queue{Hold: 90 * time.Second},
+	}
+}
+
+// Load builds the settings. Its error lists every fault, each with its file and line.
+func Load(flags Flags) (*Config, error) {
+	c, faults := defaults(), &faults{file: flags.File, lines: map[string]int{}}
+	switch {
+	case flags.File != "" && len(flags.Clusters) > 0:
+		return nil, errors.New("give either --config or --cluster, not both")
+	case flags.File != "":
+		text, err := readText(flags.File)
+		if err != nil {
+			return nil, err
+		}
+		if decode(text, c, faults); faults.err() != nil {
+			return nil, faults.err()
+		}
+		c.resolvePaths(filepath.Dir(flags.File))
+	case len(flags.Clusters) == 0:
+		return nil, errors.New("no clusters: give --config FILE, or --cluster HOST:PORT")
+	}
+	for _, flag := range flags.Clusters {
+		name, addresses, named := strings.Cut(flag, "=")
+		if !named {
+			addresses = flag
+			name, _, _ = strings.Cut(flag, ",")
+		}
+		c.Clusters = append(c.Clusters, Cluster{Name: name, RPC: strings.Split(addresses, ",")})
+	}
+	if flags.Listen != "" {
+		c.Listen = flags.Listen
+	}
+	if flags.State != "" {
+		c.State = flags.State
+	}
+	c.validate(faults)
+	return c, faults.err()
+}
+
+// resolvePaths makes paths relative to the file, so that the folder a gateway starts in cannot change its state.
+func (c *Config) resolvePaths(dir string) {
+	for _, path := range []*string{&c.State, &c.Schemas} {
+		if *path != "" && !filepath.IsAbs(*path) && !strings.Contains(*path, "://") {
+			*path = filepath.Join(dir, *path)
+		}
+	}
+}
+
+func readText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if len(text) > maxFileBytes {
+		return "", fmt.Errorf("%s: the file is over the limit of %d bytes", path, maxFileBytes)
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), nil
+}

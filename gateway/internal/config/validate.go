@@ -1,0 +1,148 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/yarngate/yarngate/internal/spelling"
+	"github.com/yarngate/yarngate/schemas"
+)
+
+// A cluster's name may be an address, since that is what --cluster calls it.
+var (
+	clusterName = regexp.MustCompile(`^[\p{L}\p{N}_.:\[\]-]{1,255}$`)
+	hostName    = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
+)
+
+// validate also puts addresses into their full form.
+func (c *Config) validate(f *faults) {
+	var err error
+	if c.Listen, err = hostPort(c.Listen, true); err != nil {
+		f.add("listen", "%v", err)
+	}
+	if c.State == "" || strings.Contains(c.State, "://") {
+		f.add("state", "give a folder")
+	}
+	if c.User == "" {
+		f.add("user", "give the name under which the gateway asks clusters for their state")
+	}
+	if c.Catalog, err = schemas.Load(c.Schemas); err != nil {
+		f.add("schemas", "%v", err)
+		c.Catalog = schemas.Embedded()
+	}
+	c.checkRelease(f, "oldest_client", c.OldestClient)
+	atLeast(f, "retention", c.Retention, time.Second)
+	atLeast(f, "max_connections", c.MaxConnections, 1)
+	atLeast(f, "queue.hold", c.Queue.Hold, 0)
+
+	if len(c.Clusters) == 0 {
+		f.add("clusters", "name at least one cluster")
+	}
+	var names []string
+	owners := map[string]string{c.Listen: "the gateway's own address"}
+	for i := range c.Clusters {
+		cluster, path := &c.Clusters[i], fmt.Sprintf("clusters[%d]", i)
+		if cluster.Name == "" {
+			f.add(path, "the cluster has no name")
+		} else if slices.Contains(names, cluster.Name) {
+			f.add(path+".name", "another cluster is called %q", cluster.Name)
+		} else if !clusterName.MatchString(cluster.Name) {
+			f.add(path+".name", "%q is not a name of letters, digits, '-', '_' and '.'", cluster.Name)
+		}
+		names = append(names, cluster.Name)
+		cluster.checkAddresses(f, path, owners)
+		c.checkRelease(f, path+".release", cluster.Release)
+	}
+	for i, route := range c.Routes {
+		path := fmt.Sprintf("routes[%d].to", i)
+		if len(route.To) == 0 {
+			f.add(path, "name at least one cluster")
+		}
+		for j, name := range route.To {
+			if !slices.Contains(names, name) {
+				f.add(fmt.Sprintf("%s[%d]", path, j), "no cluster is called %q; the nearest is %q", name, spelling.Nearest(name, names))
+			}
+		}
+	}
+}
+
+func atLeast[T int | time.Duration](f *faults, path string, value, least T) {
+	if value < least {
+		f.add(path, "%v is below the least allowed, %v", value, least)
+	}
+}
+
+func (c *Config) checkRelease(f *faults, path, name string) {
+	if _, err := c.Catalog.Find(name); err != nil && name != "" {
+		f.add(path, "%v", err)
+	}
+}
+
+func (c *Cluster) checkAddresses(f *faults, path string, owners map[string]string) {
+	if len(c.RPC) == 0 {
+		f.add(path+".rpc", "give the ResourceManager's client address (yarn.resourcemanager.address)")
+	}
+	var err error
+	for i := range c.RPC {
+		at := fmt.Sprintf("%s.rpc[%d]", path, i)
+		if c.RPC[i], err = hostPort(c.RPC[i], false); err != nil {
+			f.add(at, "%v", err)
+		} else if owner := owners[c.RPC[i]]; owner != "" {
+			f.add(at, "%s is already %s", c.RPC[i], owner)
+		}
+		owners[c.RPC[i]] = fmt.Sprintf("an address of cluster %q", c.Name)
+	}
+	for i := range c.Web {
+		if c.Web[i], err = webAddress(c.Web[i]); err != nil {
+			f.add(fmt.Sprintf("%s.web[%d]", path, i), "%v", err)
+		}
+	}
+}
+
+// hostPort adds YARN's client port if none is given. Only a listener may leave out the host, or ask for port 0.
+func hostPort(address string, listener bool) (string, error) {
+	address = strings.TrimSpace(address)
+	if strings.Contains(address, "/") {
+		return "", fmt.Errorf("%q is a URL; give HOST:PORT", address)
+	}
+	if strings.ContainsAny(address, ", ") {
+		return "", fmt.Errorf("%q is not one HOST:PORT; write several as [rm1:8032, rm2:8032]", address)
+	}
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		host, port = strings.Trim(address, "[]"), "8032"
+	}
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 && !listener {
+		return "", fmt.Errorf("%q has no port between 1 and 65535", address)
+	}
+	_, onlyDigits := strconv.Atoi(host)
+	switch ip := net.ParseIP(host); {
+	case listener && host == "" && address != "":
+	case ip == nil && (!hostName.MatchString(host) || onlyDigits == nil):
+		return "", fmt.Errorf("%q is not HOST:PORT", address)
+	case ip.IsUnspecified() && !listener:
+		return "", fmt.Errorf("%q is where a server listens; give the ResourceManager's host", address)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// webAddress accepts what yarn-site.xml has, and what a browser's address bar shows.
+func webAddress(address string) (string, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return "", errors.New("give a URL such as http://rm1:8088")
+	}
+	parsed.Path = strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), "/cluster")
+	parsed.RawQuery, parsed.Fragment = "", ""
+	return parsed.String(), nil
+}

@@ -1,0 +1,90 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/translators"
+)
+
+// A handler answers a call in the newest schema. It may be run again after an error that can pass.
+type handler func(*gateway, context.Context, *call) ([]byte, error)
+
+// handlers has every method of the client protocol, by its kind.
+var handlers = map[string]handler{
+	// Local: the gateway answers.
+	yarn.GetNewApplication:     (*gateway).newApplication,
+	yarn.GetNewReservation:     (*gateway).newReservation,
+	yarn.GetDelegationToken:    (*gateway).getToken,
+	yarn.RenewDelegationToken:  (*gateway).renewToken,
+	yarn.CancelDelegationToken: (*gateway).cancelToken,
+
+	// Placed: a cluster is chosen and recorded.
+	yarn.SubmitApplication: (*gateway).submit,
+	yarn.SubmitReservation: (*gateway).submitReservation,
+
+	// By id: sent to the home. The numbers lead through the request to the application's id.
+	yarn.GetApplicationReport:        (*gateway).report,
+	yarn.ForceKillApplication:        (*gateway).kill,
+	yarn.MoveApplicationAcrossQueues: toHome(1),
+	yarn.UpdateApplicationPriority:   toHome(1),
+	yarn.UpdateApplicationTimeouts:   toHome(1),
+	yarn.GetApplicationAttempts:      toHome(1),
+	yarn.GetApplicationAttemptReport: toHome(1, 1),
+	yarn.FailApplicationAttempt:      toHome(1, 1),
+	yarn.GetContainers:               toHome(1, 1),
+	yarn.SignalToContainer:           toHome(1, 2, 1),
+	yarn.GetContainerReport:          (*gateway).containerReport,
+	yarn.UpdateReservation:           (*gateway).updateReservation,
+	yarn.DeleteReservation:           (*gateway).deleteReservation,
+
+	// Merged: every cluster is asked.
+	yarn.GetApplications:          (*gateway).applications,
+	yarn.GetQueueInfo:             (*gateway).queueInfo,
+	yarn.GetClusterNodes:          (*gateway).nodes,
+	yarn.GetClusterMetrics:        merged(addMetrics),
+	yarn.GetQueueUserAcls:         merged(joinQueueACLs),
+	yarn.ListReservations:         merged(joinReservations),
+	yarn.GetClusterNodeLabels:     merged(joinLabels),
+	yarn.GetNodeToLabels:          merged(joinNodesToLabels),
+	yarn.GetLabelsToNodes:         merged(joinLabelsToNodes),
+	yarn.GetResourceTypeInfo:      merged(joinResourceTypes),
+	yarn.GetResourceProfiles:      merged(joinProfiles),
+	yarn.GetResourceProfile:       merged(keepFirstProfile),
+	yarn.GetClusterNodeAttributes: merged(joinAttributes),
+	yarn.GetAttributesToNodes:     merged(joinAttributesToNodes),
+	yarn.GetNodesToAttributes:     merged(joinNodesToAttributes),
+}
+
+func checkProtocol(rpc *hrpc.Call, client *translators.Adapter) error {
+	switch served := client.Release().ClientProtocol(); {
+	case rpc.Protocol != served:
+		return &hrpc.Error{Class: hrpc.NoSuchProtocolException, Code: hrpc.CodeNoSuchProtocol, Message: fmt.Sprintf(
+			"Unknown protocol: %s. yarngate serves only %s, which belongs in yarn.resourcemanager.address", rpc.Protocol, served)}
+	case rpc.Version != 1:
+		return &hrpc.Error{Class: hrpc.VersionMismatch, Code: hrpc.CodeProtocolVersion, Message: fmt.Sprintf(
+			"Protocol %s version mismatch. (client = %d, server = 1)", served, rpc.Version)}
+	}
+	return nil
+}
+
+// passThrough serves a method that no schema knows. Nothing in it can be routed, merged or translated.
+func (g *gateway) passThrough(ctx context.Context, c *call) ([]byte, error) {
+	why := "there is more than one cluster to send it to"
+	if len(g.clusters) == 1 {
+		session, err := g.clusters[0].Session(ctx)
+		if err != nil {
+			return nil, err
+		}
+		profile := session.Profile()
+		if profile.Adapter.Release().Alpha() == c.client.Release().Alpha() {
+			reply, err := session.CallUntranslated(ctx, c.user, c.method, c.request)
+			return reply, notRepeated(err)
+		}
+		why = fmt.Sprintf("it cannot be translated for cluster %q, which runs Hadoop %s", session.Name(), profile.Release)
+	}
+	return nil, &hrpc.Error{Class: hrpc.NoSuchMethodException, Code: hrpc.CodeNoSuchMethod,
+		Message: fmt.Sprintf("Unknown method %s: yarngate has no schema for it, and %s", c.method, why)}
+}

@@ -1,0 +1,101 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// Hadoop's own defaults stand in for a cluster that has never been reached, or that does not tell its minimum.
+const (
+	defaultMinimumMemory = 1024
+	defaultMaximumMemory = 8192
+	defaultMaximumVCores = 4
+)
+
+// newApplication mints an id, and gives the largest container that any cluster allows.
+// Frameworks refuse a job that is larger, and the job's cluster is not chosen yet.
+func (g *gateway) newApplication(ctx context.Context, c *call) ([]byte, error) {
+	id, err := g.journal.NewID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	largest := &yarnpb.Resource{}
+	c.facts.MinimumVCores = 1
+	for _, member := range g.clusters {
+		if limits, known := g.limitsOf(ctx, member); known {
+			widen(largest, limits.Maximum)
+			c.facts.MinimumMemory = max(c.facts.MinimumMemory, limits.MinimumMemory)
+		}
+	}
+	if largest.GetMemory() <= 0 {
+		largest.Memory, largest.VirtualCores = new(int64(defaultMaximumMemory)), new(int32(defaultMaximumVCores))
+	}
+	largest.VirtualCores = new(max(largest.GetVirtualCores(), 1))
+	if c.facts.MinimumMemory == 0 {
+		c.facts.MinimumMemory = int32(min(defaultMinimumMemory, largest.GetMemory()))
+	}
+	return yarn.Encode(&yarnpb.GetNewApplicationResponse{ApplicationId: id.Proto(), MaximumCapability: largest}), nil
+}
+
+// widen raises each resource of largest to that of other.
+func widen(largest, other *yarnpb.Resource) {
+	largest.Memory = new(max(largest.GetMemory(), other.GetMemory()))
+	largest.VirtualCores = new(max(largest.GetVirtualCores(), other.GetVirtualCores()))
+	for _, resource := range other.GetResourceValueMap() {
+		if resource.GetKey() == yarn.Memory || resource.GetKey() == yarn.VCores {
+			continue // clients read these from the plain fields
+		}
+		i := slices.IndexFunc(largest.GetResourceValueMap(), func(r *yarnpb.ResourceInformation) bool { return r.GetKey() == resource.GetKey() })
+		if i < 0 {
+			largest.ResourceValueMap = append(largest.ResourceValueMap, resource)
+		} else if known := largest.GetResourceValueMap()[i]; known.GetUnits() == resource.GetUnits() && known.GetValue() < resource.GetValue() {
+			largest.ResourceValueMap[i] = resource
+		}
+	}
+}
+
+// clusterLimits is noted in the journal, so that ids come with the right sizes after a restart during an outage.
+type clusterLimits struct {
+	Maximum       *yarnpb.Resource `json:"maximum"`
+	MinimumMemory int32            `json:"minimum_memory,omitempty"`
+}
+
+// limits remembers what has been noted for each cluster.
+type limits struct{ noted sync.Map }
+
+func limitsKey(c *cluster.Cluster) string { return "limits/" + c.Name }
+
+func (g *gateway) limitsOf(ctx context.Context, c *cluster.Cluster) (found clusterLimits, known bool) {
+	if c.Profile() == nil {
+		_, _ = c.Session(ctx) // just after a start, this waits for the first answer
+	}
+	if profile := c.Profile(); profile != nil {
+		return clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}, true
+	}
+	known, err := g.journal.Note(ctx, limitsKey(c), &found)
+	return found, known && err == nil
+}
+
+func (g *gateway) noteLimits(ctx context.Context, c *cluster.Cluster, profile *cluster.Profile) error {
+	current := clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}
+	if noted, ok := g.limits.noted.Load(c); ok && noted.(clusterLimits).equal(current) {
+		return nil
+	}
+	if err := g.journal.PutNote(ctx, limitsKey(c), current, time.Now().AddDate(10, 0, 0)); err != nil {
+		return err
+	}
+	g.limits.noted.Store(c, current)
+	return nil
+}
+
+func (l clusterLimits) equal(other clusterLimits) bool {
+	return l.MinimumMemory == other.MinimumMemory && proto.Equal(l.Maximum, other.Maximum)
+}

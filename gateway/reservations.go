@@ -1,0 +1,191 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+	"github.com/yarngate/yarngate/translators"
+)
+
+func reservationName(id *yarnpb.ReservationId) string {
+	return fmt.Sprintf("reservation_%d_%04d", id.GetClusterTimestamp(), id.GetId())
+}
+
+func (g *gateway) mintReservation(ctx context.Context) (*yarnpb.ReservationId, error) {
+	id, err := g.journal.NewID(ctx)
+	return &yarnpb.ReservationId{ClusterTimestamp: &id.Timestamp, Id: new(int64(id.Number))}, err
+}
+
+// newReservation mints the id, since the queue that decides its cluster is not known yet.
+func (g *gateway) newReservation(ctx context.Context, _ *call) ([]byte, error) {
+	id, err := g.mintReservation(ctx)
+	return yarn.Encode(&yarnpb.GetNewReservationResponse{ReservationId: id}), err
+}
+
+// noteReservation records a home until the reservation is over. An empty home removes the record.
+func (g *gateway) noteReservation(ctx context.Context, id *yarnpb.ReservationId, home string, definition *yarnpb.ReservationDefinition) error {
+	longest := time.Now().AddDate(10, 0, 0)
+	expires := time.UnixMilli(min(definition.GetDeadline(), longest.UnixMilli())).Add(g.config.Retention)
+	if home == "" {
+		expires = time.Now()
+	} else if definition.GetRecurrenceExpression() != "0" {
+		expires = longest
+	}
+	return g.journal.PutNote(ctx, reservationName(id), home, expires)
+}
+
+// notedHome returns nil if no configured cluster is on record.
+func (g *gateway) notedHome(ctx context.Context, id *yarnpb.ReservationId) (*cluster.Cluster, error) {
+	var name string
+	_, err := g.journal.Note(ctx, reservationName(id), &name)
+	return g.byName[name], err
+}
+
+// submitReservation offers a reservation to the clusters of its route in turn, until one has room for it.
+func (g *gateway) submitReservation(ctx context.Context, c *call) ([]byte, error) {
+	request, err := yarn.Decode[yarnpb.ReservationSubmissionRequest](c.request)
+	if err != nil {
+		return nil, err
+	}
+	if home, err := g.notedHome(ctx, request.GetReservationId()); err != nil {
+		return nil, err
+	} else if home != nil { // a repeat
+		return g.reserveOn(ctx, c, home, request, true)
+	}
+	job := place.Job{User: c.user.Short(), Queue: request.GetQueue(), Name: request.GetReservationDefinition().GetReservationName()}
+	eligible, err := g.rules.Decide(&job, func(name string) error { return g.unfit(ctx, g.byName[name], c.method, c.request) })
+	if err != nil {
+		return nil, err
+	}
+	var failures []error
+	for _, name := range eligible {
+		reply, err := g.reserveOn(ctx, c, g.byName[name], request, false)
+		if _, refused := errors.AsType[*hrpc.Error](err); !refused && !errors.Is(err, hrpc.ErrNotSent) {
+			return reply, err
+		}
+		failures = append(failures, err)
+	}
+	return nil, mostTelling(failures)
+}
+
+func (g *gateway) reserveOn(ctx context.Context, c *call, home *cluster.Cluster, request *yarnpb.ReservationSubmissionRequest, repeat bool) ([]byte, error) {
+	session, err := home.Session(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w (%w)", err, hrpc.ErrNotSent)
+	}
+	if request.GetReservationId() == nil {
+		return g.reserveWithoutID(ctx, c, session, request)
+	}
+	id, definition := request.GetReservationId(), request.GetReservationDefinition()
+	if err := g.noteReservation(ctx, id, home.Name, definition); err != nil {
+		return nil, err
+	}
+	reply, err := session.Call(ctx, c.user, c.method, c.request, nil)
+	if err != nil && !repeat && (!mayPass(err) || errors.Is(err, hrpc.ErrNotSent)) {
+		if err := g.noteReservation(ctx, id, "", definition); err != nil {
+			return nil, err
+		}
+	}
+	return reply, err
+}
+
+// reserveWithoutID serves a client up to 2.7, which learns the id from the reply. So does the gateway,
+// if the RM is as old; a later one is given an id.
+func (g *gateway) reserveWithoutID(ctx context.Context, c *call, s *cluster.Session, given *yarnpb.ReservationSubmissionRequest) (_ []byte, err error) {
+	request := &yarnpb.ReservationSubmissionRequest{Queue: given.Queue, ReservationDefinition: given.GetReservationDefinition()}
+	var facts translators.Facts
+	if s.Profile().Adapter.HasMethod(yarn.GetNewReservation) {
+		if request.ReservationId, err = g.mintReservation(ctx); err != nil {
+			return nil, err
+		}
+		facts.ReservationID = yarn.Encode(request.GetReservationId())
+	}
+	reply, err := s.Call(ctx, c.user, c.method, yarn.Encode(request), &facts)
+	if err != nil {
+		return nil, notRepeated(err)
+	}
+	id, err := yarn.Decode[yarnpb.ReservationId](facts.ReservationID)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.noteReservation(ctx, id, s.Name(), request.GetReservationDefinition()); err != nil {
+		g.log.Warn("cannot record a reservation's home", "reservation", reservationName(id), "cluster", s.Name(), "cause", err)
+	}
+	c.facts.ReservationID = facts.ReservationID
+	return reply, nil
+}
+
+func (g *gateway) updateReservation(ctx context.Context, c *call) ([]byte, error) {
+	request, err := yarn.Decode[yarnpb.ReservationUpdateRequest](c.request)
+	if err != nil {
+		return nil, err
+	}
+	home, reply, err := g.changeReservation(ctx, c, request.GetReservationId())
+	if err != nil {
+		return nil, err
+	}
+	return reply, g.noteReservation(ctx, request.GetReservationId(), home, request.GetReservationDefinition())
+}
+
+func (g *gateway) deleteReservation(ctx context.Context, c *call) ([]byte, error) {
+	request, err := yarn.Decode[yarnpb.ReservationDeleteRequest](c.request)
+	if err != nil {
+		return nil, err
+	}
+	_, reply, err := g.changeReservation(ctx, c, request.GetReservationId())
+	return reply, err
+}
+
+// changeReservation sends a call to a reservation's home. With none on record it goes to every cluster,
+// and all but the one that has the id refuse it.
+func (g *gateway) changeReservation(ctx context.Context, c *call, id *yarnpb.ReservationId) (home string, reply []byte, err error) {
+	clusters := g.clusters
+	if noted, err := g.notedHome(ctx, id); err != nil {
+		return "", nil, err
+	} else if noted != nil {
+		clusters = []*cluster.Cluster{noted}
+	}
+	var failures []error
+	for i, a := range askEach(ctx, clusters, func(ctx context.Context, s *cluster.Session) ([]byte, error) {
+		return s.Call(ctx, c.user, c.method, c.request, nil)
+	}) {
+		if a.err == nil {
+			return clusters[i].Name, a.value, nil
+		}
+		if failures = append(failures, a.err); mayPass(a.err) {
+			err = a.err
+		}
+	}
+	if err == nil {
+		err = mostTelling(failures)
+	}
+	return "", nil, err
+}
+
+// reservationHome names the cluster that holds a job's reservation. It is empty if there is none, or none is found.
+func (g *gateway) reservationHome(ctx context.Context, user cluster.User, id *yarnpb.ReservationId, queue string) (string, error) {
+	if id == nil {
+		return "", nil
+	}
+	if home, err := g.notedHome(ctx, id); err != nil {
+		return "", err
+	} else if home != nil {
+		return home.Name, nil
+	}
+	request := &yarnpb.ReservationListRequest{Queue: &queue, ReservationId: new(reservationName(id)), EndTime: new(int64(-1))}
+	for i, a := range askEach(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ReservationListResponse, error) {
+		return askFor[yarnpb.ReservationListResponse](ctx, s, user, yarn.ListReservations, request)
+	}) {
+		if len(a.value.GetReservations()) > 0 {
+			return g.clusters[i].Name, nil
+		}
+	}
+	return "", nil
+}
