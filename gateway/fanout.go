@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"time"
 
@@ -41,24 +40,20 @@ func askEach[T any](ctx context.Context, clusters []*cluster.Cluster, ask func(c
 }
 
 func askUnlessStalled[T any](ctx context.Context, c *cluster.Cluster, ask func(context.Context, *cluster.Session) (T, error)) answer[T] {
-	session, err := c.Session(ctx)
+	session, err := c.Responsive(ctx)
 	if err != nil {
 		return answer[T]{err: err}
 	}
-	stalled, done := session.Stalled(), make(chan answer[T], 1)
-	select {
-	case <-stalled:
-	default:
-		go func() {
-			value, err := ask(ctx, session)
-			done <- answer[T]{value, err}
-		}()
-	}
+	done := make(chan answer[T], 1)
+	go func() {
+		value, err := ask(ctx, session)
+		done <- answer[T]{value, err}
+	}()
 	select {
 	case a := <-done:
 		return a
-	case <-stalled:
-		return answer[T]{err: fmt.Errorf("cluster %q is %w: its ResourceManager has stopped answering", c.Name, cluster.ErrUnavailable)}
+	case <-session.Stalled():
+		return answer[T]{err: c.StalledError()}
 	}
 }
 

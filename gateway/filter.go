@@ -23,7 +23,7 @@ type filter struct {
 func (f filter) split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRequest, forGateway *filter) {
 	forRM, rest := proto.CloneOf(f.GetApplicationsRequest), &yarnpb.GetApplicationsRequest{}
 	for field, value := range f.ProtoReflect().Range {
-		if !release.HasField("GetApplicationsRequest", field.Name()) {
+		if !release.HasField("GetApplicationsRequest", field.Name()) || field.Name() == "application_types" && !release.Has(schemas.TypesIgnoreCase) {
 			forRM.ProtoReflect().Clear(field)
 			rest.ProtoReflect().Set(field, value)
 		}

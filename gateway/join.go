@@ -4,6 +4,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
@@ -48,7 +49,8 @@ func addMetrics(all, reply *yarnpb.GetClusterMetricsResponse) {
 }
 
 func joinQueueACLs(all, reply *yarnpb.GetQueueUserAclsInfoResponse) {
-	all.QueueUserAcls = union(all.GetQueueUserAcls(), reply.GetQueueUserAcls(), (*yarnpb.QueueUserACLInfo).GetQueueName,
+	all.QueueUserAcls = union(all.GetQueueUserAcls(), reply.GetQueueUserAcls(),
+		func(q *yarnpb.QueueUserACLInfo) string { return yarn.ShortQueue(q.GetQueueName()) },
 		func(kept, other *yarnpb.QueueUserACLInfo) {
 			kept.UserAcls = union(kept.GetUserAcls(), other.GetUserAcls(), itself, nil)
 		})

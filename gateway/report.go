@@ -43,7 +43,7 @@ func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
 }
 
 func reportAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
-	session, err := t.home.Session(ctx)
+	session, err := t.home.Responsive(ctx)
 	if err != nil {
 		return nil, err
 	}

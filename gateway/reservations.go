@@ -179,7 +179,7 @@ func (g *gateway) reservationHome(ctx context.Context, user cluster.User, id *ya
 	} else if home != nil {
 		return home.Name, nil
 	}
-	request := &yarnpb.ReservationListRequest{Queue: &queue, ReservationId: new(reservationName(id)), EndTime: new(int64(-1))}
+	request := &yarnpb.ReservationListRequest{Queue: &queue, ReservationId: new(reservationName(id))}
 	for i, a := range askEach(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ReservationListResponse, error) {
 		return askFor[yarnpb.ReservationListResponse](ctx, s, user, yarn.ListReservations, request)
 	}) {

@@ -113,7 +113,7 @@ func (g *gateway) choose(ctx context.Context, c *call, s *submission) (string, e
 	}
 	var down []error
 	for _, name := range eligible {
-		_, err := g.byName[name].Session(ctx)
+		_, err := g.byName[name].Responsive(ctx)
 		if err == nil {
 			return name, nil
 		}

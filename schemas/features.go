@@ -15,6 +15,8 @@ const (
 	NotFoundException
 	// OptionalAMContainer means that the `yarn` command copes with an attempt that has no AM container yet.
 	OptionalAMContainer
+	// TypesIgnoreCase means that the RM matches a filter's application types in any case.
+	TypesIgnoreCase
 )
 
 // firstWith gives the first minor line, or patch among the alphas, whose reference release has each feature.
@@ -24,6 +26,7 @@ var firstWith = map[Feature]version{
 	SignedCallIDs:       {2, 2, 0},
 	NotFoundException:   {2, 1, 0},
 	OptionalAMContainer: {2, 10, 0},
+	TypesIgnoreCase:     {2, 10, 0},
 }
 
 // Has tells whether the release has a feature.

@@ -105,6 +105,25 @@ func (c *Cluster) Session(ctx context.Context) (*Session, error) {
 	}
 }
 
+// Responsive is Session for a caller with something better to do than to wait for a stalled RM.
+func (c *Cluster) Responsive(ctx context.Context) (*Session, error) {
+	session, err := c.Session(ctx)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-session.Stalled():
+		return nil, c.StalledError()
+	default:
+		return session, nil
+	}
+}
+
+// StalledError is for a call that gave up on a stalled RM.
+func (c *Cluster) StalledError() error {
+	return c.unavailable(errors.New("its ResourceManager has stopped answering"))
+}
+
 func (c *Cluster) unavailable(cause error) error {
 	// The cause is only text here: an exception of the RM's inside it must not pass for an answer.
 	return fmt.Errorf("cluster %q is %w: %s", c.Name, ErrUnavailable, cause.Error())

@@ -129,10 +129,10 @@ func explain(ctx context.Context, address string, err error) error {
 	case answered && strings.Contains(refusal.Message, "SIMPLE authentication is not enabled"):
 		return fmt.Errorf("it takes only tokens, like an RM's scheduler port or a NodeManager; %s", advice)
 	case answered && (refusal.Code == hrpc.CodeNoSuchProtocol || strings.Contains(refusal.Message, "Unknown protocol")):
-		return fmt.Errorf("it is another Hadoop service, such as a NameNode or an RM's admin port; %s", advice)
+		return fmt.Errorf("it is another Hadoop service, such as a NameNode, or an RM's admin or scheduler port; %s", advice)
 	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET):
-		if speaksHTTP(ctx, address) { // some web servers hang up on what they cannot parse
-			return fmt.Errorf("%w: it is an HTTP server; %s", hrpc.ErrNotHadoop, advice)
+		if kind := webServerAt(ctx, address); kind != "" { // some hang up on what they cannot parse
+			return fmt.Errorf("%w: it is %s; %s", hrpc.ErrNotHadoop, kind, advice)
 		}
 		return fmt.Errorf("it closed the connection without an answer to %s", yarn.GetNewApplication)
 	case errors.Is(err, context.DeadlineExceeded):

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -109,7 +110,13 @@ func getJSON(ctx context.Context, address string, into any) error {
 	return nil
 }
 
-func speaksHTTP(ctx context.Context, address string) bool {
-	status, body, _ := get(ctx, "http://"+address+"/", "*/*")
-	return status != 0 && !strings.Contains(string(body), ipcPortPage)
+// webServerAt returns "" if no web server is at a host and port.
+func webServerAt(ctx context.Context, address string) string {
+	if status, _, err := get(ctx, "https://"+address+"/", "*/*"); status != 0 || errors.As(err, new(*tls.CertificateVerificationError)) {
+		return "a TLS server"
+	}
+	if status, body, _ := get(ctx, "http://"+address+"/", "*/*"); status != 0 && !strings.Contains(string(body), ipcPortPage) {
+		return "an HTTP server"
+	}
+	return ""
 }

@@ -58,7 +58,8 @@ func (s *Session) close() {
 func (s *Session) monitor(ctx context.Context) error {
 	heartbeat := time.NewTicker(heartbeatEvery)
 	defer heartbeat.Stop()
-	for refreshed := time.Now(); ; {
+	// Soon after an RM starts, its nodes register and its web side warms up, so the first refreshes come early.
+	for refreshed, pause := time.Now(), heartbeatEvery; ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -70,8 +71,8 @@ func (s *Session) monitor(ctx context.Context) error {
 			return err
 		}
 		s.pool.closeIdle()
-		if time.Since(refreshed) > refreshEvery {
-			refreshed = time.Now()
+		if time.Since(refreshed) > pause {
+			refreshed, pause = time.Now(), min(2*pause, refreshEvery)
 			if err := s.refresh(ctx); err != nil {
 				return err
 			}

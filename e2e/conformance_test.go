@@ -1,0 +1,101 @@
+package e2e
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/gateway/hrpc"
+)
+
+// TestConformance asks real RMs and the fake the same things, with no gateway, so that the fake stays honest.
+func TestConformance(t *testing.T) {
+	for _, release := range releases() {
+		t.Run("real/"+release, func(t *testing.T) {
+			t.Parallel()
+			conform(t, release, sharedCluster(t, release).RPC)
+		})
+	}
+	for _, release := range allReleases() {
+		t.Run("fake/"+release, func(t *testing.T) { conform(t, release, startFake(t, release).Address) })
+	}
+}
+
+func conform(t *testing.T, release, address string) {
+	schema, c := native.Release(release), dial(t, address, release, "carol")
+	// pick takes the value for the first line that the release predates, or else the last one.
+	pick := func(linesAndValues ...string) string {
+		for pair := range slices.Chunk(linesAndValues[:len(linesAndValues)-1], 2) {
+			if schema.Predates(pair[0]) {
+				return pair[1]
+			}
+		}
+		return linesAndValues[len(linesAndValues)-1]
+	}
+	const alphaClass = "YarnRemoteExceptionPBImpl"
+
+	for _, other := range []string{"2.0.2-alpha", "2.0.5-alpha", "2.1.0-beta", "3.4.2"} {
+		if native.Dialect(other) == native.Dialect(release) {
+			continue
+		}
+		refusal, _ := errors.AsType[*hrpc.Error](dial(t, address, other, "carol").try("getClusterMetrics", nil))
+		if refusal == nil || !refusal.Fatal || refusal.Class != hrpc.VersionMismatch && refusal.Code != hrpc.CodeInvalidHeader {
+			t.Errorf("a client of %s got %+v", other, refusal)
+		}
+	}
+	_, err := c.Call(t.Context(), "noSuchMethod", nil)
+	wantError(t, err, pick("2.1", "RpcServerException", "RpcNoSuchMethodException"))
+
+	fresh := c.do("getNewApplication", nil)
+	want(t, fresh, "maximumCapability.memory", "8192", "minimumCapability.memory", pick("2.1", "128", ""))
+	want(t, c.do("getClusterMetrics", nil), "cluster_metrics.num_node_managers", "1", "cluster_metrics.num_active_nms", pick("2.8", "", "1"))
+	want(t, c.do("getQueueInfo", doc{"queueName": "default"}), "queueInfo.state", "Q_RUNNING", "queueInfo.capacity", "1")
+	want(t, c.do("getClusterNodes", doc{"nodeStates": []string{"NS_LOST"}}), "nodeReports.#", pick("2.1", "1", ""))
+	if schema.Predates("2.8") { // an unknown state vanishes from the filter
+		nodes := must(c.Call(t.Context(), "getClusterNodes", []byte{8, 7}))(t)
+		want(t, must(native.Decode(schema.Message("GetClusterNodesResponse"), nodes))(t), "nodeReports.0.node_state", "NS_RUNNING")
+	}
+
+	// An id that the RM never issued.
+	id := doc{"x": doc{"cluster_timestamp": 77, "id": fresh.Int("application_id.id")}}.AppID("x")
+	if schema.Alpha() {
+		want(t, c.do("getApplicationReport", byID(id)), "application_report", "")
+	} else {
+		wantError(t, c.try("getApplicationReport", byID(id)), "ApplicationNotFoundException")
+	}
+	wantError(t, c.try("forceKillApplication", byID(id)),
+		pick("2.1", alphaClass, "2.2", "YarnException", "ApplicationNotFoundException"), "Trying to kill an absent application")
+	if !schema.Alpha() { // refused, and the id stays usable
+		wantError(t, c.try("submitApplication", native.Submission(id, nil, doc{"resource": doc{"memory": 9000}})), "InvalidResourceRequestException")
+	}
+	job := native.Submission(id, nil, doc{"application_name": "first", "applicationType": "KIND", "applicationTags": []string{"tag"}})
+	if schema.Alpha() { // too large ever to start: the oldest NMs would fail a job that has no files
+		job.Doc("application_submission_context.am_container_spec")["resource"] = doc{"memory": 100_000}
+	}
+	c.do("submitApplication", job)
+	accepted := "ACCEPTED"
+	if release == "2.0.0-alpha" {
+		accepted = "SUBMITTED"
+	}
+	report := c.awaitReport(id, "yarn_application_state", accepted)
+	want(t, report, "user", "carol", "applicationType", pick("2.1", "", "KIND"), "applicationTags.0", pick("2.4", "", "tag"))
+
+	if again := c.try("submitApplication", native.Submission(id, nil, doc{"application_name": "second"})); schema.Predates("2.4") {
+		wantError(t, again, pick("2.1", alphaClass, "YarnException"), "is already present")
+	} else {
+		check(t, again)
+	}
+	want(t, c.report(id), "name", "first")
+	if listed := slices.Contains(c.list(doc{"users": []string{"nobody"}}), id); listed != schema.Predates("2.4") {
+		t.Errorf("listed under another user's filter: %v", listed)
+	}
+
+	want(t, c.do("forceKillApplication", byID(id)), "is_kill_completed", pick("2.4", "", "false"))
+	c.awaitReport(id, "yarn_application_state", "KILLED", "final_application_status", "APP_KILLED")
+	want(t, c.do("forceKillApplication", byID(id)), "is_kill_completed", pick("2.4", "", "true"))
+
+	lost := c.newID()
+	c.do("submitApplication", native.Submission(lost, nil, doc{"queue": "nowhere"}))
+	wantText(t, c.awaitReport(lost, "yarn_application_state", "FAILED").Get("diagnostics"), "unknown queue")
+}

@@ -1,0 +1,45 @@
+package fakerm
+
+import (
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/yarngate/yarngate/e2e/internal/native"
+)
+
+// Node is a node's report, for any release.
+func Node(address, state string) native.Doc {
+	host, portText, _ := net.SplitHostPort(address)
+	port, _ := strconv.Atoi(portText)
+	return native.Doc{
+		"nodeId": native.Doc{"host": host, "port": port}, "httpAddress": address, "rackName": "/default-rack",
+		"used": size(0, 0), "capability": size(65536, 64), "numContainers": 0, "node_state": state,
+		"health_report": "fine", "last_health_report_time": 1,
+		"node_health_status": native.Doc{"is_node_healthy": true, "health_report": "fine", "last_health_report_time": 1},
+	}
+}
+
+func (rm *RM) nodes(call Call) native.Doc {
+	// Java drops a state that it does not know, which the Doc shows as a number.
+	states := slices.DeleteFunc(call.Request.Each("nodeStates", ""), func(state string) bool { return state[0] != 'N' })
+	if len(states) > 0 && !slices.Contains(states, "NS_RUNNING") {
+		return nil
+	}
+	return native.Doc{"nodeReports": []native.Doc{Node(rm.Address, "NS_RUNNING")}}
+}
+
+func queueInfo(call Call) native.Doc {
+	queue := func(name string) native.Doc {
+		return native.Doc{"queueName": name, "capacity": 1, "maximumCapacity": 1, "currentCapacity": 0, "state": "Q_RUNNING"}
+	}
+	switch name := call.Request.Get("queueName"); {
+	case name == "root" && call.Request.Get("includeChildQueues") == "true":
+		root := queue(name)
+		root["childQueues"] = []native.Doc{queue("default")}
+		return native.Doc{"queueInfo": root}
+	case name == "root" || name == "default":
+		return native.Doc{"queueInfo": queue(name)}
+	}
+	return nil
+}

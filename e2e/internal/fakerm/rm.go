@@ -1,0 +1,155 @@
+package fakerm
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/e2e/internal/proc"
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/schemas"
+)
+
+// An RM has one node, and the queue "default". Its jobs stay ACCEPTED until they are told otherwise.
+type RM struct {
+	Address string
+	Web     string
+	web     *httptest.Server
+
+	mu        sync.Mutex
+	stop      func()
+	schema    *schemas.Release
+	version   string
+	recovery  bool
+	timestamp int64
+	lastID    int
+	apps      map[string]*app
+	order     []string
+	starts    map[string]int
+	calls     map[string]int
+	hooks     map[string]Hook
+}
+
+// New returns an RM that is not yet started. Its web side is.
+func New(release string) *RM {
+	rm := &RM{
+		Address: proc.FreeAddress(), apps: map[string]*app{},
+		starts: map[string]int{}, calls: map[string]int{}, hooks: map[string]Hook{},
+	}
+	rm.Become(release, release)
+	rm.web = httptest.NewServer(http.HandlerFunc(rm.serveWeb))
+	rm.Web = rm.web.URL
+	return rm
+}
+
+// Close stops the RM and its web side for good.
+func (rm *RM) Close() {
+	rm.Stop()
+	rm.web.Close()
+}
+
+// Become changes the release, as an upgrade does. version is what the web side calls it.
+func (rm *RM) Become(release, version string) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	rm.schema, rm.version = native.Release(release), version
+}
+
+// Release returns the release that the RM poses as.
+func (rm *RM) Release() string {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	return rm.schema.String()
+}
+
+// SetRecovery says whether saved applications outlive a restart.
+func (rm *RM) SetRecovery(on bool) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	rm.recovery = on
+}
+
+// Calls counts the calls of a method so far.
+func (rm *RM) Calls(method string) int {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	return rm.calls[method]
+}
+
+// lastTimestamp keeps the cluster timestamps of all RMs and runs apart, and in the past.
+var lastTimestamp = func() *atomic.Int64 {
+	var timestamp atomic.Int64
+	timestamp.Store(time.Now().Add(-time.Hour).UnixMilli())
+	return &timestamp
+}()
+
+func (rm *RM) boot() {
+	rm.timestamp, rm.lastID = lastTimestamp.Add(1), 0
+	for id, a := range rm.apps {
+		if !rm.recovery || a.ended() && rm.schema.Predates("2.4") {
+			delete(rm.apps, id)
+		}
+	}
+}
+
+func (rm *RM) serveWeb(w http.ResponseWriter, r *http.Request) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	if r.URL.Path != "/ws/v1/cluster/info" {
+		http.NotFound(w, r)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(native.Doc{"clusterInfo": native.Doc{"id": rm.timestamp, "resourceManagerVersion": rm.version}})
+}
+
+// throw gives an exception of package yarn.exceptions the form that the release does.
+func (rm *RM) throw(class, message string) error {
+	const prefix = "org.apache.hadoop.yarn.exceptions."
+	if !rm.schema.Alpha() {
+		return &hrpc.Error{Class: prefix + class, Message: message + "\n\tat fakerm"}
+	}
+	const alpha = prefix + "impl.pb.YarnRemoteExceptionPBImpl"
+	return &hrpc.Error{Class: alpha, Message: "RemoteTrace: \n at LocalTrace: \n\t" + alpha + ": " + message + "\n\tat fakerm"}
+}
+
+func (rm *RM) answer(call Call) (native.Doc, error) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	switch call.Method {
+	case "getNewApplication":
+		rm.lastID++
+		return native.Doc{
+			"application_id":    native.Doc{"id": rm.lastID, "cluster_timestamp": rm.timestamp},
+			"minimumCapability": size(128, 1), "maximumCapability": size(maximumMemory, 4),
+		}, nil
+	case "submitApplication":
+		return nil, rm.submit(call)
+	case "getApplicationReport":
+		return rm.report(call.Request.AppID("application_id"))
+	case "forceKillApplication":
+		return rm.kill(call.Request.AppID("application_id"))
+	case "getApplications":
+		return rm.list(call), nil
+	case "getClusterMetrics":
+		return native.Doc{"cluster_metrics": native.Doc{"num_node_managers": 1, "num_active_nms": 1}}, nil
+	case "getClusterNodes":
+		return rm.nodes(call), nil
+	case "getQueueInfo":
+		return queueInfo(call), nil
+	case "getResourceProfiles", "getResourceProfile":
+		return nil, rm.throw("YARNFeatureNotEnabledException", "Resource profile is not enabled")
+	case "submitReservation", "updateReservation", "deleteReservation", "listReservations":
+		return nil, rm.throw("YarnException", "Reservation is not enabled. Please enable & try again")
+	}
+	return nil, nil
+}
+
+const maximumMemory = 8192
+
+func size(memory, vcores int) native.Doc {
+	return native.Doc{"memory": memory, "virtual_cores": vcores}
+}

@@ -1,0 +1,160 @@
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/yarngate/yarngate/e2e/internal/gate"
+	"github.com/yarngate/yarngate/e2e/internal/hadoop"
+	"github.com/yarngate/yarngate/schemas"
+)
+
+var (
+	releasesFlag = flag.String("releases", "2.0.2-alpha,2.0.5-alpha,2.1.0-beta,2.2.0,2.7.7,3.4.2", `real releases to test, or "all"`)
+
+	workDir string
+	binary  string
+)
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	// Most of these tests wait more than they work.
+	if parallel := flag.Lookup("test.parallel"); parallel.Value.String() == parallel.DefValue {
+		_ = parallel.Value.Set("8")
+	}
+	os.Exit(run(m))
+}
+
+func run(m *testing.M) (code int) {
+	var err error
+	if workDir, err = os.MkdirTemp("", "yarngate-e2e-"); err == nil {
+		binary, err = gate.Build(context.Background(), workDir, raceFlag()...)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	code = m.Run()
+	for _, stop := range shared.stops {
+		stop()
+	}
+	if code == 0 {
+		_ = os.RemoveAll(workDir)
+	} else {
+		fmt.Println("Hadoop's logs are kept in", workDir)
+	}
+	return code
+}
+
+// raceFlag has the gateway checked for races whenever the tests are.
+func raceFlag() []string {
+	build, _ := debug.ReadBuildInfo()
+	for _, setting := range build.Settings {
+		if setting.Key == "-race" && setting.Value == "true" {
+			return []string{"-race"}
+		}
+	}
+	return nil
+}
+
+func releases() []string {
+	if *releasesFlag != "all" {
+		return strings.Split(*releasesFlag, ",")
+	}
+	return allReleases()
+}
+
+func allReleases() (names []string) {
+	for _, release := range schemas.Embedded().Releases() {
+		names = append(names, release.String())
+	}
+	return names
+}
+
+// need skips a test whose program is missing, but fails it in CI.
+func need(t testing.TB, missing error) {
+	t.Helper()
+	if missing != nil && os.Getenv("CI") != "" {
+		t.Fatal(missing)
+	} else if missing != nil {
+		t.Skip(missing)
+	}
+}
+
+func needHadoop(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("real Hadoop is left out with -short")
+	}
+	need(t, hadoop.Missing())
+}
+
+// Starting JVMs is what takes time, so tests share them, and start two at most at once.
+var (
+	shared struct {
+		sync.Mutex
+		once  map[string]func() (any, error)
+		stops []func()
+	}
+	starting = make(chan struct{}, 2)
+)
+
+func share[T interface{ Stop() }](t testing.TB, name string, start func(dir string) (T, error)) T {
+	t.Helper()
+	needHadoop(t)
+	shared.Lock()
+	if shared.once == nil {
+		shared.once = map[string]func() (any, error){}
+	}
+	if shared.once[name] == nil {
+		shared.once[name] = sync.OnceValues(func() (any, error) {
+			starting <- struct{}{}
+			defer func() { <-starting }()
+			started, err := start(filepath.Join(workDir, name))
+			if err == nil {
+				shared.Lock()
+				defer shared.Unlock()
+				shared.stops = append(shared.stops, started.Stop)
+			}
+			return started, err
+		})
+	}
+	once := shared.once[name]
+	shared.Unlock()
+	started, err := once()
+	check(t, err)
+	return started.(T)
+}
+
+func sharedCluster(t testing.TB, release string) *hadoop.Cluster {
+	t.Helper()
+	return share(t, "cluster-"+release, func(dir string) (*hadoop.Cluster, error) {
+		return hadoop.Start(context.Background(), hadoop.Options{Release: release, Dir: dir})
+	})
+}
+
+func sharedJVM(t testing.TB, release string) *hadoop.JVM {
+	t.Helper()
+	return share(t, "client-"+release, func(dir string) (*hadoop.JVM, error) {
+		return hadoop.StartJVM(context.Background(), release, dir)
+	})
+}
+
+// ownCluster is for a test that restarts its cluster, or needs settings of its own.
+func ownCluster(t testing.TB, options hadoop.Options) *hadoop.Cluster {
+	t.Helper()
+	needHadoop(t)
+	starting <- struct{}{}
+	defer func() { <-starting }()
+	options.Dir = must(os.MkdirTemp(workDir, "cluster-"+options.Release+"-"))(t)
+	cluster := must(hadoop.Start(t.Context(), options))(t)
+	t.Cleanup(cluster.Stop)
+	return cluster
+}

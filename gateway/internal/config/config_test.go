@@ -1,0 +1,164 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+func load(t testing.TB, dir, text string) (*Config, error) {
+	path := filepath.Join(dir, "g.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return Load(Flags{File: path})
+}
+
+const clean = `retention: 48h
+clusters:
+  - name: prod
+    rpc: [rm1:8032, rm2:8032]
+    web: [http://rm1:8088]
+    release: "2.10"
+    forward_real_user: true
+routes:
+  - match: {queue: ["etl*"]}
+    to: [prod]
+`
+
+func TestValues(t *testing.T) {
+	dir := t.TempDir()
+	c, err := load(t, dir, clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := Cluster{Name: "prod", RPC: []string{"rm1:8032", "rm2:8032"}, Web: []string{"http://rm1:8088"}, Release: "2.10", ForwardRealUser: true}
+	if !reflect.DeepEqual(c.Clusters[0], want) || c.Retention != 48*time.Hour || c.Listen != "127.0.0.1:8032" || c.State != filepath.Join(dir, "yarngate-state") {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestFilesAsPeopleWriteThem(t *testing.T) {
+	dir := t.TempDir()
+	want, _ := load(t, dir, clean)
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
+	for name, text := range map[string]string{
+		"CRLF": edit("\n", "\r\n"), "a byte order mark": "\ufeff" + clean, "UTF-16": utf16,
+		"document marks":      "# settings\n---\n" + clean + "...\n",
+		"a Latin-1 comment":   "# caf\xe9\n" + clean,
+		"unquoted 2.10":       edit(`"2.10"`, "2.10"),
+		"one item, unlisted":  edit(`["etl*"]`, "etl*", "[prod]", "prod"),
+		"no ports, no scheme": edit("rm1:8032", "rm1", "http://", ""),
+		"a pasted page":       edit("8088", "8088/cluster/"),
+		"days and yes":        edit("48h", "2d", "true", "yes"),
+		"anchors":             edit("name: prod", "name: &n prod\n    <<: {release: 3.4.2}", "[prod]", "[*n]"),
+		"empty keys":          clean + "listen:\nqueue:\n",
+	} {
+		if got, err := load(t, dir, text); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: %v\n%+v", name, err, got)
+		}
+	}
+}
+
+func TestFaultsGiveFileLineAndCause(t *testing.T) {
+	edit := func(old, replacement string) string { return strings.Replace(clean, old, replacement, 1) }
+	bomb := "routes: [&r {match: {user: [" + strings.Repeat("a,", 1000) + "a]}}" + strings.Repeat(", *r", 1000) + "]"
+	for text, want := range map[string]string{
+		edit("rpc:", "rcp:"):                    `:4: clusters[0]: unknown key "rcp"; the nearest known key is "rpc"`,
+		edit("routes", "Route"):                 `:8: unknown key "Route"; the nearest known key is "routes"`,
+		edit("[prod]", "[prd]"):                 `:10: routes[0].to[0]: no cluster is called "prd"; the nearest is "prod"`,
+		edit("48h", "48"):                       `:1: retention: "48" is not a time such as`,
+		edit("48h", "-1h"):                      `:1: retention: -1h0m0s is below`,
+		edit("rm2:8032", "rm2:80322"):           `:4: clusters[0].rpc[1]: "rm2:80322" has no port`,
+		edit("rm2:8032", "http://rm2:8088"):     `is a URL; give HOST:PORT`,
+		edit("rm2:8032", "0.0.0.0:8032"):        `is where a server listens`,
+		edit("rm2:8032", "127.0.0.1:8032"):      `already the gateway's own address`,
+		edit("rm2:8032", "rm1:8032"):            `already an address of cluster "prod"`,
+		edit("[rm1:8032, rm2:8032]", "a:1,b:1"): `write several as`,
+		edit("http:", "ftp:"):                   `:5: clusters[0].web[0]: give a URL`,
+		edit(`"2.10"`, "latest"):                `:6: clusters[0].release: "latest" is not a Hadoop release`,
+		edit("true", "maybe"):                   `:7: clusters[0].forward_real_user: "maybe" is neither`,
+		edit("name: prod", "name: [a, b]"):      `:3: clusters[0].name: expected one value`,
+		edit(`["etl*"]`, "[*etl]"):              `put quotes round a pattern`,
+		edit("    web", "\tweb"):                `:5: `,
+		edit("prod", "pr\xf6d"):                 `:3: the text is not UTF-8`,
+		clean + "retention: 1h\n":               `:11: mapping key "retention" already defined`,
+		clean + "---\nlisten: x\n":              `:12: a second YAML document`,
+		"clusters: [{name: a}]":                 `:1: clusters[0].rpc: give the ResourceManager's client address`,
+		"clusters: [rm:8032]":                   "clusters[0]: expected `key: value` lines",
+		"":                                      `:1: clusters: name at least one cluster`,
+		"x: " + strings.Repeat("[", 500_000):    `:1: nesting is over the limit`,
+		strings.Repeat("#\n", 600_000):          `over the limit of 1048576 bytes`,
+		bomb:                                    `aliases expand past the limit`,
+	} {
+		if _, err := load(t, t.TempDir(), text); err == nil || !strings.Contains(err.Error(), "g.yaml:") || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v\nwant %s", err, want)
+		}
+	}
+}
+
+func TestFlags(t *testing.T) {
+	c, err := Load(Flags{Listen: ":0", Clusters: []string{"old:8032", "ha=rm1, [::1]:9"}})
+	if got := fmt.Sprint(c.Clusters[0].Name, c.Clusters[1].RPC, c.Listen); err != nil || got != "old:8032[rm1:8032 [::1]:9]:0" {
+		t.Errorf("got %s, %v", got, err)
+	}
+	for _, flags := range []Flags{{}, {File: "f", Clusters: []string{"a"}}, {Clusters: []string{"8032"}}, {Clusters: []string{"a=x", "a=y"}}} {
+		if _, err := Load(flags); err == nil {
+			t.Errorf("%+v was accepted", flags)
+		}
+	}
+}
+
+func TestSamplesInTheDocsLoadAndEveryKeyIsDescribed(t *testing.T) {
+	pages, _ := filepath.Glob("../../../docs/*.md")
+	samples := 0
+	for _, page := range append(pages, "../../../README.md") {
+		text, _ := os.ReadFile(page)
+		for _, sample := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+			samples++
+			if _, err := load(t, t.TempDir(), sample[1]); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
+	}
+	if samples == 0 {
+		t.Error("the docs have no samples")
+	}
+	reference, _ := os.ReadFile("../../../docs/configuration.md")
+	var describe func(reflect.Type)
+	describe = func(kind reflect.Type) {
+		if kind.Kind() == reflect.Slice {
+			describe(kind.Elem())
+		} else if kind.Kind() == reflect.Struct {
+			for field := range kind.Fields() {
+				if key := field.Tag.Get("yaml"); key != "" {
+					if !regexp.MustCompile("[`.]" + key + "[`.]").Match(reference) {
+						t.Errorf("docs/configuration.md does not describe %s", key)
+					}
+					describe(field.Type)
+				}
+			}
+		}
+	}
+	describe(reflect.TypeFor[Config]())
+}
+
+func FuzzDecode(f *testing.F) {
+	f.Add(clean)
+	f.Add("a: &x {b: *x}\nclusters:\n  - <<: [*x]\n    ? name\n    : !!str |\n      t\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		found := &faults{file: "g.yaml", lines: map[string]int{}}
+		decode(text, defaults(), found)
+		if err := found.err(); err != nil && !strings.HasPrefix(err.Error(), "g.yaml:") {
+			t.Errorf("no file and line in %v", err)
+		}
+	})
+}
