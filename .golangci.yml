@@ -25,6 +25,8 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    gocritic:
+      disabled-checks: [ifElseChain] # a chain that declares variables cannot be a switch
     gosec:
       excludes:
         - G104 # errcheck's job
@@ -36,7 +38,7 @@ linters:
   exclusions:
     rules:
       - linters: [errcheck]
-        source: 'Close\(\)$' # where a close can lose data, its error is used
+        source: '(Close\(\)|defer os.RemoveAll)' # where a close can lose data, its error is used
       - linters: [gosec] # tests and the harness start programs, and pick ports at random
         path: '(^e2e/|_test\.go$)'
 formatters:

@@ -16,7 +16,7 @@ import (
 // BenchmarkPolls has 32 connections poll one report of a real 3.4.2 RM, each waiting for its reply.
 // The paths take turns, so that the noise of the machine falls on all alike. It runs once: use -benchtime 1x.
 func BenchmarkPolls(b *testing.B) {
-	const warmUpRounds, rounds, roundTime = 3, 5, 4 * time.Second
+	const warmUpRounds, rounds, roundTime = 8, 15, 1500 * time.Millisecond
 	cluster := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true})
 	router := must(cluster.StartRouter(b.Context()))(b)
 	b.Cleanup(router.Kill)

@@ -33,7 +33,7 @@ func TestEveryPairOnFakes(t *testing.T) {
 				if !slices.Contains(c.list(nil), id) {
 					t.Errorf("a %s client does not see its job", client)
 				}
-				for _, method := range strings.Fields(`getClusterMetrics getQueueUserAcls getNodeToLabels getLabelsToNodes getClusterNodeLabels
+				for method := range strings.FieldsSeq(`getClusterMetrics getQueueUserAcls getNodeToLabels getLabelsToNodes getClusterNodeLabels
 					getResourceTypeInfo getClusterNodeAttributes getAttributesToNodes getNodesToAttributes getNewReservation`) {
 					if c.Release.HasMethod(method) {
 						c.do(method, nil)
@@ -202,7 +202,8 @@ func TestUnknownMethodsAndProtocols(t *testing.T) {
 	_, err = c.Call(t.Context(), "submitApplication", make([]byte, 64<<20))
 	wantError(t, err, "YarnException", "over the limit of 67108864")
 
-	health := must(http.Get("http://" + one.Address + "/healthz"))(t)
+	health, err := http.Get("http://" + one.Address + "/healthz")
+	check(t, err)
 	defer health.Body.Close()
 	if text := must(io.ReadAll(health.Body))(t); health.StatusCode != http.StatusOK || string(text) != "ok\n" {
 		t.Errorf("/healthz: %s %q", health.Status, text)

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,7 +62,7 @@ func keepsTags(s *cluster.Session) bool {
 // withTypeAndTags gives a report from a release with no tags what the job was submitted with.
 func withTypeAndTags(report []byte, record *journal.Application, s *cluster.Session) []byte {
 	const typeField, tagsField = 18, 20
-	report = report[:len(report):len(report)]
+	report = slices.Clip(report)
 	if !s.Profile().Adapter.Release().HasField("ApplicationReport", "applicationType") {
 		report = wire.AppendBytes(report, typeField, record.Type)
 	}

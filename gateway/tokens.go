@@ -20,7 +20,7 @@ import (
 // An RM issues, renews and cancels delegation tokens even with simple authentication, and Oozie and
 // others ask for one regardless. These follow an RM's rules and default lifetimes.
 const (
-	tokenKind          = "RM_DELEGATION_TOKEN" //nolint:gosec // a name, not a secret
+	tokenKind          = "RM_DELEGATION_TOKEN"
 	tokenRenewInterval = 24 * time.Hour
 	tokenMaxLifetime   = 7 * 24 * time.Hour
 	maxRenewerBytes    = 1024

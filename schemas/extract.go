@@ -43,12 +43,12 @@ func Import(dir, name string, paths ...string) (*Release, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; give the hadoop-common, hadoop-yarn-api and hadoop-yarn-common jars of one release", err)
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := os.MkdirAll(dir, 0o755); err != nil { //nolint:gosec // public, and read by the gateway's own account
 		return nil, err
 	}
 	// A gateway that starts meanwhile must not read half a file.
 	path := filepath.Join(dir, name+extension)
-	if err := os.WriteFile(path+".new", data, 0o644); err != nil {
+	if err := os.WriteFile(path+".new", data, 0o644); err != nil { //nolint:gosec // as above
 		return nil, err
 	}
 	return release, os.Rename(path+".new", path)

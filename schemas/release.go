@@ -26,6 +26,7 @@ type linked struct {
 	files    []protoreflect.FileDescriptor
 	messages map[string]protoreflect.MessageDescriptor
 	client   protoreflect.ServiceDescriptor
+	protocol string
 }
 
 func embeddedRelease(file string) *Release {
@@ -75,7 +76,7 @@ func link(data []byte) (*linked, error) {
 		}
 		for _, name := range []protoreflect.Name{"ClientRMProtocolService", "ApplicationClientProtocolService"} {
 			if service := file.Services().ByName(name); service != nil {
-				l.client = service
+				l.client, l.protocol = service, "org.apache.hadoop.yarn.api."+strings.TrimSuffix(string(name), "Service")+"PB"
 			}
 		}
 	}
@@ -117,9 +118,7 @@ func (r *Release) HasField(message string, field protoreflect.Name) bool {
 func (r *Release) ClientService() protoreflect.ServiceDescriptor { return r.linked().client }
 
 // ClientProtocol is the name by which RPC headers call [Release.ClientService].
-func (r *Release) ClientProtocol() string {
-	return "org.apache.hadoop.yarn.api." + strings.TrimSuffix(string(r.ClientService().Name()), "Service") + "PB"
-}
+func (r *Release) ClientProtocol() string { return r.linked().protocol }
 
 // Alpha tells whether the release is of the 2.0.x family, whose messages are numbered in their own way.
 func (r *Release) Alpha() bool { return r.ClientService().Name() == "ClientRMProtocolService" }

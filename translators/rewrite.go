@@ -119,7 +119,8 @@ func (p *plan) rewriteField(dst []byte, s *step, field *wire.Scanner, facts *Fac
 		value, fate := s.convert(field.Int, p.unknown)
 		if fate == refuse {
 			return nil, s.refusal(field.Int)
-		} else if fate == keep {
+		}
+		if fate == keep {
 			dst = wire.AppendInt(dst, s.to, value)
 		}
 	case s.kind == protowire.BytesType:

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -136,6 +137,12 @@ func (c *Client) writeLoop() {
 			return
 		}
 		c.mu.Lock()
+		if len(c.waiting) > 1 {
+			// Under load, more calls are about to be added. One write for all saves both sides a system call each.
+			c.mu.Unlock()
+			runtime.Gosched()
+			c.mu.Lock()
+		}
 		batch, c.unsent = c.unsent, batch[:0]
 		c.mu.Unlock()
 		if err := c.write(batch); err != nil {

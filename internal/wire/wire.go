@@ -65,7 +65,7 @@ func (s *Scanner) Is(number Number, kind protowire.Type) bool {
 // Check reports whether the top level of message is well formed. The getters below stop quietly at a fault.
 func Check(message []byte) error {
 	s := Scan(message)
-	for s.Next() { //nolint:revive // walking is the check
+	for s.Next() { // walking is the check
 	}
 	return s.Err
 }

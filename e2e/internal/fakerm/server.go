@@ -21,7 +21,7 @@ import (
 	"github.com/yarngate/yarngate/internal/wire"
 )
 
-// ErrHangUp, from a hook, closes the connection with no reply.
+// ErrHangUp is for a hook to return. It closes the connection with no reply.
 var ErrHangUp = errors.New("hang up")
 
 // A Call is one request, as a hook sees it.

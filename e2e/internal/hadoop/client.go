@@ -124,11 +124,11 @@ func (c Client) run(ctx context.Context, words ...string) (native.Doc, error) {
 	defer cancel()
 	id, waiter := strconv.FormatInt(c.lastID.Add(1), 10), make(chan native.Doc, 1)
 	c.waiting.Store(id, waiter)
-	line := id
+	line := []string{id}
 	for _, word := range append([]string{c.options}, words...) {
-		line += " " + url.QueryEscape(word)
+		line = append(line, url.QueryEscape(word))
 	}
-	if _, err := io.WriteString(c.input, line+"\n"); err != nil {
+	if _, err := io.WriteString(c.input, strings.Join(line, " ")+"\n"); err != nil {
 		return nil, err
 	}
 	select {

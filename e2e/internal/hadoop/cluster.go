@@ -75,7 +75,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		}
 	}
 	// An old NM gives up if its RM is not there yet.
-	if err := c.RMs[0].await(ctx, 0); err != nil || c.NoNode {
+	if err := c.RMs[0].await(ctx); err != nil || c.NoNode {
 		return err
 	}
 	if err := c.startNode(site); err != nil {
@@ -169,11 +169,11 @@ func (r *RM) Restart(ctx context.Context) error {
 	if err := r.launch(); err != nil || r.cluster.HA {
 		return err
 	}
-	return r.await(ctx, 0)
+	return r.await(ctx)
 }
 
-func (r *RM) await(ctx context.Context, nodes int64) error {
-	return r.Process.Await(ctx, "the ResourceManager", func() error { return r.hasNodes(ctx, nodes) })
+func (r *RM) await(ctx context.Context) error {
+	return r.Process.Await(ctx, "the ResourceManager", func() error { return r.hasNodes(ctx, 0) })
 }
 
 func (r *RM) hasNodes(ctx context.Context, count int64) error {

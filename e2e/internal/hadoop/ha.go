@@ -14,7 +14,7 @@ func (c *Cluster) Activate(ctx context.Context, index int) error {
 	if err := rm.transition(ctx, "transitionToActive"); err != nil {
 		return err
 	}
-	return rm.await(ctx, 0)
+	return rm.await(ctx)
 }
 
 // StandBy makes an RM of an HA pair the standby.

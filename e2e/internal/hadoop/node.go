@@ -53,13 +53,13 @@ func (c *Cluster) startNode(shared Settings) (err error) {
 	if err := os.MkdirAll(bin, 0o750); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(bin, "kill"), []byte(killWrapper), 0o700); err != nil { //nolint:gosec // a script
+	if err := os.WriteFile(filepath.Join(bin, "kill"), []byte(killWrapper), 0o700); err != nil {
 		return err
 	}
 	command := java(dir, []string{c.lib}, quickStart, server+"nodemanager.NodeManager")
 	command.Env = append(command.Env, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
-	if real, err := filepath.EvalSymlinks(command.Path); err == nil {
-		command.Env = append(command.Env, "JAVA_HOME="+filepath.Dir(filepath.Dir(real)))
+	if launcher, err := filepath.EvalSymlinks(command.Path); err == nil {
+		command.Env = append(command.Env, "JAVA_HOME="+filepath.Dir(filepath.Dir(launcher)))
 	}
 	if prefix := ownPIDs(); prefix != nil {
 		command.Path, command.Args = prefix[0], slices.Concat(prefix, command.Args)

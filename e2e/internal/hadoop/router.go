@@ -32,7 +32,7 @@ func (c *Cluster) StartRouter(ctx context.Context) (*Router, error) {
 		return nil, err
 	}
 	asRM := RM{RPC: router.Address, Process: router.Process, cluster: c}
-	if err := asRM.await(ctx, 0); err != nil {
+	if err := asRM.await(ctx); err != nil {
 		router.Kill()
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/yarngate/yarngate/internal/spelling"
 )
 
-// ClusterVariable, in an AM's environment, names the clusters that the job wishes to run on.
+// ClusterVariable names, in an AM's environment, the clusters that the job wishes to run on.
 const ClusterVariable = "YARNGATE_CLUSTER"
 
 // A Job is what placement knows of a submission.
