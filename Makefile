@@ -1,7 +1,8 @@
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 FUZZ_TIME ?= 30s
+SEED ?= 1
 
-.PHONY: help build demo test quick matrix bench fuzz lint schemas clean
+.PHONY: help build demo test quick matrix faults outages bench fuzz lint schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -25,7 +26,13 @@ matrix: ## Run all 256 pairs of real clients and clusters, and rewrite the table
 	cd e2e && go test -v -timeout 60m -run 'TestMatrix|TestConformance|TestReleases|TestEmbedded|TestYarnCommand|TestRealClients|TestWhatOld' \
 		-args -releases all -table ../docs/compatibility.md
 
-bench: ## Measure translation, and polls beside Hadoop's Federation Router
+faults: ## Run 10,000 submissions through crashes on each journal, and again without the fence
+	cd e2e && go test -v -timeout 90m -run 'TestFaults' -args -jobs 10000 -seed $(SEED)
+
+outages: ## Put real clients through outages with the gateway and without, and rewrite the table in docs/
+	cd e2e && go test -v -timeout 30m -run TestRealJobsSurviveOutages -args -table ../docs/queue.md
+
+bench: ## Measure translation, polls beside Hadoop's Federation Router, and the queue
 	go test -run '^$$' -bench . ./translators
 	cd e2e && go test -timeout 30m -run '^$$' -bench . -benchtime 1x
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/e2e/internal/proc"
+	"github.com/yarngate/yarngate/internal/proc"
 )
 
 // runCheck returns the report of `yarngate check --json`, after holding its exit code to it.

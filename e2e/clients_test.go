@@ -9,7 +9,7 @@ import (
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/e2e/internal/proc"
+	"github.com/yarngate/yarngate/internal/proc"
 )
 
 // realGateway is in front of real clusters, each named by its release.

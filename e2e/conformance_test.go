@@ -2,9 +2,12 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/gateway/hrpc"
 )
@@ -98,4 +101,52 @@ func conform(t *testing.T, release, address string) {
 	lost := c.newID()
 	c.do("submitApplication", native.Submission(lost, nil, doc{"queue": "nowhere"}))
 	wantText(t, c.awaitReport(lost, "yarn_application_state", "FAILED").Get("diagnostics"), "unknown queue")
+}
+
+// The queue's side of the fake: a full queue, the pages that tell of it, and what a restart keeps.
+func TestConformanceOfLimitsAndRecovery(t *testing.T) {
+	t.Parallel()
+	limited := func(t *testing.T, release, rpc, web string, restart func()) {
+		c := dial(t, rpc, release, "carol")
+		first := c.submit("", nil)
+		c.awaitReport(first, "yarn_application_state", "ACCEPTED")
+		second := c.submit("", nil)
+		wantText(t, c.awaitReport(second, "yarn_application_state", "FAILED").Get("diagnostics"), "cannot accept submission of application: "+second)
+
+		// The gateway reads the same from both.
+		g := startGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", rpc, web)
+		eventually(t, "a job to wait for room", func() error {
+			alice := dial(t, g.Address, "3.4.2", "alice")
+			return holds(strings.Contains(alice.report(alice.submit("", nil)).Get("diagnostics"), "at maximum-applications (1)"))
+		})
+		warnings := runCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", rpc, web).Each("clusters.0.warnings", "")
+		if native.Release(release).Predates("2.4") {
+			wantText(t, fmt.Sprint(warnings), "forgets ended jobs even with recovery on")
+		} else {
+			wantSet(t, warnings)
+		}
+
+		restart()
+		c = dial(t, rpc, release, "carol")
+		want(t, c.report(first), "user", "carol")
+		reply, err := c.Do(t.Context(), "getApplicationReport", byID(second))
+		if kept := err == nil && reply.Doc("application_report") != nil; kept == native.Release(release).Predates("2.4") {
+			t.Errorf("an ended application was kept: %v", kept)
+		}
+	}
+	for _, release := range []string{"2.2.0", "3.4.2"} {
+		t.Run("real/"+release, func(t *testing.T) {
+			t.Parallel()
+			cluster := ownCluster(t, hadoop.Options{Release: release, NoNode: true, Recovery: true,
+				Site:     hadoop.Settings{"yarn.resourcemanager.am.max-attempts": "5"},
+				Capacity: hadoop.Settings{"yarn.scheduler.capacity.maximum-applications": "1"}})
+			limited(t, release, cluster.RPC, cluster.Web, func() { check(t, cluster.RMs[0].Restart(t.Context())) })
+		})
+		t.Run("fake/"+release, func(t *testing.T) {
+			rm := startFake(t, release)
+			rm.SetRecovery(true)
+			rm.SetMaxApplications(1)
+			limited(t, release, rm.Address, rm.Web, func() { restart(t, rm) })
+		})
+	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/e2e/internal/proc"
 	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/proc"
 )
 
 type doc = native.Doc
@@ -88,10 +88,15 @@ func holds(condition bool) error {
 	return nil
 }
 
-// startGateway also checks, at the end, that the gateway met no race or panic and shuts down cleanly.
 func startGateway(t testing.TB, settings string, args ...any) *gate.Gateway {
 	t.Helper()
 	g := must(gate.Start(t.Context(), binary, t.TempDir(), fmt.Sprintf(settings, args...)))(t)
+	stopAtEnd(t, g)
+	return g
+}
+
+// stopAtEnd also checks that the gateway met no race or panic, and shuts down cleanly.
+func stopAtEnd(t testing.TB, g *gate.Gateway) {
 	t.Cleanup(func() {
 		if err := g.Stop(); err != nil || strings.Contains(g.Output(), "DATA RACE") || strings.Contains(g.Output(), "panic") {
 			t.Errorf("the gateway did not end well: %v", err)
@@ -100,7 +105,6 @@ func startGateway(t testing.TB, settings string, args ...any) *gate.Gateway {
 			t.Log("the gateway's log ends:\n" + output[max(0, len(output)-6000):])
 		}
 	})
-	return g
 }
 
 func startFake(t testing.TB, release string) *fakerm.RM {
@@ -109,6 +113,12 @@ func startFake(t testing.TB, release string) *fakerm.RM {
 	t.Cleanup(rm.Close)
 	check(t, rm.Start())
 	return rm
+}
+
+func restart(t testing.TB, rm *fakerm.RM) {
+	t.Helper()
+	rm.Stop()
+	check(t, rm.Start())
 }
 
 // clustersOf names fake RMs a, b, c and so on.

@@ -10,9 +10,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
+	"github.com/yarngate/yarngate/internal/proc"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -28,6 +30,9 @@ func TestMain(m *testing.M) {
 	// Most of these tests wait more than they work.
 	if parallel := flag.Lookup("test.parallel"); parallel.Value.String() == parallel.DefValue {
 		_ = parallel.Value.Set("8")
+	}
+	if testing.Short() {
+		proc.Patience = time.Minute
 	}
 	os.Exit(run(m))
 }
@@ -108,7 +113,6 @@ var (
 
 func share[T interface{ Stop() }](t testing.TB, name string, start func(dir string) (T, error)) T {
 	t.Helper()
-	needHadoop(t)
 	shared.Lock()
 	if shared.once == nil {
 		shared.once = map[string]func() (any, error){}
@@ -135,6 +139,7 @@ func share[T interface{ Stop() }](t testing.TB, name string, start func(dir stri
 
 func sharedCluster(t testing.TB, release string) *hadoop.Cluster {
 	t.Helper()
+	needHadoop(t)
 	return share(t, "cluster-"+release, func(dir string) (*hadoop.Cluster, error) {
 		return hadoop.Start(context.Background(), hadoop.Options{Release: release, Dir: dir})
 	})
@@ -142,6 +147,7 @@ func sharedCluster(t testing.TB, release string) *hadoop.Cluster {
 
 func sharedJVM(t testing.TB, release string) *hadoop.JVM {
 	t.Helper()
+	needHadoop(t)
 	return share(t, "client-"+release, func(dir string) (*hadoop.JVM, error) {
 		return hadoop.StartJVM(context.Background(), release, dir)
 	})

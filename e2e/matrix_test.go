@@ -13,7 +13,7 @@ import (
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 )
 
-var tableFlag = flag.String("table", "", "also try each pair with no gateway, and write the results into this Markdown file")
+var tableFlag = flag.String("table", "", "also run with no gateway, and write both results into this Markdown file")
 
 // TestMatrix has each release's own client take a job through its life on each release's cluster.
 // The gateways are given no web address, so that they know the least about their clusters.
@@ -59,6 +59,9 @@ func worksDirectly(t *testing.T, jvm *hadoop.JVM, cluster *hadoop.Cluster) bool 
 	defer cancel()
 	err := jvm.Client(cluster.RPC, "alice", hadoop.Impatient...).RunJob(ctx, cluster, 1, func(string) {})
 	t.Logf("with no gateway: %.200v", err)
+	if err != nil && strings.Contains(err.Error(), "it has not started") { // a slow node is no fault of the pair
+		err = jvm.Client(cluster.RPC, "alice", hadoop.Impatient...).RunJob(t.Context(), cluster, 1, func(string) {})
+	}
 	return err == nil
 }
 

@@ -142,6 +142,9 @@ func TestARealClusterIsUpgradedUnderTheGateway(t *testing.T) {
 	before := ownCluster(t, hadoop.Options{Release: "2.0.5-alpha"})
 	g := realGateway(t, before)
 	alice := sharedJVM(t, "2.2.0").Client(g.Address, "alice")
+	// An alpha scheduler never runs the second of two live jobs whose ids differ only in their timestamps.
+	must(alice.AwaitStart(t.Context(), must(alice.Submit(t.Context()))(t)))(t)
+	check(t, g.Restart(t.Context()))
 	check(t, alice.RunJob(t.Context(), before, 1, func(string) {}))
 	before.Stop()
 	after := ownCluster(t, hadoop.Options{Release: "2.7.7", RPC: before.RPC, Web: before.Web})

@@ -3,10 +3,12 @@ package e2e
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/yarngate/yarngate/e2e/internal/fakerm"
+	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/gateway/hrpc"
 )
 
@@ -90,8 +92,7 @@ func TestAJobThatItsClusterForgotIsNeverNotFound(t *testing.T) {
 	rm.SetState(live, "RUNNING")
 	rm.SetState(done, "FINISHED")
 	awaitWatcher(t, rm)
-	rm.Stop()
-	check(t, rm.Start())
+	restart(t, rm)
 	wantText(t, alice.awaitReport(live, "yarn_application_state", "FAILED").Get("diagnostics"), "outcome unknown", "RUNNING")
 	want(t, alice.report(done), "yarn_application_state", "FINISHED", "final_application_status", "APP_SUCCEEDED")
 	want(t, alice.do("forceKillApplication", byID(live)), "is_kill_completed", "true")
@@ -220,5 +221,37 @@ func TestReservationsHaveHomes(t *testing.T) {
 	}
 	if full.Calls("deleteReservation") > 0 {
 		t.Error("a call went to a cluster that is not the home")
+	}
+}
+
+func TestABusyRMIsNotTakenForDown(t *testing.T) {
+	t.Parallel()
+	rm := startFake(t, "3.4.2")
+	g := inFrontOf(t, "", rm)
+	busy := func(_ context.Context, call fakerm.Call, _ func() (doc, error)) (doc, error) {
+		rm.Intercept(call.Method, nil)
+		return nil, &hrpc.Error{Class: "org.apache.hadoop.ipc.RetriableException", Message: "Server too busy."}
+	}
+	rm.Intercept("submitApplication", busy)
+	rm.Intercept("getClusterMetrics", busy)
+	beats := rm.Calls("getClusterMetrics")
+	if id := dial(t, g.Address, "2.0.5-alpha", "alice").submit("", nil); rm.Starts(id) != 1 {
+		t.Error("the job was not sent again")
+	}
+	eventually(t, "heartbeats", func() error { return holds(rm.Calls("getClusterMetrics") > beats+2) })
+	if strings.Contains(g.Output(), "lost the ResourceManager") {
+		t.Error("the gateway reconnected")
+	}
+}
+
+func TestASignalIsNotSentTwice(t *testing.T) {
+	t.Parallel()
+	rm := startFake(t, "3.4.2")
+	alice := dial(t, inFrontOf(t, "", rm).Address, "3.4.2", "alice")
+	container := doc{"app_attempt_id": doc{"application_id": native.ID(alice.submit("", nil)), "attemptId": 1}, "id": 1}
+	rm.Intercept("signalToContainer", hangUp(true))
+	wantError(t, alice.try("signalToContainer", doc{"container_id": container, "command": "GRACEFUL_SHUTDOWN"}), "YarnException", "may or may not")
+	if calls := rm.Calls("signalToContainer"); calls != 1 {
+		t.Errorf("it was sent %d times", calls)
 	}
 }

@@ -94,7 +94,7 @@ func TestAnIDIsUsedOnce(t *testing.T) {
 
 	wantError(t, alice.try("submitApplication", native.Submission(id, nil, doc{"resource": doc{"memory": 9000}})),
 		"InvalidResourceRequestException", "requestedMemory=9000")
-	wantError(t, alice.try("getApplicationReport", byID(id)), "ApplicationNotFoundException")
+	wantText(t, alice.awaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "refused", "requestedMemory=9000")
 	var repeats sync.WaitGroup
 	for range 8 {
 		repeats.Go(func() {

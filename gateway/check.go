@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/config"
 )
 
 // A ClusterCheck is what [Check] found at one cluster.
@@ -22,7 +23,7 @@ type ClusterCheck struct {
 // Check reads the settings, and then connects to each cluster as a gateway would. It leaves the state alone,
 // so it can run beside a gateway. The error is for the settings; a cluster's fault is in its entry.
 func Check(ctx context.Context, options Options) ([]ClusterCheck, error) {
-	settings, err := options.load()
+	settings, err := config.Load(options.flags())
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +39,7 @@ func Check(ctx context.Context, options Options) ([]ClusterCheck, error) {
 			}
 			checks[i] = ClusterCheck{
 				Name: c.Name, ActiveRM: address, Release: profile.Release, DetectedBy: string(profile.Source),
-				Schema: profile.Adapter.Release().String(), Warnings: profile.Warnings,
+				Schema: profile.Adapter.Release().String(), Warnings: profile.Warnings(),
 			}
 		})
 	}

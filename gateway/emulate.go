@@ -86,7 +86,7 @@ const maxAttempts = 10_000
 
 // attemptsFromReport describes the current attempt from the report. Of each earlier one, it knows only that it failed.
 func attemptsFromReport(ctx context.Context, s *cluster.Session, user cluster.User, id yarn.AppID) ([]*yarnpb.ApplicationAttemptReport, error) {
-	report, err := reportOf(ctx, s, user, id)
+	report, err := s.Report(ctx, user, id)
 	if err != nil {
 		return nil, err
 	}

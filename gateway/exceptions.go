@@ -6,14 +6,13 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
-	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/translators"
 )
 
 // mayPass tells whether the same call could succeed later.
 func mayPass(err error) bool {
-	return errors.Is(err, cluster.ErrUnavailable) || errors.Is(err, journal.ErrUnavailable) || errors.Is(err, hrpc.ErrBusy)
+	return errors.Is(err, yarn.ErrUnavailable) || errors.Is(err, hrpc.ErrBusy)
 }
 
 // notRepeated makes a lost reply final, for a call that may do its work twice if it is sent twice.

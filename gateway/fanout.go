@@ -44,17 +44,10 @@ func askUnlessStalled[T any](ctx context.Context, c *cluster.Cluster, ask func(c
 	if err != nil {
 		return answer[T]{err: err}
 	}
-	done := make(chan answer[T], 1)
-	go func() {
-		value, err := ask(ctx, session)
-		done <- answer[T]{value, err}
-	}()
-	select {
-	case a := <-done:
-		return a
-	case <-session.Stalled():
-		return answer[T]{err: c.StalledError()}
-	}
+	ctx, cancel := session.UnlessStalled(ctx)
+	defer cancel()
+	value, err := ask(ctx, session)
+	return answer[T]{value, err}
 }
 
 // askAll returns every cluster's answer, in the order of the clusters.

@@ -20,6 +20,7 @@ type filter struct {
 }
 
 // split divides a filter into what a release applies and what is left to the gateway, which is nil if nothing is.
+// States are the caller's to check, since it can do that without decoding.
 func (f filter) split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRequest, forGateway *filter) {
 	forRM, rest := proto.CloneOf(f.GetApplicationsRequest), &yarnpb.GetApplicationsRequest{}
 	for field, value := range f.ProtoReflect().Range {
@@ -28,10 +29,19 @@ func (f filter) split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRe
 			rest.ProtoReflect().Set(field, value)
 		}
 	}
-	if rest.Limit = nil; proto.Size(rest) == 0 {
+	// An acknowledged job reads as ACCEPTED from the start, so the states before that are asked for with it.
+	asked := len(forRM.GetApplicationStates())
+	if slices.Contains(forRM.GetApplicationStates(), yarnpb.YarnApplicationState_ACCEPTED) {
+		forRM.ApplicationStates = union(forRM.GetApplicationStates(), []yarnpb.YarnApplicationState{
+			yarnpb.YarnApplicationState_NEW, yarnpb.YarnApplicationState_NEW_SAVING, yarnpb.YarnApplicationState_SUBMITTED,
+		}, itself, nil)
+	}
+	if rest.Limit = nil; proto.Size(rest) > 0 || len(forRM.GetApplicationStates()) > asked {
+		forRM.Limit = nil // the RM would count applications that the gateway then drops
+	}
+	if rest.ApplicationStates = nil; proto.Size(rest) == 0 {
 		return forRM, nil
 	}
-	forRM.Limit = nil // the RM would count applications that the gateway then drops
 	return forRM, &filter{rest, f.user}
 }
 

@@ -17,24 +17,29 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/translators"
 )
 
 type gateway struct {
-	config   *config.Config
-	log      *slog.Logger
-	journal  *journal.Journal
-	clusters []*cluster.Cluster // in the order of the config
-	byName   map[string]*cluster.Cluster
-	rules    *place.Rules
-	clients  map[hrpc.Dialect]*translators.Adapter
-	limits   limits
+	config     *config.Config
+	log        *slog.Logger
+	journal    *journal.Journal
+	clusters   []*cluster.Cluster // in the order of the config
+	byName     map[string]*cluster.Cluster
+	queue      *queue.Queue
+	adminToken string
+	rules      *place.Rules
+	clients    map[hrpc.Dialect]*translators.Adapter
 }
 
 // A call is one request, in the newest schema.
 type call struct {
 	method  string
 	request []byte
+	body    []byte    // the request as it came
+	until   time.Time // how long the call may be held
 	user    cluster.User
 	dialect hrpc.Dialect
 	client  *translators.Adapter // for the releases that the caller could be
@@ -64,7 +69,7 @@ func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte
 	if err := checkProtocol(rpc, client); err != nil {
 		return nil, err
 	}
-	c := &call{user: cluster.User{Name: conn.peer.User, Real: conn.peer.RealUser}, dialect: conn.peer.Dialect}
+	c := &call{user: cluster.User{Name: conn.peer.User, Real: conn.peer.RealUser}, dialect: conn.peer.Dialect, body: rpc.Body}
 	c.method, c.request, c.client, err = client.ReadRequest(rpc.Method, rpc.Body)
 	if errors.Is(err, translators.ErrUnknownMethod) {
 		c.method, c.request = rpc.Method, rpc.Body
@@ -95,15 +100,13 @@ func (g *gateway) hold(ctx context.Context, c *call, handle handler) ([]byte, er
 	if c.client.Release().Alpha() {
 		patience = max(patience, alphaHold)
 	}
-	deadline := time.Now().Add(patience)
+	c.until = time.Now().Add(patience)
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		reply, err := handle(g, ctx, c)
-		if err == nil || !mayPass(err) || time.Until(deadline) <= 0 {
+		if err == nil || !mayPass(err) || time.Until(c.until) <= 0 {
 			return reply, err
 		}
-		select {
-		case <-time.After(min(pause, time.Until(deadline))):
-		case <-ctx.Done():
+		if !wait.For(ctx, min(pause, time.Until(c.until))) {
 			return nil, err
 		}
 	}

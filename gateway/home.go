@@ -14,8 +14,14 @@ import (
 // A target is the application that a call is about.
 type target struct {
 	id     yarn.AppID
-	home   *cluster.Cluster
+	home   *cluster.Cluster     // nil if the record answers
 	record *journal.Application // nil if the journal has none
+}
+
+// recordAnswers is true until an RM has saved the job, and for good if the gateway stopped it before then.
+func (t target) recordAnswers() bool {
+	r := t.record
+	return r != nil && (r.Pending != nil || r.EndedHere && (r.Cluster == "" || r.Kill != ""))
 }
 
 // locate finds the home of the application whose id is at path in the request. With no home on record,
@@ -27,6 +33,9 @@ func (g *gateway) locate(ctx context.Context, c *call, path ...wire.Number) (tar
 	}
 	record, unknown := g.journal.Get(ctx, id)
 	t := target{id: id, record: record}
+	if t.recordAnswers() {
+		return t, nil
+	}
 	if record != nil {
 		if t.home = g.byName[record.Cluster]; t.home != nil {
 			return t, nil
@@ -36,86 +45,79 @@ func (g *gateway) locate(ctx context.Context, c *call, path ...wire.Number) (tar
 		t.home = g.clusters[0]
 		return t, nil
 	}
-	search := askEach(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) ([]byte, error) {
-		return s.Call(ctx, c.user, yarn.GetApplicationReport, reportRequest(id), nil)
+	search := askEach(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ApplicationReport, error) {
+		return s.Report(ctx, c.user, id)
 	})
 	for i, answer := range search {
-		if answer.err == nil {
+		switch {
+		case answer.err == nil && !yarn.QueueWasFull(answer.value):
 			t.home = g.clusters[i]
 			return t, nil
-		}
-		if !notFound(answer.err) {
+		case answer.err == nil: // it may have moved on from here
+			t.home = g.clusters[i]
+		case !notFound(answer.err):
 			unknown = fmt.Errorf("%s may be on a cluster that did not answer: %w", id, answer.err)
 		}
 	}
-	if unknown != nil {
+	switch {
+	case unknown != nil || t.home != nil:
 		return t, unknown
-	}
-	if record != nil && record.Unfinished() {
+	case record != nil && record.Unfinished():
 		return t, fmt.Errorf("%s is on cluster %q, which is not in the gateway's config", id, record.Cluster)
 	}
 	return t, cluster.NotFound(id)
 }
 
-func reportRequest(id yarn.AppID) []byte {
-	return yarn.Encode(&yarnpb.GetApplicationReportRequest{ApplicationId: id.Proto()})
-}
-
 // toHome makes the handler of a method that only needs to reach its application's home.
 func toHome(path ...wire.Number) handler {
 	return func(g *gateway, ctx context.Context, c *call) ([]byte, error) {
-		session, err := g.homeSession(ctx, c, path...)
-		if err != nil {
-			return nil, err
-		}
-		return ask(ctx, session, c.user, c.method, c.request)
+		return g.atHome(ctx, c, path, func(s *cluster.Session) ([]byte, error) { return ask(ctx, s, c.user, c.method, c.request) })
 	}
 }
 
-func (g *gateway) homeSession(ctx context.Context, c *call, path ...wire.Number) (*cluster.Session, error) {
+// containerPath leads from a request to the application of its container.
+var containerPath = []wire.Number{1, 2, 1}
+
+func (g *gateway) signal(ctx context.Context, c *call) ([]byte, error) {
+	return g.atHome(ctx, c, containerPath, func(s *cluster.Session) ([]byte, error) {
+		reply, err := ask(ctx, s, c.user, c.method, c.request)
+		return reply, notRepeated(err)
+	})
+}
+
+// atHome never says "not found" of an application that is on record.
+func (g *gateway) atHome(ctx context.Context, c *call, path []wire.Number, call func(*cluster.Session) ([]byte, error)) (reply []byte, err error) {
 	t, err := g.locate(ctx, c, path...)
-	if err != nil {
-		return nil, err
+	if err == nil && !t.recordAnswers() {
+		var session *cluster.Session
+		if session, err = t.home.Session(ctx); err == nil {
+			reply, err = call(session)
+		}
 	}
-	return t.home.Session(ctx)
-}
-
-// kill says that it is complete only once the application has ended, for clients repeat it until then.
-func (g *gateway) kill(ctx context.Context, c *call) ([]byte, error) {
-	t, err := g.locate(ctx, c, 1)
-	var reply []byte
-	if err == nil {
-		reply, err = killAtHome(ctx, c, t)
-	}
-	if notFound(err) && t.record != nil { // its home has forgotten it, so nothing is left to kill
-		return killReply(true), nil
-	}
-	return reply, err
-}
-
-func killAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
-	session, err := t.home.Session(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := session.Call(ctx, c.user, c.method, c.request, nil)
-	if _, told := wire.Int(reply, 1); err != nil || told {
+	if !t.recordAnswers() && (t.record == nil || !notFound(err)) {
 		return reply, err
 	}
-	report, err := reportOf(ctx, session, c.user, t.id)
-	return killReply(yarn.Ended(report.GetYarnApplicationState())), err
-}
-
-func killReply(completed bool) []byte {
-	return yarn.Encode(&yarnpb.KillApplicationResponse{IsKillCompleted: &completed})
+	why := "it has ended, and no cluster knows it"
+	if t.record.Pending != nil {
+		why = "it is " + g.queue.Why(t.record)
+	}
+	switch c.method {
+	case yarn.GetApplicationAttempts:
+		return nil, nil
+	case yarn.GetApplicationAttemptReport, yarn.GetContainers, yarn.FailApplicationAttempt:
+		return nil, throw(yarn.AttemptNotFoundException, "%s has no attempts: %s", t.id, why)
+	case yarn.GetContainerReport, yarn.SignalToContainer:
+		return nil, throw(yarn.ContainerNotFoundException, "%s has no containers: %s", t.id, why)
+	}
+	return nil, fmt.Errorf("%s cannot be applied to %s: %s", c.method, t.id, why)
 }
 
 // containerReport also finds a container for a client that has cut its id to 32 bits, losing the RM's epoch.
 func (g *gateway) containerReport(ctx context.Context, c *call) ([]byte, error) {
-	session, err := g.homeSession(ctx, c, 1, 2, 1)
-	if err != nil {
-		return nil, err
-	}
+	return g.atHome(ctx, c, containerPath, func(s *cluster.Session) ([]byte, error) { return findContainer(ctx, s, c) })
+}
+
+func findContainer(ctx context.Context, session *cluster.Session, c *call) ([]byte, error) {
 	reply, failure := ask(ctx, session, c.user, c.method, c.request)
 	if !cluster.Threw(failure, yarn.ContainerNotFoundException) {
 		return reply, failure

@@ -1,46 +1,54 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// applications joins the clusters' lists. For a cluster that gives none, the records of its unfinished jobs
+// applications joins the clusters' lists and the gateway's own jobs. For a cluster that gives none, the records of its unfinished jobs
 // stand in, because frameworks look for their jobs in lists and take absence for death.
 func (g *gateway) applications(ctx context.Context, c *call) ([]byte, error) {
 	request, err := yarn.Decode[yarnpb.GetApplicationsRequest](c.request)
 	if err != nil {
 		return nil, err
 	}
+	g.journal.Refresh(ctx)
+	// Read before the clusters are asked, so that a job which is saved meanwhile is in one list or the other.
+	records := append(g.journal.Unfinished(func(a *journal.Application) bool { return a.Pending != nil }), g.journal.EndedHere()...)
+	recorded := make(map[yarn.AppID]bool, len(records))
+	for _, record := range records {
+		recorded[record.ID] = true
+	}
 	wanted := filter{request, c.user}
 	answers := askAll(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) ([][]byte, error) {
-		return g.listOn(ctx, s, wanted)
+		return g.listOn(ctx, s, wanted, recorded)
 	})
 	var reports [][]byte
 	var refusals []error
-	for _, a := range answers {
-		reports = append(reports, a.value...)
-		if a.err != nil && !mayPass(a.err) {
+	for i, a := range answers {
+		if reports = append(reports, a.value...); a.err == nil {
+			continue
+		}
+		records = append(records, g.journal.Unfinished(func(record *journal.Application) bool { return record.Cluster == g.clusters[i].Name })...)
+		if !mayPass(a.err) {
 			refusals = append(refusals, a.err)
 		}
 	}
 	if len(refusals) == len(answers) {
 		return nil, refusals[0]
 	}
-	for i, a := range answers {
-		if a.err == nil {
-			continue
-		}
-		for _, record := range g.journal.Unfinished(g.clusters[i].Name) {
-			if report := staleReport(record, c.user); wanted.matchesRecord(report) {
-				reports = append(reports, yarn.Encode(report))
-			}
+	slices.SortFunc(records, func(a, b *journal.Application) int { return a.ID.Compare(b.ID) })
+	for _, record := range records {
+		if report := g.recordedReport(record, c.user); wanted.matchesRecord(report) {
+			reports = append(reports, yarn.Encode(report))
 		}
 	}
 	reports = union(nil, reports, idOfReport, nil)
@@ -63,9 +71,9 @@ func idOfReport(report []byte) yarn.AppID {
 	return id
 }
 
-// listOn returns one cluster's matching reports, still serialized. They are decoded only to apply a filter
-// that the RM does not.
-func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted filter) ([][]byte, error) {
+// listOn returns one cluster's matching reports, still serialized, less those that a record answers for.
+// They are decoded only to apply a filter that the RM does not.
+func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted filter, recorded map[yarn.AppID]bool) ([][]byte, error) {
 	forRM, forGateway := wanted.split(s.Profile().Adapter.Release())
 	reply, err := s.Call(ctx, wanted.user, yarn.GetApplications, yarn.Encode(forRM), nil)
 	if err == nil && wire.Check(reply) != nil {
@@ -74,19 +82,28 @@ func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted filter)
 	if err != nil {
 		return nil, err
 	}
-	reports := wire.Repeated(reply, 1)
-	if !keepsTags(s) {
-		for i, report := range reports {
-			if record, _ := g.journal.Get(ctx, idOfReport(report)); record != nil {
-				reports[i] = withTypeAndTags(report, record, s)
+	var reports [][]byte
+	for _, report := range wire.Repeated(reply, 1) {
+		id := idOfReport(report)
+		record := g.journal.Known(id)
+		// A job that a full queue turned down may have moved on to another cluster.
+		turnedDown := stateOf(report) == yarnpb.YarnApplicationState_FAILED && bytes.Contains(report, []byte(yarn.FullQueue))
+		if record == nil && (turnedDown || !keepsTags(s)) {
+			record, _ = g.journal.Get(ctx, id)
+		}
+		if recorded[id] || turnedDown && record != nil && record.Cluster != s.Name() {
+			continue
+		}
+		report = completed(report, record, s)
+		if !anyOf(wanted.GetApplicationStates(), func(state yarnpb.YarnApplicationState) bool { return state == stateOf(report) }) {
+			continue
+		}
+		if forGateway != nil {
+			if decoded, err := yarn.Decode[yarnpb.ApplicationReport](report); err != nil || !forGateway.matches(decoded) {
+				continue
 			}
 		}
+		reports = append(reports, report)
 	}
-	if forGateway == nil {
-		return reports, nil
-	}
-	return slices.DeleteFunc(reports, func(encoded []byte) bool {
-		report, err := yarn.Decode[yarnpb.ApplicationReport](encoded)
-		return err != nil || !forGateway.matches(report)
-	}), nil
+	return reports, nil
 }

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -62,12 +61,6 @@ func (g *gateway) listen(ctx context.Context, listener net.Listener) error {
 		return errors.New("the listener failed")
 	}
 	return nil
-}
-
-func (g *gateway) routes() http.Handler {
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	return routes
 }
 
 // halfCloser brings back the CloseWrite that cmux hides.

@@ -35,7 +35,7 @@ var handlers = map[string]handler{
 	yarn.GetApplicationAttemptReport: toHome(1, 1),
 	yarn.FailApplicationAttempt:      toHome(1, 1),
 	yarn.GetContainers:               toHome(1, 1),
-	yarn.SignalToContainer:           toHome(1, 2, 1),
+	yarn.SignalToContainer:           (*gateway).signal,
 	yarn.GetContainerReport:          (*gateway).containerReport,
 	yarn.UpdateReservation:           (*gateway).updateReservation,
 	yarn.DeleteReservation:           (*gateway).deleteReservation,

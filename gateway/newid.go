@@ -3,12 +3,12 @@ package gateway
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -68,32 +68,27 @@ type clusterLimits struct {
 	MinimumMemory int32            `json:"minimum_memory,omitempty"`
 }
 
-// limits remembers what has been noted for each cluster.
-type limits struct{ noted sync.Map }
-
 func limitsKey(c *cluster.Cluster) string { return "limits/" + c.Name }
 
 func (g *gateway) limitsOf(ctx context.Context, c *cluster.Cluster) (found clusterLimits, known bool) {
-	if c.Profile() == nil {
-		_, _ = c.Session(ctx) // just after a start, this waits for the first answer
-	}
-	if profile := c.Profile(); profile != nil {
+	if profile := c.AwaitProfile(ctx); profile != nil {
 		return clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}, true
 	}
 	known, err := g.journal.Note(ctx, limitsKey(c), &found)
 	return found, known && err == nil
 }
 
-func (g *gateway) noteLimits(ctx context.Context, c *cluster.Cluster, profile *cluster.Profile) error {
-	current := clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}
-	if noted, ok := g.limits.noted.Load(c); ok && noted.(clusterLimits).equal(current) {
-		return nil
+// noteLimits stores a cluster's limits whenever they change, until ctx ends.
+func (g *gateway) noteLimits(ctx context.Context, c *cluster.Cluster) {
+	var noted clusterLimits
+	for wait.For(ctx, 250*time.Millisecond) {
+		if profile := c.Profile(); profile != nil {
+			current := clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}
+			if !noted.equal(current) && g.journal.PutNote(ctx, limitsKey(c), current, time.Now().AddDate(10, 0, 0)) == nil {
+				noted = current
+			}
+		}
 	}
-	if err := g.journal.PutNote(ctx, limitsKey(c), current, time.Now().AddDate(10, 0, 0)); err != nil {
-		return err
-	}
-	g.limits.noted.Store(c, current)
-	return nil
 }
 
 func (l clusterLimits) equal(other clusterLimits) bool {

@@ -3,6 +3,8 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -24,6 +26,9 @@ func (g *gateway) queueInfo(ctx context.Context, c *call) ([]byte, error) {
 	}
 	answers := askAll(ctx, clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.QueueInfo, error) {
 		reply, err := askFor[yarnpb.GetQueueInfoResponse](ctx, s, c.user, c.method, request)
+		if err != nil && strings.Contains(err.Error(), "Unknown queue") { // the first alphas throw, the rest say nothing
+			return nil, nil
+		}
 		if err == nil && reply.GetQueueInfo() != nil {
 			err = g.completeQueueApplications(ctx, s, reply.GetQueueInfo())
 		}
@@ -31,8 +36,11 @@ func (g *gateway) queueInfo(ctx context.Context, c *call) ([]byte, error) {
 	})
 	var queue *yarnpb.QueueInfo
 	var failures []error
-	for _, a := range answers {
+	for i, a := range answers {
 		switch {
+		case mayPass(a.err) && clusters[i].LongDown() && slices.ContainsFunc(answers, answered):
+			// A mistyped name must not hang for as long as some cluster is away.
+			failures = append(failures, fmt.Errorf("no cluster that answers has the queue %.100q, and %s", request.GetQueueName(), a.err.Error()))
 		case a.err != nil:
 			failures = append(failures, a.err)
 		case queue == nil:
@@ -47,13 +55,15 @@ func (g *gateway) queueInfo(ctx context.Context, c *call) ([]byte, error) {
 	return yarn.Encode(&yarnpb.GetQueueInfoResponse{QueueInfo: queue}), nil
 }
 
+func answered[T any](a answer[T]) bool { return a.err == nil }
+
 func (g *gateway) completeQueueApplications(ctx context.Context, s *cluster.Session, queue *yarnpb.QueueInfo) (err error) {
 	if keepsTags(s) {
 		return nil
 	}
 	for i, report := range queue.GetApplications() {
 		if record, _ := g.journal.Get(ctx, yarn.IDOf(report.GetApplicationId())); record != nil && err == nil {
-			queue.Applications[i], err = yarn.Decode[yarnpb.ApplicationReport](withTypeAndTags(yarn.Encode(report), record, s))
+			queue.Applications[i], err = yarn.Decode[yarnpb.ApplicationReport](completed(yarn.Encode(report), record, s))
 		}
 	}
 	return err

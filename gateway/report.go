@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
@@ -19,28 +19,27 @@ import (
 const hidden = "N/A"
 
 // report is the hot path: the home's reply is passed on without being decoded.
-// Where the home is down or has forgotten the job, the record answers.
+// Where the job has no home yet, or that is down or has forgotten it, the record answers.
 func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
 	t, err := g.locate(ctx, c, 1)
-	var reply []byte
-	if err == nil {
-		reply, err = reportAtHome(ctx, c, t)
-	}
-	switch {
-	case err == nil:
-		return reply, nil
-	case t.record != nil && t.record.Stage != journal.Sent && notFound(err):
-		record, err := g.forgotten(ctx, t.record)
-		if err != nil {
-			return nil, err
+	if err == nil && !t.recordAnswers() {
+		var reply []byte
+		if reply, err = reportAtHome(ctx, c, t); err == nil {
+			return reply, nil
 		}
-		return wire.AppendBytes(nil, 1, yarn.Encode(recordedReport(record, c.user))), nil
-	case t.record != nil && t.record.Stage != journal.Sent && mayPass(err):
-		return wire.AppendBytes(nil, 1, yarn.Encode(staleReport(t.record, c.user))), nil
-	case notFound(err) && !c.client.Release().Has(schemas.NotFoundException):
-		return nil, nil // as its own RM would say it
 	}
-	return nil, err
+	record := t.record
+	switch {
+	case record == nil && notFound(err) && !c.client.Release().Has(schemas.NotFoundException):
+		return nil, nil // as its own RM would say it
+	case record == nil || err != nil && !notFound(err) && !mayPass(err):
+		return nil, err
+	case notFound(err):
+		if ended, _ := g.queue.Forgotten(ctx, record); ended != nil { // else the record is stale for a little longer
+			record = ended
+		}
+	}
+	return wire.AppendBytes(nil, 1, yarn.Encode(g.recordedReport(record, c.user))), nil
 }
 
 func reportAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
@@ -48,21 +47,43 @@ func reportAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := session.UnlessStalled(ctx)
+	defer cancel()
 	reply, err := session.Call(ctx, c.user, c.method, c.request, nil)
-	if err != nil || t.record == nil || keepsTags(session) {
-		return reply, err
+	if err != nil {
+		return nil, err
 	}
-	return wire.AppendBytes(nil, 1, withTypeAndTags(wire.Message(reply, 1), t.record, session)), nil
+	report := wire.Message(reply, 1)
+	if full := completed(report, t.record, session); len(full) != len(report) {
+		return wire.AppendBytes(nil, 1, full), nil
+	}
+	return reply, nil
+}
+
+// Fields of a report.
+const stateField, typeField, tagsField = 8, 18, 20
+
+func stateOf(report []byte) yarnpb.YarnApplicationState {
+	state, _ := wire.Int(report, stateField)
+	return yarnpb.YarnApplicationState(state)
 }
 
 func keepsTags(s *cluster.Session) bool {
 	return s.Profile().Adapter.Release().HasField("ApplicationReport", "applicationTags")
 }
 
-// withTypeAndTags gives a report from a release with no tags what the job was submitted with.
-func withTypeAndTags(report []byte, record *journal.Application, s *cluster.Session) []byte {
-	const typeField, tagsField = 18, 20
+// completed appends what the record knows better than the RM. A later value of a field overrides an earlier one.
+func completed(report []byte, record *journal.Application, s *cluster.Session) []byte {
+	if record == nil || record.Digest == nil {
+		return report
+	}
 	report = slices.Clip(report)
+	if yarn.Unsaved(stateOf(report)) { // as after a recovery; a client would go back to waiting in its submit
+		report = wire.AppendInt(report, stateField, yarnpb.YarnApplicationState_ACCEPTED)
+	}
+	if keepsTags(s) {
+		return report
+	}
 	if !s.Profile().Adapter.Release().HasField("ApplicationReport", "applicationType") {
 		report = wire.AppendBytes(report, typeField, record.Type)
 	}
@@ -74,52 +95,18 @@ func withTypeAndTags(report []byte, record *journal.Application, s *cluster.Sess
 	return report
 }
 
-func reportOf(ctx context.Context, s *cluster.Session, user cluster.User, id yarn.AppID) (*yarnpb.ApplicationReport, error) {
-	reply, err := s.Call(ctx, user, yarn.GetApplicationReport, reportRequest(id), nil)
-	if err != nil {
-		return nil, err
-	}
-	return yarn.Decode[yarnpb.ApplicationReport](wire.Message(reply, 1))
-}
-
-// forgotten ends the record of a live job that its home no longer knows. "Not found" would make clients submit it again.
-func (g *gateway) forgotten(ctx context.Context, record *journal.Application) (*journal.Application, error) {
-	if !record.Unfinished() {
-		return record, nil
-	}
-	ended, err := g.journal.Update(ctx, record.ID, func(a *journal.Application) bool {
-		if a.Stage != journal.Saved {
-			return false
-		}
-		a.Stage, a.Last.FinishTime = journal.Ended, time.Now().UnixMilli()
-		a.Last.Diagnostics = fmt.Sprintf("yarngate: outcome unknown. Cluster %q no longer knows this application, which was last seen as %s. "+
-			"Its ResourceManager may have restarted without recovery.", a.Cluster, a.Last.State)
-		a.Last.State, a.Last.FinalStatus = yarnpb.YarnApplicationState_FAILED, yarnpb.FinalApplicationStatus_APP_FAILED
-		return true
-	})
-	if ended == nil && err == nil {
-		err = cluster.NotFound(record.ID)
-	}
-	return ended, err
-}
-
-// staleReport is for a job whose home cannot be asked.
-func staleReport(record *journal.Application, viewer cluster.User) *yarnpb.ApplicationReport {
-	report := recordedReport(record, viewer)
-	if record.Unfinished() {
-		note := fmt.Sprintf("yarngate: stale. Cluster %q does not answer, so this is the last known state. ", record.Cluster)
-		report.Diagnostics = new(strings.TrimSpace(note + strings.TrimPrefix(report.GetDiagnostics(), hidden)))
-	}
-	return report
-}
-
 // recordedReport has every field that clients dereference. The job's ACLs are its RM's to judge,
-// so anyone but its owner gets only what an RM shows to all.
-func recordedReport(record *journal.Application, viewer cluster.User) *yarnpb.ApplicationReport {
+// so anyone but its owner and the admins gets only what an RM shows to all.
+func (g *gateway) recordedReport(record *journal.Application, viewer cluster.User) *yarnpb.ApplicationReport {
 	last := record.Last
-	if viewer.Short() != record.User {
+	if record.Pending != nil {
+		last.Diagnostics = queue.OwnWords + g.queue.Why(record) + "."
+	} else if record.Unfinished() {
+		last.Diagnostics = fmt.Sprintf("%sstale. Cluster %q does not answer, so this is the last known state.", queue.OwnWords, record.Cluster)
+	}
+	if !g.mayControl(viewer, record) {
 		last.Host, last.TrackingURL = "", ""
-		if !strings.HasPrefix(last.Diagnostics, "yarngate: ") {
+		if !strings.HasPrefix(last.Diagnostics, queue.OwnWords) {
 			last.Diagnostics = hidden
 		}
 	}

@@ -60,7 +60,7 @@ func (g *gateway) submitReservation(ctx context.Context, c *call) ([]byte, error
 		return g.reserveOn(ctx, c, home, request, true)
 	}
 	job := place.Job{User: c.user.Short(), Queue: request.GetQueue(), Name: request.GetReservationDefinition().GetReservationName()}
-	eligible, err := g.rules.Decide(&job, func(name string) error { return g.unfit(ctx, g.byName[name], c.method, c.request) })
+	eligible, err := g.rules.Decide(&job, func(name string) error { return unfit(ctx, g.byName[name], c.method, c.request) })
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +154,11 @@ func (g *gateway) changeReservation(ctx context.Context, c *call, id *yarnpb.Res
 	}
 	var failures []error
 	for i, a := range askEach(ctx, clusters, func(ctx context.Context, s *cluster.Session) ([]byte, error) {
-		return s.Call(ctx, c.user, c.method, c.request, nil)
+		reply, err := s.Call(ctx, c.user, c.method, c.request, nil)
+		if c.method == yarn.DeleteReservation { // a second one would fail, and hide that the first did not
+			err = notRepeated(err)
+		}
+		return reply, err
 	}) {
 		if a.err == nil {
 			return clusters[i].Name, a.value, nil
@@ -169,23 +173,27 @@ func (g *gateway) changeReservation(ctx context.Context, c *call, id *yarnpb.Res
 	return "", nil, err
 }
 
-// reservationHome names the cluster that holds a job's reservation. It is empty if there is none, or none is found.
-func (g *gateway) reservationHome(ctx context.Context, user cluster.User, id *yarnpb.ReservationId, queue string) (string, error) {
-	if id == nil {
-		return "", nil
-	}
+// reservationHomes names the clusters that may hold a job's reservation.
+func (g *gateway) reservationHomes(ctx context.Context, user cluster.User, id *yarnpb.ReservationId, queue string) ([]string, error) {
 	if home, err := g.notedHome(ctx, id); err != nil {
-		return "", err
+		return nil, err
 	} else if home != nil {
-		return home.Name, nil
+		return []string{home.Name}, nil
 	}
 	request := &yarnpb.ReservationListRequest{Queue: &queue, ReservationId: new(reservationName(id))}
+	var cannotSay []string
+	var down error
 	for i, a := range askEach(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ReservationListResponse, error) {
 		return askFor[yarnpb.ReservationListResponse](ctx, s, user, yarn.ListReservations, request)
 	}) {
-		if len(a.value.GetReservations()) > 0 {
-			return g.clusters[i].Name, nil
+		switch {
+		case len(a.value.GetReservations()) > 0:
+			return []string{g.clusters[i].Name}, nil
+		case mayPass(a.err):
+			down = a.err
+		case a.err != nil: // too old to list them, or not for this user
+			cannotSay = append(cannotSay, g.clusters[i].Name)
 		}
 	}
-	return "", nil
+	return cannotSay, down
 }

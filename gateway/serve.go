@@ -14,6 +14,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/translators"
 )
@@ -27,13 +28,13 @@ type Options struct {
 	Log        *slog.Logger
 }
 
-func (o Options) load() (*config.Config, error) {
-	return config.Load(config.Flags{File: o.ConfigFile, Clusters: o.Clusters, Listen: o.Listen, State: o.State})
+func (o Options) flags() config.Flags {
+	return config.Flags{File: o.ConfigFile, Clusters: o.Clusters, Listen: o.Listen, State: o.State}
 }
 
 // Serve runs a gateway until ctx ends, and then answers its open calls before it returns.
 func Serve(ctx context.Context, options Options) (err error) {
-	settings, err := options.load()
+	settings, err := config.Load(options.flags())
 	if err != nil {
 		return err
 	}
@@ -42,24 +43,35 @@ func Serve(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer listener.Close()
-	records, err := journal.Open(ctx, settings.State)
+	log := cmp.Or(options.Log, slog.Default())
+	records, err := journal.Open(ctx, settings.State, log)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, records.Close()) }()
-	g := newGateway(settings, records, cmp.Or(options.Log, slog.Default()))
-
-	// Clusters outlive the listener, since the calls that are being drained need them.
-	background, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer stop()
-	for _, c := range g.clusters {
-		running.Go(func() { c.Run(background) })
-		running.Go(func() { g.watch(background, c) })
+	g := newGateway(settings, records, log)
+	if g.adminToken, err = adminToken(ctx, settings); err != nil {
+		return err
 	}
-	running.Go(func() { g.prune(background) })
+
+	// The listener stops first, then the queue, then the clusters: each needs the next while it drains.
+	for _, c := range g.clusters {
+		defer inBackground(ctx, c.Run)()
+		defer inBackground(ctx, func(ctx context.Context) { g.noteLimits(ctx, c) })()
+	}
+	defer inBackground(ctx, g.queue.Run)()
 	return g.listen(ctx, listener)
+}
+
+// inBackground starts run, which outlives ctx, and returns the function that ends it and waits for it.
+func inBackground(ctx context.Context, run func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 func newGateway(settings *config.Config, records *journal.Journal, log *slog.Logger) *gateway {
@@ -72,6 +84,9 @@ func newGateway(settings *config.Config, records *journal.Journal, log *slog.Log
 		g.byName[c.Name] = cluster.New(c, options)
 		g.clusters = append(g.clusters, g.byName[c.Name])
 	}
+	g.queue = queue.New(queue.Options{
+		Config: settings, Journal: records, Clusters: g.clusters, Log: log, Read: g.readStored, Place: g.place,
+	})
 	return g
 }
 

@@ -17,6 +17,10 @@ const (
 	OptionalAMContainer
 	// TypesIgnoreCase means that the RM matches a filter's application types in any case.
 	TypesIgnoreCase
+	// RecoversEndedApps means that, with recovery on, a restarted RM still knows the applications that had ended.
+	RecoversEndedApps
+	// FewCompletedApps means that by default the RM remembers 1,000 ended applications, not 10,000.
+	FewCompletedApps
 )
 
 // firstWith gives the first minor line, or patch among the alphas, whose reference release has each feature.
@@ -26,6 +30,8 @@ var firstWith = map[Feature]version{
 	SignedCallIDs:       {2, 2, 0},
 	NotFoundException:   {2, 1, 0},
 	OptionalAMContainer: {2, 10, 0},
+	RecoversEndedApps:   {2, 4, 0},
+	FewCompletedApps:    {3, 0, 0},
 	TypesIgnoreCase:     {2, 10, 0},
 }
 

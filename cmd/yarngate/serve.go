@@ -21,7 +21,7 @@ func serveCommand() *cobra.Command {
 	}
 	options, flags := settingsFlags(command), command.Flags()
 	flags.StringVar(&options.Listen, "listen", "", "`address` for Hadoop RPC and HTTP (default 127.0.0.1:8032)")
-	flags.StringVar(&options.State, "state", "", "`folder` of the journal (default ./yarngate-state)")
+	flags.StringVar(&options.State, "state", "", stateUsage)
 	format := flags.String("log-format", "text", "text or json")
 	var level slog.Level
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")

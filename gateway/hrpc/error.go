@@ -24,11 +24,11 @@ const (
 	CodeNoSuchProtocol  Code = 3
 	CodeProtocolVersion Code = 6
 	CodeInvalidHeader   Code = 12
+	CodeUnauthorized    Code = 15
 
 	codeFatalUnknown  Code = 10
 	codeSerialization Code = 11
 	codeIPCVersion    Code = 14
-	codeUnauthorized  Code = 15
 )
 
 // Exception classes of the RPC layer.

@@ -11,7 +11,9 @@ import (
 )
 
 const (
-	// smallFrame bounds handshake frames and headers, and is the most memory taken before bytes arrive.
+	// firstBuffer is the most memory taken before bytes arrive.
+	firstBuffer = 4 << 10
+	// smallFrame bounds handshake frames and headers. Larger requests and replies draw on a budget.
 	smallFrame = 64 << 10
 	// transferStep is how much of a frame must move within one transfer timeout.
 	transferStep = 1 << 20
@@ -24,6 +26,7 @@ type stream struct {
 	conn     net.Conn
 	in       *bufio.Reader
 	transfer time.Duration
+	frameBy  time.Time // if set, the deadline of a whole frame, in place of one for each step
 }
 
 func newStream(conn net.Conn, buffer int, transfer time.Duration) stream {
@@ -32,9 +35,14 @@ func newStream(conn net.Conn, buffer int, transfer time.Duration) stream {
 
 // expect starts the clock on the next n bytes, unless they are here already.
 func (s *stream) expect(n int) {
-	if s.in.Buffered() < n {
-		_ = s.conn.SetReadDeadline(time.Now().Add(s.transfer)) // a closed connection fails the read too
+	if s.in.Buffered() >= n {
+		return
 	}
+	deadline := s.frameBy
+	if deadline.IsZero() {
+		deadline = time.Now().Add(s.transfer)
+	}
+	_ = s.conn.SetReadDeadline(deadline) // a closed connection fails the read too
 }
 
 func (s *stream) readInt32() (int, error) {
@@ -49,15 +57,15 @@ func (s *stream) readInt32() (int, error) {
 }
 
 // read returns the next size bytes. Its buffer grows with what has arrived, not with what was announced.
-// reserve, if given, may refuse each growth.
+// reserve, if given, may refuse each growth past a small frame; what was read so far is then returned too.
 func (s *stream) read(size int, reserve func(bytes int) error) ([]byte, error) {
-	frame := make([]byte, 0, min(size, smallFrame))
+	frame := make([]byte, 0, min(size, firstBuffer))
 	for len(frame) < size {
 		if len(frame) == cap(frame) {
 			more := min(size-len(frame), len(frame))
-			if reserve != nil {
+			if reserve != nil && len(frame) >= smallFrame {
 				if err := reserve(more); err != nil {
-					return nil, err
+					return frame, err
 				}
 			}
 			frame = slices.Grow(frame, more)

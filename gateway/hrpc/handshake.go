@@ -76,11 +76,11 @@ func (c *serverConn) handshake() error {
 	c.peer.Protocol = string(wire.Bytes(context, 3))
 	c.peer.User, c.peer.RealUser = string(wire.Bytes(users, 1)), string(wire.Bytes(users, 2))
 	if c.peer.User == "" {
-		return refusal(codeUnauthorized, "the connection context names no user")
+		return refusal(CodeUnauthorized, "the connection context names no user")
 	}
 	for _, name := range []string{c.peer.User, c.peer.RealUser, c.peer.Protocol} {
 		if len(name) > maxName || !utf8.ValidString(name) {
-			return refusal(codeUnauthorized, "names in the connection context must be UTF-8 of at most %d bytes", maxName)
+			return refusal(CodeUnauthorized, "names in the connection context must be UTF-8 of at most %d bytes", maxName)
 		}
 	}
 	return nil
@@ -172,7 +172,7 @@ func (c *serverConn) answerSASL(header *requestHeader, message []byte) error {
 	case state == saslInitiate && string(wire.Bytes(wire.Message(message, 4), 1)) == "SIMPLE":
 		return nil
 	}
-	return refusal(codeUnauthorized, "only SIMPLE authentication is enabled")
+	return refusal(CodeUnauthorized, "only SIMPLE authentication is enabled")
 }
 
 func (c *serverConn) readHandshakeFrame() ([]byte, error) {

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -252,11 +253,11 @@ func TestLargeRequestsShareOneBudget(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if _, err := dial(t, address, IPC9).Call(t.Context(), "echo", make([]byte, 2<<20)); err == nil || !strings.Contains(err.Error(), "busy") {
+	if _, err := client.Call(t.Context(), "echo", make([]byte, 2<<20)); err == nil || !strings.Contains(err.Error(), "busy") {
 		t.Errorf("over the budget: %v", err)
 	}
 	if _, err := client.Call(t.Context(), "echo", make([]byte, 400<<10)); err != nil {
-		t.Errorf("another connection: %v", err)
+		t.Errorf("the next call: %v", err)
 	}
 }
 
@@ -286,6 +287,30 @@ func TestAPeerThatNeverReadsIsDropped(t *testing.T) {
 	raw(t, listen(t, func(conn net.Conn) { ended <- server.ServeConn(t.Context(), conn) }), hello(IPC9), callFrame(IPC9, 1, ""))
 	if err := <-ended; !errors.Is(err, net.ErrClosed) {
 		t.Errorf("ended with %v", err)
+	}
+}
+
+func TestUnreadRepliesDoNotPileUp(t *testing.T) {
+	const calls, size = 20, 16 << 20
+	reply := make([]byte, size)
+	var busy atomic.Int64
+	allAnswered := make(chan struct{})
+	address := serve(t, &Server{
+		MaxBuffered: 4 * size,
+		Accept: func(Peer, net.Addr) Handler {
+			return func(context.Context, *Call) ([]byte, error) { return reply, nil }
+		},
+		Exception: func(_ Dialect, err error) *Error {
+			if errors.Is(err, ErrBusy) && busy.Add(1) == calls-1 {
+				close(allAnswered)
+			}
+			return &Error{Message: err.Error()}
+		},
+	})
+	raw(t, address, hello(IPC9), bytes.Repeat(callFrame(IPC9, 1, ""), calls))
+	<-allAnswered
+	if got, err := dial(t, address, IPC9).Call(t.Context(), "m", nil); len(got) != size {
+		t.Errorf("another connection: %v", err)
 	}
 }
 
@@ -319,13 +344,18 @@ func TestCallsEndWhenTheClientLeavesAndFinishOnShutdown(t *testing.T) {
 
 func TestCallerContextIsPassedOn(t *testing.T) {
 	backend := dial(t, serve(t, &Server{Accept: func(Peer, net.Addr) Handler {
-		return func(ctx context.Context, _ *Call) ([]byte, error) { return ctx.Value(callerContextKey{}).([]byte), nil }
+		return func(ctx context.Context, _ *Call) ([]byte, error) {
+			given, _ := ctx.Value(callerContextKey{}).([]byte)
+			return given, nil
+		}
 	}}), IPC9)
 	front := serve(t, &Server{Accept: func(Peer, net.Addr) Handler {
 		return func(ctx context.Context, _ *Call) ([]byte, error) { return backend.Call(ctx, "m", nil) }
 	}})
 	frame := appendCall(nil, IPC9, &requestHeader{callID: 1, callerContext: []byte("\x0a\x04hive")}, &Call{"P", 1, "m", nil})
 	wantEcho(t, raw(t, front, hello(IPC9), frame), IPC9, 1, "\x0a\x04hive")
+	frame = appendCall(nil, IPC9, &requestHeader{callID: 1, callerContext: []byte("\x0a\x04h")}, &Call{"P", 1, "m", nil})
+	wantEcho(t, raw(t, front, hello(IPC9), frame), IPC9, 1, "")
 }
 
 func TestOtherServersAreNamed(t *testing.T) {

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/yarngate/yarngate/internal/wire"
 )
 
 // A Handler answers the calls of one connection, many at once. Its context ends when the client leaves.
@@ -24,13 +25,15 @@ type Server struct {
 	Exception func(Dialect, error) *Error
 
 	MaxFrame    int           // bytes in one request; 64 MiB
-	MaxBuffered int64         // bytes held for large requests, over all connections; 512 MiB
+	MaxBuffered int64         // bytes of large requests held over all connections, and of large replies; 512 MiB each
 	MaxCalls    int           // calls in flight on a connection, after which it is not read; 256
 	Idle        time.Duration // silence, with no call in flight, that ends a connection; 10 minutes
-	Transfer    time.Duration // for each handshake step, and each MiB of a frame either way; 30 seconds
+	Transfer    time.Duration // for a handshake step, a request, or each MiB of a reply; 30 seconds
 
-	buffered atomic.Int64
+	requestBytes, replyBytes atomic.Int64
 }
+
+func (s *Server) maxBuffered() int64 { return cmp.Or(s.MaxBuffered, 512<<20) }
 
 const (
 	// shutdownGrace lets open calls finish before their contexts are cancelled.
@@ -47,8 +50,9 @@ type serverConn struct {
 	calls  sync.WaitGroup
 	slots  chan struct{}
 
-	writing sync.Mutex
-	out     []byte
+	replyBytes atomic.Int64
+	writing    sync.Mutex
+	out        []byte
 }
 
 // ServeConn serves one connection and closes it. When ctx ends, open calls are answered first.
@@ -101,16 +105,34 @@ func (c *serverConn) readCalls(ctx, callCtx context.Context, handle Handler) err
 		if limit := cmp.Or(c.server.MaxFrame, 64<<20); size < 0 || size > limit {
 			return refusal(CodeInvalidHeader, "a request of %d bytes is over the limit of %d", uint32(size), limit)
 		}
-		held := reservation{server: c.server}
-		frame, err := c.read(size, held.grow)
-		if err == nil {
-			err = c.dispatch(callCtx, handle, frame, held)
-		}
-		if err != nil {
-			held.release()
+		if err := c.readCall(callCtx, handle, size); err != nil {
 			return err
 		}
 	}
+}
+
+func (c *serverConn) readCall(ctx context.Context, handle Handler, size int) error {
+	if size > firstBuffer { // a slow sender must not sit on its share of the budget
+		c.frameBy = time.Now().Add(c.transfer)
+		defer func() { c.frameBy = time.Time{} }()
+	}
+	held := reservation{used: &c.server.requestBytes, limit: c.server.maxBuffered()}
+	frame, err := c.read(size, held.grow)
+	if busy := err; errors.Is(busy, ErrBusy) { // only this call fails
+		held.release()
+		header, _, _ := parseRequestHeader(frame, c.peer.Dialect)
+		if _, err := c.in.Discard(size - len(frame)); err != nil {
+			return cut(err)
+		}
+		return c.reply(&header, nil, c.exception(busy, false))
+	}
+	if err == nil {
+		err = c.dispatch(ctx, handle, frame, held)
+	}
+	if err != nil {
+		held.release()
+	}
+	return err
 }
 
 // awaitFrame returns false when no frame will follow.
@@ -153,7 +175,8 @@ func (c *serverConn) dispatch(ctx context.Context, handle Handler, frame []byte,
 	if err != nil {
 		return refusal(CodeInvalidHeader, "call #%d cannot be read: %v", header.callID, err)
 	}
-	if header.callerContext != nil {
+	// The next server would close a shared connection on a context that it cannot parse.
+	if wire.Check(header.callerContext) == nil && wire.Bytes(header.callerContext, 1) != nil {
 		ctx = context.WithValue(ctx, callerContextKey{}, header.callerContext)
 	}
 	c.slots <- struct{}{}
@@ -161,6 +184,17 @@ func (c *serverConn) dispatch(ctx context.Context, handle Handler, frame []byte,
 		defer func() { <-c.slots }()
 		defer held.release()
 		body, err := handle(ctx, call)
+		if size := len(body); size > smallFrame {
+			// A client that does not read gets an eighth of the budget, and the reply that takes it past that.
+			own := reservation{used: &c.replyBytes, limit: c.server.maxBuffered()/8 + int64(size)}
+			all := reservation{used: &c.server.replyBytes, limit: c.server.maxBuffered() + int64(size)}
+			if err = cmp.Or(err, own.grow(size), all.grow(size)); err != nil {
+				own.release()
+				all.release()
+			}
+			defer own.release()
+			defer all.release()
+		}
 		var failure *Error
 		if err != nil {
 			failure, body = c.exception(err, false), nil
@@ -225,25 +259,5 @@ func (c *serverConn) linger() {
 	if half, ok := c.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
 		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTime))
 		_, _ = io.Copy(io.Discard, c.in)
-	}
-}
-
-// A reservation is one request's share of MaxBuffered.
-type reservation struct {
-	server *Server
-	bytes  int64
-}
-
-func (r *reservation) grow(bytes int) error {
-	r.bytes += int64(bytes)
-	if limit := cmp.Or(r.server.MaxBuffered, 512<<20); r.server.buffered.Add(int64(bytes)) > limit {
-		return fmt.Errorf("%w: large requests already fill its limit of %d bytes", ErrBusy, limit)
-	}
-	return nil
-}
-
-func (r *reservation) release() {
-	if r.bytes > 0 {
-		r.server.buffered.Add(-r.bytes)
 	}
 }

@@ -3,6 +3,8 @@ package yarn
 import (
 	"cmp"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -37,9 +39,14 @@ func (id AppID) Compare(other AppID) int {
 	return cmp.Or(cmp.Compare(id.Timestamp, other.Timestamp), cmp.Compare(id.Number, other.Number))
 }
 
-// Ended tells whether an application in this state will never run again.
-func Ended(state yarnpb.YarnApplicationState) bool {
-	return state == yarnpb.YarnApplicationState_FINISHED ||
-		state == yarnpb.YarnApplicationState_FAILED ||
-		state == yarnpb.YarnApplicationState_KILLED
+// ParseID reads an id as YARN prints it.
+func ParseID(text string) (AppID, error) {
+	if parts := strings.Split(strings.TrimSpace(text), "_"); len(parts) == 3 && parts[0] == "application" {
+		timestamp, badTimestamp := strconv.ParseInt(parts[1], 10, 64)
+		number, badNumber := strconv.ParseInt(parts[2], 10, 32)
+		if badTimestamp == nil && badNumber == nil {
+			return AppID{timestamp, int32(number)}, nil
+		}
+	}
+	return AppID{}, fmt.Errorf("%.100q is not an application id such as application_1700000000000_0001", text)
 }

@@ -3,16 +3,20 @@ package fakerm
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/wire"
 )
 
 type app struct {
 	id, user, state, diagnostics string
 	submission                   native.Doc
+	arrival                      int
+	listed                       []byte // its entry in a list, kept because lists of thousands are slow to build
 	started, finished            int64
 }
 
@@ -23,7 +27,7 @@ func (a *app) ended() bool {
 func (a *app) field(name, preset string) string { return cmp.Or(a.submission.Get(name), preset) }
 
 func (a *app) become(state, diagnostics string) {
-	if a.state, a.diagnostics = state, diagnostics; a.ended() {
+	if a.state, a.diagnostics, a.listed = state, diagnostics, nil; a.ended() {
 		a.finished = time.Now().UnixMilli()
 	}
 }
@@ -71,15 +75,85 @@ func (rm *RM) submit(call Call) error {
 	if memory := submission.Int("resource.memory"); memory > maximumMemory { // an alpha has no such field, and no such check
 		return rm.throw("InvalidResourceRequestException", fmt.Sprintf("Invalid resource request, requestedMemory=%d, maxMemory=%d", memory, maximumMemory))
 	}
-	a := &app{id: id, user: call.User, submission: submission, started: time.Now().UnixMilli()}
-	rm.apps[id], rm.order = a, append(slices.DeleteFunc(rm.order, func(other string) bool { return other == id }), id)
-	if queue := a.field("queue", "default"); queue != "default" && !strings.HasPrefix(queue, "etl") {
-		a.become("FAILED", fmt.Sprintf("Application %s submitted by user %s to unknown queue: %s", id, a.user, queue))
-		return nil
+	rm.submitted++
+	a := &app{id: id, user: call.User, submission: submission, state: "NEW_SAVING", started: time.Now().UnixMilli(), arrival: rm.submitted}
+	switch rm.apps[id] = a; {
+	case rm.schema.Alpha() || rm.saveTime == 0 && !rm.storeHangs: // an alpha has saved it by its reply
+		rm.save(a)
+	case !rm.storeHangs:
+		time.AfterFunc(rm.saveTime, func() {
+			rm.mu.Lock()
+			defer rm.mu.Unlock()
+			if rm.stop != nil {
+				rm.save(a)
+			}
+		})
 	}
-	rm.starts[id]++
-	a.become("ACCEPTED", "")
 	return nil
+}
+
+// save is the point after which an application survives a restart, and may run.
+func (rm *RM) save(a *app) {
+	if rm.apps[a.id] != a || a.state != "NEW_SAVING" {
+		return
+	}
+	queue := a.field("queue", "default")
+	switch {
+	case queue != "default" && !strings.HasPrefix(queue, "etl"):
+		a.become("FAILED", fmt.Sprintf("Application %s submitted by user %s to unknown queue: %s", a.id, a.user, queue))
+	case queue == "default" && rm.maxApps > 0 && rm.running() >= rm.maxApps:
+		a.become("FAILED", fmt.Sprintf("Queue root.default already has %d applications, cannot accept submission of application: %s", rm.maxApps, a.id))
+	default:
+		rm.starts[a.id]++
+		rm.startOrder = append(rm.startOrder, a.id)
+		a.become("ACCEPTED", "")
+	}
+}
+
+// running counts the applications in the default queue.
+func (rm *RM) running() (count int) {
+	for _, a := range rm.apps {
+		if !a.ended() && a.state != "NEW_SAVING" && a.field("queue", "default") == "default" {
+			count++
+		}
+	}
+	return count
+}
+
+// SetSaveTime makes saving an application take a while, in which a crash loses it.
+func (rm *RM) SetSaveTime(saveTime time.Duration) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	rm.saveTime = saveTime
+}
+
+// HangStore keeps new applications in NEW_SAVING, until it is called with false.
+func (rm *RM) HangStore(hangs bool) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	if rm.storeHangs = hangs; !hangs {
+		for _, a := range rm.byArrival() {
+			rm.save(a)
+		}
+	}
+}
+
+// SetMaxApplications sets maximum-applications of the default queue.
+func (rm *RM) SetMaxApplications(most int) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	rm.maxApps = most
+}
+
+// Started lists the ids that were let through to run here, in order, over all restarts.
+func (rm *RM) Started() []string {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	return slices.Clone(rm.startOrder)
+}
+
+func (rm *RM) byArrival() []*app {
+	return slices.SortedFunc(maps.Values(rm.apps), func(a, b *app) int { return a.arrival - b.arrival })
 }
 
 func (rm *RM) stateOf(a *app) string {
@@ -128,23 +202,37 @@ func (rm *RM) kill(id string) (native.Doc, error) {
 }
 
 // list applies only the filters that the release's request can hold.
-func (rm *RM) list(call Call) native.Doc {
-	passes := func(filter string, values ...string) bool {
-		wanted := call.Request.Each(filter, "")
-		return len(wanted) == 0 || slices.ContainsFunc(values, func(value string) bool { return slices.Contains(wanted, value) })
+func (rm *RM) list(call Call) (native.Doc, error) {
+	filters := map[string]func(*app) []string{
+		"application_states": func(a *app) []string { return []string{a.state} },
+		"application_types":  func(a *app) []string { return []string{a.field("applicationType", "YARN")} },
+		"users":              func(a *app) []string { return []string{a.user} },
+		"queues":             func(a *app) []string { return []string{a.field("queue", "default")} },
+		"applicationTags":    func(a *app) []string { return a.submission.Each("applicationTags", "") },
 	}
-	reports := []native.Doc{}
-	for _, id := range rm.order {
-		a := rm.apps[id]
-		if call.Request.Get("limit") != "" && int64(len(reports)) >= call.Request.Int("limit") {
-			break
-		}
-		if a != nil && passes("application_states", a.state) && passes("application_types", a.field("applicationType", "YARN")) &&
-			passes("users", a.user) && passes("queues", a.field("queue", "default")) &&
-			passes("applicationTags", a.submission.Each("applicationTags", "")...) &&
-			slices.Contains([]string{"", a.field("application_name", "N/A")}, call.Request.Get("name")) {
-			reports = append(reports, rm.describe(a))
+	apps := rm.byArrival()
+	for name, values := range filters {
+		if wanted := call.Request.Each(name, ""); len(wanted) > 0 {
+			apps = slices.DeleteFunc(apps, func(a *app) bool {
+				return !slices.ContainsFunc(values(a), func(value string) bool { return slices.Contains(wanted, value) })
+			})
 		}
 	}
-	return native.Doc{"applications": reports}
+	if name := call.Request.Get("name"); name != "" {
+		apps = slices.DeleteFunc(apps, func(a *app) bool { return a.field("application_name", "N/A") != name })
+	}
+	if call.Request.Get("limit") != "" {
+		apps = apps[:min(int64(len(apps)), call.Request.Int("limit"))]
+	}
+	reply := []byte{}
+	for _, a := range apps {
+		if a.listed == nil {
+			var err error
+			if a.listed, err = native.Encode(rm.schema.Message("ApplicationReport"), rm.describe(a)); err != nil {
+				return nil, err
+			}
+		}
+		reply = wire.AppendBytes(reply, 1, a.listed)
+	}
+	return native.Doc{"raw": reply}, nil
 }

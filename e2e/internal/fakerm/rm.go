@@ -1,7 +1,6 @@
 package fakerm
 
 import (
-	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -9,8 +8,8 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/e2e/internal/proc"
 	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/proc"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -20,25 +19,30 @@ type RM struct {
 	Web     string
 	web     *httptest.Server
 
-	mu        sync.Mutex
-	stop      func()
-	schema    *schemas.Release
-	version   string
-	recovery  bool
-	timestamp int64
-	lastID    int
-	apps      map[string]*app
-	order     []string
-	starts    map[string]int
-	calls     map[string]int
-	hooks     map[string]Hook
+	mu         sync.Mutex
+	stop       func()
+	schema     *schemas.Release
+	version    string
+	recovery   bool
+	saveTime   time.Duration
+	storeHangs bool
+	maxApps    int
+	conf       map[string]string
+	timestamp  int64
+	lastID     int
+	apps       map[string]*app
+	submitted  int
+	starts     map[string]int
+	startOrder []string
+	calls      map[string]int
+	hooks      map[string]Hook
 }
 
 // New returns an RM that is not yet started. Its web side is.
 func New(release string) *RM {
 	rm := &RM{
 		Address: proc.FreeAddress(), apps: map[string]*app{},
-		starts: map[string]int{}, calls: map[string]int{}, hooks: map[string]Hook{},
+		starts: map[string]int{}, calls: map[string]int{}, hooks: map[string]Hook{}, conf: map[string]string{},
 	}
 	rm.Become(release, release)
 	rm.web = httptest.NewServer(http.HandlerFunc(rm.serveWeb))
@@ -90,20 +94,10 @@ var lastTimestamp = func() *atomic.Int64 {
 func (rm *RM) boot() {
 	rm.timestamp, rm.lastID = lastTimestamp.Add(1), 0
 	for id, a := range rm.apps {
-		if !rm.recovery || a.ended() && rm.schema.Predates("2.4") {
+		if a.listed = nil; !rm.recovery || a.state == "NEW_SAVING" || a.ended() && rm.schema.Predates("2.4") {
 			delete(rm.apps, id)
 		}
 	}
-}
-
-func (rm *RM) serveWeb(w http.ResponseWriter, r *http.Request) {
-	rm.mu.Lock()
-	defer rm.mu.Unlock()
-	if r.URL.Path != "/ws/v1/cluster/info" {
-		http.NotFound(w, r)
-		return
-	}
-	_ = json.NewEncoder(w).Encode(native.Doc{"clusterInfo": native.Doc{"id": rm.timestamp, "resourceManagerVersion": rm.version}})
 }
 
 // throw gives an exception of package yarn.exceptions the form that the release does.
@@ -133,7 +127,7 @@ func (rm *RM) answer(call Call) (native.Doc, error) {
 	case "forceKillApplication":
 		return rm.kill(call.Request.AppID("application_id"))
 	case "getApplications":
-		return rm.list(call), nil
+		return rm.list(call)
 	case "getClusterMetrics":
 		return native.Doc{"cluster_metrics": native.Doc{"num_node_managers": 1, "num_active_nms": 1}}, nil
 	case "getClusterNodes":

@@ -20,7 +20,7 @@ import (
 	"sync/atomic"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/e2e/internal/proc"
+	"github.com/yarngate/yarngate/internal/proc"
 )
 
 //go:embed Driver.java

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/e2e/internal/proc"
+	"github.com/yarngate/yarngate/internal/proc"
 )
 
 const server = "org.apache.hadoop.yarn.server."

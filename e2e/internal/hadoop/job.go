@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/e2e/internal/proc"
+	"github.com/yarngate/yarngate/internal/proc"
 )
 
 // jobScript is every test job's AM. It notes each start, and its working folder, which shows the cluster.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/yarngate/yarngate/e2e/internal/proc"
+	"github.com/yarngate/yarngate/internal/proc"
 )
 
 // killWrapper must come first on every NodeManager's PATH. Old NMs run `kill -15 -1234` with no `--`,

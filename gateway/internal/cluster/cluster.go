@@ -11,16 +11,15 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
-
-// ErrUnavailable is part of any error after which the same call may succeed later.
-var ErrUnavailable = errors.New("unavailable")
 
 const (
 	reconnectPause = 250 * time.Millisecond
 	// settleTime is how long calls wait for a first attempt to connect, before they take the cluster for down.
-	settleTime = 2 * time.Second
+	settleTime   = 2 * time.Second
+	failoverTime = 30 * time.Second
 )
 
 // Options is what all the clusters of a gateway share.
@@ -44,6 +43,7 @@ type Cluster struct {
 type status struct {
 	session *Session
 	err     error
+	since   time.Time // when the RM was lost
 	settles time.Time // until then, the outcome of connecting is worth waiting for
 }
 
@@ -56,7 +56,7 @@ func New(c config.Cluster, options Options) *Cluster {
 }
 
 func (c *Cluster) unsettle() {
-	c.status.Store(&status{err: errors.New("no ResourceManager has answered yet"), settles: time.Now().Add(settleTime)})
+	c.status.Store(&status{err: errors.New("no ResourceManager has answered yet"), since: time.Now(), settles: time.Now().Add(settleTime)})
 }
 
 // Run keeps the cluster connected until ctx ends.
@@ -65,7 +65,7 @@ func (c *Cluster) Run(ctx context.Context) {
 	for {
 		reported := ""
 		session, err := c.connect(ctx, func(err error) {
-			c.status.Store(&status{err: err})
+			c.status.Store(&status{err: err, since: c.status.Load().since})
 			if err.Error() != reported && ctx.Err() == nil {
 				reported = err.Error()
 				log.Warn("cluster is down", "cause", reported)
@@ -78,7 +78,7 @@ func (c *Cluster) Run(ctx context.Context) {
 		c.profile.Store(profile)
 		c.status.Store(&status{session: session})
 		log.Info("cluster is up", "rm", session.Address, "release", profile.Release, "detected_by", profile.Source)
-		for _, warning := range profile.Warnings {
+		for _, warning := range profile.Warnings() {
 			log.Warn(warning)
 		}
 		err = session.monitor(ctx)
@@ -91,7 +91,7 @@ func (c *Cluster) Run(ctx context.Context) {
 	}
 }
 
-// Session returns the connection to the active RM, or an error that wraps [ErrUnavailable].
+// Session returns the connection to the active RM, or an error that wraps [yarn.ErrUnavailable].
 func (c *Cluster) Session(ctx context.Context) (*Session, error) {
 	for {
 		current := c.status.Load()
@@ -108,29 +108,41 @@ func (c *Cluster) Session(ctx context.Context) (*Session, error) {
 // Responsive is Session for a caller with something better to do than to wait for a stalled RM.
 func (c *Cluster) Responsive(ctx context.Context) (*Session, error) {
 	session, err := c.Session(ctx)
-	if err != nil {
-		return nil, err
+	if err == nil && session.stalled() {
+		return nil, c.unavailable(errors.New("its ResourceManager has stopped answering"))
 	}
-	select {
-	case <-session.Stalled():
-		return nil, c.StalledError()
-	default:
-		return session, nil
-	}
+	return session, err
 }
 
-// StalledError is for a call that gave up on a stalled RM.
-func (c *Cluster) StalledError() error {
-	return c.unavailable(errors.New("its ResourceManager has stopped answering"))
+// Current is Responsive without any wait. It returns nil if the RM is down or stalled.
+func (c *Cluster) Current() *Session {
+	if session := c.status.Load().session; session != nil && !session.stalled() {
+		return session
+	}
+	return nil
+}
+
+// LongDown tells whether the cluster has been down for longer than a restart or a failover takes.
+func (c *Cluster) LongDown() bool {
+	current := c.status.Load()
+	return current.session == nil && time.Since(current.since) > failoverTime
 }
 
 func (c *Cluster) unavailable(cause error) error {
 	// The cause is only text here: an exception of the RM's inside it must not pass for an answer.
-	return fmt.Errorf("cluster %q is %w: %s", c.Name, ErrUnavailable, cause.Error())
+	return fmt.Errorf("cluster %q is %w: %s", c.Name, yarn.ErrUnavailable, cause.Error())
 }
 
 // Profile returns what was last known of the cluster, or nil if it has not been reached yet.
 func (c *Cluster) Profile() *Profile { return c.profile.Load() }
+
+// AwaitProfile is Profile, but just after a start it waits for the first attempt to connect.
+func (c *Cluster) AwaitProfile(ctx context.Context) *Profile {
+	if c.Profile() == nil {
+		_, _ = c.Session(ctx)
+	}
+	return c.Profile()
+}
 
 // Probe connects once, and returns the address of the active RM and what it is.
 func (c *Cluster) Probe(ctx context.Context) (address string, profile *Profile, err error) {

@@ -18,7 +18,9 @@ type Profile struct {
 	Release  string // as it is shown to people: a release, or a range and the one assumed
 	Source   Source
 	Adapter  *translators.Adapter
-	Warnings []string
+	Store    Store
+	web      string // the active RM's web address, if one answers
+	warnings []string
 
 	Timestamp int64             // changes when an RM starts or becomes active
 	Maximum   *yarnpb.Resource  // the largest container
@@ -55,7 +57,7 @@ func (s *Session) detect(ctx context.Context, releases []*schemas.Release) error
 	if own := s.cluster.options.IsOwnTimestamp; own != nil && own(profile.Timestamp) {
 		return errors.New("it is this gateway itself")
 	}
-	if !s.nameRelease(ctx, profile) {
+	if s.readWeb(ctx, profile); profile.Source == "" {
 		if releases, err = s.bracket(ctx, releases); err != nil {
 			return err
 		}
@@ -81,16 +83,23 @@ func (p *Profile) readLimits(newApplication []byte) error {
 	return err
 }
 
-// nameRelease takes the release from the config or else from REST, unless the RM's dialect belies it.
-func (s *Session) nameRelease(ctx context.Context, profile *Profile) bool {
-	configured, served := s.cluster.config.Release, ""
-	profile.Warnings = nil
+// readWeb adds what the config and the RM's web side tell.
+func (s *Session) readWeb(ctx context.Context, profile *Profile) {
+	served := ""
+	profile.warnings = nil
 	if web := s.cluster.config.Web; len(web) > 0 {
 		var err error
-		if served, err = restRelease(ctx, web, profile.Timestamp); err != nil {
-			profile.Warnings = append(profile.Warnings, "the release cannot be read from `web`: "+err.Error())
+		if profile.web, served, err = findWeb(ctx, web, profile.Timestamp); err != nil {
+			profile.warnings = append(profile.warnings, "the release cannot be read from `web`: "+err.Error())
 		}
 	}
+	s.nameRelease(profile, served)
+	profile.Store = readStore(ctx, profile.web, s.cluster.config)
+}
+
+// nameRelease takes the release from the config or else from REST, unless the RM's dialect belies it.
+func (s *Session) nameRelease(profile *Profile, served string) {
+	configured := s.cluster.config.Release
 	for _, source := range []Source{FromConfig, FromREST} {
 		name := configured
 		if source == FromREST {
@@ -104,19 +113,18 @@ func (s *Session) nameRelease(ctx context.Context, profile *Profile) bool {
 			err = fmt.Errorf("%s speaks %s, but the RM speaks %s", name, DialectOf(release), s.dialect)
 		}
 		if err != nil {
-			profile.Warnings = append(profile.Warnings, fmt.Sprintf("the release from %s is not used: %v", source, err))
+			profile.warnings = append(profile.warnings, fmt.Sprintf("the release from %s is not used: %v", source, err))
 			continue
 		}
 		if actual, err := s.cluster.options.Catalog.Find(served); err == nil && actual != release && !release.Imported() {
-			profile.Warnings = append(profile.Warnings, fmt.Sprintf("`release` says %s, but the RM says %s", name, served))
+			profile.warnings = append(profile.warnings, fmt.Sprintf("`release` says %s, but the RM says %s", name, served))
 		}
 		profile.Release, profile.Source, profile.Adapter = name, source, adapterFor([]*schemas.Release{release})
 		if !release.Imported() && schemas.Newest().Predates(name) {
 			profile.Adapter = translators.Future()
 		}
-		return true
+		return
 	}
-	return false
 }
 
 // bracket narrows releases by the methods that the RM has. Any answer but "no such method" shows one.

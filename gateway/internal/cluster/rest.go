@@ -25,14 +25,14 @@ var webClient = &http.Client{
 	Timeout:       restTimeout,
 }
 
-// restRelease asks the web addresses for the release of the RM with this cluster timestamp.
+// findWeb finds the web address of the RM with this cluster timestamp, and its release.
 // In the middle of a rolling upgrade, its standby has another.
-func restRelease(ctx context.Context, addresses []string, timestamp int64) (string, error) {
+func findWeb(ctx context.Context, addresses []string, timestamp int64) (address, release string, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type answer struct {
-		release string
-		err     error
+		address, release string
+		err              error
 	}
 	answers := make(chan answer, len(addresses))
 	for _, address := range addresses {
@@ -52,18 +52,18 @@ func restRelease(ctx context.Context, addresses []string, timestamp int64) (stri
 			if err != nil {
 				err = fmt.Errorf("%s: %w", redacted(address), err)
 			}
-			answers <- answer{page.ClusterInfo.Release, err}
+			answers <- answer{address, page.ClusterInfo.Release, err}
 		}()
 	}
 	var faults []string
 	for range addresses {
 		a := <-answers
 		if a.err == nil {
-			return a.release, nil
+			return a.address, a.release, nil
 		}
 		faults = append(faults, a.err.Error())
 	}
-	return "", errors.New(strings.Join(faults, "; "))
+	return "", "", errors.New(strings.Join(faults, "; "))
 }
 
 func redacted(address string) string {

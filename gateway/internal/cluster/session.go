@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 	"github.com/yarngate/yarngate/translators"
 )
 
@@ -31,13 +35,24 @@ type Session struct {
 	anchor  *hrpc.Client
 	pool    pool
 	profile atomic.Pointer[Profile]
-	stalled atomic.Pointer[chan struct{}]
+	pulse   atomic.Pointer[pulse]
+}
+
+// A pulse lasts until a heartbeat is overdue.
+type pulse struct {
+	context.Context
+	stall context.CancelFunc
 }
 
 func newSession(c *Cluster, address string, dialect hrpc.Dialect, anchor *hrpc.Client) *Session {
 	s := &Session{Address: address, cluster: c, dialect: dialect, anchor: anchor}
-	s.stalled.Store(new(make(chan struct{})))
+	s.revive()
 	return s
+}
+
+func (s *Session) revive() {
+	ctx, stall := context.WithCancel(context.Background())
+	s.pulse.Store(&pulse{ctx, stall})
 }
 
 // Name returns the cluster's name.
@@ -46,8 +61,17 @@ func (s *Session) Name() string { return s.cluster.Name }
 // Profile returns what is known of the RM.
 func (s *Session) Profile() *Profile { return s.profile.Load() }
 
-// Stalled is closed once a heartbeat is overdue. After the RM recovers, it returns a new channel.
-func (s *Session) Stalled() <-chan struct{} { return *s.stalled.Load() }
+func (s *Session) stalled() bool { return s.pulse.Load().Err() != nil }
+
+// UnlessStalled returns a context that also ends when the RM stalls, for calls that have another answer to give.
+func (s *Session) UnlessStalled(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(s.pulse.Load().Context, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
 
 func (s *Session) close() {
 	s.anchor.Close()
@@ -56,61 +80,63 @@ func (s *Session) close() {
 
 // monitor returns when the RM is gone or ctx ends.
 func (s *Session) monitor(ctx context.Context) error {
-	heartbeat := time.NewTicker(heartbeatEvery)
-	defer heartbeat.Stop()
-	// Soon after an RM starts, its nodes register and its web side warms up, so the first refreshes come early.
-	for refreshed, pause := time.Now(), heartbeatEvery; ; {
+	var refreshing sync.WaitGroup
+	defer refreshing.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	refreshing.Go(func() {
+		// Soon after an RM starts, its nodes register and its web side warms up, so the first refreshes come early.
+		for pause := heartbeatEvery; wait.For(ctx, pause); pause = min(2*pause, refreshEvery) {
+			s.refresh(ctx)
+		}
+	})
+	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-s.anchor.Done():
 			return s.anchor.Err()
-		case <-heartbeat.C:
+		case <-time.After(heartbeatEvery):
 		}
-		if _, err := s.beat(ctx, yarn.GetClusterMetrics); err != nil {
+		if err := s.beat(ctx); err != nil {
 			return err
 		}
 		s.pool.closeIdle()
-		if time.Since(refreshed) > pause {
-			refreshed, pause = time.Now(), min(2*pause, refreshEvery)
-			if err := s.refresh(ctx); err != nil {
-				return err
-			}
-		}
 	}
 }
 
-func (s *Session) beat(ctx context.Context, method string) ([]byte, error) {
+func (s *Session) beat(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, downAfter)
 	defer cancel()
-	stalled := *s.stalled.Load()
-	overdue := time.AfterFunc(stalledAfter, func() { close(stalled) })
-	body, err := s.anchor.Call(ctx, method, nil)
+	overdue := time.AfterFunc(stalledAfter, s.pulse.Load().stall)
+	_, err := s.anchor.Call(ctx, yarn.GetClusterMetrics, nil)
+	// An RM that answers "too busy" is there, and reconnecting would only add to its load.
+	if thrown, ok := errors.AsType[*hrpc.Error](err); ok && !thrown.Fatal && thrown.Class != hrpc.StandbyException {
+		err = nil
+	}
 	if !overdue.Stop() && err == nil {
-		s.stalled.Store(new(make(chan struct{})))
+		s.revive()
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("no answer to a heartbeat in %s", downAfter)
 	}
-	return body, err
+	return err
 }
 
 // refresh reads the maximum again, which moves with the nodes, and gives a web side that was down another try.
-func (s *Session) refresh(ctx context.Context) error {
-	body, err := s.beat(ctx, yarn.GetNewApplication)
-	if err != nil {
-		return err
-	}
+func (s *Session) refresh(ctx context.Context) {
 	profile := *s.Profile()
-	if err := profile.readLimits(body); err != nil {
-		return err
+	if body, err := s.anchor.Call(ctx, yarn.GetNewApplication, nil); err != nil || profile.readLimits(body) != nil {
+		return
 	}
-	if profile.Source == FromRPC && s.nameRelease(ctx, &profile) {
-		s.cluster.options.Log.Info("release is known", "release", profile.Release, "detected_by", profile.Source)
+	if len(s.cluster.config.Web) > 0 && (profile.web == "" || profile.Store.source == "") {
+		known := profile.Release
+		if s.readWeb(ctx, &profile); profile.Release != known {
+			s.cluster.options.Log.Info("release is known", "release", profile.Release, "detected_by", profile.Source)
+		}
 	}
 	s.profile.Store(&profile)
 	s.cluster.profile.Store(&profile)
-	return nil
 }
 
 // Call makes a call in the newest schema, as user. What the RM threw is an [*hrpc.Error], in the newest
@@ -134,6 +160,16 @@ func (s *Session) Call(ctx context.Context, user User, method string, request []
 	return body, nil
 }
 
+// Report returns an application's report, as user.
+func (s *Session) Report(ctx context.Context, user User, id yarn.AppID) (*yarnpb.ApplicationReport, error) {
+	request := yarn.Encode(&yarnpb.GetApplicationReportRequest{ApplicationId: id.Proto()})
+	reply, err := s.Call(ctx, user, yarn.GetApplicationReport, request, nil)
+	if err != nil {
+		return nil, err
+	}
+	return yarn.Decode[yarnpb.ApplicationReport](wire.Message(reply, 1))
+}
+
 // CallUntranslated makes a call in the RM's own schema.
 func (s *Session) CallUntranslated(ctx context.Context, user User, method string, body []byte) ([]byte, error) {
 	adapter := s.Profile().Adapter
@@ -146,16 +182,21 @@ func (s *Session) CallUntranslated(ctx context.Context, user User, method string
 		return reply, nil
 	}
 	thrown, answered := errors.AsType[*hrpc.Error](err)
-	if answered && thrown.Class == hrpc.StandbyException {
+	standby := answered && thrown.Class == hrpc.StandbyException
+	if standby {
 		s.anchor.Close()
-	} else if answered {
+	} else if answered && (!thrown.Fatal || refusesUser(thrown)) { // any other fatal error may be about another call
 		class, message := adapter.ReadException(thrown.Class, thrown.Message)
 		return nil, &hrpc.Error{Class: class, Message: message, Code: thrown.Code}
 	}
-	if answered || errors.Is(err, hrpc.ErrNotSent) {
+	if standby || errors.Is(err, hrpc.ErrNotSent) {
 		return nil, notSent{s.cluster.unavailable(err)}
 	}
 	return nil, s.cluster.unavailable(err)
+}
+
+func refusesUser(thrown *hrpc.Error) bool {
+	return thrown.Code == hrpc.CodeUnauthorized || strings.HasPrefix(thrown.Class, "org.apache.hadoop.security.")
 }
 
 // notSent adds [hrpc.ErrNotSent] to an error, and nothing to its text.

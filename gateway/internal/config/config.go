@@ -26,6 +26,8 @@ type Config struct {
 	State          string        `yaml:"state"`
 	Schemas        string        `yaml:"schemas"`
 	User           string        `yaml:"user"`
+	Admins         []string      `yaml:"admins"`
+	AdminToken     string        `yaml:"admin_token"`
 	OldestClient   string        `yaml:"oldest_client"`
 	Retention      time.Duration `yaml:"retention"`
 	MaxConnections int           `yaml:"max_connections"`
@@ -44,6 +46,10 @@ type Cluster struct {
 	Web             []string `yaml:"web"`
 	Release         string   `yaml:"release"`
 	ForwardRealUser bool     `yaml:"forward_real_user"`
+
+	Recovery        *bool          `yaml:"recovery"`
+	MaxSubmission   Bytes          `yaml:"max_submission"`
+	MaxApplications map[string]int `yaml:"max_applications"`
 }
 
 // Route sends the jobs that it matches to some clusters.
@@ -61,17 +67,33 @@ type Match struct {
 	Tag   []string `yaml:"tag"`
 }
 
-// Queue says how calls wait.
+// Queue says how jobs and calls wait. A limit per user of zero is the same as the total.
 type Queue struct {
-	Hold time.Duration `yaml:"hold"`
+	MaxJobs        int           `yaml:"max_jobs"`
+	MaxBytes       Bytes         `yaml:"max_bytes"`
+	MaxUserJobs    int           `yaml:"max_user_jobs"`
+	MaxUserBytes   Bytes         `yaml:"max_user_bytes"`
+	MaxSubmission  Bytes         `yaml:"max_submission"`
+	MaxParked      int           `yaml:"max_parked"`
+	MaxParkedBytes Bytes         `yaml:"max_parked_bytes"`
+	MaxInFlight    int           `yaml:"max_in_flight"`
+	MaxWait        time.Duration `yaml:"max_wait"`
+	Hold           time.Duration `yaml:"hold"`
+	Confirm        time.Duration `yaml:"confirm"`
+	Ramp           time.Duration `yaml:"ramp"`
+	ResendUnknown  bool          `yaml:"resend_unknown"`
 }
+
+// Bytes is a size, which the file may give with a unit.
+type Bytes int64
 
 // Flags are the settings that a command line can give. Those that are set override the file's.
 type Flags struct {
-	File     string
-	Listen   string
-	State    string
-	Clusters []string // [NAME=]HOST:PORT[,HOST:PORT]
+	File      string
+	Listen    string
+	State     string
+	Clusters  []string // [NAME=]HOST:PORT[,HOST:PORT]
+	StateOnly bool     // the caller needs no clusters
 }
 
 func defaults() *Config {
@@ -86,7 +108,10 @@ func defaults() *Config {
 		User:           name,
 		Retention:      7 * 24 * time.Hour,
 		MaxConnections: 20_000,
-		Queue:          Queue{Hold: 90 * time.Second},
+		Queue: Queue{
+			MaxJobs: 100_000, MaxBytes: 4 << 30, MaxSubmission: 16 << 20, MaxParked: 10_000, MaxParkedBytes: 256 << 20, MaxInFlight: 32,
+			MaxWait: 12 * time.Hour, Hold: 90 * time.Second, Confirm: 5 * time.Second, Ramp: 10 * time.Second,
+		},
 	}
 }
 
@@ -105,7 +130,7 @@ func Load(flags Flags) (*Config, error) {
 			return nil, faults.err()
 		}
 		c.resolvePaths(filepath.Dir(flags.File))
-	case len(flags.Clusters) == 0:
+	case len(flags.Clusters) == 0 && !flags.StateOnly:
 		return nil, errors.New("no clusters: give --config FILE, or --cluster HOST:PORT")
 	}
 	for _, flag := range flags.Clusters {
@@ -121,6 +146,9 @@ func Load(flags Flags) (*Config, error) {
 	}
 	if flags.State != "" {
 		c.State = flags.State
+	}
+	if len(c.Clusters) == 0 && !flags.StateOnly {
+		faults.add("clusters", "name at least one cluster")
 	}
 	c.validate(faults)
 	return c, faults.err()

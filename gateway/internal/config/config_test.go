@@ -96,6 +96,10 @@ func TestFaultsGiveFileLineAndCause(t *testing.T) {
 		"clusters: [rm:8032]":                   "clusters[0]: expected `key: value` lines",
 		"":                                      `:1: clusters: name at least one cluster`,
 		"x: " + strings.Repeat("[", 500_000):    `:1: nesting is over the limit`,
+		"x: " + strings.Repeat("{a: ", 200_000): `:1: nesting is over the limit`,
+		edit(`["etl*"]`, "[]"):                  `:9: routes[0].match.queue: give a pattern`,
+		clean + "queue: {max_bytes: lots}":      `:11: queue.max_bytes: "lots" is not a size`,
+		clean + "state: mysql://db":             `:11: state: give a folder, or a postgres:// URL`,
 		strings.Repeat("#\n", 600_000):          `over the limit of 1048576 bytes`,
 		bomb:                                    `aliases expand past the limit`,
 	} {

@@ -3,16 +3,19 @@ package config
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 
 	"github.com/yarngate/yarngate/internal/spelling"
 )
@@ -61,8 +64,28 @@ type decoder struct {
 	values  int
 }
 
-// runOfOpenings finds nesting that the parser would take too long over.
-var runOfOpenings = regexp.MustCompile(`(?:[\[{]\s*|-\s+){` + strconv.Itoa(maxNested) + `}`)
+// tooDeep returns the line at which nesting passes the limit, or 0. The parser's memory grows with its square.
+func tooDeep(tokens token.Tokens) int {
+	brackets, onLine, line := 0, 0, 0
+	for _, t := range tokens {
+		if t.Position.Line != line {
+			line, onLine = t.Position.Line, 0
+		}
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets = max(brackets-1, 0)
+		case token.SequenceEntryType, token.MappingKeyType:
+			onLine++
+		default:
+		}
+		if brackets+onLine > maxNested {
+			return line
+		}
+	}
+	return 0
+}
 
 func decode(text string, into *Config, f *faults) {
 	for i, line := range strings.Split(text, "\n") {
@@ -71,8 +94,8 @@ func decode(text string, into *Config, f *faults) {
 			return
 		}
 	}
-	if at := runOfOpenings.FindStringIndex(text); at != nil {
-		f.addAt(1+strings.Count(text[:at[0]], "\n"), "", "nesting is over the limit of %d levels", maxNested)
+	if line := tooDeep(lexer.Tokenize(text)); line != 0 {
+		f.addAt(line, "", "nesting is over the limit of %d levels", maxNested)
 		return
 	}
 	file, err := parser.ParseBytes([]byte(text), 0)
@@ -137,6 +160,11 @@ func (d *decoder) value(node ast.Node, into reflect.Value, path string, depth in
 	switch into.Kind() {
 	case reflect.Struct:
 		d.mapping(node, into, path, depth)
+	case reflect.Pointer:
+		into.Set(reflect.New(into.Type().Elem()))
+		d.value(node, into.Elem(), path, depth+1)
+	case reflect.Map:
+		d.table(node, into, path, depth)
 	case reflect.Slice:
 		items := []ast.Node{node} // one item needs no brackets
 		if list, ok := node.(*ast.SequenceNode); ok {
@@ -184,6 +212,21 @@ func (d *decoder) mapping(node ast.Node, into reflect.Value, path string, depth 
 	}
 }
 
+// table reads a mapping whose keys are the user's own.
+func (d *decoder) table(node ast.Node, into reflect.Value, path string, depth int) {
+	mapping, ok := node.(*ast.MappingNode)
+	if !ok {
+		d.add(path, "expected `name: value` lines")
+		return
+	}
+	into.Set(reflect.MakeMap(into.Type()))
+	for _, entry := range mapping.Values {
+		key, value := entry.Key.GetToken().Value, reflect.New(into.Type().Elem()).Elem()
+		d.value(entry.Value, value, path+"."+key, depth+1)
+		into.SetMapIndex(reflect.ValueOf(key), value)
+	}
+}
+
 func setScalar(into reflect.Value, text string) error {
 	switch target := into.Addr().Interface().(type) {
 	case *string:
@@ -203,6 +246,12 @@ func setScalar(into reflect.Value, text string) error {
 			return fmt.Errorf("%q is not a whole number such as 1000", text)
 		}
 		*target = number
+	case *Bytes:
+		size, err := humanize.ParseBytes(strings.ReplaceAll(text, "_", ""))
+		if err != nil || size > math.MaxInt64/2 || strings.Contains(text, ",") { // a comma may be a decimal point
+			return fmt.Errorf("%q is not a size such as 1048576, 16MiB or 2GB", text)
+		}
+		*target = Bytes(size)
 	case *time.Duration:
 		duration, err := parseDuration(text)
 		if err != nil {

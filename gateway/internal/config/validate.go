@@ -1,10 +1,12 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,6 +20,7 @@ import (
 // A cluster's name may be an address, since that is what --cluster calls it.
 var (
 	clusterName = regexp.MustCompile(`^[\p{L}\p{N}_.:\[\]-]{1,255}$`)
+	adminToken  = regexp.MustCompile(`^[!-~]{16,}$`)
 	hostName    = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 )
 
@@ -27,8 +30,11 @@ func (c *Config) validate(f *faults) {
 	if c.Listen, err = hostPort(c.Listen, true); err != nil {
 		f.add("listen", "%v", err)
 	}
-	if c.State == "" || strings.Contains(c.State, "://") {
-		f.add("state", "give a folder")
+	if scheme, _, isURL := strings.Cut(c.State, "://"); c.State == "" || isURL && scheme != "postgres" && scheme != "postgresql" {
+		f.add("state", "give a folder, or a postgres:// URL")
+	}
+	if c.AdminToken != "" && !adminToken.MatchString(c.AdminToken) {
+		f.add("admin_token", "give at least 16 ASCII characters with no spaces")
 	}
 	if c.User == "" {
 		f.add("user", "give the name under which the gateway asks clusters for their state")
@@ -40,11 +46,8 @@ func (c *Config) validate(f *faults) {
 	c.checkRelease(f, "oldest_client", c.OldestClient)
 	atLeast(f, "retention", c.Retention, time.Second)
 	atLeast(f, "max_connections", c.MaxConnections, 1)
-	atLeast(f, "queue.hold", c.Queue.Hold, 0)
+	c.Queue.validate(f)
 
-	if len(c.Clusters) == 0 {
-		f.add("clusters", "name at least one cluster")
-	}
 	var names []string
 	owners := map[string]string{c.Listen: "the gateway's own address"}
 	for i := range c.Clusters {
@@ -59,8 +62,12 @@ func (c *Config) validate(f *faults) {
 		names = append(names, cluster.Name)
 		cluster.checkAddresses(f, path, owners)
 		c.checkRelease(f, path+".release", cluster.Release)
+		for queue, most := range cluster.MaxApplications {
+			atLeast(f, path+".max_applications."+queue, most, 1)
+		}
 	}
 	for i, route := range c.Routes {
+		route.Match.validate(f, fmt.Sprintf("routes[%d].match.", i))
 		path := fmt.Sprintf("routes[%d].to", i)
 		if len(route.To) == 0 {
 			f.add(path, "name at least one cluster")
@@ -73,7 +80,30 @@ func (c *Config) validate(f *faults) {
 	}
 }
 
-func atLeast[T int | time.Duration](f *faults, path string, value, least T) {
+// validate refuses a key with no patterns, which would make its route take every job.
+func (m Match) validate(f *faults, path string) {
+	for field, patterns := range reflect.ValueOf(m).Fields() {
+		if at := path + field.Tag.Get("yaml"); f.lines[at] != 0 && patterns.Len() == 0 {
+			f.add(at, "give a pattern, or leave the key out")
+		}
+	}
+}
+
+func (q *Queue) validate(f *faults) {
+	q.MaxUserJobs, q.MaxUserBytes = cmp.Or(q.MaxUserJobs, q.MaxJobs), cmp.Or(q.MaxUserBytes, q.MaxBytes)
+	atLeast(f, "queue.max_jobs", q.MaxJobs, 1)
+	atLeast(f, "queue.max_bytes", q.MaxBytes, 1)
+	atLeast(f, "queue.max_user_jobs", q.MaxUserJobs, 0)
+	atLeast(f, "queue.max_submission", q.MaxSubmission, 1)
+	atLeast(f, "queue.max_parked", q.MaxParked, 0)
+	atLeast(f, "queue.max_in_flight", q.MaxInFlight, 1)
+	atLeast(f, "queue.max_wait", q.MaxWait, time.Millisecond)
+	atLeast(f, "queue.hold", q.Hold, 0)
+	atLeast(f, "queue.confirm", q.Confirm, 0)
+	atLeast(f, "queue.ramp", q.Ramp, 0)
+}
+
+func atLeast[T int | Bytes | time.Duration](f *faults, path string, value, least T) {
 	if value < least {
 		f.add(path, "%v is below the least allowed, %v", value, least)
 	}

@@ -1,8 +1,12 @@
 package journal
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -12,20 +16,21 @@ type Stage string
 
 // The stages, in their order.
 const (
-	Sent      Stage = "sent"      // its home is fixed; the RM may or may not have it
-	Saved     Stage = "saved"     // the RM has it
-	Ended     Stage = "ended"     // it will not run again
-	Withdrawn Stage = "withdrawn" // it was refused before anyone was told otherwise, and its id is free
+	Queued Stage = "queued" // no RM has it
+	Sent   Stage = "sent"   // its home is fixed; that RM may or may not have it
+	Saved  Stage = "saved"  // the RM has saved it
+	Ended  Stage = "ended"
 )
 
 // An Application is the record of one job. A record that the journal has returned is never changed.
 // The JSON form is the stored one.
 type Application struct {
 	ID      yarn.AppID `json:"-"`
+	Version int64      `json:"version"` // counts the changes
+	Changed time.Time  `json:"changed"`
 	Stage   Stage      `json:"stage"`
 	Cluster string     `json:"cluster,omitempty"`
-	Changed time.Time  `json:"changed"`
-	// Digest identifies the submission. It is empty for a job that was sent straight to its cluster.
+	// Digest is the SHA-256 of the submission. It is empty for a job that was sent straight to its cluster.
 	Digest []byte `json:"digest,omitempty"`
 
 	User  string   `json:"user"`
@@ -33,8 +38,14 @@ type Application struct {
 	Queue string   `json:"queue"`
 	Type  string   `json:"type"`
 	Tags  []string `json:"tags,omitempty"`
+	Last  Status   `json:"last"`
 
-	Last Status `json:"last"`
+	Pending *Pending `json:"pending,omitempty"` // while it is queued or sent; its body is kept that long
+	Refusal *Refusal `json:"refusal,omitempty"`
+	// Kill, if set, is the reason for a kill that is due whenever a cluster shows the job as live.
+	Kill string `json:"kill,omitempty"`
+	// EndedHere marks a job that the gateway ended, and that no cluster is likely to list.
+	EndedHere bool `json:"ended_here,omitempty"`
 }
 
 // Status is what the home last reported. It holds no tokens.
@@ -43,12 +54,62 @@ type Status struct {
 	FinalStatus yarnpb.FinalApplicationStatus `json:"final_status,omitempty"`
 	Diagnostics string                        `json:"diagnostics,omitempty"`
 	Attempt     int32                         `json:"attempt,omitempty"`
-	Host        string                        `json:"host,omitempty"`
 	RPCPort     int32                         `json:"rpc_port,omitempty"`
+	Host        string                        `json:"host,omitempty"`
 	TrackingURL string                        `json:"tracking_url,omitempty"`
 	StartTime   int64                         `json:"start_time"`
 	FinishTime  int64                         `json:"finish_time,omitempty"`
 }
 
+// Pending is what delivery needs to know of a job, apart from its body.
+type Pending struct {
+	Dialect   hrpc.Dialect `json:"dialect"` // the body is in the schema of this dialect
+	Login     string       `json:"login"`   // the user as the client spelt it
+	RealUser  string       `json:"real_user,omitempty"`
+	Size      int64        `json:"size"`
+	Unmanaged bool         `json:"unmanaged,omitempty"`
+
+	Accepted time.Time `json:"accepted"`
+	AnswerBy time.Time `json:"answer_by"`        // its client has heard back by then
+	Eligible []string  `json:"eligible"`         // the clusters that may take it, best first
+	Burned   []string  `json:"burned,omitempty"` // those that failed it for a full queue, and will not take the id again
+
+	// Of the latest send, if there was one.
+	Sends       int       `json:"sends,omitempty"`
+	SentAt      time.Time `json:"sent_at,omitzero"`
+	RMTimestamp int64     `json:"rm_timestamp,omitempty"`
+	RMKeepsJobs bool      `json:"rm_keeps_jobs,omitempty"`
+
+	// Held marks a job from a backup, which may have been sent since. Asked means that no cluster knew it.
+	Held  bool `json:"held,omitempty"`
+	Asked bool `json:"asked,omitempty"`
+}
+
+// A Refusal is the exception with which a submission was turned down. The job never ran.
+type Refusal struct {
+	Class   string `json:"class"`
+	Message string `json:"message"`
+	Told    bool   `json:"told,omitempty"` // its client got this in place of an acknowledgement
+}
+
 // Unfinished tells whether the job may yet run.
-func (a *Application) Unfinished() bool { return a.Stage != Ended && a.Stage != Withdrawn }
+func (a *Application) Unfinished() bool { return a.Stage != Ended }
+
+// ByAcceptance orders pending jobs as they arrived.
+func ByAcceptance(a, b *Application) int {
+	return cmp.Or(a.Pending.Accepted.Compare(b.Pending.Accepted), a.ID.Compare(b.ID))
+}
+
+func (a *Application) encode() []byte {
+	data, _ := json.Marshal(a) // nothing in it can fail
+	return data
+}
+
+func decodeApplication(id yarn.AppID, data []byte) (*Application, error) {
+	a := &Application{ID: id}
+	err := json.Unmarshal(data, a)
+	if pending := a.Stage == Queued || a.Stage == Sent; err != nil || pending != (a.Pending != nil) || !pending && a.Stage != Saved && a.Stage != Ended {
+		return nil, fmt.Errorf("the record of %s is damaged", id)
+	}
+	return a, nil
+}

@@ -3,12 +3,13 @@ package journal
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -17,68 +18,71 @@ import (
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-const (
-	fileName = "journal.db"
-	// format changes only with a migration from the one before.
-	format = 1
-)
-
-// The buckets. Numbers and times are big-endian, times in milliseconds; an id is its timestamp, then its number.
-var (
-	metaBucket       = []byte("meta")         // "format", "timestamp"
-	appsBucket       = []byte("applications") // id → Application as JSON
-	unfinishedBucket = []byte("unfinished")   // id → nothing
-	endedBucket      = []byte("ended")        // time, id → nothing
-	notesBucket      = []byte("notes")        // key → expiry, JSON
-
-	formatKey, timestampKey = []byte("format"), []byte("timestamp")
-)
-
+// A boltStore is a journal in one file, for one gateway.
 type boltStore struct {
 	db      *bolt.DB
 	commits *committer
-	changed func(*Application)
+	mirror  *mirror
+
+	minting sync.Mutex
+	last    yarn.AppID
 }
 
-// openBolt tells changed of every unfinished application, and later of every change, in order.
-func openBolt(dir string, changed func(*Application)) (*boltStore, error) {
+func openBolt(dir string, m *mirror) (*boltStore, error) {
+	path := filepath.Join(dir, fileName)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("the state folder: %w", err)
 	}
-	path := filepath.Join(dir, fileName)
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: 200 * time.Millisecond, FreelistType: bolt.FreelistMapType})
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := createFile(path, nil); err != nil && !errors.Is(err, fs.ErrExist) {
+			return nil, fmt.Errorf("the state folder: %w", err)
+		}
+	}
+	if err := readFile(path, func(tx *bolt.Tx) error { return fillMirror(tx, m) }); err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o600); err != nil { // a copy may have come back with wider rights
+		return nil, err
+	}
+	options := writeOptions()
+	options.InitialMmapSize = 1 << 30 // growing the map waits for every reader, and a backup is a long one
+	db, err := bolt.Open(path, 0o600, options)
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("another gateway is using %s; each needs a state folder of its own", dir)
+		return nil, inUse(path)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	s := &boltStore{db: db, changed: changed}
-	if err := db.Update(s.load); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	s := &boltStore{db: db, commits: startCommitter(db), mirror: m}
+	if err := errors.Join(makeTokenFile(dir), s.nextTimestamp(context.Background())); err != nil {
+		return nil, errors.Join(err, s.close())
 	}
-	s.commits = startCommitter(db)
 	return s, nil
 }
 
-func (s *boltStore) load(tx *bolt.Tx) error {
-	if meta := tx.Bucket(metaBucket); meta != nil {
-		if found := number(meta.Get(formatKey)); found != format {
-			return fmt.Errorf("it has format %d, and this yarngate reads format %d; use a newer yarngate", found, format)
-		}
-		return tx.Bucket(unfinishedBucket).ForEach(func(key, _ []byte) error {
-			a, err := readApplication(tx, key)
-			if a != nil {
-				s.changed(a)
-			}
-			return err
-		})
-	}
-	for _, name := range [][]byte{metaBucket, appsBucket, unfinishedBucket, endedBucket, notesBucket} {
-		if _, err := tx.CreateBucket(name); err != nil {
-			return err
+func fillMirror(tx *bolt.Tx, m *mirror) error {
+	var keys [][]byte
+	ended := tx.Bucket(endedBucket).Cursor()
+	for key, here := ended.Last(); key != nil && len(keys) < maxEndedHere; key, here = ended.Prev() {
+		if len(here) > 0 {
+			keys = append(keys, key[8:])
 		}
 	}
-	return tx.Bucket(metaBucket).Put(formatKey, appendNumber(nil, format))
+	unfinished := tx.Bucket(unfinishedBucket).Cursor()
+	for key, _ := unfinished.First(); key != nil; key, _ = unfinished.Next() {
+		keys = append(keys, key)
+	}
+	records := make([]*Application, 0, len(keys))
+	for _, key := range keys {
+		a, err := readApplication(tx, key)
+		if err != nil {
+			return fmt.Errorf("%s: %w, and the file was left as it is", tx.DB().Path(), err)
+		}
+		if a != nil {
+			records = append(records, a)
+		}
+	}
+	m.replace(records)
+	return nil
 }
 
 func (s *boltStore) close() error {
@@ -86,42 +90,37 @@ func (s *boltStore) close() error {
 	return s.db.Close()
 }
 
-func appendNumber(dst []byte, n int64) []byte { return binary.BigEndian.AppendUint64(dst, uint64(n)) }
+func (*boltStore) shared() bool            { return false }
+func (*boltStore) refresh(context.Context) {}
 
-func number(data []byte) int64 {
-	if len(data) < 8 {
-		return 0
-	}
-	return int64(binary.BigEndian.Uint64(data))
-}
+func (*boltStore) lead(context.Context, int) (time.Duration, error) { return time.Hour, nil }
 
-func idKey(id yarn.AppID) []byte {
-	return binary.BigEndian.AppendUint32(appendNumber(make([]byte, 0, 12), id.Timestamp), uint32(id.Number))
-}
-
-func endedKey(a *Application) []byte {
-	return append(appendNumber(nil, a.Changed.UnixMilli()), idKey(a.ID)...)
-}
-
-func readApplication(tx *bolt.Tx, key []byte) (*Application, error) {
-	data := tx.Bucket(appsBucket).Get(key)
-	if data == nil {
-		return nil, nil
-	}
-	a := &Application{ID: yarn.AppID{Timestamp: number(key), Number: int32(binary.BigEndian.Uint32(key[8:]))}}
-	if err := json.Unmarshal(data, a); err != nil {
-		return nil, fmt.Errorf("the record of %s is damaged: %w", a.ID, err)
-	}
-	return a, nil
-}
-
-func (s *boltStore) nextTimestamp(ctx context.Context) (timestamp int64, err error) {
-	err = s.commits.do(ctx, func(tx *bolt.Tx) (bool, error) {
+// nextTimestamp is the only write that ids need: under it, one process counts in memory.
+func (s *boltStore) nextTimestamp(ctx context.Context) error {
+	var timestamp int64
+	return s.commits.do(ctx, func(tx *bolt.Tx) (bool, error) {
 		meta := tx.Bucket(metaBucket)
 		timestamp = max(time.Now().UnixMilli(), number(meta.Get(timestampKey))+1)
 		return true, meta.Put(timestampKey, appendNumber(nil, timestamp))
-	}, nil)
-	return timestamp, err
+	}, func() { s.last = yarn.AppID{Timestamp: timestamp, Number: firstNumber()} })
+}
+
+func (s *boltStore) newID(ctx context.Context) (yarn.AppID, error) {
+	s.minting.Lock()
+	defer s.minting.Unlock()
+	if s.last.Number == math.MaxInt32 {
+		if err := s.nextTimestamp(ctx); err != nil {
+			return yarn.AppID{}, err
+		}
+	}
+	s.last.Number++
+	return s.last, nil
+}
+
+func (s *boltStore) minted(timestamp int64) bool {
+	s.minting.Lock()
+	defer s.minting.Unlock()
+	return timestamp == s.last.Timestamp
 }
 
 func (s *boltStore) get(_ context.Context, id yarn.AppID) (a *Application, err error) {
@@ -132,35 +131,28 @@ func (s *boltStore) get(_ context.Context, id yarn.AppID) (a *Application, err e
 	return a, unavailable(err)
 }
 
-// update stores what change returns, unless that is nil.
-func (s *boltStore) update(ctx context.Context, id yarn.AppID, change func(*Application) *Application) (*Application, error) {
+func (s *boltStore) body(_ context.Context, id yarn.AppID) (body []byte, err error) {
+	err = s.db.View(func(tx *bolt.Tx) error {
+		body = bytes.Clone(tx.Bucket(bodiesBucket).Get(idKey(id)))
+		return nil
+	})
+	return body, unavailable(err)
+}
+
+func (s *boltStore) update(ctx context.Context, id yarn.AppID, body []byte, change func(*Application) *Application) (*Application, error) {
 	var current, next *Application
-	key := idKey(id)
 	err := s.commits.do(ctx, func(tx *bolt.Tx) (_ bool, err error) {
-		if current, err = readApplication(tx, key); err != nil {
+		if current, err = readApplication(tx, idKey(id)); err != nil {
 			return false, err
 		}
 		if next = change(current); next == nil {
 			return false, nil
 		}
-		data, err := json.Marshal(next)
-		if err != nil {
-			return false, err
-		}
-		unfinished, ended := tx.Bucket(unfinishedBucket), tx.Bucket(endedBucket)
-		if current != nil && !current.Unfinished() {
-			err = ended.Delete(endedKey(current))
-		}
-		if !next.Unfinished() {
-			err = errors.Join(err, unfinished.Delete(key), ended.Put(endedKey(next), nil))
-		} else if current == nil || !current.Unfinished() {
-			err = errors.Join(err, unfinished.Put(key, nil))
-		}
-		return true, errors.Join(err, tx.Bucket(appsBucket).Put(key, data))
+		return true, writeApplication(tx, current, next, body)
 	}, func() {
 		if next != nil {
 			current = next
-			s.changed(next)
+			s.mirror.apply(next)
 		}
 	})
 	if err != nil {
@@ -205,10 +197,8 @@ func (s *boltStore) prune(ctx context.Context, endedBefore time.Time) error {
 	}, nil)
 }
 
-func (s *boltStore) putNote(ctx context.Context, key string, value []byte, expires time.Time) error {
-	return s.commits.do(ctx, func(tx *bolt.Tx) (bool, error) {
-		return true, tx.Bucket(notesBucket).Put([]byte(key), append(appendNumber(nil, expires.UnixMilli()), value...))
-	}, nil)
+func (s *boltStore) putNote(ctx context.Context, n note) error {
+	return s.commits.do(ctx, func(tx *bolt.Tx) (bool, error) { return true, writeNote(tx, n) }, nil)
 }
 
 func (s *boltStore) note(_ context.Context, key string) (value []byte, err error) {
@@ -219,4 +209,8 @@ func (s *boltStore) note(_ context.Context, key string) (value []byte, err error
 		return nil
 	})
 	return value, unavailable(err)
+}
+
+func (s *boltStore) export(_ context.Context, each func(entry) error) error {
+	return s.db.View(func(tx *bolt.Tx) error { return exportFile(tx, each) })
 }

@@ -1,41 +1,86 @@
-// Package journal is the gateway's durable memory: ids, each application's home and last state, and a few notes.
+// Package journal is the gateway's durable memory: ids, queued submissions, each application's home and
+// last state, and a few notes. It lives in a bbolt file, or in PostgreSQL for several replicas.
 package journal
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"math"
-	"sync"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-// ErrUnavailable is part of the error when the store itself failed.
-var ErrUnavailable = errors.New("the gateway's journal is unavailable")
+// format is the version of what is stored. It changes only with a migration from the one before.
+const format = 1
 
-// A Journal is safe for concurrent use. It keeps the unfinished applications in memory as well.
-type Journal struct {
-	store *boltStore
-
-	mu         sync.RWMutex
-	unfinished map[yarn.AppID]*Application
-
-	minting sync.Mutex
-	last    yarn.AppID
+func checkFormat(found int64) error {
+	if found != format {
+		return fmt.Errorf("the state has format %d, and this yarngate reads format %d; use a newer yarngate", found, format)
+	}
+	return nil
 }
 
-// Open opens the journal in a folder, which it creates if need be.
-func Open(ctx context.Context, state string) (*Journal, error) {
-	j := &Journal{unfinished: map[yarn.AppID]*Application{}}
+// A store is one of the two places for a journal. It keeps the mirror that it was opened with up to date.
+type store interface {
+	newID(ctx context.Context) (yarn.AppID, error)
+	minted(timestamp int64) bool
+	get(ctx context.Context, id yarn.AppID) (*Application, error)
+	body(ctx context.Context, id yarn.AppID) ([]byte, error)
+	// update stores what change makes of the current record, unless that is nil, as one atomic step.
+	// A body is stored if it is given, and dropped once the record is not pending.
+	update(ctx context.Context, id yarn.AppID, body []byte, change func(*Application) *Application) (*Application, error)
+	prune(ctx context.Context, endedBefore time.Time) error
+	putNote(ctx context.Context, n note) error
+	note(ctx context.Context, key string) ([]byte, error)
+
+	// shared tells whether other gateways write here too. Then refresh catches up with them, and lead elects one.
+	shared() bool
+	refresh(ctx context.Context)
+	lead(ctx context.Context, reach int) (time.Duration, error)
+
+	// export gives all that is stored, as of one moment.
+	export(ctx context.Context, each func(entry) error) error
+	close() error
+}
+
+type note struct {
+	key     string
+	value   []byte
+	expires time.Time
+}
+
+// An entry is one stored thing: an application with any body, a note, or the latest cluster timestamp.
+type entry struct {
+	app       *Application
+	body      []byte
+	note      *note
+	timestamp int64
+}
+
+// A Journal is safe for concurrent use. An error of its store wraps [yarn.ErrUnavailable].
+type Journal struct {
+	*mirror
+	store store
+}
+
+// IsDatabase tells whether state is a PostgreSQL URL, and not a folder.
+func IsDatabase(state string) bool { return strings.Contains(state, "://") }
+
+// Open opens the journal in a folder or a database, and sets it up if it is new.
+func Open(ctx context.Context, state string, log *slog.Logger) (*Journal, error) {
+	j := &Journal{mirror: newMirror()}
 	var err error
-	if j.store, err = openBolt(state, j.remember); err != nil {
-		return nil, err
+	if IsDatabase(state) {
+		j.store, err = openPostgres(ctx, state, j.mirror, log)
+	} else {
+		j.store, err = openBolt(state, j.mirror)
 	}
-	if j.last.Timestamp, err = j.store.nextTimestamp(ctx); err != nil {
-		return nil, errors.Join(err, j.Close())
+	if err != nil {
+		return nil, err
 	}
 	return j, nil
 }
@@ -43,89 +88,78 @@ func Open(ctx context.Context, state string) (*Journal, error) {
 // Close waits for writes under way.
 func (j *Journal) Close() error { return j.store.close() }
 
-func (j *Journal) remember(a *Application) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if a.Unfinished() {
-		j.unfinished[a.ID] = a
-	} else {
-		delete(j.unfinished, a.ID)
-	}
-}
+// NewID mints an id. Its cluster timestamp moves forward, to the clock at least, whenever a gateway starts
+// or reconnects to its database. So ids stay unique even after an old copy of the state is restored.
+func (j *Journal) NewID(ctx context.Context) (yarn.AppID, error) { return j.store.newID(ctx) }
 
-// NewID mints an id. Each run of the gateway counts under a timestamp of its own, taken from the clock
-// and above every earlier one, so ids stay unique even after an old copy of the state is restored.
-func (j *Journal) NewID(ctx context.Context) (yarn.AppID, error) {
-	j.minting.Lock()
-	defer j.minting.Unlock()
-	if j.last.Number == math.MaxInt32 {
-		timestamp, err := j.store.nextTimestamp(ctx)
-		if err != nil {
-			return yarn.AppID{}, err
-		}
-		j.last = yarn.AppID{Timestamp: timestamp}
-	}
-	j.last.Number++
-	return j.last, nil
-}
+// firstNumber is where a count of ids begins. The alpha CapacityScheduler tells applications apart by number
+// alone, and never runs the second of two live ones that share it. So the count starts above the numbers
+// that RMs give, and at random, away from those of earlier runs.
+func firstNumber() int32 { return 1_000_000 + rand.Int32N(8_000_000) } //nolint:gosec // not a secret
 
 // Minted tells whether ids are being minted under this timestamp.
-func (j *Journal) Minted(timestamp int64) bool {
-	j.minting.Lock()
-	defer j.minting.Unlock()
-	return timestamp == j.last.Timestamp
-}
+func (j *Journal) Minted(timestamp int64) bool { return j.store.minted(timestamp) }
 
-// Get returns an application's record, or nil.
+// Get returns an application's record, or nil. While the store is away, what is in memory answers.
 func (j *Journal) Get(ctx context.Context, id yarn.AppID) (*Application, error) {
-	j.mu.RLock()
-	a := j.unfinished[id]
-	j.mu.RUnlock()
-	if a != nil {
-		return a, nil
+	known := j.Known(id)
+	// Another replica may just have changed a pending job, but a saved one keeps its home.
+	if known != nil && (known.Stage == Saved || !j.store.shared()) {
+		return known, nil
 	}
-	a, err := j.store.get(ctx, id)
-	if a == nil || a.Stage == Withdrawn {
-		return nil, err
+	stored, err := j.store.get(ctx, id)
+	if err != nil && known != nil {
+		return known, nil
 	}
-	return a, nil
+	return stored, err
 }
 
-// Unfinished lists the applications of a cluster that may yet run.
-func (j *Journal) Unfinished(cluster string) []*Application {
-	j.mu.RLock()
-	defer j.mu.RUnlock()
-	var list []*Application
-	for _, a := range j.unfinished {
-		if a.Cluster == cluster {
-			list = append(list, a)
-		}
-	}
-	return list
+// Body returns a pending job's submission, or nil.
+func (j *Journal) Body(ctx context.Context, id yarn.AppID) ([]byte, error) {
+	return j.store.body(ctx, id)
 }
 
-// Update reads, changes and syncs a record in one step, and returns it as it then stands, or nil.
+// Update reads, changes and syncs a record as one step, and returns it as it then stands, or nil.
 // change gets a copy, with an empty Stage if there is no record, and returns false to leave things as they are.
+// It may be called more than once, and must replace any slice that it changes.
 func (j *Journal) Update(ctx context.Context, id yarn.AppID, change func(*Application) bool) (*Application, error) {
-	a, err := j.store.update(ctx, id, func(stored *Application) *Application {
+	return j.UpdateWithBody(ctx, id, nil, change)
+}
+
+// UpdateWithBody also stores the job's submission, if the record changes.
+func (j *Journal) UpdateWithBody(ctx context.Context, id yarn.AppID, body []byte, change func(*Application) bool) (*Application, error) {
+	return j.store.update(ctx, id, body, func(stored *Application) *Application {
 		a := Application{ID: id}
-		if stored != nil && stored.Stage != Withdrawn {
+		if stored != nil {
 			a = *stored
 		}
+		if a.Pending != nil {
+			a.Pending = new(*a.Pending)
+		}
+		version := a.Version
 		if !change(&a) {
 			return nil
 		}
-		a.Changed = time.Now()
+		if a.Stage != Queued && a.Stage != Sent {
+			a.Pending = nil
+		}
+		a.Version, a.Changed = version+1, time.Now()
 		return &a
 	})
-	if a == nil || a.Stage == Withdrawn {
-		return nil, err
-	}
-	return a, nil
+}
+
+// Refresh takes in what other replicas have stored so far, if the store can be reached.
+func (j *Journal) Refresh(ctx context.Context) { j.store.refresh(ctx) }
+
+// Lead asks to be the one replica that delivers jobs, and returns for how long from the call that is granted.
+// reach is how many clusters this replica can reach.
+func (j *Journal) Lead(ctx context.Context, reach int) (time.Duration, error) {
+	return j.store.lead(ctx, reach)
 }
 
 // Prune forgets the applications that ended before a time, and the notes that have expired.
 func (j *Journal) Prune(ctx context.Context, endedBefore time.Time) error {
+	j.forgetEnded(endedBefore)
 	return j.store.prune(ctx, endedBefore)
 }
 
@@ -135,7 +169,7 @@ func (j *Journal) PutNote(ctx context.Context, key string, value any, expires ti
 	if err != nil {
 		return err
 	}
-	return j.store.putNote(ctx, key, data, expires)
+	return j.store.putNote(ctx, note{key, data, expires})
 }
 
 // Note reads a note into value.
@@ -151,5 +185,5 @@ func unavailable(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	return fmt.Errorf("the gateway's journal is %w: %w", yarn.ErrUnavailable, err)
 }

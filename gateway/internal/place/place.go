@@ -56,7 +56,7 @@ func (r *Rules) Decide(job *Job, unfit func(cluster string) error) ([]string, er
 	}
 	if len(eligible) == 0 {
 		return nil, errors.New("no cluster can run this job: " + strings.Join(reasons, "; ") +
-			". Leave that setting out, or send the job to a newer cluster")
+			". Change the job, or route it to a cluster that can")
 	}
 	return eligible, nil
 }

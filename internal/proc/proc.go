@@ -1,4 +1,4 @@
-// Package proc starts and ends the harness's processes, and finds them loopback ports.
+// Package proc starts and ends the processes that tests need, and finds them loopback ports.
 package proc
 
 import (
@@ -32,7 +32,10 @@ func Start(command *exec.Cmd, log string) (*Process, error) {
 	if command.Stdout == nil {
 		command.Stdout = file
 	}
-	command.Stderr, command.SysProcAttr = file, attributes()
+	given := command.SysProcAttr
+	if command.Stderr, command.SysProcAttr = file, attributes(); given != nil {
+		command.SysProcAttr.Credential = given.Credential
+	}
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
@@ -95,7 +98,7 @@ func (p *Process) Await(ctx context.Context, what string, check func() error) er
 }
 
 // Patience is how long any one thing is waited for. It is generous because JVMs on a busy machine are slow.
-const Patience = 3 * time.Minute
+var Patience = 3 * time.Minute
 
 // Until polls until check passes.
 func Until(ctx context.Context, what string, check func() error) error {

@@ -1,0 +1,254 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/yarngate/yarngate/e2e/internal/fakerm"
+	"github.com/yarngate/yarngate/e2e/internal/gate"
+	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/pgtest"
+	"github.com/yarngate/yarngate/internal/proc"
+	"github.com/yarngate/yarngate/internal/wait"
+)
+
+var (
+	faultJobs = flag.Int("jobs", 600, "submissions in the fault test")
+	faultSeed = flag.Uint64("seed", 1, "seed of the fault test's choices")
+)
+
+// jobsPerFault spreads faults by progress, not by time, so that a run has as many on any machine.
+const jobsPerFault = 40
+
+func TestFaults(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, state string) {
+		if outcome := runFaults(t, binary, state, *faultJobs); outcome != (faultOutcome{}) {
+			t.Errorf("%+v", outcome)
+		}
+	})
+}
+
+// TestFaultsCatchAMissingFence builds gateways without the compare-and-set, and expects jobs to start twice.
+func TestFaultsCatchAMissingFence(t *testing.T) {
+	if *faultJobs < 2000 {
+		t.Skip("it needs a long run; see `make faults`")
+	}
+	for name, c := range map[string]struct {
+		file, line, without string
+		state               func() string
+	}{
+		// With one gateway nothing competes, and what matters is that the step commits before the send.
+		"no commit": {"deliver.go", "sent := q.swap(ctx, picked, func(a *journal.Application) {",
+			"sent := func(change func(*journal.Application)) *journal.Application { a := *picked; a.Pending = new(*a.Pending); change(&a); return &a }(func(a *journal.Application) {",
+			func() string { return "" }},
+		"no comparison": {"queue.go", "swapped = a.Version == seen.Version", "swapped = a.Pending != nil",
+			func() string { return "state: " + newDatabase(t) + "\n" }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, path := t.TempDir(), must(filepath.Abs("../gateway/internal/queue/"+c.file))(t)
+			source := string(must(os.ReadFile(path))(t))
+			wantText(t, source, c.line)
+			mutant, overlay := filepath.Join(dir, c.file), filepath.Join(dir, "overlay.json")
+			check(t, os.WriteFile(mutant, []byte(strings.Replace(source, c.line, c.without, 1)), 0o600))
+			check(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, path, mutant), 0o600))
+			if outcome := runFaults(t, must(gate.Build(t.Context(), dir, "-overlay", overlay))(t), c.state(), 2000); outcome.startedTwice == 0 {
+				t.Errorf("no job started twice: %+v", outcome)
+			}
+		})
+	}
+}
+
+type faultOutcome struct{ lost, startedTwice, failed, neverAcknowledged int }
+
+type faultRun struct {
+	t        *testing.T
+	rms      []*fakerm.RM
+	gateways []*gate.Gateway
+	database string
+	begun    atomic.Int64 // submissions
+	allowed  atomic.Int64 // how many may begin before the next fault
+	faults   map[string]int
+	dropped  atomic.Int64
+}
+
+func runFaults(t *testing.T, binary, state string, jobs int) (outcome faultOutcome) {
+	run := startFaultRun(t, binary, state)
+	var clients sync.WaitGroup
+	acknowledged := make([][]string, 16)
+	for i := range acknowledged {
+		clients.Go(func() { acknowledged[i] = run.submitAll(i, int64(jobs)) })
+	}
+	random := rand.New(rand.NewPCG(*faultSeed, 0))
+	for round := 0; run.allowed.Load() < int64(jobs) && !t.Failed(); round++ {
+		// The fault strikes at a random moment among the next submissions.
+		moment := run.allowed.Add(jobsPerFault) - jobsPerFault + random.Int64N(jobsPerFault)
+		for deadline := time.Now().Add(proc.Patience); run.begun.Load() < min(moment, int64(jobs)) && time.Now().Before(deadline); {
+			wait.For(t.Context(), time.Millisecond)
+		}
+		run.strike(round, random)
+	}
+	clients.Wait()
+	g := run.gateways[0]
+	eventually(t, "the queue to drain", func() error {
+		return holds(queueOf(t, g).TotalJobs == 0 || run.twice() > 0)
+	})
+
+	observer, total := dial(t, g.Address, "3.4.2", "observer"), 0
+	for _, ids := range acknowledged {
+		for _, id := range ids {
+			if total++; run.rms[0].Starts(id)+run.rms[1].Starts(id) == 0 {
+				outcome.lost++
+			}
+			if report := observer.report(id); report.Get("yarn_application_state") != "ACCEPTED" {
+				t.Logf("%s is %s: %s", id, report.Get("yarn_application_state"), report.Get("diagnostics"))
+				outcome.failed++
+			}
+		}
+	}
+	outcome.startedTwice, outcome.neverAcknowledged = run.twice(), jobs-total
+	t.Logf("%d jobs, %d and %d on the two clusters; faults: %v, and %d dropped replies; %+v",
+		total, len(run.rms[0].Started()), len(run.rms[1].Started()), run.faults, run.dropped.Load(), outcome)
+	return outcome
+}
+
+// twice counts at the RMs.
+func (run *faultRun) twice() (count int) {
+	seen := map[string]bool{}
+	for _, id := range append(run.rms[0].Started(), run.rms[1].Started()...) {
+		if seen[id] {
+			count++
+		}
+		seen[id] = true
+	}
+	return count
+}
+
+func startFaultRun(t *testing.T, binary, state string) *faultRun {
+	run := &faultRun{t: t, faults: map[string]int{}, database: strings.TrimSpace(strings.TrimPrefix(state, "state:"))}
+	for i, release := range []string{"3.4.2", "2.7.7"} {
+		rm, random := recoveringFake(t, release), rand.New(rand.NewPCG(*faultSeed, uint64(i+1)))
+		var drawing sync.Mutex
+		rm.SetSaveTime(10 * time.Millisecond)
+		rm.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (doc, error)) (doc, error) {
+			drawing.Lock()
+			draw := random.IntN(100)
+			drawing.Unlock()
+			if draw >= 2 {
+				return answer()
+			}
+			run.dropped.Add(1)
+			return hangUp(draw == 0)(ctx, call, answer)
+		})
+		run.rms = append(run.rms, rm)
+	}
+	replicas := 1
+	if state != "" {
+		replicas = 3
+	}
+	for i := range replicas {
+		g := must(gate.Start(t.Context(), binary, t.TempDir(), run.settings(i)))(t)
+		stopAtEnd(t, g)
+		run.gateways = append(run.gateways, g)
+	}
+	return run
+}
+
+// settings make gateways disagree on which cluster is best, so that a job which is sent twice starts twice.
+func (run *faultRun) settings(preference int) string {
+	settings := clustersOf(run.rms...) + "routes: [{to: " + []string{"[a, b]", "[b, a]"}[preference%2] + "}]\nqueue: {ramp: 500ms, confirm: 100ms}\n"
+	if run.database != "" {
+		settings += "state: " + run.database
+	}
+	return settings
+}
+
+func (run *faultRun) strike(round int, random *rand.Rand) {
+	t, ctx := run.t, run.t.Context()
+	kinds := []string{"gateway killed", "RM restarted", "gateway paused", "gateway killed", "RM restarted"}
+	if run.database != "" {
+		kinds = append(kinds, "lease lost")
+	}
+	kind, g, rm := kinds[round%len(kinds)], run.gateways[random.IntN(len(run.gateways))], run.rms[random.IntN(2)]
+	// What comes during a fault is the point, so the next submissions need not wait for its end.
+	during := func(pause time.Duration) {
+		run.allowed.Add(jobsPerFault / 2)
+		wait.For(ctx, pause)
+		run.allowed.Add(-jobsPerFault / 2)
+	}
+	switch run.faults[kind]++; kind {
+	case "gateway killed":
+		check(t, g.Configure(run.settings(random.IntN(2))))
+		check(t, g.Restart(ctx))
+	case "RM restarted":
+		rm.Stop()
+		during(time.Duration(random.IntN(300)) * time.Millisecond)
+		check(t, rm.Start())
+	case "gateway paused": // at times for longer than its lease
+		g.Signal(syscall.SIGSTOP)
+		during([]time.Duration{200 * time.Millisecond, 3700 * time.Millisecond}[random.IntN(3)/2])
+		g.Signal(syscall.SIGCONT)
+	case "lease lost": // until the leader next renews it, there may be two
+		for range 25 {
+			check(t, pgtest.Exec(ctx, run.database, "DELETE FROM yarngate_lease"))
+			wait.For(ctx, 20*time.Millisecond)
+		}
+	}
+}
+
+// submitAll acts as a client with HA does: it repeats a call, on any gateway, until it has an answer.
+func (run *faultRun) submitAll(client int, jobs int64) (acknowledged []string) {
+	ctx, random := run.t.Context(), rand.New(rand.NewPCG(*faultSeed, uint64(100+client)))
+	release := []string{"3.4.2", "2.7.7", "2.0.5-alpha", "2.1.0-beta"}[client%4]
+	var conn *native.Client
+	call := func(method string, request doc) (reply doc, err error) {
+		var final error
+		err = proc.Until(ctx, method, func() (err error) {
+			if conn == nil {
+				if conn, err = native.Dial(ctx, run.gateways[random.IntN(len(run.gateways))].Address, release, fmt.Sprint("user", client%6)); err != nil {
+					return err
+				}
+			}
+			reply, err = conn.Do(ctx, method, request)
+			if thrown, ok := errors.AsType[*hrpc.Error](err); ok && !strings.Contains(thrown.Error(), "ConnectException") {
+				final, err = err, nil
+			} else if err != nil {
+				conn.Close()
+				conn = nil
+			}
+			return err
+		})
+		return reply, errors.Join(err, final)
+	}
+	for number := run.begun.Load(); number < jobs && ctx.Err() == nil; number = run.begun.Load() {
+		if number >= run.allowed.Load() || !run.begun.CompareAndSwap(number, number+1) {
+			wait.For(ctx, time.Millisecond)
+			continue
+		}
+		fresh, err := call("getNewApplication", nil)
+		id := fresh.AppID("application_id")
+		if err == nil {
+			_, err = call("submitApplication", native.Submission(id, nil, nil))
+		}
+		if err != nil {
+			run.t.Log(err)
+		} else {
+			acknowledged = append(acknowledged, id)
+		}
+	}
+	if conn != nil {
+		conn.Close()
+	}
+	return acknowledged
+}

@@ -1,0 +1,46 @@
+package fakerm
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+
+	"github.com/yarngate/yarngate/e2e/internal/native"
+)
+
+// Configure sets a key on the /conf page. It does not change how the RM acts.
+func (rm *RM) Configure(key, value string) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	rm.conf[key] = value
+}
+
+func (rm *RM) serveWeb(w http.ResponseWriter, r *http.Request) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	switch r.URL.Path {
+	case "/ws/v1/cluster/info":
+		_ = json.NewEncoder(w).Encode(native.Doc{"clusterInfo": native.Doc{"id": rm.timestamp, "resourceManagerVersion": rm.version}})
+	case "/ws/v1/cluster/scheduler":
+		most := cmp.Or(rm.maxApps, 1_000_000)
+		leaf := native.Doc{"queueName": "default", "numApplications": rm.running(), "maxApplications": most, "maxApplicationsPerUser": most}
+		root := native.Doc{"type": "capacityScheduler", "queueName": "root", "queues": native.Doc{"queue": []native.Doc{leaf}}}
+		_ = json.NewEncoder(w).Encode(native.Doc{"scheduler": native.Doc{"schedulerInfo": root}})
+	case "/conf":
+		conf := map[string]string{
+			"yarn.resourcemanager.recovery.enabled":           fmt.Sprint(rm.recovery),
+			"yarn.resourcemanager.store.class":                "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore",
+			"yarn.resourcemanager.max-completed-applications": "1000000",
+		}
+		maps.Copy(conf, rm.conf)
+		fmt.Fprint(w, `<?xml version="1.0" encoding="UTF-8" standalone="no"?><configuration>`)
+		for key, value := range conf {
+			fmt.Fprintf(w, "<property><name>%s</name><value>%s</value></property>", key, value)
+		}
+		fmt.Fprint(w, "</configuration>")
+	default:
+		http.NotFound(w, r)
+	}
+}

@@ -1,0 +1,119 @@
+package cluster
+
+import (
+	"context"
+	"encoding/xml"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/schemas"
+)
+
+// Store is what is known of how an RM saves applications.
+type Store struct {
+	// Recovery is true only if it is known to be on.
+	Recovery bool
+	// MaxSubmission is the largest submission that the RM can take and save, or 0 if that is not known.
+	MaxSubmission int64
+
+	maxCompleted  int // how many ended applications it remembers, if knowsMax
+	knowsMax      bool
+	knowsRecovery bool
+	source        string // the page that was read, if one was
+}
+
+// readStore reads the RM's /conf, if it has a web address. The config wins over it.
+func readStore(ctx context.Context, web string, c config.Cluster) (store Store) {
+	if settings := readConf(ctx, web); settings != nil {
+		const rm = "yarn.resourcemanager."
+		number := func(key string) (int, bool) {
+			value, err := strconv.Atoi(settings[key])
+			return value, err == nil
+		}
+		class := settings[rm+"store.class"]
+		store.source, store.knowsRecovery = web, true
+		store.Recovery = strings.EqualFold(settings[rm+"recovery.enabled"], "true") &&
+			class != "" && !strings.HasSuffix(class, "NullRMStateStore") && !strings.HasSuffix(class, "MemoryRMStateStore")
+
+		store.maxCompleted, store.knowsMax = number(rm + "max-completed-applications")
+		if saved, set := number(rm + "state-store.max-completed-applications"); set && store.knowsMax {
+			store.maxCompleted = min(store.maxCompleted, saved)
+		}
+		if frame, set := number("ipc.maximum.data.length"); set {
+			store.MaxSubmission = int64(frame)
+		}
+		if store.Recovery && strings.HasSuffix(class, "ZKRMStateStore") {
+			store.MaxSubmission = 1 << 20 // ZooKeeper's own default, which old RMs do not check
+			if znode, set := number(rm + "zk-max-znode-size.bytes"); set {
+				store.MaxSubmission = int64(znode)
+			}
+		}
+	}
+	if c.Recovery != nil {
+		store.Recovery, store.knowsRecovery = *c.Recovery, true
+	}
+	if c.MaxSubmission > 0 {
+		store.MaxSubmission = int64(c.MaxSubmission)
+	}
+	return store
+}
+
+// readConf returns nil if the page cannot be read. XML is the one form that every release serves.
+func readConf(ctx context.Context, web string) map[string]string {
+	if web == "" {
+		return nil
+	}
+	var page struct {
+		XMLName    xml.Name `xml:"configuration"`
+		Properties []struct {
+			Name  string `xml:"name"`
+			Value string `xml:"value"`
+		} `xml:"property"`
+	}
+	status, body, err := get(ctx, web+"/conf", "application/xml")
+	if err != nil || status != http.StatusOK || xml.Unmarshal(body, &page) != nil {
+		return nil
+	}
+	settings := map[string]string{}
+	for _, property := range page.Properties {
+		settings[property.Name] = strings.TrimSpace(property.Value)
+	}
+	return settings
+}
+
+// KeepsJobs tells whether a job that this RM has saved is still known, live or ended, after a restart.
+func (p *Profile) KeepsJobs() bool {
+	return p.Store.Recovery && p.Adapter.Release().Has(schemas.RecoversEndedApps)
+}
+
+// MaxCompleted is how many ended applications the RM remembers: its setting, or else its release's default.
+func (p *Profile) MaxCompleted() int {
+	switch {
+	case p.Store.knowsMax:
+		return p.Store.maxCompleted
+	case p.Adapter.Release().Has(schemas.FewCompletedApps):
+		return 1000
+	}
+	return 10_000
+}
+
+// Warnings lists what an operator should know of the cluster.
+func (p *Profile) Warnings() []string {
+	const effect = `, so a job that is on its way when the RM restarts ends FAILED with "outcome unknown"`
+	warnings := slices.Clip(p.warnings)
+	switch {
+	case !p.Store.knowsRecovery:
+		return append(warnings, "whether the RM has recovery on cannot be read, and it is assumed off"+effect+"; set `web` or `recovery`")
+	case !p.Store.Recovery:
+		return append(warnings, "the RM has recovery off"+effect)
+	case !p.KeepsJobs():
+		return append(warnings, "an RM of this release forgets ended jobs even with recovery on"+effect)
+	}
+	return warnings
+}
+
+// MaxSubmission is the limit in the config, which holds before the cluster has been reached. It is 0 if there is none.
+func (c *Cluster) MaxSubmission() int64 { return int64(c.config.MaxSubmission) }

@@ -1,0 +1,129 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// A source gives all that a journal stores, as of one moment.
+type source func(each func(entry) error) error
+
+// Counts says what a backup holds.
+type Counts struct{ Applications, Queued int }
+
+// marked holds every pending job. The gateway goes on after a backup, so any of them may be sent later.
+func marked(from source, counts *Counts) source {
+	return func(each func(entry) error) error {
+		return from(func(e entry) error {
+			if e.app != nil {
+				counts.Applications++
+			}
+			if e.app != nil && e.app.Pending != nil {
+				counts.Queued++
+				e.app.Pending.Held, e.app.Pending.Asked = true, false
+			}
+			return each(e)
+		})
+	}
+}
+
+// Backup writes a marked copy of the journal to a new file. Whichever the store, the copy is a bbolt journal.
+func (j *Journal) Backup(ctx context.Context, path string) (counts Counts, err error) {
+	err = writeFile(path, marked(func(each func(entry) error) error { return j.store.export(ctx, each) }, &counts))
+	return counts, err
+}
+
+// Backup is [Journal.Backup] for a state that this process has not opened. It changes nothing there.
+// A folder that a gateway is using gives [ErrInUse].
+func Backup(ctx context.Context, state, path string) (counts Counts, err error) {
+	from := fileSource(filepath.Join(state, fileName))
+	if IsDatabase(state) {
+		db, err := connect(ctx, state, nil)
+		if err != nil {
+			return counts, err
+		}
+		defer db.Close()
+		from = func(each func(entry) error) error { return exportDatabase(ctx, db, each) }
+	}
+	err = writeFile(path, marked(from, &counts))
+	return counts, err
+}
+
+// Restore loads a backup into a state that holds nothing yet.
+func Restore(ctx context.Context, state, path string) (counts Counts, err error) {
+	from := marked(fileSource(path), &counts)
+	if IsDatabase(state) {
+		err = loadDatabase(ctx, state, from)
+	} else if err = os.MkdirAll(state, 0o700); err == nil {
+		err = writeFile(filepath.Join(state, fileName), from)
+	}
+	return counts, err
+}
+
+func fileSource(path string) source {
+	return func(each func(entry) error) error {
+		return readFile(path, func(tx *bolt.Tx) error { return exportFile(tx, each) })
+	}
+}
+
+func exportFile(tx *bolt.Tx, each func(entry) error) error {
+	return errors.Join(
+		each(entry{timestamp: number(tx.Bucket(metaBucket).Get(timestampKey))}),
+		tx.Bucket(notesBucket).ForEach(func(key, value []byte) error {
+			return each(entry{note: &note{string(key), bytes.Clone(value[8:]), time.UnixMilli(number(value))}})
+		}),
+		tx.Bucket(appsBucket).ForEach(func(key, _ []byte) error {
+			a, err := readApplication(tx, key)
+			if a == nil {
+				return err
+			}
+			return each(entry{app: a, body: bytes.Clone(tx.Bucket(bodiesBucket).Get(key))})
+		}))
+}
+
+// writeBatchBytes bounds the memory of writing a file, since bbolt holds a whole transaction there.
+const writeBatchBytes = 8 << 20
+
+func writeFile(path string, from source) error {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s exists, and is not overwritten", path)
+	}
+	return createFile(path, func(db *bolt.DB) error {
+		var batch []entry
+		size := 0
+		flush := func() error {
+			defer func() { batch, size = nil, 0 }()
+			return db.Update(func(tx *bolt.Tx) (err error) {
+				for _, e := range batch {
+					switch {
+					case err != nil:
+					case e.app != nil:
+						err = writeApplication(tx, nil, e.app, e.body)
+					case e.note != nil:
+						err = writeNote(tx, *e.note)
+					default:
+						err = tx.Bucket(metaBucket).Put(timestampKey, appendNumber(nil, e.timestamp))
+					}
+				}
+				return err
+			})
+		}
+		if err := from(func(e entry) error {
+			if batch, size = append(batch, e), size+len(e.body)+1024; size > writeBatchBytes {
+				return flush()
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		return flush()
+	})
+}

@@ -1,0 +1,218 @@
+package journal
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+const fileName = "journal.db"
+
+// ErrInUse is part of the error when a running gateway has the state folder.
+var ErrInUse = errors.New("in use by another gateway")
+
+// The buckets. Numbers and times are big-endian, times in milliseconds; an id is its timestamp, then its number.
+var (
+	metaBucket       = []byte("meta")         // "format", "timestamp"
+	appsBucket       = []byte("applications") // id → Application as JSON
+	bodiesBucket     = []byte("bodies")       // id → the submission, as its client sent it
+	unfinishedBucket = []byte("unfinished")   // id → nothing
+	endedBucket      = []byte("ended")        // time, id → 1 if the gateway ended it, else nothing
+	notesBucket      = []byte("notes")        // key → expiry, JSON
+
+	buckets                 = [][]byte{metaBucket, appsBucket, bodiesBucket, unfinishedBucket, endedBucket, notesBucket}
+	formatKey, timestampKey = []byte("format"), []byte("timestamp")
+)
+
+func appendNumber(dst []byte, n int64) []byte { return binary.BigEndian.AppendUint64(dst, uint64(n)) }
+
+func number(data []byte) int64 {
+	if len(data) < 8 {
+		return 0
+	}
+	return int64(binary.BigEndian.Uint64(data))
+}
+
+func idKey(id yarn.AppID) []byte {
+	return binary.BigEndian.AppendUint32(appendNumber(make([]byte, 0, 12), id.Timestamp), uint32(id.Number))
+}
+
+func endedKey(a *Application) []byte {
+	return append(appendNumber(nil, a.Changed.UnixMilli()), idKey(a.ID)...)
+}
+
+// writeOptions leaves out the list of free pages, which after a long queue has drained would be megabytes in every commit.
+func writeOptions() *bolt.Options {
+	return &bolt.Options{Timeout: 200 * time.Millisecond, FreelistType: bolt.FreelistMapType, NoFreelistSync: true}
+}
+
+// createFile makes a journal file, which fill may add to. It appears whole or not at all, and replaces nothing.
+func createFile(path string, fill func(*bolt.DB) error) error {
+	work, err := os.CreateTemp(filepath.Dir(path), ".journal-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(work.Name())
+	defer work.Close()
+	db, err := bolt.Open(work.Name(), 0o600, writeOptions())
+	if err != nil {
+		return err
+	}
+	var size int64
+	err = db.Update(func(tx *bolt.Tx) error {
+		for _, name := range buckets {
+			if _, err := tx.CreateBucket(name); err != nil {
+				return err
+			}
+		}
+		return tx.Bucket(metaBucket).Put(formatKey, appendNumber(nil, format))
+	})
+	if err == nil && fill != nil {
+		err = fill(db)
+	}
+	err = errors.Join(err, db.View(func(tx *bolt.Tx) error {
+		size = tx.Size()
+		return nil
+	}), db.Close())
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(work.Truncate(size), work.Sync()); err != nil {
+		return err
+	}
+	if err := os.Link(work.Name(), path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// readFile checks a journal file without writing to it, and then lets read at it.
+func readFile(path string, read func(*bolt.Tx) error) (err error) {
+	damaged := func(cause any) error {
+		return fmt.Errorf("%s is damaged (%v), and was left as it is; restore a backup, or move it away to start with no jobs", path, cause)
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if info.Size() == 0 {
+		return damaged("it is empty")
+	}
+	// bbolt follows offsets in a mapped file, so damage shows as a panic or a memory fault.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = damaged(cause)
+		}
+	}()
+	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, Timeout: writeOptions().Timeout})
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return inUse(path)
+	case errors.Is(err, fs.ErrPermission):
+		return err
+	case err != nil:
+		return damaged(err)
+	}
+	defer db.Close()
+	return db.View(func(tx *bolt.Tx) error {
+		if tx.Size() > info.Size() {
+			return damaged("it is cut short")
+		}
+		if meta := tx.Bucket(metaBucket); meta != nil && number(meta.Get(formatKey)) > format {
+			return fmt.Errorf("%s: %w", path, checkFormat(number(meta.Get(formatKey))))
+		}
+		if err := verify(tx); err != nil {
+			return damaged(err)
+		}
+		return read(tx)
+	})
+}
+
+func inUse(path string) error {
+	return fmt.Errorf("%s is %w; each needs a state folder of its own, or they can share PostgreSQL", filepath.Dir(path), ErrInUse)
+}
+
+// verify walks every page here first, since bbolt's own check runs where a fault cannot be caught.
+func verify(tx *bolt.Tx) (err error) {
+	for _, name := range buckets {
+		bucket := tx.Bucket(name)
+		if bucket == nil {
+			return fmt.Errorf("it has no %q bucket", name)
+		}
+		previous := ""
+		if err := bucket.ForEach(func(key, _ []byte) error {
+			if string(key) <= previous {
+				return errors.New("its keys are out of order")
+			}
+			previous = string(key)
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	if number(tx.Bucket(metaBucket).Get(formatKey)) != format {
+		return errors.New("it has no format number")
+	}
+	for fault := range tx.Check() {
+		err = fault
+	}
+	if err != nil {
+		return err
+	}
+	return tx.Bucket(unfinishedBucket).ForEach(func(key, _ []byte) error {
+		if tx.Bucket(appsBucket).Get(key) == nil {
+			return errors.New("a record is missing")
+		}
+		return nil
+	})
+}
+
+func readApplication(tx *bolt.Tx, key []byte) (*Application, error) {
+	data := tx.Bucket(appsBucket).Get(key)
+	if data == nil || len(key) != 12 {
+		return nil, nil
+	}
+	return decodeApplication(yarn.AppID{Timestamp: number(key), Number: int32(binary.BigEndian.Uint32(key[8:]))}, data)
+}
+
+// writeApplication stores next in place of current, which may be nil, and keeps the other buckets in step.
+func writeApplication(tx *bolt.Tx, current, next *Application, body []byte) (err error) {
+	key, unfinished, ended := idKey(next.ID), tx.Bucket(unfinishedBucket), tx.Bucket(endedBucket)
+	if current != nil && !current.Unfinished() {
+		err = ended.Delete(endedKey(current))
+	}
+	if !next.Unfinished() {
+		var here []byte
+		if next.EndedHere {
+			here = []byte{1}
+		}
+		err = errors.Join(err, unfinished.Delete(key), ended.Put(endedKey(next), here))
+	} else if current == nil || !current.Unfinished() {
+		err = errors.Join(err, unfinished.Put(key, nil))
+	}
+	if next.Pending != nil && body != nil {
+		err = errors.Join(err, tx.Bucket(bodiesBucket).Put(key, body))
+	} else if next.Pending == nil && current != nil && current.Pending != nil {
+		err = errors.Join(err, tx.Bucket(bodiesBucket).Delete(key))
+	}
+	return errors.Join(err, tx.Bucket(appsBucket).Put(key, next.encode()))
+}
+
+func writeNote(tx *bolt.Tx, n note) error {
+	return tx.Bucket(notesBucket).Put([]byte(n.key), append(appendNumber(nil, n.expires.UnixMilli()), n.value...))
+}

@@ -1,0 +1,133 @@
+package journal
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+const (
+	feedEvery     = 25 * time.Millisecond
+	feedRetry     = 250 * time.Millisecond
+	reloadTimeout = time.Minute
+	// refreshWait is how long a list waits to be quite up to date.
+	refreshWait = 500 * time.Millisecond
+)
+
+// A feed brings other replicas' writes into the mirror. Its position is a database snapshot: the rows still to be
+// read are those written by transactions that the snapshot could not see, in whatever order they committed.
+type feed struct {
+	snapshot string
+	wake     chan chan struct{} // asks for a poll now, and is told when it is done
+}
+
+// row is the first three columns of a query. They are null in the one row of a result with no applications.
+type row struct {
+	timestamp *int64
+	number    *int32
+	record    []byte
+}
+
+func (r *row) targets() []any { return []any{&r.timestamp, &r.number, &r.record} }
+
+func (r *row) application() (*Application, error) {
+	return decodeApplication(yarn.AppID{Timestamp: *r.timestamp, Number: *r.number}, r.record)
+}
+
+// read takes the rows and the snapshot from one statement, so that they agree.
+func (s *postgresStore) read(ctx context.Context, timeout time.Duration, selection string, args ...any) (records []*Application, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var r row
+	var snapshot string
+	rows, _ := s.db.Query(ctx, `SELECT id_timestamp, id_number, record, snapshot
+		FROM (SELECT pg_current_snapshot()::text AS snapshot) AS moment LEFT JOIN (`+selection+`) AS chosen ON true`, args...)
+	_, err = pgx.ForEachRow(rows, append(r.targets(), &snapshot), func() error {
+		if r.timestamp == nil {
+			return nil
+		}
+		a, err := r.application()
+		records = append(records, a)
+		return err
+	})
+	if err == nil {
+		s.feed.snapshot = snapshot
+	}
+	return records, err
+}
+
+const selectRecords = "SELECT id_timestamp, id_number, record FROM yarngate_applications "
+
+func (s *postgresStore) reload(ctx context.Context) error {
+	records, err := s.read(ctx, reloadTimeout,
+		selectRecords+"WHERE ended IS NULL UNION ALL ("+selectRecords+"WHERE ended_here ORDER BY ended DESC LIMIT $1)", maxEndedHere)
+	if err == nil {
+		s.mirror.replace(records)
+	}
+	return err
+}
+
+func (s *postgresStore) poll(ctx context.Context) error {
+	records, err := s.read(ctx, statementTimeout, selectRecords+`WHERE
+		written_by >= pg_snapshot_xmax($1::text::pg_snapshot) AND written_by < pg_snapshot_xmax(pg_current_snapshot())
+		OR written_by = ANY (ARRAY(SELECT pg_snapshot_xip($1::text::pg_snapshot)))`, s.feed.snapshot)
+	if err != nil {
+		return err
+	}
+	for _, a := range records {
+		s.mirror.apply(a)
+	}
+	return nil
+}
+
+// follow also notices when the database goes away. It may come back restored, so all is then read afresh.
+func (s *postgresStore) follow(ctx context.Context) {
+	for pause := feedEvery; ; {
+		done := make(chan struct{})
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		case done = <-s.feed.wake:
+		}
+		away := s.failure.Load() != nil
+		var err error
+		if away {
+			s.db.Reset()
+			err = s.reload(ctx)
+		} else {
+			err = s.poll(ctx)
+		}
+		switch pause = feedEvery; {
+		case ctx.Err() != nil:
+		case err != nil:
+			if pause = feedRetry; s.failure.Swap(&err) == nil {
+				s.log.Error("the state database is unavailable", "cause", err)
+			}
+		case away:
+			s.failure.Store(nil)
+			s.log.Info("the state database is back")
+		}
+		close(done)
+	}
+}
+
+func (s *postgresStore) refresh(ctx context.Context) {
+	if s.failure.Load() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, refreshWait)
+	defer cancel()
+	done := make(chan struct{})
+	select {
+	case s.feed.wake <- done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}

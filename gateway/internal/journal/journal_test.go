@@ -1,0 +1,337 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/yarngate/yarngate/internal/pgtest"
+	"github.com/yarngate/yarngate/internal/proc"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+var (
+	postgres     *pgtest.Server
+	sharedServer = sync.OnceValue(func() (err error) {
+		postgres, err = pgtest.Start(context.Background())
+		return err
+	})
+	quiet = slog.New(slog.DiscardHandler)
+)
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if postgres != nil {
+		postgres.Stop()
+	}
+	os.Exit(code)
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func wantError(t testing.TB, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want %q", err, text)
+	}
+}
+
+func newDatabase(t *testing.T) string {
+	pgtest.Need(t)
+	check(t, sharedServer())
+	return must(postgres.NewDatabase(t.Context()))
+}
+
+func newFolder(t *testing.T) string { return filepath.Join(t.TempDir(), "state") }
+
+var kinds = map[string]func(*testing.T) string{"bbolt": newFolder, "postgres": newDatabase}
+
+func onBoth(t *testing.T, test func(t *testing.T, state string)) {
+	for name, fresh := range kinds {
+		t.Run(name, func(t *testing.T) { test(t, fresh(t)) })
+	}
+}
+
+// open returns the journal, and a function that closes it early.
+func open(t *testing.T, state string) (*Journal, func()) {
+	t.Helper()
+	j, err := Open(t.Context(), state, quiet)
+	check(t, err)
+	closeOnce := sync.OnceFunc(func() { check(t, j.Close()) })
+	t.Cleanup(closeOnce)
+	return j, closeOnce
+}
+
+func id(number int) yarn.AppID { return yarn.AppID{Timestamp: 1700000000000, Number: int32(number)} }
+
+func enqueue(j *Journal, number int, body string) error {
+	_, err := j.UpdateWithBody(context.Background(), id(number), []byte(body), func(a *Application) bool {
+		a.Stage, a.User, a.Name, a.Pending = Queued, "alice", "a\x00b", &Pending{Size: int64(len(body)), Accepted: time.Unix(int64(number), 0)}
+		return true
+	})
+	return err
+}
+
+func advance(j *Journal, number int, stage Stage, here bool) *Application {
+	return must(j.Update(context.Background(), id(number), func(a *Application) bool {
+		a.Stage, a.Cluster, a.EndedHere = stage, "prod", here
+		return true
+	}))
+}
+
+func all(*Application) bool { return true }
+
+func TestRecordsAndBodiesOutliveARestart(t *testing.T) {
+	onBoth(t, func(t *testing.T, state string) {
+		j, stop := open(t, state)
+		for number, stage := range []Stage{Queued, Sent, Saved, Ended, Ended} {
+			check(t, enqueue(j, number, "secret\x00"))
+			advance(j, number, stage, number == 4)
+		}
+		stop()
+		j, _ = open(t, state)
+		for number, wanted := range []string{"queued secret\x00", "sent secret\x00", "saved ", "ended ", "ended "} {
+			a := must(j.Get(t.Context(), id(number)))
+			if got := fmt.Sprintf("%s %s", a.Stage, must(j.Body(t.Context(), a.ID))); got != wanted || a.Name != "a\x00b" || a.Version != 2 {
+				t.Errorf("job %d is %q, %+v", number, got, a)
+			}
+		}
+		if unfinished, here := j.Unfinished(all), j.EndedHere(); len(unfinished) != 3 || len(here) != 1 || here[0].ID != id(4) {
+			t.Errorf("in memory: %v and %v", unfinished, here)
+		}
+		if a, err := j.Get(t.Context(), id(99)); a != nil || err != nil {
+			t.Errorf("an unknown id: %v, %v", a, err)
+		}
+	})
+}
+
+// replicas are all the journals that can be open on a state at once.
+func replicas(t *testing.T, state string) []*Journal {
+	first, _ := open(t, state)
+	if !IsDatabase(state) {
+		return []*Journal{first}
+	}
+	second, _ := open(t, state)
+	return []*Journal{first, second}
+}
+
+func TestNoUpdateIsLostAndEveryReplicaSeesEach(t *testing.T) {
+	onBoth(t, func(t *testing.T, state string) {
+		journals := replicas(t, state)
+		check(t, enqueue(journals[0], 0, "x"))
+		var writers sync.WaitGroup
+		for i := 1; i <= 100; i++ {
+			writers.Go(func() {
+				j := journals[i%len(journals)]
+				must(j.Update(t.Context(), id(0), func(a *Application) bool {
+					a.Last.Attempt++
+					return a.Stage != ""
+				}))
+				check(t, enqueue(j, i, "x"))
+				advance(j, i, []Stage{Saved, Ended}[i%3/2], false)
+			})
+		}
+		writers.Wait()
+		for _, j := range journals {
+			check(t, proc.Until(t.Context(), "the mirror", func() error {
+				if saved := j.Unfinished(func(a *Application) bool { return a.Stage == Saved }); len(saved) != 67 || len(j.Unfinished(all)) != 68 {
+					return fmt.Errorf("it has %d saved jobs", len(saved))
+				}
+				return nil
+			}))
+			if got := j.Known(id(0)).Last.Attempt; got != 100 {
+				t.Errorf("%d updates of 100 took effect", got)
+			}
+		}
+	})
+}
+
+func TestIDsStayUniqueEvenAfterARestore(t *testing.T) {
+	onBoth(t, func(t *testing.T, state string) {
+		seen, backup := map[yarn.AppID]bool{}, filepath.Join(t.TempDir(), "backup")
+		mint := func(state string) (last yarn.AppID) {
+			t.Run("run", func(t *testing.T) {
+				journals := replicas(t, state)
+				for i := range 20 {
+					if last = must(journals[i%len(journals)].NewID(t.Context())); seen[last] || last.Number < 1_000_000 {
+						t.Errorf("%s was minted twice, or among an RM's own numbers", last)
+					}
+					seen[last] = true
+				}
+			})
+			return last
+		}
+		first := mint(state)
+		must(Backup(t.Context(), state, backup))
+		second, restored := mint(state), kinds[filepath.Base(t.Name())](t)
+		must(Restore(t.Context(), restored, backup))
+		if third := mint(restored); first.Timestamp >= second.Timestamp || second.Timestamp >= third.Timestamp {
+			t.Errorf("the runs ended with %s, %s and %s", first, second, third)
+		}
+	})
+}
+
+func TestPruningAndNotes(t *testing.T) {
+	onBoth(t, func(t *testing.T, state string) {
+		j, _ := open(t, state)
+		var writers sync.WaitGroup
+		for number := range pruneBatch + 10 {
+			writers.Go(func() { advance(j, number, Ended, true) })
+		}
+		writers.Wait()
+		advance(j, 0, Saved, false) // an RM showed it after all
+		check(t, j.PutNote(t.Context(), "kept", 7, time.Now().Add(time.Hour)))
+		check(t, j.PutNote(t.Context(), "gone", 8, time.Now()))
+		check(t, j.Prune(t.Context(), time.Now().Add(-time.Hour)))
+		if must(j.Get(t.Context(), id(1))) == nil {
+			t.Error("a recent record was pruned")
+		}
+		check(t, j.Prune(t.Context(), time.Now().Add(time.Second)))
+		for number := range pruneBatch + 10 {
+			if a := must(j.Get(t.Context(), id(number))); (a != nil) != (number == 0) {
+				t.Fatalf("job %d is %+v", number, a)
+			}
+		}
+		var value int
+		if !must(j.Note(t.Context(), "kept", &value)) || must(j.Note(t.Context(), "gone", &value)) || value != 7 || len(j.EndedHere()) > 0 {
+			t.Errorf("the note is %d, and %d jobs are listed", value, len(j.EndedHere()))
+		}
+	})
+}
+
+func TestABackupIsMarkedAndFitsEitherStore(t *testing.T) {
+	onBoth(t, func(t *testing.T, state string) {
+		j, _ := open(t, state)
+		check(t, errors.Join(enqueue(j, 1, "one"), enqueue(j, 2, "two"), j.PutNote(t.Context(), "n", 7, time.Now().Add(time.Hour))))
+		advance(j, 2, Saved, false)
+		path := filepath.Join(t.TempDir(), "backup")
+		if counts := must(j.Backup(t.Context(), path)); counts != (Counts{2, 1}) || must(os.Stat(path)).Mode() != 0o600 {
+			t.Errorf("the backup holds %+v, with mode %s", counts, must(os.Stat(path)).Mode())
+		}
+		_, err := j.Backup(t.Context(), path)
+		wantError(t, err, "not overwritten")
+		_, err = Restore(t.Context(), state, path)
+		wantError(t, err, "not overwritten")
+		if j.Known(id(1)).Pending.Held {
+			t.Error("the original was marked")
+		}
+		onBoth(t, func(t *testing.T, target string) {
+			must(Restore(t.Context(), target, path))
+			restored, _ := open(t, target)
+			if !restored.Known(id(1)).Pending.Held || string(must(restored.Body(t.Context(), id(1)))) != "one" ||
+				restored.Known(id(2)).Cluster != "prod" || !must(restored.Note(t.Context(), "n", new(int))) {
+				t.Errorf("restored: %+v", restored.Unfinished(all))
+			}
+		})
+	})
+}
+
+func TestOneReplicaLeadsAtATime(t *testing.T) {
+	state := newDatabase(t)
+	first, stop := open(t, state)
+	second, _ := open(t, state)
+	leads := func(j *Journal, reach int) bool { return must(j.Lead(t.Context(), reach)) > 0 }
+	if !leads(first, 1) || leads(second, 2) || !leads(first, 1) {
+		t.Fatal("the first replica does not keep the lead")
+	}
+	second.store.(*postgresStore).aheadSince = time.Now().Add(-2 * challengeAfter)
+	if !leads(second, 2) || leads(first, 1) {
+		t.Fatal("a replica that has long reached more clusters does not take the lead")
+	}
+	check(t, pgtest.Exec(t.Context(), state, "UPDATE yarngate_lease SET expires = now()"))
+	if !leads(first, 1) {
+		t.Fatal("a lease that ran out is not taken")
+	}
+	if stop(); !leads(second, 0) {
+		t.Error("a replica that stopped still leads")
+	}
+}
+
+func TestTheStateFolderIsPrivateAndHasOneUser(t *testing.T) {
+	state := newFolder(t)
+	open(t, state)
+	for path, mode := range map[string]os.FileMode{"": 0o700, fileName: 0o600, tokenFile: 0o600} {
+		if got := must(os.Stat(filepath.Join(state, path))).Mode().Perm(); got != mode {
+			t.Errorf("%q has mode %s", path, got)
+		}
+	}
+	if _, err := Open(t.Context(), state, quiet); !errors.Is(err, ErrInUse) {
+		t.Errorf("a second gateway: %v", err)
+	}
+}
+
+func TestADamagedFileIsNamedAndLeftAlone(t *testing.T) {
+	state := newFolder(t)
+	j, stop := open(t, state)
+	for number := range 200 {
+		check(t, enqueue(j, number, strings.Repeat("x", 1000)))
+	}
+	compact := filepath.Join(t.TempDir(), "compact")
+	must(j.Backup(t.Context(), compact))
+	stop()
+	whole, path, page := must(os.ReadFile(compact)), filepath.Join(state, fileName), os.Getpagesize()
+
+	// opens tells whether the content is accepted. Then it must hold every job.
+	opens := func(name string, content []byte) bool {
+		check(t, os.WriteFile(path, content, 0o600))
+		j, err := Open(t.Context(), state, quiet)
+		if err == nil {
+			if jobs := len(j.Unfinished(all)); jobs != 200 {
+				t.Errorf("%s: it opened with %d jobs", name, jobs)
+			}
+			check(t, j.Close())
+		} else if wantError(t, err, "damaged"); !bytes.Equal(must(os.ReadFile(path)), content) {
+			t.Errorf("%s: the file was changed", name)
+		}
+		return err == nil
+	}
+	for name, content := range map[string][]byte{
+		"empty": {}, "text": []byte("not a database"), "zeros": make([]byte, len(whole)), "cut": whole[:len(whole)/2],
+		"a broken record": bytes.ReplaceAll(whole, []byte(`"stage":"queued"`), []byte(`"stage":"qxeued"`)),
+	} {
+		if opens(name, content) {
+			t.Errorf("%s: it opened", name)
+		}
+	}
+	refused := 0
+	for at := 2 * page; at < len(whole); at += page {
+		for _, filler := range []byte{0, 0xff} {
+			content := bytes.Clone(whole)
+			copy(content[at:], bytes.Repeat([]byte{filler}, page))
+			if !opens(fmt.Sprint("the page at ", at), content) {
+				refused++
+			}
+		}
+	}
+	if refused == 0 {
+		t.Error("no damaged page was noticed")
+	}
+}
+
+func TestAPasswordIsNotInErrors(t *testing.T) {
+	for _, url := range []string{"postgres://gate:hunter2@" + proc.FreeAddress() + "/db", "postgres://gate:hunter2@127.0.0.1:port/db"} {
+		if _, err := Open(t.Context(), url, quiet); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package journal
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const tokenFile = "admin-token"
+
+// AdminToken returns the token that was made when the state was first opened.
+func AdminToken(ctx context.Context, state string) (token string, err error) {
+	if IsDatabase(state) {
+		db, err := connect(ctx, state, nil)
+		if err != nil {
+			return "", err
+		}
+		defer db.Close()
+		err = db.QueryRow(ctx, "SELECT admin_token FROM yarngate_meta").Scan(&token)
+		return token, err
+	}
+	path := filepath.Join(state, tokenFile)
+	text, err := os.ReadFile(path)
+	if token = strings.TrimSpace(string(text)); err == nil && token == "" {
+		err = fmt.Errorf("%s is empty; remove it, and the gateway's next start makes another", path)
+	}
+	return token, err
+}
+
+func makeTokenFile(dir string) error {
+	path := filepath.Join(dir, tokenFile)
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	file, err := os.OpenFile(path+".new", os.O_CREATE|os.O_TRUNC|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(rand.Text() + "\n")
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}

@@ -1,0 +1,139 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/translators"
+)
+
+// sendTimeout is when an unanswered submit call counts as a lost reply, and gives up its slot.
+const sendTimeout = 30 * time.Second
+
+// deliver takes a claimed, queued job to an RM, and follows it closely for a moment, since its client may be waiting.
+func (q *Queue) deliver(ctx context.Context, o *outlet, session *cluster.Session, a *journal.Application) {
+	defer q.unclaim(a.ID)
+	var taken *journal.Application
+	if request := q.prepare(ctx, a); request != nil {
+		taken = q.send(ctx, o, session, a, request)
+	}
+	q.land(o, a.ID)
+	for pause := 2 * time.Millisecond; taken != nil && pause < confirmEvery; pause *= 2 {
+		if q.confirm(ctx, session, taken) != unsaved || !wait.For(ctx, pause) {
+			return
+		}
+	}
+}
+
+// load returns a pending job's submission in the newest schema. If that is nil, the job has ended or must be tried again.
+func (q *Queue) load(ctx context.Context, a *journal.Application) []byte {
+	body, err := q.Journal.Body(ctx, a.ID)
+	if err != nil {
+		wait.For(ctx, retryPause)
+		return nil
+	}
+	var request []byte
+	if digest := sha256.Sum256(body); !bytes.Equal(digest[:], a.Digest) {
+		err = errors.New("its stored submission is damaged") // or gone, if the record has moved on; the swap then fails
+	} else {
+		request, err = q.Read(a.Pending.Dialect, body)
+	}
+	if err != nil {
+		q.refuse(ctx, a, err)
+	}
+	return request
+}
+
+// prepare places a queued job again, since a cluster may have been upgraded or the routes changed while it waited.
+// It returns the request, or nil if the job is not to be sent as it was picked.
+func (q *Queue) prepare(ctx context.Context, a *journal.Application) []byte {
+	if a.Pending.Unmanaged && time.Now().After(a.Pending.AnswerBy) {
+		q.swap(ctx, a, withdraw)
+		return nil
+	}
+	request := q.load(ctx, a)
+	if request == nil {
+		return nil
+	}
+	eligible, err := q.eligible(ctx, a, request)
+	switch {
+	case errors.Is(err, yarn.ErrUnavailable):
+		return request // what was decided before stands
+	case err != nil:
+		q.refuse(ctx, a, err)
+	case !slices.Equal(eligible, a.Pending.Eligible):
+		q.swap(ctx, a, func(a *journal.Application) { a.Pending.Eligible = eligible })
+	default:
+		return request
+	}
+	return nil
+}
+
+func (q *Queue) eligible(ctx context.Context, a *journal.Application, request []byte) ([]string, error) {
+	placed, err := q.Place(ctx, loginOf(a), request)
+	if err != nil {
+		return nil, err
+	}
+	left := slices.DeleteFunc(slices.Clone(placed), func(name string) bool { return slices.Contains(a.Pending.Burned, name) })
+	if len(left) == 0 {
+		return nil, errors.New("every cluster that may run it has turned it down for a full queue")
+	}
+	return left, nil
+}
+
+func loginOf(a *journal.Application) cluster.User {
+	return cluster.User{Name: a.Pending.Login, Real: a.Pending.RealUser}
+}
+
+// send returns the job's record if the RM has taken it, and otherwise nil.
+//
+// RMs take no fencing token, so the record is the fence: it names the cluster, by a compare-and-set that has
+// committed, before the first byte leaves. Whoever sends late can then only repeat the id on the same RM.
+func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, picked *journal.Application, request []byte) *journal.Application {
+	profile := session.Profile()
+	sent := q.swap(ctx, picked, func(a *journal.Application) {
+		a.Stage, a.Cluster = journal.Sent, session.Name()
+		a.Pending.Sends++
+		a.Pending.SentAt, a.Pending.RMTimestamp, a.Pending.RMKeepsJobs = time.Now(), profile.Timestamp, profile.KeepsJobs()
+	})
+	if sent == nil {
+		return nil
+	}
+	err := hrpc.ErrNotSent
+	if q.leading() { // if this process stalled since the swap, another has taken over
+		call, cancel := context.WithTimeout(ctx, sendTimeout)
+		defer cancel()
+		_, err = session.Call(call, loginOf(sent), yarn.SubmitApplication, request, &translators.Facts{User: sent.User})
+	}
+	thrown, _ := errors.AsType[*hrpc.Error](err)
+	switch {
+	case err == nil || thrown != nil && strings.Contains(thrown.Message, "is already present! Cannot add a duplicate!"):
+		q.Log.Info("sent", "application", sent.ID.String(), "cluster", sent.Cluster, "sends", sent.Pending.Sends)
+		return sent
+	case errors.Is(err, hrpc.ErrNotSent) || thrown != nil && thrown.Class == tooBusy:
+		q.mu.Lock()
+		o.resume = time.Now().Add(retryPause)
+		q.mu.Unlock()
+		q.swap(ctx, sent, func(a *journal.Application) {
+			a.Stage, a.Cluster, a.Pending = picked.Stage, picked.Cluster, picked.Pending
+		})
+	case errors.Is(err, yarn.ErrUnavailable):
+		q.Log.Warn("no reply to a submission; its RM will be asked", "application", sent.ID.String(), "cause", err)
+	default:
+		q.refuse(ctx, sent, err)
+	}
+	return nil
+}
+
+// tooBusy is an RM's answer when its call queue is full. The call has then not run.
+const tooBusy = "org.apache.hadoop.ipc.RetriableException"

@@ -1,0 +1,120 @@
+package queue
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+)
+
+// dispatchEvery catches what no event announces, such as a cluster coming up or the ramp rising.
+const dispatchEvery = 50 * time.Millisecond
+
+func (q *Queue) dispatch(ctx, sends context.Context) {
+	tick := time.NewTicker(dispatchEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-q.wake:
+			q.serveTurns(sends, "")
+		case <-tick.C:
+			q.serveTurns(sends, q.clusterStates())
+		}
+	}
+}
+
+// clusterStates changes when a cluster comes, goes or is upgraded, and so may suit other jobs than before.
+func (q *Queue) clusterStates() string {
+	var states strings.Builder
+	for _, c := range q.Clusters {
+		if session := c.Current(); session != nil {
+			states.WriteString(session.Profile().Release)
+		}
+		states.WriteByte('\n')
+	}
+	return states.String()
+}
+
+// serveTurns gives users one job each in turn, for as long as any can be sent. One who was served goes to the back.
+// With clusters given, it also places again the jobs that cannot go anywhere.
+func (q *Queue) serveTurns(ctx context.Context, clusters string) {
+	if !q.leading() {
+		q.forgetIdleTurns()
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for at := 0; at < len(q.turns) && q.anySlot(); {
+		u := q.turns[at]
+		if len(u.lanes) > 0 && !q.serve(ctx, u, clusters) {
+			at++
+			continue
+		}
+		if q.turns = slices.Delete(q.turns, at, at+1); len(u.lanes) > 0 {
+			q.turns = append(q.turns, u)
+		} else {
+			u.inTurn = false
+			q.dropIfIdle(u)
+		}
+	}
+}
+
+func (q *Queue) forgetIdleTurns() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.turns = slices.DeleteFunc(q.turns, func(u *user) bool {
+		u.inTurn = len(u.lanes) > 0
+		q.dropIfIdle(u)
+		return !u.inTurn
+	})
+}
+
+func (q *Queue) anySlot() bool {
+	return slices.ContainsFunc(q.Clusters, func(c *cluster.Cluster) bool { return c.Current() != nil && q.hasSlot(q.outlets[c.Name]) })
+}
+
+// serve sends the oldest of a user's jobs that can go now, and tells whether there was one.
+func (q *Queue) serve(ctx context.Context, u *user, clusters string) bool {
+	var oldest *journal.Application
+	var to *outlet
+	for _, l := range u.lanes {
+		a := q.head(l)
+		if a == nil {
+			continue
+		}
+		o, _ := q.outletFor(a)
+		if now := (placement{a.ID, clusters}); o == nil && clusters != "" && l.placed != now && a == l.jobs[0] {
+			l.placed, q.busy[a.ID] = now, true
+			q.tasks.Go(func() {
+				defer q.unclaim(a.ID)
+				q.prepare(ctx, a)
+			})
+		}
+		if o != nil && q.isOpen(o) && o.inOrder(a) && q.noneAhead(l, a) && (oldest == nil || journal.ByAcceptance(a, oldest) < 0) {
+			oldest, to = a, o
+		}
+	}
+	if oldest == nil {
+		return false
+	}
+	q.busy[oldest.ID] = true
+	to.takeOff(oldest)
+	session := to.surveyed
+	q.tasks.Go(func() { q.deliver(ctx, to, session, oldest) })
+	return true
+}
+
+func (q *Queue) isOpen(o *outlet) bool {
+	session := o.cluster.Current()
+	return session != nil && o.surveyed == session && o.confirmed == session && q.hasSlot(o)
+}
+
+// noneAhead is false while a task is at work on an earlier job that is still queued, and may stay so.
+func (q *Queue) noneAhead(l *lane, a *journal.Application) bool {
+	return l.jobs[0] == a || l.jobs[0].Pending.AnswerBy.After(a.Pending.Accepted)
+}

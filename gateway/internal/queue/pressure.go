@@ -1,0 +1,155 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+// usage counts the jobs whose bodies the journal holds or is about to, or the calls that are parked.
+type usage struct {
+	jobs  int
+	bytes int64
+}
+
+func (u *usage) add(size int64, sign int) {
+	u.jobs += sign
+	u.bytes += int64(sign) * size
+}
+
+func (u usage) hasRoom(size int64, jobs int, bytes config.Bytes) bool {
+	return u.jobs < jobs && u.bytes+size <= int64(bytes)
+}
+
+func (q *Queue) charge(u *user, size int64, sign int) {
+	q.total.add(size, sign)
+	u.usage.add(size, sign)
+}
+
+// full returns "" if a user may add a job of this size, and otherwise the limit that is in the way.
+func (q *Queue) full(u *user, size int64) string {
+	switch {
+	case !q.total.hasRoom(size, q.limits.MaxJobs, q.limits.MaxBytes):
+		return fmt.Sprintf("the queue is full, with %d jobs of %d bytes", q.total.jobs, q.total.bytes)
+	case !u.usage.hasRoom(size, q.limits.MaxUserJobs, q.limits.MaxUserBytes):
+		return fmt.Sprintf("user %s's share of the queue is full, with %d jobs of %d bytes", u.name, u.usage.jobs, u.usage.bytes)
+	}
+	return ""
+}
+
+// tryLater is the signal that every client from 2.1.0-beta on answers by trying again, with pauses.
+func tryLater(why string) error {
+	return &hrpc.Error{Class: yarn.RetryException, Message: "yarngate: " + why + "; try again later"}
+}
+
+// park counts a waiting call against the bounds on those. The caller holds the lock, as it does for unpark.
+func (q *Queue) park(size int64, why string) error {
+	if !q.parked.hasRoom(size, q.limits.MaxParked, q.limits.MaxParkedBytes) {
+		return tryLater(fmt.Sprintf("%s, and %d calls are waiting already", why, q.parked.jobs))
+	}
+	q.parked.add(size, +1)
+	return nil
+}
+
+func (q *Queue) unpark(size int64) { q.parked.add(size, -1) }
+
+type parkedCall struct {
+	size     int64
+	since    time.Time
+	admitted chan struct{}
+}
+
+// reserve takes room for a job, and parks the call until there is some. Once the job is stored or has failed
+// to be, the caller gives the room back with unreserve: a stored job is counted by itself.
+func (q *Queue) reserve(ctx context.Context, name string, size int64, until time.Time) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	u := q.user(name)
+	defer q.dropIfIdle(u)
+	why := q.full(u, size)
+	if why == "" && len(u.parked) == 0 {
+		q.charge(u, size, +1)
+		return nil
+	} else if why == "" {
+		why = "the queue is full"
+	}
+	if err := q.park(size, why); err != nil {
+		return err
+	}
+	defer q.unpark(size)
+	call := &parkedCall{size, time.Now(), make(chan struct{})}
+	u.parked, q.waiting[u] = append(u.parked, call), true
+
+	q.mu.Unlock()
+	select {
+	case <-call.admitted:
+	case <-ctx.Done():
+	case <-time.After(time.Until(until)):
+	}
+	q.mu.Lock()
+
+	if at := slices.Index(u.parked, call); at >= 0 {
+		u.parked = slices.Delete(u.parked, at, at+1)
+	} else if ctx.Err() == nil {
+		return nil
+	} else {
+		q.charge(u, size, -1)
+	}
+	q.admitParked()
+	return tryLater(why)
+}
+
+func (q *Queue) unreserve(name string, size int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	u := q.user(name)
+	q.charge(u, size, -1)
+	q.admitParked()
+	q.dropIfIdle(u)
+}
+
+// admitParked gives free room to the user who has the least in the queue, and to each user's calls in order.
+func (q *Queue) admitParked() {
+	for {
+		var next *user
+		for u := range q.waiting {
+			switch {
+			case len(u.parked) == 0:
+				delete(q.waiting, u)
+			case !q.fits(u, u.parked[0].size):
+			case next == nil || u.usage.jobs < next.usage.jobs || u.usage.jobs == next.usage.jobs && u.parked[0].since.Before(next.parked[0].since):
+				next = u
+			}
+		}
+		if next == nil {
+			return
+		}
+		call := next.parked[0]
+		next.parked = next.parked[1:]
+		q.charge(next, call.size, +1)
+		close(call.admitted)
+	}
+}
+
+func (q *Queue) fits(u *user, size int64) bool {
+	return q.total.hasRoom(size, q.limits.MaxJobs, q.limits.MaxBytes) && u.usage.hasRoom(size, q.limits.MaxUserJobs, q.limits.MaxUserBytes)
+}
+
+// Load is how full the queue is.
+type Load struct {
+	Jobs   int
+	Bytes  int64
+	Parked int // calls, on this replica
+}
+
+// Load returns how full the queue is now.
+func (q *Queue) Load() Load {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return Load{q.total.jobs, q.total.bytes, q.parked.jobs}
+}

@@ -1,0 +1,212 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// A Submission is a checked submitApplication call.
+type Submission struct {
+	ID        yarn.AppID
+	Job       place.Job
+	Unmanaged bool
+	User      cluster.User
+	Dialect   hrpc.Dialect
+	Body      []byte    // as the client sent it
+	Request   []byte    // in the newest schema
+	Until     time.Time // how long the call may be parked
+}
+
+// Submit returns nil once the job is synced, and the acknowledgement is then a promise. If a cluster is ready
+// for the job, it first waits briefly for that RM, so that a refusal reaches the client in place of the promise.
+func (q *Queue) Submit(ctx context.Context, s *Submission) (err error) {
+	defer func() {
+		if cluster.Threw(err, yarn.RetryException) {
+			q.Log.Warn("told a client to try again", "application", s.ID.String(), "user", s.Job.User, "cause", err)
+		}
+	}()
+	size := int64(len(s.Body))
+	if limit := min(q.limits.MaxSubmission, q.limits.MaxBytes, q.limits.MaxUserBytes); size > int64(limit) {
+		return fmt.Errorf("the submission has %d bytes, and the gateway takes at most %d; move large values into files", size, limit)
+	}
+	digest := sha256.Sum256(s.Body)
+	for {
+		err := q.submit(ctx, s, digest[:])
+		if !errors.Is(err, yarn.ErrUnavailable) {
+			return err
+		}
+		if !time.Now().Before(s.Until) {
+			return tryLater(err.Error())
+		}
+		if err := q.pauseParked(ctx, size, err.Error()); err != nil {
+			return err
+		}
+	}
+}
+
+// pauseParked is one round of waiting for the journal, or for a cluster where the job cannot be queued.
+func (q *Queue) pauseParked(ctx context.Context, size int64, why string) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err := q.park(size, why); err != nil {
+		return err
+	}
+	defer q.unpark(size)
+	q.mu.Unlock()
+	defer q.mu.Lock()
+	if !wait.For(ctx, retryPause) {
+		return tryLater(why)
+	}
+	return nil
+}
+
+func (q *Queue) submit(ctx context.Context, s *Submission, digest []byte) error {
+	answered := q.expect(s.ID)
+	defer q.stopExpecting(s.ID, answered)
+	a, err := q.Journal.Get(ctx, s.ID)
+	if err == nil && idIsFree(a, s, digest) {
+		a, err = q.store(ctx, s, digest)
+	}
+	if err != nil {
+		return err
+	}
+	if a.User != s.Job.User || !bytes.Equal(a.Digest, digest) {
+		return fmt.Errorf("%s was already used for another submission; get a new id", s.ID)
+	}
+	if a.Pending != nil {
+		select {
+		case a = <-answered:
+		case <-time.After(min(time.Until(a.Pending.AnswerBy), q.patience(s))):
+		case <-ctx.Done():
+		}
+	}
+	return q.answer(context.WithoutCancel(ctx), a)
+}
+
+// idIsFree follows an RM, where the id of a submission that it turned down can be used again.
+func idIsFree(a *journal.Application, s *Submission, digest []byte) bool {
+	if a == nil || a.Stage == "" {
+		return true
+	}
+	refusal := a.Refusal
+	return refusal != nil && a.User == s.Job.User && a.Kill == "" &&
+		(refusal.Class == yarn.RetryException || refusal.Told && !bytes.Equal(a.Digest, digest))
+}
+
+// unmanagedPatience leaves time for another replica to take the lead.
+const unmanagedPatience = 10 * time.Second
+
+func (q *Queue) patience(s *Submission) time.Duration {
+	if s.Unmanaged {
+		return max(q.limits.Confirm, unmanagedPatience)
+	}
+	return q.limits.Confirm
+}
+
+func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journal.Application, error) {
+	eligible, err := q.Place(ctx, s.User, s.Request)
+	if err != nil {
+		return nil, err
+	}
+	fresh := journal.Application{
+		ID: s.ID, Stage: journal.Queued, Digest: digest,
+		User: s.Job.User, Name: s.Job.Name, Queue: s.Job.Queue, Type: s.Job.Type, Tags: s.Job.Tags,
+		Pending: &journal.Pending{
+			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Size: int64(len(s.Body)),
+			Unmanaged: s.Unmanaged, Eligible: eligible,
+		},
+	}
+	if err := q.reserve(ctx, fresh.User, fresh.Pending.Size, s.Until); err != nil {
+		return nil, err
+	}
+	defer q.unreserve(fresh.User, fresh.Pending.Size)
+	if why := q.accept(&fresh, q.patience(s)); why != "" && s.Unmanaged {
+		return nil, fmt.Errorf("an unmanaged AM is never queued, and its clusters are %w: %s", yarn.ErrUnavailable, why)
+	}
+	stored := false
+	a, err := q.Journal.UpdateWithBody(ctx, s.ID, s.Body, func(a *journal.Application) bool {
+		if stored = idIsFree(a, s, digest); stored {
+			*a = fresh
+		}
+		return stored
+	})
+	if stored && err == nil {
+		q.Log.Info("queued", "application", s.ID.String(), "user", fresh.User, "dialect", s.Dialect.String(), "bytes", len(s.Body))
+	}
+	return a, err
+}
+
+// accept gives a job its place in line, and decides whether its call waits for the RM. If not, it says why.
+func (q *Queue) accept(a *journal.Application, patience time.Duration) (why string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	u, now := q.user(a.User), time.Now().Round(0)
+	// After the user's last job, even if this replica's clock is behind.
+	if a.Pending.Accepted = now; !now.After(u.latest) {
+		a.Pending.Accepted = u.latest.Add(time.Microsecond)
+	}
+	u.latest, a.Pending.AnswerBy = a.Pending.Accepted, a.Pending.Accepted
+	a.Last = journal.Status{State: yarnpb.YarnApplicationState_ACCEPTED, StartTime: now.UnixMilli()}
+	if l := u.lanes[keyOf(a)]; l != nil && l.jobs[0].Pending.AnswerBy.Before(now) && !a.Pending.Unmanaged {
+		return "earlier jobs are waiting"
+	}
+	o, why := q.outletFor(a)
+	if o == nil {
+		return why
+	}
+	if o.slow(q.limits.Confirm) && !a.Pending.Unmanaged {
+		return "its cluster is slow"
+	}
+	a.Pending.AnswerBy = now.Add(patience)
+	return ""
+}
+
+// expect returns a channel that gets the job's record once it is no longer pending.
+func (q *Queue) expect(id yarn.AppID) chan *journal.Application {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	answered := make(chan *journal.Application, 1)
+	q.callers[id] = append(q.callers[id], answered)
+	return answered
+}
+
+func (q *Queue) stopExpecting(id yarn.AppID, answered chan *journal.Application) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.callers[id] = slices.DeleteFunc(q.callers[id], func(c chan *journal.Application) bool { return c == answered }); len(q.callers[id]) == 0 {
+		delete(q.callers, id)
+	}
+}
+
+// answer is what the client hears of a stored job.
+func (q *Queue) answer(ctx context.Context, a *journal.Application) error {
+	if a.Pending != nil && a.Pending.Unmanaged {
+		// Its client must be there to run the AM, so it hears success only from an RM.
+		if a.Stage == journal.Queued {
+			q.swap(ctx, a, withdraw)
+		}
+		return fmt.Errorf("an unmanaged AM is never queued, and its cluster is %w: it has not saved the job yet", yarn.ErrUnavailable)
+	}
+	if a.Refusal == nil {
+		return nil
+	}
+	if !a.Refusal.Told {
+		q.swap(ctx, a, func(a *journal.Application) {
+			a.Refusal = &journal.Refusal{Class: a.Refusal.Class, Message: a.Refusal.Message, Told: true}
+		})
+	}
+	return &hrpc.Error{Class: a.Refusal.Class, Message: a.Refusal.Message}
+}

@@ -1,0 +1,60 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/wire"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// mayControl is the gateway's own rule, for when no RM can apply the job's ACLs.
+func (g *gateway) mayControl(user cluster.User, record *journal.Application) bool {
+	return user.Short() == record.User || slices.Contains(g.config.Admins, user.Short())
+}
+
+// kill says that it is complete only once the application has ended, for clients repeat it until then.
+func (g *gateway) kill(ctx context.Context, c *call) ([]byte, error) {
+	t, err := g.locate(ctx, c, 1)
+	if err == nil && !t.recordAnswers() {
+		var reply []byte
+		if reply, err = killAtHome(ctx, c, t); err == nil {
+			return reply, nil
+		}
+	}
+	switch {
+	case t.record == nil || err != nil && !notFound(err) && !mayPass(err):
+		return nil, err
+	case notFound(err) || !t.record.Unfinished(): // nothing is left to kill
+		return killReply(true), nil
+	case !g.mayControl(c.user, t.record) && err != nil: // its RM will judge, once it is back
+		return nil, err
+	case !g.mayControl(c.user, t.record):
+		return nil, fmt.Errorf("user %s cannot kill %s: until a cluster has it, only its owner and the gateway's admins can", c.user.Short(), t.id)
+	}
+	record, err := g.queue.Kill(ctx, t.id, "user "+c.user.Short())
+	return killReply(record == nil || !record.Unfinished()), err
+}
+
+func killAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
+	session, err := t.home.Responsive(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := session.UnlessStalled(ctx)
+	defer cancel()
+	reply, err := session.Call(ctx, c.user, c.method, c.request, nil)
+	if _, told := wire.Int(reply, 1); err != nil || told {
+		return reply, err
+	}
+	report, err := session.Report(ctx, c.user, t.id)
+	return killReply(yarn.Ended(report.GetYarnApplicationState())), err
+}
+
+func killReply(completed bool) []byte {
+	return yarn.Encode(&yarnpb.KillApplicationResponse{IsKillCompleted: &completed})
+}

@@ -1,0 +1,6 @@
+package yarn
+
+import "errors"
+
+// ErrUnavailable is part of any error after which the same call may succeed later: a cluster or the journal is away.
+var ErrUnavailable = errors.New("unavailable")
