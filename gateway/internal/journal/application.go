@@ -109,7 +109,7 @@ func decodeApplication(id yarn.AppID, data []byte) (*Application, error) {
 	a := &Application{ID: id}
 	err := json.Unmarshal(data, a)
 	if pending := a.Stage == Queued || a.Stage == Sent; err != nil || pending != (a.Pending != nil) || !pending && a.Stage != Saved && a.Stage != Ended {
-		return nil, fmt.Errorf("the record of %s is damaged", id)
+		return nil, fmt.Errorf("the record of %s cannot be read", id)
 	}
 	return a, nil
 }

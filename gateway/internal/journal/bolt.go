@@ -9,11 +9,12 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/yarngate/yarngate/internal/yarn"
 )
@@ -44,13 +45,9 @@ func openBolt(dir string, m *mirror) (*boltStore, error) {
 	if err := os.Chmod(path, 0o600); err != nil { // a copy may have come back with wider rights
 		return nil, err
 	}
-	options := writeOptions()
-	options.InitialMmapSize = 1 << 30 // growing the map waits for every reader, and a backup is a long one
-	db, err := bolt.Open(path, 0o600, options)
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, inUse(path)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	db, err := openFile(path)
+	if err != nil {
+		return nil, err
 	}
 	s := &boltStore{db: db, commits: startCommitter(db), mirror: m}
 	if err := errors.Join(makeTokenFile(dir), s.nextTimestamp(context.Background())); err != nil {
@@ -58,6 +55,8 @@ func openBolt(dir string, m *mirror) (*boltStore, error) {
 	}
 	return s, nil
 }
+
+const decodeBatch = 500
 
 func fillMirror(tx *bolt.Tx, m *mirror) error {
 	var keys [][]byte
@@ -71,15 +70,24 @@ func fillMirror(tx *bolt.Tx, m *mirror) error {
 	for key, _ := unfinished.First(); key != nil; key, _ = unfinished.Next() {
 		keys = append(keys, key)
 	}
-	records := make([]*Application, 0, len(keys))
-	for _, key := range keys {
-		a, err := readApplication(tx, key)
-		if err != nil {
-			return fmt.Errorf("%s: %w, and the file was left as it is", tx.DB().Path(), err)
+	// Decoding is most of a start's time, so it is spread over the cores. Only this goroutine touches the file.
+	records := make([]*Application, len(keys))
+	var decoding errgroup.Group
+	decoding.SetLimit(runtime.GOMAXPROCS(0))
+	for start := 0; start < len(keys); start += decodeBatch {
+		var batch [][2][]byte
+		for _, key := range keys[start:min(start+decodeBatch, len(keys))] {
+			batch = append(batch, [2][]byte{bytes.Clone(key), bytes.Clone(tx.Bucket(appsBucket).Get(key))})
 		}
-		if a != nil {
-			records = append(records, a)
-		}
+		decoding.Go(func() (err error) {
+			for i := 0; i < len(batch) && err == nil; i++ {
+				records[start+i], err = decodeApplication(idOfKey(batch[i][0]), batch[i][1])
+			}
+			return err
+		})
+	}
+	if err := decoding.Wait(); err != nil {
+		return damaged(tx.DB().Path(), err)
 	}
 	m.replace(records)
 	return nil

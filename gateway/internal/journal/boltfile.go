@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -45,6 +46,12 @@ func number(data []byte) int64 {
 
 func idKey(id yarn.AppID) []byte {
 	return binary.BigEndian.AppendUint32(appendNumber(make([]byte, 0, 12), id.Timestamp), uint32(id.Number))
+}
+
+func idOfKey(key []byte) yarn.AppID {
+	var padded [12]byte
+	copy(padded[:], key)
+	return yarn.AppID{Timestamp: number(padded[:]), Number: int32(binary.BigEndian.Uint32(padded[8:]))}
 }
 
 func endedKey(a *Application) []byte {
@@ -102,21 +109,18 @@ func createFile(path string, fill func(*bolt.DB) error) error {
 
 // readFile checks a journal file without writing to it, and then lets read at it.
 func readFile(path string, read func(*bolt.Tx) error) (err error) {
-	damaged := func(cause any) error {
-		return fmt.Errorf("%s is damaged (%v), and was left as it is; restore a backup, or move it away to start with no jobs", path, cause)
-	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
 	if info.Size() == 0 {
-		return damaged("it is empty")
+		return damaged(path, "it is empty")
 	}
 	// bbolt follows offsets in a mapped file, so damage shows as a panic or a memory fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = damaged(cause)
+			err = damaged(path, cause)
 		}
 	}()
 	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, Timeout: writeOptions().Timeout})
@@ -126,21 +130,47 @@ func readFile(path string, read func(*bolt.Tx) error) (err error) {
 	case errors.Is(err, fs.ErrPermission):
 		return err
 	case err != nil:
-		return damaged(err)
+		return damaged(path, err)
 	}
 	defer db.Close()
 	return db.View(func(tx *bolt.Tx) error {
 		if tx.Size() > info.Size() {
-			return damaged("it is cut short")
+			return damaged(path, "it is cut short")
 		}
 		if meta := tx.Bucket(metaBucket); meta != nil && number(meta.Get(formatKey)) > format {
 			return fmt.Errorf("%s: %w", path, checkFormat(number(meta.Get(formatKey))))
 		}
 		if err := verify(tx); err != nil {
-			return damaged(err)
+			return damaged(path, err)
 		}
 		return read(tx)
 	})
+}
+
+// openFile opens a file that readFile has passed, for writing. That alone writes nothing.
+func openFile(path string) (db *bolt.DB, err error) {
+	var file *os.File
+	options := writeOptions()
+	options.InitialMmapSize = 1 << 30 // growing the map waits for every reader, and a backup is a long one
+	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+		file, err = os.OpenFile(name, flag, mode)
+		return file, err
+	}
+	defer func() { // bbolt checks its tree as it finds the free pages, and panics at a fault
+		if cause := recover(); cause != nil {
+			err = errors.Join(damaged(path, cause), syscall.Flock(int(file.Fd()), syscall.LOCK_UN), file.Close())
+		}
+	}()
+	if db, err = bolt.Open(path, 0o600, options); errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, inUse(path)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return db, nil
+}
+
+func damaged(path string, cause any) error {
+	return fmt.Errorf("%s is damaged (%v), and was left as it is; restore a backup, or move it away to start with no jobs", path, cause)
 }
 
 func inUse(path string) error {
@@ -148,7 +178,7 @@ func inUse(path string) error {
 }
 
 // verify walks every page here first, since bbolt's own check runs where a fault cannot be caught.
-func verify(tx *bolt.Tx) (err error) {
+func verify(tx *bolt.Tx) error {
 	for _, name := range buckets {
 		bucket := tx.Bucket(name)
 		if bucket == nil {
@@ -168,26 +198,15 @@ func verify(tx *bolt.Tx) (err error) {
 	if number(tx.Bucket(metaBucket).Get(formatKey)) != format {
 		return errors.New("it has no format number")
 	}
-	for fault := range tx.Check() {
-		err = fault
-	}
-	if err != nil {
-		return err
-	}
-	return tx.Bucket(unfinishedBucket).ForEach(func(key, _ []byte) error {
-		if tx.Bucket(appsBucket).Get(key) == nil {
-			return errors.New("a record is missing")
-		}
-		return nil
-	})
+	return nil
 }
 
 func readApplication(tx *bolt.Tx, key []byte) (*Application, error) {
 	data := tx.Bucket(appsBucket).Get(key)
-	if data == nil || len(key) != 12 {
+	if data == nil {
 		return nil, nil
 	}
-	return decodeApplication(yarn.AppID{Timestamp: number(key), Number: int32(binary.BigEndian.Uint32(key[8:]))}, data)
+	return decodeApplication(idOfKey(key), data)
 }
 
 // writeApplication stores next in place of current, which may be nil, and keeps the other buckets in step.
