@@ -38,7 +38,7 @@ linters:
   exclusions:
     rules:
       - linters: [errcheck]
-        source: '(Close\(\)|defer os.RemoveAll)' # where a close can lose data, its error is used
+        source: '(Close\((ctx)?\)|defer os.Remove)' # where a close can lose data, its error is used
       - linters: [gosec] # tests and the harness start programs, and pick ports at random
         path: '(^e2e/|^internal/(proc|pgtest)/|_test\.go$)'
 formatters:

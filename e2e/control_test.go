@@ -59,6 +59,7 @@ func TestAKillIsAppliedWheneverTheRMShowsTheJob(t *testing.T) {
 		rm.Stop()
 		want(t, alice.do("forceKillApplication", byID(running)), "is_kill_completed", "false") // its containers still run
 		check(t, g.Restart(t.Context()))
+		rm.Intercept("getApplications", fakerm.Reply(nil)) // as with filter-entity-list-by-user
 		check(t, rm.Start())
 		must(arrive())(t)
 

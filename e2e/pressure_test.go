@@ -22,11 +22,13 @@ func TestAFullQueueParksCallsAndGivesRoomToWhoHasLeast(t *testing.T) {
 		first, second, third := alice.submit("", nil), alice.submit("", nil), alice.submit("", nil)
 		fourth, alicesCall := alice.submitLater()
 		awaitParked(t, g, 1)
+		_, err := alice.trySubmit("", nil)
+		wantError(t, err, "ConnectException") // her half of the places is taken
 		bobs, bobsCall := as("bob").submitLater()
 		_, _ = leaving.submitLater()
 		awaitParked(t, g, 3)
 
-		_, err := as("dave").trySubmit("", nil)
+		_, err = as("dave").trySubmit("", nil)
 		wantError(t, err, "ConnectException", "the queue is full", "3 calls are waiting")
 		alice.do("submitApplication", native.Submission(first, map[string]string{"YARNGATE_CLUSTER": ""}, nil)) // a repeat needs no room
 		leaving.Close()

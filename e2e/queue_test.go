@@ -3,6 +3,10 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -339,4 +343,49 @@ func TestTooLargeASubmissionIsRefusedWithBothSizes(t *testing.T) {
 	wantError(t, submit(3_000_000), "YarnException", "has 30000", "at most 2000000")
 	wantError(t, submit(1_500_000), "YarnException", `cluster "a" can store at most 1048576`, "needs 1500")
 	check(t, submit(1_000_000))
+}
+
+func TestAWebSideOrAListThatIsLateFailsNoJob(t *testing.T) {
+	t.Parallel()
+	rm := recoveringFake(t, "3.4.2")
+	var webDown atomic.Int64 // for so many more requests
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if webDown.Add(-1) >= 0 {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
+		} else {
+			httputil.NewSingleHostReverseProxy(must(url.Parse(rm.Web))(t)).ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(web.Close)
+	rm.HangStore(true)
+	g := startGateway(t, "queue: {confirm: 0s}\nclusters: [{name: a, rpc: [%q], web: [%q]}]", rm.Address, web.URL)
+	id := dial(t, g.Address, "3.4.2", "alice").submit("", nil)
+	eventually(t, "the RM to take it", func() error { return holds(rm.Submission(id) != nil) })
+
+	rm.Stop()
+	webDown.Store(2)
+	var hung atomic.Bool
+	rm.Intercept("getApplications", func(ctx context.Context, call fakerm.Call, answer func() (doc, error)) (doc, error) {
+		if call.Request.Get("application_states.0") == "FINISHED" && !hung.Swap(true) {
+			return fakerm.Hang(ctx, call, answer)
+		}
+		return answer()
+	})
+	check(t, rm.Start())
+	rm.HangStore(false)
+	awaitEmptyQueue(t, g)
+	wantSet(t, rm.Started(), id)
+}
+
+func TestAnUnmanagedAMThatAnRMLostIsNotSentWithNoClient(t *testing.T) {
+	t.Parallel()
+	rm := recoveringFake(t, "3.4.2")
+	rm.HangStore(true)
+	alice := dial(t, inFrontOf(t, "queue: {hold: 0s}", rm).Address, "3.4.2", "alice")
+	id, err := alice.trySubmit("", doc{"unmanaged_am": true})
+	wantError(t, err, "ConnectException", "not saved")
+	restart(t, rm)
+	rm.HangStore(false)
+	wantText(t, alice.awaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "never queued")
+	wantSet(t, rm.Started())
 }

@@ -81,12 +81,6 @@ func TestRealJobsSurviveOutages(t *testing.T) {
 	ctx, cluster := t.Context(), ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true})
 	first, second := cluster.RMs[0], cluster.RMs[1]
 	g := startGateway(t, "clusters: [{name: ha, rpc: [%q, %q], web: [%q, %q]}]", first.RPC, second.RPC, first.Web, second.Web)
-	// Read again after each start of the RM: a send must know that recovery is on.
-	awaitRecoveryKnown := func() {
-		eventually(t, "the RM's /conf", func() error {
-			return holds(runCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", first.RPC, first.Web).Get("clusters.0.warnings.#") == "")
-		})
-	}
 	compare := *tableFlag != ""
 	var alpha *hadoop.Cluster
 	if compare {
@@ -123,7 +117,6 @@ func TestRealJobsSurviveOutages(t *testing.T) {
 		if outage.begin != nil {
 			outage.begin()
 		} else {
-			awaitRecoveryKnown()
 			unblock = hangStore(t, cluster, first.RPC)
 		}
 		began := time.Now()

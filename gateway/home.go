@@ -24,6 +24,16 @@ func (t target) recordAnswers() bool {
 	return r != nil && (r.Pending != nil || r.EndedHere && (r.Cluster == "" || r.Kill != ""))
 }
 
+// sentTo returns the target at the cluster that a pending job was sent to. That RM may have saved the job
+// although the journal, being away, could not record it.
+func (g *gateway) sentTo(t target) (target, bool) {
+	if t.record == nil || t.record.Stage != journal.Sent {
+		return t, false
+	}
+	t.home = g.byName[t.record.Cluster]
+	return t, t.home != nil && t.home.Current() != nil
+}
+
 // locate finds the home of the application whose id is at path in the request. With no home on record,
 // every cluster is asked, and the application is not found only when all of them say so.
 func (g *gateway) locate(ctx context.Context, c *call, path ...wire.Number) (target, error) {

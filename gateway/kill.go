@@ -37,6 +37,11 @@ func (g *gateway) kill(ctx context.Context, c *call) ([]byte, error) {
 		return nil, fmt.Errorf("user %s cannot kill %s: until a cluster has it, only its owner and the gateway's admins can", c.user.Short(), t.id)
 	}
 	record, err := g.queue.Kill(ctx, t.id, "user "+c.user.Short())
+	if sent, ok := g.sentTo(t); ok && err != nil {
+		if reply, err := killAtHome(ctx, c, sent); err == nil {
+			return reply, nil
+		}
+	}
 	return killReply(record == nil || !record.Unfinished()), err
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -25,6 +26,13 @@ func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
 	if err == nil && !t.recordAnswers() {
 		var reply []byte
 		if reply, err = reportAtHome(ctx, c, t); err == nil {
+			return reply, nil
+		}
+	}
+	if sent, ok := g.sentTo(t); ok && time.Since(t.record.Pending.SentAt) > time.Second {
+		reply, _ := reportAtHome(ctx, c, sent)
+		report, _ := yarn.Decode[yarnpb.ApplicationReport](wire.Message(reply, 1))
+		if report.GetYarnApplicationState() > yarnpb.YarnApplicationState_ACCEPTED && report.GetUser() == t.record.User && !yarn.QueueWasFull(report) {
 			return reply, nil
 		}
 	}

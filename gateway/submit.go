@@ -19,6 +19,7 @@ import (
 const (
 	// maxLabelBytes bounds a job's name, queue, type and tags together, since the journal keeps them in memory.
 	maxLabelBytes = 64 << 10
+	tagOverhead   = 16 // what even an empty one takes there
 	// storeOverhead is about what an RM saves beside a submission: its user and a few times.
 	storeOverhead = 256
 )
@@ -47,7 +48,7 @@ func readSubmission(user cluster.User, request []byte) (*yarnpb.ApplicationSubmi
 			job.Wish = variable.GetValue()
 		}
 	}
-	switch labels := len(job.Name) + len(job.Queue) + len(job.Type) + len(strings.Join(job.Tags, ",")); {
+	switch labels := len(job.Name) + len(job.Queue) + len(job.Type) + len(strings.Join(job.Tags, "")) + tagOverhead*len(job.Tags); {
 	case err != nil:
 	case given.GetApplicationId() == nil:
 		err = errors.New("the submission has no application id; get one from getNewApplication")

@@ -29,13 +29,15 @@ const (
 // A Session is the gateway's link to one run of one RM. Its anchor connection is never idle for long,
 // so it ends when that RM stops, and no call reaches a successor whose release is not yet known.
 type Session struct {
-	Address string
-	cluster *Cluster
-	dialect hrpc.Dialect
-	anchor  *hrpc.Client
-	pool    pool
-	profile atomic.Pointer[Profile]
-	pulse   atomic.Pointer[pulse]
+	Address   string
+	Opened    time.Time
+	cluster   *Cluster
+	dialect   hrpc.Dialect
+	anchor    *hrpc.Client
+	webWorked bool // for the RM before this one
+	pool      pool
+	profile   atomic.Pointer[Profile]
+	pulse     atomic.Pointer[pulse]
 }
 
 // A pulse lasts until a heartbeat is overdue.
@@ -45,13 +47,13 @@ type pulse struct {
 }
 
 func newSession(c *Cluster, address string, dialect hrpc.Dialect, anchor *hrpc.Client) *Session {
-	s := &Session{Address: address, cluster: c, dialect: dialect, anchor: anchor}
+	s := &Session{Address: address, Opened: time.Now(), webWorked: c.Profile() != nil && c.Profile().Store.source != "", cluster: c, dialect: dialect, anchor: anchor}
 	s.revive()
 	return s
 }
 
 func (s *Session) revive() {
-	ctx, stall := context.WithCancel(context.Background())
+	ctx, stall := context.WithCancel(context.Background()) //nolint:gosec // with no parent, it holds nothing
 	s.pulse.Store(&pulse{ctx, stall})
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/schemas"
@@ -55,6 +56,9 @@ func readStore(ctx context.Context, web string, c config.Cluster) (store Store) 
 	if c.Recovery != nil {
 		store.Recovery, store.knowsRecovery = *c.Recovery, true
 	}
+	if c.MaxCompleted != nil {
+		store.maxCompleted, store.knowsMax = *c.MaxCompleted, true
+	}
 	if c.MaxSubmission > 0 {
 		store.MaxSubmission = int64(c.MaxSubmission)
 	}
@@ -82,6 +86,23 @@ func readConf(ctx context.Context, web string) map[string]string {
 		settings[property.Name] = strings.TrimSpace(property.Value)
 	}
 	return settings
+}
+
+// webWarmUp is how long after its RPC port an RM's web side may need to answer.
+const webWarmUp = time.Minute
+
+// StoreUnread tells whether the RM's /conf has not answered yet, but still may. Recovery must not be taken for off meanwhile.
+func (s *Session) StoreUnread() bool {
+	return len(s.cluster.config.Web) > 0 && !s.Profile().Store.knowsRecovery && time.Since(s.Opened) < webWarmUp
+}
+
+// WorthWaitingForStore is StoreUnread for those who hold jobs up by waiting. It is brief if the web side has never worked.
+func (s *Session) WorthWaitingForStore() bool {
+	patience := webWarmUp / 15
+	if s.webWorked {
+		patience = webWarmUp / 3
+	}
+	return s.StoreUnread() && time.Since(s.Opened) < patience
 }
 
 // KeepsJobs tells whether a job that this RM has saved is still known, live or ended, after a restart.

@@ -49,6 +49,7 @@ type Cluster struct {
 
 	Recovery        *bool          `yaml:"recovery"`
 	MaxSubmission   Bytes          `yaml:"max_submission"`
+	MaxCompleted    *int           `yaml:"max_completed"`
 	MaxApplications map[string]int `yaml:"max_applications"`
 }
 

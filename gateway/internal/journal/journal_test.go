@@ -92,8 +92,8 @@ func enqueue(j *Journal, number int, body string) error {
 	return err
 }
 
-func advance(j *Journal, number int, stage Stage, here bool) *Application {
-	return must(j.Update(context.Background(), id(number), func(a *Application) bool {
+func advance(j *Journal, number int, stage Stage, here bool) {
+	must(j.Update(context.Background(), id(number), func(a *Application) bool {
 		a.Stage, a.Cluster, a.EndedHere = stage, "prod", here
 		return true
 	}))
@@ -238,7 +238,7 @@ func TestABackupIsMarkedAndFitsEitherStore(t *testing.T) {
 		onBoth(t, func(t *testing.T, target string) {
 			must(Restore(t.Context(), target, path))
 			restored, _ := open(t, target)
-			if !restored.Known(id(1)).Pending.Held || string(must(restored.Body(t.Context(), id(1)))) != "one" ||
+			if held := restored.Known(id(1)); !held.Pending.Held || held.Version <= j.Known(id(1)).Version || string(must(restored.Body(t.Context(), id(1)))) != "one" ||
 				restored.Known(id(2)).Cluster != "prod" || !must(restored.Note(t.Context(), "n", new(int))) {
 				t.Errorf("restored: %+v", restored.Unfinished(all))
 			}

@@ -31,9 +31,10 @@ const (
 type finding int
 
 const (
-	unsaved finding = iota // it has the job, or did not say
-	settled                // the record has moved on
-	missing                // it does not know the id
+	unanswered finding = iota
+	unsaved            // it has the job
+	settled            // the record has moved on
+	missing            // it does not know the id
 )
 
 // confirm asks the RM about a sent job, and records it once the RM has saved it.
@@ -45,7 +46,7 @@ func (q *Queue) confirm(ctx context.Context, session *cluster.Session, a *journa
 	case cluster.Threw(err, yarn.ApplicationNotFoundException):
 		return missing
 	case err != nil:
-		return unsaved
+		return unanswered
 	case !isTheJob(report, a):
 		q.swap(ctx, a, func(a *journal.Application) {
 			endHere(a, failed, fmt.Sprintf("cluster %q already has another application with this id, so this one cannot run", a.Cluster))
@@ -92,7 +93,7 @@ func (q *Queue) confirmAll(ctx, sends context.Context, o *outlet) {
 	jobs := slices.SortedFunc(maps.Values(o.unsaved), journal.ByAcceptance)
 	q.mu.Unlock()
 
-	lost := make([]bool, len(jobs))
+	found := make([]finding, len(jobs))
 	var asking errgroup.Group
 	asking.SetLimit(workers)
 	for i, a := range jobs {
@@ -102,7 +103,10 @@ func (q *Queue) confirmAll(ctx, sends context.Context, o *outlet) {
 		asking.Go(func() error {
 			// The pause comes before the question, and grows if an RM keeps hanging up on this job.
 			due := a.Pending.RMTimestamp != session.Profile().Timestamp || time.Since(a.Pending.SentAt) > resendPause<<min(a.Pending.Sends-1, 6)
-			if lost[i] = q.confirm(ctx, session, a) == missing && due; !lost[i] {
+			if found[i] = q.confirm(ctx, session, a); found[i] == missing && !due {
+				found[i] = unsaved
+			}
+			if found[i] != missing {
 				q.unclaim(a.ID)
 			}
 			return nil
@@ -110,26 +114,39 @@ func (q *Queue) confirmAll(ctx, sends context.Context, o *outlet) {
 	}
 	_ = asking.Wait() // no task fails
 	asked := time.Now()
+	// Just after an RM's start, later jobs wait behind one that it may have lost, and so keep their order.
+	going, fresh := true, time.Since(session.Opened) < 2*askTimeout
 	for i, a := range jobs {
-		if lost[i] {
-			q.resend(ctx, sends, o, session, a, asked)
+		switch {
+		case found[i] == unanswered && fresh && a.Pending.RMTimestamp != session.Profile().Timestamp:
+			going = false
+		case found[i] == missing && going:
+			going = q.resend(ctx, sends, o, session, a, asked)
+		case found[i] == missing:
+			q.unclaim(a.ID)
 		}
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	o.confirmed = session
+	if going || !fresh {
+		o.confirmed = session
+	}
 }
 
 // resend sends a claimed job again, in its turn, if the RM cannot have run it and forgotten it. Otherwise it ends it.
-func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.Session, a *journal.Application, asked time.Time) {
+// It returns false if it can do neither yet.
+func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.Session, a *journal.Application, asked time.Time) bool {
 	doubt, err := o.history.doubt(ctx, q, session, a, asked)
-	if err == nil && doubt != "" && !q.limits.ResendUnknown {
+	switch {
+	case a.Pending.Unmanaged && time.Now().After(a.Pending.AnswerBy):
+		q.refuse(ctx, a, fmt.Errorf("cluster %q lost this unmanaged AM, which is never queued; submit it again under a new id", a.Cluster))
+	case err == nil && doubt != "" && !q.limits.ResendUnknown:
 		q.Log.Warn("a job's outcome is unknown", "application", a.ID.String(), "cluster", a.Cluster, "cause", doubt)
 		q.swap(ctx, a, func(a *journal.Application) {
 			endHere(a, failed, fmt.Sprintf("outcome unknown. It was sent to cluster %q, which does not know it, and %s. "+
 				"It may have run, so it was not sent again", a.Cluster, doubt))
 		})
-	} else if err == nil && q.awaitSlot(ctx, o, session, a) {
+	case err == nil && q.awaitSlot(ctx, o, session, a):
 		q.tasks.Go(func() {
 			defer q.unclaim(a.ID)
 			defer q.land(o, a.ID)
@@ -137,9 +154,13 @@ func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.S
 				q.send(sends, o, session, a, request)
 			}
 		})
-		return
+		return true
+	default:
+		q.unclaim(a.ID)
+		return false
 	}
 	q.unclaim(a.ID)
+	return true
 }
 
 // awaitSlot gives up after a while, since the RM's answer about the job grows old.
@@ -172,6 +193,11 @@ const clockSkew = time.Minute
 // doubt says how an RM that did not know a job at the time asked might yet have run it. It is empty if it cannot have.
 // An RM forgets by a restart, or when enough later applications have ended to push the job out.
 func (h *history) doubt(ctx context.Context, q *Queue, session *cluster.Session, a *journal.Application, asked time.Time) (string, error) {
+	if session.StoreUnread() && (session.WorthWaitingForStore() || a.Pending.RMTimestamp != session.Profile().Timestamp) {
+		return "", yarn.ErrUnavailable
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*askTimeout)
+	defer cancel()
 	profile := session.Profile()
 	if a.Pending.RMTimestamp != profile.Timestamp && (!a.Pending.RMKeepsJobs || !profile.KeepsJobs()) {
 		return "its ResourceManager has restarted and is not known to recover all its applications", nil

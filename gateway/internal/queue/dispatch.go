@@ -88,9 +88,10 @@ func (q *Queue) serve(ctx context.Context, u *user, clusters string) bool {
 			continue
 		}
 		o, _ := q.outletFor(a)
-		if now := (placement{a.ID, clusters}); o == nil && clusters != "" && l.placed != now && a == l.jobs[0] {
+		if now := (placement{a.ID, clusters}); o == nil && clusters != "" && l.placed != now && a == l.jobs[0] && q.placing.TryAcquire(1) {
 			l.placed, q.busy[a.ID] = now, true
 			q.tasks.Go(func() {
+				defer q.placing.Release(1)
 				defer q.unclaim(a.ID)
 				q.prepare(ctx, a)
 			})
@@ -111,7 +112,7 @@ func (q *Queue) serve(ctx context.Context, u *user, clusters string) bool {
 
 func (q *Queue) isOpen(o *outlet) bool {
 	session := o.cluster.Current()
-	return session != nil && o.surveyed == session && o.confirmed == session && q.hasSlot(o)
+	return session != nil && o.surveyed == session && o.confirmed == session && !session.WorthWaitingForStore() && q.hasSlot(o)
 }
 
 // noneAhead is false while a task is at work on an earlier job that is still queued, and may stay so.

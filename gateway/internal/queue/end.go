@@ -133,6 +133,9 @@ func (q *Queue) expire(ctx context.Context) {
 	for _, a := range q.Journal.Unfinished(func(a *journal.Application) bool {
 		return a.Pending != nil && !a.Pending.Held && a.Pending.Accepted.Before(before)
 	}) {
+		if a.Stage == journal.Sent && !q.hadItsChance(a) {
+			continue
+		}
 		why := fmt.Sprintf("expired after queue.max_wait (%s) while %s", q.limits.MaxWait, q.Why(a))
 		work.Go(func() error {
 			if q.swap(ctx, a, func(a *journal.Application) { stop(a, failed, why) }) != nil {
@@ -142,6 +145,18 @@ func (q *Queue) expire(ctx context.Context) {
 		})
 	}
 	_ = work.Wait() // no task fails
+}
+
+// hadItsChance is false while a sent job may be running and its RM has yet to be asked, as just after a start.
+func (q *Queue) hadItsChance(a *journal.Application) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	o := q.outlets[a.Cluster]
+	if o == nil || o.cluster.LongDown() {
+		return true
+	}
+	session := o.cluster.Current()
+	return o.confirmed != nil && (session == nil || session == o.confirmed) && time.Since(a.Pending.SentAt) > min(q.limits.MaxWait, time.Minute)
 }
 
 // prune forgets jobs that ended longer ago than the retention. If a cluster still knows one, a search finds it.

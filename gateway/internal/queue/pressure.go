@@ -47,16 +47,28 @@ func tryLater(why string) error {
 	return &hrpc.Error{Class: yarn.RetryException, Message: "yarngate: " + why + "; try again later"}
 }
 
-// park counts a waiting call against the bounds on those. The caller holds the lock, as it does for unpark.
-func (q *Queue) park(size int64, why string) error {
-	if !q.parked.hasRoom(size, q.limits.MaxParked, q.limits.MaxParkedBytes) {
+// park counts a waiting call against the bounds on those, of which one user gets half.
+// The caller holds the lock, as it does for unpark.
+func (q *Queue) park(name string, size int64, why string) error {
+	own := q.parkedBy[name]
+	if !q.parked.hasRoom(size, q.limits.MaxParked, q.limits.MaxParkedBytes) ||
+		own.jobs > 0 && !own.hasRoom(size, q.limits.MaxParked/2, q.limits.MaxParkedBytes/2) {
 		return tryLater(fmt.Sprintf("%s, and %d calls are waiting already", why, q.parked.jobs))
 	}
+	own.add(size, +1)
 	q.parked.add(size, +1)
+	q.parkedBy[name] = own
 	return nil
 }
 
-func (q *Queue) unpark(size int64) { q.parked.add(size, -1) }
+func (q *Queue) unpark(name string, size int64) {
+	own := q.parkedBy[name]
+	own.add(size, -1)
+	q.parked.add(size, -1)
+	if q.parkedBy[name] = own; own.jobs == 0 {
+		delete(q.parkedBy, name)
+	}
+}
 
 type parkedCall struct {
 	size     int64
@@ -78,10 +90,10 @@ func (q *Queue) reserve(ctx context.Context, name string, size int64, until time
 	} else if why == "" {
 		why = "the queue is full"
 	}
-	if err := q.park(size, why); err != nil {
+	if err := q.park(name, size, why); err != nil {
 		return err
 	}
-	defer q.unpark(size)
+	defer q.unpark(name, size)
 	call := &parkedCall{size, time.Now(), make(chan struct{})}
 	u.parked, q.waiting[u] = append(u.parked, call), true
 

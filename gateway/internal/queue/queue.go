@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
@@ -43,22 +45,24 @@ type Queue struct {
 	leadUntil atomic.Pointer[time.Time]
 	wake      chan struct{}
 	tasks     sync.WaitGroup
+	placing   *semaphore.Weighted // bounds the jobs that are being placed again
 
-	mu      sync.Mutex
-	total   usage
-	users   map[string]*user
-	turns   []*user // those with queued jobs, the next to be served first
-	parked  usage
-	waiting map[*user]bool                             // those with parked calls
-	busy    map[yarn.AppID]bool                        // a task of this replica is at work on them
-	callers map[yarn.AppID][]chan *journal.Application // submit calls that wait for the RM's answer
+	mu       sync.Mutex
+	total    usage
+	users    map[string]*user
+	turns    []*user // those with queued jobs, the next to be served first
+	parked   usage
+	parkedBy map[string]usage
+	waiting  map[*user]bool                             // those with parked calls
+	busy     map[yarn.AppID]bool                        // a task of this replica is at work on them
+	callers  map[yarn.AppID][]chan *journal.Application // submit calls that wait for the RM's answer
 }
 
 // New indexes the journal's unfinished jobs.
 func New(options Options) *Queue {
 	q := &Queue{
-		Options: options, limits: options.Config.Queue, wake: make(chan struct{}, 1),
-		outlets: map[string]*outlet{}, users: map[string]*user{}, waiting: map[*user]bool{},
+		Options: options, limits: options.Config.Queue, wake: make(chan struct{}, 1), placing: semaphore.NewWeighted(workers),
+		outlets: map[string]*outlet{}, users: map[string]*user{}, waiting: map[*user]bool{}, parkedBy: map[string]usage{},
 		busy: map[yarn.AppID]bool{}, callers: map[yarn.AppID][]chan *journal.Application{},
 	}
 	for _, c := range options.Clusters {
@@ -149,9 +153,12 @@ func (q *Queue) changed(before, after *journal.Application) {
 	}
 	if after != nil && after.Pending == nil {
 		for _, caller := range q.callers[after.ID] {
+			select { // only the latest matters
+			case <-caller:
+			default:
+			}
 			caller <- after
 		}
-		delete(q.callers, after.ID)
 	}
 	if before != nil && before.Pending != nil && (after == nil || after.Pending == nil) {
 		q.admitParked()

@@ -53,10 +53,13 @@ func (q *Queue) search(ctx context.Context, sessions []*cluster.Session, a *jour
 	found := func(a *journal.Application) { a.Pending.Asked = true }
 	for _, session := range sessions {
 		report, err := session.Report(asking, loginOf(a), a.ID)
-		if cluster.Threw(err, yarn.ApplicationNotFoundException) {
+		if cluster.Threw(err, yarn.ApplicationNotFoundException) || err == nil && !isTheJob(report, a) {
 			continue
 		} else if err != nil {
 			return err
+		}
+		if yarn.Unsaved(report.GetYarnApplicationState()) {
+			return fmt.Errorf("cluster %q is %w: it has %s, but has not saved it yet", session.Name(), yarn.ErrUnavailable, a.ID)
 		}
 		found = func(a *journal.Application) { observe(a, session.Name(), report) }
 		if !yarn.QueueWasFull(report) { // after that, it may have moved on to another

@@ -51,20 +51,20 @@ func (q *Queue) Submit(ctx context.Context, s *Submission) (err error) {
 		if !time.Now().Before(s.Until) {
 			return tryLater(err.Error())
 		}
-		if err := q.pauseParked(ctx, size, err.Error()); err != nil {
+		if err := q.pauseParked(ctx, s.Job.User, size, err.Error()); err != nil {
 			return err
 		}
 	}
 }
 
 // pauseParked is one round of waiting for the journal, or for a cluster where the job cannot be queued.
-func (q *Queue) pauseParked(ctx context.Context, size int64, why string) error {
+func (q *Queue) pauseParked(ctx context.Context, name string, size int64, why string) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if err := q.park(size, why); err != nil {
+	if err := q.park(name, size, why); err != nil {
 		return err
 	}
-	defer q.unpark(size)
+	defer q.unpark(name, size)
 	q.mu.Unlock()
 	defer q.mu.Lock()
 	if !wait.For(ctx, retryPause) {
@@ -87,13 +87,25 @@ func (q *Queue) submit(ctx context.Context, s *Submission, digest []byte) error 
 		return fmt.Errorf("%s was already used for another submission; get a new id", s.ID)
 	}
 	if a.Pending != nil {
-		select {
-		case a = <-answered:
-		case <-time.After(min(time.Until(a.Pending.AnswerBy), q.patience(s))):
-		case <-ctx.Done():
-		}
+		a = awaitAnswer(ctx, a, answered, min(time.Until(a.Pending.AnswerBy), q.patience(s)))
 	}
 	return q.answer(context.WithoutCancel(ctx), a)
+}
+
+// awaitAnswer passes over what another replica had stored about an earlier use of the id.
+func awaitAnswer(ctx context.Context, a *journal.Application, answered <-chan *journal.Application, patience time.Duration) *journal.Application {
+	for timeout := time.After(patience); ; {
+		select {
+		case later := <-answered:
+			if later.Version > a.Version {
+				return later
+			}
+		case <-timeout:
+			return a
+		case <-ctx.Done():
+			return a
+		}
+	}
 }
 
 // idIsFree follows an RM, where the id of a submission that it turned down can be used again.

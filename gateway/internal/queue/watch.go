@@ -74,6 +74,7 @@ func (q *Queue) survey(ctx context.Context, o *outlet, session *cluster.Session,
 	defer time.AfterFunc(askTimeout, open).Stop()
 	if q.leading() {
 		work.Go(func() error { return q.recordJobs(ctx, session) })
+		work.Go(func() error { return q.chaseKills(ctx, session) })
 	}
 	return work.Wait()
 }
@@ -142,11 +143,33 @@ func (q *Queue) recordJobs(ctx context.Context, session *cluster.Session) error 
 	return work.Wait()
 }
 
+// chaseTime is how long after a kill, or after an RM's start, a submission may still turn up there.
+const chaseTime = 2 * time.Minute
+
+// chaseKills asks by id for the jobs whose kills are stored, since an RM may keep them out of the gateway's list.
+func (q *Queue) chaseKills(ctx context.Context, session *cluster.Session) error {
+	var work errgroup.Group
+	work.SetLimit(workers)
+	for _, a := range q.Journal.EndedHere() {
+		if a.Kill == "" || a.Cluster != session.Name() || min(time.Since(a.Changed), time.Since(session.Opened)) > chaseTime {
+			continue
+		}
+		work.Go(func() error {
+			report, err := session.Report(ctx, cluster.User{Name: a.User}, a.ID)
+			if err != nil || yarn.Ended(report.GetYarnApplicationState()) {
+				return nil // the next round asks again
+			}
+			return q.record(ctx, session, report)
+		})
+	}
+	return work.Wait()
+}
+
 func (q *Queue) record(ctx context.Context, session *cluster.Session, report *yarnpb.ApplicationReport) error {
 	a, err := q.Journal.Update(ctx, yarn.IDOf(report.GetApplicationId()), func(a *journal.Application) bool {
 		return q.follow(a, session.Name(), report)
 	})
-	if err != nil || a == nil || a.Kill == "" || a.User != report.GetUser() || yarn.Ended(report.GetYarnApplicationState()) {
+	if err != nil || a == nil || a.Kill == "" || a.User != report.GetUser() && a.Name != report.GetName() || yarn.Ended(report.GetYarnApplicationState()) {
 		return err
 	}
 	return applyKill(ctx, session, a)
@@ -159,7 +182,8 @@ func (q *Queue) follow(a *journal.Application, home string, report *yarnpb.Appli
 		a.User, a.Name, a.Type, a.Tags = report.GetUser(), report.GetName(), report.GetApplicationType(), report.GetApplicationTags()
 	case a.Pending != nil:
 		// A sent job is confirmAll's. A queued one that is running already, from before a restore, must not be sent.
-		if a.Stage == journal.Sent && !a.Pending.Held || !isTheJob(report, a) || slices.Contains(a.Pending.Burned, home) {
+		if a.Stage == journal.Sent && !a.Pending.Held || !isTheJob(report, a) || yarn.Unsaved(report.GetYarnApplicationState()) ||
+			slices.Contains(a.Pending.Burned, home) {
 			return false
 		}
 	case a.Cluster != home && (a.Cluster == "" || q.outlets[a.Cluster] != nil):
