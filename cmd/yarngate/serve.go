@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +35,10 @@ func serveCommand() *cobra.Command {
 			options.Log = slog.New(slog.NewJSONHandler(command.ErrOrStderr(), settings))
 		default:
 			return fmt.Errorf("--log-format is text or json, not %q", *format)
+		}
+		// A full queue is most of the heap. Go's default would let garbage double it.
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(50)
 		}
 		return gateway.Serve(command.Context(), *options)
 	}
