@@ -21,22 +21,60 @@ const (
 	RecoversEndedApps
 	// FewCompletedApps means that by default the RM remembers 1,000 ended applications, not 10,000.
 	FewCompletedApps
+
+	// CapacityByDefault means that the default scheduler is Capacity, not Fifo, with containers of 1 to 8 GB.
+	CapacityByDefault
+	// ValidatesRequests means that the RM refuses an ask above its maximum, caps grants there, and has Fair increments.
+	ValidatesRequests
+	// FifoVCores means that the FifoScheduler reads the maximum of vcores, and does not fix it at one.
+	FifoVCores
+	// NodeBoundMaximum means that the maximum allocation is no more than the largest node.
+	NodeBoundMaximum
+	// FairRoundsAMsTwice means that the FairScheduler's AMs are first rounded as by the default calculator.
+	FairRoundsAMsTwice
+	// FourVCoresByDefault means that the default maximum is 4 vcores, not 32.
+	FourVCoresByDefault
+	// QueueMaximum means that a Capacity queue's maximum allocation is enforced.
+	QueueMaximum
+	// InheritedQueueMaximum means that a queue takes that from its parent, and can set it for any resource type.
+	// The FairScheduler then has maxContainerAllocation too.
+	InheritedQueueMaximum
+	// TypedIncrements means that Fair reads yarn.resource-types.NAME.increment-allocation.
+	TypedIncrements
+	// ConvertsUnits means that an ask is first converted to its type's unit.
+	ConvertsUnits
 )
 
 // firstWith gives the first minor line, or patch among the alphas, whose reference release has each feature.
 var firstWith = map[Feature]version{
-	IPC8:                {2, 0, 3},
-	IPC9:                {2, 1, 0},
-	SignedCallIDs:       {2, 2, 0},
-	NotFoundException:   {2, 1, 0},
-	OptionalAMContainer: {2, 10, 0},
-	RecoversEndedApps:   {2, 4, 0},
-	FewCompletedApps:    {3, 0, 0},
-	TypesIgnoreCase:     {2, 10, 0},
+	IPC8:                  {2, 0, 3},
+	IPC9:                  {2, 1, 0},
+	SignedCallIDs:         {2, 2, 0},
+	NotFoundException:     {2, 1, 0},
+	OptionalAMContainer:   {2, 10, 0},
+	RecoversEndedApps:     {2, 4, 0},
+	CapacityByDefault:     {2, 0, 2},
+	ValidatesRequests:     {2, 1, 0},
+	FifoVCores:            {2, 7, 0},
+	NodeBoundMaximum:      {2, 7, 0},
+	FairRoundsAMsTwice:    {2, 7, 0},
+	FourVCoresByDefault:   {2, 8, 0},
+	QueueMaximum:          {2, 10, 0},
+	InheritedQueueMaximum: {3, 3, 0},
+	TypedIncrements:       {3, 1, 0},
+	ConvertsUnits:         {3, 3, 0},
+	FewCompletedApps:      {3, 0, 0},
+	TypesIgnoreCase:       {2, 10, 0},
 }
 
+// firstWithout gives the line in which a feature went away again.
+var firstWithout = map[Feature]version{FairRoundsAMsTwice: {2, 10, 0}}
+
 // Has tells whether the release has a feature.
-func (r *Release) Has(feature Feature) bool { return r.version.compare(firstWith[feature]) >= 0 }
+func (r *Release) Has(feature Feature) bool {
+	gone, goes := firstWithout[feature]
+	return r.version.compare(firstWith[feature]) >= 0 && (!goes || r.version.compare(gone) < 0)
+}
 
 // Predates tells whether the release is of an earlier minor line than the one called name.
 func (r *Release) Predates(name string) bool {

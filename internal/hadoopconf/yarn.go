@@ -1,0 +1,103 @@
+package hadoopconf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"path/filepath"
+	"strings"
+)
+
+const rm = "yarn.resourcemanager."
+
+// ResourceManagers returns each RM's client address, and the web addresses, as URLs, of those that have one.
+func (c *Conf) ResourceManagers() (rpc, web []string, err error) {
+	suffixes := []string{""}
+	if strings.EqualFold(c.Get(rm+"ha.enabled"), "true") {
+		ids, err := c.needed(rm + "ha.rm-ids")
+		if suffixes = nil; err != nil {
+			return nil, nil, err
+		}
+		for id := range strings.SplitSeq(ids, ",") {
+			if id = strings.TrimSpace(id); id != "" {
+				suffixes = append(suffixes, "."+id)
+			}
+		}
+		if len(suffixes) == 0 {
+			return nil, nil, fmt.Errorf("%s: HA is on, but %sha.rm-ids is not set", c.properties[rm+"ha.enabled"].at, rm)
+		}
+	}
+	scheme, webKey, webPort := "http://", "webapp.address", "8088"
+	if strings.EqualFold(c.Get("yarn.http.policy"), "HTTPS_ONLY") {
+		scheme, webKey, webPort = "https://", "webapp.https.address", "8090"
+	}
+	for _, suffix := range suffixes {
+		host, port, err := c.address("address", suffix, "8032")
+		if err != nil {
+			return nil, nil, err
+		}
+		if host == "" {
+			return nil, nil, fmt.Errorf("%s names no ResourceManager: neither %saddress%s nor %[2]shostname%[3]s gives a host",
+				filepath.Join(c.dir, "yarn-site.xml"), rm, suffix)
+		}
+		rpc = append(rpc, net.JoinHostPort(host, port))
+		// A web side that listens on every interface is at the RM's own host.
+		webHost, port, err := c.address(webKey, suffix, webPort)
+		if err != nil {
+			return nil, nil, err
+		}
+		web = append(web, scheme+net.JoinHostPort(cmp.Or(webHost, host), port))
+	}
+	return rpc, web, nil
+}
+
+// address gives no host in place of 0.0.0.0, which is where a server listens and not where it is.
+func (c *Conf) address(key, suffix, defaultPort string) (host, port string, err error) {
+	hostname, badHost := c.needed(rm + "hostname" + suffix)
+	given, err := c.needed(rm + key + suffix)
+	if given == "" {
+		given, err = hostname, cmp.Or(err, badHost)
+	}
+	if host, port, _ = net.SplitHostPort(given); port == "" {
+		host, port = strings.Trim(given, "[]"), defaultPort
+	}
+	if net.ParseIP(host).IsUnspecified() {
+		if host = hostname; net.ParseIP(host).IsUnspecified() {
+			host = ""
+		}
+	}
+	return host, port, err
+}
+
+// FairMaxima reads maxContainerAllocation from the FairScheduler's allocation file, by queue path.
+// It returns nil if the folder has no such file.
+func (c *Conf) FairMaxima() (map[string]string, error) {
+	// The path is one on the RM's host, of which the folder may be a copy.
+	name := filepath.Base(cmp.Or(c.Get("yarn.scheduler.fair.allocation.file"), "fair-scheduler.xml"))
+	holder, err := readFile(filepath.Join(c.dir, name), new(maxIncludes))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	maxima := map[string]string{}
+	var collect func(queue *element, path string)
+	collect = func(queue *element, path string) {
+		if maximum := queue.child("maxContainerAllocation"); maximum != nil {
+			maxima[path] = maximum.text.String()
+		}
+		for _, child := range queue.children {
+			if name := strings.TrimSpace(child.attribute("name")); name == "root" && path == "root" {
+				collect(child, path)
+			} else if child.Name.Local == "queue" || child.Name.Local == "pool" {
+				collect(child, path+"."+name)
+			}
+		}
+	}
+	for _, root := range holder.children {
+		collect(root, "root")
+	}
+	return maxima, nil
+}
