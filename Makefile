@@ -33,7 +33,7 @@ outages: ## Put real clients through outages with the gateway and without, and r
 	cd e2e && go test -v -timeout 30m -run TestRealJobsSurviveOutages -args -table ../docs/queue.md
 
 bench: ## Measure translation, polls beside Hadoop's Federation Router, and the queue
-	go test -run '^$$' -bench . ./translators
+	go test -run '^$$' -bench . ./translators ./cache
 	cd e2e && go test -timeout 30m -run '^$$' -bench . -benchtime 1x
 
 fuzz: ## Run each fuzz target for FUZZ_TIME

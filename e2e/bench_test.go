@@ -20,12 +20,13 @@ func BenchmarkPolls(b *testing.B) {
 	cluster := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true})
 	router := must(cluster.StartRouter(b.Context()))(b)
 	b.Cleanup(router.Kill)
-	g := startGateway(b, "clusters: [{name: a, rpc: [%q], web: [%q]}]", cluster.RPC, cluster.Web)
+	const settings = "clusters: [{name: a, rpc: [%q], web: [%q]}]"
+	g, sharing := startGateway(b, unshared+settings, cluster.RPC, cluster.Web), startGateway(b, settings, cluster.RPC, cluster.Web)
 	id := dial(b, g.Address, "3.4.2", "alice").submit("", nil)
 
 	paths := []struct{ name, address, client string }{
 		{"direct", cluster.RPC, "3.4.2"}, {"router", router.Address, "3.4.2"},
-		{"yarngate", g.Address, "3.4.2"}, {"yarngate-alpha", g.Address, "2.0.5-alpha"},
+		{"yarngate", g.Address, "3.4.2"}, {"yarngate-alpha", g.Address, "2.0.5-alpha"}, {"yarngate-shared", sharing.Address, "3.4.2"},
 	}
 	rates := map[string][]float64{}
 	for round := range warmUpRounds + rounds {
@@ -41,6 +42,7 @@ func BenchmarkPolls(b *testing.B) {
 		fmt.Printf("%-15s %6.0f calls/s (%.0f to %.0f)\n", path.name, median(rates[path.name]), rates[path.name][0], rates[path.name][rounds-1])
 	}
 	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(rates["yarngate-shared"])/median(rates["direct"]), "shared/direct")
 	b.ReportMetric(median(rates["yarngate"])/median(rates["router"]), "x-router")
 	b.ReportMetric(median(rates["yarngate"])/median(rates["direct"]), "x-direct")
 	b.ReportMetric(median(rates["yarngate-alpha"])/median(rates["yarngate"]), "alpha/pass-through")

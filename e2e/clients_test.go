@@ -93,6 +93,10 @@ func TestRealClientsLogInGetTokensAndReadErrors(t *testing.T) {
 			wantError(t, err, class+": ", `the nearest is "3.4.2"`)
 			_, err = alice.Submit(ctx, "memory=9000")
 			wantError(t, err, "Invalid resource request", "9000")
+			if !schema.Predates("2.6") { // a refusal of the RM's own
+				_, err = alice.Submit(ctx, "label=gpu")
+				wantError(t, err, "label", "gpu")
+			}
 			_, err = alice.Call(ctx, "killApplication", "application_5_0001")
 			wantError(t, err, notFound+": ")
 

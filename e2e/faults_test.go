@@ -26,7 +26,7 @@ import (
 
 var (
 	faultJobs = flag.Int("jobs", 600, "submissions in the fault test")
-	faultSeed = flag.Uint64("seed", 1, "seed of the fault test's choices")
+	seedFlag  = flag.Uint64("seed", 1, "seed of the fault test's choices, and of the settings and asks that real RMs are given")
 )
 
 // jobsPerFault spreads faults by progress, not by time, so that a run has as many on any machine.
@@ -90,7 +90,7 @@ func runFaults(t *testing.T, binary, state string, jobs int) (outcome faultOutco
 	for i := range acknowledged {
 		clients.Go(func() { acknowledged[i] = run.submitAll(i, int64(jobs)) })
 	}
-	random := rand.New(rand.NewPCG(*faultSeed, 0))
+	random := rand.New(rand.NewPCG(*seedFlag, 0))
 	for round := 0; run.allowed.Load() < int64(jobs) && !t.Failed(); round++ {
 		// The fault strikes at a random moment among the next submissions.
 		moment := run.allowed.Add(jobsPerFault) - jobsPerFault + random.Int64N(jobsPerFault)
@@ -138,7 +138,7 @@ func (run *faultRun) twice() (count int) {
 func startFaultRun(t *testing.T, binary, state string) *faultRun {
 	run := &faultRun{t: t, faults: map[string]int{}, database: strings.TrimSpace(strings.TrimPrefix(state, "state:"))}
 	for i, release := range []string{"3.4.2", "2.7.7"} {
-		rm, random := recoveringFake(t, release), rand.New(rand.NewPCG(*faultSeed, uint64(i+1)))
+		rm, random := recoveringFake(t, release), rand.New(rand.NewPCG(*seedFlag, uint64(i+1)))
 		var drawing sync.Mutex
 		rm.SetSaveTime(10 * time.Millisecond)
 		rm.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (doc, error)) (doc, error) {
@@ -209,7 +209,7 @@ func (run *faultRun) strike(round int, random *rand.Rand) {
 
 // submitAll acts as a client with HA does: it repeats a call, on any gateway, until it has an answer.
 func (run *faultRun) submitAll(client int, jobs int64) (acknowledged []string) {
-	ctx, random := run.t.Context(), rand.New(rand.NewPCG(*faultSeed, uint64(100+client)))
+	ctx, random := run.t.Context(), rand.New(rand.NewPCG(*seedFlag, uint64(100+client)))
 	release := []string{"3.4.2", "2.7.7", "2.0.5-alpha", "2.1.0-beta"}[client%4]
 	var conn *native.Client
 	call := func(method string, request doc) (reply doc, err error) {

@@ -121,9 +121,12 @@ func restart(t testing.TB, rm *fakerm.RM) {
 	check(t, rm.Start())
 }
 
+// unshared is for tests that change an RM and read it at once.
+const unshared = "cache: {ttl: 0s}\n"
+
 // clustersOf names fake RMs a, b, c and so on.
 func clustersOf(rms ...*fakerm.RM) string {
-	settings := "clusters:\n"
+	settings := unshared + "clusters:\n"
 	for i, rm := range rms {
 		settings += fmt.Sprintf("  - {name: %c, rpc: [%q], web: [%q]}\n", 'a'+i, rm.Address, rm.Web)
 	}

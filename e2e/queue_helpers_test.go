@@ -11,6 +11,7 @@ import (
 	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/internal/pgtest"
 )
 
@@ -100,4 +101,17 @@ func commandJSON(t testing.TB, g *gate.Gateway, words string) (reply doc) {
 	t.Helper()
 	check(t, json.Unmarshal([]byte(must(command(g, words+" --json"))(t)), &reply))
 	return reply
+}
+
+// unwelcome is a job that an RM with refuseUnwelcome turns down, for a reason that the gateway cannot foresee.
+var unwelcome = doc{"application_name": "unwelcome"}
+
+func refuseUnwelcome(rm *fakerm.RM) *fakerm.RM {
+	rm.Intercept("submitApplication", func(_ context.Context, call fakerm.Call, answer func() (doc, error)) (doc, error) {
+		if call.Request.Get("application_submission_context.application_name") == "unwelcome" {
+			return nil, &hrpc.Error{Class: "org.apache.hadoop.yarn.exceptions.InvalidResourceRequestException", Message: "the RM's own reason"}
+		}
+		return answer()
+	})
+	return rm
 }

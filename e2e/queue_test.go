@@ -55,19 +55,19 @@ func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
 
 func TestAnRMsRefusalReachesAWaitingClientOrEndsTheJob(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
-		rm := recoveringFake(t, "3.4.2")
+		rm := refuseUnwelcome(recoveringFake(t, "3.4.2"))
 		g := inFrontOf(t, state+"queue: {confirm: 1m}", rm)
-		alice, tooLarge := dial(t, g.Address, "3.4.2", "alice"), doc{"resource": doc{"memory": 9000}}
-		_, err := alice.trySubmit("", tooLarge)
-		wantError(t, err, "InvalidResourceRequestException", "requestedMemory=9000")
+		alice := dial(t, g.Address, "3.4.2", "alice")
+		_, err := alice.trySubmit("", unwelcome)
+		wantError(t, err, "InvalidResourceRequestException", "the RM's own reason")
 		// This refusal comes after the RM's success, and the client's first poll must see it.
 		wantText(t, alice.report(alice.submit("", doc{"queue": "nowhere"})).Get("diagnostics"), "unknown queue")
 
 		rm.Stop()
 		check(t, g.AwaitLog(t.Context(), "cluster is down", 1))
-		later := alice.submit("", tooLarge)
+		later := alice.submit("", unwelcome)
 		check(t, rm.Start())
-		wantText(t, alice.awaitReport(later, "yarn_application_state", "FAILED").Get("diagnostics"), "requestedMemory=9000")
+		wantText(t, alice.awaitReport(later, "yarn_application_state", "FAILED").Get("diagnostics"), "the RM's own reason")
 		if !slices.Contains(alice.list(doc{"application_states": []string{"FAILED"}}), later) || rm.Calls("submitApplication") != 3 {
 			t.Errorf("it is not listed, or %d submissions were sent", rm.Calls("submitApplication"))
 		}

@@ -16,15 +16,15 @@ func TestAnyReplicaAnswersAndAnotherTakesOver(t *testing.T) {
 	for name, signal := range map[string]syscall.Signal{"dead": syscall.SIGKILL, "stalled": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			rm := recoveringFake(t, "3.4.2")
+			rm := refuseUnwelcome(recoveringFake(t, "3.4.2"))
 			settings := "state: " + newDatabase(t) + "\nqueue: {confirm: 1m}"
 			leader := inFrontOf(t, settings, rm)
 			check(t, leader.AwaitLog(t.Context(), leads, 1))
 			follower := inFrontOf(t, settings, rm)
 			here, there := dial(t, leader.Address, "3.4.2", "alice"), dial(t, follower.Address, "2.0.5-alpha", "alice")
 
-			_, err := there.trySubmit("", doc{"am_container_spec": doc{"resource": doc{"memory": 9000}}})
-			wantError(t, err, "InvalidResourceRequestException")
+			_, err := there.trySubmit("", unwelcome)
+			wantError(t, err, "the RM's own reason")
 			crossed := here.newID()
 			there.do("submitApplication", native.Submission(crossed, nil, nil))
 			wantSet(t, rm.Started(), crossed)

@@ -86,15 +86,15 @@ func TestRoutesWishesAndNeedsChooseTheCluster(t *testing.T) {
 
 func TestAnIDIsUsedOnce(t *testing.T) {
 	t.Parallel()
-	rm := startFake(t, "2.2.0")
+	rm := refuseUnwelcome(startFake(t, "2.2.0"))
 	g := inFrontOf(t, "", rm)
 	alice := dial(t, g.Address, "3.4.2", "alice")
 	id := alice.newID()
 	job := native.Submission(id, nil, nil)
 
-	wantError(t, alice.try("submitApplication", native.Submission(id, nil, doc{"resource": doc{"memory": 9000}})),
-		"InvalidResourceRequestException", "requestedMemory=9000")
-	wantText(t, alice.awaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "refused", "requestedMemory=9000")
+	wantError(t, alice.try("submitApplication", native.Submission(id, nil, unwelcome)),
+		"InvalidResourceRequestException", "the RM's own reason")
+	wantText(t, alice.awaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "refused", "the RM's own reason")
 	var repeats sync.WaitGroup
 	for range 8 {
 		repeats.Go(func() {

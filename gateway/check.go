@@ -39,7 +39,7 @@ func Check(ctx context.Context, options Options) ([]ClusterCheck, error) {
 			}
 			checks[i] = ClusterCheck{
 				Name: c.Name, ActiveRM: address, Release: profile.Release, DetectedBy: string(profile.Source),
-				Schema: profile.Adapter.Release().String(), Warnings: profile.Warnings(),
+				Schema: profile.Adapter.Release().String(), Warnings: append(profile.Warnings(), c.Warnings...),
 			}
 		})
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
@@ -29,6 +30,9 @@ type gateway struct {
 	clusters   []*cluster.Cluster // in the order of the config
 	byName     map[string]*cluster.Cluster
 	queue      *queue.Queue
+	keepers    map[string]*keeper
+	memo       *cache.Memo
+	replies    *cache.Replies // nil if they are not shared
 	adminToken string
 	rules      *place.Rules
 	clients    map[hrpc.Dialect]*translators.Adapter
@@ -100,6 +104,7 @@ func (g *gateway) hold(ctx context.Context, c *call, handle handler) ([]byte, er
 	if c.client.Release().Alpha() {
 		patience = max(patience, alphaHold)
 	}
+	defer g.showEffect(c)
 	c.until = time.Now().Add(patience)
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		reply, err := handle(g, ctx, c)

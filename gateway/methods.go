@@ -26,7 +26,7 @@ var handlers = map[string]handler{
 	yarn.SubmitReservation: (*gateway).submitReservation,
 
 	// By id: sent to the home. The numbers lead through the request to the application's id.
-	yarn.GetApplicationReport:        (*gateway).report,
+	yarn.GetApplicationReport:        shared((*gateway).report),
 	yarn.ForceKillApplication:        (*gateway).kill,
 	yarn.MoveApplicationAcrossQueues: toHome(1),
 	yarn.UpdateApplicationPriority:   toHome(1),
@@ -41,11 +41,11 @@ var handlers = map[string]handler{
 	yarn.DeleteReservation:           (*gateway).deleteReservation,
 
 	// Merged: every cluster is asked.
-	yarn.GetApplications:          (*gateway).applications,
-	yarn.GetQueueInfo:             (*gateway).queueInfo,
-	yarn.GetClusterNodes:          (*gateway).nodes,
-	yarn.GetClusterMetrics:        merged(addMetrics),
-	yarn.GetQueueUserAcls:         merged(joinQueueACLs),
+	yarn.GetApplications:          shared((*gateway).applications),
+	yarn.GetQueueInfo:             shared((*gateway).queueInfo),
+	yarn.GetClusterNodes:          shared((*gateway).nodes),
+	yarn.GetClusterMetrics:        shared(merged(addMetrics)),
+	yarn.GetQueueUserAcls:         shared(merged(joinQueueACLs)),
 	yarn.ListReservations:         merged(joinReservations),
 	yarn.GetClusterNodeLabels:     merged(joinLabels),
 	yarn.GetNodeToLabels:          merged(joinNodesToLabels),

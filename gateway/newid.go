@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -32,7 +34,13 @@ func (g *gateway) newApplication(ctx context.Context, c *call) ([]byte, error) {
 	for _, member := range g.clusters {
 		if limits, known := g.limitsOf(ctx, member); known {
 			widen(largest, limits.Maximum)
-			c.facts.MinimumMemory = max(c.facts.MinimumMemory, limits.MinimumMemory)
+			if snapshot := g.keepers[member.Name].latest.Load().Snapshot; snapshot != nil {
+				limits.MinimumMemory = int32(min(snapshot.Types[0].Minimum.Value, largest.GetMemory(), math.MaxInt32))
+			}
+			// The smallest, since alpha clients raise their asks to it, and a cluster will raise them further itself.
+			if least := limits.MinimumMemory; least > 0 {
+				c.facts.MinimumMemory = min(cmp.Or(c.facts.MinimumMemory, least), least)
+			}
 		}
 	}
 	if largest.GetMemory() <= 0 {

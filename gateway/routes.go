@@ -22,6 +22,7 @@ const (
 func (g *gateway) routes() http.Handler {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	routes.Handle("POST /api/v1/normalize", endpoint(g.normalize))
 	routes.Handle("GET /api/v1/queue", endpoint(g.listQueue))
 	routes.Handle("GET /api/v1/queue/{id}", endpoint(g.showJob))
 	routes.Handle("POST /api/v1/queue/{id}/cancel", g.forAdmins(g.cancelJob))
@@ -47,8 +48,17 @@ func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		w.WriteHeader(failure.Status)
 		value = failure
+	} else if other, ok := value.(withStatus); ok {
+		w.WriteHeader(other.status)
+		value = other.value
 	}
 	_ = json.NewEncoder(w).Encode(value) // the client has left
+}
+
+// withStatus is an endpoint's value that goes out under another status than 200.
+type withStatus struct {
+	status int
+	value  any
 }
 
 func (g *gateway) forAdmins(change endpoint) http.HandlerFunc {
@@ -56,7 +66,9 @@ func (g *gateway) forAdmins(change endpoint) http.HandlerFunc {
 		given, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 		if subtle.ConstantTimeCompare([]byte(given), []byte(g.adminToken)) == 1 {
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(adminTimeout))
-			change.ServeHTTP(w, r)
+			if change.ServeHTTP(w, r); g.replies != nil {
+				g.replies.ForgetAll()
+			}
 			return
 		}
 		w.Header().Set("WWW-Authenticate", "Bearer")

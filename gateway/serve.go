@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
@@ -49,7 +50,12 @@ func Serve(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, records.Close()) }()
-	g := newGateway(settings, records, log)
+	g := newGateway(ctx, settings, records, log)
+	defer g.memo.Close()
+	if settings.Cache.TTL > 0 {
+		g.replies = cache.NewReplies(settings.Cache.TTL, int64(settings.Cache.MaxBytes))
+		defer g.replies.Close()
+	}
 	if g.adminToken, err = adminToken(ctx, settings); err != nil {
 		return err
 	}
@@ -58,6 +64,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	for _, c := range g.clusters {
 		defer inBackground(ctx, c.Run)()
 		defer inBackground(ctx, func(ctx context.Context) { g.noteLimits(ctx, c) })()
+		defer inBackground(ctx, func(ctx context.Context) { g.keepSnapshot(ctx, g.keepers[c.Name]) })()
 	}
 	defer inBackground(ctx, g.queue.Run)()
 	return g.listen(ctx, listener)
@@ -74,18 +81,23 @@ func inBackground(ctx context.Context, run func(context.Context)) (stop func()) 
 	}
 }
 
-func newGateway(settings *config.Config, records *journal.Journal, log *slog.Logger) *gateway {
+func newGateway(ctx context.Context, settings *config.Config, records *journal.Journal, log *slog.Logger) *gateway {
 	g := &gateway{
 		config: settings, log: log, journal: records, rules: place.NewRules(settings),
 		byName: map[string]*cluster.Cluster{}, clients: clientAdapters(settings),
+		keepers: map[string]*keeper{}, memo: cache.NewMemo(),
 	}
 	options := cluster.Options{Catalog: settings.Catalog, User: settings.User, Log: log, IsOwnTimestamp: records.Minted}
 	for _, c := range settings.Clusters {
 		g.byName[c.Name] = cluster.New(c, options)
 		g.clusters = append(g.clusters, g.byName[c.Name])
+		g.keepers[c.Name] = g.newKeeper(ctx, g.byName[c.Name], c)
+		for _, warning := range c.Warnings {
+			log.Warn(warning, "cluster", c.Name)
+		}
 	}
 	g.queue = queue.New(queue.Options{
-		Config: settings, Journal: records, Clusters: g.clusters, Log: log, Read: g.readStored, Place: g.place,
+		Config: settings, Journal: records, Clusters: g.clusters, Log: log, Read: g.readStored, Place: g.place, AboveNodes: g.aboveNodes,
 	})
 	return g
 }

@@ -2,13 +2,17 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -31,7 +35,7 @@ func (g *gateway) submit(ctx context.Context, c *call) ([]byte, error) {
 		return nil, err
 	}
 	return nil, g.queue.Submit(ctx, &queue.Submission{
-		ID: yarn.IDOf(given.GetApplicationId()), Job: job, Unmanaged: given.GetUnmanagedAm(),
+		ID: yarn.IDOf(given.GetApplicationId()), Job: job, Unmanaged: given.GetUnmanagedAm(), AM: sizeOf(amResources(given)),
 		User: c.user, Dialect: c.dialect, Body: c.body, Request: c.request, Until: c.until,
 	})
 }
@@ -84,11 +88,64 @@ func (g *gateway) place(ctx context.Context, user cluster.User, request []byte) 
 			return nil, err
 		}
 	}
-	return g.rules.Decide(&job, func(name string) error {
+	bySize := false
+	eligible, err := g.rules.Decide(&job, func(name string) error {
 		if len(reserved) > 0 && !slices.Contains(reserved, name) {
 			return fmt.Errorf("cluster %q does not hold the job's reservation", name)
 		}
-		return unfit(ctx, g.byName[name], yarn.SubmitApplication, request)
+		if err := unfit(ctx, g.byName[name], yarn.SubmitApplication, request); err != nil {
+			return err
+		}
+		err := g.tooLarge(ctx, name, cache.Ask{Queue: job.Queue, AM: true, Resources: amResources(given)})
+		bySize = bySize || err != nil
+		return err
+	})
+	if err != nil && bySize {
+		return nil, throw(yarn.InvalidResourceRequestException, "Invalid resource request. yarngate: %v", err)
+	}
+	return eligible, err
+}
+
+// amResources is the size that an RM goes by: that of the request for any host, or else the plain one.
+func amResources(given *yarnpb.ApplicationSubmissionContext) cache.Resources {
+	if given.GetUnmanagedAm() {
+		return nil
+	}
+	size := given.GetResource()
+	for _, request := range given.GetAmContainerResourceRequest() {
+		if request.GetResourceName() == yarn.AnyHost {
+			size = request.GetCapability()
+		}
+	}
+	return cluster.ResourcesOf(size)
+}
+
+func sizeOf(resources cache.Resources) journal.Size {
+	size := journal.Size{Memory: resources[yarn.Memory].Value, VCores: resources[yarn.VCores].Value}
+	maps.DeleteFunc(resources, func(name string, _ cache.Quantity) bool { return name == yarn.Memory || name == yarn.VCores })
+	if len(resources) > 0 {
+		others, _ := json.Marshal(resources) // nothing in it can fail
+		size.Others = string(others)
+	}
+	return size
+}
+
+// aboveNodes says why an AM must wait for a larger node on a cluster, or is empty.
+func (g *gateway) aboveNodes(name string, size journal.Size) string {
+	snapshot := g.keepers[name].latest.Load().Snapshot
+	if snapshot == nil {
+		return ""
+	}
+	return snapshot.AboveNodes(func(resource string) cache.Quantity {
+		switch resource {
+		case yarn.Memory:
+			return cache.Quantity{Value: size.Memory}
+		case yarn.VCores:
+			return cache.Quantity{Value: size.VCores}
+		}
+		var others cache.Resources
+		_ = json.Unmarshal([]byte(size.Others), &others) // empty if there are none
+		return others[resource]
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -45,7 +46,8 @@ func (c *Client) Backup(ctx context.Context) (*Backup, error) {
 	return call[Backup](ctx, c, http.MethodPost, "state/backup", nil)
 }
 
-func call[T any](ctx context.Context, c *Client, method, path string, body any) (*T, error) {
+// call takes a reply with status 200, or one of answers, for a T.
+func call[T any](ctx context.Context, c *Client, method, path string, body any, answers ...int) (*T, error) {
 	base := strings.TrimRight(c.Address, "/")
 	if !strings.Contains(base, "://") {
 		base = "http://" + base
@@ -70,10 +72,11 @@ func call[T any](ctx context.Context, c *Client, method, path string, body any) 
 	}
 	defer response.Body.Close()
 	reply, failure := new(T), &Error{Status: response.StatusCode}
-	if response.StatusCode == http.StatusOK && json.NewDecoder(response.Body).Decode(reply) == nil {
+	answered := response.StatusCode == http.StatusOK || slices.Contains(answers, response.StatusCode)
+	if answered && json.NewDecoder(response.Body).Decode(reply) == nil {
 		return reply, nil
 	}
-	if response.StatusCode == http.StatusOK || json.NewDecoder(response.Body).Decode(failure) != nil || failure.Message == "" {
+	if answered || json.NewDecoder(response.Body).Decode(failure) != nil || failure.Message == "" {
 		failure.Message = fmt.Sprintf("%s answers %s, and not as a yarngate does", c.Address, response.Status)
 	}
 	return nil, failure

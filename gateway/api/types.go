@@ -64,6 +64,7 @@ type Backup struct {
 type Error struct {
 	Status  int    `json:"-"`
 	Message string `json:"error"`
+	Field   string `json:"field,omitempty"` // the part of the request that is at fault, if one is
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -41,6 +41,7 @@ public final class Driver {
 
   private final Map<String, String> options;
   private final Object user;
+  private Object conf;
   private Object client;
   private Object protocol;
 
@@ -99,6 +100,7 @@ public final class Driver {
     connect();
     return switch (verb) {
       case "submit" -> submit(pairs(args));
+      case "master" -> becomeMaster(args.get(0));
       case "raw" -> raw(args.get(0), args.get(1));
       case "call" -> api(args.get(0), args.subList(1, args.size()));
       default -> throw new IllegalArgumentException("unknown verb " + verb);
@@ -109,7 +111,7 @@ public final class Driver {
     if (protocol != null) {
       return;
     }
-    Object conf = make(YARN + "conf.YarnConfiguration");
+    conf = make(YARN + "conf.YarnConfiguration");
     String[] addresses = options.get("rm").split(",");
     call(conf, "set", "yarn.resourcemanager.address", addresses[0]);
     if (addresses.length > 1) {
@@ -136,6 +138,17 @@ public final class Driver {
     Field rmClient = client.getClass().getDeclaredField("rmClient");
     rmClient.setAccessible(true);
     protocol = rmClient.get(client);
+  }
+
+  /** Makes raw calls go to the scheduler from now on, as those of an unmanaged AM. */
+  private Object becomeMaster(String application) throws Exception {
+    Object token = call(client, "getAMRMToken", id(application));
+    if (token == null) {
+      throw new IllegalStateException(application + " has no token yet");
+    }
+    call(user, "addToken", token);
+    protocol = call(Class.forName(YARN + "client.ClientRMProxy"), "createRMProxy", conf, Class.forName(YARN + "api.ApplicationMasterProtocol"));
+    return null;
   }
 
   /** Calls a method of YarnClient, with its arguments given as text. */

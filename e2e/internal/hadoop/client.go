@@ -154,6 +154,12 @@ func (c Client) Raw(ctx context.Context, method, request string) (native.Doc, er
 	return c.run(ctx, "raw", method, request)
 }
 
+// BecomeMaster makes Raw speak the AM protocol for an unmanaged AM. It fails until the RM has launched that.
+func (c Client) BecomeMaster(ctx context.Context, id string) error {
+	_, err := c.run(ctx, "master", id)
+	return err
+}
+
 // Yarn runs a class of the `yarn` command, such as "ApplicationCLI", and returns what it printed.
 func (c Client) Yarn(ctx context.Context, class string, args ...string) (string, error) {
 	answer, err := c.run(ctx, slices.Concat([]string{"yarn", class}, args)...)

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"strings"
 
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -16,29 +15,21 @@ type QueueLimit struct {
 	Used            int      // by the scheduler's own count, when the page was read
 }
 
-// queuePage is a queue on the scheduler page. Its children are a list, which most releases wrap in an object.
-type queuePage struct {
-	Name       string          `json:"queueName"`
-	Used       int             `json:"numApplications"`
-	Max        *int            `json:"maxApplications"`
-	MaxPerUser int             `json:"maxApplicationsPerUser"`
-	Children   json.RawMessage `json:"queues"`
-}
-
 // QueueLimits reads the limits from the scheduler page and the config, by each name of a queue.
 // With an error, it still returns those of the config.
 func (s *Session) QueueLimits(ctx context.Context) (map[string]*QueueLimit, error) {
-	var page struct {
-		Scheduler struct {
-			Root queuePage `json:"schedulerInfo"`
-		} `json:"scheduler"`
-	}
+	byPath := map[string]*QueueLimit{}
 	var err error
 	if web := s.Profile().web; web != "" {
-		err = getJSON(ctx, web+"/ws/v1/cluster/scheduler", &page)
+		var page *queuePage
+		page, err = readSchedulerPage(ctx, web)
+		page.eachLeaf(func(path string, q *queuePage) {
+			// A limit of 0 belongs to a queue that nobody should wait for: the RM's refusal says more.
+			if q.Max != nil && *q.Max > 0 {
+				byPath[path] = &QueueLimit{Max: *q.Max, MaxPerUser: q.MaxPerUser, Used: q.Used}
+			}
+		})
 	}
-	byPath := map[string]*QueueLimit{}
-	page.Scheduler.Root.collect("", byPath, 0)
 	limits := withLeafNames(byPath)
 	for name, most := range s.cluster.config.MaxApplications {
 		if limit := limits[yarn.ShortQueue(name)]; limit != nil {
@@ -48,24 +39,6 @@ func (s *Session) QueueLimits(ctx context.Context) (map[string]*QueueLimit, erro
 		}
 	}
 	return withLeafNames(byPath), err
-}
-
-func (q *queuePage) collect(path string, byPath map[string]*QueueLimit, depth int) {
-	var wrapped struct {
-		Queue []queuePage `json:"queue"`
-	}
-	if json.Unmarshal(q.Children, &wrapped) != nil {
-		_ = json.Unmarshal(q.Children, &wrapped.Queue) // a leaf has none
-	}
-	// A limit of 0 belongs to a queue that nobody should wait for: the RM's refusal says more.
-	if len(wrapped.Queue) == 0 && q.Max != nil && *q.Max > 0 {
-		byPath[path] = &QueueLimit{Max: *q.Max, MaxPerUser: q.MaxPerUser, Used: q.Used}
-	}
-	for _, child := range wrapped.Queue {
-		if depth < yarn.MaxDepth {
-			child.collect(strings.TrimPrefix(path+"."+leafName(child.Name), "."), byPath, depth+1)
-		}
-	}
 }
 
 func leafName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }

@@ -95,19 +95,23 @@ func get(ctx context.Context, address, accept string) (status int, body []byte, 
 // ipcPortPage is in what a Hadoop RPC server answers to HTTP.
 const ipcPortPage = "Hadoop IPC port"
 
-func getJSON(ctx context.Context, address string, into any) error {
-	status, body, err := get(ctx, address, "application/json")
+func getOK(ctx context.Context, address, accept string) ([]byte, error) {
+	status, body, err := get(ctx, address, accept)
 	switch {
 	case strings.Contains(string(body), ipcPortPage):
-		return errors.New("it is a Hadoop RPC port; give yarn.resourcemanager.webapp.address, usually port 8088")
-	case err != nil:
-		return err
-	case status != http.StatusOK:
-		return fmt.Errorf("it answers %d %s", status, http.StatusText(status))
-	case json.Unmarshal(body, into) != nil:
+		return nil, errors.New("it is a Hadoop RPC port; give yarn.resourcemanager.webapp.address, usually port 8088")
+	case err == nil && status != http.StatusOK:
+		return nil, fmt.Errorf("it answers %d %s", status, http.StatusText(status))
+	}
+	return body, err
+}
+
+func getJSON(ctx context.Context, address string, into any) error {
+	body, err := getOK(ctx, address, "application/json")
+	if err == nil && json.Unmarshal(body, into) != nil {
 		return errors.New("it does not answer with a ResourceManager's JSON")
 	}
-	return nil
+	return err
 }
 
 // webServerAt returns "" if no web server is at a host and port.

@@ -37,6 +37,7 @@ type Session struct {
 	webWorked bool // for the RM before this one
 	pool      pool
 	profile   atomic.Pointer[Profile]
+	nodes     atomic.Int64
 	pulse     atomic.Pointer[pulse]
 }
 
@@ -62,6 +63,9 @@ func (s *Session) Name() string { return s.cluster.Name }
 
 // Profile returns what is known of the RM.
 func (s *Session) Profile() *Profile { return s.profile.Load() }
+
+// Nodes returns how many nodes the RM had at its last heartbeat.
+func (s *Session) Nodes() int64 { return s.nodes.Load() }
 
 func (s *Session) stalled() bool { return s.pulse.Load().Err() != nil }
 
@@ -111,7 +115,10 @@ func (s *Session) beat(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, downAfter)
 	defer cancel()
 	overdue := time.AfterFunc(stalledAfter, s.pulse.Load().stall)
-	_, err := s.anchor.Call(ctx, yarn.GetClusterMetrics, nil)
+	metrics, err := s.anchor.Call(ctx, yarn.GetClusterMetrics, nil)
+	if nodes, told := wire.Int(wire.Message(metrics, 1), 1); told {
+		s.nodes.Store(int64(nodes))
+	}
 	// An RM that answers "too busy" is there, and reconnecting would only add to its load.
 	if thrown, ok := errors.AsType[*hrpc.Error](err); ok && !thrown.Fatal && thrown.Class != hrpc.StandbyException {
 		err = nil

@@ -2,14 +2,14 @@ package cluster
 
 import (
 	"context"
-	"encoding/xml"
-	"net/http"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -28,7 +28,7 @@ type Store struct {
 
 // readStore reads the RM's /conf, if it has a web address. The config wins over it.
 func readStore(ctx context.Context, web string, c config.Cluster) (store Store) {
-	if settings := readConf(ctx, web); settings != nil {
+	if settings, err := readConf(ctx, web); err == nil {
 		const rm = "yarn.resourcemanager."
 		number := func(key string) (int, bool) {
 			value, err := strconv.Atoi(settings[key])
@@ -65,27 +65,20 @@ func readStore(ctx context.Context, web string, c config.Cluster) (store Store) 
 	return store
 }
 
-// readConf returns nil if the page cannot be read. XML is the one form that every release serves.
-func readConf(ctx context.Context, web string) map[string]string {
+// readConf asks for XML, the one form that every release serves.
+func readConf(ctx context.Context, web string) (map[string]string, error) {
 	if web == "" {
-		return nil
+		return nil, errors.New("no web address")
 	}
-	var page struct {
-		XMLName    xml.Name `xml:"configuration"`
-		Properties []struct {
-			Name  string `xml:"name"`
-			Value string `xml:"value"`
-		} `xml:"property"`
+	body, err := getOK(ctx, web+"/conf", "application/xml")
+	if err != nil {
+		return nil, err
 	}
-	status, body, err := get(ctx, web+"/conf", "application/xml")
-	if err != nil || status != http.StatusOK || xml.Unmarshal(body, &page) != nil {
-		return nil
+	conf, err := hadoopconf.Parse("its answer", body)
+	if err != nil {
+		return nil, err
 	}
-	settings := map[string]string{}
-	for _, property := range page.Properties {
-		settings[property.Name] = strings.TrimSpace(property.Value)
-	}
-	return settings
+	return conf.Values(), nil
 }
 
 // webWarmUp is how long after its RPC port an RM's web side may need to answer.

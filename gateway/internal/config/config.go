@@ -34,6 +34,7 @@ type Config struct {
 	Clusters       []Cluster     `yaml:"clusters"`
 	Routes         []Route       `yaml:"routes"`
 	Queue          Queue         `yaml:"queue"`
+	Cache          Cache         `yaml:"cache"`
 
 	// Catalog holds the embedded releases and those in the Schemas folder.
 	Catalog *schemas.Catalog
@@ -51,6 +52,13 @@ type Cluster struct {
 	MaxSubmission   Bytes          `yaml:"max_submission"`
 	MaxCompleted    *int           `yaml:"max_completed"`
 	MaxApplications map[string]int `yaml:"max_applications"`
+
+	HadoopConf string `yaml:"hadoop_conf"`
+	Follows    string `yaml:"follows"`
+	Calculator string `yaml:"calculator"`
+
+	// Warnings are about the files in HadoopConf.
+	Warnings []string
 }
 
 // Route sends the jobs that it matches to some clusters.
@@ -85,6 +93,12 @@ type Queue struct {
 	ResendUnknown  bool          `yaml:"resend_unknown"`
 }
 
+// Cache says how replies are shared.
+type Cache struct {
+	TTL      time.Duration `yaml:"ttl"`
+	MaxBytes Bytes         `yaml:"max_bytes"`
+}
+
 // Bytes is a size, which the file may give with a unit.
 type Bytes int64
 
@@ -109,6 +123,7 @@ func defaults() *Config {
 		User:           name,
 		Retention:      7 * 24 * time.Hour,
 		MaxConnections: 20_000,
+		Cache:          Cache{TTL: 250 * time.Millisecond, MaxBytes: 64 << 20},
 		Queue: Queue{
 			MaxJobs: 100_000, MaxBytes: 4 << 30, MaxSubmission: 16 << 20, MaxParked: 10_000, MaxParkedBytes: 256 << 20, MaxInFlight: 32,
 			MaxWait: 12 * time.Hour, Hold: 90 * time.Second, Confirm: 5 * time.Second, Ramp: 10 * time.Second,
@@ -157,7 +172,11 @@ func Load(flags Flags) (*Config, error) {
 
 // resolvePaths makes paths relative to the file, so that the folder a gateway starts in cannot change its state.
 func (c *Config) resolvePaths(dir string) {
-	for _, path := range []*string{&c.State, &c.Schemas} {
+	paths := []*string{&c.State, &c.Schemas}
+	for i := range c.Clusters {
+		paths = append(paths, &c.Clusters[i].HadoopConf)
+	}
+	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) && !strings.Contains(*path, "://") {
 			*path = filepath.Join(dir, *path)
 		}
@@ -177,5 +196,6 @@ func readText(path string) (string, error) {
 	if len(text) > maxFileBytes {
 		return "", fmt.Errorf("%s: the file is over the limit of %d bytes", path, maxFileBytes)
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), nil
+	// A no-break space comes from text pasted out of a web page.
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(text)), nil
 }

@@ -60,6 +60,7 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 		"a pasted page":       edit("8088", "8088/cluster/"),
 		"days and yes":        edit("48h", "2d", "true", "yes"),
 		"anchors":             edit("name: prod", "name: &n prod\n    <<: {release: 3.4.2}", "[prod]", "[*n]"),
+		"no-break spaces":     edit(": ", ":\u00a0"),
 		"empty keys":          clean + "listen:\nqueue:\n",
 	} {
 		if got, err := load(t, dir, text); err != nil || !reflect.DeepEqual(got, want) {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/spelling"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -47,6 +48,7 @@ func (c *Config) validate(f *faults) {
 	atLeast(f, "retention", c.Retention, time.Second)
 	atLeast(f, "max_connections", c.MaxConnections, 1)
 	c.Queue.validate(f)
+	atLeast(f, "cache.ttl", c.Cache.TTL, 0)
 
 	var names []string
 	owners := map[string]string{c.Listen: "the gateway's own address"}
@@ -60,7 +62,12 @@ func (c *Config) validate(f *faults) {
 			f.add(path+".name", "%q is not a name of letters, digits, '-', '_' and '.'", cluster.Name)
 		}
 		names = append(names, cluster.Name)
-		cluster.checkAddresses(f, path, owners)
+		if cluster.readHadoopConf(f, path+".hadoop_conf") {
+			cluster.checkAddresses(f, path, owners)
+		}
+		cluster.Calculator = strings.TrimSuffix(cluster.Calculator[strings.LastIndexByte(cluster.Calculator, '.')+1:], "ResourceCalculator")
+		oneOf(f, path+".calculator", &cluster.Calculator, "default", "dominant")
+		oneOf(f, path+".follows", &cluster.Follows, "capacity", "fair", "fifo")
 		c.checkRelease(f, path+".release", cluster.Release)
 		for queue, most := range cluster.MaxApplications {
 			atLeast(f, path+".max_applications."+queue, most, 1)
@@ -113,6 +120,39 @@ func (c *Config) checkRelease(f *faults, path, name string) {
 	if _, err := c.Catalog.Find(name); err != nil && name != "" {
 		f.add(path, "%v", err)
 	}
+}
+
+func oneOf(f *faults, path string, value *string, allowed ...string) {
+	if *value = strings.ToLower(*value); *value != "" && !slices.Contains(allowed, *value) {
+		f.add(path, "%q is not one of %s", *value, strings.Join(allowed, ", "))
+	}
+}
+
+// readHadoopConf supplies the addresses that are not given, and tells whether it met no fault.
+func (c *Cluster) readHadoopConf(f *faults, path string) bool {
+	if c.HadoopConf == "" {
+		return true
+	}
+	conf, err := hadoopconf.Load(c.HadoopConf)
+	if err == nil {
+		_, err = conf.FairMaxima()
+	}
+	if err != nil {
+		f.add(path, "%v", err)
+		return false
+	}
+	rpc, web, err := conf.ResourceManagers()
+	if len(c.RPC) == 0 && err != nil {
+		f.add(path, "%v", err)
+		return false
+	}
+	if c.Warnings = conf.Warnings; len(c.RPC) == 0 {
+		c.RPC = rpc
+	}
+	if len(c.Web) == 0 {
+		c.Web = web
+	}
+	return true
 }
 
 func (c *Cluster) checkAddresses(f *faults, path string, owners map[string]string) {

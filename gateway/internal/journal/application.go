@@ -68,6 +68,7 @@ type Pending struct {
 	RealUser  string       `json:"real_user,omitempty"`
 	Size      int64        `json:"size"`
 	Unmanaged bool         `json:"unmanaged,omitempty"`
+	AM        Size         `json:"am,omitzero"`
 
 	Accepted time.Time `json:"accepted"`
 	AnswerBy time.Time `json:"answer_by"`        // its client has heard back by then
@@ -83,6 +84,13 @@ type Pending struct {
 	// Held marks a job from a backup, which may have been sent since. Asked means that no cluster knew it.
 	Held  bool `json:"held,omitempty"`
 	Asked bool `json:"asked,omitempty"`
+}
+
+// A Size is that of a container, in a form that is small and can be compared.
+type Size struct {
+	Memory int64  `json:"memory"`
+	VCores int64  `json:"vcores"`
+	Others string `json:"others,omitempty"` // a JSON object, by resource type
 }
 
 // A Refusal is the exception with which a submission was turned down. The job never ran.

@@ -59,7 +59,9 @@ func (q *Queue) refuse(ctx context.Context, a *journal.Application, err error) {
 	text := refusal.Message
 	if thrown, ok := errors.AsType[*hrpc.Error](err); ok {
 		refusal.Class, refusal.Message = thrown.Class, cut(thrown.Message)
-		text = fmt.Sprintf("Cluster %q refused the application: %s", a.Cluster, thrown)
+		if text = thrown.Text(); a.Cluster != "" {
+			text = fmt.Sprintf("Cluster %q refused the application: %s", a.Cluster, thrown)
+		}
 	}
 	if q.swap(ctx, a, func(a *journal.Application) {
 		// After one send that was answered, nothing is on its way. After more, an earlier one may be.

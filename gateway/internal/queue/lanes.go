@@ -32,10 +32,13 @@ type placement struct {
 	clusters string
 }
 
-type laneKey struct{ queue, eligible string }
+type laneKey struct {
+	queue, eligible string
+	am              journal.Size
+}
 
 func keyOf(a *journal.Application) laneKey {
-	return laneKey{yarn.ShortQueue(a.Queue), strings.Join(a.Pending.Eligible, " ")}
+	return laneKey{yarn.ShortQueue(a.Queue), strings.Join(a.Pending.Eligible, " "), a.Pending.AM}
 }
 
 func (q *Queue) user(name string) *user {

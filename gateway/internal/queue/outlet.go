@@ -77,7 +77,11 @@ func (q *Queue) outletFor(a *journal.Application) (best *outlet, why string) {
 		obstacle := "is not configured"
 		if o := q.outlets[name]; o != nil {
 			if obstacle = o.obstacle(a, q.limits.MaxInFlight); obstacle == "" {
-				return o, ""
+				above := q.AboveNodes(name, a.Pending.AM)
+				if above == "" {
+					return o, ""
+				}
+				obstacle = "has no node for the AM: " + above
 			}
 		}
 		reasons = append(reasons, `cluster "`+name+`" `+obstacle)

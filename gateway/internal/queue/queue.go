@@ -35,6 +35,8 @@ type Options struct {
 	Read func(dialect hrpc.Dialect, body []byte) ([]byte, error)
 	// Place lists the clusters that may run a submission in the newest schema, best first.
 	Place func(ctx context.Context, user cluster.User, request []byte) ([]string, error)
+	// AboveNodes says why an AM must wait for a larger node on a cluster, or is empty. It must not block.
+	AboveNodes func(cluster string, am journal.Size) string
 }
 
 // A Queue is safe for concurrent use. Its lock is never held while the journal or a cluster is called.

@@ -23,6 +23,7 @@ type Submission struct {
 	ID        yarn.AppID
 	Job       place.Job
 	Unmanaged bool
+	AM        journal.Size
 	User      cluster.User
 	Dialect   hrpc.Dialect
 	Body      []byte    // as the client sent it
@@ -138,7 +139,7 @@ func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journ
 		User: s.Job.User, Name: s.Job.Name, Queue: s.Job.Queue, Type: s.Job.Type, Tags: s.Job.Tags,
 		Pending: &journal.Pending{
 			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Size: int64(len(s.Body)),
-			Unmanaged: s.Unmanaged, Eligible: eligible,
+			Unmanaged: s.Unmanaged, AM: s.AM, Eligible: eligible,
 		},
 	}
 	if err := q.reserve(ctx, fresh.User, fresh.Pending.Size, s.Until); err != nil {

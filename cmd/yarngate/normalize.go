@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/yarngate/yarngate/gateway"
+	"github.com/yarngate/yarngate/gateway/api"
+)
+
+func normalizeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "normalize",
+		Short: "Say exactly what container a cluster will grant",
+		Long: "Say exactly what container a cluster will grant. Ask a gateway, or give a folder of Hadoop's settings and a release.\n" +
+			"The exit code is 1 if no cluster is known to grant it.",
+		Example: `  yarngate normalize --memory 1100 --vcores 2
+  yarngate normalize --gateway gw:8032 --cluster prod --queue etl --am --memory 4g --resource yarn.io/gpu=1 --json
+  yarngate normalize --hadoop-conf /etc/hadoop/conf --release 2.7.7 --memory 1100`,
+		Args: cobra.NoArgs,
+	}
+	connect, flags, asJSON := gatewayFlags(command), command.Flags(), jsonFlag(command)
+	ask := api.Ask{Container: api.Worker}
+	flags.StringVar(&ask.Cluster, "cluster", "", "the cluster's `name` (default: every cluster)")
+	flags.StringVar(&ask.Queue, "queue", "", "the queue's `name` (default \"default\")")
+	memory := flags.String("memory", "", "a `size` such as 1100, 1100m, 4g or 4Gi; in MB if it has no unit")
+	vcores := flags.String("vcores", "1", "a `number` of vcores")
+	others := flags.StringToString("resource", nil, "another resource, as `NAME=AMOUNT`")
+	am := flags.Bool("am", false, "the container is an application master's")
+	conf := flags.String("hadoop-conf", "", "work offline, from this `folder` of a cluster's XML files")
+	release := flags.String("release", "", "the `release` of that cluster")
+	command.MarkFlagsRequiredTogether("hadoop-conf", "release")
+	command.MarkFlagsMutuallyExclusive("hadoop-conf", "cluster")
+	_ = command.MarkFlagRequired("memory") // it exists
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		ask.Resources = map[string]api.Amount{"memory-mb": api.Amount(*memory), "vcores": api.Amount(*vcores)}
+		for name, amount := range *others {
+			ask.Resources[name] = api.Amount(amount)
+		}
+		if *am {
+			ask.Container = api.AM
+		}
+		answers, err := askFor(command, connect, *conf, *release, ask)
+		if err != nil {
+			return err
+		}
+		if !*asJSON {
+			err = printAnswers(command.OutOrStdout(), answers)
+		} else if ask.Cluster == "" && *conf == "" { // in the shapes of the API
+			err = printJSON(command.OutOrStdout(), api.Answers{Clusters: answers})
+		} else {
+			err = printJSON(command.OutOrStdout(), answers[0])
+		}
+		if err == nil && !slices.ContainsFunc(answers, func(a api.Answer) bool { return a.Outcome == api.Granted }) {
+			err = errors.New("no cluster is known to grant it")
+		}
+		return err
+	}
+	return command
+}
+
+func askFor(command *cobra.Command, connect connector, conf, release string, ask api.Ask) ([]api.Answer, error) {
+	if conf != "" {
+		answer, err := gateway.Normalize(conf, release, ask)
+		if err != nil {
+			return nil, err
+		}
+		return []api.Answer{*answer}, nil
+	}
+	client, err := connect(command, false)
+	if err != nil {
+		return nil, err
+	}
+	return client.Normalize(command.Context(), ask)
+}
+
+// printAnswers gives the settings too when there is one answer.
+func printAnswers(w io.Writer, answers []api.Answer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "CLUSTER\tAGE\tGRANTED")
+	for _, answer := range answers {
+		var granted []string
+		for _, name := range slices.Sorted(maps.Keys(answer.Granted)) {
+			granted = append(granted, name+"="+string(answer.Granted[name]))
+		}
+		age := time.Duration(answer.AgeSeconds) * time.Second
+		fmt.Fprintf(table, "%s\t%s\t%s\n", plain(answer.Cluster), age, plain(cmp.Or(strings.Join(granted, " "), answer.Outcome)))
+		note := func(label string, lines ...string) {
+			for _, line := range slices.DeleteFunc(lines, func(line string) bool { return line == "" }) {
+				fmt.Fprintf(table, "\t\t  %s%s\n", label, plain(line))
+			}
+		}
+		note("", append(answer.Steps, answer.Error)...)
+		note("stale: ", answer.Stale)
+		note("assumed: ", answer.Assumed...)
+	}
+	if len(answers) == 1 && answers[0].Settings != nil {
+		fmt.Fprintln(table, "\nSETTING\tVALUE\tFROM")
+		for _, setting := range answers[0].Settings {
+			fmt.Fprintf(table, "%s\t%s\t%s\n", plain(setting.Name), plain(setting.Value), plain(setting.Source))
+		}
+	}
+	return table.Flush()
+}
