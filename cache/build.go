@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -33,6 +34,7 @@ type Inputs struct {
 	KnowsCapacityKeys bool
 	// FairMaxima has maxContainerAllocation from the FairScheduler's allocation file, by queue path; "root" is the default.
 	FairMaxima map[string]string
+	FairFault  error // why that file cannot be read, which matters only if the scheduler is Fair
 
 	// The rest is what a running RM tells.
 	PageQueues map[string]Resources // the leaf queues on its scheduler page by path, each with any maximum that is shown
@@ -44,6 +46,7 @@ type Inputs struct {
 
 const (
 	fromConfig  = "the gateway's config"
+	fromDefault = "the default of "
 	fromLive    = "getNewApplication"
 	fromPage    = "the scheduler page"
 	fromNodes   = "getClusterNodes"
@@ -58,7 +61,7 @@ type builder struct {
 
 // Build works out a snapshot. It fails on a value that the RM could not have read either.
 func Build(in Inputs) (*Snapshot, error) {
-	b := &builder{Inputs: in, snapshot: &Snapshot{Release: in.Release.String(), Taken: in.Taken}}
+	b := &builder{Inputs: in, snapshot: &Snapshot{Release: in.Release.String(), Taken: in.Taken, Unconfirmed: in.Maximum == nil}}
 	if len(in.Sources) == 0 {
 		b.assume("none of the RM's settings can be read, so those of %s by default are used; set `web` or `hadoop_conf`", in.Release)
 	}
@@ -74,7 +77,7 @@ func (b *builder) assume(format string, args ...any) {
 	b.snapshot.Assumed = append(b.snapshot.Assumed, fmt.Sprintf(format, args...))
 }
 
-func (b *builder) byDefault() string { return "the default of " + b.Release.String() }
+func (b *builder) byDefault() string { return fromDefault + b.Release.String() }
 
 // lookUp returns the first of keys that is set.
 func (b *builder) lookUp(keys ...string) (found Setting[string]) {
@@ -98,6 +101,11 @@ func (b *builder) amount(unit string, preset int64, keys ...string) Setting[int6
 }
 
 func (b *builder) parse(found Setting[string], unit string) Setting[int64] {
+	if digits, isHex := strings.CutPrefix(strings.ToLower(found.Value), "0x"); isHex { // as Hadoop's getInt allows
+		if value, err := strconv.ParseInt(digits, 16, 64); err == nil {
+			return Setting[int64]{value, found.Source}
+		}
+	}
 	q, err := parseExact(found.Value)
 	if err != nil {
 		b.err = cmp.Or(b.err, fmt.Errorf("%s: %w", found.Source, err))
@@ -236,9 +244,9 @@ func (b *builder) correctMaximum(t *ResourceType) {
 	if !found || live <= 0 || live == t.Maximum.Value {
 		return
 	}
-	// Nodes come and go between two calls, so a lower value is believed only in place of a default.
+	// With no live node, the RM may still be going by one that has left.
 	capped := b.Release.Has(schemas.NodeBoundMaximum) &&
-		(t.Maximum.Source != b.byDefault() || t.LargestNode.Source != "" && live >= t.LargestNode.Value)
+		(t.LargestNode.Source == "" && t.Maximum.Source != b.byDefault() || t.LargestNode.Source != "" && live >= t.LargestNode.Value)
 	if !capped || live > t.Maximum.Value {
 		t.Maximum = Setting[int64]{live, fromLive}
 	}

@@ -72,10 +72,19 @@ func (s *Snapshot) Normalize(ask Ask) (*Grant, error) {
 
 // Check is the first half of [Snapshot.Normalize], for a job that is being placed: it holds whatever the
 // scheduler, takes any queue, and refuses what an alpha release would accept and then never run.
+// It refuses nothing on a guess.
 func (s *Snapshot) Check(ask Ask) *Refusal {
 	n := s.normalizer(ask)
 	n.strict = true
-	return n.validate()
+	name := yarn.ShortQueue(cmp.Or(ask.Queue, "default"))
+	if _, listed := s.queue(name); !listed || s.Mapped || s.DefaultMapped && name == "default" {
+		n.queue = Queue{} // which queue's maximum holds is for the RM to say
+	}
+	refusal := n.validate()
+	if refusal != nil && s.Unconfirmed && (refusal.Cause == UnknownType || strings.Contains(refusal.Message, "("+fromDefault)) {
+		return nil
+	}
+	return refusal
 }
 
 type normalizer struct {
@@ -92,8 +101,8 @@ func (s *Snapshot) normalizer(ask Ask) *normalizer {
 	n.strict = n.release.Has(schemas.ValidatesRequests)
 	name := cmp.Or(ask.Queue, "default")
 	queue, found := s.queue(name)
-	// A Fair queue that is not listed takes after the nearest parent that is.
-	for path := "root." + yarn.ShortQueue(name); !found && s.Scheduler.Value == Fair && path != "root"; {
+	// A queue that is yet to be created takes after the nearest parent that is.
+	for path := "root." + yarn.ShortQueue(name); !found && s.OpenQueues && path != "root"; {
 		path = path[:strings.LastIndexByte(path, '.')]
 		queue, found = s.Queues[yarn.ShortQueue(path)]
 	}

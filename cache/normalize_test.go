@@ -133,6 +133,12 @@ func TestAnswersExplainThemselves(t *testing.T) {
 		{Inputs{Release: recent, Maximum: memory(16384, 4)}, Ask{Resources: memory(16385, 1)}, []string{"the maximum, 16384 (getNewApplication)"}},
 		{Inputs{Release: recent, Maximum: memory(5000, 4), Nodes: []Resources{memory(5000, 8)}}, Ask{Resources: memory(6000, 1)}, []string{"above the largest live node, 5000"}},
 		{Inputs{Release: release("2.6.5"), Nodes: []Resources{memory(5000, 8)}}, Ask{Resources: memory(6000, 1)}, []string{"memory-mb:6144", "so the container waits"}},
+		{Inputs{Release: recent, Sources: settings("scheduler.maximum-allocation-mb", "0x4000"), Maximum: memory(4096, 4), Nodes: []Resources{memory(32768, 8)}},
+			Ask{Resources: memory(8000, 1)}, []string{"the maximum, 4096 (getNewApplication)"}},
+		{Inputs{Release: recent, KnowsCapacityKeys: true, Sources: settings("scheduler.capacity.root.queues", "users", "scheduler.capacity.root.users.maximum-allocation-mb", "2048",
+			"scheduler.capacity.root.users.auto-queue-creation-v2.enabled", "true")}, Ask{Queue: "root.users.bob", Resources: memory(2049, 1)}, []string{"the queue's maximum, 2048"}},
+		{Inputs{Release: recent, KnowsCapacityKeys: true, Sources: settings("scheduler.capacity.root.queues", "gone"), PageQueues: page}, Ask{Queue: "gone"}, []string{"no leaf queue"}},
+		{Inputs{Release: recent, FairFault: os.ErrInvalid}, Ask{Resources: memory(1, 1)}, []string{"memory-mb:1024"}},
 		{Inputs{Release: release("2.0.0")}, Ask{Resources: memory(129, 1)}, []string{"[memory-mb:256]"}},
 	} {
 		snapshot := must(Build(c.in))
@@ -146,6 +152,34 @@ func TestAnswersExplainThemselves(t *testing.T) {
 	if _, err := Build(Inputs{Release: recent, Sources: settings("scheduler.minimum-allocation-mb", "${nobody}")}); err == nil ||
 		!strings.Contains(err.Error(), "yarn.scheduler.minimum-allocation-mb in /conf") {
 		t.Errorf("a bad value: %v", err)
+	}
+}
+
+func TestNoJobIsRefusedOnAGuess(t *testing.T) {
+	recent, live, gpu := release("3.4.2"), memory(8192, 4), Resources{"gpu": {Value: 1}}
+	capped := []string{"scheduler.capacity.root.queues", "default", "scheduler.capacity.root.default.maximum-allocation-mb", "2048"}
+	build := func(in Inputs) *Snapshot {
+		in.Release = recent
+		return must(Build(in))
+	}
+	for name, c := range map[string]struct {
+		snapshot *Snapshot
+		size     Resources
+		refused  bool
+	}{
+		"a queue's maximum": {build(Inputs{Maximum: live, KnowsCapacityKeys: true, Sources: settings(capped...)}), memory(4096, 1), true},
+		"with mappings":     {build(Inputs{Maximum: live, KnowsCapacityKeys: true, Sources: settings(append(capped, "scheduler.capacity.queue-mappings", "u:a:big")...)}), memory(4096, 1), false},
+		"Fair's default":    {build(Inputs{Maximum: live, Scheduler: Fair, FairMaxima: map[string]string{"root": "2048 mb, 1 vcores"}}), memory(4096, 1), false},
+		"a default, unseen": {build(Inputs{}), memory(9000, 1), false},
+		"a key, unseen":     {build(Inputs{Sources: settings("scheduler.maximum-allocation-mb", "4096")}), memory(5000, 1), true},
+		"a type, unseen":    {build(Inputs{}), gpu, false},
+		"a type":            {build(Inputs{Maximum: live}), gpu, true},
+		"a new type":        {build(Inputs{Maximum: live}).Patched(Inputs{Maximum: gpu, Units: map[string]string{"gpu": ""}}), gpu, false},
+		"a raised maximum":  {build(Inputs{Maximum: live}).Patched(Inputs{Maximum: memory(9000, 4)}), memory(9000, 1), false},
+	} {
+		if refusal := c.snapshot.Check(Ask{AM: true, Resources: c.size}); (refusal != nil) != c.refused {
+			t.Errorf("%s: %v", name, refusal)
+		}
 	}
 }
 

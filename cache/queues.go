@@ -24,8 +24,18 @@ func (b *builder) readQueues() {
 		} else if b.Release.Has(schemas.QueueMaximum) && !b.pageHasMaxima() {
 			b.assume("the queues' own maxima cannot be read, so there are taken to be none; set `hadoop_conf`")
 		}
+		s.Mapped = b.lookUp(capacityPrefix+"queue-mappings", capacityPrefix+"mapping-rule-json", capacityPrefix+"mapping-rule-json-file").Value != ""
+		if len(b.PageQueues) > 0 {
+			maps.DeleteFunc(s.Queues, func(path string, _ Queue) bool {
+				_, shown := b.PageQueues[path]
+				return !shown
+			})
+		}
 	case Fair:
 		if b.Release.Has(schemas.InheritedQueueMaximum) {
+			if b.err = cmp.Or(b.err, b.FairFault); b.FairMaxima == nil && len(b.PageQueues) == 0 {
+				b.assume("the queues' own maxima cannot be read, so there are taken to be none; set `web`, or put the allocation file in `hadoop_conf`")
+			}
 			for path, text := range b.FairMaxima {
 				s.Queues[yarn.ShortQueue(path)] = Queue{b.parseMaxima(Setting[string]{text, "maxContainerAllocation of " + path})}
 			}
@@ -47,7 +57,20 @@ func (b *builder) readQueues() {
 		}
 		s.Queues[path] = queue
 	}
-	s.OpenQueues = s.Scheduler.Value == Fair || len(s.Queues) == 0
+	s.DefaultMapped = s.Scheduler.Value == Fair || !b.KnowsCapacityKeys
+	s.OpenQueues = s.Scheduler.Value == Fair || len(s.Queues) == 0 || b.createsQueues()
+}
+
+func (b *builder) createsQueues() bool {
+	for _, source := range b.Sources {
+		for key, value := range source.Values {
+			creates := strings.HasSuffix(key, ".auto-queue-creation-v2.enabled") || strings.HasSuffix(key, ".auto-create-child-queue.enabled")
+			if creates && strings.EqualFold(value, "true") {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (b *builder) pageHasMaxima() bool {

@@ -4,6 +4,7 @@ package cache
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -46,7 +47,14 @@ type Snapshot struct {
 	// Queues holds the leaf queues by path, without "root.". Other names are taken only if OpenQueues is set.
 	Queues     map[string]Queue `json:"queues,omitempty"`
 	OpenQueues bool             `json:"open_queues"`
-	Assumed    []string         `json:"assumed,omitempty"`
+	// The RM places a job before it checks its size. Mapped means that it may move any job to another queue,
+	// and DefaultMapped that it may move those which name the default one.
+	Mapped        bool `json:"mapped,omitempty"`
+	DefaultMapped bool `json:"default_mapped,omitempty"`
+	// Unconfirmed means that no RM was asked, so defaults and the list of types may be wrong.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
+
+	Assumed []string `json:"assumed,omitempty"`
 }
 
 // A ResourceType has one resource's limits, all in its unit.
@@ -91,12 +99,30 @@ func (s *Snapshot) queue(name string) (queue Queue, found bool) {
 	return queue, found
 }
 
-// WithNodes returns a copy in which the largest node is that of these live ones.
-func (s *Snapshot) WithNodes(nodes []Resources) *Snapshot {
+// Patched returns a copy with what in tells for sure, for when the settings cannot be read again:
+// the operator's word, and if the RM was asked, its nodes, its types and any higher maximum.
+func (s *Snapshot) Patched(in Inputs) *Snapshot {
 	fresh := *s
 	fresh.Types = slices.Clone(s.Types)
+	if in.Scheduler != "" {
+		fresh.Scheduler = Setting[Rule]{in.Scheduler, fromConfig}
+	}
+	if in.Calculator != "" && fresh.Scheduler.Value == Capacity {
+		fresh.Calculator = Setting[string]{in.Calculator, fromConfig}
+	}
+	if in.Maximum == nil {
+		return &fresh
+	}
+	for _, name := range slices.Sorted(maps.Keys(in.Units)) {
+		if fresh.Type(name) == nil {
+			fresh.Types = append(fresh.Types, ResourceType{Name: name, Unit: in.Units[name], Maximum: Setting[int64]{0, fromLive}})
+		}
+	}
 	for i := range fresh.Types {
-		fresh.Types[i].readNodes(nodes)
+		t := &fresh.Types[i]
+		if t.readNodes(in.Nodes); in.Maximum[t.Name].in(t.Unit) > t.Maximum.Value {
+			t.Maximum = Setting[int64]{in.Maximum[t.Name].in(t.Unit), fromLive}
+		}
 	}
 	return &fresh
 }

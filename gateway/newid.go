@@ -83,6 +83,12 @@ func (g *gateway) limitsOf(ctx context.Context, c *cluster.Cluster) (found clust
 		return clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}, true
 	}
 	known, err := g.journal.Note(ctx, limitsKey(c), &found)
+	if snapshot := g.keepers[c.Name].latest.Load().Snapshot; !known && snapshot != nil { // from hadoop_conf
+		found.Maximum, known = &yarnpb.Resource{Memory: &snapshot.Types[0].Maximum.Value}, true
+		if vcores := snapshot.Type(yarn.VCores); vcores != nil {
+			found.Maximum.VirtualCores = new(int32(min(vcores.Maximum.Value, math.MaxInt32)))
+		}
+	}
 	return found, known && err == nil
 }
 

@@ -46,6 +46,9 @@ func (g *gateway) newKeeper(ctx context.Context, c *cluster.Cluster, settings co
 			}
 		}
 	}
+	if stored.Snapshot != nil {
+		stored.Snapshot = stored.Snapshot.Patched(cache.Inputs{Scheduler: cache.Rule(settings.Follows), Calculator: settings.Calculator})
+	}
 	k.latest.Store(stored)
 	return k
 }
@@ -97,7 +100,7 @@ func (k *keeper) refresh(ctx context.Context, session *cluster.Session, before *
 		return failed(err)
 	}
 	if before.Snapshot != nil {
-		after.Snapshot = before.Snapshot.WithNodes(in.Nodes)
+		after.Snapshot = before.Snapshot.Patched(in)
 	}
 	if localFault != nil {
 		return failed(localFault)

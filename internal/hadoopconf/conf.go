@@ -2,6 +2,7 @@
 package hadoopconf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -96,9 +97,7 @@ var brokenWord = regexp.MustCompile(`[^\s,][ \t]*\r?\n\s*[^\s,]`)
 
 func (c *Conf) set(e *element, seen map[string]string) {
 	name, value := strings.TrimSpace(e.field("name")), e.field("value")
-	if successor := renamed[name]; successor != "" {
-		name = successor
-	}
+	name = cmp.Or(renamed[name], name)
 	switch earlier := c.properties[name]; {
 	case name == "" || value == "": // Hadoop ignores an empty value, too
 		return
@@ -124,10 +123,7 @@ const maxSubstitutions, maxValueBytes = 20, 1 << 20
 
 // Get returns a key's value, trimmed, with its variables expanded. One that cannot be is left as it is.
 func (c *Conf) Get(key string) string {
-	if successor := renamed[key]; successor != "" {
-		key = successor
-	}
-	value := c.properties[key].value
+	value := c.properties[cmp.Or(renamed[key], key)].value
 	for i := 0; i < maxSubstitutions && len(value) < maxValueBytes; i++ {
 		at := variable.FindStringIndex(value)
 		if at == nil {
@@ -160,7 +156,7 @@ func (c *Conf) lookUp(name string) (string, bool) {
 			return current.Username, true
 		}
 	}
-	if p, set := c.properties[name]; set {
+	if p, set := c.properties[cmp.Or(renamed[name], name)]; set {
 		return p.value, true
 	}
 	value, found := defaults[name]

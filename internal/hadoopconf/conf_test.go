@@ -51,6 +51,8 @@ func TestFormsOfYarnSite(t *testing.T) {
 		"the user":               {site(p("@hostname=${user.name}")), "[" + me.Username + ":8032]"},
 		"others' variables":      {site(host + p("yarn.application.classpath=$HADOOP_CONF_DIR,/usr/hdp/${hdp.version}/*")), plain + " []"},
 		"one that is needed":     {site(p("@address=${hdp.host}:1")), `yarn-site.xml:2: ` + rm + `address is "${hdp.host}:1"`},
+		"behind a wildcard":      {site(p("@address=0.0.0.0:8032", "@hostname=${unset}")), "yarn-site.xml:3: "},
+		"a deprecated name":      {site(p("fs.defaultFS=rm", "@hostname=${fs.default.name}")), plain},
 		"a loop":                 {site(p("@address=${a}", "a=${a}${a}")), "variable is not set"},
 		"HA by host names":       {site(p(ha, "@ha.rm-ids=\n  rm176 ,\n  rmMy1\n", "@hostname.rm176=a", "@hostname.rmMy1=b", "@ha.id=rmMy1")), "[a:8032 b:8032] [http://a:8088 http://b:8088] []"},
 		"HA off":                 {site(host + p("@ha.enabled=false", "@ha.rm-ids=x", "@hostname.x=a")), plain},

@@ -64,7 +64,7 @@ func (c *Conf) address(key, suffix, defaultPort string) (host, port string, err 
 		host, port = strings.Trim(given, "[]"), defaultPort
 	}
 	if net.ParseIP(host).IsUnspecified() {
-		if host = hostname; net.ParseIP(host).IsUnspecified() {
+		if host, err = hostname, cmp.Or(err, badHost); net.ParseIP(host).IsUnspecified() {
 			host = ""
 		}
 	}

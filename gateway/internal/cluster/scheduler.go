@@ -40,8 +40,8 @@ func LocalInputs(c config.Cluster, release *schemas.Release) (cache.Inputs, erro
 		return in, err
 	}
 	in.Sources, in.KnowsCapacityKeys = []cache.Source{{Name: "hadoop_conf", Values: conf.Values()}}, conf.HasCapacity
-	in.FairMaxima, err = conf.FairMaxima()
-	return in, err
+	in.FairMaxima, in.FairFault = conf.FairMaxima()
+	return in, nil
 }
 
 // AskScheduler adds what the RM tells over RPC.

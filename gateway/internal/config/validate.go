@@ -134,9 +134,6 @@ func (c *Cluster) readHadoopConf(f *faults, path string) bool {
 		return true
 	}
 	conf, err := hadoopconf.Load(c.HadoopConf)
-	if err == nil {
-		_, err = conf.FairMaxima()
-	}
 	if err != nil {
 		f.add(path, "%v", err)
 		return false
