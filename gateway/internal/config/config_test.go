@@ -61,7 +61,9 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 		"days and yes":        edit("48h", "2d", "true", "yes"),
 		"anchors":             edit("name: prod", "name: &n prod\n    <<: {release: 3.4.2}", "[prod]", "[*n]"),
 		"no-break spaces":     edit(": ", ":\u00a0"),
-		"empty keys":          clean + "listen:\nqueue:\n",
+		"braces": "retention: 48h\nclusters: [{name: prod, rpc: [rm1:8032,rm2:8032], web: http://rm1:8088, release: 2.10, forward_real_user: true}]\n" +
+			"routes: [{\"match\":{queue: etl*}, to: prod}]",
+		"empty keys": clean + "listen:\nqueue:\n",
 	} {
 		if got, err := load(t, dir, text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %v\n%+v", name, err, got)

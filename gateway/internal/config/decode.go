@@ -87,6 +87,21 @@ func tooDeep(tokens token.Tokens) int {
 	return 0
 }
 
+// joinColons mends the library's reading of {rpc: [rm1:8032]}. In YAML a colon with no space after it
+// is part of a plain value, but within braces the lexer splits there.
+func joinColons(tokens token.Tokens) (joined token.Tokens) {
+	plain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator && t.Type != token.InvalidType }
+	for i := 0; i < len(tokens); i++ {
+		t := tokens[i]
+		for plain(t) && i+2 < len(tokens) && tokens[i+1].Type == token.MappingValueType && plain(tokens[i+2]) &&
+			strings.HasPrefix(tokens[i+2].Origin, tokens[i+2].Value) && tokens[i+2].Position.Line == t.Position.Line && len(t.Value) < 1024 {
+			t.Type, t.Value, i = token.StringType, t.Value+":"+tokens[i+2].Value, i+2
+		}
+		joined.Add(t)
+	}
+	return joined
+}
+
 func decode(text string, into *Config, f *faults) {
 	for i, line := range strings.Split(text, "\n") {
 		if content, _, _ := strings.Cut(line, "#"); !utf8.ValidString(content) || strings.ContainsRune(content, 0) {
@@ -94,11 +109,12 @@ func decode(text string, into *Config, f *faults) {
 			return
 		}
 	}
-	if line := tooDeep(lexer.Tokenize(text)); line != 0 {
+	tokens := joinColons(lexer.Tokenize(text))
+	if line := tooDeep(tokens); line != 0 {
 		f.addAt(line, "", "nesting is over the limit of %d levels", maxNested)
 		return
 	}
-	file, err := parser.ParseBytes([]byte(text), 0)
+	file, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
 		f.addAt(syntax.GetToken().Position.Line, "", "%s", syntax.GetMessage())
 		return
