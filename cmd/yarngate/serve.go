@@ -38,7 +38,7 @@ func serveCommand() *cobra.Command {
 		}
 		// A full queue is most of the heap. Go's default would let garbage double it.
 		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(50)
+			debug.SetGCPercent(70)
 		}
 		return gateway.Serve(command.Context(), *options)
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	fastjson "github.com/segmentio/encoding/json"
+
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -115,7 +117,7 @@ func (a *Application) encode() []byte {
 
 func decodeApplication(id yarn.AppID, data []byte) (*Application, error) {
 	a := &Application{ID: id}
-	err := json.Unmarshal(data, a)
+	err := fastjson.Unmarshal(data, a) // a start decodes the whole queue, which is too slow with encoding/json
 	if pending := a.Stage == Queued || a.Stage == Sent; err != nil || pending != (a.Pending != nil) || !pending && a.Stage != Saved && a.Stage != Ended {
 		return nil, fmt.Errorf("the record of %s cannot be read", id)
 	}
