@@ -42,6 +42,10 @@ func compareGrants(t *testing.T, release, scheduler string, random *rand.Rand) {
 	cluster := ownCluster(t, hadoop.Options{Release: release, Site: site, Capacity: hadoop.Settings{"yarn.scheduler.capacity.resource-calculator": calculator}})
 	g := startGateway(t, "clusters: [{name: a, hadoop_conf: %q}]", filepath.Join(cluster.Dir, "rm0"))
 	ctx, jvm, straight := t.Context(), sharedJVM(t, "3.4.2"), dial(t, cluster.RPC, release, "alice")
+	eventually(t, "the first snapshot", func() error { // a new RM's web side takes seconds to give its first answer
+		answers, err := (&api.Client{Address: g.Address}).Normalize(ctx, api.Ask{Resources: map[string]api.Amount{"memory-mb": "1"}})
+		return holds(err == nil && answers[0].Outcome != api.Unavailable)
+	})
 
 	compare := func(container string, memory, vcores int, granted doc, refusal error) {
 		answer := must((&api.Client{Address: g.Address}).Normalize(ctx, api.Ask{Cluster: "a", Container: container, Resources: map[string]api.Amount{
