@@ -64,6 +64,9 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer gateway.Kill()
+	if err := gateway.AwaitLog(ctx, "cluster is up", len(clusters)); err != nil {
+		return err
+	}
 	fmt.Printf("yarngate is listening on %s, with these settings:\n\n%s", gateway.Address, settings)
 
 	if err := cross(ctx, dir, oldRelease, clusters[newRelease], gateway); err != nil {
