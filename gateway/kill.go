@@ -46,18 +46,13 @@ func (g *gateway) kill(ctx context.Context, c *call) ([]byte, error) {
 }
 
 func killAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
-	session, err := t.home.Responsive(ctx)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := session.UnlessStalled(ctx)
-	defer cancel()
-	reply, err := session.Call(ctx, c.user, c.method, c.request, nil)
-	if _, told := wire.Int(reply, 1); err != nil || told {
-		return reply, err
-	}
-	report, err := session.Report(ctx, c.user, t.id)
-	return killReply(yarn.Ended(report.GetYarnApplicationState())), err
+	return t.forward(ctx, c, func(ctx context.Context, session *cluster.Session, reply []byte) ([]byte, error) {
+		if _, told := wire.Int(reply, 1); told {
+			return reply, nil
+		}
+		report, err := session.Report(ctx, c.user, t.id)
+		return killReply(yarn.Ended(report.GetYarnApplicationState())), err
+	})
 }
 
 func killReply(completed bool) []byte {

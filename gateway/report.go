@@ -51,21 +51,13 @@ func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
 }
 
 func reportAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
-	session, err := t.home.Responsive(ctx)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := session.UnlessStalled(ctx)
-	defer cancel()
-	reply, err := session.Call(ctx, c.user, c.method, c.request, nil)
-	if err != nil {
-		return nil, err
-	}
-	report := wire.Message(reply, 1)
-	if full := completed(report, t.record, session); len(full) != len(report) {
-		return wire.AppendBytes(nil, 1, full), nil
-	}
-	return reply, nil
+	return t.forward(ctx, c, func(_ context.Context, session *cluster.Session, reply []byte) ([]byte, error) {
+		report := wire.Message(reply, 1)
+		if full := completed(report, t.record, session); len(full) != len(report) {
+			return wire.AppendBytes(nil, 1, full), nil
+		}
+		return reply, nil
+	})
 }
 
 // Fields of a report.
