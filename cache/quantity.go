@@ -139,3 +139,16 @@ func parseMemory(text string) (Quantity, error) {
 	}
 	return Quantity{Value: whole.Int64()}, nil
 }
+
+// Memory is in MB.
+func (r Resources) Memory() int64 { return r[yarn.Memory].Value }
+
+// Holds tells whether a node of this size has room for a container. It leaves out vcores, which many schedulers ignore.
+func (r Resources) Holds(container Resources) bool {
+	for name, amount := range container {
+		if name != yarn.VCores && amount.exceeds(r[name]) {
+			return false
+		}
+	}
+	return true
+}

@@ -135,12 +135,12 @@ func (t *ResourceType) readNodes(nodes []Resources) {
 }
 
 // AboveNodes says what no live node has enough of, or is empty. With no node at all, the RM takes any job and lets it wait.
-func (s *Snapshot) AboveNodes(size func(resource string) Quantity) string {
+func (s *Snapshot) AboveNodes(size Resources) string {
 	for _, t := range s.Types {
 		// A scheduler that ignores vcores is held to the nodes' only where its RM checks them.
-		if node := (Quantity{t.LargestNode.Value, t.Unit}); t.LargestNode.Source != "" && size(t.Name).exceeds(node) &&
+		if node := (Quantity{t.LargestNode.Value, t.Unit}); t.LargestNode.Source != "" && size[t.Name].exceeds(node) &&
 			(t.Name == yarn.Memory || s.schema().Has(schemas.NodeBoundMaximum)) {
-			return fmt.Sprintf("%s of %s is above the largest live node, %s", t.Name, size(t.Name), node)
+			return fmt.Sprintf("%s of %s is above the largest live node, %s", t.Name, size[t.Name], node)
 		}
 	}
 	return ""

@@ -95,7 +95,7 @@ func TestRealClientsLogInGetTokensAndReadErrors(t *testing.T) {
 			wantError(t, err, "Invalid resource request", "9000")
 			if !schema.Predates("2.6") { // a refusal of the RM's own
 				_, err = alice.Submit(ctx, "label=gpu")
-				wantError(t, err, "node label not enabled but request contains label expression")
+				wantError(t, err, `has no node label "gpu"`)
 			}
 			_, err = alice.Call(ctx, "killApplication", "application_5_0001")
 			wantError(t, err, notFound+": ")

@@ -119,7 +119,7 @@ func TestConformanceOfLimitsAndRecovery(t *testing.T) {
 			alice := dial(t, g.Address, "3.4.2", "alice")
 			return holds(strings.Contains(alice.report(alice.submit("", nil)).Get("diagnostics"), "at maximum-applications (1)"))
 		})
-		warnings := runCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", rpc, web).Each("clusters.0.warnings", "")
+		warnings := runCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q], scheduler: 127.0.0.1}]", rpc, web).Each("clusters.0.warnings", "")
 		if native.Release(release).Predates("2.4") {
 			wantText(t, fmt.Sprint(warnings), "forgets ended jobs even with recovery on")
 		} else {

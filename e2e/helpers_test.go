@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -115,6 +116,16 @@ func startFake(t testing.TB, release string) *fakerm.RM {
 	return rm
 }
 
+func withGPULabel(rm *fakerm.RM) *fakerm.RM {
+	rm.Intercept("getClusterNodeLabels", func(context.Context, fakerm.Call, func() (doc, error)) (doc, error) {
+		if native.Release(rm.Release()).Predates("2.8") {
+			return doc{"nodeLabels": []string{"gpu"}}, nil
+		}
+		return doc{"nodeLabels": []doc{{"name": "gpu"}}}, nil
+	})
+	return rm
+}
+
 func restart(t testing.TB, rm *fakerm.RM) {
 	t.Helper()
 	rm.Stop()
@@ -124,11 +135,11 @@ func restart(t testing.TB, rm *fakerm.RM) {
 // unshared is for tests that change an RM and read it at once.
 const unshared = "cache: {ttl: 0s}\n"
 
-// clustersOf names fake RMs a, b, c and so on.
+// clustersOf names fake RMs a, b, c and so on. They have no weight, so a job goes to the first that can take it.
 func clustersOf(rms ...*fakerm.RM) string {
 	settings := unshared + "clusters:\n"
 	for i, rm := range rms {
-		settings += fmt.Sprintf("  - {name: %c, rpc: [%q], web: [%q]}\n", 'a'+i, rm.Address, rm.Web)
+		settings += fmt.Sprintf("  - {name: %c, rpc: [%q], web: [%q], weight: 0}\n", 'a'+i, rm.Address, rm.Web)
 	}
 	return settings
 }

@@ -22,7 +22,7 @@ var (
 	releasesFlag = flag.String("releases", "2.0.2-alpha,2.0.5-alpha,2.1.0-beta,2.2.0,2.7.7,3.4.2", `real releases to test, or "all"`)
 
 	workDir string
-	binary  string
+	binary  = os.Getenv(isolatedVariable)
 )
 
 func TestMain(m *testing.M) {
@@ -39,7 +39,9 @@ func TestMain(m *testing.M) {
 
 func run(m *testing.M) (code int) {
 	var err error
-	if workDir, err = os.MkdirTemp("", "yarngate-e2e-"); err == nil {
+	if workDir, err = os.MkdirTemp("", "yarngate-e2e-"); err == nil && binary != "" {
+		err = setUpOwnNetwork()
+	} else if err == nil {
 		binary, err = gate.Build(context.Background(), workDir, raceFlag()...)
 	}
 	if err != nil {

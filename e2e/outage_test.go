@@ -132,7 +132,7 @@ func TestALostReplyDoesNotStartAJobTwice(t *testing.T) {
 
 func TestAnUpgradeIsNoticed(t *testing.T) {
 	t.Parallel()
-	rm := startFake(t, "2.0.5-alpha")
+	rm := withGPULabel(startFake(t, "2.0.5-alpha"))
 	g := startGateway(t, "clusters: [{name: a, rpc: [%q]}]", rm.Address)
 	alice := dial(t, g.Address, "3.4.2", "alice")
 	for i, release := range []string{"2.0.5-alpha", "2.4.1", "2.7.7", "2.1.0-beta"} {

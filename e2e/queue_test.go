@@ -314,7 +314,7 @@ func TestAJobThatAFullQueueRefusesMovesOnOrFailsWithTheRMsText(t *testing.T) {
 
 func TestAJobThatWasNeverSentFollowsChangesInTheClusters(t *testing.T) {
 	t.Parallel()
-	a, b := recoveringFake(t, "3.4.2"), recoveringFake(t, "2.2.0")
+	a, b := withGPULabel(recoveringFake(t, "3.4.2")), withGPULabel(recoveringFake(t, "2.2.0"))
 	g := inFrontOf(t, "", a, b)
 	a.Stop()
 	check(t, g.AwaitLog(t.Context(), "cluster is down", 1))
@@ -338,9 +338,13 @@ func TestTooLargeASubmissionIsRefusedWithBothSizes(t *testing.T) {
 	check(t, rm.Start())
 	alice := dial(t, inFrontOf(t, "queue: {max_submission: 2MB}", rm).Address, "3.4.2", "alice")
 	submit := func(size int) error {
-		return alice.try("submitApplication", native.Submission(alice.newID(), map[string]string{"V": strings.Repeat("x", size)}, nil))
+		variables := env{}
+		for i := range size / 100_000 {
+			variables[fmt.Sprint("V", i)] = strings.Repeat("x", 100_000)
+		}
+		return alice.try("submitApplication", native.Submission(alice.newID(), variables, nil))
 	}
-	wantError(t, submit(3_000_000), "YarnException", "has 30000", "at most 2000000")
+	wantError(t, submit(3_000_000), "YarnException", "has 3000", "at most 2000000")
 	wantError(t, submit(1_500_000), "YarnException", `cluster "a" can store at most 1048576`, "needs 1500")
 	check(t, submit(1_000_000))
 }

@@ -51,7 +51,7 @@ func TestEveryPairOnFakes(t *testing.T) {
 
 func TestRoutesWishesAndNeedsChooseTheCluster(t *testing.T) {
 	t.Parallel()
-	old, recent := startFake(t, "2.2.0"), startFake(t, "3.4.2")
+	old, recent := startFake(t, "2.2.0"), withGPULabel(startFake(t, "3.4.2"))
 	g := inFrontOf(t, "routes:\n- {match: {queue: 'etl*'}, to: [b]}\n- {match: {user: alice}, to: [a, b]}", old, recent)
 	alice := dial(t, g.Address, "3.4.2", "alice")
 	label := doc{"node_label_expression": "gpu"}

@@ -7,16 +7,19 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/place"
 )
 
 // A ClusterCheck is what [Check] found at one cluster.
 type ClusterCheck struct {
 	Name       string   `json:"name"`
-	Fault      string   `json:"fault,omitempty"` // why the cluster cannot be used; the rest is then empty
+	Fault      string   `json:"fault,omitempty"` // why the cluster cannot be used
 	ActiveRM   string   `json:"active_rm,omitempty"`
 	Release    string   `json:"release,omitempty"`
 	DetectedBy string   `json:"detected_by,omitempty"`
 	Schema     string   `json:"schema,omitempty"`
+	Schedulers []string `json:"schedulers,omitempty"` // where its AMs are pointed
+	Missing    []string `json:"missing,omitempty"`    // configured resources, without which it takes no job that needs them
 	Warnings   []string `json:"warnings,omitempty"`
 }
 
@@ -28,19 +31,24 @@ func Check(ctx context.Context, options Options) ([]ClusterCheck, error) {
 		return nil, err
 	}
 	shared := cluster.Options{Catalog: settings.Catalog, User: settings.User, Log: slog.New(slog.DiscardHandler)}
+	rules := place.NewRules(settings, options.Runtimes...)
 	checks := make([]ClusterCheck, len(settings.Clusters))
 	var probes sync.WaitGroup
 	for i, c := range settings.Clusters {
 		probes.Go(func() {
-			address, profile, err := cluster.New(c, shared).Probe(ctx)
-			if err != nil {
-				checks[i] = ClusterCheck{Name: c.Name, Fault: err.Error()}
-				return
+			check := &checks[i]
+			check.Name, check.Warnings = c.Name, c.Warnings
+			if err := cluster.New(c, shared).Probe(ctx, func(s *cluster.Session) {
+				profile := s.Profile()
+				check.ActiveRM, check.Release, check.DetectedBy = s.Address, profile.Release, string(profile.Source)
+				check.Schema, check.Warnings = profile.Adapter.Release().String(), append(profile.Warnings(), c.Warnings...)
+				for _, rm := range profile.RMs {
+					check.Schedulers = append(check.Schedulers, rm.Scheduler)
+				}
+			}); err != nil {
+				check.Fault = err.Error()
 			}
-			checks[i] = ClusterCheck{
-				Name: c.Name, ActiveRM: address, Release: profile.Release, DetectedBy: string(profile.Source),
-				Schema: profile.Adapter.Release().String(), Warnings: append(profile.Warnings(), c.Warnings...),
-			}
+			newDepot(settings, c, rules).check(ctx, check)
 		})
 	}
 	probes.Wait()

@@ -31,6 +31,8 @@ type gateway struct {
 	byName     map[string]*cluster.Cluster
 	queue      *queue.Queue
 	keepers    map[string]*keeper
+	surveyors  map[string]*surveyor
+	depots     map[string]*depot
 	memo       *cache.Memo
 	replies    *cache.Replies // nil if they are not shared
 	adminToken string

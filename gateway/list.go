@@ -94,7 +94,7 @@ func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted filter,
 		if recorded[id] || turnedDown && record != nil && record.Cluster != s.Name() {
 			continue
 		}
-		report = completed(report, record, s)
+		report = g.completed(report, record, s)
 		if !anyOf(wanted.GetApplicationStates(), func(state yarnpb.YarnApplicationState) bool { return state == stateOf(report) }) {
 			continue
 		}

@@ -153,15 +153,3 @@ func describeSettings(s *cache.Snapshot) []api.Setting {
 	}
 	return settings
 }
-
-// tooLarge says why a cluster would never take an AM. One that is only above its live nodes waits instead.
-func (g *gateway) tooLarge(ctx context.Context, name string, ask cache.Ask) error {
-	snapshot := g.keepers[name].current(ctx).Snapshot
-	if snapshot == nil {
-		return nil
-	}
-	if refusal := snapshot.Check(ask); refusal != nil && refusal.Cause != cache.AboveLargestNode {
-		return fmt.Errorf("the AM on cluster %q: %s", name, refusal.Message)
-	}
-	return nil
-}

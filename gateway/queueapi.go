@@ -56,7 +56,7 @@ func parseID(text string) (yarn.AppID, error) {
 func (g *gateway) describe(a *journal.Application) api.Job {
 	job := api.Job{
 		ID: a.ID.String(), User: a.User, Name: a.Name, Queue: a.Queue, Type: a.Type, Tags: a.Tags,
-		Stage: string(a.Stage), State: a.Last.State.String(), Cluster: a.Cluster, Submitted: time.UnixMilli(a.Last.StartTime).UTC(),
+		Stage: string(a.Stage), State: a.Last.State.String(), Cluster: a.Cluster, Placed: a.Placed, Warning: a.Warning, Submitted: time.UnixMilli(a.Last.StartTime).UTC(),
 	}
 	if reason, own := strings.CutPrefix(a.Last.Diagnostics, queue.OwnWords); own {
 		job.Reason = reason

@@ -63,7 +63,7 @@ func (g *gateway) completeQueueApplications(ctx context.Context, s *cluster.Sess
 	}
 	for i, report := range queue.GetApplications() {
 		if record, _ := g.journal.Get(ctx, yarn.IDOf(report.GetApplicationId())); record != nil && err == nil {
-			queue.Applications[i], err = yarn.Decode[yarnpb.ApplicationReport](completed(yarn.Encode(report), record, s))
+			queue.Applications[i], err = yarn.Decode[yarnpb.ApplicationReport](g.completed(yarn.Encode(report), record, s))
 		}
 	}
 	return err

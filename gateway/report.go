@@ -25,12 +25,12 @@ func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
 	t, err := g.locate(ctx, c, 1)
 	if err == nil && !t.recordAnswers() {
 		var reply []byte
-		if reply, err = reportAtHome(ctx, c, t); err == nil {
+		if reply, err = g.reportAtHome(ctx, c, t); err == nil {
 			return reply, nil
 		}
 	}
 	if sent, ok := g.sentTo(t); ok && time.Since(t.record.Pending.SentAt) > time.Second {
-		reply, _ := reportAtHome(ctx, c, sent)
+		reply, _ := g.reportAtHome(ctx, c, sent)
 		report, _ := yarn.Decode[yarnpb.ApplicationReport](wire.Message(reply, 1))
 		if report.GetYarnApplicationState() > yarnpb.YarnApplicationState_ACCEPTED && report.GetUser() == t.record.User && !yarn.QueueWasFull(report) {
 			return reply, nil
@@ -50,10 +50,10 @@ func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
 	return wire.AppendBytes(nil, 1, yarn.Encode(g.recordedReport(record, c.user))), nil
 }
 
-func reportAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
+func (g *gateway) reportAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
 	return t.forward(ctx, c, func(_ context.Context, session *cluster.Session, reply []byte) ([]byte, error) {
 		report := wire.Message(reply, 1)
-		if full := completed(report, t.record, session); len(full) != len(report) {
+		if full := g.completed(report, t.record, session); len(full) != len(report) {
 			return wire.AppendBytes(nil, 1, full), nil
 		}
 		return reply, nil
@@ -61,7 +61,7 @@ func reportAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
 }
 
 // Fields of a report.
-const stateField, typeField, tagsField = 8, 18, 20
+const stateField, diagnosticsField, typeField, tagsField = 8, 10, 18, 20
 
 func stateOf(report []byte) yarnpb.YarnApplicationState {
 	state, _ := wire.Int(report, stateField)
@@ -73,7 +73,7 @@ func keepsTags(s *cluster.Session) bool {
 }
 
 // completed appends what the record knows better than the RM. A later value of a field overrides an earlier one.
-func completed(report []byte, record *journal.Application, s *cluster.Session) []byte {
+func (g *gateway) completed(report []byte, record *journal.Application, s *cluster.Session) []byte {
 	if record == nil || record.Digest == nil {
 		return report
 	}
@@ -81,7 +81,7 @@ func completed(report []byte, record *journal.Application, s *cluster.Session) [
 	if yarn.Unsaved(stateOf(report)) { // as after a recovery; a client would go back to waiting in its submit
 		report = wire.AppendInt(report, stateField, yarnpb.YarnApplicationState_ACCEPTED)
 	}
-	if keepsTags(s) {
+	if report = g.annotated(report, record, s.Name()); keepsTags(s) {
 		return report
 	}
 	if !s.Profile().Adapter.Release().HasField("ApplicationReport", "applicationType") {
@@ -93,6 +93,23 @@ func completed(report []byte, record *journal.Application, s *cluster.Session) [
 		}
 	}
 	return report
+}
+
+// annotated adds to a job's diagnostics what its RM does not say: why it cannot start, or what may go wrong with it.
+func (g *gateway) annotated(report []byte, record *journal.Application, home string) []byte {
+	notes := ""
+	if site := g.surveyors[home].site(); site != nil && stateOf(report) == yarnpb.YarnApplicationState_ACCEPTED {
+		if why := site.Idle(record.Label); why != "" {
+			notes = fmt.Sprintf("\n%swaiting, because cluster %q %s.", queue.OwnWords, home, why)
+		}
+	}
+	if record.Warning != "" {
+		notes += "\n" + queue.OwnWords + record.Warning + "."
+	}
+	if notes == "" || string(wire.Bytes(report, diagnosticsField)) == hidden {
+		return report
+	}
+	return wire.AppendBytes(report, diagnosticsField, strings.TrimSpace(string(wire.Bytes(report, diagnosticsField))+notes))
 }
 
 // recordedReport has every field that clients dereference. The job's ACLs are its RM's to judge,

@@ -60,12 +60,20 @@ func (g *gateway) submitReservation(ctx context.Context, c *call) ([]byte, error
 		return g.reserveOn(ctx, c, home, request, true)
 	}
 	job := place.Job{User: c.user.Short(), Queue: request.GetQueue(), Name: request.GetReservationDefinition().GetReservationName()}
-	eligible, err := g.rules.Decide(&job, func(name string) error { return unfit(ctx, g.byName[name], c.method, c.request) })
+	job.Reserves = true
+	question, err := g.rules.Read(job)
 	if err != nil {
 		return nil, err
 	}
-	var failures []error
-	for _, name := range eligible {
+	decision := question.Decide(g.views(ctx, question, c.user, c.method, c.request))
+	if decision.Refusal != nil {
+		return nil, decision.Refusal
+	}
+	failures := []error{fmt.Errorf("its clusters are %w: %s", yarn.ErrUnavailable, decision.Reasons(place.Waits))}
+	if len(decision.Eligible) > 0 {
+		failures = nil
+	}
+	for _, name := range decision.Eligible {
 		reply, err := g.reserveOn(ctx, c, g.byName[name], request, false)
 		if _, refused := errors.AsType[*hrpc.Error](err); !refused && !errors.Is(err, hrpc.ErrNotSent) {
 			return reply, err

@@ -23,6 +23,7 @@ func (g *gateway) routes() http.Handler {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	routes.Handle("POST /api/v1/normalize", endpoint(g.normalize))
+	routes.Handle("POST /api/v1/explain", endpoint(g.explain))
 	routes.Handle("GET /api/v1/queue", endpoint(g.listQueue))
 	routes.Handle("GET /api/v1/queue/{id}", endpoint(g.showJob))
 	routes.Handle("POST /api/v1/queue/{id}/cancel", g.forAdmins(g.cancelJob))

@@ -16,6 +16,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/translators"
 )
@@ -27,6 +28,8 @@ type Options struct {
 	Listen     string   // overrides the file
 	State      string   // overrides the file
 	Log        *slog.Logger
+	// Runtimes are pluggable container runtimes, tried after those of the file. A cluster allows one by its name.
+	Runtimes []launch.Runtime
 }
 
 func (o Options) flags() config.Flags {
@@ -50,7 +53,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, records.Close()) }()
-	g := newGateway(ctx, settings, records, log)
+	g := newGateway(ctx, settings, records, log, options.Runtimes)
 	defer g.memo.Close()
 	if settings.Cache.TTL > 0 {
 		g.replies = cache.NewReplies(settings.Cache.TTL, int64(settings.Cache.MaxBytes))
@@ -65,6 +68,8 @@ func Serve(ctx context.Context, options Options) (err error) {
 		defer inBackground(ctx, c.Run)()
 		defer inBackground(ctx, func(ctx context.Context) { g.noteLimits(ctx, c) })()
 		defer inBackground(ctx, func(ctx context.Context) { g.keepSnapshot(ctx, g.keepers[c.Name]) })()
+		defer inBackground(ctx, func(ctx context.Context) { g.surveyors[c.Name].run(ctx, log) })()
+		defer inBackground(ctx, func(ctx context.Context) { g.tend(ctx, g.depots[c.Name]) })()
 	}
 	defer inBackground(ctx, g.queue.Run)()
 	return g.listen(ctx, listener)
@@ -81,23 +86,24 @@ func inBackground(ctx context.Context, run func(context.Context)) (stop func()) 
 	}
 }
 
-func newGateway(ctx context.Context, settings *config.Config, records *journal.Journal, log *slog.Logger) *gateway {
+func newGateway(ctx context.Context, settings *config.Config, records *journal.Journal, log *slog.Logger, runtimes []launch.Runtime) *gateway {
 	g := &gateway{
-		config: settings, log: log, journal: records, rules: place.NewRules(settings),
+		config: settings, log: log, journal: records, rules: place.NewRules(settings, runtimes...),
 		byName: map[string]*cluster.Cluster{}, clients: clientAdapters(settings),
-		keepers: map[string]*keeper{}, memo: cache.NewMemo(),
+		keepers: map[string]*keeper{}, surveyors: map[string]*surveyor{}, depots: map[string]*depot{}, memo: cache.NewMemo(),
 	}
 	options := cluster.Options{Catalog: settings.Catalog, User: settings.User, Log: log, IsOwnTimestamp: records.Minted}
 	for _, c := range settings.Clusters {
 		g.byName[c.Name] = cluster.New(c, options)
 		g.clusters = append(g.clusters, g.byName[c.Name])
 		g.keepers[c.Name] = g.newKeeper(ctx, g.byName[c.Name], c)
+		g.surveyors[c.Name], g.depots[c.Name] = newSurveyor(g.byName[c.Name], g.rules, settings.User), newDepot(settings, c, g.rules)
 		for _, warning := range c.Warnings {
 			log.Warn(warning, "cluster", c.Name)
 		}
 	}
 	g.queue = queue.New(queue.Options{
-		Config: settings, Journal: records, Clusters: g.clusters, Log: log, Read: g.readStored, Place: g.place, AboveNodes: g.aboveNodes,
+		Config: settings, Journal: records, Clusters: g.clusters, Log: log, Read: g.readStored, Place: g.place, Score: g.score, Fit: g.fit,
 	})
 	return g
 }

@@ -79,12 +79,12 @@ func Newest() *Release {
 // reference release of its minor line, else the nearest earlier one. An imported schema serves only its own
 // name, since one vendor's additions say nothing of another's.
 func (c *Catalog) Find(name string) (*Release, error) {
+	if i := slices.IndexFunc(c.releases, func(r *Release) bool { return r.name == name }); i >= 0 {
+		return c.releases[i], nil
+	}
 	wanted, err := parseVersion(name)
 	if err != nil {
 		return nil, err
-	}
-	if i := slices.IndexFunc(c.releases, func(r *Release) bool { return r.name == name }); i >= 0 {
-		return c.releases[i], nil
 	}
 	var found *Release
 	for _, r := range Embedded().releases {

@@ -43,6 +43,27 @@ const (
 	TypedIncrements
 	// ConvertsUnits means that an ask is first converted to its type's unit.
 	ConvertsUnits
+
+	// PinsAM means that the RM starts an AM only on the hosts that its requests name.
+	PinsAM
+	// LaunchesWithoutResources means that an NM can start a container that has no local resource.
+	LaunchesWithoutResources
+	// ExpandsMarkers means that an NM expands {{VAR}} and <CPS>.
+	ExpandsMarkers
+	// ExpandsAddOpens means that an NM expands <ADD_OPENS>.
+	ExpandsAddOpens
+	// StrictLaunchScript means that a container fails at the first line of its launch script that does.
+	StrictLaunchScript
+	// SetsMaxAttempts means that the RM gives an AM the variable MAX_APP_ATTEMPTS.
+	SetsMaxAttempts
+	// NeedsMaxAttempts means that the release's own AMs do not start without that variable.
+	NeedsMaxAttempts
+	// DockerRuntime means that an NM has container runtimes, and docker among them.
+	DockerRuntime
+	// PluggableRuntimes means that it also has javasandbox, and takes runtimes of the operator's own.
+	PluggableRuntimes
+	// RuncRuntime means that it also has runc.
+	RuncRuntime
 )
 
 // firstWith gives the first minor line, or patch among the alphas, whose reference release has each feature.
@@ -65,10 +86,21 @@ var firstWith = map[Feature]version{
 	ConvertsUnits:         {3, 3, 0},
 	FewCompletedApps:      {3, 0, 0},
 	TypesIgnoreCase:       {2, 10, 0},
+
+	PinsAM:                   {2, 10, 0},
+	LaunchesWithoutResources: {2, 0, 3},
+	ExpandsMarkers:           {2, 4, 0},
+	ExpandsAddOpens:          {3, 4, 0},
+	StrictLaunchScript:       {2, 10, 0},
+	SetsMaxAttempts:          {2, 1, 0},
+	NeedsMaxAttempts:         {2, 1, 0},
+	DockerRuntime:            {2, 8, 0},
+	PluggableRuntimes:        {3, 1, 0},
+	RuncRuntime:              {3, 3, 0},
 }
 
 // firstWithout gives the line in which a feature went away again.
-var firstWithout = map[Feature]version{FairRoundsAMsTwice: {2, 10, 0}}
+var firstWithout = map[Feature]version{FairRoundsAMsTwice: {2, 10, 0}, SetsMaxAttempts: {3, 0, 0}, NeedsMaxAttempts: {2, 6, 0}}
 
 // Has tells whether the release has a feature.
 func (r *Release) Has(feature Feature) bool {

@@ -23,7 +23,7 @@ func checkCommand() *cobra.Command {
 		checks, err := gateway.Check(command.Context(), *options)
 		faults := 0
 		for _, check := range checks {
-			if check.Fault != "" {
+			if check.Fault != "" || len(check.Missing) > 0 {
 				faults++
 			}
 		}
@@ -55,9 +55,12 @@ func printChecks(w io.Writer, checks []gateway.ClusterCheck) {
 	for _, check := range checks {
 		if check.Fault != "" {
 			fmt.Fprintf(w, "FAULT  %s: %s\n", check.Name, check.Fault)
-			continue
+		} else {
+			fmt.Fprintf(w, "ok     %s: Hadoop %s (by %s), active at %s\n", check.Name, check.Release, check.DetectedBy, check.ActiveRM)
 		}
-		fmt.Fprintf(w, "ok     %s: Hadoop %s (by %s), active at %s\n", check.Name, check.Release, check.DetectedBy, check.ActiveRM)
+		for _, missing := range check.Missing {
+			fmt.Fprintf(w, "FAULT  %s: %s\n", check.Name, missing)
+		}
 		for _, warning := range check.Warnings {
 			fmt.Fprintf(w, "warn   %s: %s\n", check.Name, warning)
 		}

@@ -36,7 +36,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
-	root.AddCommand(serveCommand(), checkCommand(), normalizeCommand(), queueCommand(), stateCommand(), schemasCommand(), versionCommand())
+	root.AddCommand(serveCommand(), checkCommand(), explainCommand(), normalizeCommand(), queueCommand(), stateCommand(), schemasCommand(), versionCommand())
 	return root
 }
 

@@ -32,9 +32,7 @@ func normalizeCommand() *cobra.Command {
 	ask := api.Ask{Container: api.Worker}
 	flags.StringVar(&ask.Cluster, "cluster", "", "the cluster's `name` (default: every cluster)")
 	flags.StringVar(&ask.Queue, "queue", "", "the queue's `name` (default \"default\")")
-	memory := flags.String("memory", "", "a `size` such as 1100, 1100m, 4g or 4Gi; in MB if it has no unit")
-	vcores := flags.String("vcores", "1", "a `number` of vcores")
-	others := flags.StringToString("resource", nil, "another resource, as `NAME=AMOUNT`")
+	size := sizeFlags(command, "")
 	am := flags.Bool("am", false, "the container is an application master's")
 	conf := flags.String("hadoop-conf", "", "work offline, from this `folder` of a cluster's XML files")
 	release := flags.String("release", "", "the `release` of that cluster")
@@ -42,10 +40,7 @@ func normalizeCommand() *cobra.Command {
 	command.MarkFlagsMutuallyExclusive("hadoop-conf", "cluster")
 	_ = command.MarkFlagRequired("memory") // it exists
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		ask.Resources = map[string]api.Amount{"memory-mb": api.Amount(*memory), "vcores": api.Amount(*vcores)}
-		for name, amount := range *others {
-			ask.Resources[name] = api.Amount(amount)
-		}
+		ask.Resources = size()
 		if *am {
 			ask.Container = api.AM
 		}
@@ -66,6 +61,20 @@ func normalizeCommand() *cobra.Command {
 		return err
 	}
 	return command
+}
+
+// sizeFlags returns the function that reads a container's size from the flags.
+func sizeFlags(command *cobra.Command, defaultMemory string) func() map[string]api.Amount {
+	memory := command.Flags().String("memory", defaultMemory, "a `size` such as 1100, 1100m, 4g or 4Gi; in MB if it has no unit")
+	vcores := command.Flags().String("vcores", "1", "a `number` of vcores")
+	others := command.Flags().StringToString("resource", nil, "another resource, as `NAME=AMOUNT`")
+	return func() map[string]api.Amount {
+		size := map[string]api.Amount{"memory-mb": api.Amount(*memory), "vcores": api.Amount(*vcores)}
+		for name, amount := range *others {
+			size[name] = api.Amount(amount)
+		}
+		return size
+	}
 }
 
 func askFor(command *cobra.Command, connect connector, conf, release string, ask api.Ask) ([]api.Answer, error) {

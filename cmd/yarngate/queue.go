@@ -133,6 +133,7 @@ func queueShow(connect connector) *cobra.Command {
 			{"id", job.ID}, {"user", job.User}, {"name", job.Name}, {"queue", job.Queue}, {"type", job.Type},
 			{"tags", strings.Join(job.Tags, ", ")}, {"submitted", job.Submitted.Format(time.RFC3339)}, {"stage", job.Stage},
 			{"state", job.State}, {"cluster", job.Cluster}, {"eligible", strings.Join(job.Eligible, ", ")}, {"reason", job.Reason},
+			{"placed", job.Placed}, {"warning", job.Warning},
 		} {
 			if row[1] != "" {
 				fmt.Fprintf(command.OutOrStdout(), "%-10s %s\n", row[0], plain(row[1]))

@@ -15,7 +15,9 @@ type Job struct {
 	Stage     string    `json:"stage"`
 	State     string    `json:"state"` // as YARN clients see it, such as ACCEPTED
 	Cluster   string    `json:"cluster,omitempty"`
-	Eligible  []string  `json:"eligible,omitempty"` // the clusters that may take it, best first
+	Eligible  []string  `json:"eligible,omitempty"` // the clusters that may take it
+	Placed    string    `json:"placed,omitempty"`   // why it went to its cluster
+	Warning   string    `json:"warning,omitempty"`  // what may go wrong with it there
 	Submitted time.Time `json:"submitted"`
 	Bytes     int64     `json:"bytes,omitempty"`
 	Sends     int       `json:"sends,omitempty"`

@@ -43,7 +43,7 @@ var defaults = map[string]string{
 // Load reads a conf folder's files in the order that an RM does. Of them, only yarn-site.xml must be there.
 func Load(dir string) (*Conf, error) {
 	c := &Conf{dir: dir, local: true, properties: map[string]property{}}
-	for _, name := range []string{"core-site.xml", "yarn-site.xml", "resource-types.xml", "capacity-scheduler.xml"} {
+	for _, name := range []string{"core-site.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "capacity-scheduler.xml"} {
 		root, err := readFile(filepath.Join(dir, name), new(maxIncludes))
 		if errors.Is(err, fs.ErrNotExist) && name != "yarn-site.xml" {
 			continue

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -85,7 +86,11 @@ func TestFormsOfYarnSite(t *testing.T) {
 		conf, err := Load(dir)
 		got := fmt.Sprint(err)
 		if err == nil {
-			rpc, web, err := conf.ResourceManagers()
+			var rpc, web []string
+			rms, err := conf.ResourceManagers("")
+			for _, rm := range rms {
+				rpc, web = append(rpc, rm.RPC), append(web, rm.Web)
+			}
 			got = fmt.Sprint(rpc, web, conf.Warnings, err)
 		}
 		if !strings.Contains(got, c.want) {
@@ -124,4 +129,31 @@ func FuzzParse(f *testing.F) {
 			conf.Values()
 		}
 	})
+}
+
+func TestSchedulersAndNameNodes(t *testing.T) {
+	parse := func(pairs ...string) *Conf {
+		text := ""
+		for pair := range slices.Chunk(pairs, 2) {
+			text += "<property><name>" + pair[0] + "</name><value>" + pair[1] + "</value></property>"
+		}
+		conf, err := Parse("page", []byte(site(text)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return conf
+	}
+	for want, conf := range map[string]*Conf{
+		"[{known:8032 http://known:8088 known:9030}] <nil>": parse(rm+"scheduler.address", "${"+rm+"hostname}:9030"),
+		"[{a:8032 http://a:8088 a:8030} {b:8032 http://b:8088 c:1}] <nil>": parse(rm+"ha.enabled", "true", rm+"ha.rm-ids", "x,y",
+			rm+"hostname.x", "a", rm+"hostname.y", "b", rm+"scheduler.address.y", "c:1"),
+	} {
+		if got := fmt.Sprint(conf.ResourceManagers("known")); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	conf := parse("dfs.ha.namenodes.ns", "a, b", "dfs.namenode.rpc-address.ns.a", "a:1", "dfs.namenode.rpc-address.ns.b", "b:1", "dfs.namenode.http-address.ns.b", "b:2")
+	if got := fmt.Sprint(conf.NameNodes("ns", false), conf.NameNodes("ns", true), conf.NameNodes("host", false)); got != "[a:1 b:1] [b:2] []" {
+		t.Errorf("got %s", got)
+	}
 }

@@ -12,13 +12,16 @@ import (
 
 const rm = "yarn.resourcemanager."
 
-// ResourceManagers returns each RM's client address, and the web addresses, as URLs, of those that have one.
-func (c *Conf) ResourceManagers() (rpc, web []string, err error) {
+// An RM has one ResourceManager's addresses. Web is a URL.
+type RM struct{ RPC, Web, Scheduler string }
+
+// ResourceManagers returns each RM's addresses. A lone RM whose settings name no host is at knownHost, if that is given.
+func (c *Conf) ResourceManagers(knownHost string) (rms []RM, err error) {
 	suffixes := []string{""}
 	if strings.EqualFold(c.Get(rm+"ha.enabled"), "true") {
 		ids, err := c.needed(rm + "ha.rm-ids")
 		if suffixes = nil; err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		for id := range strings.SplitSeq(ids, ",") {
 			if id = strings.TrimSpace(id); id != "" {
@@ -26,7 +29,7 @@ func (c *Conf) ResourceManagers() (rpc, web []string, err error) {
 			}
 		}
 		if len(suffixes) == 0 {
-			return nil, nil, fmt.Errorf("%s: HA is on, but %sha.rm-ids is not set", c.properties[rm+"ha.enabled"].at, rm)
+			return nil, fmt.Errorf("%s: HA is on, but %sha.rm-ids is not set", c.properties[rm+"ha.enabled"].at, rm)
 		}
 	}
 	scheme, webKey, webPort := "http://", "webapp.address", "8088"
@@ -36,21 +39,43 @@ func (c *Conf) ResourceManagers() (rpc, web []string, err error) {
 	for _, suffix := range suffixes {
 		host, port, err := c.address("address", suffix, "8032")
 		if err != nil {
-			return nil, nil, err
+			return nil, err
+		}
+		if suffix == "" {
+			host = cmp.Or(host, knownHost)
 		}
 		if host == "" {
-			return nil, nil, fmt.Errorf("%s names no ResourceManager: neither %saddress%s nor %[2]shostname%[3]s gives a host",
+			return nil, fmt.Errorf("%s names no ResourceManager: neither %saddress%s nor %[2]shostname%[3]s gives a host",
 				filepath.Join(c.dir, "yarn-site.xml"), rm, suffix)
 		}
-		rpc = append(rpc, net.JoinHostPort(host, port))
-		// A web side that listens on every interface is at the RM's own host.
-		webHost, port, err := c.address(webKey, suffix, webPort)
-		if err != nil {
-			return nil, nil, err
+		// A service that listens on every interface is at the RM's own host.
+		webHost, webPort, badWeb := c.address(webKey, suffix, webPort)
+		schedulerHost, schedulerPort, badScheduler := c.address("scheduler.address", suffix, "8030")
+		if err := cmp.Or(badWeb, badScheduler); err != nil {
+			return nil, err
 		}
-		web = append(web, scheme+net.JoinHostPort(cmp.Or(webHost, host), port))
+		rms = append(rms, RM{
+			net.JoinHostPort(host, port), scheme + net.JoinHostPort(cmp.Or(webHost, host), webPort),
+			net.JoinHostPort(cmp.Or(schedulerHost, host), schedulerPort),
+		})
 	}
-	return rpc, web, nil
+	return rms, nil
+}
+
+// NameNodes returns the addresses of an HDFS name service, or nil. With web set, they are those of WebHDFS.
+func (c *Conf) NameNodes(service string, web bool) (addresses []string) {
+	key := "dfs.namenode.rpc-address."
+	if web && strings.EqualFold(c.Get("dfs.http.policy"), "HTTPS_ONLY") {
+		key = "dfs.namenode.https-address."
+	} else if web {
+		key = "dfs.namenode.http-address."
+	}
+	for id := range strings.SplitSeq(c.Get("dfs.ha.namenodes."+service), ",") {
+		if address := c.Get(strings.TrimSuffix(key+service+"."+strings.TrimSpace(id), ".")); address != "" {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
 }
 
 // address gives no host in place of 0.0.0.0, which is where a server listens and not where it is.

@@ -73,6 +73,19 @@ func (p *Process) Stop() error {
 	}
 }
 
+// Wait returns how the process ended. It kills one that outlasts ctx or [Patience].
+func (p *Process) Wait(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	select {
+	case <-p.exited:
+		return p.err
+	case <-ctx.Done():
+		p.Kill()
+		return ctx.Err()
+	}
+}
+
 // Output returns the log so far.
 func (p *Process) Output() string {
 	text, _ := os.ReadFile(p.Log)

@@ -4,6 +4,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
 )
@@ -26,7 +27,9 @@ func (rm *RM) nodes(call Call) native.Doc {
 	if len(states) > 0 && !slices.Contains(states, "NS_RUNNING") {
 		return nil
 	}
-	return native.Doc{"nodeReports": []native.Doc{Node(rm.Address, "NS_RUNNING")}}
+	node := Node(rm.Address, "NS_RUNNING")
+	node["httpAddress"] = strings.TrimPrefix(rm.Web, "http://") // so the node has the RM's /conf
+	return native.Doc{"nodeReports": []native.Doc{node}}
 }
 
 func queueInfo(call Call) native.Doc {

@@ -3,15 +3,11 @@ package hadoop
 import (
 	"bufio"
 	"context"
-	"crypto/sha256"
-	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/url"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -22,9 +18,6 @@ import (
 	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/internal/proc"
 )
-
-//go:embed Driver.java
-var driverSource []byte
 
 // A JVM runs one release's own client library, for any number of callers at once.
 type JVM struct {
@@ -37,26 +30,13 @@ type JVM struct {
 	ended   chan struct{}
 }
 
-func compileDriver(ctx context.Context) (string, error) {
-	return cached(fmt.Sprintf("driver-%.6x", sha256.Sum256(driverSource)), func(work string) error {
-		source := filepath.Join(work, "Driver.java")
-		if err := os.WriteFile(source, driverSource, 0o600); err != nil {
-			return err
-		}
-		if output, err := exec.CommandContext(ctx, "javac", "--release", "17", "-Xlint:all", "-Werror", source).CombinedOutput(); err != nil {
-			return fmt.Errorf("javac, which must be of JDK 17 or later: %w\n%s", err, output)
-		}
-		return nil
-	})
-}
-
 // StartJVM starts a release's client, with its settings, log and jobs' files in dir.
 func StartJVM(ctx context.Context, release, dir string) (*JVM, error) {
 	lib, err := Fetch(ctx, release)
 	if err != nil {
 		return nil, err
 	}
-	driver, err := compileDriver(ctx)
+	driver, err := compile(ctx, "Driver")
 	if err != nil {
 		return nil, err
 	}

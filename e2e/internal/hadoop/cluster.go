@@ -23,18 +23,20 @@ type Options struct {
 	NoNode    bool   // jobs then stay ACCEPTED
 	HA        bool   // two RMs with manual failover; it implies Recovery
 	Recovery  bool
-	FullSpeed bool     // for benchmarks: a JVM as it runs in production
-	RPC, Web  string   // addresses to take over, as in an upgrade
-	Site      Settings // for yarn-site.xml
-	Capacity  Settings // for capacity-scheduler.xml
+	FullSpeed bool       // for benchmarks: a JVM as it runs in production
+	RPC, Web  string     // addresses to take over, as in an upgrade
+	Site      Settings   // for yarn-site.xml
+	Capacity  Settings   // for capacity-scheduler.xml
+	Nodes     []Settings // one for each NM, at 127.0.0.1, 127.0.0.2 and so on; by default there is one
+	NodeLibs  []string   // more folders of jars for the NMs
 }
 
-// A Cluster is one or two ResourceManagers and a NodeManager.
+// A Cluster is one or two ResourceManagers and their NodeManagers.
 type Cluster struct {
 	Options
-	RMs  []*RM
-	lib  string
-	node *proc.Process
+	RMs   []*RM
+	lib   string
+	nodes []*proc.Process
 }
 
 // An RM is one ResourceManager of a cluster.
@@ -78,10 +80,15 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if err := c.RMs[0].await(ctx); err != nil || c.NoNode {
 		return err
 	}
-	if err := c.startNode(site); err != nil {
-		return err
+	if len(c.Nodes) == 0 {
+		c.Nodes = []Settings{nil}
 	}
-	return c.node.Await(ctx, "the NodeManager", func() error { return c.RMs[0].hasNodes(ctx, 1) })
+	for i := range c.Nodes {
+		if err := c.startNode(i, site); err != nil {
+			return err
+		}
+	}
+	return c.nodes[0].Await(ctx, "the NodeManagers", func() error { return c.RMs[0].hasNodes(ctx, int64(len(c.Nodes))) })
 }
 
 // site also gives the RMs their addresses. Hadoop's defaults would bind every interface.
@@ -143,12 +150,15 @@ func (c *Cluster) writeConf(dir string, site Settings) error {
 	maps.Copy(capacity, c.Capacity)
 	return writeConf(dir, "INFO", map[string]Settings{
 		"yarn-site.xml": site, "capacity-scheduler.xml": capacity, "core-site.xml": {"hadoop.tmp.dir": dir},
+		"mapred-site.xml": {"mapreduce.shuffle.port": "0"},
 	})
 }
 
 // Stop ends the cluster's processes.
 func (c *Cluster) Stop() {
-	c.node.Kill()
+	for _, node := range c.nodes {
+		node.Kill()
+	}
 	for _, rm := range c.RMs {
 		rm.Process.Kill()
 	}

@@ -121,14 +121,22 @@ func cached(name string, build func(work string) error) (string, error) {
 	return dir, nil
 }
 
+// alone ends the name of an artifact that is fetched without its dependencies.
+const alone = " alone"
+
+// project takes artifacts as group:artifact:version, with :type:classifier if need be.
 func project(artifacts []string) string {
 	var pom strings.Builder
 	pom.WriteString("<project><modelVersion>4.0.0</modelVersion><groupId>yarngate</groupId><artifactId>e2e</artifactId><version>1</version><dependencies>\n")
 	for _, artifact := range artifacts {
-		parts := strings.Split(artifact, ":")
-		fmt.Fprintf(&pom, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version>"+
-			"<exclusions><exclusion><groupId>jdk.tools</groupId><artifactId>jdk.tools</artifactId></exclusion></exclusions></dependency>\n",
-			parts[0], parts[1], parts[2])
+		excluded := "jdk.tools"
+		if strings.HasSuffix(artifact, alone) {
+			excluded = "*"
+		}
+		parts := append(strings.Split(strings.TrimSuffix(artifact, alone), ":"), "jar", "")
+		fmt.Fprintf(&pom, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version><type>%s</type><classifier>%s</classifier>"+
+			"<exclusions><exclusion><groupId>%s</groupId><artifactId>%[6]s</artifactId></exclusion></exclusions></dependency>\n",
+			parts[0], parts[1], parts[2], parts[3], parts[4], excluded)
 	}
 	pom.WriteString("</dependencies></project>\n")
 	return pom.String()

@@ -14,15 +14,13 @@ import (
 // quickStart trades a JVM's top speed for its start-up time and memory.
 var quickStart = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
 
+func classPath(libs ...string) string { return strings.Join(libs, "/*:") + "/*" }
+
 // java prepares a JVM whose class path is a folder of settings, then folders of jars.
 func java(conf string, libs, options []string, main string, args ...string) *exec.Cmd {
-	path := []string{conf}
-	for _, lib := range libs {
-		path = append(path, lib, filepath.Join(lib, "*"))
-	}
 	command := exec.Command("java", slices.Concat(
-		[]string{"--add-opens=java.base/java.lang=ALL-UNNAMED", "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + conf},
-		options, []string{"-cp", strings.Join(path, string(os.PathListSeparator)), main}, args)...)
+		[]string{openJava, "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + conf},
+		options, []string{"-cp", conf + ":" + classPath(libs...), main}, args)...)
 	command.Dir = conf
 	command.Env = append(os.Environ(), "HADOOP_CONF_DIR="+conf, "HADOOP_HOME="+conf, "HADOOP_USER_NAME=yarn")
 	return command

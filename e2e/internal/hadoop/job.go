@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/internal/proc"
@@ -25,8 +24,7 @@ done
 
 func writeJobScript(dir string) error {
 	path := filepath.Join(dir, "job.sh")
-	whole := time.Now().Truncate(time.Second) // JDKs of different precision must agree on it
-	return errors.Join(os.WriteFile(path, []byte(jobScript), 0o600), os.Chtimes(path, whole, whole))
+	return errors.Join(os.WriteFile(path, []byte(jobScript), 0o600), wholeSeconds(path))
 }
 
 // Submit runs the test job, and returns its id. Settings are "key=value", with the keys that Driver.java reads.

@@ -1,11 +1,14 @@
 package hadoop
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/yarngate/yarngate/internal/proc"
@@ -33,11 +36,35 @@ var ownPIDs = sync.OnceValue(func() []string {
 	return nil
 })
 
-func (c *Cluster) startNode(shared Settings) (err error) {
+// NodeDir is the folder of an NM, which holds its containers' folders and logs.
+func (c *Cluster) NodeDir(index int) string {
+	return filepath.Join(c.Dir, strings.TrimSuffix("nm"+strconv.Itoa(index), "0"))
+}
+
+// Logs returns all that an application's containers have written to their logs.
+func (c *Cluster) Logs(id string) string {
+	var all strings.Builder
+	paths, _ := filepath.Glob(filepath.Join(c.Dir, "nm*", "logs", id, "*", "*"))
+	for _, path := range paths {
+		if text, _ := os.ReadFile(path); len(text) > 0 && !slices.Contains([]string{"launch_container.sh", "directory.info", "prelaunch.out"}, filepath.Base(path)) {
+			fmt.Fprintf(&all, "== %s\n%s", strings.TrimPrefix(path, c.Dir), text)
+		}
+	}
+	return all.String()
+}
+
+// Home is the JDK that the harness runs.
+func Home() string {
+	launcher, _ := exec.LookPath("java")
+	launcher, _ = filepath.EvalSymlinks(launcher)
+	return filepath.Dir(filepath.Dir(launcher))
+}
+
+func (c *Cluster) startNode(index int, shared Settings) error {
 	const nm = "yarn.nodemanager."
-	dir := filepath.Join(c.Dir, "nm")
+	dir, host := c.NodeDir(index), "127.0.0."+strconv.Itoa(index+1)
 	site := Settings{
-		nm + "hostname": "127.0.0.1", nm + "address": proc.FreeAddress(), nm + "localizer.address": proc.FreeAddress(),
+		nm + "hostname": host, nm + "address": strings.Replace(proc.FreeAddress(), "127.0.0.1", host, 1), nm + "localizer.address": proc.FreeAddress(),
 		nm + "collector-service.address": proc.FreeAddress(), nm + "webapp.address": proc.FreeAddress(),
 		nm + "local-dirs": filepath.Join(dir, "local"), nm + "log-dirs": filepath.Join(dir, "logs"),
 		nm + "resource.memory-mb": "65536", nm + "resource.cpu-vcores": "64", nm + "resource.cpu-cores": "64",
@@ -46,6 +73,7 @@ func (c *Cluster) startNode(shared Settings) (err error) {
 		nm + "heartbeat.interval-ms":                                        "300",
 	}
 	maps.Copy(site, shared)
+	maps.Copy(site, c.Nodes[index])
 	bin := filepath.Join(dir, "bin")
 	if err := c.writeConf(dir, site); err != nil {
 		return err
@@ -56,14 +84,14 @@ func (c *Cluster) startNode(shared Settings) (err error) {
 	if err := os.WriteFile(filepath.Join(bin, "kill"), []byte(killWrapper), 0o700); err != nil {
 		return err
 	}
-	command := java(dir, []string{c.lib}, quickStart, server+"nodemanager.NodeManager")
-	command.Env = append(command.Env, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
-	if launcher, err := filepath.EvalSymlinks(command.Path); err == nil {
-		command.Env = append(command.Env, "JAVA_HOME="+filepath.Dir(filepath.Dir(launcher)))
-	}
+	command := java(dir, append([]string{c.lib}, c.NodeLibs...), quickStart, server+"nodemanager.NodeManager")
+	command.Env = append(command.Env, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "JAVA_HOME="+Home())
+	// An old NM hands its whole environment to containers.
+	command.Env = slices.DeleteFunc(command.Env, func(variable string) bool { return strings.HasPrefix(variable, "HADOOP_USER_NAME=") })
 	if prefix := ownPIDs(); prefix != nil {
 		command.Path, command.Args = prefix[0], slices.Concat(prefix, command.Args)
 	}
-	c.node, err = proc.Start(command, dir+".log")
+	node, err := proc.Start(command, dir+".log")
+	c.nodes = append(c.nodes, node)
 	return err
 }

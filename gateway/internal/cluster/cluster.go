@@ -33,11 +33,12 @@ type Options struct {
 
 // A Cluster is one configured cluster. It is down until Run has connected.
 type Cluster struct {
-	Name    string
-	config  config.Cluster
-	options Options
-	status  atomic.Pointer[status]
-	profile atomic.Pointer[Profile]
+	Name       string
+	config     config.Cluster
+	options    Options
+	status     atomic.Pointer[status]
+	profile    atomic.Pointer[Profile]
+	kerberized atomic.Bool
 }
 
 type status struct {
@@ -122,6 +123,9 @@ func (c *Cluster) Current() *Session {
 	return nil
 }
 
+// Kerberized tells whether the cluster turned the gateway away for its lack of a ticket.
+func (c *Cluster) Kerberized() bool { return c.kerberized.Load() }
+
 // LongDown tells whether the cluster has been down for longer than a restart or a failover takes.
 func (c *Cluster) LongDown() bool {
 	current := c.status.Load()
@@ -144,12 +148,13 @@ func (c *Cluster) AwaitProfile(ctx context.Context) *Profile {
 	return c.Profile()
 }
 
-// Probe connects once, and returns the address of the active RM and what it is.
-func (c *Cluster) Probe(ctx context.Context) (address string, profile *Profile, err error) {
+// Probe connects once, and lets look see the active RM.
+func (c *Cluster) Probe(ctx context.Context, look func(*Session)) error {
 	session, err := c.connect(ctx, nil)
 	if err != nil {
-		return "", nil, err
+		return err
 	}
 	defer session.close()
-	return session.Address, session.Profile(), nil
+	look(session)
+	return nil
 }

@@ -19,6 +19,8 @@ import (
 // connectTimeout bounds one attempt on one address, detection included.
 const connectTimeout = 10 * time.Second
 
+var errKerberos = errors.New("it needs Kerberos, which yarngate does not speak")
+
 // connect tries every address at once, so that a dead RM of an HA pair costs no time. A standby does not listen.
 // With retry set, each address is tried until one is active, and retry is told whenever all of them have failed.
 func (c *Cluster) connect(ctx context.Context, retry func(error)) (*Session, error) {
@@ -58,8 +60,10 @@ func (c *Cluster) connect(ctx context.Context, retry func(error)) (*Session, err
 			return nil, ctx.Err()
 		}
 		if a.err == nil {
+			c.kerberized.Store(false)
 			return a.session, nil
 		}
+		c.kerberized.Store(errors.Is(a.err, errKerberos) || c.kerberized.Load() && len(faults) > 1)
 		faults[a.index] = c.config.RPC[a.index] + ": " + a.err.Error()
 		if !slices.Contains(faults, "") {
 			err := errors.New(strings.Join(faults, "; "))
@@ -125,7 +129,7 @@ func explain(ctx context.Context, address string, err error) error {
 	case errors.Is(err, hrpc.ErrNotHadoop):
 		return fmt.Errorf("%w; %s", err, advice)
 	case answered && strings.Contains(refusal.Message, "KERBEROS"):
-		return fmt.Errorf("it needs Kerberos, which yarngate does not speak (%w)", refusal)
+		return fmt.Errorf("%w (%w)", errKerberos, refusal)
 	case answered && strings.Contains(refusal.Message, "SIMPLE authentication is not enabled"):
 		return fmt.Errorf("it takes only tokens, like an RM's scheduler port or a NodeManager; %s", advice)
 	case answered && (refusal.Code == hrpc.CodeNoSuchProtocol || strings.Contains(refusal.Message, "Unknown protocol")):

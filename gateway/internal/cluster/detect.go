@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -21,6 +22,10 @@ type Profile struct {
 	Store    Store
 	web      string // the active RM's web address, if one answers
 	warnings []string
+	served   *hadoopconf.Conf // the last /conf page that was read, or nil
+	local    *hadoopconf.Conf // hadoop_conf, or nil
+	// RMs has the addresses at which AMs reach the cluster, the active RM's first. It is empty if they are not known.
+	RMs []hadoopconf.RM
 
 	Timestamp int64             // changes when an RM starts or becomes active
 	Maximum   *yarnpb.Resource  // the largest container
@@ -94,7 +99,9 @@ func (s *Session) readWeb(ctx context.Context, profile *Profile) {
 		}
 	}
 	s.nameRelease(profile, served)
-	profile.Store = readStore(ctx, profile.web, s.cluster.config)
+	conf, _ := readConf(ctx, profile.web) // the store then has no source, and the page is tried again
+	profile.Store = readStore(conf, profile.web, s.cluster.config)
+	s.learnSettings(profile, conf)
 }
 
 // nameRelease takes the release from the config or else from REST, unless the RM's dialect belies it.

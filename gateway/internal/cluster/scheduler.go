@@ -88,7 +88,7 @@ func (s *Session) ReadScheduler(ctx context.Context, in *cache.Inputs) (read boo
 	} else if web == "" {
 		return false, errors.New(strings.Join(s.Profile().warnings, "; "))
 	}
-	values, err := readConf(ctx, web)
+	conf, err := readConf(ctx, web)
 	if err != nil {
 		return false, fmt.Errorf("%s/conf: %w", redacted(web), err)
 	}
@@ -100,7 +100,7 @@ func (s *Session) ReadScheduler(ctx context.Context, in *cache.Inputs) (read boo
 	for _, source := range in.Sources {
 		maps.DeleteFunc(source.Values, func(key, _ string) bool { return !strings.HasPrefix(key, "yarn.scheduler.capacity.") })
 	}
-	in.Sources = append(in.Sources, cache.Source{Name: "/conf", Values: values})
+	in.Sources = append(in.Sources, cache.Source{Name: "/conf", Values: conf.Values()})
 	in.PageQueues = map[string]cache.Resources{}
 	page.eachLeaf(func(path string, queue *queuePage) {
 		in.PageQueues[path] = cmp.Or(queue.Maximum, queue.FairMaximum).resources()

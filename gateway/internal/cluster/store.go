@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,9 +24,10 @@ type Store struct {
 	source        string // the page that was read, if one was
 }
 
-// readStore reads the RM's /conf, if it has a web address. The config wins over it.
-func readStore(ctx context.Context, web string, c config.Cluster) (store Store) {
-	if settings, err := readConf(ctx, web); err == nil {
+// readStore takes what the RM's /conf tells, if it was read. The config wins over it.
+func readStore(conf *hadoopconf.Conf, web string, c config.Cluster) (store Store) {
+	if conf != nil {
+		settings := conf.Values()
 		const rm = "yarn.resourcemanager."
 		number := func(key string) (int, bool) {
 			value, err := strconv.Atoi(settings[key])
@@ -65,22 +64,6 @@ func readStore(ctx context.Context, web string, c config.Cluster) (store Store) 
 	return store
 }
 
-// readConf asks for XML, the one form that every release serves.
-func readConf(ctx context.Context, web string) (map[string]string, error) {
-	if web == "" {
-		return nil, errors.New("no web address")
-	}
-	body, err := getOK(ctx, web+"/conf", "application/xml")
-	if err != nil {
-		return nil, err
-	}
-	conf, err := hadoopconf.Parse("its answer", body)
-	if err != nil {
-		return nil, err
-	}
-	return conf.Values(), nil
-}
-
 // webWarmUp is how long after its RPC port an RM's web side may need to answer.
 const webWarmUp = time.Minute
 
@@ -95,7 +78,8 @@ func (s *Session) WorthWaitingForStore() bool {
 	if s.webWorked {
 		patience = webWarmUp / 3
 	}
-	return s.StoreUnread() && time.Since(s.Opened) < patience
+	unpinned := len(s.cluster.config.Web) > 0 && len(s.Profile().RMs) == 0 && s.Profile().Store.source == ""
+	return (s.StoreUnread() || unpinned) && time.Since(s.Opened) < patience
 }
 
 // KeepsJobs tells whether a job that this RM has saved is still known, live or ended, after a restart.
@@ -118,6 +102,10 @@ func (p *Profile) MaxCompleted() int {
 func (p *Profile) Warnings() []string {
 	const effect = `, so a job that is on its way when the RM restarts ends FAILED with "outcome unknown"`
 	warnings := slices.Clip(p.warnings)
+	if len(p.RMs) == 0 {
+		warnings = append(warnings, "the scheduler's address is not known, so AMs go by their own settings, "+
+			"and those of MapReduce and Spark may not find it; set `scheduler`, `web` or `hadoop_conf`")
+	}
 	switch {
 	case !p.Store.knowsRecovery:
 		return append(warnings, "whether the RM has recovery on cannot be read, and it is assumed off"+effect+"; set `web` or `recovery`")

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/yarngate/yarngate/gateway/internal/constraint"
+	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -36,6 +38,11 @@ type Config struct {
 	Queue          Queue         `yaml:"queue"`
 	Cache          Cache         `yaml:"cache"`
 
+	Staging        string           `yaml:"staging"`
+	AttributeTypes constraint.Types `yaml:"attribute_types"`
+	Runtimes       []Runtime        `yaml:"runtimes"`
+	LargeVariables []LargeVariable  `yaml:"large_variables"`
+
 	// Catalog holds the embedded releases and those in the Schemas folder.
 	Catalog *schemas.Catalog
 }
@@ -57,14 +64,28 @@ type Cluster struct {
 	Follows    string `yaml:"follows"`
 	Calculator string `yaml:"calculator"`
 
-	// Warnings are about the files in HadoopConf.
+	Scheduler   []string            `yaml:"scheduler"`
+	Weight      *int                `yaml:"weight"`
+	Filesystems []string            `yaml:"filesystems"`
+	Attributes  map[string]string   `yaml:"attributes"`
+	Hosts       []Hosts             `yaml:"hosts"`
+	Runtimes    []string            `yaml:"runtimes"`
+	Staging     string              `yaml:"staging"`
+	Env         map[string]string   `yaml:"env"`
+	Resources   map[string]Resource `yaml:"resources"`
+
+	// Conf is what the files in HadoopConf held at the start, or nil. Warnings are about them.
+	Conf     *hadoopconf.Conf
 	Warnings []string
 }
 
 // Route sends the jobs that it matches to some clusters.
 type Route struct {
-	Match Match    `yaml:"match"`
-	To    []string `yaml:"to"`
+	Match      Match               `yaml:"match"`
+	To         []string            `yaml:"to"`
+	Constraint string              `yaml:"constraint"`
+	Env        map[string]string   `yaml:"env"`
+	Resources  map[string]Resource `yaml:"resources"`
 }
 
 // Match holds patterns. A job must match one pattern of every list that is not empty.
@@ -172,14 +193,27 @@ func Load(flags Flags) (*Config, error) {
 
 // resolvePaths makes paths relative to the file, so that the folder a gateway starts in cannot change its state.
 func (c *Config) resolvePaths(dir string) {
-	paths := []*string{&c.State, &c.Schemas}
-	for i := range c.Clusters {
-		paths = append(paths, &c.Clusters[i].HadoopConf)
-	}
-	for _, path := range paths {
-		if *path != "" && !filepath.IsAbs(*path) && !strings.Contains(*path, "://") {
-			*path = filepath.Join(dir, *path)
+	dir, _ = filepath.Abs(dir) // the file has just been read from there
+	resolve := func(paths ...*string) {
+		for _, path := range paths {
+			if *path != "" && !filepath.IsAbs(*path) && !strings.Contains(*path, ":/") {
+				*path = filepath.Join(dir, *path)
+			}
 		}
+	}
+	resolveResources := func(resources map[string]Resource) {
+		for name, resource := range resources {
+			resolve(&resource.Path)
+			resources[name] = resource
+		}
+	}
+	resolve(&c.State, &c.Schemas, &c.Staging)
+	for i := range c.Clusters {
+		resolve(&c.Clusters[i].HadoopConf, &c.Clusters[i].Staging)
+		resolveResources(c.Clusters[i].Resources)
+	}
+	for _, route := range c.Routes {
+		resolveResources(route.Resources)
 	}
 }
 

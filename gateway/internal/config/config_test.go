@@ -39,7 +39,8 @@ func TestValues(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := Cluster{Name: "prod", RPC: []string{"rm1:8032", "rm2:8032"}, Web: []string{"http://rm1:8088"}, Release: "2.10", ForwardRealUser: true}
+	want := Cluster{Name: "prod", RPC: []string{"rm1:8032", "rm2:8032"}, Web: []string{"http://rm1:8088"}, Release: "2.10", ForwardRealUser: true,
+		Weight: new(1), Attributes: map[string]string{}}
 	if !reflect.DeepEqual(c.Clusters[0], want) || c.Retention != 48*time.Hour || c.Listen != "127.0.0.1:8032" || c.State != filepath.Join(dir, "yarngate-state") {
 		t.Errorf("got %+v", c)
 	}
@@ -120,6 +121,42 @@ func TestFlags(t *testing.T) {
 	for _, flags := range []Flags{{}, {File: "f", Clusters: []string{"a"}}, {Clusters: []string{"8032"}}, {Clusters: []string{"a=x", "a=y"}}} {
 		if _, err := Load(flags); err == nil {
 			t.Errorf("%+v was accepted", flags)
+		}
+	}
+}
+
+func TestPlacementSettings(t *testing.T) {
+	dir := t.TempDir()
+	c, err := load(t, dir, `staging: stage
+clusters:
+  - {name: a, rpc: a, attributes: &base {JDK.version: 1.10, x86_64}, resources: {libs: {path: libs.tgz}}}
+  - {name: b, rpc: b, attributes: {<<: *base, spot: no}, scheduler: b, staging: "hdfs://nn/yarngate/"}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	a, b := c.Clusters[0], c.Clusters[1]
+	got := strings.ReplaceAll(fmt.Sprintln(a.Staging, a.Resources, b.Staging, b.Attributes, b.Scheduler), dir, "/DIR")
+	if got != "file:///DIR/stage map[libs:{file:///DIR/libs.tgz archive []}] hdfs://nn/yarngate map[jdk.version:1.10 spot:no x86_64:] [b:8030]\n" {
+		t.Errorf("got %s", got)
+	}
+	for text, want := range map[string]string{
+		"routes:\n- to: a\n  constraint: !spot && ssd":         "put quotes round a value that starts with !",
+		"routes: [{to: a, constraint: 'a & b'}]":               "routes[0].constraint: at position 3",
+		"attribute_types: {disks: int}":                        "string, long, version",
+		"attribute_types: {os: long}":                          `attributes.os: os is a long, and "linux"`,
+		"attribute_types: {a: long, A: long}":                  "given twice",
+		"staging: s3a://bucket/x":                              "is not on file://, hdfs://",
+		"staging: file://shared/x":                             "not a full path",
+		"large_variables: [{name: A}]":                         `cluster "a" has none`,
+		"runtimes: [{name: docker, command: x}]":               "none of javasandbox, docker",
+		"runtimes: [{name: box, command: bwrap --bind / /}]":   "as a list",
+		"routes: [{to: a, env: {A B: c}}]":                     "not a variable's name",
+		`routes: [{to: a, env: {A: 'say "b"'}}]`:               "between double quotes",
+		"routes: [{to: a, resources: {../x: {path: /x}}}]":     "a resource's name",
+		"routes: [{to: a, resources: {x: {type: directory}}}]": "give a path",
+	} {
+		if _, err := load(t, dir, "clusters: [{name: a, rpc: a, attributes: {os: linux}}]\n"+text); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", text, err, want)
 		}
 	}
 }

@@ -114,6 +114,12 @@ func decode(text string, into *Config, f *faults) {
 		f.addAt(line, "", "nesting is over the limit of %d levels", maxNested)
 		return
 	}
+	for _, t := range tokens {
+		if t.Type == token.TagType && !strings.HasPrefix(t.Value, "!!") { // as in `constraint: !spot`
+			f.addAt(t.Position.Line, "", "YAML takes %.50q for a tag; put quotes round a value that starts with !", t.Value)
+			return
+		}
+	}
 	file, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
 		f.addAt(syntax.GetToken().Position.Line, "", "%s", syntax.GetMessage())
@@ -211,11 +217,7 @@ func (d *decoder) mapping(node ast.Node, into reflect.Value, path string, depth 
 		d.add(path, "expected `key: value` lines, with keys among %s", strings.Join(keys, ", "))
 		return
 	}
-	for _, entry := range mapping.Values { // merged keys first, so that the mapping's own win
-		if entry.Key.IsMergeKey() {
-			d.value(entry.Value, into, path, depth+1)
-		}
-	}
+	d.merge(mapping, into, path, depth)
 	for _, entry := range mapping.Values {
 		key := entry.Key.GetToken().Value
 		if field, known := fields[key]; known {
@@ -228,6 +230,15 @@ func (d *decoder) mapping(node ast.Node, into reflect.Value, path string, depth 
 	}
 }
 
+// merge comes before a mapping's own keys, so that those win.
+func (d *decoder) merge(mapping *ast.MappingNode, into reflect.Value, path string, depth int) {
+	for _, entry := range mapping.Values {
+		if entry.Key.IsMergeKey() {
+			d.value(entry.Value, into, path, depth+1)
+		}
+	}
+}
+
 // table reads a mapping whose keys are the user's own.
 func (d *decoder) table(node ast.Node, into reflect.Value, path string, depth int) {
 	mapping, ok := node.(*ast.MappingNode)
@@ -235,8 +246,14 @@ func (d *decoder) table(node ast.Node, into reflect.Value, path string, depth in
 		d.add(path, "expected `name: value` lines")
 		return
 	}
-	into.Set(reflect.MakeMap(into.Type()))
+	if into.IsNil() {
+		into.Set(reflect.MakeMap(into.Type()))
+	}
+	d.merge(mapping, into, path, depth)
 	for _, entry := range mapping.Values {
+		if entry.Key.IsMergeKey() {
+			continue
+		}
 		key, value := entry.Key.GetToken().Value, reflect.New(into.Type().Elem()).Elem()
 		d.value(entry.Value, value, path+"."+key, depth+1)
 		into.SetMapIndex(reflect.ValueOf(key), value)
@@ -245,8 +262,6 @@ func (d *decoder) table(node ast.Node, into reflect.Value, path string, depth in
 
 func setScalar(into reflect.Value, text string) error {
 	switch target := into.Addr().Interface().(type) {
-	case *string:
-		*target = text
 	case *bool:
 		switch strings.ToLower(text) {
 		case "true", "yes", "on":
@@ -274,6 +289,8 @@ func setScalar(into reflect.Value, text string) error {
 			return fmt.Errorf("%q is not a time such as 250ms, 90s, 12h or 7d", text)
 		}
 		*target = duration
+	default:
+		into.SetString(text)
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ var (
 // validate also puts addresses into their full form.
 func (c *Config) validate(f *faults) {
 	var err error
-	if c.Listen, err = hostPort(c.Listen, true); err != nil {
+	if c.Listen, err = hostPort(c.Listen, clientPort, true); err != nil {
 		f.add("listen", "%v", err)
 	}
 	if scheme, _, isURL := strings.Cut(c.State, "://"); c.State == "" || isURL && scheme != "postgres" && scheme != "postgresql" {
@@ -49,6 +49,7 @@ func (c *Config) validate(f *faults) {
 	atLeast(f, "max_connections", c.MaxConnections, 1)
 	c.Queue.validate(f)
 	atLeast(f, "cache.ttl", c.Cache.TTL, 0)
+	c.validatePlacement(f)
 
 	var names []string
 	owners := map[string]string{c.Listen: "the gateway's own address"}
@@ -138,16 +139,20 @@ func (c *Cluster) readHadoopConf(f *faults, path string) bool {
 		f.add(path, "%v", err)
 		return false
 	}
-	rpc, web, err := conf.ResourceManagers()
+	rms, err := conf.ResourceManagers("")
 	if len(c.RPC) == 0 && err != nil {
 		f.add(path, "%v", err)
 		return false
 	}
-	if c.Warnings = conf.Warnings; len(c.RPC) == 0 {
-		c.RPC = rpc
-	}
-	if len(c.Web) == 0 {
-		c.Web = web
+	c.Conf, c.Warnings = conf, conf.Warnings
+	given := *c
+	for _, rm := range rms {
+		if len(given.RPC) == 0 {
+			c.RPC = append(c.RPC, rm.RPC)
+		}
+		if len(given.Web) == 0 {
+			c.Web = append(c.Web, rm.Web)
+		}
 	}
 	return true
 }
@@ -159,12 +164,19 @@ func (c *Cluster) checkAddresses(f *faults, path string, owners map[string]strin
 	var err error
 	for i := range c.RPC {
 		at := fmt.Sprintf("%s.rpc[%d]", path, i)
-		if c.RPC[i], err = hostPort(c.RPC[i], false); err != nil {
+		if c.RPC[i], err = hostPort(c.RPC[i], clientPort, false); err != nil {
 			f.add(at, "%v", err)
 		} else if owner := owners[c.RPC[i]]; owner != "" {
 			f.add(at, "%s is already %s", c.RPC[i], owner)
 		}
 		owners[c.RPC[i]] = fmt.Sprintf("an address of cluster %q", c.Name)
+	}
+	for i := range c.Scheduler {
+		if c.Scheduler[i], err = hostPort(c.Scheduler[i], schedulerPort, false); err != nil {
+			f.add(fmt.Sprintf("%s.scheduler[%d]", path, i), "%v", err)
+		} else if slices.Contains(c.RPC, c.Scheduler[i]) {
+			f.add(fmt.Sprintf("%s.scheduler[%d]", path, i), "%s is the client address; give yarn.resourcemanager.scheduler.address", c.Scheduler[i])
+		}
 	}
 	for i := range c.Web {
 		if c.Web[i], err = webAddress(c.Web[i]); err != nil {
@@ -173,8 +185,11 @@ func (c *Cluster) checkAddresses(f *faults, path string, owners map[string]strin
 	}
 }
 
-// hostPort adds YARN's client port if none is given. Only a listener may leave out the host, or ask for port 0.
-func hostPort(address string, listener bool) (string, error) {
+// YARN's default ports.
+const clientPort, schedulerPort = "8032", "8030"
+
+// hostPort adds a port if none is given. Only a listener may leave out the host, or ask for port 0.
+func hostPort(address, defaultPort string, listener bool) (string, error) {
 	address = strings.TrimSpace(address)
 	if strings.Contains(address, "/") {
 		return "", fmt.Errorf("%q is a URL; give HOST:PORT", address)
@@ -184,7 +199,7 @@ func hostPort(address string, listener bool) (string, error) {
 	}
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		host, port = strings.Trim(address, "[]"), "8032"
+		host, port = strings.Trim(address, "[]"), defaultPort
 	}
 	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 && !listener {
 		return "", fmt.Errorf("%q has no port between 1 and 65535", address)

@@ -40,7 +40,11 @@ type Application struct {
 	Queue string   `json:"queue"`
 	Type  string   `json:"type"`
 	Tags  []string `json:"tags,omitempty"`
+	Label string   `json:"label,omitempty"` // of its AM's nodes
 	Last  Status   `json:"last"`
+	// Placed says why it went to its cluster, and Warning what may go wrong with it there.
+	Placed  string `json:"placed,omitempty"`
+	Warning string `json:"warning,omitempty"`
 
 	Pending *Pending `json:"pending,omitempty"` // while it is queued or sent; its body is kept that long
 	Refusal *Refusal `json:"refusal,omitempty"`
@@ -70,11 +74,11 @@ type Pending struct {
 	RealUser  string       `json:"real_user,omitempty"`
 	Size      int64        `json:"size"`
 	Unmanaged bool         `json:"unmanaged,omitempty"`
-	AM        Size         `json:"am,omitzero"`
 
 	Accepted time.Time `json:"accepted"`
 	AnswerBy time.Time `json:"answer_by"`        // its client has heard back by then
-	Eligible []string  `json:"eligible"`         // the clusters that may take it, best first
+	Eligible []string  `json:"eligible"`         // the clusters that may take it, in its route's order
+	Waits    string    `json:"waits,omitempty"`  // why others cannot yet
 	Burned   []string  `json:"burned,omitempty"` // those that failed it for a full queue, and will not take the id again
 
 	// Of the latest send, if there was one.
@@ -86,13 +90,6 @@ type Pending struct {
 	// Held marks a job from a backup, which may have been sent since. Asked means that no cluster knew it.
 	Held  bool `json:"held,omitempty"`
 	Asked bool `json:"asked,omitempty"`
-}
-
-// A Size is that of a container, in a form that is small and can be compared.
-type Size struct {
-	Memory int64  `json:"memory"`
-	VCores int64  `json:"vcores"`
-	Others string `json:"others,omitempty"` // a JSON object, by resource type
 }
 
 // A Refusal is the exception with which a submission was turned down. The job never ran.

@@ -1,93 +1,244 @@
-// Package place chooses the clusters that may run a job, and says why not for the others. It does no I/O.
+// Package place chooses the clusters that may run a job, says why not for the others, and works out
+// how the job must be fitted to each. It does no I/O.
 package place
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/internal/spelling"
+	"github.com/yarngate/yarngate/gateway/internal/files"
+	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/schemas"
 )
 
-// ClusterVariable names, in an AM's environment, the clusters that the job wishes to run on.
-const ClusterVariable = "YARNGATE_CLUSTER"
-
-// A Job is what placement knows of a submission.
-type Job struct {
-	User, Name, Queue, Type string
-	Tags                    []string
-	Wish                    string // the value of ClusterVariable
-}
-
-// Rules are the clusters' names and the routes to them.
+// Rules are the settings that placement goes by.
 type Rules struct {
-	clusters []string
-	routes   []route
+	config     *config.Config
+	names      []string
+	clusters   map[string]*config.Cluster
+	routes     []*route
+	runtimes   []launch.Runtime // the pluggable ones
+	attributes []string         // all that the config names
 }
 
-// NewRules compiles checked settings.
-func NewRules(c *config.Config) *Rules {
-	rules := &Rules{}
-	for _, cluster := range c.Clusters {
-		rules.clusters = append(rules.clusters, cluster.Name)
+// NewRules compiles checked settings. The runtimes come after those of the settings.
+func NewRules(c *config.Config, runtimes ...launch.Runtime) *Rules {
+	r := &Rules{config: c, clusters: map[string]*config.Cluster{}, attributes: slices.Collect(maps.Keys(c.AttributeTypes))}
+	for i, cluster := range c.Clusters {
+		r.names, r.clusters[cluster.Name] = append(r.names, cluster.Name), &c.Clusters[i]
+		for _, attributes := range configuredNodes(&cluster) {
+			r.attributes = slices.AppendSeq(r.attributes, maps.Keys(attributes))
+		}
 	}
-	for _, r := range c.Routes {
-		rules.routes = append(rules.routes, compileRoute(r))
+	r.attributes = slices.Compact(slices.Sorted(slices.Values(r.attributes)))
+	for _, route := range c.Routes {
+		r.routes = append(r.routes, compileRoute(route, c.AttributeTypes))
 	}
-	return rules
+	if len(r.routes) == 0 {
+		r.routes = []*route{{Route: config.Route{To: r.names}}}
+	}
+	for _, runtime := range c.Runtimes {
+		r.runtimes = append(r.runtimes, launch.NewCommandRuntime(runtime.Name, runtime.When, runtime.Needs, runtime.Command))
+	}
+	r.runtimes = append(r.runtimes, runtimes...)
+	return r
 }
 
-// Decide returns the clusters that may run a job, best first. unfit says what rules a cluster out, or nil.
-// If no cluster is left, the error gives the reason for each.
-func (r *Rules) Decide(job *Job, unfit func(cluster string) error) ([]string, error) {
-	candidates, err := r.candidates(job)
-	if err != nil {
-		return nil, err
-	}
-	var eligible, reasons []string
-	for _, cluster := range candidates {
-		if err := unfit(cluster); err != nil {
-			reasons = append(reasons, err.Error())
-		} else {
-			eligible = append(eligible, cluster)
-		}
-	}
-	if len(eligible) == 0 {
-		return nil, errors.New("no cluster can run this job: " + strings.Join(reasons, "; ") +
-			". Change the job, or route it to a cluster that can")
-	}
-	return eligible, nil
+// A Cluster is what is known of one cluster at one moment. What has never been learnt is nil, and rules nothing out.
+type Cluster struct {
+	Name       string
+	Up         bool
+	Kerberized bool
+	Release    *schemas.Release
+	Lacks      error // what the submission needs of the RM that it does not have
+	Pins       bool  // the scheduler's address is known
+	Setting    func(key string) string
+	Snapshot   *cache.Snapshot
+	Site       *Site
+	Runtimes   *NodeRuntimes
+	Files      map[string]File // the configured resources, by path
+	MaySubmit  map[string]bool // by queue, for the job's user
+	Waiting    int             // jobs that it has and has not started
 }
 
-// candidates applies the routes, and then the job's wish, which can only narrow them.
-func (r *Rules) candidates(job *Job) ([]string, error) {
-	routed := r.clusters
-	if len(r.routes) > 0 {
-		i := slices.IndexFunc(r.routes, func(route route) bool { return route.matches(job) })
-		if i < 0 {
-			return nil, fmt.Errorf("no route of the gateway matches user %.100q, queue %.100q, name %.100q, type %.100q and tags %.100q",
-				job.User, job.Queue, job.Name, job.Type, job.Tags)
+// A File is the outcome of looking one up.
+type File struct {
+	files.Info
+	Err error
+}
+
+// A Standing is where a cluster stands with a job.
+type Standing string
+
+// The standings.
+const (
+	In    Standing = "in"
+	Waits Standing = "waits" // it does not fit yet
+	Out   Standing = "out"
+)
+
+// A Verdict is the judgement on one cluster.
+type Verdict struct {
+	Cluster  string
+	Standing Standing
+	Reason   string   // why it is not in
+	Notes    []string // what will be done to the job there
+	Warnings []string // what may go wrong with it there
+	Up       bool
+	Score    float64
+
+	doubt     doubt
+	doubtText string
+	passing   bool // it is out for something that may come back
+	live      bool // it is out on the word of a survey
+	bySize    bool
+}
+
+// A doubt keeps a cluster in only while there is none with a lesser one.
+type doubt int
+
+const (
+	noDoubt doubt = iota
+	unpinned
+	idle
+	mayRefuse
+)
+
+// A Decision has a verdict on every cluster: those that are in first, the best of them at the front.
+type Decision struct {
+	Verdicts []Verdict
+	Eligible []string // those that are in, in the route's order, whether or not they are up
+	// Refusal is set if no cluster is in or worth waiting for. It has every reason.
+	Refusal error
+	BySize  bool // some cluster is out for what the AM asks of the scheduler
+	Live    bool // a fresher survey might have given another refusal, or none
+}
+
+// Decide is a pure function of the case and of all the clusters.
+func (c *Case) Decide(clusters []Cluster) *Decision {
+	if err := c.checkNames(clusters); err != nil {
+		return &Decision{Refusal: err, Live: true}
+	}
+	d, least := &Decision{Verdicts: make([]Verdict, 0, len(clusters))}, mayRefuse
+	for i := range clusters {
+		t := c.try(&clusters[i], filters)
+		if d.Verdicts = append(d.Verdicts, t.Verdict); t.Standing == In && t.cluster.Site != nil {
+			least = min(least, t.doubt)
 		}
-		routed = r.routes[i].to
 	}
-	wished := strings.FieldsFunc(job.Wish, func(c rune) bool { return strings.ContainsRune(", \t\r\n\"'", c) })
-	if len(wished) == 0 {
-		return routed, nil
-	}
-	var candidates []string
-	for _, name := range wished {
-		if !slices.Contains(r.clusters, name) {
-			return nil, fmt.Errorf("%s names %.100q, but no cluster is called that; the nearest is %q",
-				ClusterVariable, name, spelling.Nearest(name, r.clusters))
-		}
-		if slices.Contains(routed, name) && !slices.Contains(candidates, name) {
-			candidates = append(candidates, name)
+	hope := slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Standing != Out })
+	for i := range d.Verdicts {
+		switch v := &d.Verdicts[i]; {
+		case v.Standing == In && v.doubt > least:
+			v.Standing, v.Reason = Out, v.doubtText+", and another cluster suits the job better"
+		case v.passing && c.Accepted && !hope:
+			v.Standing = Waits
 		}
 	}
-	if len(candidates) == 0 {
-		return nil, fmt.Errorf("%s asks for %.200q, but this job's route leads only to %s", ClusterVariable, job.Wish, strings.Join(routed, ", "))
+	order := func(v Verdict) int { return int(uint16(slices.Index(c.Candidates, v.Cluster))) } // the others last
+	slices.SortStableFunc(d.Verdicts, func(a, b Verdict) int { return order(a) - order(b) })
+	for _, v := range d.Verdicts {
+		if d.BySize, d.Live = d.BySize || v.bySize, d.Live || v.live; v.Standing == In {
+			d.Eligible = append(d.Eligible, v.Cluster)
+		}
 	}
-	return candidates, nil
+	slices.SortStableFunc(d.Verdicts, func(a, b Verdict) int { return cmp.Or(a.class()-b.class(), cmp.Compare(b.Score, a.Score)) })
+	if len(d.Eligible) == 0 && d.Reasons(Waits) == "" {
+		d.Refusal = errors.New("no cluster can run this job: " + d.Reasons(Out) + ". Change the job, or route it to a cluster that can")
+	}
+	return d
+}
+
+func (v Verdict) class() int {
+	if v.Standing == In && v.Up {
+		return 0
+	}
+	return 1 + slices.Index([]Standing{In, Waits, Out}, v.Standing)
+}
+
+// Reasons joins those of the clusters that have a standing.
+func (d *Decision) Reasons(standing Standing) string {
+	var reasons []string
+	for _, v := range d.Verdicts {
+		if v.Standing == standing {
+			reasons = append(reasons, v.Reason)
+		}
+	}
+	return strings.Join(reasons, "; ")
+}
+
+// Score ranks the clusters that can take a job: the higher the better, and the route's order breaks ties.
+// A hundredth of all memory counts as free, so that full clusters still share jobs by size and weight.
+func (r *Rules) Score(cluster string, site *Site, waiting int) float64 {
+	free := 1.0
+	if site != nil {
+		free += float64(site.FreeMemory) + float64(site.Memory)/100
+	}
+	return float64(*r.clusters[cluster].Weight) * free / float64(1+waiting)
+}
+
+// A trial holds a case against one cluster.
+type trial struct {
+	*Case
+	Verdict
+	cluster *Cluster
+	config  *config.Cluster
+	queue   *Queue // nil if it is not known which will take the job
+	fit     Fit
+}
+
+// filters run in this order, until one puts the cluster out. The last ones also work out the fit.
+var (
+	fitting = []func(*trial){(*trial).findQueue, (*trial).runtime, (*trial).launch, (*trial).resources, (*trial).nodes}
+	filters = slices.Concat([]func(*trial){
+		(*trial).routed, (*trial).security, (*trial).features, (*trial).size, (*trial).fileSystems, (*trial).affinity,
+	}, fitting[:1], []func(*trial){(*trial).queueAdmits, (*trial).label}, fitting[1:])
+)
+
+func (c *Case) try(cluster *Cluster, filters []func(*trial)) *trial {
+	t := &trial{Case: c, cluster: cluster, config: c.rules.clusters[cluster.Name], Verdict: Verdict{Cluster: cluster.Name, Standing: In, Up: cluster.Up}}
+	for _, filter := range filters {
+		if filter(t); t.Standing == Out {
+			t.Notes, t.Warnings = nil, nil
+			return t
+		}
+	}
+	t.Score = c.rules.Score(cluster.Name, cluster.Site, cluster.Waiting)
+	return t
+}
+
+func (t *trial) says(format string, args ...any) string {
+	return `cluster "` + t.Cluster + `" ` + fmt.Sprintf(format, args...)
+}
+
+func (t *trial) out(format string, args ...any) { t.Standing, t.Reason = Out, t.says(format, args...) }
+
+// outForNow is out for something that the cluster could have again at any moment.
+func (t *trial) outForNow(format string, args ...any) {
+	t.out(format, args...)
+	t.passing, t.live = true, true
+}
+
+func (t *trial) waits(format string, args ...any) {
+	if t.Standing == In {
+		t.Standing, t.Reason = Waits, t.says(format, args...)
+	}
+}
+
+func (t *trial) doubts(level doubt, format string, args ...any) {
+	text := t.says(format, args...)
+	if level > t.doubt {
+		t.doubt, t.doubtText = level, text
+	}
+	if level == idle || level == mayRefuse { // the RM will have the last word, and the job's report will show it
+		t.Notes = append(t.Notes, text)
+	} else {
+		t.Warnings = append(t.Warnings, text)
+	}
 }

@@ -1,52 +1,272 @@
 package place
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/files"
+	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-func TestDecide(t *testing.T) {
-	to := strings.Fields
-	rules := NewRules(&config.Config{
-		Clusters: []config.Cluster{{Name: "old"}, {Name: "new"}, {Name: "gpu"}},
-		Routes: []config.Route{
-			{Match: config.Match{Queue: to("etl* r*"), User: to("bob")}, To: to("gpu")},
-			{Match: config.Match{Queue: to("root.etl*")}, To: to("new old")},
-			{Match: config.Match{Type: to("spark"), Tag: to("ml-?")}, To: to("gpu new")},
-			{Match: config.Match{Name: to(`[nightly]* a\*`)}, To: to("old")},
-		},
-	})
-	for _, c := range []struct {
-		job   Job
-		unfit string
-		want  string
-	}{
-		{Job{Queue: "etl", User: "bob"}, "", "[gpu]"},
-		{Job{Queue: "root.etl.daily"}, "", "[new old]"},
-		{Job{Queue: "root.default", User: "bob"}, "", "no route"},
-		{Job{Type: "SPARK", Tags: to("x ml-1")}, "", "[gpu new]"},
-		{Job{Type: "SPARK", Tags: to("ml-10")}, "", "no route"},
-		{Job{Name: "[nightly] a/b\nc"}, "", "[old]"},
-		{Job{Name: `a\b`}, "", "[old]"},
-		{Job{Name: "n"}, "", "no route"},
-		{Job{Queue: "etl", Wish: ` "old", gpu,new,old`}, "", "[old new]"},
-		{Job{Queue: "etl", Wish: "gpu"}, "", "route leads only to new, old"},
-		{Job{Queue: "etl", Wish: "nwe"}, "", `the nearest is "new"`},
-		{Job{Queue: "etl"}, "new", "[old]"},
-		{Job{Queue: "etl"}, "new old", "no cluster can run this job: new lacks it; old lacks it"},
-	} {
-		clusters, err := rules.Decide(&c.job, func(name string) error {
-			if strings.Contains(c.unfit, name) {
-				return errors.New(name + " lacks it")
-			}
-			return nil
-		})
-		if got := fmt.Sprint(clusters, err); !strings.Contains(got, c.want) {
-			t.Errorf("%+v: got %s, want %s", c.job, got, c.want)
+func rulesOf(t testing.TB, text string, runtimes ...launch.Runtime) *Rules {
+	path := filepath.Join(t.TempDir(), "yarngate.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	settings, err := config.Load(config.Flags{File: path})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return NewRules(settings, runtimes...)
+}
+
+func memory(mb int64) cache.Resources { return cache.Resources{yarn.Memory: {Value: mb}} }
+
+func node(host string, attributes ...string) Node {
+	n := Node{Host: host, Rack: "/r", Live: true, Capacity: memory(8192), FreeMemory: 8192, Attributes: map[string]string{}}
+	for pair := range slices.Chunk(attributes, 2) {
+		n.Attributes["nm.yarn.io/"+pair[0]] = pair[1]
+	}
+	return n
+}
+
+// view is a cluster with Capacity's settings read, and so with no doubt about its queues.
+func view(r *Rules, name, release string, survey Survey, keys ...string) Cluster {
+	schema, _ := schemas.Embedded().Find(release)
+	values := map[string]string{"yarn.scheduler.capacity.root.queues": "default"}
+	for pair := range slices.Chunk(keys, 2) {
+		values[pair[0]] = pair[1]
+	}
+	snapshot, _ := cache.Build(cache.Inputs{Release: schema, KnowsCapacityKeys: true, Maximum: memory(8192), Sources: []cache.Source{{Values: values}}})
+	if survey.Queues == nil {
+		survey.Queues = []Queue{{Path: "default", Running: true}}
+	}
+	setting := func(key string) string { return values[key] }
+	return Cluster{Name: name, Up: true, Pins: true, Release: schema, Snapshot: snapshot, Site: r.NewSite(name, survey), Setting: setting, Runtimes: ReadRuntimes(setting)}
+}
+
+func job(env ...string) Job {
+	j := Job{User: "alice", AM: memory(1024), Launch: &yarnpb.ContainerLaunchContext{}, Client: schemas.Newest()}
+	for pair := range slices.Chunk(env, 2) {
+		launch.Set(j.Launch, pair[0], pair[1])
+	}
+	return j
+}
+
+func with(j Job, change func(*Job)) Job {
+	change(&j)
+	return j
+}
+
+func decided(r *Rules, j Job, clusters ...Cluster) string {
+	c, err := r.Read(j)
+	if err != nil {
+		return err.Error()
+	}
+	d := c.Decide(clusters)
+	text := fmt.Sprint(d.Eligible, " ", d.Refusal)
+	for _, v := range d.Verdicts {
+		text += fmt.Sprintf("\n%s %s: %s%q%q", v.Cluster, v.Standing, v.Reason, v.Notes, v.Warnings)
+	}
+	return text
+}
+
+func wantIn(t *testing.T, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Errorf("%q is not in\n%s", part, got)
 		}
+	}
+}
+
+func TestRoutesAndWishes(t *testing.T) {
+	rules := rulesOf(t, `
+clusters: [{name: old, rpc: a}, {name: new, rpc: b}, {name: gpu, rpc: c}]
+routes:
+  - {match: {queue: [etl*, r*], user: bob}, to: gpu}
+  - {match: {queue: root.etl*}, to: [new, old]}
+  - {match: {type: spark, tag: "ml-?"}, to: [gpu, new]}
+  - {match: {name: ["[nightly]*", 'a\*']}, to: old}`)
+	wish := func(names string) Job { return with(job(clusterVariable, names), func(j *Job) { j.Queue = "etl" }) }
+	for _, c := range []struct {
+		job  Job
+		want string
+	}{
+		{Job{Queue: "etl", User: "bob"}, "[gpu]"},
+		{Job{Queue: "root.etl.daily"}, "[new old]"},
+		{Job{Queue: "root.default", User: "bob"}, "no route"},
+		{Job{Type: "SPARK", Tags: []string{"x", "ml-1"}}, "[gpu new]"},
+		{Job{Type: "SPARK", Tags: []string{"ml-10"}}, "no route"},
+		{Job{Name: "[nightly] a/b\nc"}, "[old]"},
+		{Job{Name: `a\b`}, "[old]"},
+		{Job{Name: "n"}, "no route"},
+		{wish(` "old", gpu,new,old`), "[new old]"},
+		{wish("old"), `cluster "new" is not in the job's YARNGATE_CLUSTER`},
+		{wish("gpu"), "route leads only to new, old"},
+		{wish("nwe"), `the nearest is "new"`},
+		{wish(strings.Repeat("old,", 101)), "over the limit of 100"},
+	} {
+		wantIn(t, decided(rules, c.job, Cluster{Name: "old"}, Cluster{Name: "new"}, Cluster{Name: "gpu"}), c.want)
+	}
+}
+
+func TestFilters(t *testing.T) {
+	rules := rulesOf(t, `
+clusters:
+  - {name: a, rpc: a, filesystems: ["hdfs://NN:8020", "http://"], resources: {libs: {path: /libs.tgz}}}
+  - {name: b, rpc: b}`)
+	gpu := node("g")
+	gpu.Label = "gpu"
+	queues := []Queue{{Path: "default", Running: true, Labels: []string{}}, {Path: "ml.train", Running: true, Labels: []string{"*"}}, {Path: "off"}}
+	a := view(rules, "a", "3.4.2", Survey{Nodes: []Node{node("h"), gpu}, Labels: []string{"gpu", "fpga"}, Queues: queues}, "yarn.acl.enable", "true")
+	a.Files = map[string]File{"file:///libs.tgz": {}}
+	b := view(rules, "b", "2.7.7", Survey{Nodes: []Node{node("h")}})
+	in := func(queue, label string) Job { return with(job(), func(j *Job) { j.Queue, j.Label = queue, label }) }
+	reading := func(url string) Job {
+		return with(job(), func(j *Job) { launch.Resource{Name: "app.jar", URL: files.Split(url).URL()}.AddTo(j.Launch) })
+	}
+	changed := func(c Cluster, change func(*Cluster)) Cluster {
+		change(&c)
+		return c
+	}
+
+	wantIn(t, decided(rules, in("train", "gpu"), a, b), "[a] <nil>", `"b" has no leaf queue "train"`)
+	wantIn(t, decided(rules, in("root.ml.train", "fpga"), a, b), "[a] <nil>", `has no live node with the label \"fpga\"`)
+	wantIn(t, decided(rules, in("", "gpu"), a, b), `does not let the queue "default" use the node label "gpu"`, `"b" has no node label "gpu"`)
+	wantIn(t, decided(rules, in("off", ""), a, b), "no cluster can run", `has stopped the queue "off"`)
+	wantIn(t, decided(rules, job(), changed(a, func(c *Cluster) { c.MaySubmit = map[string]bool{"default": false} }), b), "[b]", "does not let user alice submit")
+	wantIn(t, decided(rules, job(), changed(a, func(c *Cluster) { c.Kerberized = true }), b), "[b]", "needs Kerberos")
+	wantIn(t, decided(rules, with(job(), func(j *Job) { j.AM = memory(9000) }), a, b), "no cluster can run", "above the maximum")
+	wantIn(t, decided(rules, with(job(), func(j *Job) { j.AM["yarn.io/gpu"] = cache.Quantity{Value: 1} }), a, b), "no resource type")
+	for url, want := range map[string]string{
+		"hdfs://nn/a": "[a b]", "hdfs://nn:8020/a": "[a b]", "http://any:80/a": "[a b]", "hdfs://nn:9000/a": "[b]", "s3a://bucket/a": `"app.jar" is on s3a://bucket`,
+	} {
+		wantIn(t, decided(rules, reading(url), a, b), want)
+	}
+
+	// A cluster that may create the queue, or has no node, is kept only for want of a better one.
+	creates := view(rules, "b", "3.4.2", Survey{Nodes: []Node{node("h")}}, "yarn.scheduler.capacity.root.auto-queue-creation-v2.enabled", "true")
+	wantIn(t, decided(rules, in("train", ""), a, creates), "[a]", "another cluster suits the job better")
+	wantIn(t, decided(rules, in("fresh", ""), a, creates), "[b]")
+	wantIn(t, decided(rules, job(), a, view(rules, "b", "2.7.7", Survey{})), "[a]", `"b" has no live node`)
+
+	// A job that was accepted is not failed for what may come back.
+	missing, only := changed(a, func(c *Cluster) { c.Files = map[string]File{"file:///libs.tgz": {Err: fs.ErrNotExist}} }), job(clusterVariable, "a")
+	wantIn(t, decided(rules, only, missing, b), "no cluster can run", `lacks its resource "libs"`)
+	wantIn(t, decided(rules, with(only, func(j *Job) { j.Accepted = true }), missing, b), "[] <nil>", "a waits")
+}
+
+func TestConstraints(t *testing.T) {
+	rules := rulesOf(t, `
+attribute_types: {Disks: long}
+clusters:
+  - {name: a, rpc: a, attributes: {os: linux, disks: 1}, hosts: [{match: "BIG*", attributes: {disks: 12}}]}
+  - {name: b, rpc: b, hosts: [{match: "big*", attributes: {disks: 12}}]}`)
+	small, labelled := node("big3", "arch", "arm"), node("big4", "arch", "sparc")
+	small.Capacity, labelled.Label = memory(512), "gpu"
+	a := view(rules, "a", "3.4.2", Survey{Nodes: []Node{node("h"), node("big1"), node("big2", "disks", "2"), small, labelled}})
+	b := view(rules, "b", "2.7.7", Survey{Nodes: []Node{node("h"), node("big1")}})
+	needs := func(text string, more ...string) Job { return job(append(more, constraintVariable, text)...) }
+
+	wantIn(t, decided(rules, needs("disks >= 8"), a, b), "[a]", "only 2 of its 4 nodes", "pinned", "2.7.7, which cannot pin an AM")
+	wantIn(t, decided(rules, needs("disks >= 8", clusterVariable, "b"), a, b), "[b]", "the AM may start on another")
+	wantIn(t, decided(rules, needs(`os == \"linux\"`), a, b), "[a]", "a in: [][]")
+	wantIn(t, decided(rules, needs("arch == arm"), a, b), "[] <nil>", "large enough")
+	wantIn(t, decided(rules, needs("arch == sparc"), a, b), "no cluster can run")
+	wantIn(t, decided(rules, needs("disks == 2 && disks == 12"), a, b), "no cluster can run")
+	wantIn(t, decided(rules, needs("ark"), a, b), `the nearest is "arch"`)
+	wantIn(t, decided(rules, needs("disks > 8"), Cluster{Name: "a"}, view(rules, "b", "2.7.7", Survey{})), "a waits", "b waits")
+	wantIn(t, decided(rules, needs("os"), view(rules, "b", "2.7.7", Survey{})), "b out")
+	wantIn(t, decided(rules, with(needs("disks >= 8"), func(j *Job) { j.OwnHosts = true }), a), "both on the hosts")
+
+	c, _ := rules.Read(needs("disks >= 8"))
+	if fit, err := c.Fit(&a); err != nil || len(fit.PinnedTo()) != 1 || fit.PinnedTo()[0].Host != "big1" {
+		t.Errorf("got %+v, %v", fit, err)
+	}
+}
+
+type embedded struct{}
+
+func (embedded) Name() string                         { return "own" }
+func (embedded) Requested(env map[string]string) bool { return env["OWN"] != "" }
+func (embedded) Prepare(map[string]string) (launch.Preparation, error) {
+	return launch.Preparation{Wrapper: "own"}, nil
+}
+
+func TestRuntimes(t *testing.T) {
+	const kind, image, linux = launch.RuntimeVariable, "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE", "yarn.nodemanager.runtime.linux."
+	for _, c := range []struct {
+		release, configured, listed string
+		keys, env                   []string
+		want                        string
+	}{
+		{"3.4.2", "", "default,docker", nil, []string{kind, "docker", image, "i"}, "runtime docker\"]"},
+		{"3.4.2", "", "default,docker", nil, []string{kind, "docker"}, "no default image"},
+		{"3.4.2", "", "default,docker", []string{linux + "docker.image-name", "i"}, []string{kind, "docker"}, "[a]"},
+		{"3.4.2", "", "default", nil, []string{image, "i"}, "allows only default"},
+		{"3.4.2", "", "default", nil, []string{"YARN_CONTAINER_RUNTIME_RUNC_IMAGE", "i", kind, "default"}, "[a]"},
+		{"3.4.2", "", "docker", nil, nil, "does not allow the default runtime"},
+		{"3.4.2", "", "default", nil, []string{kind, "Dokcer"}, "runtime Dokcer"},
+		{"3.4.2", "", "default,kata", []string{linux + "kata.class", "x.Kata"}, []string{kind, "kata"}, "[a]"},
+		{"3.4.2", "", "docker,javasandbox", []string{linux + "sandbox-mode", "permissive"}, []string{image, "i"}, "every container in the Java sandbox"},
+		{"3.4.2", "", "javasandbox", []string{linux + "sandbox-mode", "enforcing"}, nil, "not pointed at its cluster's scheduler"},
+		{"3.4.2", "", "default,javasandbox", nil, []string{kind, "javasandbox"}, "sandbox-mode is disabled"},
+		{"3.4.2", "default, docker, podman", "", nil, []string{image, "i", "OWN", "1"}, "runtime docker\"]"},
+		{"2.7.7", "default, docker, podman", "", nil, []string{image, "i"}, "runtime podman\"]"},
+		{"2.7.7", "default, docker", "", nil, []string{image, "i"}, "2.7.7 has no such runtime"},
+		{"2.7.7", "default, kata", "", nil, []string{kind, "kata"}, "2.7.7 has no such runtime"},
+		{"3.4.2", "default, podman", "", nil, []string{kind, "podman"}, "does not request it as it is defined"},
+		{"2.2.0", "own, podman", "", nil, []string{image, "i", "OWN", "1"}, "runtime podman\"]"},
+		{"2.2.0", "own", "", nil, []string{image, "i", "OWN", "1"}, "runtime own\"]"},
+		{"2.2.0", "default", "", nil, []string{"OWN", "1"}, "cannot run the runtime own"},
+	} {
+		key := ""
+		if c.configured != "" {
+			key = "runtimes: [" + c.configured + "]"
+		}
+		rules := rulesOf(t, "runtimes: [{name: podman, when: {"+image+": '*'}, command: podman}]\nclusters: [{name: a, rpc: a, "+key+"}]", embedded{})
+		keys := append(c.keys, linux+"allowed-runtimes", cmp.Or(c.listed, "default"), "yarn.nodemanager.container-executor.class", "x.LinuxContainerExecutor")
+		wantIn(t, decided(rules, job(c.env...), view(rules, "a", c.release, Survey{Nodes: []Node{node("h")}}, keys...)), c.want)
+	}
+}
+
+// Each node has a value of its own, so nothing is gained by nodes being alike.
+func BenchmarkDecideOver20ClustersOf10000Nodes(b *testing.B) {
+	text := "attribute_types: {glibc.version: version, jdk.version: version, disks: long, serial: long}\nclusters:\n"
+	for i := range 20 {
+		text += fmt.Sprintf("  - {name: c%d, rpc: rm%[1]d, attributes: {x86_64: true}, env: {A: b}, hosts: [{match: '*7', attributes: {spot: true}}]}\n", i)
+	}
+	rules := rulesOf(b, text)
+	var clusters []Cluster
+	for _, name := range rules.names {
+		var survey Survey
+		for i := range 10_000 {
+			survey.Nodes = append(survey.Nodes, node(fmt.Sprint("host", i), "serial", strconv.Itoa(i*7919%10_007), "disks", strconv.Itoa(i%24),
+				"glibc.version", fmt.Sprint("2.", i%40), "jdk.version", fmt.Sprint("8u", i%400), "os", []string{"linux", "freebsd", "aix"}[i%3]))
+		}
+		clusters = append(clusters, view(rules, name, "3.4.2", survey))
+	}
+	j := job(constraintVariable, "glibc.version >= 2.20 && JDK.version >= 8u20 && x86_64 && disks >= 8 && os in (linux, freebsd) && !spot && serial > 4321",
+		"CLASSPATH", strings.Repeat("{{HADOOP_HOME}}/share/lib/*<CPS>", 20))
+	for b.Loop() {
+		if c, err := rules.Read(j); err != nil || len(c.Decide(clusters).Eligible) != 20 {
+			b.Fatal(decided(rules, j, clusters...))
+		}
+	}
+	if each := b.Elapsed().Seconds() * 1000 / float64(b.N); each > 1 {
+		b.Errorf("a decision takes %.2f ms, and the target is 1", each)
 	}
 }

@@ -3,47 +3,33 @@ package place
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/constraint"
+	"github.com/yarngate/yarngate/internal/glob"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 type route struct {
+	config.Route
 	queue, user, name, kind, tag *regexp.Regexp // nil matches anything
-	to                           []string
+	constraint                   *constraint.Expression
 }
 
-func compileRoute(r config.Route) route {
-	const ignoreCase = "i" // as an RM does for types and tags
+func compileRoute(r config.Route, types constraint.Types) *route {
 	var queues []string
 	for _, queue := range r.Match.Queue {
 		queues = append(queues, yarn.ShortQueue(queue))
 	}
-	return route{
-		queue: compileGlobs(queues, ""),
-		user:  compileGlobs(r.Match.User, ""),
-		name:  compileGlobs(r.Match.Name, ""),
-		kind:  compileGlobs(r.Match.Type, ignoreCase),
-		tag:   compileGlobs(r.Match.Tag, ignoreCase),
-		to:    r.To,
+	expression, _ := constraint.Parse(r.Constraint, types) // the config has been checked
+	return &route{
+		Route: r, constraint: expression,
+		queue: glob.Compile(false, queues...), user: glob.Compile(false, r.Match.User...), name: glob.Compile(false, r.Match.Name...),
+		kind: glob.Compile(true, r.Match.Type...), tag: glob.Compile(true, r.Match.Tag...), // in any case, as on an RM
 	}
 }
 
-// compileGlobs knows * and ?. Everything else stands for itself, since job names are full of brackets and slashes.
-func compileGlobs(globs []string, flags string) *regexp.Regexp {
-	if len(globs) == 0 {
-		return nil
-	}
-	wildcards := strings.NewReplacer(`\\`, `\\`, `\*`, ".*", `\?`, ".")
-	var alternatives []string
-	for _, glob := range globs {
-		alternatives = append(alternatives, wildcards.Replace(regexp.QuoteMeta(strings.ToValidUTF8(glob, "?"))))
-	}
-	return regexp.MustCompile("^(?s" + flags + ":" + strings.Join(alternatives, "|") + ")$")
-}
-
-func (r route) matches(job *Job) bool {
+func (r *route) matches(job *Job) bool {
 	return matchesAny(r.queue, yarn.ShortQueue(job.Queue)) && matchesAny(r.user, job.User) &&
 		matchesAny(r.name, job.Name) && matchesAny(r.kind, job.Type) && matchesAny(r.tag, job.Tags...)
 }

@@ -151,7 +151,7 @@ func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.S
 			defer q.unclaim(a.ID)
 			defer q.land(o, a.ID)
 			if request := q.load(sends, a); request != nil {
-				q.send(sends, o, session, a, request)
+				q.send(sends, o, session, a, request, a.Placed)
 			}
 		})
 		return true

@@ -21,11 +21,11 @@ import (
 const sendTimeout = 30 * time.Second
 
 // deliver takes a claimed, queued job to an RM, and follows it closely for a moment, since its client may be waiting.
-func (q *Queue) deliver(ctx context.Context, o *outlet, session *cluster.Session, a *journal.Application) {
+func (q *Queue) deliver(ctx context.Context, o *outlet, session *cluster.Session, a *journal.Application, why string) {
 	defer q.unclaim(a.ID)
 	var taken *journal.Application
 	if request := q.prepare(ctx, a); request != nil {
-		taken = q.send(ctx, o, session, a, request)
+		taken = q.send(ctx, o, session, a, request, why)
 	}
 	q.land(o, a.ID)
 	for pause := 2 * time.Millisecond; taken != nil && pause < confirmEvery; pause *= 2 {
@@ -36,27 +36,28 @@ func (q *Queue) deliver(ctx context.Context, o *outlet, session *cluster.Session
 }
 
 // load returns a pending job's submission in the newest schema. If that is nil, the job has ended or must be tried again.
-func (q *Queue) load(ctx context.Context, a *journal.Application) []byte {
+func (q *Queue) load(ctx context.Context, a *journal.Application) *Request {
 	body, err := q.Journal.Body(ctx, a.ID)
 	if err != nil {
 		wait.For(ctx, retryPause)
 		return nil
 	}
-	var request []byte
+	request := &Request{ID: a.ID, User: loginOf(a), Accepted: a.Pending.Accepted}
 	if digest := sha256.Sum256(body); !bytes.Equal(digest[:], a.Digest) {
 		err = errors.New("its stored submission is damaged") // or gone, if the record has moved on; the swap then fails
 	} else {
-		request, err = q.Read(a.Pending.Dialect, body)
+		request.Body, request.Client, err = q.Read(a.Pending.Dialect, body)
 	}
 	if err != nil {
 		q.refuse(ctx, a, err)
+		return nil
 	}
 	return request
 }
 
 // prepare places a queued job again, since a cluster may have been upgraded or the routes changed while it waited.
 // It returns the request, or nil if the job is not to be sent as it was picked.
-func (q *Queue) prepare(ctx context.Context, a *journal.Application) []byte {
+func (q *Queue) prepare(ctx context.Context, a *journal.Application) *Request {
 	if a.Pending.Unmanaged && time.Now().After(a.Pending.AnswerBy) {
 		q.swap(ctx, a, withdraw)
 		return nil
@@ -65,30 +66,30 @@ func (q *Queue) prepare(ctx context.Context, a *journal.Application) []byte {
 	if request == nil {
 		return nil
 	}
-	eligible, err := q.eligible(ctx, a, request)
+	placed, err := q.placeAgain(ctx, a, request)
 	switch {
 	case errors.Is(err, yarn.ErrUnavailable):
 		return request // what was decided before stands
 	case err != nil:
 		q.refuse(ctx, a, err)
-	case !slices.Equal(eligible, a.Pending.Eligible):
-		q.swap(ctx, a, func(a *journal.Application) { a.Pending.Eligible = eligible })
+	case !slices.Equal(placed.Eligible, a.Pending.Eligible) || placed.Waits != a.Pending.Waits:
+		q.swap(ctx, a, func(a *journal.Application) { a.Pending.Eligible, a.Pending.Waits = placed.Eligible, placed.Waits })
 	default:
 		return request
 	}
 	return nil
 }
 
-func (q *Queue) eligible(ctx context.Context, a *journal.Application, request []byte) ([]string, error) {
-	placed, err := q.Place(ctx, loginOf(a), request)
+func (q *Queue) placeAgain(ctx context.Context, a *journal.Application, request *Request) (*Placement, error) {
+	placed, err := q.Place(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	left := slices.DeleteFunc(slices.Clone(placed), func(name string) bool { return slices.Contains(a.Pending.Burned, name) })
-	if len(left) == 0 {
+	placed.Eligible = slices.DeleteFunc(placed.Eligible, func(name string) bool { return slices.Contains(a.Pending.Burned, name) })
+	if len(placed.Eligible) == 0 && placed.Waits == "" {
 		return nil, errors.New("every cluster that may run it has turned it down for a full queue")
 	}
-	return left, nil
+	return placed, nil
 }
 
 func loginOf(a *journal.Application) cluster.User {
@@ -99,33 +100,45 @@ func loginOf(a *journal.Application) cluster.User {
 //
 // RMs take no fencing token, so the record is the fence: it names the cluster, by a compare-and-set that has
 // committed, before the first byte leaves. Whoever sends late can then only repeat the id on the same RM.
-func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, picked *journal.Application, request []byte) *journal.Application {
+func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, picked *journal.Application, request *Request, why string) *journal.Application {
 	profile := session.Profile()
+	fitted, err := q.Fit(ctx, request, session)
+	if errors.Is(err, yarn.ErrUnavailable) {
+		q.Log.Warn("cannot fit a job to its cluster yet", "application", picked.ID.String(), "cluster", session.Name(), "cause", err)
+		wait.For(ctx, 4*retryPause)
+		return nil
+	} else if err != nil {
+		q.refuse(ctx, picked, err)
+		return nil
+	}
 	sent := q.swap(ctx, picked, func(a *journal.Application) {
-		a.Stage, a.Cluster = journal.Sent, session.Name()
+		a.Stage, a.Cluster, a.Placed, a.Warning = journal.Sent, session.Name(), cut(why), cut(fitted.Warning)
 		a.Pending.Sends++
 		a.Pending.SentAt, a.Pending.RMTimestamp, a.Pending.RMKeepsJobs = time.Now(), profile.Timestamp, profile.KeepsJobs()
 	})
 	if sent == nil {
 		return nil
 	}
-	err := hrpc.ErrNotSent
+	err = hrpc.ErrNotSent
 	if q.leading() { // if this process stalled since the swap, another has taken over
 		call, cancel := context.WithTimeout(ctx, sendTimeout)
 		defer cancel()
-		_, err = session.Call(call, loginOf(sent), yarn.SubmitApplication, request, &translators.Facts{User: sent.User})
+		_, err = session.Call(call, loginOf(sent), yarn.SubmitApplication, fitted.Body, &translators.Facts{User: sent.User})
 	}
 	thrown, _ := errors.AsType[*hrpc.Error](err)
 	switch {
 	case err == nil || thrown != nil && strings.Contains(thrown.Message, "is already present! Cannot add a duplicate!"):
 		q.Log.Info("sent", "application", sent.ID.String(), "cluster", sent.Cluster, "sends", sent.Pending.Sends)
+		if sent.Warning != "" {
+			q.Log.Warn("a job may not run as meant", "application", sent.ID.String(), "user", sent.User, "cause", sent.Warning)
+		}
 		return sent
 	case errors.Is(err, hrpc.ErrNotSent) || thrown != nil && thrown.Class == tooBusy:
 		q.mu.Lock()
 		o.resume = time.Now().Add(retryPause)
 		q.mu.Unlock()
 		q.swap(ctx, sent, func(a *journal.Application) {
-			a.Stage, a.Cluster, a.Pending = picked.Stage, picked.Cluster, picked.Pending
+			a.Stage, a.Cluster, a.Pending, a.Placed, a.Warning = picked.Stage, picked.Cluster, picked.Pending, picked.Placed, picked.Warning
 		})
 	case errors.Is(err, yarn.ErrUnavailable):
 		q.Log.Warn("no reply to a submission; its RM will be asked", "application", sent.ID.String(), "cause", err)

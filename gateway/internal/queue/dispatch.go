@@ -16,14 +16,13 @@ const dispatchEvery = 50 * time.Millisecond
 func (q *Queue) dispatch(ctx, sends context.Context) {
 	tick := time.NewTicker(dispatchEvery)
 	defer tick.Stop()
-	for {
+	for clusters := q.clusterStates(); ; q.serveTurns(sends, clusters) {
 		select {
 		case <-ctx.Done():
 			return
 		case <-q.wake:
-			q.serveTurns(sends, "")
 		case <-tick.C:
-			q.serveTurns(sends, q.clusterStates())
+			clusters = q.clusterStates()
 		}
 	}
 }
@@ -41,7 +40,7 @@ func (q *Queue) clusterStates() string {
 }
 
 // serveTurns gives users one job each in turn, for as long as any can be sent. One who was served goes to the back.
-// With clusters given, it also places again the jobs that cannot go anywhere.
+// It also places again the jobs that cannot go anywhere.
 func (q *Queue) serveTurns(ctx context.Context, clusters string) {
 	if !q.leading() {
 		q.forgetIdleTurns()
@@ -88,7 +87,7 @@ func (q *Queue) serve(ctx context.Context, u *user, clusters string) bool {
 			continue
 		}
 		o, _ := q.outletFor(a)
-		if now := (placement{a.ID, clusters}); o == nil && clusters != "" && l.placed != now && a == l.jobs[0] && q.placing.TryAcquire(1) {
+		if now := placementOf(a, clusters); o == nil && l.placed != now && a == l.jobs[0] && q.placing.TryAcquire(1) {
 			l.placed, q.busy[a.ID] = now, true
 			q.tasks.Go(func() {
 				defer q.placing.Release(1)
@@ -105,8 +104,8 @@ func (q *Queue) serve(ctx context.Context, u *user, clusters string) bool {
 	}
 	q.busy[oldest.ID] = true
 	to.takeOff(oldest)
-	session := to.surveyed
-	q.tasks.Go(func() { q.deliver(ctx, to, session, oldest) })
+	session, why := to.surveyed, q.whyThere(oldest, to)
+	q.tasks.Go(func() { q.deliver(ctx, to, session, oldest, why) })
 	return true
 }
 

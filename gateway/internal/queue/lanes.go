@@ -30,15 +30,22 @@ type lane struct {
 type placement struct {
 	head     yarn.AppID
 	clusters string
+	period   int64
 }
 
-type laneKey struct {
-	queue, eligible string
-	am              journal.Size
+// placementOf changes with the clusters, and from time to time: often if the job waits for something at one of them.
+func placementOf(a *journal.Application, clusters string) placement {
+	every := 30 * time.Second
+	if a.Pending.Waits != "" {
+		every = time.Second
+	}
+	return placement{a.ID, clusters, int64(time.Since(a.Pending.Accepted) / every)}
 }
+
+type laneKey struct{ queue, eligible, waits string }
 
 func keyOf(a *journal.Application) laneKey {
-	return laneKey{yarn.ShortQueue(a.Queue), strings.Join(a.Pending.Eligible, " "), a.Pending.AM}
+	return laneKey{yarn.ShortQueue(a.Queue), strings.Join(a.Pending.Eligible, " "), a.Pending.Waits}
 }
 
 func (q *Queue) user(name string) *user {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 const (
@@ -24,11 +26,12 @@ const (
 
 // An outlet is the queue's view of one cluster. The queue's lock guards it.
 type outlet struct {
-	cluster *cluster.Cluster
-	flights map[yarn.AppID]flight               // submit calls not yet answered
-	unsaved map[yarn.AppID]*journal.Application // sent, and not known to be saved
-	load    map[loadKey]int                     // unfinished jobs, whoever submitted them
-	resume  time.Time                           // after the RM turned a call away
+	cluster   *cluster.Cluster
+	flights   map[yarn.AppID]flight               // submit calls not yet answered
+	unsaved   map[yarn.AppID]*journal.Application // sent, and not known to be saved
+	load      map[loadKey]int                     // unfinished jobs, whoever submitted them
+	unstarted int                                 // those of them that do not run yet
+	resume    time.Time                           // after the RM turned a call away
 
 	// New jobs go to a new run of the RM only once its queues' limits are read, and jobs that it may have lost are sent again.
 	surveyed, confirmed *cluster.Session
@@ -63,6 +66,9 @@ func (o *outlet) index(a *journal.Application, sign int) {
 			delete(o.load, key)
 		}
 	}
+	if a.Stage == journal.Sent || a.Last.State < yarnpb.YarnApplicationState_RUNNING {
+		o.unstarted += sign
+	}
 	if a.Stage == journal.Sent && !a.Pending.Held && sign > 0 {
 		o.unsaved[a.ID] = a
 	} else {
@@ -73,20 +79,57 @@ func (o *outlet) index(a *journal.Application, sign int) {
 // outletFor returns the best of a job's clusters that could take it now, or else what each is waiting for.
 func (q *Queue) outletFor(a *journal.Application) (best *outlet, why string) {
 	var reasons []string
+	bestScore := -1.0
 	for _, name := range a.Pending.Eligible {
-		obstacle := "is not configured"
-		if o := q.outlets[name]; o != nil {
-			if obstacle = o.obstacle(a, q.limits.MaxInFlight); obstacle == "" {
-				above := q.AboveNodes(name, a.Pending.AM)
-				if above == "" {
-					return o, ""
-				}
-				obstacle = "has no node for the AM: " + above
-			}
+		o, obstacle := q.outlets[name], "is not configured"
+		if o != nil {
+			obstacle = o.obstacle(a, q.limits.MaxInFlight)
 		}
-		reasons = append(reasons, `cluster "`+name+`" `+obstacle)
+		if obstacle != "" {
+			reasons = append(reasons, `cluster "`+name+`" `+obstacle)
+		} else if score := q.Score(name, o.waiting()); score > bestScore {
+			best, bestScore = o, score
+		}
+	}
+	if best != nil {
+		return best, ""
+	}
+	if a.Pending.Waits != "" {
+		reasons = append(reasons, a.Pending.Waits)
 	}
 	return nil, strings.Join(reasons, "; ")
+}
+
+// whyThere is kept in a job's record.
+func (q *Queue) whyThere(a *journal.Application, chosen *outlet) string {
+	if len(a.Pending.Eligible) == 1 {
+		return "it was the only cluster that suited the job"
+	}
+	var others []string
+	for _, name := range a.Pending.Eligible {
+		if o := q.outlets[name]; o != nil && o != chosen {
+			others = append(others, name+" "+cmp.Or(o.obstacle(a, q.limits.MaxInFlight), fmt.Sprintf("scored %.0f", q.Score(name, o.waiting()))))
+		}
+	}
+	return fmt.Sprintf("it scored %.0f; %s", q.Score(chosen.cluster.Name, chosen.waiting()-1), strings.Join(others, ", "))
+}
+
+// waiting counts the jobs that the cluster has and has not started, and those on their way.
+func (o *outlet) waiting() int {
+	count := o.unstarted
+	for id := range o.flights {
+		if o.unsaved[id] == nil {
+			count++
+		}
+	}
+	return count
+}
+
+// Waiting counts the jobs that a cluster has and has not started, whoever submitted them.
+func (q *Queue) Waiting(cluster string) int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.outlets[cluster].waiting()
 }
 
 // obstacle is empty unless a job had better go to another cluster, or wait.

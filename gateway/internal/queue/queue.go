@@ -23,6 +23,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
 )
 
 // Options is what a queue works with.
@@ -31,12 +32,35 @@ type Options struct {
 	Journal  *journal.Journal
 	Clusters []*cluster.Cluster
 	Log      *slog.Logger
-	// Read translates a client's submission into the newest schema.
-	Read func(dialect hrpc.Dialect, body []byte) ([]byte, error)
-	// Place lists the clusters that may run a submission in the newest schema, best first.
-	Place func(ctx context.Context, user cluster.User, request []byte) ([]string, error)
-	// AboveNodes says why an AM must wait for a larger node on a cluster, or is empty. It must not block.
-	AboveNodes func(cluster string, am journal.Size) string
+	// Read translates a client's submission into the newest schema, and gives the oldest release that could have sent it.
+	Read func(dialect hrpc.Dialect, body []byte) ([]byte, *schemas.Release, error)
+	// Place decides which clusters may run a job.
+	Place func(context.Context, *Request) (*Placement, error)
+	// Score ranks a cluster that has so many jobs still to start. It must not block.
+	Score func(cluster string, waiting int) float64
+	// Fit makes a job ready for the cluster that was chosen.
+	Fit func(context.Context, *Request, *cluster.Session) (*Fitted, error)
+}
+
+// A Request is a submission in the newest schema.
+type Request struct {
+	ID       yarn.AppID
+	User     cluster.User
+	Body     []byte
+	Client   *schemas.Release
+	Accepted time.Time // zero until it is stored
+}
+
+// A Placement has the clusters that may take a job, in its route's order, and why others cannot yet.
+type Placement struct {
+	Eligible []string
+	Waits    string
+}
+
+// Fitted is a submission as it is sent.
+type Fitted struct {
+	Body    []byte
+	Warning string
 }
 
 // A Queue is safe for concurrent use. Its lock is never held while the journal or a cluster is called.

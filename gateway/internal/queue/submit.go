@@ -20,14 +20,11 @@ import (
 
 // A Submission is a checked submitApplication call.
 type Submission struct {
-	ID        yarn.AppID
+	Request
 	Job       place.Job
 	Unmanaged bool
-	AM        journal.Size
-	User      cluster.User
 	Dialect   hrpc.Dialect
-	Body      []byte    // as the client sent it
-	Request   []byte    // in the newest schema
+	Original  []byte    // as the client sent it
 	Until     time.Time // how long the call may be parked
 }
 
@@ -39,11 +36,11 @@ func (q *Queue) Submit(ctx context.Context, s *Submission) (err error) {
 			q.Log.Warn("told a client to try again", "application", s.ID.String(), "user", s.Job.User, "cause", err)
 		}
 	}()
-	size := int64(len(s.Body))
+	size := int64(len(s.Original))
 	if limit := min(q.limits.MaxSubmission, q.limits.MaxBytes, q.limits.MaxUserBytes); size > int64(limit) {
 		return fmt.Errorf("the submission has %d bytes, and the gateway takes at most %d; move large values into files", size, limit)
 	}
-	digest := sha256.Sum256(s.Body)
+	digest := sha256.Sum256(s.Original)
 	for {
 		err := q.submit(ctx, s, digest[:])
 		if !errors.Is(err, yarn.ErrUnavailable) {
@@ -130,16 +127,16 @@ func (q *Queue) patience(s *Submission) time.Duration {
 }
 
 func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journal.Application, error) {
-	eligible, err := q.Place(ctx, s.User, s.Request)
+	placed, err := q.Place(ctx, &s.Request)
 	if err != nil {
 		return nil, err
 	}
 	fresh := journal.Application{
 		ID: s.ID, Stage: journal.Queued, Digest: digest,
-		User: s.Job.User, Name: s.Job.Name, Queue: s.Job.Queue, Type: s.Job.Type, Tags: s.Job.Tags,
+		User: s.Job.User, Name: s.Job.Name, Queue: s.Job.Queue, Type: s.Job.Type, Tags: s.Job.Tags, Label: s.Job.Label,
 		Pending: &journal.Pending{
-			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Size: int64(len(s.Body)),
-			Unmanaged: s.Unmanaged, AM: s.AM, Eligible: eligible,
+			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Size: int64(len(s.Original)),
+			Unmanaged: s.Unmanaged, Eligible: placed.Eligible, Waits: placed.Waits,
 		},
 	}
 	if err := q.reserve(ctx, fresh.User, fresh.Pending.Size, s.Until); err != nil {
@@ -150,14 +147,14 @@ func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journ
 		return nil, fmt.Errorf("an unmanaged AM is never queued, and its clusters are %w: %s", yarn.ErrUnavailable, why)
 	}
 	stored := false
-	a, err := q.Journal.UpdateWithBody(ctx, s.ID, s.Body, func(a *journal.Application) bool {
+	a, err := q.Journal.UpdateWithBody(ctx, s.ID, s.Original, func(a *journal.Application) bool {
 		if stored = idIsFree(a, s, digest); stored {
 			*a = fresh
 		}
 		return stored
 	})
 	if stored && err == nil {
-		q.Log.Info("queued", "application", s.ID.String(), "user", fresh.User, "dialect", s.Dialect.String(), "bytes", len(s.Body))
+		q.Log.Info("queued", "application", s.ID.String(), "user", fresh.User, "dialect", s.Dialect.String(), "bytes", len(s.Original))
 	}
 	return a, err
 }

@@ -210,8 +210,14 @@ public final class Driver {
         environment.put(key.substring(4), value);
       }
     });
+    Map<String, Object> files = new HashMap<>(Map.of("job.sh", localFile(new File(job.get("file")))));
+    for (Map.Entry<String, String> entry : job.entrySet()) {
+      if (entry.getKey().startsWith("file.")) {
+        files.put(entry.getKey().substring(5), localFile(new File(entry.getValue())));
+      }
+    }
     Object launch = set(record("ContainerLaunchContext"), "Commands", List.of(job.get("command").replace("@ID@", id.toString())),
-        "Environment", environment, "LocalResources", Map.of("job.sh", localFile(new File(job.get("file")))));
+        "Environment", environment, "LocalResources", files);
     Object priority = set(record("Priority"), "Priority", 0);
     Object context = set(record("ApplicationSubmissionContext"), "ApplicationId", id, "AMContainerSpec", launch,
         "ApplicationName", job.getOrDefault("name", "job"), "Queue", job.getOrDefault("queue", "default"), "Priority", priority);

@@ -1,0 +1,134 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/yarngate/yarngate/e2e/internal/gate"
+	"github.com/yarngate/yarngate/e2e/internal/hadoop"
+)
+
+var frameworksFlag = flag.Bool("frameworks", false, "also run the frameworks that are large downloads")
+
+// isolatedVariable has the gateway's binary, in a test process that has a network of its own.
+const isolatedVariable = "YARNGATE_E2E_ISOLATED"
+
+func needFrameworks(t *testing.T) {
+	t.Helper()
+	if needHadoop(t); !*frameworksFlag {
+		t.Skip("run by `make frameworks`")
+	}
+}
+
+// realEntry is a real cluster's line in the config, with more keys.
+func realEntry(name string, c *hadoop.Cluster, keys string) string {
+	var rpc, web []string
+	for _, rm := range c.RMs {
+		rpc, web = append(rpc, rm.RPC), append(web, rm.Web)
+	}
+	return fmt.Sprintf("  - {name: %s, rpc: [%s], web: [%s], %s}\n", name, strings.Join(rpc, ", "), strings.Join(web, ", "), keys)
+}
+
+// awaitSchedulers returns once the gateway has read every cluster's settings and nodes, which a cold RM is slow to give.
+func awaitSchedulers(t testing.TB, g *gate.Gateway) {
+	t.Helper()
+	eventually(t, "every cluster's scheduler address", func() error {
+		for _, v := range explain(t, g, nil).Clusters {
+			if notes := strings.Join(v.Notes, ";"); !v.Up || v.Standing == "in" && strings.Contains(notes, "not known") || strings.Contains(v.Reason+notes, "no live node") {
+				return fmt.Errorf("%+v", v)
+			}
+		}
+		return nil
+	})
+}
+
+// succeeds runs a framework's job, and returns its client's output and its containers' logs.
+func succeeds(t *testing.T, framework hadoop.Framework, g *gate.Gateway, home *hadoop.Cluster, env map[string]string) string {
+	t.Helper()
+	launch := hadoop.Launch{Address: g.Address, Dir: must(os.MkdirTemp(workDir, "job-"))(t), Env: env, Site: hadoop.Settings{"own.setting": "kept"}}
+	id, output, err := framework(t.Context(), launch)
+	if err == nil {
+		err = ends(t, g, id, "APP_SUCCEEDED")
+	}
+	logs := home.Logs(id)
+	if err != nil || logs == "" {
+		t.Fatalf("%s on %s: %v\n%s", id, home.Release, err, tail(logs, 5000))
+	}
+	return output + logs
+}
+
+func tail(text string, size int) string { return text[max(len(text)-size, 0):] }
+
+// ends waits for a job to end, and compares its final status.
+func ends(t testing.TB, g *gate.Gateway, id, status string) error {
+	t.Helper()
+	var report doc
+	watcher := dial(t, g.Address, "3.4.2", "yarn")
+	eventually(t, "the end of "+id, func() error {
+		report = watcher.report(id)
+		return holds(strings.Contains("FINISHED FAILED KILLED", report.Get("yarn_application_state")))
+	})
+	if err := mismatch(report, "final_application_status", status); err != nil {
+		return fmt.Errorf("%w: %s", err, report.Get("diagnostics"))
+	}
+	return nil
+}
+
+// shuffling starts clusters that can run MapReduce. The one of 3.4.2 is an HA pair whose second RM is active.
+func shuffling(t *testing.T, releases ...string) (clusters map[string]*hadoop.Cluster, settings string) {
+	clusters, settings = map[string]*hadoop.Cluster{}, "clusters:\n"
+	for _, release := range releases {
+		lib := must(hadoop.MapReduceLib(t.Context(), release))(t)
+		c := ownCluster(t, hadoop.Options{Release: release, HA: release == "3.4.2", Nodes: []hadoop.Settings{hadoop.Shuffle}, NodeLibs: []string{lib}})
+		if c.HA {
+			check(t, c.RMs[0].StandBy(t.Context()))
+			check(t, c.Activate(t.Context(), 1))
+		}
+		clusters[release], settings = c, settings+realEntry(release, c, "")
+	}
+	return clusters, settings
+}
+
+func fetchMapReduce(t *testing.T, releases ...string) map[string]hadoop.Framework {
+	frameworks := map[string]hadoop.Framework{}
+	for _, release := range releases {
+		frameworks[release] = must(hadoop.MapReduce(t.Context(), release))(t)
+	}
+	return frameworks
+}
+
+// These clients know only the gateway's address, and ship their default for the scheduler's with the job.
+func TestMapReduceFinishesOnWhicheverClusterIsChosen(t *testing.T) {
+	needHadoop(t)
+	mapReduce := fetchMapReduce(t, "2.7.7", "3.4.2")
+	if !inOwnNetwork(t) {
+		return
+	}
+	clusters, settings := shuffling(t, "2.7.7", "3.4.2")
+	g := startGateway(t, "%s", settings)
+	awaitSchedulers(t, g)
+	for name, home := range clusters {
+		t.Run(name, func(t *testing.T) {
+			wantText(t, succeeds(t, mapReduce["2.7.7"], g, home, map[string]string{"YARNGATE_CLUSTER": name}), "Estimated value of Pi")
+		})
+	}
+}
+
+func TestSparkFinishesOnWhicheverClusterIsChosen(t *testing.T) {
+	needFrameworks(t)
+	spark := must(hadoop.Spark(t.Context()))(t)
+	if fetchMapReduce(t, "2.7.7", "3.4.2"); !inOwnNetwork(t) {
+		return
+	}
+	clusters, settings := shuffling(t, "2.7.7", "3.4.2")
+	g := startGateway(t, "%s", settings)
+	awaitSchedulers(t, g)
+	for name, home := range clusters {
+		t.Run(name, func(t *testing.T) {
+			wantText(t, succeeds(t, spark, g, home, map[string]string{"YARNGATE_CLUSTER": name}), "sum 10 setting kept")
+		})
+	}
+}

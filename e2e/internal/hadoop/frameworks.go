@@ -1,0 +1,139 @@
+package hadoop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/user"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/proc"
+)
+
+// openJava lets Hadoop's older libraries run on JDK 17.
+const openJava = "--add-opens=java.base/java.lang=ALL-UNNAMED"
+
+// ContainerJava has the options of a JVM in a container.
+var ContainerJava = strings.Join(append([]string{openJava, "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true"}, quickStart[1:]...), " ")
+
+// A Launch is one run of a framework's own client.
+type Launch struct {
+	Address string            // yarn.resourcemanager.address, the only address that the client is given
+	Dir     string            // for its settings, staged files and output
+	Env     map[string]string // for the AM
+	Site    Settings          // more of its yarn-site.xml
+}
+
+// A Framework submits a job, and returns its id and the client's output once that client has ended.
+type Framework func(context.Context, Launch) (id, output string, err error)
+
+var applicationID = regexp.MustCompile(`(?:application|job)(_\d+_\d+)`)
+
+// run starts the client as the user of this process, who owns what it stages.
+func (l Launch) run(ctx context.Context, files map[string]Settings, libs, env []string, main string, args ...string) (id, output string, err error) {
+	site := Settings{"yarn.resourcemanager.address": l.Address}
+	maps.Copy(site, files["yarn-site.xml"])
+	maps.Copy(site, l.Site)
+	files["yarn-site.xml"] = site
+	current, err := user.Current()
+	if err = errors.Join(err, writeConf(l.conf(), "INFO", files)); err != nil {
+		return "", "", err
+	}
+	command := java(l.conf(), libs, append([]string{"-Duser.home=" + l.Dir}, quickStart...), main, args...)
+	command.Env = slices.Concat(command.Env, []string{"HADOOP_USER_NAME=" + current.Username}, env)
+	client, err := proc.Start(command, filepath.Join(l.Dir, "client.log"))
+	if err != nil {
+		return "", "", err
+	}
+	err = client.Wait(ctx)
+	if found := applicationID.FindStringSubmatch(client.Output()); found != nil {
+		id = "application" + found[1]
+	}
+	if output = client.Output(); err != nil {
+		err = fmt.Errorf("%s: %w\n%s", main, err, output[max(len(output)-3000, 0):])
+	}
+	return id, output, err
+}
+
+func (l Launch) conf() string { return filepath.Join(l.Dir, "conf") }
+
+// each writes every variable of the AM in a format that takes its name and its value.
+func (l Launch) each(format string) (words []string) {
+	for _, name := range slices.Sorted(maps.Keys(l.Env)) {
+		words = append(words, fmt.Sprintf(format, name, l.Env[name]))
+	}
+	return words
+}
+
+// MapReduceLib fetches a release's MapReduce jars, which NMs need too, for the shuffle.
+func MapReduceLib(ctx context.Context, release string) (string, error) {
+	var list []string
+	for _, name := range []string{"client-core", "client-common", "client-jobclient", "client-app", "client-shuffle", "examples"} {
+		list = append(list, "org.apache.hadoop:hadoop-mapreduce-"+name+":"+release+alone)
+	}
+	if !native.Release(release).Predates("3.4") {
+		list = append(list, "io.netty:netty-codec-http:4.1.118.Final"+alone)
+	}
+	return fetch(ctx, "mapreduce-"+release, list)
+}
+
+// Shuffle has an NM's settings for MapReduce. Its server listens on every interface.
+var Shuffle = Settings{
+	"yarn.nodemanager.aux-services":                         "mapreduce_shuffle",
+	"yarn.nodemanager.aux-services.mapreduce_shuffle.class": "org.apache.hadoop.mapred.ShuffleHandler",
+}
+
+// MapReduce runs the example pi, on its release's own jars. Its AM listens on every interface.
+func MapReduce(ctx context.Context, release string) (Framework, error) {
+	lib, noLib := Fetch(ctx, release)
+	own, err := MapReduceLib(ctx, release)
+	return func(ctx context.Context, l Launch) (string, string, error) {
+		options := "-Xmx256m " + ContainerJava
+		return l.run(ctx, map[string]Settings{"mapred-site.xml": {
+			"mapreduce.framework.name": "yarn", "mapreduce.application.classpath": lib + "/*," + own + "/*", "yarn.application.classpath": lib + "/*",
+			"yarn.app.mapreduce.am.staging-dir": filepath.Join(l.Dir, "staging"), "yarn.app.mapreduce.am.env": strings.Join(l.each("%s=%s"), ","),
+			"yarn.app.mapreduce.am.command-opts": options, "mapreduce.map.java.opts": options, "mapreduce.reduce.java.opts": options,
+			"yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": "200", "mapreduce.client.progressmonitor.pollinterval": "200",
+		}}, []string{lib, own}, nil, "org.apache.hadoop.examples.ExampleDriver", "pi", "1", "10")
+	}, errors.Join(noLib, err)
+}
+
+// Spark runs a job with one executor on Spark 3.5, in cluster mode. Its driver listens on every interface.
+func Spark(ctx context.Context) (Framework, error) {
+	lib, err := fetch(ctx, "spark-3.5.9", []string{"org.apache.spark:spark-yarn_2.12:3.5.9", "org.slf4j:slf4j-api:2.0.7"})
+	if err != nil {
+		return nil, err
+	}
+	job, err := compile(ctx, "SparkJob", lib)
+	return func(ctx context.Context, l Launch) (string, string, error) {
+		const logging = "rootLogger.level=info\nrootLogger.appenderRef.out.ref=out\nappender.out.type=Console\nappender.out.name=out\n"
+		if err := errors.Join(os.MkdirAll(l.conf(), 0o750), os.WriteFile(filepath.Join(l.conf(), "log4j2.properties"), []byte(logging), 0o600)); err != nil {
+			return "", "", err
+		}
+		args := []string{"--master", "yarn", "--deploy-mode", "cluster", "--num-executors", "1", "--class", "SparkJob"}
+		for _, setting := range append(l.each("spark.yarn.appMasterEnv.%s=%s"), "spark.yarn.stagingDir=file://"+l.Dir, "spark.yarn.jars=local:"+lib+"/*",
+			"spark.ui.enabled=false", "spark.yarn.maxAppAttempts=1", "spark.driver.extraJavaOptions="+ContainerJava, "spark.executor.extraJavaOptions="+ContainerJava) {
+			args = append(args, "--conf", setting)
+		}
+		return l.run(ctx, map[string]Settings{}, []string{lib}, nil, "org.apache.spark.deploy.SparkSubmit", append(args, filepath.Join(job, "SparkJob.jar"))...)
+	}, err
+}
+
+// Archive returns a zip of a release's jars.
+func Archive(ctx context.Context, release string) (string, error) {
+	lib, err := Fetch(ctx, release)
+	if err != nil {
+		return "", err
+	}
+	dir, err := cached("archive-"+release, func(work string) error {
+		path := filepath.Join(work, "libs.zip")
+		return errors.Join(writeZip(path, os.DirFS(lib)), wholeSeconds(path))
+	})
+	return filepath.Join(dir, "libs.zip"), err
+}

@@ -1,0 +1,82 @@
+package hadoop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/yarngate/yarngate/internal/proc"
+)
+
+// HDFSRelease is the release of the harness's file system.
+const HDFSRelease = "3.4.2"
+
+// An HDFS is a NameNode and a DataNode. Its superuser is "yarn".
+type HDFS struct {
+	RPC, Web  string
+	Lib       string // its jars, which NMs and jobs need to read it
+	processes []*proc.Process
+}
+
+// StartHDFS returns once files can be written.
+func StartHDFS(ctx context.Context, dir string) (*HDFS, error) {
+	h := &HDFS{RPC: proc.FreeAddress(), Web: proc.FreeAddress()}
+	if err := h.start(ctx, dir); err != nil {
+		h.Stop()
+		return nil, fmt.Errorf("starting HDFS: %w", err)
+	}
+	return h, nil
+}
+
+func (h *HDFS) start(ctx context.Context, dir string) (err error) {
+	const apache = "org.apache.hadoop:hadoop-"
+	if h.Lib, err = fetch(ctx, "hdfs-"+HDFSRelease, []string{apache + "hdfs:" + HDFSRelease, apache + "hdfs-client:" + HDFSRelease, apache + "common:" + HDFSRelease}); err != nil {
+		return err
+	}
+	if err := writeConf(dir, "INFO", map[string]Settings{
+		"core-site.xml": {"fs.defaultFS": "hdfs://" + h.RPC, "hadoop.tmp.dir": dir},
+		"hdfs-site.xml": {
+			"dfs.replication": "1", "dfs.namenode.http-address": h.Web, "dfs.datanode.hostname": "127.0.0.1", "dfs.namenode.resource.du.reserved": "0",
+			"dfs.datanode.address": proc.FreeAddress(), "dfs.datanode.http.address": proc.FreeAddress(), "dfs.datanode.ipc.address": proc.FreeAddress(),
+		},
+	}); err != nil {
+		return err
+	}
+	for _, app := range []string{"hdfs", "datanode", "static"} { // Maven's jars lack the pages, and the servers want their folders
+		if err := os.MkdirAll(filepath.Join(dir, "webapps", app), 0o750); err != nil {
+			return err
+		}
+	}
+	launch := func(class string, args ...string) (*proc.Process, error) {
+		process, err := proc.Start(java(dir, []string{h.Lib}, quickStart, "org.apache.hadoop.hdfs.server."+class, args...), filepath.Join(dir, class+".log"))
+		h.processes = append(h.processes, process)
+		return process, err
+	}
+	format, err := launch("namenode.NameNode", "-format", "-nonInteractive")
+	if err != nil {
+		return err
+	} else if err := format.Wait(ctx); err != nil {
+		return fmt.Errorf("%w\n%s", err, format.Output())
+	}
+	_, noName := launch("namenode.NameNode")
+	data, err := launch("datanode.DataNode")
+	if err = errors.Join(noName, err); err != nil {
+		return err
+	}
+	return data.Await(ctx, "the DataNode", func() error {
+		if !strings.Contains(data.Output(), "sent block report") {
+			return errors.New("it has not reported")
+		}
+		return nil
+	})
+}
+
+// Stop ends its processes.
+func (h *HDFS) Stop() {
+	for _, process := range h.processes {
+		process.Kill()
+	}
+}

@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// inOwnNetwork runs the calling test again in a process that has only a loopback interface, for programs that bind
+// and dial default addresses. It returns true in that process. Nothing can be downloaded there.
+func inOwnNetwork(t *testing.T) bool {
+	t.Helper()
+	if os.Getenv(isolatedVariable) != "" {
+		return true
+	}
+	flags := []string{"--net", "--uts"}
+	if os.Geteuid() != 0 {
+		flags = append(flags, "--user", "--map-root-user")
+	}
+	if output, err := exec.Command("unshare", append(flags, "true")...).CombinedOutput(); err != nil {
+		need(t, fmt.Errorf("this needs a network namespace; install util-linux and allow user namespaces: %w: %s", err, output))
+	}
+	pattern := "^" + t.Name() + "$"
+	if _, subtests, found := strings.Cut(flag.Lookup("test.run").Value.String(), "/"); found {
+		pattern += "/" + subtests
+	}
+	command := exec.CommandContext(t.Context(), "unshare", append(flags, must(os.Executable())(t), "-test.v", "-test.run", pattern, "-frameworks="+fmt.Sprint(*frameworksFlag))...)
+	command.Env = append(os.Environ(), isolatedVariable+"="+binary)
+	output, err := command.CombinedOutput()
+	if t.Log(string(output)); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
+		t.Fatalf("it failed in its own network: %v", err)
+	}
+	return false
+}
+
+func setUpOwnNetwork() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	loopback, _ := unix.NewIfreq("lo") // the name is short enough
+	loopback.SetUint16(unix.IFF_UP)
+	return errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Sethostname([]byte("localhost")))
+}

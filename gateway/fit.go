@@ -1,0 +1,129 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// fit edits a submission for the cluster that was chosen. One that needs no change keeps its bytes.
+func (g *gateway) fit(ctx context.Context, request *queue.Request, session *cluster.Session) (*queue.Fitted, error) {
+	given, job, err := readSubmission(request)
+	if err != nil || job.AM == nil {
+		return &queue.Fitted{Body: request.Body}, err
+	}
+	question, err := g.rules.Read(job)
+	if err != nil {
+		return nil, err
+	}
+	home, depot, profile := g.byName[session.Name()], g.depots[session.Name()], session.Profile()
+	if len(question.Resources(home.Name)) > 0 { // an NM refuses a file that has changed since it was looked up
+		depot.lookUpBriefly(ctx)
+	}
+	fit, err := question.Fit(new(g.view(home)))
+	if err != nil {
+		return nil, err
+	}
+
+	edited := proto.CloneOf(given)
+	am := edited.GetAmContainerSpec()
+	for _, variable := range fit.Moved {
+		if err := depot.moveToFile(ctx, request, am, variable); err != nil {
+			return nil, fmt.Errorf("the variable %s cannot be moved to a file: %w", variable.Name, err)
+		}
+	}
+	fit.Plan.MaxAttempts = maxAttemptsOf(given, profile)
+	fit.Plan.Apply(am, request.Client, profile.Adapter.Release())
+	if len(profile.RMs) > 0 && fit.Sealed == "" {
+		schedulerOverlay(profile.RMs).Apply(am)
+	}
+	fit.Runtime.Apply(am)
+	pin(edited, fit.PinnedTo())
+
+	fitted := &queue.Fitted{Body: request.Body, Warning: strings.Join(fit.Warnings, "; ")}
+	if proto.Equal(edited, given) {
+		return fitted, nil
+	}
+	whole, _ := yarn.Decode[yarnpb.SubmitApplicationRequest](request.Body) // it has been read before, and may have fields of a vendor's
+	whole.ApplicationSubmissionContext = edited
+	fitted.Body = yarn.Encode(whole)
+	return fitted, unfit(home, yarn.SubmitApplication, fitted.Body, 0)
+}
+
+// maxAttemptsOf works out what the RM will: the job's own number, within the cluster's.
+func maxAttemptsOf(given *yarnpb.ApplicationSubmissionContext, profile *cluster.Profile) int {
+	setting := cmp.Or(profile.Setting("yarn.resourcemanager.am.max-attempts"), "2")
+	if profile.Adapter.Release().Alpha() {
+		setting = profile.Setting("yarn.resourcemanager.am.max-retries")
+	}
+	preset, _ := strconv.Atoi(setting)
+	ceiling, _ := strconv.Atoi(profile.Setting("yarn.resourcemanager.am.global.max-attempts"))
+	if own := int(given.GetMaxAppAttempts()); own > 0 {
+		return min(own, max(cmp.Or(ceiling, preset), 1))
+	}
+	return max(preset, 1)
+}
+
+// schedulerOverlay points an AM at its own cluster. The web addresses let it send browsers to that cluster's proxy.
+func schedulerOverlay(rms []hadoopconf.RM) launch.Overlay {
+	const prefix = "yarn.resourcemanager."
+	overlay := launch.Overlay{prefix + "ha.enabled": strconv.FormatBool(len(rms) > 1)}
+	add := func(suffix string, rm hadoopconf.RM) {
+		overlay[prefix+"scheduler.address"+suffix] = rm.Scheduler
+		if address, secure := strings.CutPrefix(rm.Web, "https://"); secure {
+			overlay[prefix+"webapp.https.address"+suffix] = address
+		} else if rm.Web != "" {
+			overlay[prefix+"webapp.address"+suffix] = strings.TrimPrefix(rm.Web, "http://")
+		}
+	}
+	add("", rms[0]) // all that an AM from before HA reads
+	if len(rms) == 1 {
+		return overlay
+	}
+	var ids []string
+	for i, rm := range rms {
+		id := "yarngate" + strconv.Itoa(i+1)
+		ids = append(ids, id)
+		add("."+id, rm)
+		overlay[prefix+"address."+id] = rm.RPC
+		overlay[prefix+"hostname."+id], _, _ = net.SplitHostPort(rm.Scheduler)
+	}
+	overlay[prefix+"ha.rm-ids"] = strings.Join(ids, ",")
+	return overlay
+}
+
+// pin asks for each host, and forbids the scheduler to fall back to their racks or to any host.
+func pin(submission *yarnpb.ApplicationSubmissionContext, nodes []place.Node) {
+	if len(nodes) == 0 {
+		return
+	}
+	anywhere := anyHostRequest(submission)
+	anywhere.RelaxLocality = new(false)
+	requests := []*yarnpb.ResourceRequest{anywhere}
+	add := func(name string, relax bool) {
+		if !slices.ContainsFunc(requests, func(r *yarnpb.ResourceRequest) bool { return r.GetResourceName() == name }) {
+			requests = append(requests, &yarnpb.ResourceRequest{
+				Priority: anywhere.GetPriority(), Capability: anywhere.GetCapability(), NumContainers: new(int32(1)), ResourceName: &name, RelaxLocality: &relax,
+			})
+		}
+	}
+	for _, node := range nodes {
+		add(node.Rack, false)
+		add(node.Host, true)
+	}
+	submission.AmContainerResourceRequest = requests
+}

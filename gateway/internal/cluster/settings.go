@@ -1,0 +1,90 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/yarngate/yarngate/internal/hadoopconf"
+)
+
+// readConf asks for XML, the one form that every release serves.
+func readConf(ctx context.Context, web string) (*hadoopconf.Conf, error) {
+	if web == "" {
+		return nil, errors.New("no web address")
+	}
+	body, err := getOK(ctx, web+"/conf", "application/xml")
+	if err != nil {
+		return nil, err
+	}
+	return hadoopconf.Parse("its answer", body)
+}
+
+// learnSettings keeps the last page that was read, so that a web side which is slow to start leaves no AM unpinned.
+func (s *Session) learnSettings(p *Profile, served *hadoopconf.Conf) {
+	config := s.cluster.config
+	if earlier := s.cluster.Profile(); served == nil && earlier != nil {
+		served = earlier.served
+	}
+	p.served, p.local, p.RMs = served, config.Conf, nil
+	host, _, _ := net.SplitHostPort(s.Address)
+	for _, conf := range []*hadoopconf.Conf{served, config.Conf} {
+		if conf != nil && len(p.RMs) == 0 && (conf == config.Conf || conf.Get("yarn.resourcemanager.scheduler.address") != "") {
+			p.RMs, _ = conf.ResourceManagers(host) // with none, the operator is warned
+		}
+	}
+	if len(config.Scheduler) > 0 {
+		found := p.RMs
+		p.RMs = nil
+		for i, address := range config.Scheduler {
+			rm := hadoopconf.RM{RPC: config.RPC[i%len(config.RPC)], Scheduler: address}
+			if len(found) > 0 {
+				rm.Web = found[i%len(found)].Web
+			}
+			p.RMs = append(p.RMs, rm)
+		}
+	}
+	active := slices.IndexFunc(p.RMs, func(rm hadoopconf.RM) bool { return rm.RPC == s.Address })
+	if active < 0 { // the cluster may call its hosts otherwise than the gateway does
+		active = slices.IndexFunc(p.RMs, func(rm hadoopconf.RM) bool {
+			return strings.HasPrefix(rm.RPC, host+".") || strings.HasPrefix(host, hostOf(rm.RPC)+".")
+		})
+	}
+	if active > 0 {
+		p.RMs[0], p.RMs[active] = p.RMs[active], p.RMs[0]
+	}
+}
+
+func hostOf(address string) string {
+	host, _, _ := net.SplitHostPort(address)
+	return host
+}
+
+// sensitive has the keys that Hadoop itself hides, and some more.
+var sensitive = regexp.MustCompile(`(?i)secret|password|passwd|credential|token|key$|key\.|oauth|\.auth$`)
+
+// Setting returns one of the cluster's keys, or "". It gives no secret, so a job may be shown the value.
+func (p *Profile) Setting(key string) (value string) {
+	for _, conf := range []*hadoopconf.Conf{p.served, p.local} {
+		if conf != nil && !sensitive.MatchString(key) {
+			value = cmp.Or(value, conf.Get(key))
+		}
+	}
+	return value
+}
+
+// NodeSettings reads the /conf page of the NM at a host and port that the RM has reported.
+func (s *Session) NodeSettings(ctx context.Context, address string) (*hadoopconf.Conf, error) {
+	if _, _, err := net.SplitHostPort(address); err != nil || strings.ContainsAny(address, "/?#@") {
+		return nil, errors.New("it has no web address")
+	}
+	scheme := "http://"
+	if strings.EqualFold(s.Profile().Setting("yarn.http.policy"), "HTTPS_ONLY") {
+		scheme = "https://"
+	}
+	return readConf(ctx, scheme+address)
+}

@@ -1,0 +1,106 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net"
+	"time"
+
+	"github.com/colinmarc/hdfs/v2"
+
+	"github.com/yarngate/yarngate/internal/wait"
+)
+
+// stickyBit is where Hadoop has it. Go's own is far above the permissions.
+const stickyBit = 0o1000
+
+func unixMode(mode fs.FileMode) fs.FileMode {
+	if mode&fs.ModeSticky != 0 {
+		return mode.Perm() | stickyBit
+	}
+	return mode.Perm()
+}
+
+func goMode(mode fs.FileMode) fs.FileMode {
+	if mode&stickyBit != 0 {
+		return mode&^stickyBit | fs.ModeSticky
+	}
+	return mode
+}
+
+type nativeHDFS struct {
+	ctx    context.Context
+	client *hdfs.Client
+}
+
+func openHDFS(ctx context.Context, addresses []string, user string) (system, error) {
+	// The library's calls take no context, so its connections end with this one.
+	dial := func(_ context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
+		if err == nil {
+			context.AfterFunc(ctx, func() { _ = conn.Close() })
+		}
+		return conn, err
+	}
+	client, err := hdfs.NewClient(hdfs.ClientOptions{Addresses: addresses, User: user, NamenodeDialFunc: dial, DatanodeDialFunc: dial})
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	return nativeHDFS{ctx, client}, nil
+}
+
+// answer tells what the NameNode refused from what never reached it.
+func answer(err error) error {
+	var thrown hdfs.Error
+	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrPermission) ||
+		errors.As(err, &thrown) && !passing(thrown.Exception()) {
+		return err
+	}
+	return unavailable(err)
+}
+
+func (h nativeHDFS) stat(name string) (Info, error) {
+	found, err := h.client.Stat(name)
+	if err != nil {
+		return Info{}, answer(err)
+	}
+	return Info{found.Size(), found.ModTime().UnixMilli(), goMode(found.Mode()), found.(*hdfs.FileInfo).Owner()}, nil
+}
+
+func (h nativeHDFS) list(folder string) (names []string, err error) {
+	entries, err := h.client.ReadDir(folder)
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names, answer(err)
+}
+
+func (h nativeHDFS) makeFolder(name string, mode fs.FileMode) error {
+	return answer(h.client.MkdirAll(name, unixMode(mode)))
+}
+
+func (h nativeHDFS) create(name string, mode fs.FileMode, content []byte) error {
+	defaults, err := h.client.ServerDefaults()
+	if err != nil {
+		return answer(err)
+	}
+	file, err := h.client.CreateFile(name, defaults.Replication, defaults.BlockSize, mode)
+	if err != nil {
+		return answer(err)
+	}
+	if _, err = file.Write(content); err == nil {
+		err = file.Close()
+	}
+	for errors.Is(err, hdfs.ErrReplicating) && wait.For(h.ctx, 20*time.Millisecond) {
+		err = file.Close()
+	}
+	if err != nil {
+		_ = h.client.Remove(name) // the first error says more
+	}
+	return answer(err)
+}
+
+func (h nativeHDFS) rename(from, to string) error { return answer(h.client.Rename(from, to)) }
+func (h nativeHDFS) remove(name string) error     { return answer(h.client.Remove(name)) }
+func (h nativeHDFS) close()                       { _ = h.client.Close() }

@@ -1,0 +1,196 @@
+package place
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/gateway/internal/constraint"
+	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/spelling"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// A job's wishes, in its AM's environment.
+const (
+	clusterVariable      = "YARNGATE_CLUSTER"
+	constraintVariable   = "YARNGATE_CONSTRAINT"
+	affinityVariable     = "YARNGATE_AFFINITY"
+	antiAffinityVariable = "YARNGATE_ANTI_AFFINITY"
+)
+
+// maxNames bounds each list among a job's wishes.
+const maxNames = 100
+
+// A Job is what placement knows of a submission or a reservation.
+type Job struct {
+	User, Name, Queue, Type string
+	Tags                    []string
+	Label                   string
+	AM                      cache.Resources // nil if the cluster starts none
+	OwnHosts                bool            // the AM asks for hosts or racks itself
+	Launch                  *yarnpb.ContainerLaunchContext
+	Client                  *schemas.Release // the oldest that could have sent it
+	Reserved                []string         // the clusters that may hold its reservation, if it has one
+	Reserves                bool             // it is a reservation, which goes to a plan's queue and not to a leaf
+	// Accepted marks a job that fitted when it came. It then waits for what may come back, and is not refused for it.
+	Accepted bool
+}
+
+// A Case is a job with its route and its wishes read. The caller fills in where its peers are.
+type Case struct {
+	Job
+	Candidates []string // in the route's order
+	Near, Far  Peers
+
+	rules       *Rules
+	route       *route
+	env         map[string]string
+	constraints []*constraint.Expression
+	inspection  *launch.Inspection // nil if nothing is launched
+	runtimes    []launch.Runtime   // those that it requests, in order
+}
+
+// Peers are the applications that a job wants to be with, or away from.
+type Peers struct {
+	Names    []string          // tags and ids
+	IDs      []yarn.AppID      // those of them that are ids
+	On       map[string]string // one of them, by each cluster that has any
+	Unplaced string            // one that came earlier and has no cluster yet
+}
+
+// Read finds a job's route, and checks all that does not depend on a cluster.
+func (r *Rules) Read(job Job) (*Case, error) {
+	c := &Case{Job: job, rules: r, env: launch.Environment(job.Launch)}
+	i := slices.IndexFunc(r.routes, func(route *route) bool { return route.matches(&job) })
+	if i < 0 {
+		return nil, fmt.Errorf("no route of the gateway matches user %.100q, queue %.100q, name %.100q, type %.100q and tags %.100q",
+			job.User, job.Queue, job.Name, job.Type, job.Tags)
+	}
+	c.route = r.routes[i]
+	for _, read := range []func() error{c.readCandidates, c.readConstraints, c.readPeers, c.readLaunch} {
+		if err := read(); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *Case) names(variable string) ([]string, error) {
+	names := strings.FieldsFunc(c.env[variable], func(r rune) bool { return strings.ContainsRune(", \t\r\n\"'", r) })
+	if len(names) > maxNames {
+		return nil, fmt.Errorf("%s has %d names, over the limit of %d", variable, len(names), maxNames)
+	}
+	return names, nil
+}
+
+// readCandidates applies the job's wish, which can only narrow its route.
+func (c *Case) readCandidates() error {
+	wished, err := c.names(clusterVariable)
+	if c.Candidates = c.route.To; len(wished) == 0 {
+		return err
+	}
+	for _, name := range wished {
+		if c.rules.clusters[name] == nil {
+			return fmt.Errorf("%s names %.100q, but no cluster is called that; the nearest is %q", clusterVariable, name, spelling.Nearest(name, c.rules.names))
+		}
+	}
+	c.Candidates = slices.DeleteFunc(slices.Clone(c.route.To), func(name string) bool { return !slices.Contains(wished, name) })
+	if len(c.Candidates) == 0 {
+		return fmt.Errorf("%s asks for %.200q, but this job's route leads only to %s", clusterVariable, c.env[clusterVariable], strings.Join(c.route.To, ", "))
+	}
+	return nil
+}
+
+func (c *Case) readConstraints() error {
+	// A framework that escapes values for the shell has escaped any quotes in it.
+	own, err := constraint.Parse(strings.ReplaceAll(c.env[constraintVariable], `\"`, `"`), c.rules.config.AttributeTypes)
+	if err != nil {
+		return fmt.Errorf("%s: %w", constraintVariable, err)
+	}
+	c.constraints = slices.DeleteFunc([]*constraint.Expression{c.route.constraint, own}, func(e *constraint.Expression) bool { return e == nil })
+	return nil
+}
+
+// constraint is all that a node must satisfy, as text.
+func (c *Case) constraint() string {
+	if len(c.constraints) == 1 {
+		return fmt.Sprintf("`%.200s`", c.constraints[0])
+	}
+	return fmt.Sprintf("both the route's `%.200s` and the job's `%.200s`", c.constraints[0], c.constraints[1])
+}
+
+// checkNames looks at every cluster, so that a name is unknown only if it is nowhere.
+func (c *Case) checkNames(clusters []Cluster) error {
+	if len(c.constraints) == 0 || c.Accepted {
+		return nil
+	}
+	known := c.rules.attributes
+	for _, cluster := range clusters {
+		if cluster.Site != nil {
+			known = append(slices.Clip(known), cluster.Site.reported...)
+		}
+	}
+	for _, e := range c.constraints {
+		if err := e.CheckNames(known); err != nil && e == c.route.constraint {
+			return fmt.Errorf("the constraint of this job's route: %w", err)
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", constraintVariable, err)
+		}
+	}
+	return nil
+}
+
+func (c *Case) readPeers() (err error) {
+	if c.Near.Names, err = c.names(affinityVariable); err != nil {
+		return err
+	}
+	c.Far.Names, err = c.names(antiAffinityVariable)
+	for _, peers := range []*Peers{&c.Near, &c.Far} {
+		for _, name := range peers.Names {
+			if id, err := yarn.ParseID(name); err == nil {
+				peers.IDs = append(peers.IDs, id)
+			}
+		}
+	}
+	for _, name := range c.Near.Names {
+		if hasTag(c.Far.Names, name) {
+			return fmt.Errorf("%.100q is in both %s and %s", name, affinityVariable, antiAffinityVariable)
+		}
+	}
+	return err
+}
+
+func hasTag(tags []string, name string) bool {
+	return slices.ContainsFunc(tags, func(tag string) bool { return strings.EqualFold(tag, name) })
+}
+
+// Add notes an application if the names include it. One with no cluster is still to be placed.
+func (p *Peers) Add(id yarn.AppID, tags []string, cluster string) {
+	switch {
+	case !slices.Contains(p.IDs, id) && !slices.ContainsFunc(p.Names, func(name string) bool { return hasTag(tags, name) }):
+	case cluster == "":
+		p.Unplaced = max(p.Unplaced, id.String())
+	case p.On == nil:
+		p.On = map[string]string{cluster: id.String()}
+	default:
+		p.On[cluster] = max(p.On[cluster], id.String())
+	}
+}
+
+func (c *Case) readLaunch() (err error) {
+	if c.AM == nil {
+		return nil
+	}
+	c.runtimes = c.rules.requested(c.env)
+	if c.inspection, err = launch.Inspect(c.Launch); err != nil {
+		return fmt.Errorf("the AM cannot be launched: %w", err)
+	}
+	return nil
+}
+
+// WantsRuntime tells whether the job asks for another runtime than the default.
+func (c *Case) WantsRuntime() bool { return len(c.runtimes) > 0 }

@@ -1,0 +1,103 @@
+package place
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/yarngate/yarngate/gateway/internal/constraint"
+	"github.com/yarngate/yarngate/schemas"
+)
+
+// maxPinnedHosts keeps a submission small. The AM needs only one of them.
+const maxPinnedHosts = 100
+
+func (c *Case) satisfying(index *constraint.Index) constraint.Set {
+	set := index.Match(nil)
+	for _, e := range c.constraints {
+		set.Keep(index.Match(e))
+	}
+	return set
+}
+
+// nodes looks for one live node that satisfies the whole constraint, in the AM's partition and large enough for it.
+func (t *trial) nodes() {
+	site, label := t.cluster.Site, strings.TrimSpace(t.Label)
+	if label == "" && t.queue != nil {
+		label = t.queue.DefaultLabel
+	}
+	switch {
+	case site == nil && len(t.constraints) > 0:
+		t.waits("has not told its nodes yet")
+	case site == nil:
+	case len(t.constraints) > 0:
+		t.constrain(site, label)
+	case t.AM != nil && site.Idle(label) != "":
+		// The RM gets the job all the same: a cluster that grows on demand must see the demand.
+		t.doubts(idle, "%s", site.Idle(label))
+	}
+}
+
+func (t *trial) constrain(site *Site, label string) {
+	known, usable := t.satisfying(site.attributes), slices.Clone(site.live)
+	if label != "" || t.queue != nil {
+		usable.Keep(site.partitions[label])
+		known.Keep(site.partitions[label])
+	}
+	fit := slices.Clone(known).Keep(usable)
+	count, all := fit.Len(), usable.Len()
+	switch {
+	case count > 0:
+	case known.Len() > 0:
+		t.waits("has no live node that satisfies %s; those that do are unhealthy or lost", t.constraint())
+		return
+	case all == 0 && (t.satisfying(site.configured).Len() > 0 || t.cluster.Release.HasField("NodeReport", "node_attributes")):
+		t.waits("%s, so none that satisfies %s", cmp.Or(site.Idle(label), "has no live node for the queue"), t.constraint())
+		return
+	default:
+		t.outForNow("has no node that satisfies %s", t.constraint())
+		return
+	}
+	if !site.anyHolds(fit, t) {
+		t.waits("has no node that satisfies %s and is large enough for the AM", t.constraint())
+	}
+	if count == all {
+		return
+	}
+	t.fit.site, t.fit.nodes = site, fit
+	some := fmt.Sprintf("only %d of its %d nodes satisfy %s", count, all, t.constraint())
+	switch {
+	case t.AM == nil:
+	case t.OwnHosts:
+		t.out("cannot start the AM both on the hosts that it asks for and by its constraint: %s", some)
+	case !t.cluster.Release.Has(schemas.PinsAM):
+		t.doubts(unpinned, "runs Hadoop %s, which cannot pin an AM to hosts, and %s: the AM may start on another", t.cluster.Release, some)
+	default:
+		t.fit.pin = true
+		t.Notes = append(t.Notes, some+"; the AM is pinned to them")
+	}
+}
+
+func (s *Site) anyHolds(nodes constraint.Set, t *trial) bool {
+	for i := range nodes.All() {
+		if s.nodes[i].Capacity.Holds(t.AM) {
+			return true
+		}
+	}
+	return false
+}
+
+// PinnedTo returns the nodes on which the AM must start, those with the most free memory first, or nil.
+func (f *Fit) PinnedTo() (nodes []Node) {
+	if !f.pin {
+		return nil
+	}
+	for i := range f.nodes.All() {
+		if f.site.nodes[i].Capacity.Holds(f.am) {
+			nodes = append(nodes, f.site.nodes[i])
+		}
+	}
+	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Compare(b.FreeMemory, a.FreeMemory) })
+	return nodes[:min(len(nodes), maxPinnedHosts)]
+}

@@ -1,0 +1,152 @@
+package place
+
+import (
+	"maps"
+	"regexp"
+	"strings"
+
+	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/constraint"
+	"github.com/yarngate/yarngate/internal/glob"
+)
+
+// A Survey is what an RM tells of its nodes, queues and labels.
+type Survey struct {
+	Nodes  []Node
+	Queues []Queue // the leaves
+	Labels []string
+}
+
+// A Node is one NodeManager.
+type Node struct {
+	Host, Rack string
+	Live       bool
+	Capacity   cache.Resources
+	FreeMemory int64
+	Label      string
+	Attributes map[string]string // those that it reports, by PREFIX/NAME
+}
+
+// A Queue is a leaf queue.
+type Queue struct {
+	Path         string // without "root."
+	Running      bool
+	Labels       []string // those that it may use; nil if its scheduler does not say
+	DefaultLabel string
+}
+
+// A Site is a survey, indexed so that no decision visits every node. It is never changed.
+type Site struct {
+	Memory, FreeMemory int64 // of the live nodes
+
+	nodes      []Node
+	live       constraint.Set
+	partitions map[string]constraint.Set // by label
+	attributes *constraint.Index
+	configured *constraint.Index // a node of each kind that the config describes
+	reported   []string          // the names of the attributes that come from nodes
+	labels     []string
+	queues     map[string]*Queue
+	byLeaf     map[string]*Queue // nil where several share a last name
+}
+
+// configuredNodes has the attributes of a node that fits no pattern, and of one that fits each.
+func configuredNodes(c *config.Cluster) []map[string]string {
+	nodes := []map[string]string{c.Attributes}
+	for _, hosts := range c.Hosts {
+		nodes = append(nodes, overlaid(c.Attributes, hosts.Attributes))
+	}
+	return nodes
+}
+
+// overlaid returns under itself if over is empty.
+func overlaid[V any](under, over map[string]V) map[string]V {
+	if len(over) == 0 {
+		return under
+	}
+	both := make(map[string]V, len(under)+len(over))
+	maps.Copy(both, under)
+	maps.Copy(both, over)
+	return both
+}
+
+// NewSite gives each node the cluster's attributes, then those of each pattern that it fits, then its own.
+func (r *Rules) NewSite(cluster string, survey Survey) *Site {
+	c, count := r.clusters[cluster], len(survey.Nodes)
+	s := &Site{
+		nodes: survey.Nodes, labels: survey.Labels, live: constraint.NewSet(count), partitions: map[string]constraint.Set{},
+		configured: constraint.NewIndex(configuredNodes(c), r.config.AttributeTypes), queues: map[string]*Queue{}, byLeaf: map[string]*Queue{},
+	}
+	var patterns []*regexp.Regexp
+	for _, hosts := range c.Hosts {
+		patterns = append(patterns, glob.Compile(true, hosts.Match...))
+	}
+	attributes, reported := make([]map[string]string, count), map[string]bool{}
+	for i, node := range survey.Nodes {
+		attributes[i] = c.Attributes
+		for j, pattern := range patterns {
+			if pattern.MatchString(node.Host) {
+				attributes[i] = overlaid(attributes[i], c.Hosts[j].Attributes)
+			}
+		}
+		own := withShortNames(node.Attributes)
+		for name := range own {
+			if !reported[name] {
+				reported[name], s.reported = true, append(s.reported, name)
+			}
+		}
+		if attributes[i] = overlaid(attributes[i], own); s.partitions[node.Label] == nil {
+			s.partitions[node.Label] = constraint.NewSet(count)
+		}
+		if s.partitions[node.Label].Add(i); node.Live {
+			s.live.Add(i)
+			s.Memory, s.FreeMemory = s.Memory+node.Capacity.Memory(), s.FreeMemory+node.FreeMemory
+		}
+		s.nodes[i].Attributes = nil // the index has them
+	}
+	s.attributes = constraint.NewIndex(attributes, r.config.AttributeTypes)
+	for i, queue := range survey.Queues {
+		_, shared := s.byLeaf[leafName(queue.Path)]
+		if s.queues[queue.Path], s.byLeaf[leafName(queue.Path)] = &survey.Queues[i], &survey.Queues[i]; shared {
+			s.byLeaf[leafName(queue.Path)] = nil
+		}
+	}
+	return s
+}
+
+// withShortNames adds each attribute without its prefix. Where two then clash, an administrator's wins over a node's.
+func withShortNames(attributes map[string]string) map[string]string {
+	if len(attributes) == 0 {
+		return nil
+	}
+	named, from := map[string]string{}, map[string]string{}
+	for full, value := range attributes {
+		full = strings.ToLower(full)
+		prefix, short, _ := strings.Cut(full, "/")
+		if named[full] = value; prefix >= from[short] { // rm.yarn.io comes after nm.yarn.io
+			named[short], from[short] = value, prefix
+		}
+	}
+	return named
+}
+
+func leafName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
+
+func (s *Site) queue(name string) *Queue {
+	if queue := s.queues[name]; queue != nil {
+		return queue
+	}
+	return s.byLeaf[name]
+}
+
+// Idle says why a cluster can start nothing that has this label, or is empty.
+func (s *Site) Idle(label string) string {
+	switch {
+	case s.Memory == 0:
+		return "has no live node"
+	case label != "" && s.attributes.Match(nil).Keep(s.live).Keep(s.partitions[label]).Len() == 0:
+		return `has no live node with the label "` + label + `"`
+	}
+	return ""
+}

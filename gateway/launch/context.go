@@ -1,0 +1,98 @@
+// Package launch fits a container's launch context to the cluster that runs it, and has the interface
+// of container runtimes. It does no I/O.
+//
+// The package is evolving, as Hadoop's own runtime interface is: later releases may add fields to its
+// structs, and optional interfaces beside [Runtime]. Write struct literals with field names.
+//
+// A NodeManager turns a launch context into a bash script, in which it quotes nothing:
+//
+//	export NAME="value"            for each variable, in no reliable order
+//	exec /bin/bash -c "commands"   joined by spaces
+//
+// So values and commands are shell source, as written between double quotes.
+package launch
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// Environment returns a context's variables. Of two with one name the later wins, as on an NM.
+func Environment(c *yarnpb.ContainerLaunchContext) map[string]string {
+	env := make(map[string]string, len(c.GetEnvironment()))
+	for _, variable := range c.GetEnvironment() {
+		env[variable.GetKey()] = variable.GetValue()
+	}
+	return env
+}
+
+// Set gives a variable a value that is shell source.
+func Set(c *yarnpb.ContainerLaunchContext, name, source string) {
+	Unset(c, name)
+	c.Environment = append(c.Environment, &yarnpb.StringStringMap{Key: &name, Value: &source})
+}
+
+// Unset removes a variable.
+func Unset(c *yarnpb.ContainerLaunchContext, name string) {
+	c.Environment = slices.DeleteFunc(c.Environment, func(v *yarnpb.StringStringMap) bool { return v.GetKey() == name })
+}
+
+// Wrap runs a line of bash in place of the command. That line finds the original in "$@",
+// and so ends with `/bin/bash -c "$@"`. The original stays as it was written, and means what it did.
+func Wrap(c *yarnpb.ContainerLaunchContext, script string) {
+	c.Command = slices.Insert(c.Command, 0, literal(script+` /bin/bash -c "$@"`)+`" bash "`)
+}
+
+// Quote makes any text one word of bash.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+var (
+	escapes     = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
+	markerStart = regexp.MustCompile(`\{\{+|\}\}+|<[A-Z]`)
+)
+
+// literal is the source that reaches a container as this very text. An NM replaces its markers before bash
+// reads anything, and would turn {{ into $, so they are broken up with empty quotes.
+func literal(text string) string {
+	return markerStart.ReplaceAllStringFunc(escapes.Replace(text), breakUp)
+}
+
+func breakUp(text string) string { return strings.Join(strings.Split(text, ""), `""`) }
+
+// editSource applies edit to every command and value. It replaces pointers, since messages may share them.
+func editSource(c *yarnpb.ContainerLaunchContext, edit func(variable, source string) string) {
+	for i, command := range c.GetCommand() {
+		c.Command[i] = edit("", command)
+	}
+	for _, variable := range c.GetEnvironment() {
+		if edited := edit(variable.GetKey(), variable.GetValue()); edited != variable.GetValue() {
+			variable.Value = &edited
+		}
+	}
+}
+
+// reference matches an escaped character too, so that \$NAME is passed over.
+var reference = regexp.MustCompile(`(?s)\\.|\$\{[A-Za-z_][\w.-]*\}|\$[A-Za-z_]\w*|\{\{[A-Za-z_]\w*\}\}`)
+
+// replaceReferences replaces each $NAME, ${NAME} and {{NAME}} for which with returns true.
+func replaceReferences(source string, with func(name, written string) (string, bool)) string {
+	if !strings.Contains(source, "$") && !strings.Contains(source, "{{") {
+		return source
+	}
+	return reference.ReplaceAllStringFunc(source, func(written string) string {
+		if written[0] != '\\' {
+			if replacement, found := with(strings.Trim(written, "${}"), written); found {
+				return replacement
+			}
+		}
+		return written
+	})
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// IsVariable tells whether bash can export a name.
+func IsVariable(name string) bool { return variableName.MatchString(name) }

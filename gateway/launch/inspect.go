@@ -1,0 +1,154 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// maxString is the most that Linux passes to a program as one argument, or as one NAME=value.
+const maxString = 128<<10 - 1
+
+const (
+	classPath        = "CLASSPATH"
+	classPathMarker  = "<CPS>"
+	addOpensMarker   = "<ADD_OPENS>"
+	theCommand       = "the command"
+	variableOfTheJob = "the variable %.100s"
+)
+
+// An Inspection is what one reading of a launch context found, so that many clusters can be held against it.
+type Inspection struct {
+	Warnings []string
+
+	markers, addOpens bool
+	noResources       bool
+	badName           string
+	oversize          map[string]int    // by variable
+	settings          map[string]string // each ${some.key} that is left in, and a variable that has it; "" is the command
+}
+
+// Inspect fails if no cluster could launch the context.
+func Inspect(c *yarnpb.ContainerLaunchContext) (*Inspection, error) {
+	in := &Inspection{noResources: len(c.GetLocalResources()) == 0, oversize: map[string]int{}, settings: map[string]string{}}
+	for _, resource := range c.GetLocalResources() {
+		if resource.GetKey() == "" || resource.GetValue().GetResource().GetFile() == "" {
+			return nil, fmt.Errorf("the local resource %.100q lacks a name or a path", resource.GetKey())
+		}
+	}
+	command := strings.Join(c.GetCommand(), " ")
+	if size := leastSize(command); size > maxString && !strings.Contains(strings.ReplaceAll(command, `\"`, ""), `"`) {
+		return nil, fmt.Errorf("the command has %d bytes, and Linux starts none over %d; move its long arguments into a file", size, maxString)
+	}
+	in.read("", command)
+	for _, variable := range c.GetEnvironment() {
+		name, value := variable.GetKey(), variable.GetValue()
+		if !IsVariable(name) && !strings.ContainsAny(name, " =+") { // with those, the line may still mean something
+			in.badName = fmt.Sprintf("%.100q", name)
+		}
+		if len(value) > maxString/2 && len(name)+1+leastSize(value) > maxString {
+			in.oversize[name] = len(value)
+		}
+		if in.read(name, value); name == classPath && strings.Contains(value, ";") {
+			in.Warnings = append(in.Warnings, "CLASSPATH is joined with ';', as on Windows, so Java on Linux will not find its entries; join it with ':' or <CPS>")
+		}
+	}
+	return in, nil
+}
+
+// leastSize is what is left of source once bash has read it, if every variable in it is empty.
+func leastSize(source string) (size int) {
+	source = replaceReferences(source, func(_, _ string) (string, bool) { return "", true })
+	for i := 0; i < len(source); i++ {
+		if source[i] == '\\' && i+1 < len(source) && strings.IndexByte("\\\"$`", source[i+1]) >= 0 {
+			i++
+		} else if source[i] == '"' {
+			continue
+		}
+		size++
+	}
+	return size - strings.Count(source, classPathMarker)*(len(classPathMarker)-1)
+}
+
+func (in *Inspection) read(variable, source string) {
+	in.markers = in.markers || strings.Contains(source, classPathMarker)
+	in.addOpens = in.addOpens || strings.Contains(source, addOpensMarker)
+	replaceReferences(source, func(name, written string) (string, bool) {
+		in.markers = in.markers || written[0] == '{'
+		if earlier, seen := in.settings[name]; IsSetting(name) && (!seen || !vital(earlier)) {
+			in.settings[name] = variable
+		}
+		return "", false
+	})
+}
+
+// IsSetting tells a key of Hadoop's, such as hdp.version, from a variable. ${NAME-some.default} is bash's own.
+func IsSetting(name string) bool {
+	start, _, dotted := strings.Cut(name, ".")
+	return dotted && IsVariable(start)
+}
+
+// vital tells whether a container cannot start without a variable, where "" is the command.
+func vital(variable string) bool { return variable == "" || variable == classPath }
+
+// Unexpanded tells whether the context has markers that the NMs of a release leave as they are.
+func (in *Inspection) Unexpanded(release *schemas.Release) bool {
+	return in.markers && !release.Has(schemas.ExpandsMarkers) || in.addOpens && !release.Has(schemas.ExpandsAddOpens)
+}
+
+// A Node is what decides whether a cluster's NMs can launch a context.
+type Node struct {
+	Release *schemas.Release
+	// Setting gives the value of a key such as hdp.version, or "".
+	Setting func(key string) string
+	// Moves tells whether a variable is taken out of the environment and put in a file.
+	Moves func(variable string) bool
+}
+
+// On says what is certain to fail on a node, and otherwise what may. It also gives the settings that fill the context's gaps.
+func (in *Inspection) On(node Node) (settings map[string]string, warnings []string, err error) {
+	strict := node.Release.Has(schemas.StrictLaunchScript)
+	var faults []string
+	report := func(certain bool, format string, args ...any) {
+		if text := fmt.Sprintf(format, args...); certain {
+			faults = append(faults, text)
+		} else {
+			warnings = append(warnings, text)
+		}
+	}
+	for name, size := range in.oversize {
+		if !node.Moves(name) {
+			report(true, variableOfTheJob+" has %d bytes, and Linux starts nothing with one over %d; put it in a file, or have it listed in large_variables",
+				name, size, maxString)
+		}
+	}
+	for key, variable := range in.settings {
+		if value := node.Setting(key); value != "" {
+			if settings == nil {
+				settings = map[string]string{}
+			}
+			settings[key] = value
+		} else if where := theCommand; !node.Moves(variable) {
+			if variable != "" {
+				where = fmt.Sprintf(variableOfTheJob, variable)
+			}
+			report(strict || vital(variable), "%s has ${%.100s}, which is a bad substitution to bash, and neither the cluster's settings nor its env give that key", where, key)
+		}
+	}
+	if in.badName != "" {
+		report(strict, "bash cannot export a variable called %s", in.badName)
+	}
+	if in.noResources && !node.Release.Has(schemas.LaunchesWithoutResources) {
+		report(false, "NodeManagers of %s do not start a container that has no local resource", node.Release)
+	}
+	slices.SortFunc(warnings, cmp.Compare)
+	if len(faults) > 0 {
+		err = errors.New(slices.Min(faults))
+	}
+	return settings, warnings, err
+}

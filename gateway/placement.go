@@ -1,0 +1,123 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+// secondLook bounds the fresh surveys that come before a refusal.
+const secondLook = 2 * time.Second
+
+// place decides from memory. Only before it refuses a job does it look again, since the queue, label or
+// node that the job needs may have been added a moment ago.
+func (g *gateway) place(ctx context.Context, request *queue.Request) (*queue.Placement, error) {
+	began := time.Now()
+	question, decision, err := g.decide(ctx, request)
+	if err == nil && decision.Refusal != nil && decision.Live {
+		g.lookAgain(ctx, question.Candidates, request.User, began)
+		_, decision, err = g.decide(ctx, request)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case decision.Refusal != nil && decision.BySize:
+		return nil, throw(yarn.InvalidResourceRequestException, "Invalid resource request. yarngate: %v", decision.Refusal)
+	case decision.Refusal != nil:
+		return nil, decision.Refusal
+	}
+	return &queue.Placement{Eligible: decision.Eligible, Waits: decision.Reasons(place.Waits)}, nil
+}
+
+func (g *gateway) lookAgain(ctx context.Context, clusters []string, user cluster.User, since time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, secondLook)
+	defer cancel()
+	var looking sync.WaitGroup
+	for _, name := range clusters {
+		g.surveyors[name].forget(user)
+		looking.Go(func() { g.surveyors[name].refresh(ctx, since) })
+		looking.Go(func() { g.depots[name].lookUp(ctx) })
+	}
+	looking.Wait()
+}
+
+// decide serves the queue and the dry run alike. Its error is for a job that fails before any cluster is looked at.
+func (g *gateway) decide(ctx context.Context, request *queue.Request) (*place.Case, *place.Decision, error) {
+	given, job, err := readSubmission(request)
+	if id := given.GetReservationId(); id != nil && err == nil {
+		job.Reserved, err = g.reservationHomes(ctx, request.User, id, job.Queue)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	question, err := g.rules.Read(job)
+	if err != nil {
+		return nil, nil, err
+	}
+	g.findPeers(ctx, question, request)
+	return question, question.Decide(g.views(ctx, question, request.User, yarn.SubmitApplication, request.Body)), nil
+}
+
+// findPeers goes by the journal, which also has the jobs that were submitted straight to a cluster.
+func (g *gateway) findPeers(ctx context.Context, question *place.Case, request *queue.Request) {
+	if len(question.Near.Names)+len(question.Far.Names) == 0 {
+		return
+	}
+	g.journal.Refresh(ctx)
+	self := &journal.Application{ID: request.ID, Pending: &journal.Pending{Accepted: request.Accepted}}
+	for _, a := range g.journal.Unfinished(func(a *journal.Application) bool {
+		// Of two that are both queued, only the later waits for the other.
+		return a.ID != request.ID && (a.Cluster != "" || request.Accepted.IsZero() || journal.ByAcceptance(a, self) < 0)
+	}) {
+		question.Near.Add(a.ID, a.Tags, a.Cluster)
+		question.Far.Add(a.ID, a.Tags, a.Cluster)
+	}
+	// A job may follow one that has ended, to where its output is.
+	for _, id := range question.Near.IDs {
+		if a, _ := g.journal.Get(ctx, id); a != nil && a.Cluster != "" {
+			question.Near.Add(id, nil, a.Cluster)
+		}
+	}
+}
+
+// views has all that is known of each cluster. Just after a start, it waits briefly for what a job's candidates have yet to tell.
+func (g *gateway) views(ctx context.Context, question *place.Case, user cluster.User, method string, request []byte) []place.Cluster {
+	views := make([]place.Cluster, len(g.clusters))
+	_, spared := question.Moved()
+	for i, c := range g.clusters {
+		if !slices.Contains(question.Candidates, c.Name) {
+			views[i] = place.Cluster{Name: c.Name, Up: c.Current() != nil, Site: g.surveyors[c.Name].site()}
+			continue
+		}
+		g.keepers[c.Name].current(ctx)
+		g.surveyors[c.Name].await(ctx, question.WantsRuntime())
+		g.depots[c.Name].await(ctx)
+		views[i] = g.view(c)
+		views[i].Lacks, views[i].MaySubmit = unfit(c, method, request, spared), g.surveyors[c.Name].maySubmit(ctx, user)
+	}
+	return views
+}
+
+// view reads only memory.
+func (g *gateway) view(c *cluster.Cluster) place.Cluster {
+	view := place.Cluster{
+		Name: c.Name, Up: c.Current() != nil, Kerberized: c.Kerberized(), Setting: func(string) string { return "" },
+		Snapshot: g.keepers[c.Name].latest.Load().Snapshot, Site: g.surveyors[c.Name].site(), Runtimes: g.surveyors[c.Name].runtimes.Load(),
+		Files: g.depots[c.Name].known(), Waiting: g.queue.Waiting(c.Name),
+	}
+	if profile := c.Profile(); profile != nil {
+		view.Release, view.Pins, view.Setting = profile.Adapter.Release(), len(profile.RMs) > 0, profile.Setting
+	}
+	return view
+}
+
+func (g *gateway) score(name string, waiting int) float64 {
+	return g.rules.Score(name, g.surveyors[name].site(), waiting)
+}

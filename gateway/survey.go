@@ -1,0 +1,234 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+const (
+	surveyEvery = 5 * time.Second
+	// surveyShare keeps surveys to a tenth of the time, on an RM whose list of nodes is slow to make.
+	surveyShare = 10
+	// Runtimes are read from so many NMs. They and users' ACLs are read again after this long.
+	sampledNodes, settingsEvery = 3, time.Minute
+	aclTimeout                  = time.Second
+	// maxACLUsers bounds the ACLs that are kept for one cluster. Further users are left to the RM.
+	maxACLUsers = 10_000
+)
+
+// A surveyor keeps one cluster's nodes, queues, labels and runtimes in memory, for placement.
+type surveyor struct {
+	cluster  *cluster.Cluster
+	rules    *place.Rules
+	user     cluster.User
+	latest   atomic.Pointer[surveyed]
+	runtimes atomic.Pointer[place.NodeRuntimes]
+	reading  atomic.Bool // NMs are being asked
+	wanted   atomic.Bool // a job is about to be refused on the latest
+
+	mu     sync.Mutex
+	acls   map[string]map[string]bool // by user, then queue
+	aclsAt time.Time
+}
+
+type surveyed struct {
+	site    *place.Site // nil if there has never been one
+	session *cluster.Session
+	began   time.Time
+}
+
+func newSurveyor(c *cluster.Cluster, rules *place.Rules, user string) *surveyor {
+	s := &surveyor{cluster: c, rules: rules, user: cluster.User{Name: user}}
+	s.latest.Store(&surveyed{})
+	return s
+}
+
+func (s *surveyor) site() *place.Site { return s.latest.Load().site }
+
+// run surveys when the RM or its number of nodes changes, and from time to time, until ctx ends.
+func (s *surveyor) run(ctx context.Context, log *slog.Logger) {
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	var next, soonest, nextSettings time.Time
+	for nodes, reported := int64(0), ""; wait.For(ctx, 20*time.Millisecond); {
+		session, before, began := s.cluster.Current(), s.latest.Load(), time.Now()
+		if session == nil || session == before.session && (began.Before(soonest) || began.Before(next) && session.Nodes() == nodes && !s.wanted.Load()) {
+			continue
+		}
+		changed := session != before.session || session.Nodes() != nodes
+		nodes = session.Nodes()
+		s.wanted.Store(false)
+		after := &surveyed{before.site, session, began}
+		survey, webs, err := s.survey(ctx, session)
+		if err == nil {
+			after.site, reported = s.rules.NewSite(s.cluster.Name, survey), ""
+		} else if ctx.Err() == nil && err.Error() != reported {
+			reported = err.Error()
+			log.Warn("cannot survey the cluster's nodes", "cluster", s.cluster.Name, "cause", err)
+		}
+		if known := s.runtimes.Load(); len(webs) > 0 && (changed || known == nil || known.Fault != "" || began.After(nextSettings)) && s.reading.CompareAndSwap(false, true) {
+			nextSettings = began.Add(settingsEvery)
+			reading.Go(func() { s.readRuntimes(ctx, session, webs) })
+		}
+		s.latest.Store(after)
+		next, soonest = began.Add(surveyEvery), began.Add(min(surveyShare*time.Since(began), time.Minute))
+	}
+}
+
+// survey also returns the web addresses of some live NMs.
+func (s *surveyor) survey(ctx context.Context, session *cluster.Session) (survey place.Survey, webs []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, mergeDeadline)
+	defer cancel()
+	nodes, err := askFor[yarnpb.GetClusterNodesResponse](ctx, session, s.user, yarn.GetClusterNodes, &yarnpb.GetClusterNodesRequest{
+		NodeStates: []yarnpb.NodeState{yarnpb.NodeState_NS_RUNNING, yarnpb.NodeState_NS_UNHEALTHY, yarnpb.NodeState_NS_LOST},
+	})
+	if err != nil {
+		return survey, nil, err
+	}
+	for _, report := range nodes.GetNodeReports() {
+		node := nodeOf(report)
+		if survey.Nodes = append(survey.Nodes, node); node.Live && len(webs) < sampledNodes {
+			webs = append(webs, report.GetHttpAddress())
+		}
+	}
+	labels, err := askFor[yarnpb.GetClusterNodeLabelsResponse](ctx, session, s.user, yarn.GetClusterNodeLabels, &yarnpb.GetClusterNodeLabelsRequest{})
+	if err != nil {
+		return survey, nil, err
+	}
+	for _, label := range labels.GetNodeLabels() {
+		survey.Labels = append(survey.Labels, label.GetName())
+	}
+	queues, err := askFor[yarnpb.GetQueueInfoResponse](ctx, session, s.user, yarn.GetQueueInfo, &yarnpb.GetQueueInfoRequest{
+		QueueName: new("root"), IncludeApplications: new(false), IncludeChildQueues: new(true), Recursive: new(true),
+	})
+	if mayPass(err) { // any other error leaves queues to the RM
+		return survey, nil, err
+	}
+	root := queues.GetQueueInfo()
+	survey.Queues = leavesOf(root, "", true, len(root.GetAccessibleNodeLabels()) > 0)
+	return survey, webs, nil
+}
+
+func nodeOf(report *yarnpb.NodeReport) place.Node {
+	node := place.Node{
+		Host: report.GetNodeId().GetHost(), Rack: report.GetRackName(), Live: report.GetNodeState() == yarnpb.NodeState_NS_RUNNING,
+		Capacity:   cluster.ResourcesOf(report.GetCapability()),
+		FreeMemory: max(report.GetCapability().GetMemory()-report.GetUsed().GetMemory(), 0), Label: strings.Join(report.GetNodeLabels(), ","),
+	}
+	for _, attribute := range report.GetNodeAttributes() {
+		if node.Attributes == nil {
+			node.Attributes = map[string]string{}
+		}
+		key := attribute.GetAttributeKey()
+		node.Attributes[key.GetAttributePrefix()+"/"+key.GetAttributeName()] = attribute.GetAttributeValue()
+	}
+	return node
+}
+
+// leavesOf lists the leaves under a queue. A scheduler that knows of labels gives its root all of them.
+func leavesOf(parent *yarnpb.QueueInfo, prefix string, running, labelled bool) (leaves []place.Queue) {
+	for _, queue := range parent.GetChildQueues() {
+		name := queue.GetQueueName()
+		leaf := place.Queue{
+			Path: prefix + name[strings.LastIndexByte(name, '.')+1:], DefaultLabel: queue.GetDefaultNodeLabelExpression(),
+			Running: running && (queue.State == nil || queue.GetState() == yarnpb.QueueState_Q_RUNNING),
+		}
+		if leaf.DefaultLabel == "<DEFAULT_PARTITION>" {
+			leaf.DefaultLabel = ""
+		}
+		if labelled {
+			leaf.Labels = append([]string{}, queue.GetAccessibleNodeLabels()...)
+		}
+		if len(queue.GetChildQueues()) == 0 {
+			leaves = append(leaves, leaf)
+		}
+		leaves = append(leaves, leavesOf(queue, leaf.Path+".", leaf.Running, labelled)...)
+	}
+	return leaves
+}
+
+// readRuntimes keeps what was last read if no NM answers now.
+func (s *surveyor) readRuntimes(ctx context.Context, session *cluster.Session, webs []string) {
+	defer s.reading.Store(false)
+	var settings []func(string) string
+	fault := ""
+	for _, web := range webs {
+		if conf, err := session.NodeSettings(ctx, web); err == nil {
+			settings = append(settings, conf.Get)
+		} else {
+			fault = fmt.Sprintf("the settings of its NodeManager at %s cannot be read (%v)", web, err)
+		}
+	}
+	if known := s.runtimes.Load(); len(settings) > 0 {
+		s.runtimes.Store(place.ReadRuntimes(settings...))
+	} else if known == nil || known.Fault != "" {
+		s.runtimes.Store(&place.NodeRuntimes{Fault: fault})
+	}
+}
+
+// await gives a new RM a moment to be surveyed, so that it is not judged by the one before it.
+func (s *surveyor) await(ctx context.Context, runtimes bool) {
+	for session := s.cluster.Current(); session != nil && time.Since(session.Opened) < snapshotWait; session = s.cluster.Current() {
+		if s.latest.Load().session == session && (!runtimes || !s.reading.Load()) || !wait.For(ctx, 5*time.Millisecond) {
+			return
+		}
+	}
+}
+
+// refresh returns once there is a survey that began after since, or ctx ends.
+func (s *surveyor) refresh(ctx context.Context, since time.Time) {
+	for s.cluster.Current() != nil && (s.latest.Load().began.Before(since) || s.reading.Load()) {
+		if s.wanted.Store(s.latest.Load().began.Before(since)); !wait.For(ctx, 5*time.Millisecond) {
+			return
+		}
+	}
+}
+
+// maySubmit returns a user's queues, or nil if they are not known. It asks the RM at most once a minute for each user.
+func (s *surveyor) maySubmit(ctx context.Context, user cluster.User) map[string]bool {
+	s.mu.Lock()
+	if time.Since(s.aclsAt) > settingsEvery {
+		s.acls, s.aclsAt = map[string]map[string]bool{}, time.Now()
+	}
+	queues, known := s.acls[user.Name]
+	known = known || len(s.acls) >= maxACLUsers
+	s.mu.Unlock()
+	session := s.cluster.Current()
+	if known || session == nil {
+		return queues
+	}
+	ctx, cancel := context.WithTimeout(ctx, aclTimeout)
+	defer cancel()
+	reply, _ := askFor[yarnpb.GetQueueUserAclsInfoResponse](ctx, session, user, yarn.GetQueueUserAcls, &yarnpb.GetQueueUserAclsInfoRequest{})
+	queues = map[string]bool{}
+	for _, queue := range reply.GetQueueUserAcls() {
+		// Either right lets a user submit.
+		name := yarn.ShortQueue(queue.GetQueueName())
+		queues[name] = queues[name] || slices.ContainsFunc(queue.GetUserAcls(), func(acl yarnpb.QueueACL) bool {
+			return acl == yarnpb.QueueACL_QACL_SUBMIT_APPLICATIONS || acl == yarnpb.QueueACL_QACL_ADMINISTER_QUEUE
+		})
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.acls[user.Name] = queues
+	return queues
+}
+
+// forget makes a user's ACLs be read again.
+func (s *surveyor) forget(user cluster.User) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.acls, user.Name)
+}
