@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -69,7 +70,7 @@ func ends(t testing.TB, g *gate.Gateway, id, status string) error {
 	watcher := dial(t, g.Address, "3.4.2", "yarn")
 	eventually(t, "the end of "+id, func() error {
 		report = watcher.report(id)
-		return holds(strings.Contains("FINISHED FAILED KILLED", report.Get("yarn_application_state")))
+		return holds(slices.Contains([]string{"FINISHED", "FAILED", "KILLED"}, report.Get("yarn_application_state")))
 	})
 	if err := mismatch(report, "final_application_status", status); err != nil {
 		return fmt.Errorf("%w: %s", err, report.Get("diagnostics"))

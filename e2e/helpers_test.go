@@ -117,8 +117,10 @@ func startFake(t testing.TB, release string) *fakerm.RM {
 }
 
 func withGPULabel(rm *fakerm.RM) *fakerm.RM {
-	rm.Intercept("getClusterNodeLabels", func(context.Context, fakerm.Call, func() (doc, error)) (doc, error) {
-		if native.Release(rm.Release()).Predates("2.8") {
+	rm.Intercept("getClusterNodeLabels", func(_ context.Context, _ fakerm.Call, next func() (doc, error)) (doc, error) {
+		if _, err := next(); err != nil { // the release has no labels
+			return nil, err
+		} else if native.Release(rm.Release()).Predates("2.8") {
 			return doc{"nodeLabels": []string{"gpu"}}, nil
 		}
 		return doc{"nodeLabels": []doc{{"name": "gpu"}}}, nil

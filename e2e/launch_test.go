@@ -173,7 +173,7 @@ clusters:
 		}
 		own.kill(id)
 		eventually(t, "its removal", func() error { return holds(len(must(os.ReadDir(filepath.Join(staging, "jobs")))(t)) == 0) })
-		wantError(t, probe{t, jvm.Client(g.Address, "nobody-here")}.refusal(value), "JOB_CONFIG cannot be moved", `no user "nobody-here"`)
+		wantError(t, p.refusal(value), "JOB_CONFIG cannot be moved", `user "alice"`)
 	})
 	run("a package with no Hadoop jars", func(t *testing.T, _ probe) {
 		libs := func(c *hadoop.Cluster) string {

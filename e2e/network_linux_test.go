@@ -44,7 +44,7 @@ func setUpOwnNetwork() error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(socket)
+	defer os.NewFile(uintptr(socket), "socket").Close()
 	loopback, _ := unix.NewIfreq("lo") // the name is short enough
 	loopback.SetUint16(unix.IFF_UP)
 	return errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Sethostname([]byte("localhost")))

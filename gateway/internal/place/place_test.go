@@ -238,7 +238,7 @@ func TestRuntimes(t *testing.T) {
 			key = "runtimes: [" + c.configured + "]"
 		}
 		rules := rulesOf(t, "runtimes: [{name: podman, when: {"+image+": '*'}, command: podman}]\nclusters: [{name: a, rpc: a, "+key+"}]", embedded{})
-		keys := append(c.keys, linux+"allowed-runtimes", cmp.Or(c.listed, "default"), "yarn.nodemanager.container-executor.class", "x.LinuxContainerExecutor")
+		keys := append(slices.Clone(c.keys), linux+"allowed-runtimes", cmp.Or(c.listed, "default"), "yarn.nodemanager.container-executor.class", "x.LinuxContainerExecutor")
 		wantIn(t, decided(rules, job(c.env...), view(rules, "a", c.release, Survey{Nodes: []Node{node("h")}}, keys...)), c.want)
 	}
 }

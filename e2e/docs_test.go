@@ -1,0 +1,28 @@
+package e2e
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
+	t.Parallel()
+	link, heading := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`)
+	for _, page := range append(must(filepath.Glob("../docs/*.md"))(t), "../README.md") {
+		for _, found := range link.FindAllStringSubmatch(string(must(os.ReadFile(page))(t)), -1) {
+			text, err := os.ReadFile(filepath.Join(filepath.Dir(page), cmp.Or(found[1], filepath.Base(page))))
+			anchors := []string{""}
+			for _, title := range heading.FindAllStringSubmatch(string(text), -1) {
+				anchors = append(anchors, strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))
+			}
+			if err != nil || !slices.Contains(anchors, found[2]) {
+				t.Errorf("%s: %s leads nowhere", page, found[0])
+			}
+		}
+	}
+}
