@@ -7,8 +7,9 @@ SEED ?= 1
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: ## Build bin/yarngate
+build: ## Build bin/yarngate, and the relay beside it
 	CGO_ENABLED=0 go build -trimpath -o bin/yarngate ./cmd/yarngate
+	CGO_ENABLED=0 GOOS=linux go build -trimpath -ldflags='-s -w' -o bin/yarngate-am ./cmd/yarngate-am
 
 demo: ## Run jobs across two real clusters of far-apart releases
 	@go build -o bin/demo ./e2e/demo

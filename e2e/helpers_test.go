@@ -137,11 +137,11 @@ func restart(t testing.TB, rm *fakerm.RM) {
 // unshared is for tests that change an RM and read it at once.
 const unshared = "cache: {ttl: 0s}\n"
 
-// clustersOf names fake RMs a, b, c and so on. They have no weight, so a job goes to the first that can take it.
+// clustersOf names fake RMs a, b, c and so on. With no weight and no thought of the relay, a job goes to the first that can take it.
 func clustersOf(rms ...*fakerm.RM) string {
 	settings := unshared + "clusters:\n"
 	for i, rm := range rms {
-		settings += fmt.Sprintf("  - {name: %c, rpc: [%q], web: [%q], weight: 0}\n", 'a'+i, rm.Address, rm.Web)
+		settings += fmt.Sprintf("  - {name: %c, rpc: [%q], web: [%q], weight: 0, relay: never}\n", 'a'+i, rm.Address, rm.Web)
 	}
 	return settings
 }

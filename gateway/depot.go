@@ -33,12 +33,17 @@ type depot struct {
 	client    files.Client
 	resources map[string]string // a name of each, by path
 	staging   string            // empty if there is none
+	builds    []build           // of the relay
 	opened    time.Time
+	staged    atomic.Pointer[error] // how the last attempt to stage those went; nil before the first
 	latest    atomic.Pointer[map[string]place.File]
 }
 
 func newDepot(settings *config.Config, c config.Cluster, rules *place.Rules) *depot {
 	d := &depot{client: files.Client{User: settings.User}, resources: rules.Paths(c.Name), staging: c.Staging, opened: time.Now()}
+	if d.staging != "" {
+		d.builds = findBuilds()
+	}
 	if c.Conf != nil {
 		d.client.NameNodes = c.Conf.NameNodes
 	}
@@ -53,14 +58,18 @@ func (d *depot) known() map[string]place.File {
 }
 
 func (d *depot) await(ctx context.Context) {
-	for d.latest.Load() == nil && time.Since(d.opened) < snapshotWait && wait.For(ctx, 5*time.Millisecond) { //nolint:revive // waiting is the work
+	for d.staged.Load() == nil && time.Since(d.opened) < snapshotWait && wait.For(ctx, 5*time.Millisecond) { //nolint:revive // waiting is the work
 	}
 }
 
 // lookUp keeps what was last known of a resource while its file system is away.
 func (d *depot) lookUp(ctx context.Context) {
 	found := map[string]place.File{}
-	for path := range d.resources {
+	paths := slices.Collect(maps.Keys(d.resources))
+	for _, b := range d.builds {
+		paths = append(paths, d.pathOf(b).String())
+	}
+	for _, path := range paths {
 		info, err := d.client.Stat(ctx, files.Split(path))
 		found[path] = place.File{Info: info, Err: err}
 		if last, known := d.known()[path]; known && errors.Is(err, yarn.ErrUnavailable) && last.Err == nil {
@@ -92,15 +101,25 @@ func (d *depot) check(ctx context.Context, check *ClusterCheck) {
 				"the time of %s is not in whole seconds, so an NM on an early Java 8 takes it for changed; set it with `touch -d`", path))
 		}
 	}
-	if err := d.known()[d.staging].Err; err != nil && !errors.Is(err, fs.ErrNotExist) {
-		check.Warnings = append(check.Warnings, fmt.Sprintf("`staging` cannot be used: %v", err))
+	if err := d.inspect(ctx); err != nil && d.staging != "" {
+		check.Warnings = append(check.Warnings, fmt.Sprintf("the relay cannot be used: %v", err))
+	}
+	for _, b := range d.builds {
+		if b.dynamic {
+			check.Warnings = append(check.Warnings, b.path+" needs shared libraries, which a node or an image may lack; build it with CGO_ENABLED=0")
+		}
 	}
 }
 
 // tend keeps what is known of a depot fresh, and removes the files of jobs that have ended, until ctx ends.
 func (g *gateway) tend(ctx context.Context, d *depot) {
 	for more := true; more; more = wait.For(ctx, tendEvery) {
-		if d.lookUp(ctx); d.staging == "" || d.known()[d.staging].Err != nil {
+		d.lookUp(ctx)
+		err := d.stage(ctx)
+		if earlier := d.staged.Swap(&err); err != nil && d.staging != "" && ctx.Err() == nil && (earlier == nil || *earlier == nil) {
+			g.log.Warn("the relay cannot be used", "staging", d.staging, "cause", err)
+		}
+		if d.staging == "" || d.known()[d.staging].Err != nil {
 			continue
 		}
 		folder := files.Split(d.staging).Join(jobsFolder)

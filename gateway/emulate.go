@@ -22,10 +22,7 @@ func ask(ctx context.Context, s *cluster.Session, user cluster.User, method stri
 		case yarn.GetLabelsToNodes:
 			return labelsToNodes(ctx, s, user, request)
 		case yarn.GetResourceTypeInfo:
-			return yarn.Encode(&yarnpb.GetAllResourceTypeInfoResponse{ResourceTypeInfo: []*yarnpb.ResourceTypeInfo{
-				{Name: new(yarn.Memory), Units: new("Mi"), Type: yarnpb.ResourceTypes_COUNTABLE.Enum()},
-				{Name: new(yarn.VCores), Units: new(""), Type: yarnpb.ResourceTypes_COUNTABLE.Enum()},
-			}}), nil
+			return yarn.Encode(&yarnpb.GetAllResourceTypeInfoResponse{ResourceTypeInfo: yarn.BuiltInTypes()}), nil
 		case yarn.GetResourceProfiles, yarn.GetResourceProfile:
 			return nil, throw(yarn.FeatureNotEnabledException, "Resource profiles are not enabled: cluster %q runs Hadoop %s", s.Name(), profile.Release)
 		case yarn.GetApplicationAttempts:

@@ -31,10 +31,11 @@ func (g *gateway) fit(ctx context.Context, request *queue.Request, session *clus
 		return nil, err
 	}
 	home, depot, profile := g.byName[session.Name()], g.depots[session.Name()], session.Profile()
-	if len(question.Resources(home.Name)) > 0 { // an NM refuses a file that has changed since it was looked up
-		depot.lookUpBriefly(ctx)
-	}
 	fit, err := question.Fit(new(g.view(home)))
+	if err != nil || fit.Relayed || len(fit.Plan.Resources) > 0 { // an NM refuses a file that has changed since it was looked up
+		depot.lookUpBriefly(ctx)
+		fit, err = question.Fit(new(g.view(home)))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,11 @@ func (g *gateway) fit(ctx context.Context, request *queue.Request, session *clus
 	}
 	fit.Plan.MaxAttempts = maxAttemptsOf(given, profile)
 	fit.Plan.Apply(am, request.Client, profile.Adapter.Release())
-	if len(profile.RMs) > 0 && fit.Sealed == "" {
+	if fit.Relayed {
+		if err := g.relayPlan(fit, job, session).Apply(am, depot.relayBuilds()); err != nil {
+			return nil, err
+		}
+	} else if len(profile.RMs) > 0 && fit.Sealed == "" {
 		schedulerOverlay(profile.RMs).Apply(am)
 	}
 	fit.Runtime.Apply(am)

@@ -110,7 +110,7 @@ func (g *gateway) view(c *cluster.Cluster) place.Cluster {
 	view := place.Cluster{
 		Name: c.Name, Up: c.Current() != nil, Kerberized: c.Kerberized(), Setting: func(string) string { return "" },
 		Snapshot: g.keepers[c.Name].latest.Load().Snapshot, Site: g.surveyors[c.Name].site(), Runtimes: g.surveyors[c.Name].runtimes.Load(),
-		Files: g.depots[c.Name].known(), Waiting: g.queue.Waiting(c.Name),
+		Files: g.depots[c.Name].known(), Relay: g.depots[c.Name].relayFault(), Waiting: g.queue.Waiting(c.Name),
 	}
 	if profile := c.Profile(); profile != nil {
 		view.Release, view.Pins, view.Setting = profile.Adapter.Release(), len(profile.RMs) > 0, profile.Setting

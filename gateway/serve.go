@@ -13,6 +13,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/dialects"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
@@ -113,8 +114,8 @@ func clientAdapters(settings *config.Config) map[hrpc.Dialect]*translators.Adapt
 	oldest, _ := settings.Catalog.Find(settings.OldestClient) // nil if it is not set
 	adapters := map[hrpc.Dialect]*translators.Adapter{}
 	for _, dialect := range []hrpc.Dialect{hrpc.IPC7, hrpc.IPC8, hrpc.IPC9Beta, hrpc.IPC9} {
-		releases := cluster.ReleasesOf(dialect)
-		if oldest != nil && cluster.DialectOf(oldest) == dialect {
+		releases := dialects.Releases(dialect)
+		if oldest != nil && dialects.Of(oldest) == dialect {
 			// Among the alphas, numbers differ from build to build, so a vendor's schema must stand alone.
 			later := slices.DeleteFunc(releases, func(r *schemas.Release) bool {
 				return r.Compare(oldest) <= 0 || oldest.Imported() && oldest.Alpha()

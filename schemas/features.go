@@ -64,6 +64,10 @@ const (
 	PluggableRuntimes
 	// RuncRuntime means that it also has runc.
 	RuncRuntime
+	// Epochs means that container ids have 64 bits, with the RM's epoch from bit 40, and an "e17" in their names.
+	Epochs
+	// ShutsDownByException means that an AM is told to end by an exception, and pays no heed to AM_SHUTDOWN.
+	ShutsDownByException
 )
 
 // firstWith gives the first minor line, or patch among the alphas, whose reference release has each feature.
@@ -87,6 +91,8 @@ var firstWith = map[Feature]version{
 	FewCompletedApps:      {3, 0, 0},
 	TypesIgnoreCase:       {2, 10, 0},
 
+	Epochs:                   {2, 6, 0},
+	ShutsDownByException:     {2, 6, 0},
 	PinsAM:                   {2, 10, 0},
 	LaunchesWithoutResources: {2, 0, 3},
 	ExpandsMarkers:           {2, 4, 0},

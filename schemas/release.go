@@ -23,10 +23,10 @@ type Release struct {
 }
 
 type linked struct {
-	files    []protoreflect.FileDescriptor
-	messages map[string]protoreflect.MessageDescriptor
-	client   protoreflect.ServiceDescriptor
-	protocol string
+	files                     []protoreflect.FileDescriptor
+	messages                  map[string]protoreflect.MessageDescriptor
+	client, master, container protoreflect.ServiceDescriptor
+	protocol                  string // the client's, which every call is checked against
 }
 
 func embeddedRelease(file string) *Release {
@@ -74,14 +74,19 @@ func link(data []byte) (*linked, error) {
 		for i := range file.Messages().Len() {
 			l.messages[ShortName(file.Messages().Get(i))] = file.Messages().Get(i)
 		}
-		for _, name := range []protoreflect.Name{"ClientRMProtocolService", "ApplicationClientProtocolService"} {
-			if service := file.Services().ByName(name); service != nil {
-				l.client, l.protocol = service, "org.apache.hadoop.yarn.api."+strings.TrimSuffix(string(name), "Service")+"PB"
+		for i := range file.Services().Len() {
+			switch service := file.Services().Get(i); service.Name() {
+			case "ClientRMProtocolService", "ApplicationClientProtocolService":
+				l.client, l.protocol = service, Protocol(service)
+			case "AMRMProtocolService", "ApplicationMasterProtocolService":
+				l.master = service
+			case "ContainerManagerService", "ContainerManagementProtocolService":
+				l.container = service
 			}
 		}
 	}
-	if l.client == nil {
-		return nil, errors.New("the schema has no YARN client protocol")
+	if l.client == nil || l.master == nil || l.container == nil {
+		return nil, errors.New("the schema has no YARN client protocol, or none for AMs")
 	}
 	return l, nil
 }
@@ -116,6 +121,17 @@ func (r *Release) HasField(message string, field protoreflect.Name) bool {
 
 // ClientService returns the protocol that clients speak to a ResourceManager.
 func (r *Release) ClientService() protoreflect.ServiceDescriptor { return r.linked().client }
+
+// MasterService returns the protocol that AMs speak to a ResourceManager.
+func (r *Release) MasterService() protoreflect.ServiceDescriptor { return r.linked().master }
+
+// ContainerService returns the protocol that AMs speak to NodeManagers.
+func (r *Release) ContainerService() protoreflect.ServiceDescriptor { return r.linked().container }
+
+// Protocol is the name by which RPC headers call a service.
+func Protocol(service protoreflect.ServiceDescriptor) string {
+	return "org.apache.hadoop.yarn.api." + strings.TrimSuffix(string(service.Name()), "Service") + "PB"
+}
 
 // ClientProtocol is the name by which RPC headers call [Release.ClientService].
 func (r *Release) ClientProtocol() string { return r.linked().protocol }

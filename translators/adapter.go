@@ -1,10 +1,11 @@
-// Package translators converts the messages of YARN's client protocol between any release and the newest schema.
+// Package translators converts the messages of YARN's protocols between any release and the newest schema.
 // It does no I/O. Messages stay serialized throughout, and those that need no change are not copied.
 package translators
 
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -34,34 +35,46 @@ type method struct {
 	peerName string
 	input    protoreflect.MessageDescriptor // in the latest release
 	oldest   protoreflect.MethodDescriptor  // nil if the oldest release lacks the method
+	single   bool                           // the peer has one container where the newest schema has a batch
 
 	readRequest, writeRequest, readReply, writeReply *plan
 }
 
-// New plans an adapter for releases of one family, given oldest first.
-func New(releases ...*schemas.Release) *Adapter { return newAdapter(releases, false) }
+// A service picks one of a release's protocols.
+type service func(*schemas.Release) protoreflect.ServiceDescriptor
+
+// New plans an adapter for the client protocol, for releases of one family, given oldest first.
+func New(releases ...*schemas.Release) *Adapter {
+	return newAdapter(releases, false, (*schemas.Release).ClientService)
+}
+
+// NewMaster is [New] for the two protocols of an AM: that to its RM, and that to NodeManagers.
+// Where a release takes one container to a call, so must a request that is written for it.
+func NewMaster(releases ...*schemas.Release) *Adapter {
+	return newAdapter(releases, false, (*schemas.Release).MasterService, (*schemas.Release).ContainerService)
+}
 
 // Future plans an adapter for a peer that is newer than any schema, and so is trusted with unknown fields.
-func Future() *Adapter { return newAdapter([]*schemas.Release{schemas.Newest()}, true) }
+func Future() *Adapter {
+	return newAdapter([]*schemas.Release{schemas.Newest()}, true, (*schemas.Release).ClientService)
+}
 
-func newAdapter(releases []*schemas.Release, future bool) *Adapter {
+func newAdapter(releases []*schemas.Release, future bool, services ...service) *Adapter {
 	a := &Adapter{
 		releases: releases, alpha: releases[0].Alpha(), future: future,
 		methods: map[string]*method{}, byPeerName: map[string]*method{}, differences: map[difference]class{},
-		later: sync.OnceValue(func() *Adapter { return New(releases[1:]...) }),
+		later: sync.OnceValue(func() *Adapter { return newAdapter(releases[1:], false, services...) }),
 	}
 	readRequest, writeRequest := a.newPlanner(false, true, false), a.newPlanner(true, true, false)
 	readSubmission, writeSubmission := a.newPlanner(false, true, true), a.newPlanner(true, true, true)
 	readReply, writeReply := a.newPlanner(false, false, false), a.newPlanner(true, false, false)
 
-	all := schemas.Newest().ClientService().Methods()
-	for i := range all.Len() {
-		newest := all.Get(i)
-		m := &method{name: string(newest.Name()), oldest: findMethod(a.oldest(), newest)}
+	for of, newest := range methodsOf(services) {
+		m := &method{name: string(newest.Name()), oldest: findMethod(of(a.oldest()), newest)}
 		if m.oldest == nil {
 			a.classOf(addedMethod, m.name)
 		}
-		peer := findMethod(releases[len(releases)-1], newest)
+		peer := findMethod(of(releases[len(releases)-1]), newest)
 		if peer == nil {
 			continue
 		}
@@ -70,7 +83,11 @@ func newAdapter(releases []*schemas.Release, future bool) *Adapter {
 			read, write = readSubmission, writeSubmission
 		}
 		m.peerName, m.input = string(peer.Name()), peer.Input()
-		m.readRequest, m.writeRequest = read.message(newest.Input(), peer.Input()), write.message(newest.Input(), peer.Input())
+		input := newest.Input()
+		if m.single = a.alpha && newest.Parent().Name() == schemas.Newest().ContainerService().Name(); m.single && m.name == yarn.StartContainers {
+			input = input.Fields().Get(0).Message()
+		}
+		m.readRequest, m.writeRequest = read.message(input, peer.Input()), write.message(input, peer.Input())
 		m.readReply, m.writeReply = readReply.message(newest.Output(), peer.Output()), writeReply.message(newest.Output(), peer.Output())
 		a.methods[m.name], a.byPeerName[m.peerName] = m, m
 	}
@@ -80,8 +97,20 @@ func newAdapter(releases []*schemas.Release, future bool) *Adapter {
 	return a
 }
 
-func findMethod(r *schemas.Release, newest protoreflect.MethodDescriptor) protoreflect.MethodDescriptor {
-	methods := r.ClientService().Methods()
+func methodsOf(services []service) iter.Seq2[service, protoreflect.MethodDescriptor] {
+	return func(yield func(service, protoreflect.MethodDescriptor) bool) {
+		for _, of := range services {
+			for all, i := of(schemas.Newest()).Methods(), 0; i < all.Len(); i++ {
+				if !yield(of, all.Get(i)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func findMethod(in protoreflect.ServiceDescriptor, newest protoreflect.MethodDescriptor) protoreflect.MethodDescriptor {
+	methods := in.Methods()
 	if found := methods.ByName(newest.Name()); found != nil {
 		return found
 	}
@@ -121,15 +150,22 @@ func (a *Adapter) ReadRequest(peerName string, body []byte) (name string, reques
 		a = a.later()
 		m = a.byPeerName[peerName]
 	}
-	request, err = m.readRequest.run(body, nil)
+	if request, err = m.readRequest.run(body, nil); m.single && m.name == yarn.StartContainers {
+		request = batchOfStart(request, body)
+	}
 	return m.name, request, a, err
 }
 
-// WriteReply translates a reply for a client.
+// WriteReply translates a reply for a client. For one that knows no batches, a failed item is a [*ContainerError].
 func (a *Adapter) WriteReply(name string, reply []byte, facts *Facts) ([]byte, error) {
 	m := a.methods[name]
 	if m == nil {
 		return nil, ErrUnknownMethod
+	}
+	if m.single {
+		if err := soleFailure(name, reply); err != nil {
+			return nil, err
+		}
 	}
 	return m.writeReply.run(reply, facts)
 }
@@ -141,6 +177,11 @@ func (a *Adapter) WriteRequest(name string, request []byte, facts *Facts) (peerN
 		return "", nil, &UnsupportedError{Feature: "the method " + name}
 	}
 	m := a.methods[name]
+	if m.single {
+		if request, err = soleItem(name, request); err != nil {
+			return "", nil, err
+		}
+	}
 	body, err = m.writeRequest.run(request, facts)
 	return m.peerName, body, err
 }

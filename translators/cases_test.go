@@ -57,8 +57,12 @@ func (w way) translate(a *Adapter, name string, body []byte, facts *Facts) (out 
 
 // types returns what goes in and what comes out.
 func (w way) types(r *schemas.Release, name string) (in, out protoreflect.MessageDescriptor) {
-	newest := schemas.Newest().ClientService().Methods().ByName(protoreflect.Name(name))
-	peer := findMethod(r, newest)
+	var newest, peer protoreflect.MethodDescriptor
+	for of, method := range methodsOf([]service{(*schemas.Release).ContainerService, (*schemas.Release).MasterService, (*schemas.Release).ClientService}) {
+		if string(method.Name()) == name {
+			newest, peer = method, findMethod(of(r), method)
+		}
+	}
 	switch w {
 	case fromClient:
 		return peer.Input(), newest.Input()

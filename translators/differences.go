@@ -46,7 +46,7 @@ var differences = []struct {
 	{addedField, needed, "ContainerLaunchContext", "container_retry_context tokens_conf"},
 	{removed, filled, "ContainerLaunchContext", "user"},
 	{removed, mapped, "ContainerLaunchContext", "resource"},
-	{removed, harmless, "ContainerLaunchContext", "container_id"}, // the RM sets it at launch
+	{removed, filled, "ContainerLaunchContext", "container_id"}, // for an AM's own, by the RM
 	{addedField, needed, "ContainerRetryContext", "failures_validity_interval"},
 	{addedField, needed, "LocalResource", "pattern should_be_uploaded_to_shared_cache"},
 	{addedValue, needed, "LocalResourceType", "PATTERN"},
@@ -55,8 +55,8 @@ var differences = []struct {
 	{addedField, needed, "Resource", "virtual_cores resource_value_map"},
 	{retyped, mapped, "Resource", "memory"},
 	{addedField, needed, "ResourceInformation", "tags attributes"},
-	// An RM makes every AM a guaranteed container, and nobody matches that container to a request id.
-	{addedField, harmless, "ResourceRequest", "execution_type_request allocation_request_id"},
+	{addedField, needed, "ResourceRequest", "execution_type_request relax_locality node_label_expression"},
+	{addedField, mapped, "ResourceRequest", "allocation_request_id"}, // the relay emulates it; an AM's own container needs none
 	{newDefault, harmless, "ResourceRequest", "allocation_request_id"},
 	{removed, filled, "GetNewApplicationResponse", "minimumCapability"},
 
@@ -106,6 +106,48 @@ var differences = []struct {
 	{addedField, needed, "ReservationDefinition", "recurrence_expression priority"},
 	{addedMethod, needed, "", "submitReservation updateReservation deleteReservation listReservations"},
 
+	// An AM and its RM.
+	{removed, filled, "RegisterApplicationMasterRequest", "application_attempt_id"},
+	{addedField, needed, "RegisterApplicationMasterRequest", "placement_constraints"},
+	{removed, filled, "RegisterApplicationMasterResponse", "minimumCapability"},
+	{addedField, filled, "RegisterApplicationMasterResponse", "queue resource_types"}, // the queue by the relay
+	{addedField, harmless, "RegisterApplicationMasterResponse", `client_to_am_token_master_key scheduler_resource_types
+		containers_from_previous_attempts nm_tokens_from_previous_attempts resource_profiles`},
+	{removed, filled, "AllocateRequest", "application_attempt_id"},
+	{addedField, mapped, "AllocateRequest", "blacklist_request"}, // the relay returns the containers
+	{addedField, needed, "AllocateRequest", "update_requests scheduling_requests"},
+	{addedField, harmless, "AllocateRequest", "tracking_url"},
+	{removed, harmless, "AllocateRequest", "increase_request"}, // no RM ever acted on it
+	{addedField, needed, "UpdateContainerRequest", "execution_type"},
+	{addedValue, needed, "ContainerUpdateType", "PROMOTE_EXECUTION_TYPE DEMOTE_EXECUTION_TYPE"},
+	{addedField, needed, "SimplePlacementConstraint", "attributeOpCode"},
+	{removed, mapped, "AllocateResponse", "AM_response"},
+	{addedField, mapped, "AllocateResponse", "a_m_command"},
+	{addedField, filled, "AllocateResponse", "nm_tokens am_rm_token"}, // the relay holds the real ones
+	{addedField, harmless, "AllocateResponse", `preempt application_priority collector_info update_errors updated_containers
+		containers_from_previous_attempts rejected_scheduling_requests enhanced_headroom`},
+	{removed, harmless, "AllocateResponse", "increased_containers decreased_containers"},
+	{addedField, harmless, "UpdateContainerError", "current_container_version"},
+	{removed, filled, "Container", "state container_status"},
+	{addedField, filled, "Container", "allocation_request_id"},
+	{addedField, harmless, "Container", "execution_type version allocation_tags exposed_ports"},
+	{addedField, harmless, "ContainerStatus", "capability executionType container_attributes container_sub_state"},
+	{removed, filled, "FinishApplicationMasterRequest", "application_attempt_id"},
+	{addedField, filled, "FinishApplicationMasterResponse", "isUnregistered"},
+
+	// An AM and NodeManagers. The alphas take one container to a call, and throw where a batch lists a failure.
+	{addedField, mapped, "StartContainerRequest", "container_token"},
+	{addedField, filled, "StartContainersResponse", "succeeded_requests"},
+	{addedField, mapped, "StartContainersResponse", "failed_requests"},
+	{relabelled, mapped, "StopContainersRequest", "container_id"},
+	{addedField, filled, "StopContainersResponse", "succeeded_requests"},
+	{addedField, mapped, "StopContainersResponse", "failed_requests"},
+	{relabelled, mapped, "GetContainerStatusesRequest", "container_id"},
+	{relabelled, mapped, "GetContainerStatusesResponse", "status"},
+	{addedField, mapped, "GetContainerStatusesResponse", "failed_requests"},
+	{addedMethod, needed, "", `increaseContainersResource updateContainer localize reInitializeContainer restartContainer
+		rollbackLastReInitialization commitLastReInitialization getLocalizationStatuses`},
+
 	// The gateway answers these itself.
 	{addedMethod, filled, "", "getNewReservation renewDelegationToken cancelDelegationToken"},
 	{relabelled, filled, "Token", "identifier password kind service"},
@@ -115,6 +157,11 @@ var differences = []struct {
 // formerNames holds what a method or a field was called before.
 var formerNames = map[string]string{
 	"getApplications":                                   "getAllApplications",
+	"startContainers":                                   "startContainer",
+	"stopContainers":                                    "stopContainer",
+	"getContainerStatuses":                              "getContainerStatus",
+	"ResourceRequest.resource_name":                     "host_name",
+	"StartContainersResponse.services_meta_data":        "service_response",
 	"ApplicationReport.client_to_am_token":              "client_token",
 	"ContainerLaunchContext.tokens":                     "container_tokens",
 	"ContainerReport.creation_time":                     "start_time",
@@ -124,9 +171,14 @@ var formerNames = map[string]string{
 
 // formerHolders names the nested message in which the alpha family keeps a field.
 var formerHolders = map[string]string{
-	"ApplicationSubmissionContext.resource": "am_container_spec",
-	"NodeReport.health_report":              "node_health_status",
-	"NodeReport.last_health_report_time":    "node_health_status",
+	"ApplicationSubmissionContext.resource":         "am_container_spec",
+	"AllocateResponse.response_id":                  "AM_response",
+	"AllocateResponse.allocated_containers":         "AM_response",
+	"AllocateResponse.completed_container_statuses": "AM_response",
+	"AllocateResponse.limit":                        "AM_response",
+	"AllocateResponse.updated_nodes":                "AM_response",
+	"NodeReport.health_report":                      "node_health_status",
+	"NodeReport.last_health_report_time":            "node_health_status",
 }
 
 // nearestValues maps an enum value for a release that lacks it, where Java would read null.

@@ -1,6 +1,7 @@
 package translators
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/yarngate/yarngate/schemas"
@@ -9,7 +10,9 @@ import (
 func TestEveryDifferenceIsClassed(t *testing.T) {
 	met := map[difference]bool{}
 	for _, release := range schemas.Embedded().Releases() {
-		for d, class := range New(release).differences {
+		all := New(release).differences
+		maps.Copy(all, NewMaster(release).differences)
+		for d, class := range all {
 			if class == unclassed && !met[d] {
 				t.Errorf("%s: %s, %s, has no class", release, d.name, d.change)
 			}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 // An UnsupportedError says that a request needs something which a release lacks.
@@ -24,6 +25,10 @@ func (s *step) asksNothing(field *wire.Scanner) bool {
 		name := string(wire.Bytes(field.Bytes, 1))
 		amount, _ := wire.Int(field.Bytes, 2)
 		return name == yarn.Memory || name == yarn.VCores || amount == 0
+	case "ResourceRequest.execution_type_request": // unless it is enforced, any RM may give a guaranteed container
+		kind, given := wire.Int(field.Bytes, 1)
+		enforced, _ := wire.Int(field.Bytes, 2)
+		return enforced == 0 || !given || yarnpb.ExecutionType(kind) == yarnpb.ExecutionType_GUARANTEED
 	case "ReservationDefinition.priority": // Priority.UNDEFINED is -1
 		priority, _ := wire.Int(field.Bytes, 1)
 		return int32(priority) <= 0

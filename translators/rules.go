@@ -15,6 +15,8 @@ type Facts struct {
 	MinimumMemory int32  // alpha releases tell the smallest container
 	MinimumVCores int32
 	ReservationID []byte // a serialized ReservationId; up to 2.7 it comes in the reply to the submission
+	// An alpha AM names its attempt in each call, and a container and its size when it starts it. All are serialized.
+	AttemptID, ContainerID, ContainerSize []byte
 }
 
 // A prepare function edits a message before the tables translate it.
@@ -34,11 +36,23 @@ type rule struct {
 }
 
 var rules = []rule{
-	{message: "GetNewApplicationResponse", when: (*schemas.Release).Alpha, afterUp: readMinimum, afterDown: writeMinimum},
+	{message: "GetNewApplicationResponse", when: (*schemas.Release).Alpha, afterUp: readMinimum(2), afterDown: writeMinimum(2)},
 	{message: "ApplicationSubmissionContext", when: (*schemas.Release).Alpha, afterDown: writeUser(3)},
 	{message: "ContainerLaunchContext", when: (*schemas.Release).Alpha, afterDown: writeUser(2)},
 	{message: "ApplicationSubmissionContext", when: lacks("ApplicationSubmissionContext", amRequests), beforeDown: amRequestAsSize},
 	{message: "ApplicationSubmissionContext", when: takesOneAMRequest, beforeDown: oneAMRequest, beforeUp: amRequestOnAnyHost},
+
+	{message: "RegisterApplicationMasterRequest", when: (*schemas.Release).Alpha, afterDown: writeAttempt},
+	{message: "AllocateRequest", when: (*schemas.Release).Alpha, afterDown: writeAttempt},
+	{message: "FinishApplicationMasterRequest", when: (*schemas.Release).Alpha, afterDown: writeAttempt},
+	{message: "RegisterApplicationMasterResponse", when: (*schemas.Release).Alpha, afterUp: readMinimum(1), afterDown: writeMinimum(1)},
+	{message: "RegisterApplicationMasterResponse", when: lacks("RegisterApplicationMasterResponse", "resource_types"), afterUp: fillResourceTypes},
+	{message: "AllocateResponse", when: (*schemas.Release).Alpha, afterUp: readReboot, afterDown: writeReboot},
+	{message: "FinishApplicationMasterResponse", when: lacks("FinishApplicationMasterResponse", "isUnregistered"), afterUp: fillUnregistered},
+	{message: "Container", when: (*schemas.Release).Alpha, afterDown: writeContainerState},
+	{message: "ContainerLaunchContext", when: (*schemas.Release).Alpha, afterDown: writeContainer},
+	{message: "StartContainersResponse", when: (*schemas.Release).Alpha, afterUp: fillSucceeded(2)},
+	{message: "StopContainersResponse", when: (*schemas.Release).Alpha, afterUp: fillSucceeded(1)},
 
 	{message: "ApplicationReport", when: (*schemas.Release).Alpha, afterUp: completeAlphaReport},
 	{message: "ApplicationReport", when: hasTextClientToken, afterUp: readClientToken, afterDown: writeClientToken},

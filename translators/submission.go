@@ -9,17 +9,21 @@ import (
 
 const amRequests = "am_container_resource_request"
 
-// An alpha GetNewApplicationResponse has its minimum capability in field 2.
-func readMinimum(dst, source []byte, facts *Facts) []byte {
-	minimum := wire.Message(source, 2)
-	memory, _ := wire.Int(minimum, 1)
-	vcores, _ := wire.Int(minimum, 2)
-	facts.MinimumMemory, facts.MinimumVCores = int32(memory), int32(vcores)
-	return dst
+// readMinimum and writeMinimum take the field in which an alpha reply has its minimum capability.
+func readMinimum(number wire.Number) complete {
+	return func(dst, source []byte, facts *Facts) []byte {
+		minimum := wire.Message(source, number)
+		memory, _ := wire.Int(minimum, 1)
+		vcores, _ := wire.Int(minimum, 2)
+		facts.MinimumMemory, facts.MinimumVCores = int32(memory), int32(vcores)
+		return dst
+	}
 }
 
-func writeMinimum(dst, _ []byte, facts *Facts) []byte {
-	return wire.AppendBytes(dst, 2, wire.AppendInt(wire.AppendInt(nil, 1, facts.MinimumMemory), 2, facts.MinimumVCores))
+func writeMinimum(number wire.Number) complete {
+	return func(dst, _ []byte, facts *Facts) []byte {
+		return wire.AppendBytes(dst, number, wire.AppendInt(wire.AppendInt(nil, 1, facts.MinimumMemory), 2, facts.MinimumVCores))
+	}
 }
 
 func writeUser(number wire.Number) complete {

@@ -28,18 +28,21 @@ type Client struct {
 	err     error
 }
 
-// Dial connects to a server as peer. Servers do not answer the handshake, so a refusal fails the first call.
+// Dial connects to a server as peer, on its word alone. Servers do not answer the handshake, so a refusal fails the first call.
 func Dial(ctx context.Context, address string, peer Peer) (*Client, error) {
 	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return newClient(conn, peer), nil
+	peer.Method = ""
+	return startClient(newStream(conn, clientBuffer, defaultTransfer), peer), nil
 }
 
-func newClient(conn net.Conn, peer Peer) *Client {
+const clientBuffer = 16 << 10
+
+func startClient(s stream, peer Peer) *Client {
 	c := &Client{
-		stream:  newStream(conn, 16<<10, defaultTransfer),
+		stream:  s,
 		peer:    peer,
 		wake:    make(chan struct{}, 1),
 		done:    make(chan struct{}),

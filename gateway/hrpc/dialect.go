@@ -1,4 +1,4 @@
-// Package hrpc is Hadoop RPC with simple authentication, as a server and a client, in every framing
+// Package hrpc is Hadoop RPC with SASL or without, as a server and a client, in every framing
 // from 2.0.0-alpha on. It knows nothing of the protocols that it carries.
 package hrpc
 

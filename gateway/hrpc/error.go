@@ -37,7 +37,12 @@ const (
 	VersionMismatch         = "org.apache.hadoop.ipc.RPC$VersionMismatch"
 	NoSuchMethodException   = "org.apache.hadoop.ipc.RpcNoSuchMethodException"
 	NoSuchProtocolException = "org.apache.hadoop.ipc.RpcNoSuchProtocolException"
-	StandbyException        = "org.apache.hadoop.ipc.StandbyException"
+	// RetriableException is the answer of a server whose call queue is full. The call has then not run.
+	RetriableException     = "org.apache.hadoop.ipc.RetriableException"
+	SASLException          = "javax.security.sasl.SaslException"
+	AccessControlException = "org.apache.hadoop.security.AccessControlException"
+	InvalidTokenException  = "org.apache.hadoop.security.token.SecretManager$InvalidToken" //nolint:gosec // a class's name
+	StandbyException       = "org.apache.hadoop.ipc.StandbyException"
 )
 
 // ErrNotSent is part of a call's error when the server cannot have received the call.

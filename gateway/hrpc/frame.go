@@ -26,7 +26,8 @@ type stream struct {
 	conn     net.Conn
 	in       *bufio.Reader
 	transfer time.Duration
-	frameBy  time.Time // if set, the deadline of a whole frame, in place of one for each step
+	frameBy  time.Time                 // if set, the deadline of a whole frame, in place of one for each step
+	wrap     func(plain []byte) []byte // if set, it frames each piece under a SASL layer
 }
 
 func newStream(conn net.Conn, buffer int, transfer time.Duration) stream {
@@ -90,6 +91,9 @@ func cut(err error) error {
 
 func (s *stream) write(data []byte) error {
 	for step := range slices.Chunk(data, transferStep) {
+		if s.wrap != nil {
+			step = s.wrap(step)
+		}
 		_ = s.conn.SetWriteDeadline(time.Now().Add(s.transfer))
 		if _, err := s.conn.Write(step); err != nil {
 			return err

@@ -23,6 +23,9 @@ type Server struct {
 	Accept func(peer Peer, address net.Addr) Handler
 	// Exception, if set, chooses what a client is sent for a handler's error or a refusal.
 	Exception func(Dialect, error) *Error
+	// Offers are the ways to authenticate. Simple says whether a client may do without; if it is nil, only where there are none.
+	Offers []Offer
+	Simple func(Dialect) bool
 
 	MaxFrame    int           // bytes in one request; 64 MiB
 	MaxBuffered int64         // bytes of large requests held over all connections, and of large replies; 512 MiB each
@@ -32,6 +35,8 @@ type Server struct {
 
 	requestBytes, replyBytes atomic.Int64
 }
+
+func (s *Server) maxFrame() int { return cmp.Or(s.MaxFrame, 64<<20) }
 
 func (s *Server) maxBuffered() int64 { return cmp.Or(s.MaxBuffered, 512<<20) }
 
@@ -45,10 +50,11 @@ const (
 // serverConn passes through three states: handshake, reading calls, and draining those in flight.
 type serverConn struct {
 	stream
-	server *Server
-	peer   Peer
-	calls  sync.WaitGroup
-	slots  chan struct{}
+	server  *Server
+	peer    Peer
+	refused bool // the client has been told why
+	calls   sync.WaitGroup
+	slots   chan struct{}
 
 	replyBytes atomic.Int64
 	writing    sync.Mutex
@@ -102,7 +108,7 @@ func (c *serverConn) readCalls(ctx, callCtx context.Context, handle Handler) err
 		if size == noCallID && c.peer.Dialect.alpha() {
 			continue // a ping
 		}
-		if limit := cmp.Or(c.server.MaxFrame, 64<<20); size < 0 || size > limit {
+		if limit := c.server.maxFrame(); size < 0 || size > limit {
 			return refusal(CodeInvalidHeader, "a request of %d bytes is over the limit of %d", uint32(size), limit)
 		}
 		if err := c.readCall(callCtx, handle, size); err != nil {
@@ -245,7 +251,7 @@ func (c *serverConn) reply(to *requestHeader, body []byte, failure *Error) error
 // refuse tells the client why its connection ends, if its framing is known.
 func (c *serverConn) refuse(err error) {
 	switch {
-	case c.peer.Dialect == 0:
+	case c.peer.Dialect == 0 || c.refused:
 		return
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		err = refusal(CodeInvalidHeader, "the connection ended inside a frame")

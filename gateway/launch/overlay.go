@@ -13,6 +13,9 @@ import (
 // keys final, it overrides the job's settings of those keys and hides none of the job's files.
 const OverlayFile = "hadoop-site.xml"
 
+// OverlayFolder holds that file, within the container's own folder.
+const OverlayFolder = ".yarngate"
+
 // An Overlay is a set of Hadoop's keys that an AM is made to use.
 type Overlay map[string]string
 
@@ -37,7 +40,7 @@ func (o Overlay) XML(own string) string {
 
 // Apply has the container write the overlay before its command runs.
 func (o Overlay) Apply(c *yarnpb.ContainerLaunchContext) {
-	const folder, here = ".yarngate", "@HERE@"
+	const folder, here = OverlayFolder, "@HERE@"
 	own := ""
 	if HasResource(c, OverlayFile) {
 		own = "file://" + here + "/" + OverlayFile

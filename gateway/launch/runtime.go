@@ -14,6 +14,11 @@ import (
 // RuntimeVariable is how a launch environment names its runtime.
 const RuntimeVariable = "YARN_CONTAINER_RUNTIME_TYPE"
 
+// RunsEntryPoint tells whether Docker would hand the command to an image's entry point, and not to bash.
+func RunsEntryPoint(env map[string]string) bool {
+	return env[RuntimeVariable] == "docker" && strings.EqualFold(env["YARN_CONTAINER_RUNTIME_DOCKER_RUN_OVERRIDE_DISABLE"], "true")
+}
+
 // A Runtime is a way to run containers that needs nothing of the NodeManager, so it works on any release.
 // A job gets the first runtime that it requests among those that its cluster allows.
 // The methods are called for every decision, from many goroutines: they must be quick, and do no I/O.

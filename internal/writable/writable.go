@@ -22,24 +22,27 @@ func AppendText[T string | []byte](dst []byte, text T) []byte {
 	return append(AppendVLong(dst, uint64(len(text))), text...)
 }
 
+// CutVLong undoes [AppendVLong].
+func CutVLong(data []byte) (value uint64, rest []byte, ok bool) {
+	if len(data) == 0 {
+		return 0, nil, false
+	} else if data[0] <= 127 {
+		return uint64(data[0]), data[1:], true
+	}
+	size := 0x90 - int(data[0])
+	if size < 1 || size > 8 || size >= len(data) {
+		return 0, nil, false
+	}
+	for _, b := range data[1 : 1+size] {
+		value = value<<8 | uint64(b)
+	}
+	return value, data[1+size:], true
+}
+
 // CutText undoes [AppendText].
 func CutText(data []byte) (text, rest []byte, ok bool) {
-	if len(data) == 0 {
-		return nil, nil, false
-	}
-	length, data := uint64(data[0]), data[1:]
-	if length > 127 {
-		size := 0x90 - int(length)
-		if size < 1 || size > 4 || size > len(data) {
-			return nil, nil, false
-		}
-		length = 0
-		for _, b := range data[:size] {
-			length = length<<8 | uint64(b)
-		}
-		data = data[size:]
-	}
-	if length > uint64(len(data)) {
+	length, data, ok := CutVLong(data)
+	if !ok || length > uint64(len(data)) {
 		return nil, nil, false
 	}
 	return data[:length], data[length:], true

@@ -1,7 +1,11 @@
-// Package yarn has the names and identifiers of YARN's client protocol, as its newest release spells them.
+// Package yarn has the names and identifiers of YARN's protocols, as its newest release spells them.
 package yarn
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
 
 // The methods of the client protocol.
 const (
@@ -42,6 +46,16 @@ const (
 	GetNodesToAttributes        = "getNodesToAttributes"
 )
 
+// The methods that an AM calls and that are more than passed on.
+const (
+	RegisterApplicationMaster = "registerApplicationMaster"
+	Allocate                  = "allocate"
+	FinishApplicationMaster   = "finishApplicationMaster"
+	StartContainers           = "startContainers"
+	StopContainers            = "stopContainers"
+	GetContainerStatuses      = "getContainerStatuses"
+)
+
 // Exception classes. Clients retry an IOException for a quarter of an hour and no YarnException,
 // so a final error must be one of the latter.
 const (
@@ -51,6 +65,7 @@ const (
 	ContainerNotFoundException      = "org.apache.hadoop.yarn.exceptions.ContainerNotFoundException"
 	InvalidResourceRequestException = "org.apache.hadoop.yarn.exceptions.InvalidResourceRequestException"
 	FeatureNotEnabledException      = "org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException"
+	NotRegisteredException          = "org.apache.hadoop.yarn.exceptions.ApplicationMasterNotRegisteredException"
 	// AlphaException is the only class that an alpha client can unwrap.
 	AlphaException = "org.apache.hadoop.yarn.exceptions.impl.pb.YarnRemoteExceptionPBImpl"
 	// RetryException is the only class that every later client retries with pauses, with HA or without.
@@ -68,3 +83,11 @@ const AnyHost = "*"
 
 // ShortQueue drops the "root." with which some schedulers and releases spell a queue's name.
 func ShortQueue(name string) string { return strings.TrimPrefix(name, "root.") }
+
+// BuiltInTypes describes the two resource types, for a release that cannot.
+func BuiltInTypes() []*yarnpb.ResourceTypeInfo {
+	return []*yarnpb.ResourceTypeInfo{
+		{Name: new(Memory), Units: new("Mi"), Type: yarnpb.ResourceTypes_COUNTABLE.Enum()},
+		{Name: new(VCores), Units: new(""), Type: yarnpb.ResourceTypes_COUNTABLE.Enum()},
+	}
+}

@@ -11,6 +11,62 @@ import (
 	unsafe "unsafe"
 )
 
+type AMCommand int32
+
+const (
+	AMCommand_AM_RESYNC   AMCommand = 1
+	AMCommand_AM_SHUTDOWN AMCommand = 2
+)
+
+// Enum value maps for AMCommand.
+var (
+	AMCommand_name = map[int32]string{
+		1: "AM_RESYNC",
+		2: "AM_SHUTDOWN",
+	}
+	AMCommand_value = map[string]int32{
+		"AM_RESYNC":   1,
+		"AM_SHUTDOWN": 2,
+	}
+)
+
+func (x AMCommand) Enum() *AMCommand {
+	p := new(AMCommand)
+	*p = x
+	return p
+}
+
+func (x AMCommand) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (AMCommand) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarngate_yarn_proto_enumTypes[0].Descriptor()
+}
+
+func (AMCommand) Type() protoreflect.EnumType {
+	return &file_yarngate_yarn_proto_enumTypes[0]
+}
+
+func (x AMCommand) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *AMCommand) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = AMCommand(num)
+	return nil
+}
+
+// Deprecated: Use AMCommand.Descriptor instead.
+func (AMCommand) EnumDescriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{0}
+}
+
 type ApplicationAccessType int32
 
 const (
@@ -41,11 +97,11 @@ func (x ApplicationAccessType) String() string {
 }
 
 func (ApplicationAccessType) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[0].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[1].Descriptor()
 }
 
 func (ApplicationAccessType) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[0]
+	return &file_yarngate_yarn_proto_enumTypes[1]
 }
 
 func (x ApplicationAccessType) Number() protoreflect.EnumNumber {
@@ -64,7 +120,7 @@ func (x *ApplicationAccessType) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ApplicationAccessType.Descriptor instead.
 func (ApplicationAccessType) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{0}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{1}
 }
 
 type ApplicationTimeoutType int32
@@ -94,11 +150,11 @@ func (x ApplicationTimeoutType) String() string {
 }
 
 func (ApplicationTimeoutType) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[1].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[2].Descriptor()
 }
 
 func (ApplicationTimeoutType) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[1]
+	return &file_yarngate_yarn_proto_enumTypes[2]
 }
 
 func (x ApplicationTimeoutType) Number() protoreflect.EnumNumber {
@@ -117,7 +173,7 @@ func (x *ApplicationTimeoutType) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ApplicationTimeoutType.Descriptor instead.
 func (ApplicationTimeoutType) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{1}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{2}
 }
 
 type ApplicationsRequestScope int32
@@ -153,11 +209,11 @@ func (x ApplicationsRequestScope) String() string {
 }
 
 func (ApplicationsRequestScope) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[2].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[3].Descriptor()
 }
 
 func (ApplicationsRequestScope) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[2]
+	return &file_yarngate_yarn_proto_enumTypes[3]
 }
 
 func (x ApplicationsRequestScope) Number() protoreflect.EnumNumber {
@@ -176,7 +232,66 @@ func (x *ApplicationsRequestScope) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ApplicationsRequestScope.Descriptor instead.
 func (ApplicationsRequestScope) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{2}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{3}
+}
+
+type CompositeType int32
+
+const (
+	CompositeType_AND        CompositeType = 1
+	CompositeType_OR         CompositeType = 2
+	CompositeType_DELAYED_OR CompositeType = 3
+)
+
+// Enum value maps for CompositeType.
+var (
+	CompositeType_name = map[int32]string{
+		1: "AND",
+		2: "OR",
+		3: "DELAYED_OR",
+	}
+	CompositeType_value = map[string]int32{
+		"AND":        1,
+		"OR":         2,
+		"DELAYED_OR": 3,
+	}
+)
+
+func (x CompositeType) Enum() *CompositeType {
+	p := new(CompositeType)
+	*p = x
+	return p
+}
+
+func (x CompositeType) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CompositeType) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarngate_yarn_proto_enumTypes[4].Descriptor()
+}
+
+func (CompositeType) Type() protoreflect.EnumType {
+	return &file_yarngate_yarn_proto_enumTypes[4]
+}
+
+func (x CompositeType) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *CompositeType) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = CompositeType(num)
+	return nil
+}
+
+// Deprecated: Use CompositeType.Descriptor instead.
+func (CompositeType) EnumDescriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{4}
 }
 
 type ContainerRetryPolicy int32
@@ -212,11 +327,11 @@ func (x ContainerRetryPolicy) String() string {
 }
 
 func (ContainerRetryPolicy) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[3].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[5].Descriptor()
 }
 
 func (ContainerRetryPolicy) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[3]
+	return &file_yarngate_yarn_proto_enumTypes[5]
 }
 
 func (x ContainerRetryPolicy) Number() protoreflect.EnumNumber {
@@ -235,7 +350,7 @@ func (x *ContainerRetryPolicy) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ContainerRetryPolicy.Descriptor instead.
 func (ContainerRetryPolicy) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{3}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{5}
 }
 
 type ContainerState int32
@@ -271,11 +386,11 @@ func (x ContainerState) String() string {
 }
 
 func (ContainerState) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[4].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[6].Descriptor()
 }
 
 func (ContainerState) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[4]
+	return &file_yarngate_yarn_proto_enumTypes[6]
 }
 
 func (x ContainerState) Number() protoreflect.EnumNumber {
@@ -294,7 +409,190 @@ func (x *ContainerState) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ContainerState.Descriptor instead.
 func (ContainerState) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{4}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{6}
+}
+
+type ContainerSubState int32
+
+const (
+	ContainerSubState_CSS_SCHEDULED  ContainerSubState = 1
+	ContainerSubState_CSS_RUNNING    ContainerSubState = 2
+	ContainerSubState_CSS_PAUSED     ContainerSubState = 3
+	ContainerSubState_CSS_COMPLETING ContainerSubState = 4
+	ContainerSubState_CSS_DONE       ContainerSubState = 5
+)
+
+// Enum value maps for ContainerSubState.
+var (
+	ContainerSubState_name = map[int32]string{
+		1: "CSS_SCHEDULED",
+		2: "CSS_RUNNING",
+		3: "CSS_PAUSED",
+		4: "CSS_COMPLETING",
+		5: "CSS_DONE",
+	}
+	ContainerSubState_value = map[string]int32{
+		"CSS_SCHEDULED":  1,
+		"CSS_RUNNING":    2,
+		"CSS_PAUSED":     3,
+		"CSS_COMPLETING": 4,
+		"CSS_DONE":       5,
+	}
+)
+
+func (x ContainerSubState) Enum() *ContainerSubState {
+	p := new(ContainerSubState)
+	*p = x
+	return p
+}
+
+func (x ContainerSubState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ContainerSubState) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarngate_yarn_proto_enumTypes[7].Descriptor()
+}
+
+func (ContainerSubState) Type() protoreflect.EnumType {
+	return &file_yarngate_yarn_proto_enumTypes[7]
+}
+
+func (x ContainerSubState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *ContainerSubState) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = ContainerSubState(num)
+	return nil
+}
+
+// Deprecated: Use ContainerSubState.Descriptor instead.
+func (ContainerSubState) EnumDescriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{7}
+}
+
+type ContainerUpdateType int32
+
+const (
+	ContainerUpdateType_INCREASE_RESOURCE      ContainerUpdateType = 0
+	ContainerUpdateType_DECREASE_RESOURCE      ContainerUpdateType = 1
+	ContainerUpdateType_PROMOTE_EXECUTION_TYPE ContainerUpdateType = 2
+	ContainerUpdateType_DEMOTE_EXECUTION_TYPE  ContainerUpdateType = 3
+)
+
+// Enum value maps for ContainerUpdateType.
+var (
+	ContainerUpdateType_name = map[int32]string{
+		0: "INCREASE_RESOURCE",
+		1: "DECREASE_RESOURCE",
+		2: "PROMOTE_EXECUTION_TYPE",
+		3: "DEMOTE_EXECUTION_TYPE",
+	}
+	ContainerUpdateType_value = map[string]int32{
+		"INCREASE_RESOURCE":      0,
+		"DECREASE_RESOURCE":      1,
+		"PROMOTE_EXECUTION_TYPE": 2,
+		"DEMOTE_EXECUTION_TYPE":  3,
+	}
+)
+
+func (x ContainerUpdateType) Enum() *ContainerUpdateType {
+	p := new(ContainerUpdateType)
+	*p = x
+	return p
+}
+
+func (x ContainerUpdateType) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ContainerUpdateType) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarngate_yarn_proto_enumTypes[8].Descriptor()
+}
+
+func (ContainerUpdateType) Type() protoreflect.EnumType {
+	return &file_yarngate_yarn_proto_enumTypes[8]
+}
+
+func (x ContainerUpdateType) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *ContainerUpdateType) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = ContainerUpdateType(num)
+	return nil
+}
+
+// Deprecated: Use ContainerUpdateType.Descriptor instead.
+func (ContainerUpdateType) EnumDescriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{8}
+}
+
+type DelayUnit int32
+
+const (
+	DelayUnit_MILLISECONDS  DelayUnit = 1
+	DelayUnit_OPPORTUNITIES DelayUnit = 2
+)
+
+// Enum value maps for DelayUnit.
+var (
+	DelayUnit_name = map[int32]string{
+		1: "MILLISECONDS",
+		2: "OPPORTUNITIES",
+	}
+	DelayUnit_value = map[string]int32{
+		"MILLISECONDS":  1,
+		"OPPORTUNITIES": 2,
+	}
+)
+
+func (x DelayUnit) Enum() *DelayUnit {
+	p := new(DelayUnit)
+	*p = x
+	return p
+}
+
+func (x DelayUnit) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DelayUnit) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarngate_yarn_proto_enumTypes[9].Descriptor()
+}
+
+func (DelayUnit) Type() protoreflect.EnumType {
+	return &file_yarngate_yarn_proto_enumTypes[9]
+}
+
+func (x DelayUnit) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *DelayUnit) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = DelayUnit(num)
+	return nil
+}
+
+// Deprecated: Use DelayUnit.Descriptor instead.
+func (DelayUnit) EnumDescriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{9}
 }
 
 type ExecutionType int32
@@ -327,11 +625,11 @@ func (x ExecutionType) String() string {
 }
 
 func (ExecutionType) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[5].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[10].Descriptor()
 }
 
 func (ExecutionType) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[5]
+	return &file_yarngate_yarn_proto_enumTypes[10]
 }
 
 func (x ExecutionType) Number() protoreflect.EnumNumber {
@@ -350,7 +648,7 @@ func (x *ExecutionType) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ExecutionType.Descriptor instead.
 func (ExecutionType) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{5}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{10}
 }
 
 type FinalApplicationStatus int32
@@ -392,11 +690,11 @@ func (x FinalApplicationStatus) String() string {
 }
 
 func (FinalApplicationStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[6].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[11].Descriptor()
 }
 
 func (FinalApplicationStatus) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[6]
+	return &file_yarngate_yarn_proto_enumTypes[11]
 }
 
 func (x FinalApplicationStatus) Number() protoreflect.EnumNumber {
@@ -415,7 +713,7 @@ func (x *FinalApplicationStatus) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use FinalApplicationStatus.Descriptor instead.
 func (FinalApplicationStatus) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{6}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{11}
 }
 
 type LocalResourceType int32
@@ -451,11 +749,11 @@ func (x LocalResourceType) String() string {
 }
 
 func (LocalResourceType) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[7].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[12].Descriptor()
 }
 
 func (LocalResourceType) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[7]
+	return &file_yarngate_yarn_proto_enumTypes[12]
 }
 
 func (x LocalResourceType) Number() protoreflect.EnumNumber {
@@ -474,7 +772,7 @@ func (x *LocalResourceType) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use LocalResourceType.Descriptor instead.
 func (LocalResourceType) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{7}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{12}
 }
 
 type LocalResourceVisibility int32
@@ -510,11 +808,11 @@ func (x LocalResourceVisibility) String() string {
 }
 
 func (LocalResourceVisibility) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[8].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[13].Descriptor()
 }
 
 func (LocalResourceVisibility) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[8]
+	return &file_yarngate_yarn_proto_enumTypes[13]
 }
 
 func (x LocalResourceVisibility) Number() protoreflect.EnumNumber {
@@ -533,7 +831,66 @@ func (x *LocalResourceVisibility) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use LocalResourceVisibility.Descriptor instead.
 func (LocalResourceVisibility) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{8}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{13}
+}
+
+type LocalizationState int32
+
+const (
+	LocalizationState_L_PENDING   LocalizationState = 1
+	LocalizationState_L_COMPLETED LocalizationState = 2
+	LocalizationState_L_FAILED    LocalizationState = 3
+)
+
+// Enum value maps for LocalizationState.
+var (
+	LocalizationState_name = map[int32]string{
+		1: "L_PENDING",
+		2: "L_COMPLETED",
+		3: "L_FAILED",
+	}
+	LocalizationState_value = map[string]int32{
+		"L_PENDING":   1,
+		"L_COMPLETED": 2,
+		"L_FAILED":    3,
+	}
+)
+
+func (x LocalizationState) Enum() *LocalizationState {
+	p := new(LocalizationState)
+	*p = x
+	return p
+}
+
+func (x LocalizationState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (LocalizationState) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarngate_yarn_proto_enumTypes[14].Descriptor()
+}
+
+func (LocalizationState) Type() protoreflect.EnumType {
+	return &file_yarngate_yarn_proto_enumTypes[14]
+}
+
+func (x LocalizationState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *LocalizationState) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = LocalizationState(num)
+	return nil
+}
+
+// Deprecated: Use LocalizationState.Descriptor instead.
+func (LocalizationState) EnumDescriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{14}
 }
 
 type LogAggregationStatus int32
@@ -581,11 +938,11 @@ func (x LogAggregationStatus) String() string {
 }
 
 func (LogAggregationStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[9].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[15].Descriptor()
 }
 
 func (LogAggregationStatus) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[9]
+	return &file_yarngate_yarn_proto_enumTypes[15]
 }
 
 func (x LogAggregationStatus) Number() protoreflect.EnumNumber {
@@ -604,7 +961,66 @@ func (x *LogAggregationStatus) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use LogAggregationStatus.Descriptor instead.
 func (LogAggregationStatus) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{9}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{15}
+}
+
+type NodeAttributeOpCode int32
+
+const (
+	NodeAttributeOpCode_NO_OP NodeAttributeOpCode = 1
+	NodeAttributeOpCode_EQ    NodeAttributeOpCode = 2
+	NodeAttributeOpCode_NE    NodeAttributeOpCode = 3
+)
+
+// Enum value maps for NodeAttributeOpCode.
+var (
+	NodeAttributeOpCode_name = map[int32]string{
+		1: "NO_OP",
+		2: "EQ",
+		3: "NE",
+	}
+	NodeAttributeOpCode_value = map[string]int32{
+		"NO_OP": 1,
+		"EQ":    2,
+		"NE":    3,
+	}
+)
+
+func (x NodeAttributeOpCode) Enum() *NodeAttributeOpCode {
+	p := new(NodeAttributeOpCode)
+	*p = x
+	return p
+}
+
+func (x NodeAttributeOpCode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (NodeAttributeOpCode) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarngate_yarn_proto_enumTypes[16].Descriptor()
+}
+
+func (NodeAttributeOpCode) Type() protoreflect.EnumType {
+	return &file_yarngate_yarn_proto_enumTypes[16]
+}
+
+func (x NodeAttributeOpCode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *NodeAttributeOpCode) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = NodeAttributeOpCode(num)
+	return nil
+}
+
+// Deprecated: Use NodeAttributeOpCode.Descriptor instead.
+func (NodeAttributeOpCode) EnumDescriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{16}
 }
 
 type NodeAttributeType int32
@@ -634,11 +1050,11 @@ func (x NodeAttributeType) String() string {
 }
 
 func (NodeAttributeType) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[10].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[17].Descriptor()
 }
 
 func (NodeAttributeType) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[10]
+	return &file_yarngate_yarn_proto_enumTypes[17]
 }
 
 func (x NodeAttributeType) Number() protoreflect.EnumNumber {
@@ -657,7 +1073,7 @@ func (x *NodeAttributeType) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use NodeAttributeType.Descriptor instead.
 func (NodeAttributeType) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{10}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{17}
 }
 
 type NodeState int32
@@ -708,11 +1124,11 @@ func (x NodeState) String() string {
 }
 
 func (NodeState) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[11].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[18].Descriptor()
 }
 
 func (NodeState) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[11]
+	return &file_yarngate_yarn_proto_enumTypes[18]
 }
 
 func (x NodeState) Number() protoreflect.EnumNumber {
@@ -731,7 +1147,7 @@ func (x *NodeState) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use NodeState.Descriptor instead.
 func (NodeState) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{11}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{18}
 }
 
 type NodeUpdateType int32
@@ -767,11 +1183,11 @@ func (x NodeUpdateType) String() string {
 }
 
 func (NodeUpdateType) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[12].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[19].Descriptor()
 }
 
 func (NodeUpdateType) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[12]
+	return &file_yarngate_yarn_proto_enumTypes[19]
 }
 
 func (x NodeUpdateType) Number() protoreflect.EnumNumber {
@@ -790,7 +1206,7 @@ func (x *NodeUpdateType) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use NodeUpdateType.Descriptor instead.
 func (NodeUpdateType) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{12}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{19}
 }
 
 type QueueACL int32
@@ -823,11 +1239,11 @@ func (x QueueACL) String() string {
 }
 
 func (QueueACL) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[13].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[20].Descriptor()
 }
 
 func (QueueACL) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[13]
+	return &file_yarngate_yarn_proto_enumTypes[20]
 }
 
 func (x QueueACL) Number() protoreflect.EnumNumber {
@@ -846,7 +1262,7 @@ func (x *QueueACL) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use QueueACL.Descriptor instead.
 func (QueueACL) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{13}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{20}
 }
 
 type QueueState int32
@@ -882,11 +1298,11 @@ func (x QueueState) String() string {
 }
 
 func (QueueState) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[14].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[21].Descriptor()
 }
 
 func (QueueState) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[14]
+	return &file_yarngate_yarn_proto_enumTypes[21]
 }
 
 func (x QueueState) Number() protoreflect.EnumNumber {
@@ -905,7 +1321,63 @@ func (x *QueueState) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use QueueState.Descriptor instead.
 func (QueueState) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{14}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{21}
+}
+
+type RejectionReason int32
+
+const (
+	RejectionReason_RRP_COULD_NOT_PLACE_ON_NODE    RejectionReason = 1
+	RejectionReason_RRP_COULD_NOT_SCHEDULE_ON_NODE RejectionReason = 2
+)
+
+// Enum value maps for RejectionReason.
+var (
+	RejectionReason_name = map[int32]string{
+		1: "RRP_COULD_NOT_PLACE_ON_NODE",
+		2: "RRP_COULD_NOT_SCHEDULE_ON_NODE",
+	}
+	RejectionReason_value = map[string]int32{
+		"RRP_COULD_NOT_PLACE_ON_NODE":    1,
+		"RRP_COULD_NOT_SCHEDULE_ON_NODE": 2,
+	}
+)
+
+func (x RejectionReason) Enum() *RejectionReason {
+	p := new(RejectionReason)
+	*p = x
+	return p
+}
+
+func (x RejectionReason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RejectionReason) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarngate_yarn_proto_enumTypes[22].Descriptor()
+}
+
+func (RejectionReason) Type() protoreflect.EnumType {
+	return &file_yarngate_yarn_proto_enumTypes[22]
+}
+
+func (x RejectionReason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *RejectionReason) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = RejectionReason(num)
+	return nil
+}
+
+// Deprecated: Use RejectionReason.Descriptor instead.
+func (RejectionReason) EnumDescriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{22}
 }
 
 type ReservationRequestInterpreter int32
@@ -944,11 +1416,11 @@ func (x ReservationRequestInterpreter) String() string {
 }
 
 func (ReservationRequestInterpreter) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[15].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[23].Descriptor()
 }
 
 func (ReservationRequestInterpreter) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[15]
+	return &file_yarngate_yarn_proto_enumTypes[23]
 }
 
 func (x ReservationRequestInterpreter) Number() protoreflect.EnumNumber {
@@ -967,7 +1439,7 @@ func (x *ReservationRequestInterpreter) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ReservationRequestInterpreter.Descriptor instead.
 func (ReservationRequestInterpreter) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{15}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{23}
 }
 
 type ResourceTypes int32
@@ -997,11 +1469,11 @@ func (x ResourceTypes) String() string {
 }
 
 func (ResourceTypes) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[16].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[24].Descriptor()
 }
 
 func (ResourceTypes) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[16]
+	return &file_yarngate_yarn_proto_enumTypes[24]
 }
 
 func (x ResourceTypes) Number() protoreflect.EnumNumber {
@@ -1020,7 +1492,63 @@ func (x *ResourceTypes) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use ResourceTypes.Descriptor instead.
 func (ResourceTypes) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{16}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{24}
+}
+
+type SchedulerResourceTypes int32
+
+const (
+	SchedulerResourceTypes_MEMORY SchedulerResourceTypes = 0
+	SchedulerResourceTypes_CPU    SchedulerResourceTypes = 1
+)
+
+// Enum value maps for SchedulerResourceTypes.
+var (
+	SchedulerResourceTypes_name = map[int32]string{
+		0: "MEMORY",
+		1: "CPU",
+	}
+	SchedulerResourceTypes_value = map[string]int32{
+		"MEMORY": 0,
+		"CPU":    1,
+	}
+)
+
+func (x SchedulerResourceTypes) Enum() *SchedulerResourceTypes {
+	p := new(SchedulerResourceTypes)
+	*p = x
+	return p
+}
+
+func (x SchedulerResourceTypes) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SchedulerResourceTypes) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarngate_yarn_proto_enumTypes[25].Descriptor()
+}
+
+func (SchedulerResourceTypes) Type() protoreflect.EnumType {
+	return &file_yarngate_yarn_proto_enumTypes[25]
+}
+
+func (x SchedulerResourceTypes) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *SchedulerResourceTypes) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = SchedulerResourceTypes(num)
+	return nil
+}
+
+// Deprecated: Use SchedulerResourceTypes.Descriptor instead.
+func (SchedulerResourceTypes) EnumDescriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{25}
 }
 
 type SignalContainerCommand int32
@@ -1056,11 +1584,11 @@ func (x SignalContainerCommand) String() string {
 }
 
 func (SignalContainerCommand) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[17].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[26].Descriptor()
 }
 
 func (SignalContainerCommand) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[17]
+	return &file_yarngate_yarn_proto_enumTypes[26]
 }
 
 func (x SignalContainerCommand) Number() protoreflect.EnumNumber {
@@ -1079,7 +1607,66 @@ func (x *SignalContainerCommand) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use SignalContainerCommand.Descriptor instead.
 func (SignalContainerCommand) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{17}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{26}
+}
+
+type TargetType int32
+
+const (
+	TargetType_NODE_ATTRIBUTE TargetType = 1
+	TargetType_ALLOCATION_TAG TargetType = 2
+	TargetType_SELF           TargetType = 3
+)
+
+// Enum value maps for TargetType.
+var (
+	TargetType_name = map[int32]string{
+		1: "NODE_ATTRIBUTE",
+		2: "ALLOCATION_TAG",
+		3: "SELF",
+	}
+	TargetType_value = map[string]int32{
+		"NODE_ATTRIBUTE": 1,
+		"ALLOCATION_TAG": 2,
+		"SELF":           3,
+	}
+)
+
+func (x TargetType) Enum() *TargetType {
+	p := new(TargetType)
+	*p = x
+	return p
+}
+
+func (x TargetType) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TargetType) Descriptor() protoreflect.EnumDescriptor {
+	return file_yarngate_yarn_proto_enumTypes[27].Descriptor()
+}
+
+func (TargetType) Type() protoreflect.EnumType {
+	return &file_yarngate_yarn_proto_enumTypes[27]
+}
+
+func (x TargetType) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *TargetType) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = TargetType(num)
+	return nil
+}
+
+// Deprecated: Use TargetType.Descriptor instead.
+func (TargetType) EnumDescriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{27}
 }
 
 type YarnApplicationAttemptState int32
@@ -1139,11 +1726,11 @@ func (x YarnApplicationAttemptState) String() string {
 }
 
 func (YarnApplicationAttemptState) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[18].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[28].Descriptor()
 }
 
 func (YarnApplicationAttemptState) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[18]
+	return &file_yarngate_yarn_proto_enumTypes[28]
 }
 
 func (x YarnApplicationAttemptState) Number() protoreflect.EnumNumber {
@@ -1162,7 +1749,7 @@ func (x *YarnApplicationAttemptState) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use YarnApplicationAttemptState.Descriptor instead.
 func (YarnApplicationAttemptState) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{18}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{28}
 }
 
 type YarnApplicationState int32
@@ -1213,11 +1800,11 @@ func (x YarnApplicationState) String() string {
 }
 
 func (YarnApplicationState) Descriptor() protoreflect.EnumDescriptor {
-	return file_yarngate_yarn_proto_enumTypes[19].Descriptor()
+	return file_yarngate_yarn_proto_enumTypes[29].Descriptor()
 }
 
 func (YarnApplicationState) Type() protoreflect.EnumType {
-	return &file_yarngate_yarn_proto_enumTypes[19]
+	return &file_yarngate_yarn_proto_enumTypes[29]
 }
 
 func (x YarnApplicationState) Number() protoreflect.EnumNumber {
@@ -1236,7 +1823,279 @@ func (x *YarnApplicationState) UnmarshalJSON(b []byte) error {
 
 // Deprecated: Use YarnApplicationState.Descriptor instead.
 func (YarnApplicationState) EnumDescriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{19}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{29}
+}
+
+type AllocateRequest struct {
+	state              protoimpl.MessageState    `protogen:"open.v1"`
+	Ask                []*ResourceRequest        `protobuf:"bytes,1,rep,name=ask" json:"ask,omitempty"`
+	Release            []*ContainerId            `protobuf:"bytes,2,rep,name=release" json:"release,omitempty"`
+	BlacklistRequest   *ResourceBlacklistRequest `protobuf:"bytes,3,opt,name=blacklist_request,json=blacklistRequest" json:"blacklist_request,omitempty"`
+	ResponseId         *int32                    `protobuf:"varint,4,opt,name=response_id,json=responseId" json:"response_id,omitempty"`
+	Progress           *float32                  `protobuf:"fixed32,5,opt,name=progress" json:"progress,omitempty"`
+	UpdateRequests     []*UpdateContainerRequest `protobuf:"bytes,7,rep,name=update_requests,json=updateRequests" json:"update_requests,omitempty"`
+	SchedulingRequests []*SchedulingRequest      `protobuf:"bytes,10,rep,name=scheduling_requests,json=schedulingRequests" json:"scheduling_requests,omitempty"`
+	TrackingUrl        *string                   `protobuf:"bytes,11,opt,name=tracking_url,json=trackingUrl" json:"tracking_url,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *AllocateRequest) Reset() {
+	*x = AllocateRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllocateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllocateRequest) ProtoMessage() {}
+
+func (x *AllocateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllocateRequest.ProtoReflect.Descriptor instead.
+func (*AllocateRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *AllocateRequest) GetAsk() []*ResourceRequest {
+	if x != nil {
+		return x.Ask
+	}
+	return nil
+}
+
+func (x *AllocateRequest) GetRelease() []*ContainerId {
+	if x != nil {
+		return x.Release
+	}
+	return nil
+}
+
+func (x *AllocateRequest) GetBlacklistRequest() *ResourceBlacklistRequest {
+	if x != nil {
+		return x.BlacklistRequest
+	}
+	return nil
+}
+
+func (x *AllocateRequest) GetResponseId() int32 {
+	if x != nil && x.ResponseId != nil {
+		return *x.ResponseId
+	}
+	return 0
+}
+
+func (x *AllocateRequest) GetProgress() float32 {
+	if x != nil && x.Progress != nil {
+		return *x.Progress
+	}
+	return 0
+}
+
+func (x *AllocateRequest) GetUpdateRequests() []*UpdateContainerRequest {
+	if x != nil {
+		return x.UpdateRequests
+	}
+	return nil
+}
+
+func (x *AllocateRequest) GetSchedulingRequests() []*SchedulingRequest {
+	if x != nil {
+		return x.SchedulingRequests
+	}
+	return nil
+}
+
+func (x *AllocateRequest) GetTrackingUrl() string {
+	if x != nil && x.TrackingUrl != nil {
+		return *x.TrackingUrl
+	}
+	return ""
+}
+
+type AllocateResponse struct {
+	state                          protoimpl.MessageState       `protogen:"open.v1"`
+	AMCommand                      *AMCommand                   `protobuf:"varint,1,opt,name=a_m_command,json=aMCommand,enum=yarngate.yarn.AMCommand" json:"a_m_command,omitempty"`
+	ResponseId                     *int32                       `protobuf:"varint,2,opt,name=response_id,json=responseId" json:"response_id,omitempty"`
+	AllocatedContainers            []*Container                 `protobuf:"bytes,3,rep,name=allocated_containers,json=allocatedContainers" json:"allocated_containers,omitempty"`
+	CompletedContainerStatuses     []*ContainerStatus           `protobuf:"bytes,4,rep,name=completed_container_statuses,json=completedContainerStatuses" json:"completed_container_statuses,omitempty"`
+	Limit                          *Resource                    `protobuf:"bytes,5,opt,name=limit" json:"limit,omitempty"`
+	UpdatedNodes                   []*NodeReport                `protobuf:"bytes,6,rep,name=updated_nodes,json=updatedNodes" json:"updated_nodes,omitempty"`
+	NumClusterNodes                *int32                       `protobuf:"varint,7,opt,name=num_cluster_nodes,json=numClusterNodes" json:"num_cluster_nodes,omitempty"`
+	Preempt                        *PreemptionMessage           `protobuf:"bytes,8,opt,name=preempt" json:"preempt,omitempty"`
+	NmTokens                       []*NMToken                   `protobuf:"bytes,9,rep,name=nm_tokens,json=nmTokens" json:"nm_tokens,omitempty"`
+	AmRmToken                      *Token                       `protobuf:"bytes,12,opt,name=am_rm_token,json=amRmToken" json:"am_rm_token,omitempty"`
+	ApplicationPriority            *Priority                    `protobuf:"bytes,13,opt,name=application_priority,json=applicationPriority" json:"application_priority,omitempty"`
+	CollectorInfo                  *CollectorInfo               `protobuf:"bytes,14,opt,name=collector_info,json=collectorInfo" json:"collector_info,omitempty"`
+	UpdateErrors                   []*UpdateContainerError      `protobuf:"bytes,15,rep,name=update_errors,json=updateErrors" json:"update_errors,omitempty"`
+	UpdatedContainers              []*UpdatedContainer          `protobuf:"bytes,16,rep,name=updated_containers,json=updatedContainers" json:"updated_containers,omitempty"`
+	ContainersFromPreviousAttempts []*Container                 `protobuf:"bytes,17,rep,name=containers_from_previous_attempts,json=containersFromPreviousAttempts" json:"containers_from_previous_attempts,omitempty"`
+	RejectedSchedulingRequests     []*RejectedSchedulingRequest `protobuf:"bytes,18,rep,name=rejected_scheduling_requests,json=rejectedSchedulingRequests" json:"rejected_scheduling_requests,omitempty"`
+	EnhancedHeadroom               *EnhancedHeadroom            `protobuf:"bytes,19,opt,name=enhanced_headroom,json=enhancedHeadroom" json:"enhanced_headroom,omitempty"`
+	unknownFields                  protoimpl.UnknownFields
+	sizeCache                      protoimpl.SizeCache
+}
+
+func (x *AllocateResponse) Reset() {
+	*x = AllocateResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllocateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllocateResponse) ProtoMessage() {}
+
+func (x *AllocateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllocateResponse.ProtoReflect.Descriptor instead.
+func (*AllocateResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *AllocateResponse) GetAMCommand() AMCommand {
+	if x != nil && x.AMCommand != nil {
+		return *x.AMCommand
+	}
+	return AMCommand_AM_RESYNC
+}
+
+func (x *AllocateResponse) GetResponseId() int32 {
+	if x != nil && x.ResponseId != nil {
+		return *x.ResponseId
+	}
+	return 0
+}
+
+func (x *AllocateResponse) GetAllocatedContainers() []*Container {
+	if x != nil {
+		return x.AllocatedContainers
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetCompletedContainerStatuses() []*ContainerStatus {
+	if x != nil {
+		return x.CompletedContainerStatuses
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetLimit() *Resource {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetUpdatedNodes() []*NodeReport {
+	if x != nil {
+		return x.UpdatedNodes
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetNumClusterNodes() int32 {
+	if x != nil && x.NumClusterNodes != nil {
+		return *x.NumClusterNodes
+	}
+	return 0
+}
+
+func (x *AllocateResponse) GetPreempt() *PreemptionMessage {
+	if x != nil {
+		return x.Preempt
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetNmTokens() []*NMToken {
+	if x != nil {
+		return x.NmTokens
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetAmRmToken() *Token {
+	if x != nil {
+		return x.AmRmToken
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetApplicationPriority() *Priority {
+	if x != nil {
+		return x.ApplicationPriority
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetCollectorInfo() *CollectorInfo {
+	if x != nil {
+		return x.CollectorInfo
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetUpdateErrors() []*UpdateContainerError {
+	if x != nil {
+		return x.UpdateErrors
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetUpdatedContainers() []*UpdatedContainer {
+	if x != nil {
+		return x.UpdatedContainers
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetContainersFromPreviousAttempts() []*Container {
+	if x != nil {
+		return x.ContainersFromPreviousAttempts
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetRejectedSchedulingRequests() []*RejectedSchedulingRequest {
+	if x != nil {
+		return x.RejectedSchedulingRequests
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetEnhancedHeadroom() *EnhancedHeadroom {
+	if x != nil {
+		return x.EnhancedHeadroom
+	}
+	return nil
 }
 
 type AppTimeoutsMap struct {
@@ -1249,7 +2108,7 @@ type AppTimeoutsMap struct {
 
 func (x *AppTimeoutsMap) Reset() {
 	*x = AppTimeoutsMap{}
-	mi := &file_yarngate_yarn_proto_msgTypes[0]
+	mi := &file_yarngate_yarn_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1261,7 +2120,7 @@ func (x *AppTimeoutsMap) String() string {
 func (*AppTimeoutsMap) ProtoMessage() {}
 
 func (x *AppTimeoutsMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[0]
+	mi := &file_yarngate_yarn_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1274,7 +2133,7 @@ func (x *AppTimeoutsMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppTimeoutsMap.ProtoReflect.Descriptor instead.
 func (*AppTimeoutsMap) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{0}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *AppTimeoutsMap) GetApplicationTimeoutType() ApplicationTimeoutType {
@@ -1306,7 +2165,7 @@ const (
 
 func (x *ApplicationACLMap) Reset() {
 	*x = ApplicationACLMap{}
-	mi := &file_yarngate_yarn_proto_msgTypes[1]
+	mi := &file_yarngate_yarn_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1318,7 +2177,7 @@ func (x *ApplicationACLMap) String() string {
 func (*ApplicationACLMap) ProtoMessage() {}
 
 func (x *ApplicationACLMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[1]
+	mi := &file_yarngate_yarn_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1331,7 +2190,7 @@ func (x *ApplicationACLMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationACLMap.ProtoReflect.Descriptor instead.
 func (*ApplicationACLMap) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{1}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ApplicationACLMap) GetAccessType() ApplicationAccessType {
@@ -1358,7 +2217,7 @@ type ApplicationAttemptId struct {
 
 func (x *ApplicationAttemptId) Reset() {
 	*x = ApplicationAttemptId{}
-	mi := &file_yarngate_yarn_proto_msgTypes[2]
+	mi := &file_yarngate_yarn_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +2229,7 @@ func (x *ApplicationAttemptId) String() string {
 func (*ApplicationAttemptId) ProtoMessage() {}
 
 func (x *ApplicationAttemptId) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[2]
+	mi := &file_yarngate_yarn_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +2242,7 @@ func (x *ApplicationAttemptId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationAttemptId.ProtoReflect.Descriptor instead.
 func (*ApplicationAttemptId) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{2}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ApplicationAttemptId) GetApplicationId() *ApplicationId {
@@ -1423,7 +2282,7 @@ const (
 
 func (x *ApplicationAttemptReport) Reset() {
 	*x = ApplicationAttemptReport{}
-	mi := &file_yarngate_yarn_proto_msgTypes[3]
+	mi := &file_yarngate_yarn_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +2294,7 @@ func (x *ApplicationAttemptReport) String() string {
 func (*ApplicationAttemptReport) ProtoMessage() {}
 
 func (x *ApplicationAttemptReport) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[3]
+	mi := &file_yarngate_yarn_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +2307,7 @@ func (x *ApplicationAttemptReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationAttemptReport.ProtoReflect.Descriptor instead.
 func (*ApplicationAttemptReport) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{3}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ApplicationAttemptReport) GetApplicationAttemptId() *ApplicationAttemptId {
@@ -1531,7 +2390,7 @@ type ApplicationId struct {
 
 func (x *ApplicationId) Reset() {
 	*x = ApplicationId{}
-	mi := &file_yarngate_yarn_proto_msgTypes[4]
+	mi := &file_yarngate_yarn_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +2402,7 @@ func (x *ApplicationId) String() string {
 func (*ApplicationId) ProtoMessage() {}
 
 func (x *ApplicationId) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[4]
+	mi := &file_yarngate_yarn_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +2415,7 @@ func (x *ApplicationId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationId.ProtoReflect.Descriptor instead.
 func (*ApplicationId) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{4}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ApplicationId) GetId() int32 {
@@ -1616,7 +2475,7 @@ const (
 
 func (x *ApplicationReport) Reset() {
 	*x = ApplicationReport{}
-	mi := &file_yarngate_yarn_proto_msgTypes[5]
+	mi := &file_yarngate_yarn_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +2487,7 @@ func (x *ApplicationReport) String() string {
 func (*ApplicationReport) ProtoMessage() {}
 
 func (x *ApplicationReport) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[5]
+	mi := &file_yarngate_yarn_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,7 +2500,7 @@ func (x *ApplicationReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationReport.ProtoReflect.Descriptor instead.
 func (*ApplicationReport) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{5}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ApplicationReport) GetApplicationId() *ApplicationId {
@@ -1868,7 +2727,7 @@ type ApplicationResourceUsageReport struct {
 
 func (x *ApplicationResourceUsageReport) Reset() {
 	*x = ApplicationResourceUsageReport{}
-	mi := &file_yarngate_yarn_proto_msgTypes[6]
+	mi := &file_yarngate_yarn_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +2739,7 @@ func (x *ApplicationResourceUsageReport) String() string {
 func (*ApplicationResourceUsageReport) ProtoMessage() {}
 
 func (x *ApplicationResourceUsageReport) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[6]
+	mi := &file_yarngate_yarn_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +2752,7 @@ func (x *ApplicationResourceUsageReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationResourceUsageReport.ProtoReflect.Descriptor instead.
 func (*ApplicationResourceUsageReport) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{6}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ApplicationResourceUsageReport) GetNumUsedContainers() int32 {
@@ -2026,7 +2885,7 @@ const (
 
 func (x *ApplicationSubmissionContext) Reset() {
 	*x = ApplicationSubmissionContext{}
-	mi := &file_yarngate_yarn_proto_msgTypes[7]
+	mi := &file_yarngate_yarn_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2038,7 +2897,7 @@ func (x *ApplicationSubmissionContext) String() string {
 func (*ApplicationSubmissionContext) ProtoMessage() {}
 
 func (x *ApplicationSubmissionContext) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[7]
+	mi := &file_yarngate_yarn_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2051,7 +2910,7 @@ func (x *ApplicationSubmissionContext) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationSubmissionContext.ProtoReflect.Descriptor instead.
 func (*ApplicationSubmissionContext) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{7}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ApplicationSubmissionContext) GetApplicationId() *ApplicationId {
@@ -2198,7 +3057,7 @@ type ApplicationTimeout struct {
 
 func (x *ApplicationTimeout) Reset() {
 	*x = ApplicationTimeout{}
-	mi := &file_yarngate_yarn_proto_msgTypes[8]
+	mi := &file_yarngate_yarn_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2210,7 +3069,7 @@ func (x *ApplicationTimeout) String() string {
 func (*ApplicationTimeout) ProtoMessage() {}
 
 func (x *ApplicationTimeout) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[8]
+	mi := &file_yarngate_yarn_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2223,7 +3082,7 @@ func (x *ApplicationTimeout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationTimeout.ProtoReflect.Descriptor instead.
 func (*ApplicationTimeout) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{8}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ApplicationTimeout) GetApplicationTimeoutType() ApplicationTimeoutType {
@@ -2257,7 +3116,7 @@ type ApplicationTimeoutMap struct {
 
 func (x *ApplicationTimeoutMap) Reset() {
 	*x = ApplicationTimeoutMap{}
-	mi := &file_yarngate_yarn_proto_msgTypes[9]
+	mi := &file_yarngate_yarn_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2269,7 +3128,7 @@ func (x *ApplicationTimeoutMap) String() string {
 func (*ApplicationTimeoutMap) ProtoMessage() {}
 
 func (x *ApplicationTimeoutMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[9]
+	mi := &file_yarngate_yarn_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2282,7 +3141,7 @@ func (x *ApplicationTimeoutMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationTimeoutMap.ProtoReflect.Descriptor instead.
 func (*ApplicationTimeoutMap) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{9}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ApplicationTimeoutMap) GetApplicationTimeoutType() ApplicationTimeoutType {
@@ -2309,7 +3168,7 @@ type ApplicationUpdateTimeoutMap struct {
 
 func (x *ApplicationUpdateTimeoutMap) Reset() {
 	*x = ApplicationUpdateTimeoutMap{}
-	mi := &file_yarngate_yarn_proto_msgTypes[10]
+	mi := &file_yarngate_yarn_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2321,7 +3180,7 @@ func (x *ApplicationUpdateTimeoutMap) String() string {
 func (*ApplicationUpdateTimeoutMap) ProtoMessage() {}
 
 func (x *ApplicationUpdateTimeoutMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[10]
+	mi := &file_yarngate_yarn_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2334,7 +3193,7 @@ func (x *ApplicationUpdateTimeoutMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationUpdateTimeoutMap.ProtoReflect.Descriptor instead.
 func (*ApplicationUpdateTimeoutMap) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{10}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ApplicationUpdateTimeoutMap) GetApplicationTimeoutType() ApplicationTimeoutType {
@@ -2361,7 +3220,7 @@ type AttributeToNodes struct {
 
 func (x *AttributeToNodes) Reset() {
 	*x = AttributeToNodes{}
-	mi := &file_yarngate_yarn_proto_msgTypes[11]
+	mi := &file_yarngate_yarn_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2373,7 +3232,7 @@ func (x *AttributeToNodes) String() string {
 func (*AttributeToNodes) ProtoMessage() {}
 
 func (x *AttributeToNodes) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[11]
+	mi := &file_yarngate_yarn_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2386,7 +3245,7 @@ func (x *AttributeToNodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttributeToNodes.ProtoReflect.Descriptor instead.
 func (*AttributeToNodes) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{11}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AttributeToNodes) GetNodeAttribute() *NodeAttributeKey {
@@ -2412,7 +3271,7 @@ type CancelDelegationTokenRequest struct {
 
 func (x *CancelDelegationTokenRequest) Reset() {
 	*x = CancelDelegationTokenRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[12]
+	mi := &file_yarngate_yarn_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2424,7 +3283,7 @@ func (x *CancelDelegationTokenRequest) String() string {
 func (*CancelDelegationTokenRequest) ProtoMessage() {}
 
 func (x *CancelDelegationTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[12]
+	mi := &file_yarngate_yarn_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2437,7 +3296,7 @@ func (x *CancelDelegationTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelDelegationTokenRequest.ProtoReflect.Descriptor instead.
 func (*CancelDelegationTokenRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{12}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CancelDelegationTokenRequest) GetToken() *Token {
@@ -2455,7 +3314,7 @@ type CancelDelegationTokenResponse struct {
 
 func (x *CancelDelegationTokenResponse) Reset() {
 	*x = CancelDelegationTokenResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[13]
+	mi := &file_yarngate_yarn_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2467,7 +3326,7 @@ func (x *CancelDelegationTokenResponse) String() string {
 func (*CancelDelegationTokenResponse) ProtoMessage() {}
 
 func (x *CancelDelegationTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[13]
+	mi := &file_yarngate_yarn_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2480,7 +3339,338 @@ func (x *CancelDelegationTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelDelegationTokenResponse.ProtoReflect.Descriptor instead.
 func (*CancelDelegationTokenResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{13}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{15}
+}
+
+type CollectorInfo struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	CollectorAddr  *string                `protobuf:"bytes,1,opt,name=collector_addr,json=collectorAddr" json:"collector_addr,omitempty"`
+	CollectorToken *Token                 `protobuf:"bytes,2,opt,name=collector_token,json=collectorToken" json:"collector_token,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *CollectorInfo) Reset() {
+	*x = CollectorInfo{}
+	mi := &file_yarngate_yarn_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectorInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectorInfo) ProtoMessage() {}
+
+func (x *CollectorInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectorInfo.ProtoReflect.Descriptor instead.
+func (*CollectorInfo) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *CollectorInfo) GetCollectorAddr() string {
+	if x != nil && x.CollectorAddr != nil {
+		return *x.CollectorAddr
+	}
+	return ""
+}
+
+func (x *CollectorInfo) GetCollectorToken() *Token {
+	if x != nil {
+		return x.CollectorToken
+	}
+	return nil
+}
+
+type CommitResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommitResponse) Reset() {
+	*x = CommitResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommitResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommitResponse) ProtoMessage() {}
+
+func (x *CommitResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
+func (*CommitResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{17}
+}
+
+type CompositePlacementConstraint struct {
+	state                 protoimpl.MessageState      `protogen:"open.v1"`
+	CompositeType         *CompositeType              `protobuf:"varint,1,req,name=compositeType,enum=yarngate.yarn.CompositeType" json:"compositeType,omitempty"`
+	ChildConstraints      []*PlacementConstraint      `protobuf:"bytes,2,rep,name=childConstraints" json:"childConstraints,omitempty"`
+	TimedChildConstraints []*TimedPlacementConstraint `protobuf:"bytes,3,rep,name=timedChildConstraints" json:"timedChildConstraints,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
+}
+
+func (x *CompositePlacementConstraint) Reset() {
+	*x = CompositePlacementConstraint{}
+	mi := &file_yarngate_yarn_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompositePlacementConstraint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompositePlacementConstraint) ProtoMessage() {}
+
+func (x *CompositePlacementConstraint) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompositePlacementConstraint.ProtoReflect.Descriptor instead.
+func (*CompositePlacementConstraint) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *CompositePlacementConstraint) GetCompositeType() CompositeType {
+	if x != nil && x.CompositeType != nil {
+		return *x.CompositeType
+	}
+	return CompositeType_AND
+}
+
+func (x *CompositePlacementConstraint) GetChildConstraints() []*PlacementConstraint {
+	if x != nil {
+		return x.ChildConstraints
+	}
+	return nil
+}
+
+func (x *CompositePlacementConstraint) GetTimedChildConstraints() []*TimedPlacementConstraint {
+	if x != nil {
+		return x.TimedChildConstraints
+	}
+	return nil
+}
+
+type Container struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	Id                  *ContainerId           `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	NodeId              *NodeId                `protobuf:"bytes,2,opt,name=nodeId" json:"nodeId,omitempty"`
+	NodeHttpAddress     *string                `protobuf:"bytes,3,opt,name=node_http_address,json=nodeHttpAddress" json:"node_http_address,omitempty"`
+	Resource            *Resource              `protobuf:"bytes,4,opt,name=resource" json:"resource,omitempty"`
+	Priority            *Priority              `protobuf:"bytes,5,opt,name=priority" json:"priority,omitempty"`
+	ContainerToken      *Token                 `protobuf:"bytes,6,opt,name=container_token,json=containerToken" json:"container_token,omitempty"`
+	ExecutionType       *ExecutionType         `protobuf:"varint,7,opt,name=execution_type,json=executionType,enum=yarngate.yarn.ExecutionType,def=1" json:"execution_type,omitempty"`
+	AllocationRequestId *int64                 `protobuf:"varint,8,opt,name=allocation_request_id,json=allocationRequestId,def=-1" json:"allocation_request_id,omitempty"`
+	Version             *int32                 `protobuf:"varint,9,opt,name=version,def=0" json:"version,omitempty"`
+	AllocationTags      []string               `protobuf:"bytes,10,rep,name=allocation_tags,json=allocationTags" json:"allocation_tags,omitempty"`
+	ExposedPorts        *string                `protobuf:"bytes,11,opt,name=exposed_ports,json=exposedPorts" json:"exposed_ports,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+// Default values for Container fields.
+const (
+	Default_Container_ExecutionType       = ExecutionType_GUARANTEED
+	Default_Container_AllocationRequestId = int64(-1)
+	Default_Container_Version             = int32(0)
+)
+
+func (x *Container) Reset() {
+	*x = Container{}
+	mi := &file_yarngate_yarn_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Container) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Container) ProtoMessage() {}
+
+func (x *Container) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Container.ProtoReflect.Descriptor instead.
+func (*Container) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Container) GetId() *ContainerId {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Container) GetNodeId() *NodeId {
+	if x != nil {
+		return x.NodeId
+	}
+	return nil
+}
+
+func (x *Container) GetNodeHttpAddress() string {
+	if x != nil && x.NodeHttpAddress != nil {
+		return *x.NodeHttpAddress
+	}
+	return ""
+}
+
+func (x *Container) GetResource() *Resource {
+	if x != nil {
+		return x.Resource
+	}
+	return nil
+}
+
+func (x *Container) GetPriority() *Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return nil
+}
+
+func (x *Container) GetContainerToken() *Token {
+	if x != nil {
+		return x.ContainerToken
+	}
+	return nil
+}
+
+func (x *Container) GetExecutionType() ExecutionType {
+	if x != nil && x.ExecutionType != nil {
+		return *x.ExecutionType
+	}
+	return Default_Container_ExecutionType
+}
+
+func (x *Container) GetAllocationRequestId() int64 {
+	if x != nil && x.AllocationRequestId != nil {
+		return *x.AllocationRequestId
+	}
+	return Default_Container_AllocationRequestId
+}
+
+func (x *Container) GetVersion() int32 {
+	if x != nil && x.Version != nil {
+		return *x.Version
+	}
+	return Default_Container_Version
+}
+
+func (x *Container) GetAllocationTags() []string {
+	if x != nil {
+		return x.AllocationTags
+	}
+	return nil
+}
+
+func (x *Container) GetExposedPorts() string {
+	if x != nil && x.ExposedPorts != nil {
+		return *x.ExposedPorts
+	}
+	return ""
+}
+
+type ContainerExceptionMap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId   *ContainerId           `protobuf:"bytes,1,opt,name=container_id,json=containerId" json:"container_id,omitempty"`
+	Exception     *SerializedException   `protobuf:"bytes,2,opt,name=exception" json:"exception,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContainerExceptionMap) Reset() {
+	*x = ContainerExceptionMap{}
+	mi := &file_yarngate_yarn_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerExceptionMap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerExceptionMap) ProtoMessage() {}
+
+func (x *ContainerExceptionMap) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerExceptionMap.ProtoReflect.Descriptor instead.
+func (*ContainerExceptionMap) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ContainerExceptionMap) GetContainerId() *ContainerId {
+	if x != nil {
+		return x.ContainerId
+	}
+	return nil
+}
+
+func (x *ContainerExceptionMap) GetException() *SerializedException {
+	if x != nil {
+		return x.Exception
+	}
+	return nil
 }
 
 type ContainerId struct {
@@ -2494,7 +3684,7 @@ type ContainerId struct {
 
 func (x *ContainerId) Reset() {
 	*x = ContainerId{}
-	mi := &file_yarngate_yarn_proto_msgTypes[14]
+	mi := &file_yarngate_yarn_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2506,7 +3696,7 @@ func (x *ContainerId) String() string {
 func (*ContainerId) ProtoMessage() {}
 
 func (x *ContainerId) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[14]
+	mi := &file_yarngate_yarn_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2519,7 +3709,7 @@ func (x *ContainerId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerId.ProtoReflect.Descriptor instead.
 func (*ContainerId) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{14}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ContainerId) GetAppId() *ApplicationId {
@@ -2559,7 +3749,7 @@ type ContainerLaunchContext struct {
 
 func (x *ContainerLaunchContext) Reset() {
 	*x = ContainerLaunchContext{}
-	mi := &file_yarngate_yarn_proto_msgTypes[15]
+	mi := &file_yarngate_yarn_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2571,7 +3761,7 @@ func (x *ContainerLaunchContext) String() string {
 func (*ContainerLaunchContext) ProtoMessage() {}
 
 func (x *ContainerLaunchContext) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[15]
+	mi := &file_yarngate_yarn_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2584,7 +3774,7 @@ func (x *ContainerLaunchContext) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerLaunchContext.ProtoReflect.Descriptor instead.
 func (*ContainerLaunchContext) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{15}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ContainerLaunchContext) GetLocalResources() []*StringLocalResourceMap {
@@ -2643,6 +3833,58 @@ func (x *ContainerLaunchContext) GetTokensConf() []byte {
 	return nil
 }
 
+type ContainerLocalizationStatuses struct {
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId          *ContainerId           `protobuf:"bytes,1,opt,name=container_id,json=containerId" json:"container_id,omitempty"`
+	LocalizationStatuses []*LocalizationStatus  `protobuf:"bytes,2,rep,name=localization_statuses,json=localizationStatuses" json:"localization_statuses,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *ContainerLocalizationStatuses) Reset() {
+	*x = ContainerLocalizationStatuses{}
+	mi := &file_yarngate_yarn_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerLocalizationStatuses) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerLocalizationStatuses) ProtoMessage() {}
+
+func (x *ContainerLocalizationStatuses) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerLocalizationStatuses.ProtoReflect.Descriptor instead.
+func (*ContainerLocalizationStatuses) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ContainerLocalizationStatuses) GetContainerId() *ContainerId {
+	if x != nil {
+		return x.ContainerId
+	}
+	return nil
+}
+
+func (x *ContainerLocalizationStatuses) GetLocalizationStatuses() []*LocalizationStatus {
+	if x != nil {
+		return x.LocalizationStatuses
+	}
+	return nil
+}
+
 type ContainerReport struct {
 	state               protoimpl.MessageState `protogen:"open.v1"`
 	ContainerId         *ContainerId           `protobuf:"bytes,1,opt,name=container_id,json=containerId" json:"container_id,omitempty"`
@@ -2670,7 +3912,7 @@ const (
 
 func (x *ContainerReport) Reset() {
 	*x = ContainerReport{}
-	mi := &file_yarngate_yarn_proto_msgTypes[16]
+	mi := &file_yarngate_yarn_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2682,7 +3924,7 @@ func (x *ContainerReport) String() string {
 func (*ContainerReport) ProtoMessage() {}
 
 func (x *ContainerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[16]
+	mi := &file_yarngate_yarn_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2695,7 +3937,7 @@ func (x *ContainerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerReport.ProtoReflect.Descriptor instead.
 func (*ContainerReport) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{16}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ContainerReport) GetContainerId() *ContainerId {
@@ -2810,7 +4052,7 @@ const (
 
 func (x *ContainerRetryContext) Reset() {
 	*x = ContainerRetryContext{}
-	mi := &file_yarngate_yarn_proto_msgTypes[17]
+	mi := &file_yarngate_yarn_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2822,7 +4064,7 @@ func (x *ContainerRetryContext) String() string {
 func (*ContainerRetryContext) ProtoMessage() {}
 
 func (x *ContainerRetryContext) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[17]
+	mi := &file_yarngate_yarn_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2835,7 +4077,7 @@ func (x *ContainerRetryContext) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRetryContext.ProtoReflect.Descriptor instead.
 func (*ContainerRetryContext) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{17}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ContainerRetryContext) GetRetryPolicy() ContainerRetryPolicy {
@@ -2873,6 +4115,261 @@ func (x *ContainerRetryContext) GetFailuresValidityInterval() int64 {
 	return Default_ContainerRetryContext_FailuresValidityInterval
 }
 
+type ContainerStatus struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId         *ContainerId           `protobuf:"bytes,1,opt,name=container_id,json=containerId" json:"container_id,omitempty"`
+	State               *ContainerState        `protobuf:"varint,2,opt,name=state,enum=yarngate.yarn.ContainerState" json:"state,omitempty"`
+	Diagnostics         *string                `protobuf:"bytes,3,opt,name=diagnostics,def=N/A" json:"diagnostics,omitempty"`
+	ExitStatus          *int32                 `protobuf:"varint,4,opt,name=exit_status,json=exitStatus,def=-1000" json:"exit_status,omitempty"`
+	Capability          *Resource              `protobuf:"bytes,5,opt,name=capability" json:"capability,omitempty"`
+	ExecutionType       *ExecutionType         `protobuf:"varint,6,opt,name=executionType,enum=yarngate.yarn.ExecutionType,def=1" json:"executionType,omitempty"`
+	ContainerAttributes []*StringStringMap     `protobuf:"bytes,7,rep,name=container_attributes,json=containerAttributes" json:"container_attributes,omitempty"`
+	ContainerSubState   *ContainerSubState     `protobuf:"varint,8,opt,name=container_sub_state,json=containerSubState,enum=yarngate.yarn.ContainerSubState" json:"container_sub_state,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+// Default values for ContainerStatus fields.
+const (
+	Default_ContainerStatus_Diagnostics   = string("N/A")
+	Default_ContainerStatus_ExitStatus    = int32(-1000)
+	Default_ContainerStatus_ExecutionType = ExecutionType_GUARANTEED
+)
+
+func (x *ContainerStatus) Reset() {
+	*x = ContainerStatus{}
+	mi := &file_yarngate_yarn_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerStatus) ProtoMessage() {}
+
+func (x *ContainerStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerStatus.ProtoReflect.Descriptor instead.
+func (*ContainerStatus) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ContainerStatus) GetContainerId() *ContainerId {
+	if x != nil {
+		return x.ContainerId
+	}
+	return nil
+}
+
+func (x *ContainerStatus) GetState() ContainerState {
+	if x != nil && x.State != nil {
+		return *x.State
+	}
+	return ContainerState_C_NEW
+}
+
+func (x *ContainerStatus) GetDiagnostics() string {
+	if x != nil && x.Diagnostics != nil {
+		return *x.Diagnostics
+	}
+	return Default_ContainerStatus_Diagnostics
+}
+
+func (x *ContainerStatus) GetExitStatus() int32 {
+	if x != nil && x.ExitStatus != nil {
+		return *x.ExitStatus
+	}
+	return Default_ContainerStatus_ExitStatus
+}
+
+func (x *ContainerStatus) GetCapability() *Resource {
+	if x != nil {
+		return x.Capability
+	}
+	return nil
+}
+
+func (x *ContainerStatus) GetExecutionType() ExecutionType {
+	if x != nil && x.ExecutionType != nil {
+		return *x.ExecutionType
+	}
+	return Default_ContainerStatus_ExecutionType
+}
+
+func (x *ContainerStatus) GetContainerAttributes() []*StringStringMap {
+	if x != nil {
+		return x.ContainerAttributes
+	}
+	return nil
+}
+
+func (x *ContainerStatus) GetContainerSubState() ContainerSubState {
+	if x != nil && x.ContainerSubState != nil {
+		return *x.ContainerSubState
+	}
+	return ContainerSubState_CSS_SCHEDULED
+}
+
+type ContainerUpdateRequest struct {
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	UpdateContainerToken []*Token               `protobuf:"bytes,1,rep,name=update_container_token,json=updateContainerToken" json:"update_container_token,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *ContainerUpdateRequest) Reset() {
+	*x = ContainerUpdateRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerUpdateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerUpdateRequest) ProtoMessage() {}
+
+func (x *ContainerUpdateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerUpdateRequest.ProtoReflect.Descriptor instead.
+func (*ContainerUpdateRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ContainerUpdateRequest) GetUpdateContainerToken() []*Token {
+	if x != nil {
+		return x.UpdateContainerToken
+	}
+	return nil
+}
+
+type ContainerUpdateResponse struct {
+	state             protoimpl.MessageState   `protogen:"open.v1"`
+	SucceededRequests []*ContainerId           `protobuf:"bytes,1,rep,name=succeeded_requests,json=succeededRequests" json:"succeeded_requests,omitempty"`
+	FailedRequests    []*ContainerExceptionMap `protobuf:"bytes,2,rep,name=failed_requests,json=failedRequests" json:"failed_requests,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *ContainerUpdateResponse) Reset() {
+	*x = ContainerUpdateResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerUpdateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerUpdateResponse) ProtoMessage() {}
+
+func (x *ContainerUpdateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerUpdateResponse.ProtoReflect.Descriptor instead.
+func (*ContainerUpdateResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ContainerUpdateResponse) GetSucceededRequests() []*ContainerId {
+	if x != nil {
+		return x.SucceededRequests
+	}
+	return nil
+}
+
+func (x *ContainerUpdateResponse) GetFailedRequests() []*ContainerExceptionMap {
+	if x != nil {
+		return x.FailedRequests
+	}
+	return nil
+}
+
+type EnhancedHeadroom struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	TotalPendingCount *int32                 `protobuf:"varint,1,opt,name=total_pending_count,json=totalPendingCount" json:"total_pending_count,omitempty"`
+	TotalActiveCores  *int32                 `protobuf:"varint,2,opt,name=total_active_cores,json=totalActiveCores" json:"total_active_cores,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *EnhancedHeadroom) Reset() {
+	*x = EnhancedHeadroom{}
+	mi := &file_yarngate_yarn_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EnhancedHeadroom) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EnhancedHeadroom) ProtoMessage() {}
+
+func (x *EnhancedHeadroom) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EnhancedHeadroom.ProtoReflect.Descriptor instead.
+func (*EnhancedHeadroom) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *EnhancedHeadroom) GetTotalPendingCount() int32 {
+	if x != nil && x.TotalPendingCount != nil {
+		return *x.TotalPendingCount
+	}
+	return 0
+}
+
+func (x *EnhancedHeadroom) GetTotalActiveCores() int32 {
+	if x != nil && x.TotalActiveCores != nil {
+		return *x.TotalActiveCores
+	}
+	return 0
+}
+
 type ExecutionTypeRequest struct {
 	state                protoimpl.MessageState `protogen:"open.v1"`
 	ExecutionType        *ExecutionType         `protobuf:"varint,1,opt,name=execution_type,json=executionType,enum=yarngate.yarn.ExecutionType,def=1" json:"execution_type,omitempty"`
@@ -2889,7 +4386,7 @@ const (
 
 func (x *ExecutionTypeRequest) Reset() {
 	*x = ExecutionTypeRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[18]
+	mi := &file_yarngate_yarn_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2901,7 +4398,7 @@ func (x *ExecutionTypeRequest) String() string {
 func (*ExecutionTypeRequest) ProtoMessage() {}
 
 func (x *ExecutionTypeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[18]
+	mi := &file_yarngate_yarn_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2914,7 +4411,7 @@ func (x *ExecutionTypeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutionTypeRequest.ProtoReflect.Descriptor instead.
 func (*ExecutionTypeRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{18}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ExecutionTypeRequest) GetExecutionType() ExecutionType {
@@ -2940,7 +4437,7 @@ type FailApplicationAttemptRequest struct {
 
 func (x *FailApplicationAttemptRequest) Reset() {
 	*x = FailApplicationAttemptRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[19]
+	mi := &file_yarngate_yarn_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2952,7 +4449,7 @@ func (x *FailApplicationAttemptRequest) String() string {
 func (*FailApplicationAttemptRequest) ProtoMessage() {}
 
 func (x *FailApplicationAttemptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[19]
+	mi := &file_yarngate_yarn_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2965,7 +4462,7 @@ func (x *FailApplicationAttemptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailApplicationAttemptRequest.ProtoReflect.Descriptor instead.
 func (*FailApplicationAttemptRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{19}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *FailApplicationAttemptRequest) GetApplicationAttemptId() *ApplicationAttemptId {
@@ -2983,7 +4480,7 @@ type FailApplicationAttemptResponse struct {
 
 func (x *FailApplicationAttemptResponse) Reset() {
 	*x = FailApplicationAttemptResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[20]
+	mi := &file_yarngate_yarn_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2995,7 +4492,7 @@ func (x *FailApplicationAttemptResponse) String() string {
 func (*FailApplicationAttemptResponse) ProtoMessage() {}
 
 func (x *FailApplicationAttemptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[20]
+	mi := &file_yarngate_yarn_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3008,7 +4505,116 @@ func (x *FailApplicationAttemptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailApplicationAttemptResponse.ProtoReflect.Descriptor instead.
 func (*FailApplicationAttemptResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{20}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{32}
+}
+
+type FinishApplicationMasterRequest struct {
+	state                  protoimpl.MessageState  `protogen:"open.v1"`
+	Diagnostics            *string                 `protobuf:"bytes,1,opt,name=diagnostics" json:"diagnostics,omitempty"`
+	TrackingUrl            *string                 `protobuf:"bytes,2,opt,name=tracking_url,json=trackingUrl" json:"tracking_url,omitempty"`
+	FinalApplicationStatus *FinalApplicationStatus `protobuf:"varint,3,opt,name=final_application_status,json=finalApplicationStatus,enum=yarngate.yarn.FinalApplicationStatus" json:"final_application_status,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
+}
+
+func (x *FinishApplicationMasterRequest) Reset() {
+	*x = FinishApplicationMasterRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinishApplicationMasterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinishApplicationMasterRequest) ProtoMessage() {}
+
+func (x *FinishApplicationMasterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinishApplicationMasterRequest.ProtoReflect.Descriptor instead.
+func (*FinishApplicationMasterRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *FinishApplicationMasterRequest) GetDiagnostics() string {
+	if x != nil && x.Diagnostics != nil {
+		return *x.Diagnostics
+	}
+	return ""
+}
+
+func (x *FinishApplicationMasterRequest) GetTrackingUrl() string {
+	if x != nil && x.TrackingUrl != nil {
+		return *x.TrackingUrl
+	}
+	return ""
+}
+
+func (x *FinishApplicationMasterRequest) GetFinalApplicationStatus() FinalApplicationStatus {
+	if x != nil && x.FinalApplicationStatus != nil {
+		return *x.FinalApplicationStatus
+	}
+	return FinalApplicationStatus_APP_UNDEFINED
+}
+
+type FinishApplicationMasterResponse struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	IsUnregistered *bool                  `protobuf:"varint,1,opt,name=isUnregistered,def=0" json:"isUnregistered,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+// Default values for FinishApplicationMasterResponse fields.
+const (
+	Default_FinishApplicationMasterResponse_IsUnregistered = bool(false)
+)
+
+func (x *FinishApplicationMasterResponse) Reset() {
+	*x = FinishApplicationMasterResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinishApplicationMasterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinishApplicationMasterResponse) ProtoMessage() {}
+
+func (x *FinishApplicationMasterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinishApplicationMasterResponse.ProtoReflect.Descriptor instead.
+func (*FinishApplicationMasterResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *FinishApplicationMasterResponse) GetIsUnregistered() bool {
+	if x != nil && x.IsUnregistered != nil {
+		return *x.IsUnregistered
+	}
+	return Default_FinishApplicationMasterResponse_IsUnregistered
 }
 
 type GetAllResourceProfilesRequest struct {
@@ -3019,7 +4625,7 @@ type GetAllResourceProfilesRequest struct {
 
 func (x *GetAllResourceProfilesRequest) Reset() {
 	*x = GetAllResourceProfilesRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[21]
+	mi := &file_yarngate_yarn_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3031,7 +4637,7 @@ func (x *GetAllResourceProfilesRequest) String() string {
 func (*GetAllResourceProfilesRequest) ProtoMessage() {}
 
 func (x *GetAllResourceProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[21]
+	mi := &file_yarngate_yarn_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3044,7 +4650,7 @@ func (x *GetAllResourceProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAllResourceProfilesRequest.ProtoReflect.Descriptor instead.
 func (*GetAllResourceProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{21}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{35}
 }
 
 type GetAllResourceProfilesResponse struct {
@@ -3056,7 +4662,7 @@ type GetAllResourceProfilesResponse struct {
 
 func (x *GetAllResourceProfilesResponse) Reset() {
 	*x = GetAllResourceProfilesResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[22]
+	mi := &file_yarngate_yarn_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3068,7 +4674,7 @@ func (x *GetAllResourceProfilesResponse) String() string {
 func (*GetAllResourceProfilesResponse) ProtoMessage() {}
 
 func (x *GetAllResourceProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[22]
+	mi := &file_yarngate_yarn_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3081,7 +4687,7 @@ func (x *GetAllResourceProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAllResourceProfilesResponse.ProtoReflect.Descriptor instead.
 func (*GetAllResourceProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{22}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetAllResourceProfilesResponse) GetResourceProfiles() *ResourceProfiles {
@@ -3099,7 +4705,7 @@ type GetAllResourceTypeInfoRequest struct {
 
 func (x *GetAllResourceTypeInfoRequest) Reset() {
 	*x = GetAllResourceTypeInfoRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[23]
+	mi := &file_yarngate_yarn_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3111,7 +4717,7 @@ func (x *GetAllResourceTypeInfoRequest) String() string {
 func (*GetAllResourceTypeInfoRequest) ProtoMessage() {}
 
 func (x *GetAllResourceTypeInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[23]
+	mi := &file_yarngate_yarn_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3124,7 +4730,7 @@ func (x *GetAllResourceTypeInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAllResourceTypeInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetAllResourceTypeInfoRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{23}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{37}
 }
 
 type GetAllResourceTypeInfoResponse struct {
@@ -3136,7 +4742,7 @@ type GetAllResourceTypeInfoResponse struct {
 
 func (x *GetAllResourceTypeInfoResponse) Reset() {
 	*x = GetAllResourceTypeInfoResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[24]
+	mi := &file_yarngate_yarn_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3148,7 +4754,7 @@ func (x *GetAllResourceTypeInfoResponse) String() string {
 func (*GetAllResourceTypeInfoResponse) ProtoMessage() {}
 
 func (x *GetAllResourceTypeInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[24]
+	mi := &file_yarngate_yarn_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3161,7 +4767,7 @@ func (x *GetAllResourceTypeInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAllResourceTypeInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetAllResourceTypeInfoResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{24}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetAllResourceTypeInfoResponse) GetResourceTypeInfo() []*ResourceTypeInfo {
@@ -3180,7 +4786,7 @@ type GetApplicationAttemptReportRequest struct {
 
 func (x *GetApplicationAttemptReportRequest) Reset() {
 	*x = GetApplicationAttemptReportRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[25]
+	mi := &file_yarngate_yarn_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3192,7 +4798,7 @@ func (x *GetApplicationAttemptReportRequest) String() string {
 func (*GetApplicationAttemptReportRequest) ProtoMessage() {}
 
 func (x *GetApplicationAttemptReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[25]
+	mi := &file_yarngate_yarn_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3205,7 +4811,7 @@ func (x *GetApplicationAttemptReportRequest) ProtoReflect() protoreflect.Message
 
 // Deprecated: Use GetApplicationAttemptReportRequest.ProtoReflect.Descriptor instead.
 func (*GetApplicationAttemptReportRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{25}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetApplicationAttemptReportRequest) GetApplicationAttemptId() *ApplicationAttemptId {
@@ -3224,7 +4830,7 @@ type GetApplicationAttemptReportResponse struct {
 
 func (x *GetApplicationAttemptReportResponse) Reset() {
 	*x = GetApplicationAttemptReportResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[26]
+	mi := &file_yarngate_yarn_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3236,7 +4842,7 @@ func (x *GetApplicationAttemptReportResponse) String() string {
 func (*GetApplicationAttemptReportResponse) ProtoMessage() {}
 
 func (x *GetApplicationAttemptReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[26]
+	mi := &file_yarngate_yarn_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3249,7 +4855,7 @@ func (x *GetApplicationAttemptReportResponse) ProtoReflect() protoreflect.Messag
 
 // Deprecated: Use GetApplicationAttemptReportResponse.ProtoReflect.Descriptor instead.
 func (*GetApplicationAttemptReportResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{26}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetApplicationAttemptReportResponse) GetApplicationAttemptReport() *ApplicationAttemptReport {
@@ -3268,7 +4874,7 @@ type GetApplicationAttemptsRequest struct {
 
 func (x *GetApplicationAttemptsRequest) Reset() {
 	*x = GetApplicationAttemptsRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[27]
+	mi := &file_yarngate_yarn_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3280,7 +4886,7 @@ func (x *GetApplicationAttemptsRequest) String() string {
 func (*GetApplicationAttemptsRequest) ProtoMessage() {}
 
 func (x *GetApplicationAttemptsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[27]
+	mi := &file_yarngate_yarn_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3293,7 +4899,7 @@ func (x *GetApplicationAttemptsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationAttemptsRequest.ProtoReflect.Descriptor instead.
 func (*GetApplicationAttemptsRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{27}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetApplicationAttemptsRequest) GetApplicationId() *ApplicationId {
@@ -3312,7 +4918,7 @@ type GetApplicationAttemptsResponse struct {
 
 func (x *GetApplicationAttemptsResponse) Reset() {
 	*x = GetApplicationAttemptsResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[28]
+	mi := &file_yarngate_yarn_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3324,7 +4930,7 @@ func (x *GetApplicationAttemptsResponse) String() string {
 func (*GetApplicationAttemptsResponse) ProtoMessage() {}
 
 func (x *GetApplicationAttemptsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[28]
+	mi := &file_yarngate_yarn_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3337,7 +4943,7 @@ func (x *GetApplicationAttemptsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationAttemptsResponse.ProtoReflect.Descriptor instead.
 func (*GetApplicationAttemptsResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{28}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *GetApplicationAttemptsResponse) GetApplicationAttempts() []*ApplicationAttemptReport {
@@ -3356,7 +4962,7 @@ type GetApplicationReportRequest struct {
 
 func (x *GetApplicationReportRequest) Reset() {
 	*x = GetApplicationReportRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[29]
+	mi := &file_yarngate_yarn_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3368,7 +4974,7 @@ func (x *GetApplicationReportRequest) String() string {
 func (*GetApplicationReportRequest) ProtoMessage() {}
 
 func (x *GetApplicationReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[29]
+	mi := &file_yarngate_yarn_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3381,7 +4987,7 @@ func (x *GetApplicationReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationReportRequest.ProtoReflect.Descriptor instead.
 func (*GetApplicationReportRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{29}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *GetApplicationReportRequest) GetApplicationId() *ApplicationId {
@@ -3400,7 +5006,7 @@ type GetApplicationReportResponse struct {
 
 func (x *GetApplicationReportResponse) Reset() {
 	*x = GetApplicationReportResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[30]
+	mi := &file_yarngate_yarn_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3412,7 +5018,7 @@ func (x *GetApplicationReportResponse) String() string {
 func (*GetApplicationReportResponse) ProtoMessage() {}
 
 func (x *GetApplicationReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[30]
+	mi := &file_yarngate_yarn_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3425,7 +5031,7 @@ func (x *GetApplicationReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationReportResponse.ProtoReflect.Descriptor instead.
 func (*GetApplicationReportResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{30}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *GetApplicationReportResponse) GetApplicationReport() *ApplicationReport {
@@ -3460,7 +5066,7 @@ const (
 
 func (x *GetApplicationsRequest) Reset() {
 	*x = GetApplicationsRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[31]
+	mi := &file_yarngate_yarn_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3472,7 +5078,7 @@ func (x *GetApplicationsRequest) String() string {
 func (*GetApplicationsRequest) ProtoMessage() {}
 
 func (x *GetApplicationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[31]
+	mi := &file_yarngate_yarn_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3485,7 +5091,7 @@ func (x *GetApplicationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationsRequest.ProtoReflect.Descriptor instead.
 func (*GetApplicationsRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{31}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *GetApplicationsRequest) GetApplicationTypes() []string {
@@ -3581,7 +5187,7 @@ type GetApplicationsResponse struct {
 
 func (x *GetApplicationsResponse) Reset() {
 	*x = GetApplicationsResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[32]
+	mi := &file_yarngate_yarn_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3593,7 +5199,7 @@ func (x *GetApplicationsResponse) String() string {
 func (*GetApplicationsResponse) ProtoMessage() {}
 
 func (x *GetApplicationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[32]
+	mi := &file_yarngate_yarn_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3606,7 +5212,7 @@ func (x *GetApplicationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationsResponse.ProtoReflect.Descriptor instead.
 func (*GetApplicationsResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{32}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *GetApplicationsResponse) GetApplications() []*ApplicationReport {
@@ -3625,7 +5231,7 @@ type GetAttributesToNodesRequest struct {
 
 func (x *GetAttributesToNodesRequest) Reset() {
 	*x = GetAttributesToNodesRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[33]
+	mi := &file_yarngate_yarn_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3637,7 +5243,7 @@ func (x *GetAttributesToNodesRequest) String() string {
 func (*GetAttributesToNodesRequest) ProtoMessage() {}
 
 func (x *GetAttributesToNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[33]
+	mi := &file_yarngate_yarn_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3650,7 +5256,7 @@ func (x *GetAttributesToNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttributesToNodesRequest.ProtoReflect.Descriptor instead.
 func (*GetAttributesToNodesRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{33}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *GetAttributesToNodesRequest) GetNodeAttributes() []*NodeAttributeKey {
@@ -3669,7 +5275,7 @@ type GetAttributesToNodesResponse struct {
 
 func (x *GetAttributesToNodesResponse) Reset() {
 	*x = GetAttributesToNodesResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[34]
+	mi := &file_yarngate_yarn_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3681,7 +5287,7 @@ func (x *GetAttributesToNodesResponse) String() string {
 func (*GetAttributesToNodesResponse) ProtoMessage() {}
 
 func (x *GetAttributesToNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[34]
+	mi := &file_yarngate_yarn_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3694,7 +5300,7 @@ func (x *GetAttributesToNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAttributesToNodesResponse.ProtoReflect.Descriptor instead.
 func (*GetAttributesToNodesResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{34}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *GetAttributesToNodesResponse) GetAttributesToNodes() []*AttributeToNodes {
@@ -3712,7 +5318,7 @@ type GetClusterMetricsRequest struct {
 
 func (x *GetClusterMetricsRequest) Reset() {
 	*x = GetClusterMetricsRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[35]
+	mi := &file_yarngate_yarn_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3724,7 +5330,7 @@ func (x *GetClusterMetricsRequest) String() string {
 func (*GetClusterMetricsRequest) ProtoMessage() {}
 
 func (x *GetClusterMetricsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[35]
+	mi := &file_yarngate_yarn_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3737,7 +5343,7 @@ func (x *GetClusterMetricsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterMetricsRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterMetricsRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{35}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{49}
 }
 
 type GetClusterMetricsResponse struct {
@@ -3749,7 +5355,7 @@ type GetClusterMetricsResponse struct {
 
 func (x *GetClusterMetricsResponse) Reset() {
 	*x = GetClusterMetricsResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[36]
+	mi := &file_yarngate_yarn_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3761,7 +5367,7 @@ func (x *GetClusterMetricsResponse) String() string {
 func (*GetClusterMetricsResponse) ProtoMessage() {}
 
 func (x *GetClusterMetricsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[36]
+	mi := &file_yarngate_yarn_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3774,7 +5380,7 @@ func (x *GetClusterMetricsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterMetricsResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterMetricsResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{36}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *GetClusterMetricsResponse) GetClusterMetrics() *YarnClusterMetrics {
@@ -3792,7 +5398,7 @@ type GetClusterNodeAttributesRequest struct {
 
 func (x *GetClusterNodeAttributesRequest) Reset() {
 	*x = GetClusterNodeAttributesRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[37]
+	mi := &file_yarngate_yarn_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3804,7 +5410,7 @@ func (x *GetClusterNodeAttributesRequest) String() string {
 func (*GetClusterNodeAttributesRequest) ProtoMessage() {}
 
 func (x *GetClusterNodeAttributesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[37]
+	mi := &file_yarngate_yarn_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3817,7 +5423,7 @@ func (x *GetClusterNodeAttributesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterNodeAttributesRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterNodeAttributesRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{37}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{51}
 }
 
 type GetClusterNodeAttributesResponse struct {
@@ -3829,7 +5435,7 @@ type GetClusterNodeAttributesResponse struct {
 
 func (x *GetClusterNodeAttributesResponse) Reset() {
 	*x = GetClusterNodeAttributesResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[38]
+	mi := &file_yarngate_yarn_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3841,7 +5447,7 @@ func (x *GetClusterNodeAttributesResponse) String() string {
 func (*GetClusterNodeAttributesResponse) ProtoMessage() {}
 
 func (x *GetClusterNodeAttributesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[38]
+	mi := &file_yarngate_yarn_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3854,7 +5460,7 @@ func (x *GetClusterNodeAttributesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterNodeAttributesResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterNodeAttributesResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{38}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *GetClusterNodeAttributesResponse) GetNodeAttributes() []*NodeAttributeInfo {
@@ -3872,7 +5478,7 @@ type GetClusterNodeLabelsRequest struct {
 
 func (x *GetClusterNodeLabelsRequest) Reset() {
 	*x = GetClusterNodeLabelsRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[39]
+	mi := &file_yarngate_yarn_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3884,7 +5490,7 @@ func (x *GetClusterNodeLabelsRequest) String() string {
 func (*GetClusterNodeLabelsRequest) ProtoMessage() {}
 
 func (x *GetClusterNodeLabelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[39]
+	mi := &file_yarngate_yarn_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3897,7 +5503,7 @@ func (x *GetClusterNodeLabelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterNodeLabelsRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterNodeLabelsRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{39}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{53}
 }
 
 type GetClusterNodeLabelsResponse struct {
@@ -3910,7 +5516,7 @@ type GetClusterNodeLabelsResponse struct {
 
 func (x *GetClusterNodeLabelsResponse) Reset() {
 	*x = GetClusterNodeLabelsResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[40]
+	mi := &file_yarngate_yarn_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3922,7 +5528,7 @@ func (x *GetClusterNodeLabelsResponse) String() string {
 func (*GetClusterNodeLabelsResponse) ProtoMessage() {}
 
 func (x *GetClusterNodeLabelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[40]
+	mi := &file_yarngate_yarn_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3935,7 +5541,7 @@ func (x *GetClusterNodeLabelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterNodeLabelsResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterNodeLabelsResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{40}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *GetClusterNodeLabelsResponse) GetDeprecatedNodeLabels() []string {
@@ -3961,7 +5567,7 @@ type GetClusterNodesRequest struct {
 
 func (x *GetClusterNodesRequest) Reset() {
 	*x = GetClusterNodesRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[41]
+	mi := &file_yarngate_yarn_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3973,7 +5579,7 @@ func (x *GetClusterNodesRequest) String() string {
 func (*GetClusterNodesRequest) ProtoMessage() {}
 
 func (x *GetClusterNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[41]
+	mi := &file_yarngate_yarn_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3986,7 +5592,7 @@ func (x *GetClusterNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterNodesRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterNodesRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{41}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *GetClusterNodesRequest) GetNodeStates() []NodeState {
@@ -4005,7 +5611,7 @@ type GetClusterNodesResponse struct {
 
 func (x *GetClusterNodesResponse) Reset() {
 	*x = GetClusterNodesResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[42]
+	mi := &file_yarngate_yarn_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4017,7 +5623,7 @@ func (x *GetClusterNodesResponse) String() string {
 func (*GetClusterNodesResponse) ProtoMessage() {}
 
 func (x *GetClusterNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[42]
+	mi := &file_yarngate_yarn_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4030,7 +5636,7 @@ func (x *GetClusterNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterNodesResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterNodesResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{42}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *GetClusterNodesResponse) GetNodeReports() []*NodeReport {
@@ -4049,7 +5655,7 @@ type GetContainerReportRequest struct {
 
 func (x *GetContainerReportRequest) Reset() {
 	*x = GetContainerReportRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[43]
+	mi := &file_yarngate_yarn_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4061,7 +5667,7 @@ func (x *GetContainerReportRequest) String() string {
 func (*GetContainerReportRequest) ProtoMessage() {}
 
 func (x *GetContainerReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[43]
+	mi := &file_yarngate_yarn_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4074,7 +5680,7 @@ func (x *GetContainerReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContainerReportRequest.ProtoReflect.Descriptor instead.
 func (*GetContainerReportRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{43}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *GetContainerReportRequest) GetContainerId() *ContainerId {
@@ -4093,7 +5699,7 @@ type GetContainerReportResponse struct {
 
 func (x *GetContainerReportResponse) Reset() {
 	*x = GetContainerReportResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[44]
+	mi := &file_yarngate_yarn_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4105,7 +5711,7 @@ func (x *GetContainerReportResponse) String() string {
 func (*GetContainerReportResponse) ProtoMessage() {}
 
 func (x *GetContainerReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[44]
+	mi := &file_yarngate_yarn_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4118,12 +5724,108 @@ func (x *GetContainerReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContainerReportResponse.ProtoReflect.Descriptor instead.
 func (*GetContainerReportResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{44}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *GetContainerReportResponse) GetContainerReport() *ContainerReport {
 	if x != nil {
 		return x.ContainerReport
+	}
+	return nil
+}
+
+type GetContainerStatusesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId   []*ContainerId         `protobuf:"bytes,1,rep,name=container_id,json=containerId" json:"container_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetContainerStatusesRequest) Reset() {
+	*x = GetContainerStatusesRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetContainerStatusesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetContainerStatusesRequest) ProtoMessage() {}
+
+func (x *GetContainerStatusesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetContainerStatusesRequest.ProtoReflect.Descriptor instead.
+func (*GetContainerStatusesRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *GetContainerStatusesRequest) GetContainerId() []*ContainerId {
+	if x != nil {
+		return x.ContainerId
+	}
+	return nil
+}
+
+type GetContainerStatusesResponse struct {
+	state          protoimpl.MessageState   `protogen:"open.v1"`
+	Status         []*ContainerStatus       `protobuf:"bytes,1,rep,name=status" json:"status,omitempty"`
+	FailedRequests []*ContainerExceptionMap `protobuf:"bytes,2,rep,name=failed_requests,json=failedRequests" json:"failed_requests,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GetContainerStatusesResponse) Reset() {
+	*x = GetContainerStatusesResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetContainerStatusesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetContainerStatusesResponse) ProtoMessage() {}
+
+func (x *GetContainerStatusesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetContainerStatusesResponse.ProtoReflect.Descriptor instead.
+func (*GetContainerStatusesResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *GetContainerStatusesResponse) GetStatus() []*ContainerStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *GetContainerStatusesResponse) GetFailedRequests() []*ContainerExceptionMap {
+	if x != nil {
+		return x.FailedRequests
 	}
 	return nil
 }
@@ -4137,7 +5839,7 @@ type GetContainersRequest struct {
 
 func (x *GetContainersRequest) Reset() {
 	*x = GetContainersRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[45]
+	mi := &file_yarngate_yarn_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4149,7 +5851,7 @@ func (x *GetContainersRequest) String() string {
 func (*GetContainersRequest) ProtoMessage() {}
 
 func (x *GetContainersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[45]
+	mi := &file_yarngate_yarn_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4162,7 +5864,7 @@ func (x *GetContainersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContainersRequest.ProtoReflect.Descriptor instead.
 func (*GetContainersRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{45}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *GetContainersRequest) GetApplicationAttemptId() *ApplicationAttemptId {
@@ -4181,7 +5883,7 @@ type GetContainersResponse struct {
 
 func (x *GetContainersResponse) Reset() {
 	*x = GetContainersResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[46]
+	mi := &file_yarngate_yarn_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4193,7 +5895,7 @@ func (x *GetContainersResponse) String() string {
 func (*GetContainersResponse) ProtoMessage() {}
 
 func (x *GetContainersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[46]
+	mi := &file_yarngate_yarn_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4206,7 +5908,7 @@ func (x *GetContainersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContainersResponse.ProtoReflect.Descriptor instead.
 func (*GetContainersResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{46}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *GetContainersResponse) GetContainers() []*ContainerReport {
@@ -4225,7 +5927,7 @@ type GetDelegationTokenRequest struct {
 
 func (x *GetDelegationTokenRequest) Reset() {
 	*x = GetDelegationTokenRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[47]
+	mi := &file_yarngate_yarn_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4237,7 +5939,7 @@ func (x *GetDelegationTokenRequest) String() string {
 func (*GetDelegationTokenRequest) ProtoMessage() {}
 
 func (x *GetDelegationTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[47]
+	mi := &file_yarngate_yarn_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4250,7 +5952,7 @@ func (x *GetDelegationTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDelegationTokenRequest.ProtoReflect.Descriptor instead.
 func (*GetDelegationTokenRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{47}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *GetDelegationTokenRequest) GetRenewer() string {
@@ -4269,7 +5971,7 @@ type GetDelegationTokenResponse struct {
 
 func (x *GetDelegationTokenResponse) Reset() {
 	*x = GetDelegationTokenResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[48]
+	mi := &file_yarngate_yarn_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4281,7 +5983,7 @@ func (x *GetDelegationTokenResponse) String() string {
 func (*GetDelegationTokenResponse) ProtoMessage() {}
 
 func (x *GetDelegationTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[48]
+	mi := &file_yarngate_yarn_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4294,7 +5996,7 @@ func (x *GetDelegationTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDelegationTokenResponse.ProtoReflect.Descriptor instead.
 func (*GetDelegationTokenResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{48}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *GetDelegationTokenResponse) GetToken() *Token {
@@ -4313,7 +6015,7 @@ type GetLabelsToNodesRequest struct {
 
 func (x *GetLabelsToNodesRequest) Reset() {
 	*x = GetLabelsToNodesRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[49]
+	mi := &file_yarngate_yarn_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4325,7 +6027,7 @@ func (x *GetLabelsToNodesRequest) String() string {
 func (*GetLabelsToNodesRequest) ProtoMessage() {}
 
 func (x *GetLabelsToNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[49]
+	mi := &file_yarngate_yarn_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4338,7 +6040,7 @@ func (x *GetLabelsToNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLabelsToNodesRequest.ProtoReflect.Descriptor instead.
 func (*GetLabelsToNodesRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{49}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *GetLabelsToNodesRequest) GetNodeLabels() []string {
@@ -4357,7 +6059,7 @@ type GetLabelsToNodesResponse struct {
 
 func (x *GetLabelsToNodesResponse) Reset() {
 	*x = GetLabelsToNodesResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[50]
+	mi := &file_yarngate_yarn_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4369,7 +6071,7 @@ func (x *GetLabelsToNodesResponse) String() string {
 func (*GetLabelsToNodesResponse) ProtoMessage() {}
 
 func (x *GetLabelsToNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[50]
+	mi := &file_yarngate_yarn_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4382,12 +6084,108 @@ func (x *GetLabelsToNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLabelsToNodesResponse.ProtoReflect.Descriptor instead.
 func (*GetLabelsToNodesResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{50}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *GetLabelsToNodesResponse) GetLabelsToNodes() []*LabelsToNodeIds {
 	if x != nil {
 		return x.LabelsToNodes
+	}
+	return nil
+}
+
+type GetLocalizationStatusesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId   []*ContainerId         `protobuf:"bytes,1,rep,name=container_id,json=containerId" json:"container_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLocalizationStatusesRequest) Reset() {
+	*x = GetLocalizationStatusesRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLocalizationStatusesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLocalizationStatusesRequest) ProtoMessage() {}
+
+func (x *GetLocalizationStatusesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLocalizationStatusesRequest.ProtoReflect.Descriptor instead.
+func (*GetLocalizationStatusesRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *GetLocalizationStatusesRequest) GetContainerId() []*ContainerId {
+	if x != nil {
+		return x.ContainerId
+	}
+	return nil
+}
+
+type GetLocalizationStatusesResponse struct {
+	state                    protoimpl.MessageState           `protogen:"open.v1"`
+	CntnLocalizationStatuses []*ContainerLocalizationStatuses `protobuf:"bytes,1,rep,name=cntn_localization_statuses,json=cntnLocalizationStatuses" json:"cntn_localization_statuses,omitempty"`
+	FailedRequests           []*ContainerExceptionMap         `protobuf:"bytes,2,rep,name=failed_requests,json=failedRequests" json:"failed_requests,omitempty"`
+	unknownFields            protoimpl.UnknownFields
+	sizeCache                protoimpl.SizeCache
+}
+
+func (x *GetLocalizationStatusesResponse) Reset() {
+	*x = GetLocalizationStatusesResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[68]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLocalizationStatusesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLocalizationStatusesResponse) ProtoMessage() {}
+
+func (x *GetLocalizationStatusesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[68]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLocalizationStatusesResponse.ProtoReflect.Descriptor instead.
+func (*GetLocalizationStatusesResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{68}
+}
+
+func (x *GetLocalizationStatusesResponse) GetCntnLocalizationStatuses() []*ContainerLocalizationStatuses {
+	if x != nil {
+		return x.CntnLocalizationStatuses
+	}
+	return nil
+}
+
+func (x *GetLocalizationStatusesResponse) GetFailedRequests() []*ContainerExceptionMap {
+	if x != nil {
+		return x.FailedRequests
 	}
 	return nil
 }
@@ -4400,7 +6198,7 @@ type GetNewApplicationRequest struct {
 
 func (x *GetNewApplicationRequest) Reset() {
 	*x = GetNewApplicationRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[51]
+	mi := &file_yarngate_yarn_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4412,7 +6210,7 @@ func (x *GetNewApplicationRequest) String() string {
 func (*GetNewApplicationRequest) ProtoMessage() {}
 
 func (x *GetNewApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[51]
+	mi := &file_yarngate_yarn_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4425,7 +6223,7 @@ func (x *GetNewApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNewApplicationRequest.ProtoReflect.Descriptor instead.
 func (*GetNewApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{51}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{69}
 }
 
 type GetNewApplicationResponse struct {
@@ -4438,7 +6236,7 @@ type GetNewApplicationResponse struct {
 
 func (x *GetNewApplicationResponse) Reset() {
 	*x = GetNewApplicationResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[52]
+	mi := &file_yarngate_yarn_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4450,7 +6248,7 @@ func (x *GetNewApplicationResponse) String() string {
 func (*GetNewApplicationResponse) ProtoMessage() {}
 
 func (x *GetNewApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[52]
+	mi := &file_yarngate_yarn_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4463,7 +6261,7 @@ func (x *GetNewApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNewApplicationResponse.ProtoReflect.Descriptor instead.
 func (*GetNewApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{52}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *GetNewApplicationResponse) GetApplicationId() *ApplicationId {
@@ -4488,7 +6286,7 @@ type GetNewReservationRequest struct {
 
 func (x *GetNewReservationRequest) Reset() {
 	*x = GetNewReservationRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[53]
+	mi := &file_yarngate_yarn_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4500,7 +6298,7 @@ func (x *GetNewReservationRequest) String() string {
 func (*GetNewReservationRequest) ProtoMessage() {}
 
 func (x *GetNewReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[53]
+	mi := &file_yarngate_yarn_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4513,7 +6311,7 @@ func (x *GetNewReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNewReservationRequest.ProtoReflect.Descriptor instead.
 func (*GetNewReservationRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{53}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{71}
 }
 
 type GetNewReservationResponse struct {
@@ -4525,7 +6323,7 @@ type GetNewReservationResponse struct {
 
 func (x *GetNewReservationResponse) Reset() {
 	*x = GetNewReservationResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[54]
+	mi := &file_yarngate_yarn_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4537,7 +6335,7 @@ func (x *GetNewReservationResponse) String() string {
 func (*GetNewReservationResponse) ProtoMessage() {}
 
 func (x *GetNewReservationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[54]
+	mi := &file_yarngate_yarn_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4550,7 +6348,7 @@ func (x *GetNewReservationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNewReservationResponse.ProtoReflect.Descriptor instead.
 func (*GetNewReservationResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{54}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *GetNewReservationResponse) GetReservationId() *ReservationId {
@@ -4569,7 +6367,7 @@ type GetNodesToAttributesRequest struct {
 
 func (x *GetNodesToAttributesRequest) Reset() {
 	*x = GetNodesToAttributesRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[55]
+	mi := &file_yarngate_yarn_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4581,7 +6379,7 @@ func (x *GetNodesToAttributesRequest) String() string {
 func (*GetNodesToAttributesRequest) ProtoMessage() {}
 
 func (x *GetNodesToAttributesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[55]
+	mi := &file_yarngate_yarn_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4594,7 +6392,7 @@ func (x *GetNodesToAttributesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodesToAttributesRequest.ProtoReflect.Descriptor instead.
 func (*GetNodesToAttributesRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{55}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *GetNodesToAttributesRequest) GetHostnames() []string {
@@ -4613,7 +6411,7 @@ type GetNodesToAttributesResponse struct {
 
 func (x *GetNodesToAttributesResponse) Reset() {
 	*x = GetNodesToAttributesResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[56]
+	mi := &file_yarngate_yarn_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4625,7 +6423,7 @@ func (x *GetNodesToAttributesResponse) String() string {
 func (*GetNodesToAttributesResponse) ProtoMessage() {}
 
 func (x *GetNodesToAttributesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[56]
+	mi := &file_yarngate_yarn_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4638,7 +6436,7 @@ func (x *GetNodesToAttributesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodesToAttributesResponse.ProtoReflect.Descriptor instead.
 func (*GetNodesToAttributesResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{56}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *GetNodesToAttributesResponse) GetNodesToAttributes() []*NodeToAttributes {
@@ -4656,7 +6454,7 @@ type GetNodesToLabelsRequest struct {
 
 func (x *GetNodesToLabelsRequest) Reset() {
 	*x = GetNodesToLabelsRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[57]
+	mi := &file_yarngate_yarn_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4668,7 +6466,7 @@ func (x *GetNodesToLabelsRequest) String() string {
 func (*GetNodesToLabelsRequest) ProtoMessage() {}
 
 func (x *GetNodesToLabelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[57]
+	mi := &file_yarngate_yarn_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4681,7 +6479,7 @@ func (x *GetNodesToLabelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodesToLabelsRequest.ProtoReflect.Descriptor instead.
 func (*GetNodesToLabelsRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{57}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{75}
 }
 
 type GetNodesToLabelsResponse struct {
@@ -4693,7 +6491,7 @@ type GetNodesToLabelsResponse struct {
 
 func (x *GetNodesToLabelsResponse) Reset() {
 	*x = GetNodesToLabelsResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[58]
+	mi := &file_yarngate_yarn_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4705,7 +6503,7 @@ func (x *GetNodesToLabelsResponse) String() string {
 func (*GetNodesToLabelsResponse) ProtoMessage() {}
 
 func (x *GetNodesToLabelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[58]
+	mi := &file_yarngate_yarn_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4718,7 +6516,7 @@ func (x *GetNodesToLabelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetNodesToLabelsResponse.ProtoReflect.Descriptor instead.
 func (*GetNodesToLabelsResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{58}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *GetNodesToLabelsResponse) GetNodeToLabels() []*NodeIdToLabels {
@@ -4741,7 +6539,7 @@ type GetQueueInfoRequest struct {
 
 func (x *GetQueueInfoRequest) Reset() {
 	*x = GetQueueInfoRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[59]
+	mi := &file_yarngate_yarn_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4753,7 +6551,7 @@ func (x *GetQueueInfoRequest) String() string {
 func (*GetQueueInfoRequest) ProtoMessage() {}
 
 func (x *GetQueueInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[59]
+	mi := &file_yarngate_yarn_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4766,7 +6564,7 @@ func (x *GetQueueInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQueueInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetQueueInfoRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{59}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *GetQueueInfoRequest) GetQueueName() string {
@@ -4813,7 +6611,7 @@ type GetQueueInfoResponse struct {
 
 func (x *GetQueueInfoResponse) Reset() {
 	*x = GetQueueInfoResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[60]
+	mi := &file_yarngate_yarn_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4825,7 +6623,7 @@ func (x *GetQueueInfoResponse) String() string {
 func (*GetQueueInfoResponse) ProtoMessage() {}
 
 func (x *GetQueueInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[60]
+	mi := &file_yarngate_yarn_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4838,7 +6636,7 @@ func (x *GetQueueInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQueueInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetQueueInfoResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{60}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *GetQueueInfoResponse) GetQueueInfo() *QueueInfo {
@@ -4856,7 +6654,7 @@ type GetQueueUserAclsInfoRequest struct {
 
 func (x *GetQueueUserAclsInfoRequest) Reset() {
 	*x = GetQueueUserAclsInfoRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[61]
+	mi := &file_yarngate_yarn_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4868,7 +6666,7 @@ func (x *GetQueueUserAclsInfoRequest) String() string {
 func (*GetQueueUserAclsInfoRequest) ProtoMessage() {}
 
 func (x *GetQueueUserAclsInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[61]
+	mi := &file_yarngate_yarn_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4881,7 +6679,7 @@ func (x *GetQueueUserAclsInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQueueUserAclsInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetQueueUserAclsInfoRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{61}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{79}
 }
 
 type GetQueueUserAclsInfoResponse struct {
@@ -4893,7 +6691,7 @@ type GetQueueUserAclsInfoResponse struct {
 
 func (x *GetQueueUserAclsInfoResponse) Reset() {
 	*x = GetQueueUserAclsInfoResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[62]
+	mi := &file_yarngate_yarn_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4905,7 +6703,7 @@ func (x *GetQueueUserAclsInfoResponse) String() string {
 func (*GetQueueUserAclsInfoResponse) ProtoMessage() {}
 
 func (x *GetQueueUserAclsInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[62]
+	mi := &file_yarngate_yarn_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4918,7 +6716,7 @@ func (x *GetQueueUserAclsInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQueueUserAclsInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetQueueUserAclsInfoResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{62}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *GetQueueUserAclsInfoResponse) GetQueueUserAcls() []*QueueUserACLInfo {
@@ -4937,7 +6735,7 @@ type GetResourceProfileRequest struct {
 
 func (x *GetResourceProfileRequest) Reset() {
 	*x = GetResourceProfileRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[63]
+	mi := &file_yarngate_yarn_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4949,7 +6747,7 @@ func (x *GetResourceProfileRequest) String() string {
 func (*GetResourceProfileRequest) ProtoMessage() {}
 
 func (x *GetResourceProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[63]
+	mi := &file_yarngate_yarn_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4962,7 +6760,7 @@ func (x *GetResourceProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResourceProfileRequest.ProtoReflect.Descriptor instead.
 func (*GetResourceProfileRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{63}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *GetResourceProfileRequest) GetProfile() string {
@@ -4981,7 +6779,7 @@ type GetResourceProfileResponse struct {
 
 func (x *GetResourceProfileResponse) Reset() {
 	*x = GetResourceProfileResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[64]
+	mi := &file_yarngate_yarn_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4993,7 +6791,7 @@ func (x *GetResourceProfileResponse) String() string {
 func (*GetResourceProfileResponse) ProtoMessage() {}
 
 func (x *GetResourceProfileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[64]
+	mi := &file_yarngate_yarn_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5006,12 +6804,108 @@ func (x *GetResourceProfileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResourceProfileResponse.ProtoReflect.Descriptor instead.
 func (*GetResourceProfileResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{64}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *GetResourceProfileResponse) GetResources() *Resource {
 	if x != nil {
 		return x.Resources
+	}
+	return nil
+}
+
+type IncreaseContainersResourceRequest struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	IncreaseContainers []*Token               `protobuf:"bytes,1,rep,name=increase_containers,json=increaseContainers" json:"increase_containers,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *IncreaseContainersResourceRequest) Reset() {
+	*x = IncreaseContainersResourceRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[83]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IncreaseContainersResourceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IncreaseContainersResourceRequest) ProtoMessage() {}
+
+func (x *IncreaseContainersResourceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[83]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IncreaseContainersResourceRequest.ProtoReflect.Descriptor instead.
+func (*IncreaseContainersResourceRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{83}
+}
+
+func (x *IncreaseContainersResourceRequest) GetIncreaseContainers() []*Token {
+	if x != nil {
+		return x.IncreaseContainers
+	}
+	return nil
+}
+
+type IncreaseContainersResourceResponse struct {
+	state             protoimpl.MessageState   `protogen:"open.v1"`
+	SucceededRequests []*ContainerId           `protobuf:"bytes,1,rep,name=succeeded_requests,json=succeededRequests" json:"succeeded_requests,omitempty"`
+	FailedRequests    []*ContainerExceptionMap `protobuf:"bytes,2,rep,name=failed_requests,json=failedRequests" json:"failed_requests,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *IncreaseContainersResourceResponse) Reset() {
+	*x = IncreaseContainersResourceResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[84]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IncreaseContainersResourceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IncreaseContainersResourceResponse) ProtoMessage() {}
+
+func (x *IncreaseContainersResourceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[84]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IncreaseContainersResourceResponse.ProtoReflect.Descriptor instead.
+func (*IncreaseContainersResourceResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{84}
+}
+
+func (x *IncreaseContainersResourceResponse) GetSucceededRequests() []*ContainerId {
+	if x != nil {
+		return x.SucceededRequests
+	}
+	return nil
+}
+
+func (x *IncreaseContainersResourceResponse) GetFailedRequests() []*ContainerExceptionMap {
+	if x != nil {
+		return x.FailedRequests
 	}
 	return nil
 }
@@ -5026,7 +6920,7 @@ type KillApplicationRequest struct {
 
 func (x *KillApplicationRequest) Reset() {
 	*x = KillApplicationRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[65]
+	mi := &file_yarngate_yarn_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5038,7 +6932,7 @@ func (x *KillApplicationRequest) String() string {
 func (*KillApplicationRequest) ProtoMessage() {}
 
 func (x *KillApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[65]
+	mi := &file_yarngate_yarn_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5051,7 +6945,7 @@ func (x *KillApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillApplicationRequest.ProtoReflect.Descriptor instead.
 func (*KillApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{65}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *KillApplicationRequest) GetApplicationId() *ApplicationId {
@@ -5082,7 +6976,7 @@ const (
 
 func (x *KillApplicationResponse) Reset() {
 	*x = KillApplicationResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[66]
+	mi := &file_yarngate_yarn_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5094,7 +6988,7 @@ func (x *KillApplicationResponse) String() string {
 func (*KillApplicationResponse) ProtoMessage() {}
 
 func (x *KillApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[66]
+	mi := &file_yarngate_yarn_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5107,7 +7001,7 @@ func (x *KillApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillApplicationResponse.ProtoReflect.Descriptor instead.
 func (*KillApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{66}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *KillApplicationResponse) GetIsKillCompleted() bool {
@@ -5127,7 +7021,7 @@ type LabelsToNodeIds struct {
 
 func (x *LabelsToNodeIds) Reset() {
 	*x = LabelsToNodeIds{}
-	mi := &file_yarngate_yarn_proto_msgTypes[67]
+	mi := &file_yarngate_yarn_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5139,7 +7033,7 @@ func (x *LabelsToNodeIds) String() string {
 func (*LabelsToNodeIds) ProtoMessage() {}
 
 func (x *LabelsToNodeIds) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[67]
+	mi := &file_yarngate_yarn_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5152,7 +7046,7 @@ func (x *LabelsToNodeIds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LabelsToNodeIds.ProtoReflect.Descriptor instead.
 func (*LabelsToNodeIds) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{67}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *LabelsToNodeIds) GetNodeLabels() string {
@@ -5184,7 +7078,7 @@ type LocalResource struct {
 
 func (x *LocalResource) Reset() {
 	*x = LocalResource{}
-	mi := &file_yarngate_yarn_proto_msgTypes[68]
+	mi := &file_yarngate_yarn_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5196,7 +7090,7 @@ func (x *LocalResource) String() string {
 func (*LocalResource) ProtoMessage() {}
 
 func (x *LocalResource) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[68]
+	mi := &file_yarngate_yarn_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5209,7 +7103,7 @@ func (x *LocalResource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalResource.ProtoReflect.Descriptor instead.
 func (*LocalResource) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{68}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *LocalResource) GetResource() *URL {
@@ -5261,6 +7155,66 @@ func (x *LocalResource) GetShouldBeUploadedToSharedCache() bool {
 	return false
 }
 
+type LocalizationStatus struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	ResourceKey       *string                `protobuf:"bytes,1,opt,name=resource_key,json=resourceKey" json:"resource_key,omitempty"`
+	LocalizationState *LocalizationState     `protobuf:"varint,2,opt,name=localization_state,json=localizationState,enum=yarngate.yarn.LocalizationState" json:"localization_state,omitempty"`
+	Diagnostics       *string                `protobuf:"bytes,3,opt,name=diagnostics" json:"diagnostics,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *LocalizationStatus) Reset() {
+	*x = LocalizationStatus{}
+	mi := &file_yarngate_yarn_proto_msgTypes[89]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocalizationStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocalizationStatus) ProtoMessage() {}
+
+func (x *LocalizationStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[89]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocalizationStatus.ProtoReflect.Descriptor instead.
+func (*LocalizationStatus) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{89}
+}
+
+func (x *LocalizationStatus) GetResourceKey() string {
+	if x != nil && x.ResourceKey != nil {
+		return *x.ResourceKey
+	}
+	return ""
+}
+
+func (x *LocalizationStatus) GetLocalizationState() LocalizationState {
+	if x != nil && x.LocalizationState != nil {
+		return *x.LocalizationState
+	}
+	return LocalizationState_L_PENDING
+}
+
+func (x *LocalizationStatus) GetDiagnostics() string {
+	if x != nil && x.Diagnostics != nil {
+		return *x.Diagnostics
+	}
+	return ""
+}
+
 type LogAggregationContext struct {
 	state                          protoimpl.MessageState `protogen:"open.v1"`
 	IncludePattern                 *string                `protobuf:"bytes,1,opt,name=include_pattern,json=includePattern,def=.*" json:"include_pattern,omitempty"`
@@ -5283,7 +7237,7 @@ const (
 
 func (x *LogAggregationContext) Reset() {
 	*x = LogAggregationContext{}
-	mi := &file_yarngate_yarn_proto_msgTypes[69]
+	mi := &file_yarngate_yarn_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5295,7 +7249,7 @@ func (x *LogAggregationContext) String() string {
 func (*LogAggregationContext) ProtoMessage() {}
 
 func (x *LogAggregationContext) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[69]
+	mi := &file_yarngate_yarn_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5308,7 +7262,7 @@ func (x *LogAggregationContext) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogAggregationContext.ProtoReflect.Descriptor instead.
 func (*LogAggregationContext) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{69}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *LogAggregationContext) GetIncludePattern() string {
@@ -5363,7 +7317,7 @@ type MoveApplicationAcrossQueuesRequest struct {
 
 func (x *MoveApplicationAcrossQueuesRequest) Reset() {
 	*x = MoveApplicationAcrossQueuesRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[70]
+	mi := &file_yarngate_yarn_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5375,7 +7329,7 @@ func (x *MoveApplicationAcrossQueuesRequest) String() string {
 func (*MoveApplicationAcrossQueuesRequest) ProtoMessage() {}
 
 func (x *MoveApplicationAcrossQueuesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[70]
+	mi := &file_yarngate_yarn_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5388,7 +7342,7 @@ func (x *MoveApplicationAcrossQueuesRequest) ProtoReflect() protoreflect.Message
 
 // Deprecated: Use MoveApplicationAcrossQueuesRequest.ProtoReflect.Descriptor instead.
 func (*MoveApplicationAcrossQueuesRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{70}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *MoveApplicationAcrossQueuesRequest) GetApplicationId() *ApplicationId {
@@ -5413,7 +7367,7 @@ type MoveApplicationAcrossQueuesResponse struct {
 
 func (x *MoveApplicationAcrossQueuesResponse) Reset() {
 	*x = MoveApplicationAcrossQueuesResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[71]
+	mi := &file_yarngate_yarn_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5425,7 +7379,7 @@ func (x *MoveApplicationAcrossQueuesResponse) String() string {
 func (*MoveApplicationAcrossQueuesResponse) ProtoMessage() {}
 
 func (x *MoveApplicationAcrossQueuesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[71]
+	mi := &file_yarngate_yarn_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5438,7 +7392,59 @@ func (x *MoveApplicationAcrossQueuesResponse) ProtoReflect() protoreflect.Messag
 
 // Deprecated: Use MoveApplicationAcrossQueuesResponse.ProtoReflect.Descriptor instead.
 func (*MoveApplicationAcrossQueuesResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{71}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{92}
+}
+
+type NMToken struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	NodeId        *NodeId                `protobuf:"bytes,1,opt,name=nodeId" json:"nodeId,omitempty"`
+	Token         *Token                 `protobuf:"bytes,2,opt,name=token" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NMToken) Reset() {
+	*x = NMToken{}
+	mi := &file_yarngate_yarn_proto_msgTypes[93]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NMToken) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NMToken) ProtoMessage() {}
+
+func (x *NMToken) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[93]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NMToken.ProtoReflect.Descriptor instead.
+func (*NMToken) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{93}
+}
+
+func (x *NMToken) GetNodeId() *NodeId {
+	if x != nil {
+		return x.NodeId
+	}
+	return nil
+}
+
+func (x *NMToken) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
 }
 
 type NodeAttribute struct {
@@ -5458,7 +7464,7 @@ const (
 
 func (x *NodeAttribute) Reset() {
 	*x = NodeAttribute{}
-	mi := &file_yarngate_yarn_proto_msgTypes[72]
+	mi := &file_yarngate_yarn_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5470,7 +7476,7 @@ func (x *NodeAttribute) String() string {
 func (*NodeAttribute) ProtoMessage() {}
 
 func (x *NodeAttribute) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[72]
+	mi := &file_yarngate_yarn_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5483,7 +7489,7 @@ func (x *NodeAttribute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAttribute.ProtoReflect.Descriptor instead.
 func (*NodeAttribute) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{72}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{94}
 }
 
 func (x *NodeAttribute) GetAttributeKey() *NodeAttributeKey {
@@ -5517,7 +7523,7 @@ type NodeAttributeInfo struct {
 
 func (x *NodeAttributeInfo) Reset() {
 	*x = NodeAttributeInfo{}
-	mi := &file_yarngate_yarn_proto_msgTypes[73]
+	mi := &file_yarngate_yarn_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5529,7 +7535,7 @@ func (x *NodeAttributeInfo) String() string {
 func (*NodeAttributeInfo) ProtoMessage() {}
 
 func (x *NodeAttributeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[73]
+	mi := &file_yarngate_yarn_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5542,7 +7548,7 @@ func (x *NodeAttributeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAttributeInfo.ProtoReflect.Descriptor instead.
 func (*NodeAttributeInfo) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{73}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{95}
 }
 
 func (x *NodeAttributeInfo) GetAttributeKey() *NodeAttributeKey {
@@ -5574,7 +7580,7 @@ const (
 
 func (x *NodeAttributeKey) Reset() {
 	*x = NodeAttributeKey{}
-	mi := &file_yarngate_yarn_proto_msgTypes[74]
+	mi := &file_yarngate_yarn_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5586,7 +7592,7 @@ func (x *NodeAttributeKey) String() string {
 func (*NodeAttributeKey) ProtoMessage() {}
 
 func (x *NodeAttributeKey) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[74]
+	mi := &file_yarngate_yarn_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5599,7 +7605,7 @@ func (x *NodeAttributeKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAttributeKey.ProtoReflect.Descriptor instead.
 func (*NodeAttributeKey) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{74}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *NodeAttributeKey) GetAttributePrefix() string {
@@ -5626,7 +7632,7 @@ type NodeId struct {
 
 func (x *NodeId) Reset() {
 	*x = NodeId{}
-	mi := &file_yarngate_yarn_proto_msgTypes[75]
+	mi := &file_yarngate_yarn_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5638,7 +7644,7 @@ func (x *NodeId) String() string {
 func (*NodeId) ProtoMessage() {}
 
 func (x *NodeId) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[75]
+	mi := &file_yarngate_yarn_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5651,7 +7657,7 @@ func (x *NodeId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeId.ProtoReflect.Descriptor instead.
 func (*NodeId) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{75}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{97}
 }
 
 func (x *NodeId) GetHost() string {
@@ -5678,7 +7684,7 @@ type NodeIdToLabels struct {
 
 func (x *NodeIdToLabels) Reset() {
 	*x = NodeIdToLabels{}
-	mi := &file_yarngate_yarn_proto_msgTypes[76]
+	mi := &file_yarngate_yarn_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5690,7 +7696,7 @@ func (x *NodeIdToLabels) String() string {
 func (*NodeIdToLabels) ProtoMessage() {}
 
 func (x *NodeIdToLabels) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[76]
+	mi := &file_yarngate_yarn_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5703,7 +7709,7 @@ func (x *NodeIdToLabels) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeIdToLabels.ProtoReflect.Descriptor instead.
 func (*NodeIdToLabels) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{76}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *NodeIdToLabels) GetNodeId() *NodeId {
@@ -5735,7 +7741,7 @@ const (
 
 func (x *NodeLabel) Reset() {
 	*x = NodeLabel{}
-	mi := &file_yarngate_yarn_proto_msgTypes[77]
+	mi := &file_yarngate_yarn_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5747,7 +7753,7 @@ func (x *NodeLabel) String() string {
 func (*NodeLabel) ProtoMessage() {}
 
 func (x *NodeLabel) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[77]
+	mi := &file_yarngate_yarn_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5760,7 +7766,7 @@ func (x *NodeLabel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLabel.ProtoReflect.Descriptor instead.
 func (*NodeLabel) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{77}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *NodeLabel) GetName() string {
@@ -5800,7 +7806,7 @@ type NodeReport struct {
 
 func (x *NodeReport) Reset() {
 	*x = NodeReport{}
-	mi := &file_yarngate_yarn_proto_msgTypes[78]
+	mi := &file_yarngate_yarn_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5812,7 +7818,7 @@ func (x *NodeReport) String() string {
 func (*NodeReport) ProtoMessage() {}
 
 func (x *NodeReport) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[78]
+	mi := &file_yarngate_yarn_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5825,7 +7831,7 @@ func (x *NodeReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReport.ProtoReflect.Descriptor instead.
 func (*NodeReport) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{78}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *NodeReport) GetNodeId() *NodeId {
@@ -5943,7 +7949,7 @@ type NodeToAttributeValue struct {
 
 func (x *NodeToAttributeValue) Reset() {
 	*x = NodeToAttributeValue{}
-	mi := &file_yarngate_yarn_proto_msgTypes[79]
+	mi := &file_yarngate_yarn_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5955,7 +7961,7 @@ func (x *NodeToAttributeValue) String() string {
 func (*NodeToAttributeValue) ProtoMessage() {}
 
 func (x *NodeToAttributeValue) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[79]
+	mi := &file_yarngate_yarn_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5968,7 +7974,7 @@ func (x *NodeToAttributeValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeToAttributeValue.ProtoReflect.Descriptor instead.
 func (*NodeToAttributeValue) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{79}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{101}
 }
 
 func (x *NodeToAttributeValue) GetHostname() string {
@@ -5995,7 +8001,7 @@ type NodeToAttributes struct {
 
 func (x *NodeToAttributes) Reset() {
 	*x = NodeToAttributes{}
-	mi := &file_yarngate_yarn_proto_msgTypes[80]
+	mi := &file_yarngate_yarn_proto_msgTypes[102]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6007,7 +8013,7 @@ func (x *NodeToAttributes) String() string {
 func (*NodeToAttributes) ProtoMessage() {}
 
 func (x *NodeToAttributes) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[80]
+	mi := &file_yarngate_yarn_proto_msgTypes[102]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6020,7 +8026,7 @@ func (x *NodeToAttributes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeToAttributes.ProtoReflect.Descriptor instead.
 func (*NodeToAttributes) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{80}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{102}
 }
 
 func (x *NodeToAttributes) GetNode() string {
@@ -6037,6 +8043,362 @@ func (x *NodeToAttributes) GetNodeAttributes() []*NodeAttribute {
 	return nil
 }
 
+type PlacementConstraint struct {
+	state               protoimpl.MessageState        `protogen:"open.v1"`
+	SimpleConstraint    *SimplePlacementConstraint    `protobuf:"bytes,1,opt,name=simpleConstraint" json:"simpleConstraint,omitempty"`
+	CompositeConstraint *CompositePlacementConstraint `protobuf:"bytes,2,opt,name=compositeConstraint" json:"compositeConstraint,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *PlacementConstraint) Reset() {
+	*x = PlacementConstraint{}
+	mi := &file_yarngate_yarn_proto_msgTypes[103]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementConstraint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementConstraint) ProtoMessage() {}
+
+func (x *PlacementConstraint) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[103]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementConstraint.ProtoReflect.Descriptor instead.
+func (*PlacementConstraint) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{103}
+}
+
+func (x *PlacementConstraint) GetSimpleConstraint() *SimplePlacementConstraint {
+	if x != nil {
+		return x.SimpleConstraint
+	}
+	return nil
+}
+
+func (x *PlacementConstraint) GetCompositeConstraint() *CompositePlacementConstraint {
+	if x != nil {
+		return x.CompositeConstraint
+	}
+	return nil
+}
+
+type PlacementConstraintMapEntry struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	AllocationTags      []string               `protobuf:"bytes,1,rep,name=allocation_tags,json=allocationTags" json:"allocation_tags,omitempty"`
+	PlacementConstraint *PlacementConstraint   `protobuf:"bytes,2,opt,name=placement_constraint,json=placementConstraint" json:"placement_constraint,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *PlacementConstraintMapEntry) Reset() {
+	*x = PlacementConstraintMapEntry{}
+	mi := &file_yarngate_yarn_proto_msgTypes[104]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementConstraintMapEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementConstraintMapEntry) ProtoMessage() {}
+
+func (x *PlacementConstraintMapEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[104]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementConstraintMapEntry.ProtoReflect.Descriptor instead.
+func (*PlacementConstraintMapEntry) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{104}
+}
+
+func (x *PlacementConstraintMapEntry) GetAllocationTags() []string {
+	if x != nil {
+		return x.AllocationTags
+	}
+	return nil
+}
+
+func (x *PlacementConstraintMapEntry) GetPlacementConstraint() *PlacementConstraint {
+	if x != nil {
+		return x.PlacementConstraint
+	}
+	return nil
+}
+
+type PlacementConstraintTarget struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TargetType    *TargetType            `protobuf:"varint,1,req,name=targetType,enum=yarngate.yarn.TargetType" json:"targetType,omitempty"`
+	TargetKey     *string                `protobuf:"bytes,2,opt,name=targetKey" json:"targetKey,omitempty"`
+	TargetValues  []string               `protobuf:"bytes,3,rep,name=targetValues" json:"targetValues,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacementConstraintTarget) Reset() {
+	*x = PlacementConstraintTarget{}
+	mi := &file_yarngate_yarn_proto_msgTypes[105]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementConstraintTarget) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementConstraintTarget) ProtoMessage() {}
+
+func (x *PlacementConstraintTarget) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[105]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementConstraintTarget.ProtoReflect.Descriptor instead.
+func (*PlacementConstraintTarget) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{105}
+}
+
+func (x *PlacementConstraintTarget) GetTargetType() TargetType {
+	if x != nil && x.TargetType != nil {
+		return *x.TargetType
+	}
+	return TargetType_NODE_ATTRIBUTE
+}
+
+func (x *PlacementConstraintTarget) GetTargetKey() string {
+	if x != nil && x.TargetKey != nil {
+		return *x.TargetKey
+	}
+	return ""
+}
+
+func (x *PlacementConstraintTarget) GetTargetValues() []string {
+	if x != nil {
+		return x.TargetValues
+	}
+	return nil
+}
+
+type PreemptionContainer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            *ContainerId           `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreemptionContainer) Reset() {
+	*x = PreemptionContainer{}
+	mi := &file_yarngate_yarn_proto_msgTypes[106]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreemptionContainer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreemptionContainer) ProtoMessage() {}
+
+func (x *PreemptionContainer) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[106]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreemptionContainer.ProtoReflect.Descriptor instead.
+func (*PreemptionContainer) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{106}
+}
+
+func (x *PreemptionContainer) GetId() *ContainerId {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+type PreemptionContract struct {
+	state         protoimpl.MessageState       `protogen:"open.v1"`
+	Resource      []*PreemptionResourceRequest `protobuf:"bytes,1,rep,name=resource" json:"resource,omitempty"`
+	Container     []*PreemptionContainer       `protobuf:"bytes,2,rep,name=container" json:"container,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreemptionContract) Reset() {
+	*x = PreemptionContract{}
+	mi := &file_yarngate_yarn_proto_msgTypes[107]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreemptionContract) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreemptionContract) ProtoMessage() {}
+
+func (x *PreemptionContract) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[107]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreemptionContract.ProtoReflect.Descriptor instead.
+func (*PreemptionContract) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{107}
+}
+
+func (x *PreemptionContract) GetResource() []*PreemptionResourceRequest {
+	if x != nil {
+		return x.Resource
+	}
+	return nil
+}
+
+func (x *PreemptionContract) GetContainer() []*PreemptionContainer {
+	if x != nil {
+		return x.Container
+	}
+	return nil
+}
+
+type PreemptionMessage struct {
+	state          protoimpl.MessageState    `protogen:"open.v1"`
+	StrictContract *StrictPreemptionContract `protobuf:"bytes,1,opt,name=strictContract" json:"strictContract,omitempty"`
+	Contract       *PreemptionContract       `protobuf:"bytes,2,opt,name=contract" json:"contract,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *PreemptionMessage) Reset() {
+	*x = PreemptionMessage{}
+	mi := &file_yarngate_yarn_proto_msgTypes[108]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreemptionMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreemptionMessage) ProtoMessage() {}
+
+func (x *PreemptionMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[108]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreemptionMessage.ProtoReflect.Descriptor instead.
+func (*PreemptionMessage) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{108}
+}
+
+func (x *PreemptionMessage) GetStrictContract() *StrictPreemptionContract {
+	if x != nil {
+		return x.StrictContract
+	}
+	return nil
+}
+
+func (x *PreemptionMessage) GetContract() *PreemptionContract {
+	if x != nil {
+		return x.Contract
+	}
+	return nil
+}
+
+type PreemptionResourceRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Resource      *ResourceRequest       `protobuf:"bytes,1,opt,name=resource" json:"resource,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreemptionResourceRequest) Reset() {
+	*x = PreemptionResourceRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[109]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreemptionResourceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreemptionResourceRequest) ProtoMessage() {}
+
+func (x *PreemptionResourceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[109]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreemptionResourceRequest.ProtoReflect.Descriptor instead.
+func (*PreemptionResourceRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{109}
+}
+
+func (x *PreemptionResourceRequest) GetResource() *ResourceRequest {
+	if x != nil {
+		return x.Resource
+	}
+	return nil
+}
+
 type Priority struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Priority      *int32                 `protobuf:"varint,1,opt,name=priority" json:"priority,omitempty"`
@@ -6046,7 +8408,7 @@ type Priority struct {
 
 func (x *Priority) Reset() {
 	*x = Priority{}
-	mi := &file_yarngate_yarn_proto_msgTypes[81]
+	mi := &file_yarngate_yarn_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6058,7 +8420,7 @@ func (x *Priority) String() string {
 func (*Priority) ProtoMessage() {}
 
 func (x *Priority) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[81]
+	mi := &file_yarngate_yarn_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6071,7 +8433,7 @@ func (x *Priority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Priority.ProtoReflect.Descriptor instead.
 func (*Priority) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{81}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{110}
 }
 
 func (x *Priority) GetPriority() int32 {
@@ -6098,7 +8460,7 @@ type QueueConfigurations struct {
 
 func (x *QueueConfigurations) Reset() {
 	*x = QueueConfigurations{}
-	mi := &file_yarngate_yarn_proto_msgTypes[82]
+	mi := &file_yarngate_yarn_proto_msgTypes[111]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6110,7 +8472,7 @@ func (x *QueueConfigurations) String() string {
 func (*QueueConfigurations) ProtoMessage() {}
 
 func (x *QueueConfigurations) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[82]
+	mi := &file_yarngate_yarn_proto_msgTypes[111]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6123,7 +8485,7 @@ func (x *QueueConfigurations) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueConfigurations.ProtoReflect.Descriptor instead.
 func (*QueueConfigurations) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{82}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{111}
 }
 
 func (x *QueueConfigurations) GetCapacity() float32 {
@@ -6199,7 +8561,7 @@ type QueueConfigurationsMap struct {
 
 func (x *QueueConfigurationsMap) Reset() {
 	*x = QueueConfigurationsMap{}
-	mi := &file_yarngate_yarn_proto_msgTypes[83]
+	mi := &file_yarngate_yarn_proto_msgTypes[112]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6211,7 +8573,7 @@ func (x *QueueConfigurationsMap) String() string {
 func (*QueueConfigurationsMap) ProtoMessage() {}
 
 func (x *QueueConfigurationsMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[83]
+	mi := &file_yarngate_yarn_proto_msgTypes[112]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6224,7 +8586,7 @@ func (x *QueueConfigurationsMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueConfigurationsMap.ProtoReflect.Descriptor instead.
 func (*QueueConfigurationsMap) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{83}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{112}
 }
 
 func (x *QueueConfigurationsMap) GetPartitionName() string {
@@ -6276,7 +8638,7 @@ type QueueInfo struct {
 
 func (x *QueueInfo) Reset() {
 	*x = QueueInfo{}
-	mi := &file_yarngate_yarn_proto_msgTypes[84]
+	mi := &file_yarngate_yarn_proto_msgTypes[113]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6288,7 +8650,7 @@ func (x *QueueInfo) String() string {
 func (*QueueInfo) ProtoMessage() {}
 
 func (x *QueueInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[84]
+	mi := &file_yarngate_yarn_proto_msgTypes[113]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6301,7 +8663,7 @@ func (x *QueueInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueInfo.ProtoReflect.Descriptor instead.
 func (*QueueInfo) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{84}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{113}
 }
 
 func (x *QueueInfo) GetQueueName() string {
@@ -6519,7 +8881,7 @@ type QueueStatistics struct {
 
 func (x *QueueStatistics) Reset() {
 	*x = QueueStatistics{}
-	mi := &file_yarngate_yarn_proto_msgTypes[85]
+	mi := &file_yarngate_yarn_proto_msgTypes[114]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6531,7 +8893,7 @@ func (x *QueueStatistics) String() string {
 func (*QueueStatistics) ProtoMessage() {}
 
 func (x *QueueStatistics) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[85]
+	mi := &file_yarngate_yarn_proto_msgTypes[114]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6544,7 +8906,7 @@ func (x *QueueStatistics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueStatistics.ProtoReflect.Descriptor instead.
 func (*QueueStatistics) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{85}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{114}
 }
 
 func (x *QueueStatistics) GetNumAppsSubmitted() int64 {
@@ -6683,7 +9045,7 @@ type QueueUserACLInfo struct {
 
 func (x *QueueUserACLInfo) Reset() {
 	*x = QueueUserACLInfo{}
-	mi := &file_yarngate_yarn_proto_msgTypes[86]
+	mi := &file_yarngate_yarn_proto_msgTypes[115]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6695,7 +9057,7 @@ func (x *QueueUserACLInfo) String() string {
 func (*QueueUserACLInfo) ProtoMessage() {}
 
 func (x *QueueUserACLInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[86]
+	mi := &file_yarngate_yarn_proto_msgTypes[115]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6708,7 +9070,7 @@ func (x *QueueUserACLInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueUserACLInfo.ProtoReflect.Descriptor instead.
 func (*QueueUserACLInfo) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{86}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{115}
 }
 
 func (x *QueueUserACLInfo) GetQueueName() string {
@@ -6725,6 +9087,335 @@ func (x *QueueUserACLInfo) GetUserAcls() []QueueACL {
 	return nil
 }
 
+type ReInitializeContainerRequest struct {
+	state                  protoimpl.MessageState  `protogen:"open.v1"`
+	ContainerId            *ContainerId            `protobuf:"bytes,1,opt,name=container_id,json=containerId" json:"container_id,omitempty"`
+	ContainerLaunchContext *ContainerLaunchContext `protobuf:"bytes,2,opt,name=container_launch_context,json=containerLaunchContext" json:"container_launch_context,omitempty"`
+	AutoCommit             *bool                   `protobuf:"varint,3,opt,name=auto_commit,json=autoCommit,def=1" json:"auto_commit,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
+}
+
+// Default values for ReInitializeContainerRequest fields.
+const (
+	Default_ReInitializeContainerRequest_AutoCommit = bool(true)
+)
+
+func (x *ReInitializeContainerRequest) Reset() {
+	*x = ReInitializeContainerRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[116]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReInitializeContainerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReInitializeContainerRequest) ProtoMessage() {}
+
+func (x *ReInitializeContainerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[116]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReInitializeContainerRequest.ProtoReflect.Descriptor instead.
+func (*ReInitializeContainerRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{116}
+}
+
+func (x *ReInitializeContainerRequest) GetContainerId() *ContainerId {
+	if x != nil {
+		return x.ContainerId
+	}
+	return nil
+}
+
+func (x *ReInitializeContainerRequest) GetContainerLaunchContext() *ContainerLaunchContext {
+	if x != nil {
+		return x.ContainerLaunchContext
+	}
+	return nil
+}
+
+func (x *ReInitializeContainerRequest) GetAutoCommit() bool {
+	if x != nil && x.AutoCommit != nil {
+		return *x.AutoCommit
+	}
+	return Default_ReInitializeContainerRequest_AutoCommit
+}
+
+type ReInitializeContainerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReInitializeContainerResponse) Reset() {
+	*x = ReInitializeContainerResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[117]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReInitializeContainerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReInitializeContainerResponse) ProtoMessage() {}
+
+func (x *ReInitializeContainerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[117]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReInitializeContainerResponse.ProtoReflect.Descriptor instead.
+func (*ReInitializeContainerResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{117}
+}
+
+type RegisterApplicationMasterRequest struct {
+	state                protoimpl.MessageState         `protogen:"open.v1"`
+	Host                 *string                        `protobuf:"bytes,1,opt,name=host" json:"host,omitempty"`
+	RpcPort              *int32                         `protobuf:"varint,2,opt,name=rpc_port,json=rpcPort" json:"rpc_port,omitempty"`
+	TrackingUrl          *string                        `protobuf:"bytes,3,opt,name=tracking_url,json=trackingUrl" json:"tracking_url,omitempty"`
+	PlacementConstraints []*PlacementConstraintMapEntry `protobuf:"bytes,4,rep,name=placement_constraints,json=placementConstraints" json:"placement_constraints,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *RegisterApplicationMasterRequest) Reset() {
+	*x = RegisterApplicationMasterRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[118]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RegisterApplicationMasterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RegisterApplicationMasterRequest) ProtoMessage() {}
+
+func (x *RegisterApplicationMasterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[118]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RegisterApplicationMasterRequest.ProtoReflect.Descriptor instead.
+func (*RegisterApplicationMasterRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{118}
+}
+
+func (x *RegisterApplicationMasterRequest) GetHost() string {
+	if x != nil && x.Host != nil {
+		return *x.Host
+	}
+	return ""
+}
+
+func (x *RegisterApplicationMasterRequest) GetRpcPort() int32 {
+	if x != nil && x.RpcPort != nil {
+		return *x.RpcPort
+	}
+	return 0
+}
+
+func (x *RegisterApplicationMasterRequest) GetTrackingUrl() string {
+	if x != nil && x.TrackingUrl != nil {
+		return *x.TrackingUrl
+	}
+	return ""
+}
+
+func (x *RegisterApplicationMasterRequest) GetPlacementConstraints() []*PlacementConstraintMapEntry {
+	if x != nil {
+		return x.PlacementConstraints
+	}
+	return nil
+}
+
+type RegisterApplicationMasterResponse struct {
+	state                          protoimpl.MessageState   `protogen:"open.v1"`
+	MaximumCapability              *Resource                `protobuf:"bytes,1,opt,name=maximumCapability" json:"maximumCapability,omitempty"`
+	ClientToAmTokenMasterKey       []byte                   `protobuf:"bytes,2,opt,name=client_to_am_token_master_key,json=clientToAmTokenMasterKey" json:"client_to_am_token_master_key,omitempty"`
+	Application_ACLs               []*ApplicationACLMap     `protobuf:"bytes,3,rep,name=application_ACLs,json=applicationACLs" json:"application_ACLs,omitempty"`
+	ContainersFromPreviousAttempts []*Container             `protobuf:"bytes,4,rep,name=containers_from_previous_attempts,json=containersFromPreviousAttempts" json:"containers_from_previous_attempts,omitempty"`
+	Queue                          *string                  `protobuf:"bytes,5,opt,name=queue" json:"queue,omitempty"`
+	NmTokensFromPreviousAttempts   []*NMToken               `protobuf:"bytes,6,rep,name=nm_tokens_from_previous_attempts,json=nmTokensFromPreviousAttempts" json:"nm_tokens_from_previous_attempts,omitempty"`
+	SchedulerResourceTypes         []SchedulerResourceTypes `protobuf:"varint,7,rep,name=scheduler_resource_types,json=schedulerResourceTypes,enum=yarngate.yarn.SchedulerResourceTypes" json:"scheduler_resource_types,omitempty"`
+	ResourceProfiles               *ResourceProfiles        `protobuf:"bytes,8,opt,name=resource_profiles,json=resourceProfiles" json:"resource_profiles,omitempty"`
+	ResourceTypes                  []*ResourceTypeInfo      `protobuf:"bytes,9,rep,name=resource_types,json=resourceTypes" json:"resource_types,omitempty"`
+	unknownFields                  protoimpl.UnknownFields
+	sizeCache                      protoimpl.SizeCache
+}
+
+func (x *RegisterApplicationMasterResponse) Reset() {
+	*x = RegisterApplicationMasterResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[119]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RegisterApplicationMasterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RegisterApplicationMasterResponse) ProtoMessage() {}
+
+func (x *RegisterApplicationMasterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[119]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RegisterApplicationMasterResponse.ProtoReflect.Descriptor instead.
+func (*RegisterApplicationMasterResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{119}
+}
+
+func (x *RegisterApplicationMasterResponse) GetMaximumCapability() *Resource {
+	if x != nil {
+		return x.MaximumCapability
+	}
+	return nil
+}
+
+func (x *RegisterApplicationMasterResponse) GetClientToAmTokenMasterKey() []byte {
+	if x != nil {
+		return x.ClientToAmTokenMasterKey
+	}
+	return nil
+}
+
+func (x *RegisterApplicationMasterResponse) GetApplication_ACLs() []*ApplicationACLMap {
+	if x != nil {
+		return x.Application_ACLs
+	}
+	return nil
+}
+
+func (x *RegisterApplicationMasterResponse) GetContainersFromPreviousAttempts() []*Container {
+	if x != nil {
+		return x.ContainersFromPreviousAttempts
+	}
+	return nil
+}
+
+func (x *RegisterApplicationMasterResponse) GetQueue() string {
+	if x != nil && x.Queue != nil {
+		return *x.Queue
+	}
+	return ""
+}
+
+func (x *RegisterApplicationMasterResponse) GetNmTokensFromPreviousAttempts() []*NMToken {
+	if x != nil {
+		return x.NmTokensFromPreviousAttempts
+	}
+	return nil
+}
+
+func (x *RegisterApplicationMasterResponse) GetSchedulerResourceTypes() []SchedulerResourceTypes {
+	if x != nil {
+		return x.SchedulerResourceTypes
+	}
+	return nil
+}
+
+func (x *RegisterApplicationMasterResponse) GetResourceProfiles() *ResourceProfiles {
+	if x != nil {
+		return x.ResourceProfiles
+	}
+	return nil
+}
+
+func (x *RegisterApplicationMasterResponse) GetResourceTypes() []*ResourceTypeInfo {
+	if x != nil {
+		return x.ResourceTypes
+	}
+	return nil
+}
+
+type RejectedSchedulingRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reason        *RejectionReason       `protobuf:"varint,1,req,name=reason,enum=yarngate.yarn.RejectionReason" json:"reason,omitempty"`
+	Request       *SchedulingRequest     `protobuf:"bytes,2,req,name=request" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RejectedSchedulingRequest) Reset() {
+	*x = RejectedSchedulingRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[120]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RejectedSchedulingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RejectedSchedulingRequest) ProtoMessage() {}
+
+func (x *RejectedSchedulingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[120]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RejectedSchedulingRequest.ProtoReflect.Descriptor instead.
+func (*RejectedSchedulingRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{120}
+}
+
+func (x *RejectedSchedulingRequest) GetReason() RejectionReason {
+	if x != nil && x.Reason != nil {
+		return *x.Reason
+	}
+	return RejectionReason_RRP_COULD_NOT_PLACE_ON_NODE
+}
+
+func (x *RejectedSchedulingRequest) GetRequest() *SchedulingRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
 type RenewDelegationTokenRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Token         *Token                 `protobuf:"bytes,1,req,name=token" json:"token,omitempty"`
@@ -6734,7 +9425,7 @@ type RenewDelegationTokenRequest struct {
 
 func (x *RenewDelegationTokenRequest) Reset() {
 	*x = RenewDelegationTokenRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[87]
+	mi := &file_yarngate_yarn_proto_msgTypes[121]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6746,7 +9437,7 @@ func (x *RenewDelegationTokenRequest) String() string {
 func (*RenewDelegationTokenRequest) ProtoMessage() {}
 
 func (x *RenewDelegationTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[87]
+	mi := &file_yarngate_yarn_proto_msgTypes[121]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6759,7 +9450,7 @@ func (x *RenewDelegationTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewDelegationTokenRequest.ProtoReflect.Descriptor instead.
 func (*RenewDelegationTokenRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{87}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{121}
 }
 
 func (x *RenewDelegationTokenRequest) GetToken() *Token {
@@ -6778,7 +9469,7 @@ type RenewDelegationTokenResponse struct {
 
 func (x *RenewDelegationTokenResponse) Reset() {
 	*x = RenewDelegationTokenResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[88]
+	mi := &file_yarngate_yarn_proto_msgTypes[122]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6790,7 +9481,7 @@ func (x *RenewDelegationTokenResponse) String() string {
 func (*RenewDelegationTokenResponse) ProtoMessage() {}
 
 func (x *RenewDelegationTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[88]
+	mi := &file_yarngate_yarn_proto_msgTypes[122]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6803,7 +9494,7 @@ func (x *RenewDelegationTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewDelegationTokenResponse.ProtoReflect.Descriptor instead.
 func (*RenewDelegationTokenResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{88}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{122}
 }
 
 func (x *RenewDelegationTokenResponse) GetNewExpiryTime() uint64 {
@@ -6829,7 +9520,7 @@ type ReservationAllocationState struct {
 
 func (x *ReservationAllocationState) Reset() {
 	*x = ReservationAllocationState{}
-	mi := &file_yarngate_yarn_proto_msgTypes[89]
+	mi := &file_yarngate_yarn_proto_msgTypes[123]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6841,7 +9532,7 @@ func (x *ReservationAllocationState) String() string {
 func (*ReservationAllocationState) ProtoMessage() {}
 
 func (x *ReservationAllocationState) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[89]
+	mi := &file_yarngate_yarn_proto_msgTypes[123]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6854,7 +9545,7 @@ func (x *ReservationAllocationState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationAllocationState.ProtoReflect.Descriptor instead.
 func (*ReservationAllocationState) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{89}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{123}
 }
 
 func (x *ReservationAllocationState) GetReservationDefinition() *ReservationDefinition {
@@ -6932,7 +9623,7 @@ const (
 
 func (x *ReservationDefinition) Reset() {
 	*x = ReservationDefinition{}
-	mi := &file_yarngate_yarn_proto_msgTypes[90]
+	mi := &file_yarngate_yarn_proto_msgTypes[124]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6944,7 +9635,7 @@ func (x *ReservationDefinition) String() string {
 func (*ReservationDefinition) ProtoMessage() {}
 
 func (x *ReservationDefinition) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[90]
+	mi := &file_yarngate_yarn_proto_msgTypes[124]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6957,7 +9648,7 @@ func (x *ReservationDefinition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationDefinition.ProtoReflect.Descriptor instead.
 func (*ReservationDefinition) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{90}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{124}
 }
 
 func (x *ReservationDefinition) GetReservationRequests() *ReservationRequests {
@@ -7011,7 +9702,7 @@ type ReservationDeleteRequest struct {
 
 func (x *ReservationDeleteRequest) Reset() {
 	*x = ReservationDeleteRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[91]
+	mi := &file_yarngate_yarn_proto_msgTypes[125]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7023,7 +9714,7 @@ func (x *ReservationDeleteRequest) String() string {
 func (*ReservationDeleteRequest) ProtoMessage() {}
 
 func (x *ReservationDeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[91]
+	mi := &file_yarngate_yarn_proto_msgTypes[125]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7036,7 +9727,7 @@ func (x *ReservationDeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationDeleteRequest.ProtoReflect.Descriptor instead.
 func (*ReservationDeleteRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{91}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{125}
 }
 
 func (x *ReservationDeleteRequest) GetReservationId() *ReservationId {
@@ -7054,7 +9745,7 @@ type ReservationDeleteResponse struct {
 
 func (x *ReservationDeleteResponse) Reset() {
 	*x = ReservationDeleteResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[92]
+	mi := &file_yarngate_yarn_proto_msgTypes[126]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7066,7 +9757,7 @@ func (x *ReservationDeleteResponse) String() string {
 func (*ReservationDeleteResponse) ProtoMessage() {}
 
 func (x *ReservationDeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[92]
+	mi := &file_yarngate_yarn_proto_msgTypes[126]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7079,7 +9770,7 @@ func (x *ReservationDeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationDeleteResponse.ProtoReflect.Descriptor instead.
 func (*ReservationDeleteResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{92}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{126}
 }
 
 type ReservationId struct {
@@ -7092,7 +9783,7 @@ type ReservationId struct {
 
 func (x *ReservationId) Reset() {
 	*x = ReservationId{}
-	mi := &file_yarngate_yarn_proto_msgTypes[93]
+	mi := &file_yarngate_yarn_proto_msgTypes[127]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7104,7 +9795,7 @@ func (x *ReservationId) String() string {
 func (*ReservationId) ProtoMessage() {}
 
 func (x *ReservationId) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[93]
+	mi := &file_yarngate_yarn_proto_msgTypes[127]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7117,7 +9808,7 @@ func (x *ReservationId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationId.ProtoReflect.Descriptor instead.
 func (*ReservationId) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{93}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{127}
 }
 
 func (x *ReservationId) GetId() int64 {
@@ -7147,7 +9838,7 @@ type ReservationListRequest struct {
 
 func (x *ReservationListRequest) Reset() {
 	*x = ReservationListRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[94]
+	mi := &file_yarngate_yarn_proto_msgTypes[128]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7159,7 +9850,7 @@ func (x *ReservationListRequest) String() string {
 func (*ReservationListRequest) ProtoMessage() {}
 
 func (x *ReservationListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[94]
+	mi := &file_yarngate_yarn_proto_msgTypes[128]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7172,7 +9863,7 @@ func (x *ReservationListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationListRequest.ProtoReflect.Descriptor instead.
 func (*ReservationListRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{94}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{128}
 }
 
 func (x *ReservationListRequest) GetQueue() string {
@@ -7219,7 +9910,7 @@ type ReservationListResponse struct {
 
 func (x *ReservationListResponse) Reset() {
 	*x = ReservationListResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[95]
+	mi := &file_yarngate_yarn_proto_msgTypes[129]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7231,7 +9922,7 @@ func (x *ReservationListResponse) String() string {
 func (*ReservationListResponse) ProtoMessage() {}
 
 func (x *ReservationListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[95]
+	mi := &file_yarngate_yarn_proto_msgTypes[129]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7244,7 +9935,7 @@ func (x *ReservationListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationListResponse.ProtoReflect.Descriptor instead.
 func (*ReservationListResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{95}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{129}
 }
 
 func (x *ReservationListResponse) GetReservations() []*ReservationAllocationState {
@@ -7273,7 +9964,7 @@ const (
 
 func (x *ReservationRequest) Reset() {
 	*x = ReservationRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[96]
+	mi := &file_yarngate_yarn_proto_msgTypes[130]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7285,7 +9976,7 @@ func (x *ReservationRequest) String() string {
 func (*ReservationRequest) ProtoMessage() {}
 
 func (x *ReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[96]
+	mi := &file_yarngate_yarn_proto_msgTypes[130]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7298,7 +9989,7 @@ func (x *ReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationRequest.ProtoReflect.Descriptor instead.
 func (*ReservationRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{96}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{130}
 }
 
 func (x *ReservationRequest) GetCapability() *Resource {
@@ -7344,7 +10035,7 @@ const (
 
 func (x *ReservationRequests) Reset() {
 	*x = ReservationRequests{}
-	mi := &file_yarngate_yarn_proto_msgTypes[97]
+	mi := &file_yarngate_yarn_proto_msgTypes[131]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7356,7 +10047,7 @@ func (x *ReservationRequests) String() string {
 func (*ReservationRequests) ProtoMessage() {}
 
 func (x *ReservationRequests) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[97]
+	mi := &file_yarngate_yarn_proto_msgTypes[131]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7369,7 +10060,7 @@ func (x *ReservationRequests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationRequests.ProtoReflect.Descriptor instead.
 func (*ReservationRequests) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{97}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{131}
 }
 
 func (x *ReservationRequests) GetReservationResources() []*ReservationRequest {
@@ -7397,7 +10088,7 @@ type ReservationSubmissionRequest struct {
 
 func (x *ReservationSubmissionRequest) Reset() {
 	*x = ReservationSubmissionRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[98]
+	mi := &file_yarngate_yarn_proto_msgTypes[132]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7409,7 +10100,7 @@ func (x *ReservationSubmissionRequest) String() string {
 func (*ReservationSubmissionRequest) ProtoMessage() {}
 
 func (x *ReservationSubmissionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[98]
+	mi := &file_yarngate_yarn_proto_msgTypes[132]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7422,7 +10113,7 @@ func (x *ReservationSubmissionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationSubmissionRequest.ProtoReflect.Descriptor instead.
 func (*ReservationSubmissionRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{98}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{132}
 }
 
 func (x *ReservationSubmissionRequest) GetQueue() string {
@@ -7454,7 +10145,7 @@ type ReservationSubmissionResponse struct {
 
 func (x *ReservationSubmissionResponse) Reset() {
 	*x = ReservationSubmissionResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[99]
+	mi := &file_yarngate_yarn_proto_msgTypes[133]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7466,7 +10157,7 @@ func (x *ReservationSubmissionResponse) String() string {
 func (*ReservationSubmissionResponse) ProtoMessage() {}
 
 func (x *ReservationSubmissionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[99]
+	mi := &file_yarngate_yarn_proto_msgTypes[133]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7479,7 +10170,7 @@ func (x *ReservationSubmissionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationSubmissionResponse.ProtoReflect.Descriptor instead.
 func (*ReservationSubmissionResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{99}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{133}
 }
 
 type ReservationUpdateRequest struct {
@@ -7492,7 +10183,7 @@ type ReservationUpdateRequest struct {
 
 func (x *ReservationUpdateRequest) Reset() {
 	*x = ReservationUpdateRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[100]
+	mi := &file_yarngate_yarn_proto_msgTypes[134]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7504,7 +10195,7 @@ func (x *ReservationUpdateRequest) String() string {
 func (*ReservationUpdateRequest) ProtoMessage() {}
 
 func (x *ReservationUpdateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[100]
+	mi := &file_yarngate_yarn_proto_msgTypes[134]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7517,7 +10208,7 @@ func (x *ReservationUpdateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationUpdateRequest.ProtoReflect.Descriptor instead.
 func (*ReservationUpdateRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{100}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{134}
 }
 
 func (x *ReservationUpdateRequest) GetReservationDefinition() *ReservationDefinition {
@@ -7542,7 +10233,7 @@ type ReservationUpdateResponse struct {
 
 func (x *ReservationUpdateResponse) Reset() {
 	*x = ReservationUpdateResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[101]
+	mi := &file_yarngate_yarn_proto_msgTypes[135]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7554,7 +10245,7 @@ func (x *ReservationUpdateResponse) String() string {
 func (*ReservationUpdateResponse) ProtoMessage() {}
 
 func (x *ReservationUpdateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[101]
+	mi := &file_yarngate_yarn_proto_msgTypes[135]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7567,7 +10258,7 @@ func (x *ReservationUpdateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationUpdateResponse.ProtoReflect.Descriptor instead.
 func (*ReservationUpdateResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{101}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{135}
 }
 
 type Resource struct {
@@ -7581,7 +10272,7 @@ type Resource struct {
 
 func (x *Resource) Reset() {
 	*x = Resource{}
-	mi := &file_yarngate_yarn_proto_msgTypes[102]
+	mi := &file_yarngate_yarn_proto_msgTypes[136]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7593,7 +10284,7 @@ func (x *Resource) String() string {
 func (*Resource) ProtoMessage() {}
 
 func (x *Resource) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[102]
+	mi := &file_yarngate_yarn_proto_msgTypes[136]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7606,7 +10297,7 @@ func (x *Resource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resource.ProtoReflect.Descriptor instead.
 func (*Resource) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{102}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{136}
 }
 
 func (x *Resource) GetMemory() int64 {
@@ -7641,7 +10332,7 @@ type ResourceAllocationRequest struct {
 
 func (x *ResourceAllocationRequest) Reset() {
 	*x = ResourceAllocationRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[103]
+	mi := &file_yarngate_yarn_proto_msgTypes[137]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7653,7 +10344,7 @@ func (x *ResourceAllocationRequest) String() string {
 func (*ResourceAllocationRequest) ProtoMessage() {}
 
 func (x *ResourceAllocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[103]
+	mi := &file_yarngate_yarn_proto_msgTypes[137]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7666,7 +10357,7 @@ func (x *ResourceAllocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceAllocationRequest.ProtoReflect.Descriptor instead.
 func (*ResourceAllocationRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{103}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{137}
 }
 
 func (x *ResourceAllocationRequest) GetStartTime() int64 {
@@ -7690,6 +10381,58 @@ func (x *ResourceAllocationRequest) GetResource() *Resource {
 	return nil
 }
 
+type ResourceBlacklistRequest struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	BlacklistAdditions []string               `protobuf:"bytes,1,rep,name=blacklist_additions,json=blacklistAdditions" json:"blacklist_additions,omitempty"`
+	BlacklistRemovals  []string               `protobuf:"bytes,2,rep,name=blacklist_removals,json=blacklistRemovals" json:"blacklist_removals,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *ResourceBlacklistRequest) Reset() {
+	*x = ResourceBlacklistRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[138]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceBlacklistRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceBlacklistRequest) ProtoMessage() {}
+
+func (x *ResourceBlacklistRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[138]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceBlacklistRequest.ProtoReflect.Descriptor instead.
+func (*ResourceBlacklistRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{138}
+}
+
+func (x *ResourceBlacklistRequest) GetBlacklistAdditions() []string {
+	if x != nil {
+		return x.BlacklistAdditions
+	}
+	return nil
+}
+
+func (x *ResourceBlacklistRequest) GetBlacklistRemovals() []string {
+	if x != nil {
+		return x.BlacklistRemovals
+	}
+	return nil
+}
+
 type ResourceInformation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           *string                `protobuf:"bytes,1,req,name=key" json:"key,omitempty"`
@@ -7704,7 +10447,7 @@ type ResourceInformation struct {
 
 func (x *ResourceInformation) Reset() {
 	*x = ResourceInformation{}
-	mi := &file_yarngate_yarn_proto_msgTypes[104]
+	mi := &file_yarngate_yarn_proto_msgTypes[139]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7716,7 +10459,7 @@ func (x *ResourceInformation) String() string {
 func (*ResourceInformation) ProtoMessage() {}
 
 func (x *ResourceInformation) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[104]
+	mi := &file_yarngate_yarn_proto_msgTypes[139]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7729,7 +10472,7 @@ func (x *ResourceInformation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceInformation.ProtoReflect.Descriptor instead.
 func (*ResourceInformation) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{104}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{139}
 }
 
 func (x *ResourceInformation) GetKey() string {
@@ -7774,6 +10517,94 @@ func (x *ResourceInformation) GetAttributes() []*StringStringMap {
 	return nil
 }
 
+type ResourceLocalizationRequest struct {
+	state          protoimpl.MessageState    `protogen:"open.v1"`
+	ContainerId    *ContainerId              `protobuf:"bytes,1,opt,name=container_id,json=containerId" json:"container_id,omitempty"`
+	LocalResources []*StringLocalResourceMap `protobuf:"bytes,2,rep,name=local_resources,json=localResources" json:"local_resources,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ResourceLocalizationRequest) Reset() {
+	*x = ResourceLocalizationRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[140]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceLocalizationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceLocalizationRequest) ProtoMessage() {}
+
+func (x *ResourceLocalizationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[140]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceLocalizationRequest.ProtoReflect.Descriptor instead.
+func (*ResourceLocalizationRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{140}
+}
+
+func (x *ResourceLocalizationRequest) GetContainerId() *ContainerId {
+	if x != nil {
+		return x.ContainerId
+	}
+	return nil
+}
+
+func (x *ResourceLocalizationRequest) GetLocalResources() []*StringLocalResourceMap {
+	if x != nil {
+		return x.LocalResources
+	}
+	return nil
+}
+
+type ResourceLocalizationResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResourceLocalizationResponse) Reset() {
+	*x = ResourceLocalizationResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[141]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceLocalizationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceLocalizationResponse) ProtoMessage() {}
+
+func (x *ResourceLocalizationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[141]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceLocalizationResponse.ProtoReflect.Descriptor instead.
+func (*ResourceLocalizationResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{141}
+}
+
 type ResourceProfileEntry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          *string                `protobuf:"bytes,1,req,name=name" json:"name,omitempty"`
@@ -7784,7 +10615,7 @@ type ResourceProfileEntry struct {
 
 func (x *ResourceProfileEntry) Reset() {
 	*x = ResourceProfileEntry{}
-	mi := &file_yarngate_yarn_proto_msgTypes[105]
+	mi := &file_yarngate_yarn_proto_msgTypes[142]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7796,7 +10627,7 @@ func (x *ResourceProfileEntry) String() string {
 func (*ResourceProfileEntry) ProtoMessage() {}
 
 func (x *ResourceProfileEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[105]
+	mi := &file_yarngate_yarn_proto_msgTypes[142]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7809,7 +10640,7 @@ func (x *ResourceProfileEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceProfileEntry.ProtoReflect.Descriptor instead.
 func (*ResourceProfileEntry) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{105}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{142}
 }
 
 func (x *ResourceProfileEntry) GetName() string {
@@ -7835,7 +10666,7 @@ type ResourceProfiles struct {
 
 func (x *ResourceProfiles) Reset() {
 	*x = ResourceProfiles{}
-	mi := &file_yarngate_yarn_proto_msgTypes[106]
+	mi := &file_yarngate_yarn_proto_msgTypes[143]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7847,7 +10678,7 @@ func (x *ResourceProfiles) String() string {
 func (*ResourceProfiles) ProtoMessage() {}
 
 func (x *ResourceProfiles) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[106]
+	mi := &file_yarngate_yarn_proto_msgTypes[143]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7860,7 +10691,7 @@ func (x *ResourceProfiles) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceProfiles.ProtoReflect.Descriptor instead.
 func (*ResourceProfiles) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{106}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{143}
 }
 
 func (x *ResourceProfiles) GetResourceProfilesMap() []*ResourceProfileEntry {
@@ -7892,7 +10723,7 @@ const (
 
 func (x *ResourceRequest) Reset() {
 	*x = ResourceRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[107]
+	mi := &file_yarngate_yarn_proto_msgTypes[144]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7904,7 +10735,7 @@ func (x *ResourceRequest) String() string {
 func (*ResourceRequest) ProtoMessage() {}
 
 func (x *ResourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[107]
+	mi := &file_yarngate_yarn_proto_msgTypes[144]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7917,7 +10748,7 @@ func (x *ResourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceRequest.ProtoReflect.Descriptor instead.
 func (*ResourceRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{107}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{144}
 }
 
 func (x *ResourceRequest) GetPriority() *Priority {
@@ -7976,6 +10807,58 @@ func (x *ResourceRequest) GetAllocationRequestId() int64 {
 	return Default_ResourceRequest_AllocationRequestId
 }
 
+type ResourceSizing struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	NumAllocations *int32                 `protobuf:"varint,1,opt,name=numAllocations" json:"numAllocations,omitempty"`
+	Resources      *Resource              `protobuf:"bytes,2,opt,name=resources" json:"resources,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ResourceSizing) Reset() {
+	*x = ResourceSizing{}
+	mi := &file_yarngate_yarn_proto_msgTypes[145]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceSizing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceSizing) ProtoMessage() {}
+
+func (x *ResourceSizing) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[145]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceSizing.ProtoReflect.Descriptor instead.
+func (*ResourceSizing) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{145}
+}
+
+func (x *ResourceSizing) GetNumAllocations() int32 {
+	if x != nil && x.NumAllocations != nil {
+		return *x.NumAllocations
+	}
+	return 0
+}
+
+func (x *ResourceSizing) GetResources() *Resource {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
 type ResourceTypeInfo struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          *string                `protobuf:"bytes,1,req,name=name" json:"name,omitempty"`
@@ -7987,7 +10870,7 @@ type ResourceTypeInfo struct {
 
 func (x *ResourceTypeInfo) Reset() {
 	*x = ResourceTypeInfo{}
-	mi := &file_yarngate_yarn_proto_msgTypes[108]
+	mi := &file_yarngate_yarn_proto_msgTypes[146]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7999,7 +10882,7 @@ func (x *ResourceTypeInfo) String() string {
 func (*ResourceTypeInfo) ProtoMessage() {}
 
 func (x *ResourceTypeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[108]
+	mi := &file_yarngate_yarn_proto_msgTypes[146]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8012,7 +10895,7 @@ func (x *ResourceTypeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceTypeInfo.ProtoReflect.Descriptor instead.
 func (*ResourceTypeInfo) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{108}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{146}
 }
 
 func (x *ResourceTypeInfo) GetName() string {
@@ -8048,7 +10931,7 @@ type ResourceUtilization struct {
 
 func (x *ResourceUtilization) Reset() {
 	*x = ResourceUtilization{}
-	mi := &file_yarngate_yarn_proto_msgTypes[109]
+	mi := &file_yarngate_yarn_proto_msgTypes[147]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8060,7 +10943,7 @@ func (x *ResourceUtilization) String() string {
 func (*ResourceUtilization) ProtoMessage() {}
 
 func (x *ResourceUtilization) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[109]
+	mi := &file_yarngate_yarn_proto_msgTypes[147]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8073,7 +10956,7 @@ func (x *ResourceUtilization) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceUtilization.ProtoReflect.Descriptor instead.
 func (*ResourceUtilization) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{109}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{147}
 }
 
 func (x *ResourceUtilization) GetPmem() int32 {
@@ -8104,6 +10987,235 @@ func (x *ResourceUtilization) GetCustomResources() []*StringFloatMap {
 	return nil
 }
 
+type RestartContainerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestartContainerResponse) Reset() {
+	*x = RestartContainerResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[148]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestartContainerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestartContainerResponse) ProtoMessage() {}
+
+func (x *RestartContainerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[148]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestartContainerResponse.ProtoReflect.Descriptor instead.
+func (*RestartContainerResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{148}
+}
+
+type RollbackResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackResponse) Reset() {
+	*x = RollbackResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[149]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackResponse) ProtoMessage() {}
+
+func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[149]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
+func (*RollbackResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{149}
+}
+
+type SchedulingRequest struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	AllocationRequestId *int64                 `protobuf:"varint,1,opt,name=allocationRequestId,def=0" json:"allocationRequestId,omitempty"`
+	Priority            *Priority              `protobuf:"bytes,2,opt,name=priority" json:"priority,omitempty"`
+	ExecutionType       *ExecutionTypeRequest  `protobuf:"bytes,3,opt,name=executionType" json:"executionType,omitempty"`
+	AllocationTags      []string               `protobuf:"bytes,4,rep,name=allocationTags" json:"allocationTags,omitempty"`
+	ResourceSizing      *ResourceSizing        `protobuf:"bytes,5,opt,name=resourceSizing" json:"resourceSizing,omitempty"`
+	PlacementConstraint *PlacementConstraint   `protobuf:"bytes,6,opt,name=placementConstraint" json:"placementConstraint,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+// Default values for SchedulingRequest fields.
+const (
+	Default_SchedulingRequest_AllocationRequestId = int64(0)
+)
+
+func (x *SchedulingRequest) Reset() {
+	*x = SchedulingRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[150]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SchedulingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SchedulingRequest) ProtoMessage() {}
+
+func (x *SchedulingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[150]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SchedulingRequest.ProtoReflect.Descriptor instead.
+func (*SchedulingRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{150}
+}
+
+func (x *SchedulingRequest) GetAllocationRequestId() int64 {
+	if x != nil && x.AllocationRequestId != nil {
+		return *x.AllocationRequestId
+	}
+	return Default_SchedulingRequest_AllocationRequestId
+}
+
+func (x *SchedulingRequest) GetPriority() *Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return nil
+}
+
+func (x *SchedulingRequest) GetExecutionType() *ExecutionTypeRequest {
+	if x != nil {
+		return x.ExecutionType
+	}
+	return nil
+}
+
+func (x *SchedulingRequest) GetAllocationTags() []string {
+	if x != nil {
+		return x.AllocationTags
+	}
+	return nil
+}
+
+func (x *SchedulingRequest) GetResourceSizing() *ResourceSizing {
+	if x != nil {
+		return x.ResourceSizing
+	}
+	return nil
+}
+
+func (x *SchedulingRequest) GetPlacementConstraint() *PlacementConstraint {
+	if x != nil {
+		return x.PlacementConstraint
+	}
+	return nil
+}
+
+type SerializedException struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       *string                `protobuf:"bytes,1,opt,name=message" json:"message,omitempty"`
+	Trace         *string                `protobuf:"bytes,2,opt,name=trace" json:"trace,omitempty"`
+	ClassName     *string                `protobuf:"bytes,3,opt,name=class_name,json=className" json:"class_name,omitempty"`
+	Cause         *SerializedException   `protobuf:"bytes,4,opt,name=cause" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SerializedException) Reset() {
+	*x = SerializedException{}
+	mi := &file_yarngate_yarn_proto_msgTypes[151]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SerializedException) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SerializedException) ProtoMessage() {}
+
+func (x *SerializedException) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[151]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SerializedException.ProtoReflect.Descriptor instead.
+func (*SerializedException) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{151}
+}
+
+func (x *SerializedException) GetMessage() string {
+	if x != nil && x.Message != nil {
+		return *x.Message
+	}
+	return ""
+}
+
+func (x *SerializedException) GetTrace() string {
+	if x != nil && x.Trace != nil {
+		return *x.Trace
+	}
+	return ""
+}
+
+func (x *SerializedException) GetClassName() string {
+	if x != nil && x.ClassName != nil {
+		return *x.ClassName
+	}
+	return ""
+}
+
+func (x *SerializedException) GetCause() *SerializedException {
+	if x != nil {
+		return x.Cause
+	}
+	return nil
+}
+
 type SignalContainerRequest struct {
 	state         protoimpl.MessageState  `protogen:"open.v1"`
 	ContainerId   *ContainerId            `protobuf:"bytes,1,req,name=container_id,json=containerId" json:"container_id,omitempty"`
@@ -8114,7 +11226,7 @@ type SignalContainerRequest struct {
 
 func (x *SignalContainerRequest) Reset() {
 	*x = SignalContainerRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[110]
+	mi := &file_yarngate_yarn_proto_msgTypes[152]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8126,7 +11238,7 @@ func (x *SignalContainerRequest) String() string {
 func (*SignalContainerRequest) ProtoMessage() {}
 
 func (x *SignalContainerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[110]
+	mi := &file_yarngate_yarn_proto_msgTypes[152]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8139,7 +11251,7 @@ func (x *SignalContainerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalContainerRequest.ProtoReflect.Descriptor instead.
 func (*SignalContainerRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{110}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{152}
 }
 
 func (x *SignalContainerRequest) GetContainerId() *ContainerId {
@@ -8164,7 +11276,7 @@ type SignalContainerResponse struct {
 
 func (x *SignalContainerResponse) Reset() {
 	*x = SignalContainerResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[111]
+	mi := &file_yarngate_yarn_proto_msgTypes[153]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8176,7 +11288,7 @@ func (x *SignalContainerResponse) String() string {
 func (*SignalContainerResponse) ProtoMessage() {}
 
 func (x *SignalContainerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[111]
+	mi := &file_yarngate_yarn_proto_msgTypes[153]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8189,7 +11301,379 @@ func (x *SignalContainerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalContainerResponse.ProtoReflect.Descriptor instead.
 func (*SignalContainerResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{111}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{153}
+}
+
+type SimplePlacementConstraint struct {
+	state             protoimpl.MessageState       `protogen:"open.v1"`
+	Scope             *string                      `protobuf:"bytes,1,req,name=scope" json:"scope,omitempty"`
+	TargetExpressions []*PlacementConstraintTarget `protobuf:"bytes,2,rep,name=targetExpressions" json:"targetExpressions,omitempty"`
+	MinCardinality    *int32                       `protobuf:"varint,3,opt,name=minCardinality" json:"minCardinality,omitempty"`
+	MaxCardinality    *int32                       `protobuf:"varint,4,opt,name=maxCardinality" json:"maxCardinality,omitempty"`
+	AttributeOpCode   *NodeAttributeOpCode         `protobuf:"varint,5,opt,name=attributeOpCode,enum=yarngate.yarn.NodeAttributeOpCode" json:"attributeOpCode,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *SimplePlacementConstraint) Reset() {
+	*x = SimplePlacementConstraint{}
+	mi := &file_yarngate_yarn_proto_msgTypes[154]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SimplePlacementConstraint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SimplePlacementConstraint) ProtoMessage() {}
+
+func (x *SimplePlacementConstraint) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[154]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SimplePlacementConstraint.ProtoReflect.Descriptor instead.
+func (*SimplePlacementConstraint) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{154}
+}
+
+func (x *SimplePlacementConstraint) GetScope() string {
+	if x != nil && x.Scope != nil {
+		return *x.Scope
+	}
+	return ""
+}
+
+func (x *SimplePlacementConstraint) GetTargetExpressions() []*PlacementConstraintTarget {
+	if x != nil {
+		return x.TargetExpressions
+	}
+	return nil
+}
+
+func (x *SimplePlacementConstraint) GetMinCardinality() int32 {
+	if x != nil && x.MinCardinality != nil {
+		return *x.MinCardinality
+	}
+	return 0
+}
+
+func (x *SimplePlacementConstraint) GetMaxCardinality() int32 {
+	if x != nil && x.MaxCardinality != nil {
+		return *x.MaxCardinality
+	}
+	return 0
+}
+
+func (x *SimplePlacementConstraint) GetAttributeOpCode() NodeAttributeOpCode {
+	if x != nil && x.AttributeOpCode != nil {
+		return *x.AttributeOpCode
+	}
+	return NodeAttributeOpCode_NO_OP
+}
+
+type StartContainerRequest struct {
+	state                  protoimpl.MessageState  `protogen:"open.v1"`
+	ContainerLaunchContext *ContainerLaunchContext `protobuf:"bytes,1,opt,name=container_launch_context,json=containerLaunchContext" json:"container_launch_context,omitempty"`
+	ContainerToken         *Token                  `protobuf:"bytes,2,opt,name=container_token,json=containerToken" json:"container_token,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
+}
+
+func (x *StartContainerRequest) Reset() {
+	*x = StartContainerRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[155]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartContainerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartContainerRequest) ProtoMessage() {}
+
+func (x *StartContainerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[155]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartContainerRequest.ProtoReflect.Descriptor instead.
+func (*StartContainerRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{155}
+}
+
+func (x *StartContainerRequest) GetContainerLaunchContext() *ContainerLaunchContext {
+	if x != nil {
+		return x.ContainerLaunchContext
+	}
+	return nil
+}
+
+func (x *StartContainerRequest) GetContainerToken() *Token {
+	if x != nil {
+		return x.ContainerToken
+	}
+	return nil
+}
+
+type StartContainersRequest struct {
+	state                 protoimpl.MessageState   `protogen:"open.v1"`
+	StartContainerRequest []*StartContainerRequest `protobuf:"bytes,1,rep,name=start_container_request,json=startContainerRequest" json:"start_container_request,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
+}
+
+func (x *StartContainersRequest) Reset() {
+	*x = StartContainersRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[156]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartContainersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartContainersRequest) ProtoMessage() {}
+
+func (x *StartContainersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[156]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartContainersRequest.ProtoReflect.Descriptor instead.
+func (*StartContainersRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{156}
+}
+
+func (x *StartContainersRequest) GetStartContainerRequest() []*StartContainerRequest {
+	if x != nil {
+		return x.StartContainerRequest
+	}
+	return nil
+}
+
+type StartContainersResponse struct {
+	state             protoimpl.MessageState   `protogen:"open.v1"`
+	ServicesMetaData  []*StringBytesMap        `protobuf:"bytes,1,rep,name=services_meta_data,json=servicesMetaData" json:"services_meta_data,omitempty"`
+	SucceededRequests []*ContainerId           `protobuf:"bytes,2,rep,name=succeeded_requests,json=succeededRequests" json:"succeeded_requests,omitempty"`
+	FailedRequests    []*ContainerExceptionMap `protobuf:"bytes,3,rep,name=failed_requests,json=failedRequests" json:"failed_requests,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *StartContainersResponse) Reset() {
+	*x = StartContainersResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[157]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartContainersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartContainersResponse) ProtoMessage() {}
+
+func (x *StartContainersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[157]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartContainersResponse.ProtoReflect.Descriptor instead.
+func (*StartContainersResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{157}
+}
+
+func (x *StartContainersResponse) GetServicesMetaData() []*StringBytesMap {
+	if x != nil {
+		return x.ServicesMetaData
+	}
+	return nil
+}
+
+func (x *StartContainersResponse) GetSucceededRequests() []*ContainerId {
+	if x != nil {
+		return x.SucceededRequests
+	}
+	return nil
+}
+
+func (x *StartContainersResponse) GetFailedRequests() []*ContainerExceptionMap {
+	if x != nil {
+		return x.FailedRequests
+	}
+	return nil
+}
+
+type StopContainersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContainerId   []*ContainerId         `protobuf:"bytes,1,rep,name=container_id,json=containerId" json:"container_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopContainersRequest) Reset() {
+	*x = StopContainersRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[158]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopContainersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopContainersRequest) ProtoMessage() {}
+
+func (x *StopContainersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[158]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopContainersRequest.ProtoReflect.Descriptor instead.
+func (*StopContainersRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{158}
+}
+
+func (x *StopContainersRequest) GetContainerId() []*ContainerId {
+	if x != nil {
+		return x.ContainerId
+	}
+	return nil
+}
+
+type StopContainersResponse struct {
+	state             protoimpl.MessageState   `protogen:"open.v1"`
+	SucceededRequests []*ContainerId           `protobuf:"bytes,1,rep,name=succeeded_requests,json=succeededRequests" json:"succeeded_requests,omitempty"`
+	FailedRequests    []*ContainerExceptionMap `protobuf:"bytes,2,rep,name=failed_requests,json=failedRequests" json:"failed_requests,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *StopContainersResponse) Reset() {
+	*x = StopContainersResponse{}
+	mi := &file_yarngate_yarn_proto_msgTypes[159]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopContainersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopContainersResponse) ProtoMessage() {}
+
+func (x *StopContainersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[159]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopContainersResponse.ProtoReflect.Descriptor instead.
+func (*StopContainersResponse) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{159}
+}
+
+func (x *StopContainersResponse) GetSucceededRequests() []*ContainerId {
+	if x != nil {
+		return x.SucceededRequests
+	}
+	return nil
+}
+
+func (x *StopContainersResponse) GetFailedRequests() []*ContainerExceptionMap {
+	if x != nil {
+		return x.FailedRequests
+	}
+	return nil
+}
+
+type StrictPreemptionContract struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Container     []*PreemptionContainer `protobuf:"bytes,1,rep,name=container" json:"container,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StrictPreemptionContract) Reset() {
+	*x = StrictPreemptionContract{}
+	mi := &file_yarngate_yarn_proto_msgTypes[160]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StrictPreemptionContract) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StrictPreemptionContract) ProtoMessage() {}
+
+func (x *StrictPreemptionContract) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[160]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StrictPreemptionContract.ProtoReflect.Descriptor instead.
+func (*StrictPreemptionContract) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{160}
+}
+
+func (x *StrictPreemptionContract) GetContainer() []*PreemptionContainer {
+	if x != nil {
+		return x.Container
+	}
+	return nil
 }
 
 type StringBytesMap struct {
@@ -8202,7 +11686,7 @@ type StringBytesMap struct {
 
 func (x *StringBytesMap) Reset() {
 	*x = StringBytesMap{}
-	mi := &file_yarngate_yarn_proto_msgTypes[112]
+	mi := &file_yarngate_yarn_proto_msgTypes[161]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8214,7 +11698,7 @@ func (x *StringBytesMap) String() string {
 func (*StringBytesMap) ProtoMessage() {}
 
 func (x *StringBytesMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[112]
+	mi := &file_yarngate_yarn_proto_msgTypes[161]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8227,7 +11711,7 @@ func (x *StringBytesMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StringBytesMap.ProtoReflect.Descriptor instead.
 func (*StringBytesMap) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{112}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{161}
 }
 
 func (x *StringBytesMap) GetKey() string {
@@ -8254,7 +11738,7 @@ type StringFloatMap struct {
 
 func (x *StringFloatMap) Reset() {
 	*x = StringFloatMap{}
-	mi := &file_yarngate_yarn_proto_msgTypes[113]
+	mi := &file_yarngate_yarn_proto_msgTypes[162]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8266,7 +11750,7 @@ func (x *StringFloatMap) String() string {
 func (*StringFloatMap) ProtoMessage() {}
 
 func (x *StringFloatMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[113]
+	mi := &file_yarngate_yarn_proto_msgTypes[162]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8279,7 +11763,7 @@ func (x *StringFloatMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StringFloatMap.ProtoReflect.Descriptor instead.
 func (*StringFloatMap) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{113}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{162}
 }
 
 func (x *StringFloatMap) GetKey() string {
@@ -8306,7 +11790,7 @@ type StringLocalResourceMap struct {
 
 func (x *StringLocalResourceMap) Reset() {
 	*x = StringLocalResourceMap{}
-	mi := &file_yarngate_yarn_proto_msgTypes[114]
+	mi := &file_yarngate_yarn_proto_msgTypes[163]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8318,7 +11802,7 @@ func (x *StringLocalResourceMap) String() string {
 func (*StringLocalResourceMap) ProtoMessage() {}
 
 func (x *StringLocalResourceMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[114]
+	mi := &file_yarngate_yarn_proto_msgTypes[163]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8331,7 +11815,7 @@ func (x *StringLocalResourceMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StringLocalResourceMap.ProtoReflect.Descriptor instead.
 func (*StringLocalResourceMap) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{114}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{163}
 }
 
 func (x *StringLocalResourceMap) GetKey() string {
@@ -8358,7 +11842,7 @@ type StringLongMap struct {
 
 func (x *StringLongMap) Reset() {
 	*x = StringLongMap{}
-	mi := &file_yarngate_yarn_proto_msgTypes[115]
+	mi := &file_yarngate_yarn_proto_msgTypes[164]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8370,7 +11854,7 @@ func (x *StringLongMap) String() string {
 func (*StringLongMap) ProtoMessage() {}
 
 func (x *StringLongMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[115]
+	mi := &file_yarngate_yarn_proto_msgTypes[164]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8383,7 +11867,7 @@ func (x *StringLongMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StringLongMap.ProtoReflect.Descriptor instead.
 func (*StringLongMap) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{115}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{164}
 }
 
 func (x *StringLongMap) GetKey() string {
@@ -8410,7 +11894,7 @@ type StringStringMap struct {
 
 func (x *StringStringMap) Reset() {
 	*x = StringStringMap{}
-	mi := &file_yarngate_yarn_proto_msgTypes[116]
+	mi := &file_yarngate_yarn_proto_msgTypes[165]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8422,7 +11906,7 @@ func (x *StringStringMap) String() string {
 func (*StringStringMap) ProtoMessage() {}
 
 func (x *StringStringMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[116]
+	mi := &file_yarngate_yarn_proto_msgTypes[165]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8435,7 +11919,7 @@ func (x *StringStringMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StringStringMap.ProtoReflect.Descriptor instead.
 func (*StringStringMap) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{116}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{165}
 }
 
 func (x *StringStringMap) GetKey() string {
@@ -8461,7 +11945,7 @@ type SubmitApplicationRequest struct {
 
 func (x *SubmitApplicationRequest) Reset() {
 	*x = SubmitApplicationRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[117]
+	mi := &file_yarngate_yarn_proto_msgTypes[166]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8473,7 +11957,7 @@ func (x *SubmitApplicationRequest) String() string {
 func (*SubmitApplicationRequest) ProtoMessage() {}
 
 func (x *SubmitApplicationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[117]
+	mi := &file_yarngate_yarn_proto_msgTypes[166]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8486,7 +11970,7 @@ func (x *SubmitApplicationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitApplicationRequest.ProtoReflect.Descriptor instead.
 func (*SubmitApplicationRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{117}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{166}
 }
 
 func (x *SubmitApplicationRequest) GetApplicationSubmissionContext() *ApplicationSubmissionContext {
@@ -8504,7 +11988,7 @@ type SubmitApplicationResponse struct {
 
 func (x *SubmitApplicationResponse) Reset() {
 	*x = SubmitApplicationResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[118]
+	mi := &file_yarngate_yarn_proto_msgTypes[167]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8516,7 +12000,7 @@ func (x *SubmitApplicationResponse) String() string {
 func (*SubmitApplicationResponse) ProtoMessage() {}
 
 func (x *SubmitApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[118]
+	mi := &file_yarngate_yarn_proto_msgTypes[167]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8529,7 +12013,72 @@ func (x *SubmitApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitApplicationResponse.ProtoReflect.Descriptor instead.
 func (*SubmitApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{118}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{167}
+}
+
+type TimedPlacementConstraint struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	PlacementConstraint *PlacementConstraint   `protobuf:"bytes,1,req,name=placementConstraint" json:"placementConstraint,omitempty"`
+	SchedulingDelay     *int64                 `protobuf:"varint,2,req,name=schedulingDelay" json:"schedulingDelay,omitempty"`
+	DelayUnit           *DelayUnit             `protobuf:"varint,3,opt,name=delayUnit,enum=yarngate.yarn.DelayUnit,def=1" json:"delayUnit,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+// Default values for TimedPlacementConstraint fields.
+const (
+	Default_TimedPlacementConstraint_DelayUnit = DelayUnit_MILLISECONDS
+)
+
+func (x *TimedPlacementConstraint) Reset() {
+	*x = TimedPlacementConstraint{}
+	mi := &file_yarngate_yarn_proto_msgTypes[168]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TimedPlacementConstraint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TimedPlacementConstraint) ProtoMessage() {}
+
+func (x *TimedPlacementConstraint) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[168]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TimedPlacementConstraint.ProtoReflect.Descriptor instead.
+func (*TimedPlacementConstraint) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{168}
+}
+
+func (x *TimedPlacementConstraint) GetPlacementConstraint() *PlacementConstraint {
+	if x != nil {
+		return x.PlacementConstraint
+	}
+	return nil
+}
+
+func (x *TimedPlacementConstraint) GetSchedulingDelay() int64 {
+	if x != nil && x.SchedulingDelay != nil {
+		return *x.SchedulingDelay
+	}
+	return 0
+}
+
+func (x *TimedPlacementConstraint) GetDelayUnit() DelayUnit {
+	if x != nil && x.DelayUnit != nil {
+		return *x.DelayUnit
+	}
+	return Default_TimedPlacementConstraint_DelayUnit
 }
 
 type Token struct {
@@ -8544,7 +12093,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_yarngate_yarn_proto_msgTypes[119]
+	mi := &file_yarngate_yarn_proto_msgTypes[169]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8556,7 +12105,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[119]
+	mi := &file_yarngate_yarn_proto_msgTypes[169]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8569,7 +12118,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{119}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{169}
 }
 
 func (x *Token) GetIdentifier() []byte {
@@ -8613,7 +12162,7 @@ type URL struct {
 
 func (x *URL) Reset() {
 	*x = URL{}
-	mi := &file_yarngate_yarn_proto_msgTypes[120]
+	mi := &file_yarngate_yarn_proto_msgTypes[170]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8625,7 +12174,7 @@ func (x *URL) String() string {
 func (*URL) ProtoMessage() {}
 
 func (x *URL) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[120]
+	mi := &file_yarngate_yarn_proto_msgTypes[170]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8638,7 +12187,7 @@ func (x *URL) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use URL.ProtoReflect.Descriptor instead.
 func (*URL) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{120}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{170}
 }
 
 func (x *URL) GetScheme() string {
@@ -8686,7 +12235,7 @@ type UpdateApplicationPriorityRequest struct {
 
 func (x *UpdateApplicationPriorityRequest) Reset() {
 	*x = UpdateApplicationPriorityRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[121]
+	mi := &file_yarngate_yarn_proto_msgTypes[171]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8698,7 +12247,7 @@ func (x *UpdateApplicationPriorityRequest) String() string {
 func (*UpdateApplicationPriorityRequest) ProtoMessage() {}
 
 func (x *UpdateApplicationPriorityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[121]
+	mi := &file_yarngate_yarn_proto_msgTypes[171]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8711,7 +12260,7 @@ func (x *UpdateApplicationPriorityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateApplicationPriorityRequest.ProtoReflect.Descriptor instead.
 func (*UpdateApplicationPriorityRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{121}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{171}
 }
 
 func (x *UpdateApplicationPriorityRequest) GetApplicationId() *ApplicationId {
@@ -8737,7 +12286,7 @@ type UpdateApplicationPriorityResponse struct {
 
 func (x *UpdateApplicationPriorityResponse) Reset() {
 	*x = UpdateApplicationPriorityResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[122]
+	mi := &file_yarngate_yarn_proto_msgTypes[172]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8749,7 +12298,7 @@ func (x *UpdateApplicationPriorityResponse) String() string {
 func (*UpdateApplicationPriorityResponse) ProtoMessage() {}
 
 func (x *UpdateApplicationPriorityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[122]
+	mi := &file_yarngate_yarn_proto_msgTypes[172]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8762,7 +12311,7 @@ func (x *UpdateApplicationPriorityResponse) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use UpdateApplicationPriorityResponse.ProtoReflect.Descriptor instead.
 func (*UpdateApplicationPriorityResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{122}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{172}
 }
 
 func (x *UpdateApplicationPriorityResponse) GetApplicationPriority() *Priority {
@@ -8782,7 +12331,7 @@ type UpdateApplicationTimeoutsRequest struct {
 
 func (x *UpdateApplicationTimeoutsRequest) Reset() {
 	*x = UpdateApplicationTimeoutsRequest{}
-	mi := &file_yarngate_yarn_proto_msgTypes[123]
+	mi := &file_yarngate_yarn_proto_msgTypes[173]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8794,7 +12343,7 @@ func (x *UpdateApplicationTimeoutsRequest) String() string {
 func (*UpdateApplicationTimeoutsRequest) ProtoMessage() {}
 
 func (x *UpdateApplicationTimeoutsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[123]
+	mi := &file_yarngate_yarn_proto_msgTypes[173]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8807,7 +12356,7 @@ func (x *UpdateApplicationTimeoutsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateApplicationTimeoutsRequest.ProtoReflect.Descriptor instead.
 func (*UpdateApplicationTimeoutsRequest) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{123}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{173}
 }
 
 func (x *UpdateApplicationTimeoutsRequest) GetApplicationId() *ApplicationId {
@@ -8833,7 +12382,7 @@ type UpdateApplicationTimeoutsResponse struct {
 
 func (x *UpdateApplicationTimeoutsResponse) Reset() {
 	*x = UpdateApplicationTimeoutsResponse{}
-	mi := &file_yarngate_yarn_proto_msgTypes[124]
+	mi := &file_yarngate_yarn_proto_msgTypes[174]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8845,7 +12394,7 @@ func (x *UpdateApplicationTimeoutsResponse) String() string {
 func (*UpdateApplicationTimeoutsResponse) ProtoMessage() {}
 
 func (x *UpdateApplicationTimeoutsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[124]
+	mi := &file_yarngate_yarn_proto_msgTypes[174]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8858,12 +12407,200 @@ func (x *UpdateApplicationTimeoutsResponse) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use UpdateApplicationTimeoutsResponse.ProtoReflect.Descriptor instead.
 func (*UpdateApplicationTimeoutsResponse) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{124}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{174}
 }
 
 func (x *UpdateApplicationTimeoutsResponse) GetApplicationTimeouts() []*ApplicationUpdateTimeoutMap {
 	if x != nil {
 		return x.ApplicationTimeouts
+	}
+	return nil
+}
+
+type UpdateContainerError struct {
+	state                   protoimpl.MessageState  `protogen:"open.v1"`
+	Reason                  *string                 `protobuf:"bytes,1,opt,name=reason" json:"reason,omitempty"`
+	UpdateRequest           *UpdateContainerRequest `protobuf:"bytes,2,opt,name=update_request,json=updateRequest" json:"update_request,omitempty"`
+	CurrentContainerVersion *int32                  `protobuf:"varint,3,opt,name=current_container_version,json=currentContainerVersion" json:"current_container_version,omitempty"`
+	unknownFields           protoimpl.UnknownFields
+	sizeCache               protoimpl.SizeCache
+}
+
+func (x *UpdateContainerError) Reset() {
+	*x = UpdateContainerError{}
+	mi := &file_yarngate_yarn_proto_msgTypes[175]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateContainerError) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateContainerError) ProtoMessage() {}
+
+func (x *UpdateContainerError) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[175]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateContainerError.ProtoReflect.Descriptor instead.
+func (*UpdateContainerError) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{175}
+}
+
+func (x *UpdateContainerError) GetReason() string {
+	if x != nil && x.Reason != nil {
+		return *x.Reason
+	}
+	return ""
+}
+
+func (x *UpdateContainerError) GetUpdateRequest() *UpdateContainerRequest {
+	if x != nil {
+		return x.UpdateRequest
+	}
+	return nil
+}
+
+func (x *UpdateContainerError) GetCurrentContainerVersion() int32 {
+	if x != nil && x.CurrentContainerVersion != nil {
+		return *x.CurrentContainerVersion
+	}
+	return 0
+}
+
+type UpdateContainerRequest struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	ContainerVersion *int32                 `protobuf:"varint,1,req,name=container_version,json=containerVersion" json:"container_version,omitempty"`
+	ContainerId      *ContainerId           `protobuf:"bytes,2,req,name=container_id,json=containerId" json:"container_id,omitempty"`
+	UpdateType       *ContainerUpdateType   `protobuf:"varint,3,req,name=update_type,json=updateType,enum=yarngate.yarn.ContainerUpdateType" json:"update_type,omitempty"`
+	Capability       *Resource              `protobuf:"bytes,4,opt,name=capability" json:"capability,omitempty"`
+	ExecutionType    *ExecutionType         `protobuf:"varint,5,opt,name=execution_type,json=executionType,enum=yarngate.yarn.ExecutionType" json:"execution_type,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *UpdateContainerRequest) Reset() {
+	*x = UpdateContainerRequest{}
+	mi := &file_yarngate_yarn_proto_msgTypes[176]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateContainerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateContainerRequest) ProtoMessage() {}
+
+func (x *UpdateContainerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[176]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateContainerRequest.ProtoReflect.Descriptor instead.
+func (*UpdateContainerRequest) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{176}
+}
+
+func (x *UpdateContainerRequest) GetContainerVersion() int32 {
+	if x != nil && x.ContainerVersion != nil {
+		return *x.ContainerVersion
+	}
+	return 0
+}
+
+func (x *UpdateContainerRequest) GetContainerId() *ContainerId {
+	if x != nil {
+		return x.ContainerId
+	}
+	return nil
+}
+
+func (x *UpdateContainerRequest) GetUpdateType() ContainerUpdateType {
+	if x != nil && x.UpdateType != nil {
+		return *x.UpdateType
+	}
+	return ContainerUpdateType_INCREASE_RESOURCE
+}
+
+func (x *UpdateContainerRequest) GetCapability() *Resource {
+	if x != nil {
+		return x.Capability
+	}
+	return nil
+}
+
+func (x *UpdateContainerRequest) GetExecutionType() ExecutionType {
+	if x != nil && x.ExecutionType != nil {
+		return *x.ExecutionType
+	}
+	return ExecutionType_GUARANTEED
+}
+
+type UpdatedContainer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UpdateType    *ContainerUpdateType   `protobuf:"varint,1,req,name=update_type,json=updateType,enum=yarngate.yarn.ContainerUpdateType" json:"update_type,omitempty"`
+	Container     *Container             `protobuf:"bytes,2,req,name=container" json:"container,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdatedContainer) Reset() {
+	*x = UpdatedContainer{}
+	mi := &file_yarngate_yarn_proto_msgTypes[177]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdatedContainer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdatedContainer) ProtoMessage() {}
+
+func (x *UpdatedContainer) ProtoReflect() protoreflect.Message {
+	mi := &file_yarngate_yarn_proto_msgTypes[177]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdatedContainer.ProtoReflect.Descriptor instead.
+func (*UpdatedContainer) Descriptor() ([]byte, []int) {
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{177}
+}
+
+func (x *UpdatedContainer) GetUpdateType() ContainerUpdateType {
+	if x != nil && x.UpdateType != nil {
+		return *x.UpdateType
+	}
+	return ContainerUpdateType_INCREASE_RESOURCE
+}
+
+func (x *UpdatedContainer) GetContainer() *Container {
+	if x != nil {
+		return x.Container
 	}
 	return nil
 }
@@ -8883,7 +12620,7 @@ type YARNDelegationTokenIdentifier struct {
 
 func (x *YARNDelegationTokenIdentifier) Reset() {
 	*x = YARNDelegationTokenIdentifier{}
-	mi := &file_yarngate_yarn_proto_msgTypes[125]
+	mi := &file_yarngate_yarn_proto_msgTypes[178]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8895,7 +12632,7 @@ func (x *YARNDelegationTokenIdentifier) String() string {
 func (*YARNDelegationTokenIdentifier) ProtoMessage() {}
 
 func (x *YARNDelegationTokenIdentifier) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[125]
+	mi := &file_yarngate_yarn_proto_msgTypes[178]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8908,7 +12645,7 @@ func (x *YARNDelegationTokenIdentifier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use YARNDelegationTokenIdentifier.ProtoReflect.Descriptor instead.
 func (*YARNDelegationTokenIdentifier) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{125}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{178}
 }
 
 func (x *YARNDelegationTokenIdentifier) GetOwner() string {
@@ -8976,7 +12713,7 @@ type YarnClusterMetrics struct {
 
 func (x *YarnClusterMetrics) Reset() {
 	*x = YarnClusterMetrics{}
-	mi := &file_yarngate_yarn_proto_msgTypes[126]
+	mi := &file_yarngate_yarn_proto_msgTypes[179]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8988,7 +12725,7 @@ func (x *YarnClusterMetrics) String() string {
 func (*YarnClusterMetrics) ProtoMessage() {}
 
 func (x *YarnClusterMetrics) ProtoReflect() protoreflect.Message {
-	mi := &file_yarngate_yarn_proto_msgTypes[126]
+	mi := &file_yarngate_yarn_proto_msgTypes[179]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9001,7 +12738,7 @@ func (x *YarnClusterMetrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use YarnClusterMetrics.ProtoReflect.Descriptor instead.
 func (*YarnClusterMetrics) Descriptor() ([]byte, []int) {
-	return file_yarngate_yarn_proto_rawDescGZIP(), []int{126}
+	return file_yarngate_yarn_proto_rawDescGZIP(), []int{179}
 }
 
 func (x *YarnClusterMetrics) GetNumNodeManagers() int32 {
@@ -9064,7 +12801,35 @@ var File_yarngate_yarn_proto protoreflect.FileDescriptor
 
 const file_yarngate_yarn_proto_rawDesc = "" +
 	"\n" +
-	"\x13yarngate/yarn.proto\x12\ryarngate.yarn\"\x99\x01\n" +
+	"\x13yarngate/yarn.proto\x12\ryarngate.yarn\"\xeb\x02\n" +
+	"\x0fAllocateRequest\x12+\n" +
+	"\x03ask\x18\x01 \x03(\v2\x1e.yarngate.yarn.ResourceRequest\x12+\n" +
+	"\arelease\x18\x02 \x03(\v2\x1a.yarngate.yarn.ContainerId\x12B\n" +
+	"\x11blacklist_request\x18\x03 \x01(\v2'.yarngate.yarn.ResourceBlacklistRequest\x12\x13\n" +
+	"\vresponse_id\x18\x04 \x01(\x05\x12\x10\n" +
+	"\bprogress\x18\x05 \x01(\x02\x12>\n" +
+	"\x0fupdate_requests\x18\a \x03(\v2%.yarngate.yarn.UpdateContainerRequest\x12=\n" +
+	"\x13scheduling_requests\x18\n" +
+	" \x03(\v2 .yarngate.yarn.SchedulingRequest\x12\x14\n" +
+	"\ftracking_url\x18\v \x01(\t\"\x89\a\n" +
+	"\x10AllocateResponse\x12-\n" +
+	"\va_m_command\x18\x01 \x01(\x0e2\x18.yarngate.yarn.AMCommand\x12\x13\n" +
+	"\vresponse_id\x18\x02 \x01(\x05\x126\n" +
+	"\x14allocated_containers\x18\x03 \x03(\v2\x18.yarngate.yarn.Container\x12D\n" +
+	"\x1ccompleted_container_statuses\x18\x04 \x03(\v2\x1e.yarngate.yarn.ContainerStatus\x12&\n" +
+	"\x05limit\x18\x05 \x01(\v2\x17.yarngate.yarn.Resource\x120\n" +
+	"\rupdated_nodes\x18\x06 \x03(\v2\x19.yarngate.yarn.NodeReport\x12\x19\n" +
+	"\x11num_cluster_nodes\x18\a \x01(\x05\x121\n" +
+	"\apreempt\x18\b \x01(\v2 .yarngate.yarn.PreemptionMessage\x12)\n" +
+	"\tnm_tokens\x18\t \x03(\v2\x16.yarngate.yarn.NMToken\x12)\n" +
+	"\vam_rm_token\x18\f \x01(\v2\x14.yarngate.yarn.Token\x125\n" +
+	"\x14application_priority\x18\r \x01(\v2\x17.yarngate.yarn.Priority\x124\n" +
+	"\x0ecollector_info\x18\x0e \x01(\v2\x1c.yarngate.yarn.CollectorInfo\x12:\n" +
+	"\rupdate_errors\x18\x0f \x03(\v2#.yarngate.yarn.UpdateContainerError\x12;\n" +
+	"\x12updated_containers\x18\x10 \x03(\v2\x1f.yarngate.yarn.UpdatedContainer\x12C\n" +
+	"!containers_from_previous_attempts\x18\x11 \x03(\v2\x18.yarngate.yarn.Container\x12N\n" +
+	"\x1crejected_scheduling_requests\x18\x12 \x03(\v2(.yarngate.yarn.RejectedSchedulingRequest\x12:\n" +
+	"\x11enhanced_headroom\x18\x13 \x01(\v2\x1f.yarngate.yarn.EnhancedHeadroom\"\x99\x01\n" +
 	"\x0eAppTimeoutsMap\x12G\n" +
 	"\x18application_timeout_type\x18\x01 \x01(\x0e2%.yarngate.yarn.ApplicationTimeoutType\x12>\n" +
 	"\x13application_timeout\x18\x02 \x01(\v2!.yarngate.yarn.ApplicationTimeout\"]\n" +
@@ -9177,7 +12942,32 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\fnodeValueMap\x18\x02 \x03(\v2#.yarngate.yarn.NodeToAttributeValue\"C\n" +
 	"\x1cCancelDelegationTokenRequest\x12#\n" +
 	"\x05token\x18\x01 \x02(\v2\x14.yarngate.yarn.Token\"\x1f\n" +
-	"\x1dCancelDelegationTokenResponse\"\x84\x01\n" +
+	"\x1dCancelDelegationTokenResponse\"V\n" +
+	"\rCollectorInfo\x12\x16\n" +
+	"\x0ecollector_addr\x18\x01 \x01(\t\x12-\n" +
+	"\x0fcollector_token\x18\x02 \x01(\v2\x14.yarngate.yarn.Token\"\x10\n" +
+	"\x0eCommitResponse\"\xd9\x01\n" +
+	"\x1cCompositePlacementConstraint\x123\n" +
+	"\rcompositeType\x18\x01 \x02(\x0e2\x1c.yarngate.yarn.CompositeType\x12<\n" +
+	"\x10childConstraints\x18\x02 \x03(\v2\".yarngate.yarn.PlacementConstraint\x12F\n" +
+	"\x15timedChildConstraints\x18\x03 \x03(\v2'.yarngate.yarn.TimedPlacementConstraint\"\xa3\x03\n" +
+	"\tContainer\x12&\n" +
+	"\x02id\x18\x01 \x01(\v2\x1a.yarngate.yarn.ContainerId\x12%\n" +
+	"\x06nodeId\x18\x02 \x01(\v2\x15.yarngate.yarn.NodeId\x12\x19\n" +
+	"\x11node_http_address\x18\x03 \x01(\t\x12)\n" +
+	"\bresource\x18\x04 \x01(\v2\x17.yarngate.yarn.Resource\x12)\n" +
+	"\bpriority\x18\x05 \x01(\v2\x17.yarngate.yarn.Priority\x12-\n" +
+	"\x0fcontainer_token\x18\x06 \x01(\v2\x14.yarngate.yarn.Token\x12@\n" +
+	"\x0eexecution_type\x18\a \x01(\x0e2\x1c.yarngate.yarn.ExecutionType:\n" +
+	"GUARANTEED\x12!\n" +
+	"\x15allocation_request_id\x18\b \x01(\x03:\x02-1\x12\x12\n" +
+	"\aversion\x18\t \x01(\x05:\x010\x12\x17\n" +
+	"\x0fallocation_tags\x18\n" +
+	" \x03(\t\x12\x15\n" +
+	"\rexposed_ports\x18\v \x01(\t\"\x80\x01\n" +
+	"\x15ContainerExceptionMap\x120\n" +
+	"\fcontainer_id\x18\x01 \x01(\v2\x1a.yarngate.yarn.ContainerId\x125\n" +
+	"\texception\x18\x02 \x01(\v2\".yarngate.yarn.SerializedException\"\x84\x01\n" +
 	"\vContainerId\x12,\n" +
 	"\x06app_id\x18\x01 \x01(\v2\x1c.yarngate.yarn.ApplicationId\x12;\n" +
 	"\x0eapp_attempt_id\x18\x02 \x01(\v2#.yarngate.yarn.ApplicationAttemptId\x12\n" +
@@ -9191,7 +12981,10 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\acommand\x18\x05 \x03(\t\x12:\n" +
 	"\x10application_ACLs\x18\x06 \x03(\v2 .yarngate.yarn.ApplicationACLMap\x12E\n" +
 	"\x17container_retry_context\x18\a \x01(\v2$.yarngate.yarn.ContainerRetryContext\x12\x13\n" +
-	"\vtokens_conf\x18\b \x01(\f\"\xe7\x03\n" +
+	"\vtokens_conf\x18\b \x01(\f\"\x93\x01\n" +
+	"\x1dContainerLocalizationStatuses\x120\n" +
+	"\fcontainer_id\x18\x01 \x01(\v2\x1a.yarngate.yarn.ContainerId\x12@\n" +
+	"\x15localization_statuses\x18\x02 \x03(\v2!.yarngate.yarn.LocalizationStatus\"\xe7\x03\n" +
 	"\x0fContainerReport\x120\n" +
 	"\fcontainer_id\x18\x01 \x01(\v2\x1a.yarngate.yarn.ContainerId\x12)\n" +
 	"\bresource\x18\x02 \x01(\v2\x17.yarngate.yarn.Resource\x12&\n" +
@@ -9213,14 +13006,39 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\verror_codes\x18\x02 \x03(\x05\x12\x16\n" +
 	"\vmax_retries\x18\x03 \x01(\x05:\x010\x12\x19\n" +
 	"\x0eretry_interval\x18\x04 \x01(\x05:\x010\x12&\n" +
-	"\x1afailures_validity_interval\x18\x05 \x01(\x03:\x02-1\"\x7f\n" +
+	"\x1afailures_validity_interval\x18\x05 \x01(\x03:\x02-1\"\x92\x03\n" +
+	"\x0fContainerStatus\x120\n" +
+	"\fcontainer_id\x18\x01 \x01(\v2\x1a.yarngate.yarn.ContainerId\x12,\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x1d.yarngate.yarn.ContainerState\x12\x18\n" +
+	"\vdiagnostics\x18\x03 \x01(\t:\x03N/A\x12\x1a\n" +
+	"\vexit_status\x18\x04 \x01(\x05:\x05-1000\x12+\n" +
+	"\n" +
+	"capability\x18\x05 \x01(\v2\x17.yarngate.yarn.Resource\x12?\n" +
+	"\rexecutionType\x18\x06 \x01(\x0e2\x1c.yarngate.yarn.ExecutionType:\n" +
+	"GUARANTEED\x12<\n" +
+	"\x14container_attributes\x18\a \x03(\v2\x1e.yarngate.yarn.StringStringMap\x12=\n" +
+	"\x13container_sub_state\x18\b \x01(\x0e2 .yarngate.yarn.ContainerSubState\"N\n" +
+	"\x16ContainerUpdateRequest\x124\n" +
+	"\x16update_container_token\x18\x01 \x03(\v2\x14.yarngate.yarn.Token\"\x90\x01\n" +
+	"\x17ContainerUpdateResponse\x126\n" +
+	"\x12succeeded_requests\x18\x01 \x03(\v2\x1a.yarngate.yarn.ContainerId\x12=\n" +
+	"\x0ffailed_requests\x18\x02 \x03(\v2$.yarngate.yarn.ContainerExceptionMap\"K\n" +
+	"\x10EnhancedHeadroom\x12\x1b\n" +
+	"\x13total_pending_count\x18\x01 \x01(\x05\x12\x1a\n" +
+	"\x12total_active_cores\x18\x02 \x01(\x05\"\x7f\n" +
 	"\x14ExecutionTypeRequest\x12@\n" +
 	"\x0eexecution_type\x18\x01 \x01(\x0e2\x1c.yarngate.yarn.ExecutionType:\n" +
 	"GUARANTEED\x12%\n" +
 	"\x16enforce_execution_type\x18\x02 \x01(\b:\x05false\"d\n" +
 	"\x1dFailApplicationAttemptRequest\x12C\n" +
 	"\x16application_attempt_id\x18\x01 \x01(\v2#.yarngate.yarn.ApplicationAttemptId\" \n" +
-	"\x1eFailApplicationAttemptResponse\"\x1f\n" +
+	"\x1eFailApplicationAttemptResponse\"\x94\x01\n" +
+	"\x1eFinishApplicationMasterRequest\x12\x13\n" +
+	"\vdiagnostics\x18\x01 \x01(\t\x12\x14\n" +
+	"\ftracking_url\x18\x02 \x01(\t\x12G\n" +
+	"\x18final_application_status\x18\x03 \x01(\x0e2%.yarngate.yarn.FinalApplicationStatus\"@\n" +
+	"\x1fFinishApplicationMasterResponse\x12\x1d\n" +
+	"\x0eisUnregistered\x18\x01 \x01(\b:\x05false\"\x1f\n" +
 	"\x1dGetAllResourceProfilesRequest\"\\\n" +
 	"\x1eGetAllResourceProfilesResponse\x12:\n" +
 	"\x11resource_profiles\x18\x01 \x02(\v2\x1f.yarngate.yarn.ResourceProfiles\"\x1f\n" +
@@ -9279,7 +13097,12 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x19GetContainerReportRequest\x120\n" +
 	"\fcontainer_id\x18\x01 \x01(\v2\x1a.yarngate.yarn.ContainerId\"V\n" +
 	"\x1aGetContainerReportResponse\x128\n" +
-	"\x10container_report\x18\x01 \x01(\v2\x1e.yarngate.yarn.ContainerReport\"[\n" +
+	"\x10container_report\x18\x01 \x01(\v2\x1e.yarngate.yarn.ContainerReport\"O\n" +
+	"\x1bGetContainerStatusesRequest\x120\n" +
+	"\fcontainer_id\x18\x01 \x03(\v2\x1a.yarngate.yarn.ContainerId\"\x8d\x01\n" +
+	"\x1cGetContainerStatusesResponse\x12.\n" +
+	"\x06status\x18\x01 \x03(\v2\x1e.yarngate.yarn.ContainerStatus\x12=\n" +
+	"\x0ffailed_requests\x18\x02 \x03(\v2$.yarngate.yarn.ContainerExceptionMap\"[\n" +
 	"\x14GetContainersRequest\x12C\n" +
 	"\x16application_attempt_id\x18\x01 \x01(\v2#.yarngate.yarn.ApplicationAttemptId\"K\n" +
 	"\x15GetContainersResponse\x122\n" +
@@ -9293,7 +13116,12 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\n" +
 	"nodeLabels\x18\x01 \x03(\t\"Q\n" +
 	"\x18GetLabelsToNodesResponse\x125\n" +
-	"\rlabelsToNodes\x18\x01 \x03(\v2\x1e.yarngate.yarn.LabelsToNodeIds\"\x1a\n" +
+	"\rlabelsToNodes\x18\x01 \x03(\v2\x1e.yarngate.yarn.LabelsToNodeIds\"R\n" +
+	"\x1eGetLocalizationStatusesRequest\x120\n" +
+	"\fcontainer_id\x18\x01 \x03(\v2\x1a.yarngate.yarn.ContainerId\"\xb2\x01\n" +
+	"\x1fGetLocalizationStatusesResponse\x12P\n" +
+	"\x1acntn_localization_statuses\x18\x01 \x03(\v2,.yarngate.yarn.ContainerLocalizationStatuses\x12=\n" +
+	"\x0ffailed_requests\x18\x02 \x03(\v2$.yarngate.yarn.ContainerExceptionMap\"\x1a\n" +
 	"\x18GetNewApplicationRequest\"\x85\x01\n" +
 	"\x19GetNewApplicationResponse\x124\n" +
 	"\x0eapplication_id\x18\x01 \x01(\v2\x1c.yarngate.yarn.ApplicationId\x122\n" +
@@ -9322,7 +13150,12 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x19GetResourceProfileRequest\x12\x0f\n" +
 	"\aprofile\x18\x01 \x02(\t\"H\n" +
 	"\x1aGetResourceProfileResponse\x12*\n" +
-	"\tresources\x18\x01 \x02(\v2\x17.yarngate.yarn.Resource\"c\n" +
+	"\tresources\x18\x01 \x02(\v2\x17.yarngate.yarn.Resource\"V\n" +
+	"!IncreaseContainersResourceRequest\x121\n" +
+	"\x13increase_containers\x18\x01 \x03(\v2\x14.yarngate.yarn.Token\"\x9b\x01\n" +
+	"\"IncreaseContainersResourceResponse\x126\n" +
+	"\x12succeeded_requests\x18\x01 \x03(\v2\x1a.yarngate.yarn.ContainerId\x12=\n" +
+	"\x0ffailed_requests\x18\x02 \x03(\v2$.yarngate.yarn.ContainerExceptionMap\"c\n" +
 	"\x16KillApplicationRequest\x124\n" +
 	"\x0eapplication_id\x18\x01 \x01(\v2\x1c.yarngate.yarn.ApplicationId\x12\x13\n" +
 	"\vdiagnostics\x18\x02 \x01(\t\";\n" +
@@ -9340,7 +13173,11 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\n" +
 	"visibility\x18\x05 \x01(\x0e2&.yarngate.yarn.LocalResourceVisibility\x12\x0f\n" +
 	"\apattern\x18\x06 \x01(\t\x12*\n" +
-	"\"should_be_uploaded_to_shared_cache\x18\a \x01(\b\"\xf5\x01\n" +
+	"\"should_be_uploaded_to_shared_cache\x18\a \x01(\b\"}\n" +
+	"\x12LocalizationStatus\x12\x14\n" +
+	"\fresource_key\x18\x01 \x01(\t\x12<\n" +
+	"\x12localization_state\x18\x02 \x01(\x0e2 .yarngate.yarn.LocalizationState\x12\x13\n" +
+	"\vdiagnostics\x18\x03 \x01(\t\"\xf5\x01\n" +
 	"\x15LogAggregationContext\x12\x1b\n" +
 	"\x0finclude_pattern\x18\x01 \x01(\t:\x02.*\x12\x19\n" +
 	"\x0fexclude_pattern\x18\x02 \x01(\t:\x00\x12%\n" +
@@ -9351,7 +13188,10 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\"MoveApplicationAcrossQueuesRequest\x124\n" +
 	"\x0eapplication_id\x18\x01 \x02(\v2\x1c.yarngate.yarn.ApplicationId\x12\x14\n" +
 	"\ftarget_queue\x18\x02 \x02(\t\"%\n" +
-	"#MoveApplicationAcrossQueuesResponse\"\xa1\x01\n" +
+	"#MoveApplicationAcrossQueuesResponse\"U\n" +
+	"\aNMToken\x12%\n" +
+	"\x06nodeId\x18\x01 \x01(\v2\x15.yarngate.yarn.NodeId\x12#\n" +
+	"\x05token\x18\x02 \x01(\v2\x14.yarngate.yarn.Token\"\xa1\x01\n" +
 	"\rNodeAttribute\x125\n" +
 	"\fattributeKey\x18\x01 \x02(\v2\x1f.yarngate.yarn.NodeAttributeKey\x12?\n" +
 	"\rattributeType\x18\x02 \x01(\x0e2 .yarngate.yarn.NodeAttributeType:\x06STRING\x12\x18\n" +
@@ -9398,7 +13238,28 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x0eattributeValue\x18\x02 \x02(\t\"V\n" +
 	"\x10NodeToAttributes\x12\f\n" +
 	"\x04node\x18\x01 \x01(\t\x124\n" +
-	"\x0enodeAttributes\x18\x02 \x03(\v2\x1c.yarngate.yarn.NodeAttribute\"\x1c\n" +
+	"\x0enodeAttributes\x18\x02 \x03(\v2\x1c.yarngate.yarn.NodeAttribute\"\xa3\x01\n" +
+	"\x13PlacementConstraint\x12B\n" +
+	"\x10simpleConstraint\x18\x01 \x01(\v2(.yarngate.yarn.SimplePlacementConstraint\x12H\n" +
+	"\x13compositeConstraint\x18\x02 \x01(\v2+.yarngate.yarn.CompositePlacementConstraint\"x\n" +
+	"\x1bPlacementConstraintMapEntry\x12\x17\n" +
+	"\x0fallocation_tags\x18\x01 \x03(\t\x12@\n" +
+	"\x14placement_constraint\x18\x02 \x01(\v2\".yarngate.yarn.PlacementConstraint\"s\n" +
+	"\x19PlacementConstraintTarget\x12-\n" +
+	"\n" +
+	"targetType\x18\x01 \x02(\x0e2\x19.yarngate.yarn.TargetType\x12\x11\n" +
+	"\ttargetKey\x18\x02 \x01(\t\x12\x14\n" +
+	"\ftargetValues\x18\x03 \x03(\t\"=\n" +
+	"\x13PreemptionContainer\x12&\n" +
+	"\x02id\x18\x01 \x01(\v2\x1a.yarngate.yarn.ContainerId\"\x87\x01\n" +
+	"\x12PreemptionContract\x12:\n" +
+	"\bresource\x18\x01 \x03(\v2(.yarngate.yarn.PreemptionResourceRequest\x125\n" +
+	"\tcontainer\x18\x02 \x03(\v2\".yarngate.yarn.PreemptionContainer\"\x89\x01\n" +
+	"\x11PreemptionMessage\x12?\n" +
+	"\x0estrictContract\x18\x01 \x01(\v2'.yarngate.yarn.StrictPreemptionContract\x123\n" +
+	"\bcontract\x18\x02 \x01(\v2!.yarngate.yarn.PreemptionContract\"M\n" +
+	"\x19PreemptionResourceRequest\x120\n" +
+	"\bresource\x18\x01 \x01(\v2\x1e.yarngate.yarn.ResourceRequest\"\x1c\n" +
 	"\bPriority\x12\x10\n" +
 	"\bpriority\x18\x01 \x01(\x05\"\xea\x02\n" +
 	"\x13QueueConfigurations\x12\x10\n" +
@@ -9465,7 +13326,30 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x12reservedContainers\x18\x12 \x01(\x03\"P\n" +
 	"\x10QueueUserACLInfo\x12\x11\n" +
 	"\tqueueName\x18\x01 \x01(\t\x12)\n" +
-	"\buserAcls\x18\x02 \x03(\x0e2\x17.yarngate.yarn.QueueACL\"B\n" +
+	"\buserAcls\x18\x02 \x03(\x0e2\x17.yarngate.yarn.QueueACL\"\xb4\x01\n" +
+	"\x1cReInitializeContainerRequest\x120\n" +
+	"\fcontainer_id\x18\x01 \x01(\v2\x1a.yarngate.yarn.ContainerId\x12G\n" +
+	"\x18container_launch_context\x18\x02 \x01(\v2%.yarngate.yarn.ContainerLaunchContext\x12\x19\n" +
+	"\vauto_commit\x18\x03 \x01(\b:\x04true\"\x1f\n" +
+	"\x1dReInitializeContainerResponse\"\xa3\x01\n" +
+	" RegisterApplicationMasterRequest\x12\f\n" +
+	"\x04host\x18\x01 \x01(\t\x12\x10\n" +
+	"\brpc_port\x18\x02 \x01(\x05\x12\x14\n" +
+	"\ftracking_url\x18\x03 \x01(\t\x12I\n" +
+	"\x15placement_constraints\x18\x04 \x03(\v2*.yarngate.yarn.PlacementConstraintMapEntry\"\x8e\x04\n" +
+	"!RegisterApplicationMasterResponse\x122\n" +
+	"\x11maximumCapability\x18\x01 \x01(\v2\x17.yarngate.yarn.Resource\x12%\n" +
+	"\x1dclient_to_am_token_master_key\x18\x02 \x01(\f\x12:\n" +
+	"\x10application_ACLs\x18\x03 \x03(\v2 .yarngate.yarn.ApplicationACLMap\x12C\n" +
+	"!containers_from_previous_attempts\x18\x04 \x03(\v2\x18.yarngate.yarn.Container\x12\r\n" +
+	"\x05queue\x18\x05 \x01(\t\x12@\n" +
+	" nm_tokens_from_previous_attempts\x18\x06 \x03(\v2\x16.yarngate.yarn.NMToken\x12G\n" +
+	"\x18scheduler_resource_types\x18\a \x03(\x0e2%.yarngate.yarn.SchedulerResourceTypes\x12:\n" +
+	"\x11resource_profiles\x18\b \x01(\v2\x1f.yarngate.yarn.ResourceProfiles\x127\n" +
+	"\x0eresource_types\x18\t \x03(\v2\x1f.yarngate.yarn.ResourceTypeInfo\"~\n" +
+	"\x19RejectedSchedulingRequest\x12.\n" +
+	"\x06reason\x18\x01 \x02(\x0e2\x1e.yarngate.yarn.RejectionReason\x121\n" +
+	"\arequest\x18\x02 \x02(\v2 .yarngate.yarn.SchedulingRequest\"B\n" +
 	"\x1bRenewDelegationTokenRequest\x12#\n" +
 	"\x05token\x18\x01 \x02(\v2\x14.yarngate.yarn.Token\"5\n" +
 	"\x1cRenewDelegationTokenResponse\x12\x15\n" +
@@ -9529,7 +13413,10 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\n" +
 	"start_time\x18\x01 \x01(\x03\x12\x10\n" +
 	"\bend_time\x18\x02 \x01(\x03\x12)\n" +
-	"\bresource\x18\x03 \x01(\v2\x17.yarngate.yarn.Resource\"\xae\x01\n" +
+	"\bresource\x18\x03 \x01(\v2\x17.yarngate.yarn.Resource\"S\n" +
+	"\x18ResourceBlacklistRequest\x12\x1b\n" +
+	"\x13blacklist_additions\x18\x01 \x03(\t\x12\x1a\n" +
+	"\x12blacklist_removals\x18\x02 \x03(\t\"\xae\x01\n" +
 	"\x13ResourceInformation\x12\v\n" +
 	"\x03key\x18\x01 \x02(\t\x12\r\n" +
 	"\x05value\x18\x02 \x01(\x03\x12\r\n" +
@@ -9537,7 +13424,11 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x04type\x18\x04 \x01(\x0e2\x1c.yarngate.yarn.ResourceTypes\x12\f\n" +
 	"\x04tags\x18\x05 \x03(\t\x122\n" +
 	"\n" +
-	"attributes\x18\x06 \x03(\v2\x1e.yarngate.yarn.StringStringMap\"P\n" +
+	"attributes\x18\x06 \x03(\v2\x1e.yarngate.yarn.StringStringMap\"\x8f\x01\n" +
+	"\x1bResourceLocalizationRequest\x120\n" +
+	"\fcontainer_id\x18\x01 \x01(\v2\x1a.yarngate.yarn.ContainerId\x12>\n" +
+	"\x0flocal_resources\x18\x02 \x03(\v2%.yarngate.yarn.StringLocalResourceMap\"\x1e\n" +
+	"\x1cResourceLocalizationResponse\"P\n" +
 	"\x14ResourceProfileEntry\x12\f\n" +
 	"\x04name\x18\x01 \x02(\t\x12*\n" +
 	"\tresources\x18\x02 \x02(\v2\x17.yarngate.yarn.Resource\"V\n" +
@@ -9552,7 +13443,10 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x0erelax_locality\x18\x05 \x01(\b:\x04true\x12\x1d\n" +
 	"\x15node_label_expression\x18\x06 \x01(\t\x12C\n" +
 	"\x16execution_type_request\x18\a \x01(\v2#.yarngate.yarn.ExecutionTypeRequest\x12!\n" +
-	"\x15allocation_request_id\x18\b \x01(\x03:\x02-1\"[\n" +
+	"\x15allocation_request_id\x18\b \x01(\x03:\x02-1\"T\n" +
+	"\x0eResourceSizing\x12\x16\n" +
+	"\x0enumAllocations\x18\x01 \x01(\x05\x12*\n" +
+	"\tresources\x18\x02 \x01(\v2\x17.yarngate.yarn.Resource\"[\n" +
 	"\x10ResourceTypeInfo\x12\f\n" +
 	"\x04name\x18\x01 \x02(\t\x12\r\n" +
 	"\x05units\x18\x02 \x01(\t\x12*\n" +
@@ -9561,11 +13455,48 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x04pmem\x18\x01 \x01(\x05\x12\f\n" +
 	"\x04vmem\x18\x02 \x01(\x05\x12\v\n" +
 	"\x03cpu\x18\x03 \x01(\x02\x126\n" +
-	"\x0fcustomResources\x18\x04 \x03(\v2\x1d.yarngate.yarn.StringFloatMap\"\x82\x01\n" +
+	"\x0fcustomResources\x18\x04 \x03(\v2\x1d.yarngate.yarn.StringFloatMap\"\x1a\n" +
+	"\x18RestartContainerResponse\"\x12\n" +
+	"\x10RollbackResponse\"\xaa\x02\n" +
+	"\x11SchedulingRequest\x12\x1e\n" +
+	"\x13allocationRequestId\x18\x01 \x01(\x03:\x010\x12)\n" +
+	"\bpriority\x18\x02 \x01(\v2\x17.yarngate.yarn.Priority\x12:\n" +
+	"\rexecutionType\x18\x03 \x01(\v2#.yarngate.yarn.ExecutionTypeRequest\x12\x16\n" +
+	"\x0eallocationTags\x18\x04 \x03(\t\x125\n" +
+	"\x0eresourceSizing\x18\x05 \x01(\v2\x1d.yarngate.yarn.ResourceSizing\x12?\n" +
+	"\x13placementConstraint\x18\x06 \x01(\v2\".yarngate.yarn.PlacementConstraint\"|\n" +
+	"\x13SerializedException\x12\x0f\n" +
+	"\amessage\x18\x01 \x01(\t\x12\r\n" +
+	"\x05trace\x18\x02 \x01(\t\x12\x12\n" +
+	"\n" +
+	"class_name\x18\x03 \x01(\t\x121\n" +
+	"\x05cause\x18\x04 \x01(\v2\".yarngate.yarn.SerializedException\"\x82\x01\n" +
 	"\x16SignalContainerRequest\x120\n" +
 	"\fcontainer_id\x18\x01 \x02(\v2\x1a.yarngate.yarn.ContainerId\x126\n" +
 	"\acommand\x18\x02 \x02(\x0e2%.yarngate.yarn.SignalContainerCommand\"\x19\n" +
-	"\x17SignalContainerResponse\",\n" +
+	"\x17SignalContainerResponse\"\xdc\x01\n" +
+	"\x19SimplePlacementConstraint\x12\r\n" +
+	"\x05scope\x18\x01 \x02(\t\x12C\n" +
+	"\x11targetExpressions\x18\x02 \x03(\v2(.yarngate.yarn.PlacementConstraintTarget\x12\x16\n" +
+	"\x0eminCardinality\x18\x03 \x01(\x05\x12\x16\n" +
+	"\x0emaxCardinality\x18\x04 \x01(\x05\x12;\n" +
+	"\x0fattributeOpCode\x18\x05 \x01(\x0e2\".yarngate.yarn.NodeAttributeOpCode\"\x8f\x01\n" +
+	"\x15StartContainerRequest\x12G\n" +
+	"\x18container_launch_context\x18\x01 \x01(\v2%.yarngate.yarn.ContainerLaunchContext\x12-\n" +
+	"\x0fcontainer_token\x18\x02 \x01(\v2\x14.yarngate.yarn.Token\"_\n" +
+	"\x16StartContainersRequest\x12E\n" +
+	"\x17start_container_request\x18\x01 \x03(\v2$.yarngate.yarn.StartContainerRequest\"\xcb\x01\n" +
+	"\x17StartContainersResponse\x129\n" +
+	"\x12services_meta_data\x18\x01 \x03(\v2\x1d.yarngate.yarn.StringBytesMap\x126\n" +
+	"\x12succeeded_requests\x18\x02 \x03(\v2\x1a.yarngate.yarn.ContainerId\x12=\n" +
+	"\x0ffailed_requests\x18\x03 \x03(\v2$.yarngate.yarn.ContainerExceptionMap\"I\n" +
+	"\x15StopContainersRequest\x120\n" +
+	"\fcontainer_id\x18\x01 \x03(\v2\x1a.yarngate.yarn.ContainerId\"\x8f\x01\n" +
+	"\x16StopContainersResponse\x126\n" +
+	"\x12succeeded_requests\x18\x01 \x03(\v2\x1a.yarngate.yarn.ContainerId\x12=\n" +
+	"\x0ffailed_requests\x18\x02 \x03(\v2$.yarngate.yarn.ContainerExceptionMap\"Q\n" +
+	"\x18StrictPreemptionContract\x125\n" +
+	"\tcontainer\x18\x01 \x03(\v2\".yarngate.yarn.PreemptionContainer\",\n" +
 	"\x0eStringBytesMap\x12\v\n" +
 	"\x03key\x18\x01 \x01(\t\x12\r\n" +
 	"\x05value\x18\x02 \x01(\f\",\n" +
@@ -9583,7 +13514,11 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\t\"o\n" +
 	"\x18SubmitApplicationRequest\x12S\n" +
 	"\x1eapplication_submission_context\x18\x01 \x01(\v2+.yarngate.yarn.ApplicationSubmissionContext\"\x1b\n" +
-	"\x19SubmitApplicationResponse\"L\n" +
+	"\x19SubmitApplicationResponse\"\xaf\x01\n" +
+	"\x18TimedPlacementConstraint\x12?\n" +
+	"\x13placementConstraint\x18\x01 \x02(\v2\".yarngate.yarn.PlacementConstraint\x12\x17\n" +
+	"\x0fschedulingDelay\x18\x02 \x02(\x03\x129\n" +
+	"\tdelayUnit\x18\x03 \x01(\x0e2\x18.yarngate.yarn.DelayUnit:\fMILLISECONDS\"L\n" +
 	"\x05Token\x12\x12\n" +
 	"\n" +
 	"identifier\x18\x01 \x02(\f\x12\x10\n" +
@@ -9605,7 +13540,21 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\rapplicationId\x18\x01 \x02(\v2\x1c.yarngate.yarn.ApplicationId\x12H\n" +
 	"\x14application_timeouts\x18\x02 \x03(\v2*.yarngate.yarn.ApplicationUpdateTimeoutMap\"m\n" +
 	"!UpdateApplicationTimeoutsResponse\x12H\n" +
-	"\x14application_timeouts\x18\x01 \x03(\v2*.yarngate.yarn.ApplicationUpdateTimeoutMap\"\xa2\x01\n" +
+	"\x14application_timeouts\x18\x01 \x03(\v2*.yarngate.yarn.ApplicationUpdateTimeoutMap\"\x88\x01\n" +
+	"\x14UpdateContainerError\x12\x0e\n" +
+	"\x06reason\x18\x01 \x01(\t\x12=\n" +
+	"\x0eupdate_request\x18\x02 \x01(\v2%.yarngate.yarn.UpdateContainerRequest\x12!\n" +
+	"\x19current_container_version\x18\x03 \x01(\x05\"\x81\x02\n" +
+	"\x16UpdateContainerRequest\x12\x19\n" +
+	"\x11container_version\x18\x01 \x02(\x05\x120\n" +
+	"\fcontainer_id\x18\x02 \x02(\v2\x1a.yarngate.yarn.ContainerId\x127\n" +
+	"\vupdate_type\x18\x03 \x02(\x0e2\".yarngate.yarn.ContainerUpdateType\x12+\n" +
+	"\n" +
+	"capability\x18\x04 \x01(\v2\x17.yarngate.yarn.Resource\x124\n" +
+	"\x0eexecution_type\x18\x05 \x01(\x0e2\x1c.yarngate.yarn.ExecutionType\"x\n" +
+	"\x10UpdatedContainer\x127\n" +
+	"\vupdate_type\x18\x01 \x02(\x0e2\".yarngate.yarn.ContainerUpdateType\x12+\n" +
+	"\tcontainer\x18\x02 \x02(\v2\x18.yarngate.yarn.Container\"\xa2\x01\n" +
 	"\x1dYARNDelegationTokenIdentifier\x12\r\n" +
 	"\x05owner\x18\x01 \x01(\t\x12\x0f\n" +
 	"\arenewer\x18\x02 \x01(\t\x12\x10\n" +
@@ -9622,7 +13571,10 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x11num_unhealthy_nms\x18\x05 \x01(\x05\x12\x18\n" +
 	"\x10num_rebooted_nms\x18\x06 \x01(\x05\x12\x1f\n" +
 	"\x17num_decommissioning_nms\x18\a \x01(\x05\x12\x18\n" +
-	"\x10num_shutdown_nms\x18\b \x01(\x05*I\n" +
+	"\x10num_shutdown_nms\x18\b \x01(\x05*+\n" +
+	"\tAMCommand\x12\r\n" +
+	"\tAM_RESYNC\x10\x01\x12\x0f\n" +
+	"\vAM_SHUTDOWN\x10\x02*I\n" +
 	"\x15ApplicationAccessType\x12\x16\n" +
 	"\x12APPACCESS_VIEW_APP\x10\x01\x12\x18\n" +
 	"\x14APPACCESS_MODIFY_APP\x10\x02*2\n" +
@@ -9631,7 +13583,12 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x18ApplicationsRequestScope\x12\a\n" +
 	"\x03ALL\x10\x00\x12\f\n" +
 	"\bVIEWABLE\x10\x01\x12\a\n" +
-	"\x03OWN\x10\x02*c\n" +
+	"\x03OWN\x10\x02*0\n" +
+	"\rCompositeType\x12\a\n" +
+	"\x03AND\x10\x01\x12\x06\n" +
+	"\x02OR\x10\x02\x12\x0e\n" +
+	"\n" +
+	"DELAYED_OR\x10\x03*c\n" +
 	"\x14ContainerRetryPolicy\x12\x0f\n" +
 	"\vNEVER_RETRY\x10\x00\x12\x17\n" +
 	"\x13RETRY_ON_ALL_ERRORS\x10\x01\x12!\n" +
@@ -9640,7 +13597,22 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\x05C_NEW\x10\x01\x12\r\n" +
 	"\tC_RUNNING\x10\x02\x12\x0e\n" +
 	"\n" +
-	"C_COMPLETE\x10\x03*2\n" +
+	"C_COMPLETE\x10\x03*i\n" +
+	"\x11ContainerSubState\x12\x11\n" +
+	"\rCSS_SCHEDULED\x10\x01\x12\x0f\n" +
+	"\vCSS_RUNNING\x10\x02\x12\x0e\n" +
+	"\n" +
+	"CSS_PAUSED\x10\x03\x12\x12\n" +
+	"\x0eCSS_COMPLETING\x10\x04\x12\f\n" +
+	"\bCSS_DONE\x10\x05*z\n" +
+	"\x13ContainerUpdateType\x12\x15\n" +
+	"\x11INCREASE_RESOURCE\x10\x00\x12\x15\n" +
+	"\x11DECREASE_RESOURCE\x10\x01\x12\x1a\n" +
+	"\x16PROMOTE_EXECUTION_TYPE\x10\x02\x12\x19\n" +
+	"\x15DEMOTE_EXECUTION_TYPE\x10\x03*0\n" +
+	"\tDelayUnit\x12\x10\n" +
+	"\fMILLISECONDS\x10\x01\x12\x11\n" +
+	"\rOPPORTUNITIES\x10\x02*2\n" +
 	"\rExecutionType\x12\x0e\n" +
 	"\n" +
 	"GUARANTEED\x10\x01\x12\x11\n" +
@@ -9661,7 +13633,11 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\n" +
 	"\x06PUBLIC\x10\x01\x12\v\n" +
 	"\aPRIVATE\x10\x02\x12\x0f\n" +
-	"\vAPPLICATION\x10\x03*\x9f\x01\n" +
+	"\vAPPLICATION\x10\x03*A\n" +
+	"\x11LocalizationState\x12\r\n" +
+	"\tL_PENDING\x10\x01\x12\x0f\n" +
+	"\vL_COMPLETED\x10\x02\x12\f\n" +
+	"\bL_FAILED\x10\x03*\x9f\x01\n" +
 	"\x14LogAggregationStatus\x12\x10\n" +
 	"\fLOG_DISABLED\x10\x01\x12\x11\n" +
 	"\rLOG_NOT_START\x10\x02\x12\x0f\n" +
@@ -9670,7 +13646,11 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\n" +
 	"LOG_FAILED\x10\x05\x12\x10\n" +
 	"\fLOG_TIME_OUT\x10\x06\x12\x1c\n" +
-	"\x18LOG_RUNNING_WITH_FAILURE\x10\a*\x1f\n" +
+	"\x18LOG_RUNNING_WITH_FAILURE\x10\a*0\n" +
+	"\x13NodeAttributeOpCode\x12\t\n" +
+	"\x05NO_OP\x10\x01\x12\x06\n" +
+	"\x02EQ\x10\x02\x12\x06\n" +
+	"\x02NE\x10\x03*\x1f\n" +
 	"\x11NodeAttributeType\x12\n" +
 	"\n" +
 	"\x06STRING\x10\x01*\x97\x01\n" +
@@ -9698,17 +13678,29 @@ const file_yarngate_yarn_proto_rawDesc = "" +
 	"\tQ_RUNNING\x10\x02\x12\x0e\n" +
 	"\n" +
 	"Q_DRAINING\x10\x03*V\n" +
+	"\x0fRejectionReason\x12\x1f\n" +
+	"\x1bRRP_COULD_NOT_PLACE_ON_NODE\x10\x01\x12\"\n" +
+	"\x1eRRP_COULD_NOT_SCHEDULE_ON_NODE\x10\x02*V\n" +
 	"\x1dReservationRequestInterpreter\x12\t\n" +
 	"\x05R_ANY\x10\x00\x12\t\n" +
 	"\x05R_ALL\x10\x01\x12\v\n" +
 	"\aR_ORDER\x10\x02\x12\x12\n" +
 	"\x0eR_ORDER_NO_GAP\x10\x03*\x1e\n" +
 	"\rResourceTypes\x12\r\n" +
-	"\tCOUNTABLE\x10\x00*^\n" +
+	"\tCOUNTABLE\x10\x00*-\n" +
+	"\x16SchedulerResourceTypes\x12\n" +
+	"\n" +
+	"\x06MEMORY\x10\x00\x12\a\n" +
+	"\x03CPU\x10\x01*^\n" +
 	"\x16SignalContainerCommand\x12\x16\n" +
 	"\x12OUTPUT_THREAD_DUMP\x10\x01\x12\x15\n" +
 	"\x11GRACEFUL_SHUTDOWN\x10\x02\x12\x15\n" +
-	"\x11FORCEFUL_SHUTDOWN\x10\x03*\xbd\x02\n" +
+	"\x11FORCEFUL_SHUTDOWN\x10\x03*>\n" +
+	"\n" +
+	"TargetType\x12\x12\n" +
+	"\x0eNODE_ATTRIBUTE\x10\x01\x12\x12\n" +
+	"\x0eALLOCATION_TAG\x10\x02\x12\b\n" +
+	"\x04SELF\x10\x03*\xbd\x02\n" +
 	"\x1bYarnApplicationAttemptState\x12\x13\n" +
 	"\x0fAPP_ATTEMPT_NEW\x10\x01\x12\x19\n" +
 	"\x15APP_ATTEMPT_SUBMITTED\x10\x02\x12\x19\n" +
@@ -9747,315 +13739,485 @@ func file_yarngate_yarn_proto_rawDescGZIP() []byte {
 	return file_yarngate_yarn_proto_rawDescData
 }
 
-var file_yarngate_yarn_proto_enumTypes = make([]protoimpl.EnumInfo, 20)
-var file_yarngate_yarn_proto_msgTypes = make([]protoimpl.MessageInfo, 127)
+var file_yarngate_yarn_proto_enumTypes = make([]protoimpl.EnumInfo, 30)
+var file_yarngate_yarn_proto_msgTypes = make([]protoimpl.MessageInfo, 180)
 var file_yarngate_yarn_proto_goTypes = []any{
-	(ApplicationAccessType)(0),                  // 0: yarngate.yarn.ApplicationAccessType
-	(ApplicationTimeoutType)(0),                 // 1: yarngate.yarn.ApplicationTimeoutType
-	(ApplicationsRequestScope)(0),               // 2: yarngate.yarn.ApplicationsRequestScope
-	(ContainerRetryPolicy)(0),                   // 3: yarngate.yarn.ContainerRetryPolicy
-	(ContainerState)(0),                         // 4: yarngate.yarn.ContainerState
-	(ExecutionType)(0),                          // 5: yarngate.yarn.ExecutionType
-	(FinalApplicationStatus)(0),                 // 6: yarngate.yarn.FinalApplicationStatus
-	(LocalResourceType)(0),                      // 7: yarngate.yarn.LocalResourceType
-	(LocalResourceVisibility)(0),                // 8: yarngate.yarn.LocalResourceVisibility
-	(LogAggregationStatus)(0),                   // 9: yarngate.yarn.LogAggregationStatus
-	(NodeAttributeType)(0),                      // 10: yarngate.yarn.NodeAttributeType
-	(NodeState)(0),                              // 11: yarngate.yarn.NodeState
-	(NodeUpdateType)(0),                         // 12: yarngate.yarn.NodeUpdateType
-	(QueueACL)(0),                               // 13: yarngate.yarn.QueueACL
-	(QueueState)(0),                             // 14: yarngate.yarn.QueueState
-	(ReservationRequestInterpreter)(0),          // 15: yarngate.yarn.ReservationRequestInterpreter
-	(ResourceTypes)(0),                          // 16: yarngate.yarn.ResourceTypes
-	(SignalContainerCommand)(0),                 // 17: yarngate.yarn.SignalContainerCommand
-	(YarnApplicationAttemptState)(0),            // 18: yarngate.yarn.YarnApplicationAttemptState
-	(YarnApplicationState)(0),                   // 19: yarngate.yarn.YarnApplicationState
-	(*AppTimeoutsMap)(nil),                      // 20: yarngate.yarn.AppTimeoutsMap
-	(*ApplicationACLMap)(nil),                   // 21: yarngate.yarn.ApplicationACLMap
-	(*ApplicationAttemptId)(nil),                // 22: yarngate.yarn.ApplicationAttemptId
-	(*ApplicationAttemptReport)(nil),            // 23: yarngate.yarn.ApplicationAttemptReport
-	(*ApplicationId)(nil),                       // 24: yarngate.yarn.ApplicationId
-	(*ApplicationReport)(nil),                   // 25: yarngate.yarn.ApplicationReport
-	(*ApplicationResourceUsageReport)(nil),      // 26: yarngate.yarn.ApplicationResourceUsageReport
-	(*ApplicationSubmissionContext)(nil),        // 27: yarngate.yarn.ApplicationSubmissionContext
-	(*ApplicationTimeout)(nil),                  // 28: yarngate.yarn.ApplicationTimeout
-	(*ApplicationTimeoutMap)(nil),               // 29: yarngate.yarn.ApplicationTimeoutMap
-	(*ApplicationUpdateTimeoutMap)(nil),         // 30: yarngate.yarn.ApplicationUpdateTimeoutMap
-	(*AttributeToNodes)(nil),                    // 31: yarngate.yarn.AttributeToNodes
-	(*CancelDelegationTokenRequest)(nil),        // 32: yarngate.yarn.CancelDelegationTokenRequest
-	(*CancelDelegationTokenResponse)(nil),       // 33: yarngate.yarn.CancelDelegationTokenResponse
-	(*ContainerId)(nil),                         // 34: yarngate.yarn.ContainerId
-	(*ContainerLaunchContext)(nil),              // 35: yarngate.yarn.ContainerLaunchContext
-	(*ContainerReport)(nil),                     // 36: yarngate.yarn.ContainerReport
-	(*ContainerRetryContext)(nil),               // 37: yarngate.yarn.ContainerRetryContext
-	(*ExecutionTypeRequest)(nil),                // 38: yarngate.yarn.ExecutionTypeRequest
-	(*FailApplicationAttemptRequest)(nil),       // 39: yarngate.yarn.FailApplicationAttemptRequest
-	(*FailApplicationAttemptResponse)(nil),      // 40: yarngate.yarn.FailApplicationAttemptResponse
-	(*GetAllResourceProfilesRequest)(nil),       // 41: yarngate.yarn.GetAllResourceProfilesRequest
-	(*GetAllResourceProfilesResponse)(nil),      // 42: yarngate.yarn.GetAllResourceProfilesResponse
-	(*GetAllResourceTypeInfoRequest)(nil),       // 43: yarngate.yarn.GetAllResourceTypeInfoRequest
-	(*GetAllResourceTypeInfoResponse)(nil),      // 44: yarngate.yarn.GetAllResourceTypeInfoResponse
-	(*GetApplicationAttemptReportRequest)(nil),  // 45: yarngate.yarn.GetApplicationAttemptReportRequest
-	(*GetApplicationAttemptReportResponse)(nil), // 46: yarngate.yarn.GetApplicationAttemptReportResponse
-	(*GetApplicationAttemptsRequest)(nil),       // 47: yarngate.yarn.GetApplicationAttemptsRequest
-	(*GetApplicationAttemptsResponse)(nil),      // 48: yarngate.yarn.GetApplicationAttemptsResponse
-	(*GetApplicationReportRequest)(nil),         // 49: yarngate.yarn.GetApplicationReportRequest
-	(*GetApplicationReportResponse)(nil),        // 50: yarngate.yarn.GetApplicationReportResponse
-	(*GetApplicationsRequest)(nil),              // 51: yarngate.yarn.GetApplicationsRequest
-	(*GetApplicationsResponse)(nil),             // 52: yarngate.yarn.GetApplicationsResponse
-	(*GetAttributesToNodesRequest)(nil),         // 53: yarngate.yarn.GetAttributesToNodesRequest
-	(*GetAttributesToNodesResponse)(nil),        // 54: yarngate.yarn.GetAttributesToNodesResponse
-	(*GetClusterMetricsRequest)(nil),            // 55: yarngate.yarn.GetClusterMetricsRequest
-	(*GetClusterMetricsResponse)(nil),           // 56: yarngate.yarn.GetClusterMetricsResponse
-	(*GetClusterNodeAttributesRequest)(nil),     // 57: yarngate.yarn.GetClusterNodeAttributesRequest
-	(*GetClusterNodeAttributesResponse)(nil),    // 58: yarngate.yarn.GetClusterNodeAttributesResponse
-	(*GetClusterNodeLabelsRequest)(nil),         // 59: yarngate.yarn.GetClusterNodeLabelsRequest
-	(*GetClusterNodeLabelsResponse)(nil),        // 60: yarngate.yarn.GetClusterNodeLabelsResponse
-	(*GetClusterNodesRequest)(nil),              // 61: yarngate.yarn.GetClusterNodesRequest
-	(*GetClusterNodesResponse)(nil),             // 62: yarngate.yarn.GetClusterNodesResponse
-	(*GetContainerReportRequest)(nil),           // 63: yarngate.yarn.GetContainerReportRequest
-	(*GetContainerReportResponse)(nil),          // 64: yarngate.yarn.GetContainerReportResponse
-	(*GetContainersRequest)(nil),                // 65: yarngate.yarn.GetContainersRequest
-	(*GetContainersResponse)(nil),               // 66: yarngate.yarn.GetContainersResponse
-	(*GetDelegationTokenRequest)(nil),           // 67: yarngate.yarn.GetDelegationTokenRequest
-	(*GetDelegationTokenResponse)(nil),          // 68: yarngate.yarn.GetDelegationTokenResponse
-	(*GetLabelsToNodesRequest)(nil),             // 69: yarngate.yarn.GetLabelsToNodesRequest
-	(*GetLabelsToNodesResponse)(nil),            // 70: yarngate.yarn.GetLabelsToNodesResponse
-	(*GetNewApplicationRequest)(nil),            // 71: yarngate.yarn.GetNewApplicationRequest
-	(*GetNewApplicationResponse)(nil),           // 72: yarngate.yarn.GetNewApplicationResponse
-	(*GetNewReservationRequest)(nil),            // 73: yarngate.yarn.GetNewReservationRequest
-	(*GetNewReservationResponse)(nil),           // 74: yarngate.yarn.GetNewReservationResponse
-	(*GetNodesToAttributesRequest)(nil),         // 75: yarngate.yarn.GetNodesToAttributesRequest
-	(*GetNodesToAttributesResponse)(nil),        // 76: yarngate.yarn.GetNodesToAttributesResponse
-	(*GetNodesToLabelsRequest)(nil),             // 77: yarngate.yarn.GetNodesToLabelsRequest
-	(*GetNodesToLabelsResponse)(nil),            // 78: yarngate.yarn.GetNodesToLabelsResponse
-	(*GetQueueInfoRequest)(nil),                 // 79: yarngate.yarn.GetQueueInfoRequest
-	(*GetQueueInfoResponse)(nil),                // 80: yarngate.yarn.GetQueueInfoResponse
-	(*GetQueueUserAclsInfoRequest)(nil),         // 81: yarngate.yarn.GetQueueUserAclsInfoRequest
-	(*GetQueueUserAclsInfoResponse)(nil),        // 82: yarngate.yarn.GetQueueUserAclsInfoResponse
-	(*GetResourceProfileRequest)(nil),           // 83: yarngate.yarn.GetResourceProfileRequest
-	(*GetResourceProfileResponse)(nil),          // 84: yarngate.yarn.GetResourceProfileResponse
-	(*KillApplicationRequest)(nil),              // 85: yarngate.yarn.KillApplicationRequest
-	(*KillApplicationResponse)(nil),             // 86: yarngate.yarn.KillApplicationResponse
-	(*LabelsToNodeIds)(nil),                     // 87: yarngate.yarn.LabelsToNodeIds
-	(*LocalResource)(nil),                       // 88: yarngate.yarn.LocalResource
-	(*LogAggregationContext)(nil),               // 89: yarngate.yarn.LogAggregationContext
-	(*MoveApplicationAcrossQueuesRequest)(nil),  // 90: yarngate.yarn.MoveApplicationAcrossQueuesRequest
-	(*MoveApplicationAcrossQueuesResponse)(nil), // 91: yarngate.yarn.MoveApplicationAcrossQueuesResponse
-	(*NodeAttribute)(nil),                       // 92: yarngate.yarn.NodeAttribute
-	(*NodeAttributeInfo)(nil),                   // 93: yarngate.yarn.NodeAttributeInfo
-	(*NodeAttributeKey)(nil),                    // 94: yarngate.yarn.NodeAttributeKey
-	(*NodeId)(nil),                              // 95: yarngate.yarn.NodeId
-	(*NodeIdToLabels)(nil),                      // 96: yarngate.yarn.NodeIdToLabels
-	(*NodeLabel)(nil),                           // 97: yarngate.yarn.NodeLabel
-	(*NodeReport)(nil),                          // 98: yarngate.yarn.NodeReport
-	(*NodeToAttributeValue)(nil),                // 99: yarngate.yarn.NodeToAttributeValue
-	(*NodeToAttributes)(nil),                    // 100: yarngate.yarn.NodeToAttributes
-	(*Priority)(nil),                            // 101: yarngate.yarn.Priority
-	(*QueueConfigurations)(nil),                 // 102: yarngate.yarn.QueueConfigurations
-	(*QueueConfigurationsMap)(nil),              // 103: yarngate.yarn.QueueConfigurationsMap
-	(*QueueInfo)(nil),                           // 104: yarngate.yarn.QueueInfo
-	(*QueueStatistics)(nil),                     // 105: yarngate.yarn.QueueStatistics
-	(*QueueUserACLInfo)(nil),                    // 106: yarngate.yarn.QueueUserACLInfo
-	(*RenewDelegationTokenRequest)(nil),         // 107: yarngate.yarn.RenewDelegationTokenRequest
-	(*RenewDelegationTokenResponse)(nil),        // 108: yarngate.yarn.RenewDelegationTokenResponse
-	(*ReservationAllocationState)(nil),          // 109: yarngate.yarn.ReservationAllocationState
-	(*ReservationDefinition)(nil),               // 110: yarngate.yarn.ReservationDefinition
-	(*ReservationDeleteRequest)(nil),            // 111: yarngate.yarn.ReservationDeleteRequest
-	(*ReservationDeleteResponse)(nil),           // 112: yarngate.yarn.ReservationDeleteResponse
-	(*ReservationId)(nil),                       // 113: yarngate.yarn.ReservationId
-	(*ReservationListRequest)(nil),              // 114: yarngate.yarn.ReservationListRequest
-	(*ReservationListResponse)(nil),             // 115: yarngate.yarn.ReservationListResponse
-	(*ReservationRequest)(nil),                  // 116: yarngate.yarn.ReservationRequest
-	(*ReservationRequests)(nil),                 // 117: yarngate.yarn.ReservationRequests
-	(*ReservationSubmissionRequest)(nil),        // 118: yarngate.yarn.ReservationSubmissionRequest
-	(*ReservationSubmissionResponse)(nil),       // 119: yarngate.yarn.ReservationSubmissionResponse
-	(*ReservationUpdateRequest)(nil),            // 120: yarngate.yarn.ReservationUpdateRequest
-	(*ReservationUpdateResponse)(nil),           // 121: yarngate.yarn.ReservationUpdateResponse
-	(*Resource)(nil),                            // 122: yarngate.yarn.Resource
-	(*ResourceAllocationRequest)(nil),           // 123: yarngate.yarn.ResourceAllocationRequest
-	(*ResourceInformation)(nil),                 // 124: yarngate.yarn.ResourceInformation
-	(*ResourceProfileEntry)(nil),                // 125: yarngate.yarn.ResourceProfileEntry
-	(*ResourceProfiles)(nil),                    // 126: yarngate.yarn.ResourceProfiles
-	(*ResourceRequest)(nil),                     // 127: yarngate.yarn.ResourceRequest
-	(*ResourceTypeInfo)(nil),                    // 128: yarngate.yarn.ResourceTypeInfo
-	(*ResourceUtilization)(nil),                 // 129: yarngate.yarn.ResourceUtilization
-	(*SignalContainerRequest)(nil),              // 130: yarngate.yarn.SignalContainerRequest
-	(*SignalContainerResponse)(nil),             // 131: yarngate.yarn.SignalContainerResponse
-	(*StringBytesMap)(nil),                      // 132: yarngate.yarn.StringBytesMap
-	(*StringFloatMap)(nil),                      // 133: yarngate.yarn.StringFloatMap
-	(*StringLocalResourceMap)(nil),              // 134: yarngate.yarn.StringLocalResourceMap
-	(*StringLongMap)(nil),                       // 135: yarngate.yarn.StringLongMap
-	(*StringStringMap)(nil),                     // 136: yarngate.yarn.StringStringMap
-	(*SubmitApplicationRequest)(nil),            // 137: yarngate.yarn.SubmitApplicationRequest
-	(*SubmitApplicationResponse)(nil),           // 138: yarngate.yarn.SubmitApplicationResponse
-	(*Token)(nil),                               // 139: yarngate.yarn.Token
-	(*URL)(nil),                                 // 140: yarngate.yarn.URL
-	(*UpdateApplicationPriorityRequest)(nil),    // 141: yarngate.yarn.UpdateApplicationPriorityRequest
-	(*UpdateApplicationPriorityResponse)(nil),   // 142: yarngate.yarn.UpdateApplicationPriorityResponse
-	(*UpdateApplicationTimeoutsRequest)(nil),    // 143: yarngate.yarn.UpdateApplicationTimeoutsRequest
-	(*UpdateApplicationTimeoutsResponse)(nil),   // 144: yarngate.yarn.UpdateApplicationTimeoutsResponse
-	(*YARNDelegationTokenIdentifier)(nil),       // 145: yarngate.yarn.YARNDelegationTokenIdentifier
-	(*YarnClusterMetrics)(nil),                  // 146: yarngate.yarn.YarnClusterMetrics
+	(AMCommand)(0),                              // 0: yarngate.yarn.AMCommand
+	(ApplicationAccessType)(0),                  // 1: yarngate.yarn.ApplicationAccessType
+	(ApplicationTimeoutType)(0),                 // 2: yarngate.yarn.ApplicationTimeoutType
+	(ApplicationsRequestScope)(0),               // 3: yarngate.yarn.ApplicationsRequestScope
+	(CompositeType)(0),                          // 4: yarngate.yarn.CompositeType
+	(ContainerRetryPolicy)(0),                   // 5: yarngate.yarn.ContainerRetryPolicy
+	(ContainerState)(0),                         // 6: yarngate.yarn.ContainerState
+	(ContainerSubState)(0),                      // 7: yarngate.yarn.ContainerSubState
+	(ContainerUpdateType)(0),                    // 8: yarngate.yarn.ContainerUpdateType
+	(DelayUnit)(0),                              // 9: yarngate.yarn.DelayUnit
+	(ExecutionType)(0),                          // 10: yarngate.yarn.ExecutionType
+	(FinalApplicationStatus)(0),                 // 11: yarngate.yarn.FinalApplicationStatus
+	(LocalResourceType)(0),                      // 12: yarngate.yarn.LocalResourceType
+	(LocalResourceVisibility)(0),                // 13: yarngate.yarn.LocalResourceVisibility
+	(LocalizationState)(0),                      // 14: yarngate.yarn.LocalizationState
+	(LogAggregationStatus)(0),                   // 15: yarngate.yarn.LogAggregationStatus
+	(NodeAttributeOpCode)(0),                    // 16: yarngate.yarn.NodeAttributeOpCode
+	(NodeAttributeType)(0),                      // 17: yarngate.yarn.NodeAttributeType
+	(NodeState)(0),                              // 18: yarngate.yarn.NodeState
+	(NodeUpdateType)(0),                         // 19: yarngate.yarn.NodeUpdateType
+	(QueueACL)(0),                               // 20: yarngate.yarn.QueueACL
+	(QueueState)(0),                             // 21: yarngate.yarn.QueueState
+	(RejectionReason)(0),                        // 22: yarngate.yarn.RejectionReason
+	(ReservationRequestInterpreter)(0),          // 23: yarngate.yarn.ReservationRequestInterpreter
+	(ResourceTypes)(0),                          // 24: yarngate.yarn.ResourceTypes
+	(SchedulerResourceTypes)(0),                 // 25: yarngate.yarn.SchedulerResourceTypes
+	(SignalContainerCommand)(0),                 // 26: yarngate.yarn.SignalContainerCommand
+	(TargetType)(0),                             // 27: yarngate.yarn.TargetType
+	(YarnApplicationAttemptState)(0),            // 28: yarngate.yarn.YarnApplicationAttemptState
+	(YarnApplicationState)(0),                   // 29: yarngate.yarn.YarnApplicationState
+	(*AllocateRequest)(nil),                     // 30: yarngate.yarn.AllocateRequest
+	(*AllocateResponse)(nil),                    // 31: yarngate.yarn.AllocateResponse
+	(*AppTimeoutsMap)(nil),                      // 32: yarngate.yarn.AppTimeoutsMap
+	(*ApplicationACLMap)(nil),                   // 33: yarngate.yarn.ApplicationACLMap
+	(*ApplicationAttemptId)(nil),                // 34: yarngate.yarn.ApplicationAttemptId
+	(*ApplicationAttemptReport)(nil),            // 35: yarngate.yarn.ApplicationAttemptReport
+	(*ApplicationId)(nil),                       // 36: yarngate.yarn.ApplicationId
+	(*ApplicationReport)(nil),                   // 37: yarngate.yarn.ApplicationReport
+	(*ApplicationResourceUsageReport)(nil),      // 38: yarngate.yarn.ApplicationResourceUsageReport
+	(*ApplicationSubmissionContext)(nil),        // 39: yarngate.yarn.ApplicationSubmissionContext
+	(*ApplicationTimeout)(nil),                  // 40: yarngate.yarn.ApplicationTimeout
+	(*ApplicationTimeoutMap)(nil),               // 41: yarngate.yarn.ApplicationTimeoutMap
+	(*ApplicationUpdateTimeoutMap)(nil),         // 42: yarngate.yarn.ApplicationUpdateTimeoutMap
+	(*AttributeToNodes)(nil),                    // 43: yarngate.yarn.AttributeToNodes
+	(*CancelDelegationTokenRequest)(nil),        // 44: yarngate.yarn.CancelDelegationTokenRequest
+	(*CancelDelegationTokenResponse)(nil),       // 45: yarngate.yarn.CancelDelegationTokenResponse
+	(*CollectorInfo)(nil),                       // 46: yarngate.yarn.CollectorInfo
+	(*CommitResponse)(nil),                      // 47: yarngate.yarn.CommitResponse
+	(*CompositePlacementConstraint)(nil),        // 48: yarngate.yarn.CompositePlacementConstraint
+	(*Container)(nil),                           // 49: yarngate.yarn.Container
+	(*ContainerExceptionMap)(nil),               // 50: yarngate.yarn.ContainerExceptionMap
+	(*ContainerId)(nil),                         // 51: yarngate.yarn.ContainerId
+	(*ContainerLaunchContext)(nil),              // 52: yarngate.yarn.ContainerLaunchContext
+	(*ContainerLocalizationStatuses)(nil),       // 53: yarngate.yarn.ContainerLocalizationStatuses
+	(*ContainerReport)(nil),                     // 54: yarngate.yarn.ContainerReport
+	(*ContainerRetryContext)(nil),               // 55: yarngate.yarn.ContainerRetryContext
+	(*ContainerStatus)(nil),                     // 56: yarngate.yarn.ContainerStatus
+	(*ContainerUpdateRequest)(nil),              // 57: yarngate.yarn.ContainerUpdateRequest
+	(*ContainerUpdateResponse)(nil),             // 58: yarngate.yarn.ContainerUpdateResponse
+	(*EnhancedHeadroom)(nil),                    // 59: yarngate.yarn.EnhancedHeadroom
+	(*ExecutionTypeRequest)(nil),                // 60: yarngate.yarn.ExecutionTypeRequest
+	(*FailApplicationAttemptRequest)(nil),       // 61: yarngate.yarn.FailApplicationAttemptRequest
+	(*FailApplicationAttemptResponse)(nil),      // 62: yarngate.yarn.FailApplicationAttemptResponse
+	(*FinishApplicationMasterRequest)(nil),      // 63: yarngate.yarn.FinishApplicationMasterRequest
+	(*FinishApplicationMasterResponse)(nil),     // 64: yarngate.yarn.FinishApplicationMasterResponse
+	(*GetAllResourceProfilesRequest)(nil),       // 65: yarngate.yarn.GetAllResourceProfilesRequest
+	(*GetAllResourceProfilesResponse)(nil),      // 66: yarngate.yarn.GetAllResourceProfilesResponse
+	(*GetAllResourceTypeInfoRequest)(nil),       // 67: yarngate.yarn.GetAllResourceTypeInfoRequest
+	(*GetAllResourceTypeInfoResponse)(nil),      // 68: yarngate.yarn.GetAllResourceTypeInfoResponse
+	(*GetApplicationAttemptReportRequest)(nil),  // 69: yarngate.yarn.GetApplicationAttemptReportRequest
+	(*GetApplicationAttemptReportResponse)(nil), // 70: yarngate.yarn.GetApplicationAttemptReportResponse
+	(*GetApplicationAttemptsRequest)(nil),       // 71: yarngate.yarn.GetApplicationAttemptsRequest
+	(*GetApplicationAttemptsResponse)(nil),      // 72: yarngate.yarn.GetApplicationAttemptsResponse
+	(*GetApplicationReportRequest)(nil),         // 73: yarngate.yarn.GetApplicationReportRequest
+	(*GetApplicationReportResponse)(nil),        // 74: yarngate.yarn.GetApplicationReportResponse
+	(*GetApplicationsRequest)(nil),              // 75: yarngate.yarn.GetApplicationsRequest
+	(*GetApplicationsResponse)(nil),             // 76: yarngate.yarn.GetApplicationsResponse
+	(*GetAttributesToNodesRequest)(nil),         // 77: yarngate.yarn.GetAttributesToNodesRequest
+	(*GetAttributesToNodesResponse)(nil),        // 78: yarngate.yarn.GetAttributesToNodesResponse
+	(*GetClusterMetricsRequest)(nil),            // 79: yarngate.yarn.GetClusterMetricsRequest
+	(*GetClusterMetricsResponse)(nil),           // 80: yarngate.yarn.GetClusterMetricsResponse
+	(*GetClusterNodeAttributesRequest)(nil),     // 81: yarngate.yarn.GetClusterNodeAttributesRequest
+	(*GetClusterNodeAttributesResponse)(nil),    // 82: yarngate.yarn.GetClusterNodeAttributesResponse
+	(*GetClusterNodeLabelsRequest)(nil),         // 83: yarngate.yarn.GetClusterNodeLabelsRequest
+	(*GetClusterNodeLabelsResponse)(nil),        // 84: yarngate.yarn.GetClusterNodeLabelsResponse
+	(*GetClusterNodesRequest)(nil),              // 85: yarngate.yarn.GetClusterNodesRequest
+	(*GetClusterNodesResponse)(nil),             // 86: yarngate.yarn.GetClusterNodesResponse
+	(*GetContainerReportRequest)(nil),           // 87: yarngate.yarn.GetContainerReportRequest
+	(*GetContainerReportResponse)(nil),          // 88: yarngate.yarn.GetContainerReportResponse
+	(*GetContainerStatusesRequest)(nil),         // 89: yarngate.yarn.GetContainerStatusesRequest
+	(*GetContainerStatusesResponse)(nil),        // 90: yarngate.yarn.GetContainerStatusesResponse
+	(*GetContainersRequest)(nil),                // 91: yarngate.yarn.GetContainersRequest
+	(*GetContainersResponse)(nil),               // 92: yarngate.yarn.GetContainersResponse
+	(*GetDelegationTokenRequest)(nil),           // 93: yarngate.yarn.GetDelegationTokenRequest
+	(*GetDelegationTokenResponse)(nil),          // 94: yarngate.yarn.GetDelegationTokenResponse
+	(*GetLabelsToNodesRequest)(nil),             // 95: yarngate.yarn.GetLabelsToNodesRequest
+	(*GetLabelsToNodesResponse)(nil),            // 96: yarngate.yarn.GetLabelsToNodesResponse
+	(*GetLocalizationStatusesRequest)(nil),      // 97: yarngate.yarn.GetLocalizationStatusesRequest
+	(*GetLocalizationStatusesResponse)(nil),     // 98: yarngate.yarn.GetLocalizationStatusesResponse
+	(*GetNewApplicationRequest)(nil),            // 99: yarngate.yarn.GetNewApplicationRequest
+	(*GetNewApplicationResponse)(nil),           // 100: yarngate.yarn.GetNewApplicationResponse
+	(*GetNewReservationRequest)(nil),            // 101: yarngate.yarn.GetNewReservationRequest
+	(*GetNewReservationResponse)(nil),           // 102: yarngate.yarn.GetNewReservationResponse
+	(*GetNodesToAttributesRequest)(nil),         // 103: yarngate.yarn.GetNodesToAttributesRequest
+	(*GetNodesToAttributesResponse)(nil),        // 104: yarngate.yarn.GetNodesToAttributesResponse
+	(*GetNodesToLabelsRequest)(nil),             // 105: yarngate.yarn.GetNodesToLabelsRequest
+	(*GetNodesToLabelsResponse)(nil),            // 106: yarngate.yarn.GetNodesToLabelsResponse
+	(*GetQueueInfoRequest)(nil),                 // 107: yarngate.yarn.GetQueueInfoRequest
+	(*GetQueueInfoResponse)(nil),                // 108: yarngate.yarn.GetQueueInfoResponse
+	(*GetQueueUserAclsInfoRequest)(nil),         // 109: yarngate.yarn.GetQueueUserAclsInfoRequest
+	(*GetQueueUserAclsInfoResponse)(nil),        // 110: yarngate.yarn.GetQueueUserAclsInfoResponse
+	(*GetResourceProfileRequest)(nil),           // 111: yarngate.yarn.GetResourceProfileRequest
+	(*GetResourceProfileResponse)(nil),          // 112: yarngate.yarn.GetResourceProfileResponse
+	(*IncreaseContainersResourceRequest)(nil),   // 113: yarngate.yarn.IncreaseContainersResourceRequest
+	(*IncreaseContainersResourceResponse)(nil),  // 114: yarngate.yarn.IncreaseContainersResourceResponse
+	(*KillApplicationRequest)(nil),              // 115: yarngate.yarn.KillApplicationRequest
+	(*KillApplicationResponse)(nil),             // 116: yarngate.yarn.KillApplicationResponse
+	(*LabelsToNodeIds)(nil),                     // 117: yarngate.yarn.LabelsToNodeIds
+	(*LocalResource)(nil),                       // 118: yarngate.yarn.LocalResource
+	(*LocalizationStatus)(nil),                  // 119: yarngate.yarn.LocalizationStatus
+	(*LogAggregationContext)(nil),               // 120: yarngate.yarn.LogAggregationContext
+	(*MoveApplicationAcrossQueuesRequest)(nil),  // 121: yarngate.yarn.MoveApplicationAcrossQueuesRequest
+	(*MoveApplicationAcrossQueuesResponse)(nil), // 122: yarngate.yarn.MoveApplicationAcrossQueuesResponse
+	(*NMToken)(nil),                             // 123: yarngate.yarn.NMToken
+	(*NodeAttribute)(nil),                       // 124: yarngate.yarn.NodeAttribute
+	(*NodeAttributeInfo)(nil),                   // 125: yarngate.yarn.NodeAttributeInfo
+	(*NodeAttributeKey)(nil),                    // 126: yarngate.yarn.NodeAttributeKey
+	(*NodeId)(nil),                              // 127: yarngate.yarn.NodeId
+	(*NodeIdToLabels)(nil),                      // 128: yarngate.yarn.NodeIdToLabels
+	(*NodeLabel)(nil),                           // 129: yarngate.yarn.NodeLabel
+	(*NodeReport)(nil),                          // 130: yarngate.yarn.NodeReport
+	(*NodeToAttributeValue)(nil),                // 131: yarngate.yarn.NodeToAttributeValue
+	(*NodeToAttributes)(nil),                    // 132: yarngate.yarn.NodeToAttributes
+	(*PlacementConstraint)(nil),                 // 133: yarngate.yarn.PlacementConstraint
+	(*PlacementConstraintMapEntry)(nil),         // 134: yarngate.yarn.PlacementConstraintMapEntry
+	(*PlacementConstraintTarget)(nil),           // 135: yarngate.yarn.PlacementConstraintTarget
+	(*PreemptionContainer)(nil),                 // 136: yarngate.yarn.PreemptionContainer
+	(*PreemptionContract)(nil),                  // 137: yarngate.yarn.PreemptionContract
+	(*PreemptionMessage)(nil),                   // 138: yarngate.yarn.PreemptionMessage
+	(*PreemptionResourceRequest)(nil),           // 139: yarngate.yarn.PreemptionResourceRequest
+	(*Priority)(nil),                            // 140: yarngate.yarn.Priority
+	(*QueueConfigurations)(nil),                 // 141: yarngate.yarn.QueueConfigurations
+	(*QueueConfigurationsMap)(nil),              // 142: yarngate.yarn.QueueConfigurationsMap
+	(*QueueInfo)(nil),                           // 143: yarngate.yarn.QueueInfo
+	(*QueueStatistics)(nil),                     // 144: yarngate.yarn.QueueStatistics
+	(*QueueUserACLInfo)(nil),                    // 145: yarngate.yarn.QueueUserACLInfo
+	(*ReInitializeContainerRequest)(nil),        // 146: yarngate.yarn.ReInitializeContainerRequest
+	(*ReInitializeContainerResponse)(nil),       // 147: yarngate.yarn.ReInitializeContainerResponse
+	(*RegisterApplicationMasterRequest)(nil),    // 148: yarngate.yarn.RegisterApplicationMasterRequest
+	(*RegisterApplicationMasterResponse)(nil),   // 149: yarngate.yarn.RegisterApplicationMasterResponse
+	(*RejectedSchedulingRequest)(nil),           // 150: yarngate.yarn.RejectedSchedulingRequest
+	(*RenewDelegationTokenRequest)(nil),         // 151: yarngate.yarn.RenewDelegationTokenRequest
+	(*RenewDelegationTokenResponse)(nil),        // 152: yarngate.yarn.RenewDelegationTokenResponse
+	(*ReservationAllocationState)(nil),          // 153: yarngate.yarn.ReservationAllocationState
+	(*ReservationDefinition)(nil),               // 154: yarngate.yarn.ReservationDefinition
+	(*ReservationDeleteRequest)(nil),            // 155: yarngate.yarn.ReservationDeleteRequest
+	(*ReservationDeleteResponse)(nil),           // 156: yarngate.yarn.ReservationDeleteResponse
+	(*ReservationId)(nil),                       // 157: yarngate.yarn.ReservationId
+	(*ReservationListRequest)(nil),              // 158: yarngate.yarn.ReservationListRequest
+	(*ReservationListResponse)(nil),             // 159: yarngate.yarn.ReservationListResponse
+	(*ReservationRequest)(nil),                  // 160: yarngate.yarn.ReservationRequest
+	(*ReservationRequests)(nil),                 // 161: yarngate.yarn.ReservationRequests
+	(*ReservationSubmissionRequest)(nil),        // 162: yarngate.yarn.ReservationSubmissionRequest
+	(*ReservationSubmissionResponse)(nil),       // 163: yarngate.yarn.ReservationSubmissionResponse
+	(*ReservationUpdateRequest)(nil),            // 164: yarngate.yarn.ReservationUpdateRequest
+	(*ReservationUpdateResponse)(nil),           // 165: yarngate.yarn.ReservationUpdateResponse
+	(*Resource)(nil),                            // 166: yarngate.yarn.Resource
+	(*ResourceAllocationRequest)(nil),           // 167: yarngate.yarn.ResourceAllocationRequest
+	(*ResourceBlacklistRequest)(nil),            // 168: yarngate.yarn.ResourceBlacklistRequest
+	(*ResourceInformation)(nil),                 // 169: yarngate.yarn.ResourceInformation
+	(*ResourceLocalizationRequest)(nil),         // 170: yarngate.yarn.ResourceLocalizationRequest
+	(*ResourceLocalizationResponse)(nil),        // 171: yarngate.yarn.ResourceLocalizationResponse
+	(*ResourceProfileEntry)(nil),                // 172: yarngate.yarn.ResourceProfileEntry
+	(*ResourceProfiles)(nil),                    // 173: yarngate.yarn.ResourceProfiles
+	(*ResourceRequest)(nil),                     // 174: yarngate.yarn.ResourceRequest
+	(*ResourceSizing)(nil),                      // 175: yarngate.yarn.ResourceSizing
+	(*ResourceTypeInfo)(nil),                    // 176: yarngate.yarn.ResourceTypeInfo
+	(*ResourceUtilization)(nil),                 // 177: yarngate.yarn.ResourceUtilization
+	(*RestartContainerResponse)(nil),            // 178: yarngate.yarn.RestartContainerResponse
+	(*RollbackResponse)(nil),                    // 179: yarngate.yarn.RollbackResponse
+	(*SchedulingRequest)(nil),                   // 180: yarngate.yarn.SchedulingRequest
+	(*SerializedException)(nil),                 // 181: yarngate.yarn.SerializedException
+	(*SignalContainerRequest)(nil),              // 182: yarngate.yarn.SignalContainerRequest
+	(*SignalContainerResponse)(nil),             // 183: yarngate.yarn.SignalContainerResponse
+	(*SimplePlacementConstraint)(nil),           // 184: yarngate.yarn.SimplePlacementConstraint
+	(*StartContainerRequest)(nil),               // 185: yarngate.yarn.StartContainerRequest
+	(*StartContainersRequest)(nil),              // 186: yarngate.yarn.StartContainersRequest
+	(*StartContainersResponse)(nil),             // 187: yarngate.yarn.StartContainersResponse
+	(*StopContainersRequest)(nil),               // 188: yarngate.yarn.StopContainersRequest
+	(*StopContainersResponse)(nil),              // 189: yarngate.yarn.StopContainersResponse
+	(*StrictPreemptionContract)(nil),            // 190: yarngate.yarn.StrictPreemptionContract
+	(*StringBytesMap)(nil),                      // 191: yarngate.yarn.StringBytesMap
+	(*StringFloatMap)(nil),                      // 192: yarngate.yarn.StringFloatMap
+	(*StringLocalResourceMap)(nil),              // 193: yarngate.yarn.StringLocalResourceMap
+	(*StringLongMap)(nil),                       // 194: yarngate.yarn.StringLongMap
+	(*StringStringMap)(nil),                     // 195: yarngate.yarn.StringStringMap
+	(*SubmitApplicationRequest)(nil),            // 196: yarngate.yarn.SubmitApplicationRequest
+	(*SubmitApplicationResponse)(nil),           // 197: yarngate.yarn.SubmitApplicationResponse
+	(*TimedPlacementConstraint)(nil),            // 198: yarngate.yarn.TimedPlacementConstraint
+	(*Token)(nil),                               // 199: yarngate.yarn.Token
+	(*URL)(nil),                                 // 200: yarngate.yarn.URL
+	(*UpdateApplicationPriorityRequest)(nil),    // 201: yarngate.yarn.UpdateApplicationPriorityRequest
+	(*UpdateApplicationPriorityResponse)(nil),   // 202: yarngate.yarn.UpdateApplicationPriorityResponse
+	(*UpdateApplicationTimeoutsRequest)(nil),    // 203: yarngate.yarn.UpdateApplicationTimeoutsRequest
+	(*UpdateApplicationTimeoutsResponse)(nil),   // 204: yarngate.yarn.UpdateApplicationTimeoutsResponse
+	(*UpdateContainerError)(nil),                // 205: yarngate.yarn.UpdateContainerError
+	(*UpdateContainerRequest)(nil),              // 206: yarngate.yarn.UpdateContainerRequest
+	(*UpdatedContainer)(nil),                    // 207: yarngate.yarn.UpdatedContainer
+	(*YARNDelegationTokenIdentifier)(nil),       // 208: yarngate.yarn.YARNDelegationTokenIdentifier
+	(*YarnClusterMetrics)(nil),                  // 209: yarngate.yarn.YarnClusterMetrics
 }
 var file_yarngate_yarn_proto_depIdxs = []int32{
-	1,   // 0: yarngate.yarn.AppTimeoutsMap.application_timeout_type:type_name -> yarngate.yarn.ApplicationTimeoutType
-	28,  // 1: yarngate.yarn.AppTimeoutsMap.application_timeout:type_name -> yarngate.yarn.ApplicationTimeout
-	0,   // 2: yarngate.yarn.ApplicationACLMap.accessType:type_name -> yarngate.yarn.ApplicationAccessType
-	24,  // 3: yarngate.yarn.ApplicationAttemptId.application_id:type_name -> yarngate.yarn.ApplicationId
-	22,  // 4: yarngate.yarn.ApplicationAttemptReport.application_attempt_id:type_name -> yarngate.yarn.ApplicationAttemptId
-	18,  // 5: yarngate.yarn.ApplicationAttemptReport.yarn_application_attempt_state:type_name -> yarngate.yarn.YarnApplicationAttemptState
-	34,  // 6: yarngate.yarn.ApplicationAttemptReport.am_container_id:type_name -> yarngate.yarn.ContainerId
-	24,  // 7: yarngate.yarn.ApplicationReport.applicationId:type_name -> yarngate.yarn.ApplicationId
-	139, // 8: yarngate.yarn.ApplicationReport.client_to_am_token:type_name -> yarngate.yarn.Token
-	19,  // 9: yarngate.yarn.ApplicationReport.yarn_application_state:type_name -> yarngate.yarn.YarnApplicationState
-	6,   // 10: yarngate.yarn.ApplicationReport.final_application_status:type_name -> yarngate.yarn.FinalApplicationStatus
-	26,  // 11: yarngate.yarn.ApplicationReport.app_resource_Usage:type_name -> yarngate.yarn.ApplicationResourceUsageReport
-	22,  // 12: yarngate.yarn.ApplicationReport.currentApplicationAttemptId:type_name -> yarngate.yarn.ApplicationAttemptId
-	139, // 13: yarngate.yarn.ApplicationReport.am_rm_token:type_name -> yarngate.yarn.Token
-	9,   // 14: yarngate.yarn.ApplicationReport.log_aggregation_status:type_name -> yarngate.yarn.LogAggregationStatus
-	101, // 15: yarngate.yarn.ApplicationReport.priority:type_name -> yarngate.yarn.Priority
-	20,  // 16: yarngate.yarn.ApplicationReport.appTimeouts:type_name -> yarngate.yarn.AppTimeoutsMap
-	122, // 17: yarngate.yarn.ApplicationResourceUsageReport.used_resources:type_name -> yarngate.yarn.Resource
-	122, // 18: yarngate.yarn.ApplicationResourceUsageReport.reserved_resources:type_name -> yarngate.yarn.Resource
-	122, // 19: yarngate.yarn.ApplicationResourceUsageReport.needed_resources:type_name -> yarngate.yarn.Resource
-	135, // 20: yarngate.yarn.ApplicationResourceUsageReport.application_resource_usage_map:type_name -> yarngate.yarn.StringLongMap
-	135, // 21: yarngate.yarn.ApplicationResourceUsageReport.application_preempted_resource_usage_map:type_name -> yarngate.yarn.StringLongMap
-	24,  // 22: yarngate.yarn.ApplicationSubmissionContext.application_id:type_name -> yarngate.yarn.ApplicationId
-	101, // 23: yarngate.yarn.ApplicationSubmissionContext.priority:type_name -> yarngate.yarn.Priority
-	35,  // 24: yarngate.yarn.ApplicationSubmissionContext.am_container_spec:type_name -> yarngate.yarn.ContainerLaunchContext
-	122, // 25: yarngate.yarn.ApplicationSubmissionContext.resource:type_name -> yarngate.yarn.Resource
-	89,  // 26: yarngate.yarn.ApplicationSubmissionContext.log_aggregation_context:type_name -> yarngate.yarn.LogAggregationContext
-	113, // 27: yarngate.yarn.ApplicationSubmissionContext.reservation_id:type_name -> yarngate.yarn.ReservationId
-	127, // 28: yarngate.yarn.ApplicationSubmissionContext.am_container_resource_request:type_name -> yarngate.yarn.ResourceRequest
-	29,  // 29: yarngate.yarn.ApplicationSubmissionContext.application_timeouts:type_name -> yarngate.yarn.ApplicationTimeoutMap
-	136, // 30: yarngate.yarn.ApplicationSubmissionContext.application_scheduling_properties:type_name -> yarngate.yarn.StringStringMap
-	1,   // 31: yarngate.yarn.ApplicationTimeout.application_timeout_type:type_name -> yarngate.yarn.ApplicationTimeoutType
-	1,   // 32: yarngate.yarn.ApplicationTimeoutMap.application_timeout_type:type_name -> yarngate.yarn.ApplicationTimeoutType
-	1,   // 33: yarngate.yarn.ApplicationUpdateTimeoutMap.application_timeout_type:type_name -> yarngate.yarn.ApplicationTimeoutType
-	94,  // 34: yarngate.yarn.AttributeToNodes.nodeAttribute:type_name -> yarngate.yarn.NodeAttributeKey
-	99,  // 35: yarngate.yarn.AttributeToNodes.nodeValueMap:type_name -> yarngate.yarn.NodeToAttributeValue
-	139, // 36: yarngate.yarn.CancelDelegationTokenRequest.token:type_name -> yarngate.yarn.Token
-	24,  // 37: yarngate.yarn.ContainerId.app_id:type_name -> yarngate.yarn.ApplicationId
-	22,  // 38: yarngate.yarn.ContainerId.app_attempt_id:type_name -> yarngate.yarn.ApplicationAttemptId
-	134, // 39: yarngate.yarn.ContainerLaunchContext.localResources:type_name -> yarngate.yarn.StringLocalResourceMap
-	132, // 40: yarngate.yarn.ContainerLaunchContext.service_data:type_name -> yarngate.yarn.StringBytesMap
-	136, // 41: yarngate.yarn.ContainerLaunchContext.environment:type_name -> yarngate.yarn.StringStringMap
-	21,  // 42: yarngate.yarn.ContainerLaunchContext.application_ACLs:type_name -> yarngate.yarn.ApplicationACLMap
-	37,  // 43: yarngate.yarn.ContainerLaunchContext.container_retry_context:type_name -> yarngate.yarn.ContainerRetryContext
-	34,  // 44: yarngate.yarn.ContainerReport.container_id:type_name -> yarngate.yarn.ContainerId
-	122, // 45: yarngate.yarn.ContainerReport.resource:type_name -> yarngate.yarn.Resource
-	95,  // 46: yarngate.yarn.ContainerReport.node_id:type_name -> yarngate.yarn.NodeId
-	101, // 47: yarngate.yarn.ContainerReport.priority:type_name -> yarngate.yarn.Priority
-	4,   // 48: yarngate.yarn.ContainerReport.container_state:type_name -> yarngate.yarn.ContainerState
-	5,   // 49: yarngate.yarn.ContainerReport.executionType:type_name -> yarngate.yarn.ExecutionType
-	3,   // 50: yarngate.yarn.ContainerRetryContext.retry_policy:type_name -> yarngate.yarn.ContainerRetryPolicy
-	5,   // 51: yarngate.yarn.ExecutionTypeRequest.execution_type:type_name -> yarngate.yarn.ExecutionType
-	22,  // 52: yarngate.yarn.FailApplicationAttemptRequest.application_attempt_id:type_name -> yarngate.yarn.ApplicationAttemptId
-	126, // 53: yarngate.yarn.GetAllResourceProfilesResponse.resource_profiles:type_name -> yarngate.yarn.ResourceProfiles
-	128, // 54: yarngate.yarn.GetAllResourceTypeInfoResponse.resource_type_info:type_name -> yarngate.yarn.ResourceTypeInfo
-	22,  // 55: yarngate.yarn.GetApplicationAttemptReportRequest.application_attempt_id:type_name -> yarngate.yarn.ApplicationAttemptId
-	23,  // 56: yarngate.yarn.GetApplicationAttemptReportResponse.application_attempt_report:type_name -> yarngate.yarn.ApplicationAttemptReport
-	24,  // 57: yarngate.yarn.GetApplicationAttemptsRequest.application_id:type_name -> yarngate.yarn.ApplicationId
-	23,  // 58: yarngate.yarn.GetApplicationAttemptsResponse.application_attempts:type_name -> yarngate.yarn.ApplicationAttemptReport
-	24,  // 59: yarngate.yarn.GetApplicationReportRequest.application_id:type_name -> yarngate.yarn.ApplicationId
-	25,  // 60: yarngate.yarn.GetApplicationReportResponse.application_report:type_name -> yarngate.yarn.ApplicationReport
-	19,  // 61: yarngate.yarn.GetApplicationsRequest.application_states:type_name -> yarngate.yarn.YarnApplicationState
-	2,   // 62: yarngate.yarn.GetApplicationsRequest.scope:type_name -> yarngate.yarn.ApplicationsRequestScope
-	25,  // 63: yarngate.yarn.GetApplicationsResponse.applications:type_name -> yarngate.yarn.ApplicationReport
-	94,  // 64: yarngate.yarn.GetAttributesToNodesRequest.nodeAttributes:type_name -> yarngate.yarn.NodeAttributeKey
-	31,  // 65: yarngate.yarn.GetAttributesToNodesResponse.attributesToNodes:type_name -> yarngate.yarn.AttributeToNodes
-	146, // 66: yarngate.yarn.GetClusterMetricsResponse.cluster_metrics:type_name -> yarngate.yarn.YarnClusterMetrics
-	93,  // 67: yarngate.yarn.GetClusterNodeAttributesResponse.nodeAttributes:type_name -> yarngate.yarn.NodeAttributeInfo
-	97,  // 68: yarngate.yarn.GetClusterNodeLabelsResponse.nodeLabels:type_name -> yarngate.yarn.NodeLabel
-	11,  // 69: yarngate.yarn.GetClusterNodesRequest.nodeStates:type_name -> yarngate.yarn.NodeState
-	98,  // 70: yarngate.yarn.GetClusterNodesResponse.nodeReports:type_name -> yarngate.yarn.NodeReport
-	34,  // 71: yarngate.yarn.GetContainerReportRequest.container_id:type_name -> yarngate.yarn.ContainerId
-	36,  // 72: yarngate.yarn.GetContainerReportResponse.container_report:type_name -> yarngate.yarn.ContainerReport
-	22,  // 73: yarngate.yarn.GetContainersRequest.application_attempt_id:type_name -> yarngate.yarn.ApplicationAttemptId
-	36,  // 74: yarngate.yarn.GetContainersResponse.containers:type_name -> yarngate.yarn.ContainerReport
-	139, // 75: yarngate.yarn.GetDelegationTokenResponse.token:type_name -> yarngate.yarn.Token
-	87,  // 76: yarngate.yarn.GetLabelsToNodesResponse.labelsToNodes:type_name -> yarngate.yarn.LabelsToNodeIds
-	24,  // 77: yarngate.yarn.GetNewApplicationResponse.application_id:type_name -> yarngate.yarn.ApplicationId
-	122, // 78: yarngate.yarn.GetNewApplicationResponse.maximumCapability:type_name -> yarngate.yarn.Resource
-	113, // 79: yarngate.yarn.GetNewReservationResponse.reservation_id:type_name -> yarngate.yarn.ReservationId
-	100, // 80: yarngate.yarn.GetNodesToAttributesResponse.nodesToAttributes:type_name -> yarngate.yarn.NodeToAttributes
-	96,  // 81: yarngate.yarn.GetNodesToLabelsResponse.nodeToLabels:type_name -> yarngate.yarn.NodeIdToLabels
-	104, // 82: yarngate.yarn.GetQueueInfoResponse.queueInfo:type_name -> yarngate.yarn.QueueInfo
-	106, // 83: yarngate.yarn.GetQueueUserAclsInfoResponse.queueUserAcls:type_name -> yarngate.yarn.QueueUserACLInfo
-	122, // 84: yarngate.yarn.GetResourceProfileResponse.resources:type_name -> yarngate.yarn.Resource
-	24,  // 85: yarngate.yarn.KillApplicationRequest.application_id:type_name -> yarngate.yarn.ApplicationId
-	95,  // 86: yarngate.yarn.LabelsToNodeIds.nodeId:type_name -> yarngate.yarn.NodeId
-	140, // 87: yarngate.yarn.LocalResource.resource:type_name -> yarngate.yarn.URL
-	7,   // 88: yarngate.yarn.LocalResource.type:type_name -> yarngate.yarn.LocalResourceType
-	8,   // 89: yarngate.yarn.LocalResource.visibility:type_name -> yarngate.yarn.LocalResourceVisibility
-	24,  // 90: yarngate.yarn.MoveApplicationAcrossQueuesRequest.application_id:type_name -> yarngate.yarn.ApplicationId
-	94,  // 91: yarngate.yarn.NodeAttribute.attributeKey:type_name -> yarngate.yarn.NodeAttributeKey
-	10,  // 92: yarngate.yarn.NodeAttribute.attributeType:type_name -> yarngate.yarn.NodeAttributeType
-	94,  // 93: yarngate.yarn.NodeAttributeInfo.attributeKey:type_name -> yarngate.yarn.NodeAttributeKey
-	10,  // 94: yarngate.yarn.NodeAttributeInfo.attributeType:type_name -> yarngate.yarn.NodeAttributeType
-	95,  // 95: yarngate.yarn.NodeIdToLabels.nodeId:type_name -> yarngate.yarn.NodeId
-	95,  // 96: yarngate.yarn.NodeReport.nodeId:type_name -> yarngate.yarn.NodeId
-	122, // 97: yarngate.yarn.NodeReport.used:type_name -> yarngate.yarn.Resource
-	122, // 98: yarngate.yarn.NodeReport.capability:type_name -> yarngate.yarn.Resource
-	11,  // 99: yarngate.yarn.NodeReport.node_state:type_name -> yarngate.yarn.NodeState
-	129, // 100: yarngate.yarn.NodeReport.containers_utilization:type_name -> yarngate.yarn.ResourceUtilization
-	129, // 101: yarngate.yarn.NodeReport.node_utilization:type_name -> yarngate.yarn.ResourceUtilization
-	12,  // 102: yarngate.yarn.NodeReport.node_update_type:type_name -> yarngate.yarn.NodeUpdateType
-	92,  // 103: yarngate.yarn.NodeReport.node_attributes:type_name -> yarngate.yarn.NodeAttribute
-	92,  // 104: yarngate.yarn.NodeToAttributes.nodeAttributes:type_name -> yarngate.yarn.NodeAttribute
-	122, // 105: yarngate.yarn.QueueConfigurations.effectiveMinCapacity:type_name -> yarngate.yarn.Resource
-	122, // 106: yarngate.yarn.QueueConfigurations.effectiveMaxCapacity:type_name -> yarngate.yarn.Resource
-	122, // 107: yarngate.yarn.QueueConfigurations.configuredMinCapacity:type_name -> yarngate.yarn.Resource
-	122, // 108: yarngate.yarn.QueueConfigurations.configuredMaxCapacity:type_name -> yarngate.yarn.Resource
-	102, // 109: yarngate.yarn.QueueConfigurationsMap.queueConfigurations:type_name -> yarngate.yarn.QueueConfigurations
-	14,  // 110: yarngate.yarn.QueueInfo.state:type_name -> yarngate.yarn.QueueState
-	104, // 111: yarngate.yarn.QueueInfo.childQueues:type_name -> yarngate.yarn.QueueInfo
-	25,  // 112: yarngate.yarn.QueueInfo.applications:type_name -> yarngate.yarn.ApplicationReport
-	105, // 113: yarngate.yarn.QueueInfo.queueStatistics:type_name -> yarngate.yarn.QueueStatistics
-	103, // 114: yarngate.yarn.QueueInfo.queueConfigurationsMap:type_name -> yarngate.yarn.QueueConfigurationsMap
-	13,  // 115: yarngate.yarn.QueueUserACLInfo.userAcls:type_name -> yarngate.yarn.QueueACL
-	139, // 116: yarngate.yarn.RenewDelegationTokenRequest.token:type_name -> yarngate.yarn.Token
-	110, // 117: yarngate.yarn.ReservationAllocationState.reservation_definition:type_name -> yarngate.yarn.ReservationDefinition
-	123, // 118: yarngate.yarn.ReservationAllocationState.allocation_requests:type_name -> yarngate.yarn.ResourceAllocationRequest
-	113, // 119: yarngate.yarn.ReservationAllocationState.reservation_id:type_name -> yarngate.yarn.ReservationId
-	117, // 120: yarngate.yarn.ReservationDefinition.reservation_requests:type_name -> yarngate.yarn.ReservationRequests
-	101, // 121: yarngate.yarn.ReservationDefinition.priority:type_name -> yarngate.yarn.Priority
-	113, // 122: yarngate.yarn.ReservationDeleteRequest.reservation_id:type_name -> yarngate.yarn.ReservationId
-	109, // 123: yarngate.yarn.ReservationListResponse.reservations:type_name -> yarngate.yarn.ReservationAllocationState
-	122, // 124: yarngate.yarn.ReservationRequest.capability:type_name -> yarngate.yarn.Resource
-	116, // 125: yarngate.yarn.ReservationRequests.reservation_resources:type_name -> yarngate.yarn.ReservationRequest
-	15,  // 126: yarngate.yarn.ReservationRequests.interpreter:type_name -> yarngate.yarn.ReservationRequestInterpreter
-	110, // 127: yarngate.yarn.ReservationSubmissionRequest.reservation_definition:type_name -> yarngate.yarn.ReservationDefinition
-	113, // 128: yarngate.yarn.ReservationSubmissionRequest.reservation_id:type_name -> yarngate.yarn.ReservationId
-	110, // 129: yarngate.yarn.ReservationUpdateRequest.reservation_definition:type_name -> yarngate.yarn.ReservationDefinition
-	113, // 130: yarngate.yarn.ReservationUpdateRequest.reservation_id:type_name -> yarngate.yarn.ReservationId
-	124, // 131: yarngate.yarn.Resource.resource_value_map:type_name -> yarngate.yarn.ResourceInformation
-	122, // 132: yarngate.yarn.ResourceAllocationRequest.resource:type_name -> yarngate.yarn.Resource
-	16,  // 133: yarngate.yarn.ResourceInformation.type:type_name -> yarngate.yarn.ResourceTypes
-	136, // 134: yarngate.yarn.ResourceInformation.attributes:type_name -> yarngate.yarn.StringStringMap
-	122, // 135: yarngate.yarn.ResourceProfileEntry.resources:type_name -> yarngate.yarn.Resource
-	125, // 136: yarngate.yarn.ResourceProfiles.resource_profiles_map:type_name -> yarngate.yarn.ResourceProfileEntry
-	101, // 137: yarngate.yarn.ResourceRequest.priority:type_name -> yarngate.yarn.Priority
-	122, // 138: yarngate.yarn.ResourceRequest.capability:type_name -> yarngate.yarn.Resource
-	38,  // 139: yarngate.yarn.ResourceRequest.execution_type_request:type_name -> yarngate.yarn.ExecutionTypeRequest
-	16,  // 140: yarngate.yarn.ResourceTypeInfo.type:type_name -> yarngate.yarn.ResourceTypes
-	133, // 141: yarngate.yarn.ResourceUtilization.customResources:type_name -> yarngate.yarn.StringFloatMap
-	34,  // 142: yarngate.yarn.SignalContainerRequest.container_id:type_name -> yarngate.yarn.ContainerId
-	17,  // 143: yarngate.yarn.SignalContainerRequest.command:type_name -> yarngate.yarn.SignalContainerCommand
-	88,  // 144: yarngate.yarn.StringLocalResourceMap.value:type_name -> yarngate.yarn.LocalResource
-	27,  // 145: yarngate.yarn.SubmitApplicationRequest.application_submission_context:type_name -> yarngate.yarn.ApplicationSubmissionContext
-	24,  // 146: yarngate.yarn.UpdateApplicationPriorityRequest.applicationId:type_name -> yarngate.yarn.ApplicationId
-	101, // 147: yarngate.yarn.UpdateApplicationPriorityRequest.applicationPriority:type_name -> yarngate.yarn.Priority
-	101, // 148: yarngate.yarn.UpdateApplicationPriorityResponse.applicationPriority:type_name -> yarngate.yarn.Priority
-	24,  // 149: yarngate.yarn.UpdateApplicationTimeoutsRequest.applicationId:type_name -> yarngate.yarn.ApplicationId
-	30,  // 150: yarngate.yarn.UpdateApplicationTimeoutsRequest.application_timeouts:type_name -> yarngate.yarn.ApplicationUpdateTimeoutMap
-	30,  // 151: yarngate.yarn.UpdateApplicationTimeoutsResponse.application_timeouts:type_name -> yarngate.yarn.ApplicationUpdateTimeoutMap
-	152, // [152:152] is the sub-list for method output_type
-	152, // [152:152] is the sub-list for method input_type
-	152, // [152:152] is the sub-list for extension type_name
-	152, // [152:152] is the sub-list for extension extendee
-	0,   // [0:152] is the sub-list for field type_name
+	174, // 0: yarngate.yarn.AllocateRequest.ask:type_name -> yarngate.yarn.ResourceRequest
+	51,  // 1: yarngate.yarn.AllocateRequest.release:type_name -> yarngate.yarn.ContainerId
+	168, // 2: yarngate.yarn.AllocateRequest.blacklist_request:type_name -> yarngate.yarn.ResourceBlacklistRequest
+	206, // 3: yarngate.yarn.AllocateRequest.update_requests:type_name -> yarngate.yarn.UpdateContainerRequest
+	180, // 4: yarngate.yarn.AllocateRequest.scheduling_requests:type_name -> yarngate.yarn.SchedulingRequest
+	0,   // 5: yarngate.yarn.AllocateResponse.a_m_command:type_name -> yarngate.yarn.AMCommand
+	49,  // 6: yarngate.yarn.AllocateResponse.allocated_containers:type_name -> yarngate.yarn.Container
+	56,  // 7: yarngate.yarn.AllocateResponse.completed_container_statuses:type_name -> yarngate.yarn.ContainerStatus
+	166, // 8: yarngate.yarn.AllocateResponse.limit:type_name -> yarngate.yarn.Resource
+	130, // 9: yarngate.yarn.AllocateResponse.updated_nodes:type_name -> yarngate.yarn.NodeReport
+	138, // 10: yarngate.yarn.AllocateResponse.preempt:type_name -> yarngate.yarn.PreemptionMessage
+	123, // 11: yarngate.yarn.AllocateResponse.nm_tokens:type_name -> yarngate.yarn.NMToken
+	199, // 12: yarngate.yarn.AllocateResponse.am_rm_token:type_name -> yarngate.yarn.Token
+	140, // 13: yarngate.yarn.AllocateResponse.application_priority:type_name -> yarngate.yarn.Priority
+	46,  // 14: yarngate.yarn.AllocateResponse.collector_info:type_name -> yarngate.yarn.CollectorInfo
+	205, // 15: yarngate.yarn.AllocateResponse.update_errors:type_name -> yarngate.yarn.UpdateContainerError
+	207, // 16: yarngate.yarn.AllocateResponse.updated_containers:type_name -> yarngate.yarn.UpdatedContainer
+	49,  // 17: yarngate.yarn.AllocateResponse.containers_from_previous_attempts:type_name -> yarngate.yarn.Container
+	150, // 18: yarngate.yarn.AllocateResponse.rejected_scheduling_requests:type_name -> yarngate.yarn.RejectedSchedulingRequest
+	59,  // 19: yarngate.yarn.AllocateResponse.enhanced_headroom:type_name -> yarngate.yarn.EnhancedHeadroom
+	2,   // 20: yarngate.yarn.AppTimeoutsMap.application_timeout_type:type_name -> yarngate.yarn.ApplicationTimeoutType
+	40,  // 21: yarngate.yarn.AppTimeoutsMap.application_timeout:type_name -> yarngate.yarn.ApplicationTimeout
+	1,   // 22: yarngate.yarn.ApplicationACLMap.accessType:type_name -> yarngate.yarn.ApplicationAccessType
+	36,  // 23: yarngate.yarn.ApplicationAttemptId.application_id:type_name -> yarngate.yarn.ApplicationId
+	34,  // 24: yarngate.yarn.ApplicationAttemptReport.application_attempt_id:type_name -> yarngate.yarn.ApplicationAttemptId
+	28,  // 25: yarngate.yarn.ApplicationAttemptReport.yarn_application_attempt_state:type_name -> yarngate.yarn.YarnApplicationAttemptState
+	51,  // 26: yarngate.yarn.ApplicationAttemptReport.am_container_id:type_name -> yarngate.yarn.ContainerId
+	36,  // 27: yarngate.yarn.ApplicationReport.applicationId:type_name -> yarngate.yarn.ApplicationId
+	199, // 28: yarngate.yarn.ApplicationReport.client_to_am_token:type_name -> yarngate.yarn.Token
+	29,  // 29: yarngate.yarn.ApplicationReport.yarn_application_state:type_name -> yarngate.yarn.YarnApplicationState
+	11,  // 30: yarngate.yarn.ApplicationReport.final_application_status:type_name -> yarngate.yarn.FinalApplicationStatus
+	38,  // 31: yarngate.yarn.ApplicationReport.app_resource_Usage:type_name -> yarngate.yarn.ApplicationResourceUsageReport
+	34,  // 32: yarngate.yarn.ApplicationReport.currentApplicationAttemptId:type_name -> yarngate.yarn.ApplicationAttemptId
+	199, // 33: yarngate.yarn.ApplicationReport.am_rm_token:type_name -> yarngate.yarn.Token
+	15,  // 34: yarngate.yarn.ApplicationReport.log_aggregation_status:type_name -> yarngate.yarn.LogAggregationStatus
+	140, // 35: yarngate.yarn.ApplicationReport.priority:type_name -> yarngate.yarn.Priority
+	32,  // 36: yarngate.yarn.ApplicationReport.appTimeouts:type_name -> yarngate.yarn.AppTimeoutsMap
+	166, // 37: yarngate.yarn.ApplicationResourceUsageReport.used_resources:type_name -> yarngate.yarn.Resource
+	166, // 38: yarngate.yarn.ApplicationResourceUsageReport.reserved_resources:type_name -> yarngate.yarn.Resource
+	166, // 39: yarngate.yarn.ApplicationResourceUsageReport.needed_resources:type_name -> yarngate.yarn.Resource
+	194, // 40: yarngate.yarn.ApplicationResourceUsageReport.application_resource_usage_map:type_name -> yarngate.yarn.StringLongMap
+	194, // 41: yarngate.yarn.ApplicationResourceUsageReport.application_preempted_resource_usage_map:type_name -> yarngate.yarn.StringLongMap
+	36,  // 42: yarngate.yarn.ApplicationSubmissionContext.application_id:type_name -> yarngate.yarn.ApplicationId
+	140, // 43: yarngate.yarn.ApplicationSubmissionContext.priority:type_name -> yarngate.yarn.Priority
+	52,  // 44: yarngate.yarn.ApplicationSubmissionContext.am_container_spec:type_name -> yarngate.yarn.ContainerLaunchContext
+	166, // 45: yarngate.yarn.ApplicationSubmissionContext.resource:type_name -> yarngate.yarn.Resource
+	120, // 46: yarngate.yarn.ApplicationSubmissionContext.log_aggregation_context:type_name -> yarngate.yarn.LogAggregationContext
+	157, // 47: yarngate.yarn.ApplicationSubmissionContext.reservation_id:type_name -> yarngate.yarn.ReservationId
+	174, // 48: yarngate.yarn.ApplicationSubmissionContext.am_container_resource_request:type_name -> yarngate.yarn.ResourceRequest
+	41,  // 49: yarngate.yarn.ApplicationSubmissionContext.application_timeouts:type_name -> yarngate.yarn.ApplicationTimeoutMap
+	195, // 50: yarngate.yarn.ApplicationSubmissionContext.application_scheduling_properties:type_name -> yarngate.yarn.StringStringMap
+	2,   // 51: yarngate.yarn.ApplicationTimeout.application_timeout_type:type_name -> yarngate.yarn.ApplicationTimeoutType
+	2,   // 52: yarngate.yarn.ApplicationTimeoutMap.application_timeout_type:type_name -> yarngate.yarn.ApplicationTimeoutType
+	2,   // 53: yarngate.yarn.ApplicationUpdateTimeoutMap.application_timeout_type:type_name -> yarngate.yarn.ApplicationTimeoutType
+	126, // 54: yarngate.yarn.AttributeToNodes.nodeAttribute:type_name -> yarngate.yarn.NodeAttributeKey
+	131, // 55: yarngate.yarn.AttributeToNodes.nodeValueMap:type_name -> yarngate.yarn.NodeToAttributeValue
+	199, // 56: yarngate.yarn.CancelDelegationTokenRequest.token:type_name -> yarngate.yarn.Token
+	199, // 57: yarngate.yarn.CollectorInfo.collector_token:type_name -> yarngate.yarn.Token
+	4,   // 58: yarngate.yarn.CompositePlacementConstraint.compositeType:type_name -> yarngate.yarn.CompositeType
+	133, // 59: yarngate.yarn.CompositePlacementConstraint.childConstraints:type_name -> yarngate.yarn.PlacementConstraint
+	198, // 60: yarngate.yarn.CompositePlacementConstraint.timedChildConstraints:type_name -> yarngate.yarn.TimedPlacementConstraint
+	51,  // 61: yarngate.yarn.Container.id:type_name -> yarngate.yarn.ContainerId
+	127, // 62: yarngate.yarn.Container.nodeId:type_name -> yarngate.yarn.NodeId
+	166, // 63: yarngate.yarn.Container.resource:type_name -> yarngate.yarn.Resource
+	140, // 64: yarngate.yarn.Container.priority:type_name -> yarngate.yarn.Priority
+	199, // 65: yarngate.yarn.Container.container_token:type_name -> yarngate.yarn.Token
+	10,  // 66: yarngate.yarn.Container.execution_type:type_name -> yarngate.yarn.ExecutionType
+	51,  // 67: yarngate.yarn.ContainerExceptionMap.container_id:type_name -> yarngate.yarn.ContainerId
+	181, // 68: yarngate.yarn.ContainerExceptionMap.exception:type_name -> yarngate.yarn.SerializedException
+	36,  // 69: yarngate.yarn.ContainerId.app_id:type_name -> yarngate.yarn.ApplicationId
+	34,  // 70: yarngate.yarn.ContainerId.app_attempt_id:type_name -> yarngate.yarn.ApplicationAttemptId
+	193, // 71: yarngate.yarn.ContainerLaunchContext.localResources:type_name -> yarngate.yarn.StringLocalResourceMap
+	191, // 72: yarngate.yarn.ContainerLaunchContext.service_data:type_name -> yarngate.yarn.StringBytesMap
+	195, // 73: yarngate.yarn.ContainerLaunchContext.environment:type_name -> yarngate.yarn.StringStringMap
+	33,  // 74: yarngate.yarn.ContainerLaunchContext.application_ACLs:type_name -> yarngate.yarn.ApplicationACLMap
+	55,  // 75: yarngate.yarn.ContainerLaunchContext.container_retry_context:type_name -> yarngate.yarn.ContainerRetryContext
+	51,  // 76: yarngate.yarn.ContainerLocalizationStatuses.container_id:type_name -> yarngate.yarn.ContainerId
+	119, // 77: yarngate.yarn.ContainerLocalizationStatuses.localization_statuses:type_name -> yarngate.yarn.LocalizationStatus
+	51,  // 78: yarngate.yarn.ContainerReport.container_id:type_name -> yarngate.yarn.ContainerId
+	166, // 79: yarngate.yarn.ContainerReport.resource:type_name -> yarngate.yarn.Resource
+	127, // 80: yarngate.yarn.ContainerReport.node_id:type_name -> yarngate.yarn.NodeId
+	140, // 81: yarngate.yarn.ContainerReport.priority:type_name -> yarngate.yarn.Priority
+	6,   // 82: yarngate.yarn.ContainerReport.container_state:type_name -> yarngate.yarn.ContainerState
+	10,  // 83: yarngate.yarn.ContainerReport.executionType:type_name -> yarngate.yarn.ExecutionType
+	5,   // 84: yarngate.yarn.ContainerRetryContext.retry_policy:type_name -> yarngate.yarn.ContainerRetryPolicy
+	51,  // 85: yarngate.yarn.ContainerStatus.container_id:type_name -> yarngate.yarn.ContainerId
+	6,   // 86: yarngate.yarn.ContainerStatus.state:type_name -> yarngate.yarn.ContainerState
+	166, // 87: yarngate.yarn.ContainerStatus.capability:type_name -> yarngate.yarn.Resource
+	10,  // 88: yarngate.yarn.ContainerStatus.executionType:type_name -> yarngate.yarn.ExecutionType
+	195, // 89: yarngate.yarn.ContainerStatus.container_attributes:type_name -> yarngate.yarn.StringStringMap
+	7,   // 90: yarngate.yarn.ContainerStatus.container_sub_state:type_name -> yarngate.yarn.ContainerSubState
+	199, // 91: yarngate.yarn.ContainerUpdateRequest.update_container_token:type_name -> yarngate.yarn.Token
+	51,  // 92: yarngate.yarn.ContainerUpdateResponse.succeeded_requests:type_name -> yarngate.yarn.ContainerId
+	50,  // 93: yarngate.yarn.ContainerUpdateResponse.failed_requests:type_name -> yarngate.yarn.ContainerExceptionMap
+	10,  // 94: yarngate.yarn.ExecutionTypeRequest.execution_type:type_name -> yarngate.yarn.ExecutionType
+	34,  // 95: yarngate.yarn.FailApplicationAttemptRequest.application_attempt_id:type_name -> yarngate.yarn.ApplicationAttemptId
+	11,  // 96: yarngate.yarn.FinishApplicationMasterRequest.final_application_status:type_name -> yarngate.yarn.FinalApplicationStatus
+	173, // 97: yarngate.yarn.GetAllResourceProfilesResponse.resource_profiles:type_name -> yarngate.yarn.ResourceProfiles
+	176, // 98: yarngate.yarn.GetAllResourceTypeInfoResponse.resource_type_info:type_name -> yarngate.yarn.ResourceTypeInfo
+	34,  // 99: yarngate.yarn.GetApplicationAttemptReportRequest.application_attempt_id:type_name -> yarngate.yarn.ApplicationAttemptId
+	35,  // 100: yarngate.yarn.GetApplicationAttemptReportResponse.application_attempt_report:type_name -> yarngate.yarn.ApplicationAttemptReport
+	36,  // 101: yarngate.yarn.GetApplicationAttemptsRequest.application_id:type_name -> yarngate.yarn.ApplicationId
+	35,  // 102: yarngate.yarn.GetApplicationAttemptsResponse.application_attempts:type_name -> yarngate.yarn.ApplicationAttemptReport
+	36,  // 103: yarngate.yarn.GetApplicationReportRequest.application_id:type_name -> yarngate.yarn.ApplicationId
+	37,  // 104: yarngate.yarn.GetApplicationReportResponse.application_report:type_name -> yarngate.yarn.ApplicationReport
+	29,  // 105: yarngate.yarn.GetApplicationsRequest.application_states:type_name -> yarngate.yarn.YarnApplicationState
+	3,   // 106: yarngate.yarn.GetApplicationsRequest.scope:type_name -> yarngate.yarn.ApplicationsRequestScope
+	37,  // 107: yarngate.yarn.GetApplicationsResponse.applications:type_name -> yarngate.yarn.ApplicationReport
+	126, // 108: yarngate.yarn.GetAttributesToNodesRequest.nodeAttributes:type_name -> yarngate.yarn.NodeAttributeKey
+	43,  // 109: yarngate.yarn.GetAttributesToNodesResponse.attributesToNodes:type_name -> yarngate.yarn.AttributeToNodes
+	209, // 110: yarngate.yarn.GetClusterMetricsResponse.cluster_metrics:type_name -> yarngate.yarn.YarnClusterMetrics
+	125, // 111: yarngate.yarn.GetClusterNodeAttributesResponse.nodeAttributes:type_name -> yarngate.yarn.NodeAttributeInfo
+	129, // 112: yarngate.yarn.GetClusterNodeLabelsResponse.nodeLabels:type_name -> yarngate.yarn.NodeLabel
+	18,  // 113: yarngate.yarn.GetClusterNodesRequest.nodeStates:type_name -> yarngate.yarn.NodeState
+	130, // 114: yarngate.yarn.GetClusterNodesResponse.nodeReports:type_name -> yarngate.yarn.NodeReport
+	51,  // 115: yarngate.yarn.GetContainerReportRequest.container_id:type_name -> yarngate.yarn.ContainerId
+	54,  // 116: yarngate.yarn.GetContainerReportResponse.container_report:type_name -> yarngate.yarn.ContainerReport
+	51,  // 117: yarngate.yarn.GetContainerStatusesRequest.container_id:type_name -> yarngate.yarn.ContainerId
+	56,  // 118: yarngate.yarn.GetContainerStatusesResponse.status:type_name -> yarngate.yarn.ContainerStatus
+	50,  // 119: yarngate.yarn.GetContainerStatusesResponse.failed_requests:type_name -> yarngate.yarn.ContainerExceptionMap
+	34,  // 120: yarngate.yarn.GetContainersRequest.application_attempt_id:type_name -> yarngate.yarn.ApplicationAttemptId
+	54,  // 121: yarngate.yarn.GetContainersResponse.containers:type_name -> yarngate.yarn.ContainerReport
+	199, // 122: yarngate.yarn.GetDelegationTokenResponse.token:type_name -> yarngate.yarn.Token
+	117, // 123: yarngate.yarn.GetLabelsToNodesResponse.labelsToNodes:type_name -> yarngate.yarn.LabelsToNodeIds
+	51,  // 124: yarngate.yarn.GetLocalizationStatusesRequest.container_id:type_name -> yarngate.yarn.ContainerId
+	53,  // 125: yarngate.yarn.GetLocalizationStatusesResponse.cntn_localization_statuses:type_name -> yarngate.yarn.ContainerLocalizationStatuses
+	50,  // 126: yarngate.yarn.GetLocalizationStatusesResponse.failed_requests:type_name -> yarngate.yarn.ContainerExceptionMap
+	36,  // 127: yarngate.yarn.GetNewApplicationResponse.application_id:type_name -> yarngate.yarn.ApplicationId
+	166, // 128: yarngate.yarn.GetNewApplicationResponse.maximumCapability:type_name -> yarngate.yarn.Resource
+	157, // 129: yarngate.yarn.GetNewReservationResponse.reservation_id:type_name -> yarngate.yarn.ReservationId
+	132, // 130: yarngate.yarn.GetNodesToAttributesResponse.nodesToAttributes:type_name -> yarngate.yarn.NodeToAttributes
+	128, // 131: yarngate.yarn.GetNodesToLabelsResponse.nodeToLabels:type_name -> yarngate.yarn.NodeIdToLabels
+	143, // 132: yarngate.yarn.GetQueueInfoResponse.queueInfo:type_name -> yarngate.yarn.QueueInfo
+	145, // 133: yarngate.yarn.GetQueueUserAclsInfoResponse.queueUserAcls:type_name -> yarngate.yarn.QueueUserACLInfo
+	166, // 134: yarngate.yarn.GetResourceProfileResponse.resources:type_name -> yarngate.yarn.Resource
+	199, // 135: yarngate.yarn.IncreaseContainersResourceRequest.increase_containers:type_name -> yarngate.yarn.Token
+	51,  // 136: yarngate.yarn.IncreaseContainersResourceResponse.succeeded_requests:type_name -> yarngate.yarn.ContainerId
+	50,  // 137: yarngate.yarn.IncreaseContainersResourceResponse.failed_requests:type_name -> yarngate.yarn.ContainerExceptionMap
+	36,  // 138: yarngate.yarn.KillApplicationRequest.application_id:type_name -> yarngate.yarn.ApplicationId
+	127, // 139: yarngate.yarn.LabelsToNodeIds.nodeId:type_name -> yarngate.yarn.NodeId
+	200, // 140: yarngate.yarn.LocalResource.resource:type_name -> yarngate.yarn.URL
+	12,  // 141: yarngate.yarn.LocalResource.type:type_name -> yarngate.yarn.LocalResourceType
+	13,  // 142: yarngate.yarn.LocalResource.visibility:type_name -> yarngate.yarn.LocalResourceVisibility
+	14,  // 143: yarngate.yarn.LocalizationStatus.localization_state:type_name -> yarngate.yarn.LocalizationState
+	36,  // 144: yarngate.yarn.MoveApplicationAcrossQueuesRequest.application_id:type_name -> yarngate.yarn.ApplicationId
+	127, // 145: yarngate.yarn.NMToken.nodeId:type_name -> yarngate.yarn.NodeId
+	199, // 146: yarngate.yarn.NMToken.token:type_name -> yarngate.yarn.Token
+	126, // 147: yarngate.yarn.NodeAttribute.attributeKey:type_name -> yarngate.yarn.NodeAttributeKey
+	17,  // 148: yarngate.yarn.NodeAttribute.attributeType:type_name -> yarngate.yarn.NodeAttributeType
+	126, // 149: yarngate.yarn.NodeAttributeInfo.attributeKey:type_name -> yarngate.yarn.NodeAttributeKey
+	17,  // 150: yarngate.yarn.NodeAttributeInfo.attributeType:type_name -> yarngate.yarn.NodeAttributeType
+	127, // 151: yarngate.yarn.NodeIdToLabels.nodeId:type_name -> yarngate.yarn.NodeId
+	127, // 152: yarngate.yarn.NodeReport.nodeId:type_name -> yarngate.yarn.NodeId
+	166, // 153: yarngate.yarn.NodeReport.used:type_name -> yarngate.yarn.Resource
+	166, // 154: yarngate.yarn.NodeReport.capability:type_name -> yarngate.yarn.Resource
+	18,  // 155: yarngate.yarn.NodeReport.node_state:type_name -> yarngate.yarn.NodeState
+	177, // 156: yarngate.yarn.NodeReport.containers_utilization:type_name -> yarngate.yarn.ResourceUtilization
+	177, // 157: yarngate.yarn.NodeReport.node_utilization:type_name -> yarngate.yarn.ResourceUtilization
+	19,  // 158: yarngate.yarn.NodeReport.node_update_type:type_name -> yarngate.yarn.NodeUpdateType
+	124, // 159: yarngate.yarn.NodeReport.node_attributes:type_name -> yarngate.yarn.NodeAttribute
+	124, // 160: yarngate.yarn.NodeToAttributes.nodeAttributes:type_name -> yarngate.yarn.NodeAttribute
+	184, // 161: yarngate.yarn.PlacementConstraint.simpleConstraint:type_name -> yarngate.yarn.SimplePlacementConstraint
+	48,  // 162: yarngate.yarn.PlacementConstraint.compositeConstraint:type_name -> yarngate.yarn.CompositePlacementConstraint
+	133, // 163: yarngate.yarn.PlacementConstraintMapEntry.placement_constraint:type_name -> yarngate.yarn.PlacementConstraint
+	27,  // 164: yarngate.yarn.PlacementConstraintTarget.targetType:type_name -> yarngate.yarn.TargetType
+	51,  // 165: yarngate.yarn.PreemptionContainer.id:type_name -> yarngate.yarn.ContainerId
+	139, // 166: yarngate.yarn.PreemptionContract.resource:type_name -> yarngate.yarn.PreemptionResourceRequest
+	136, // 167: yarngate.yarn.PreemptionContract.container:type_name -> yarngate.yarn.PreemptionContainer
+	190, // 168: yarngate.yarn.PreemptionMessage.strictContract:type_name -> yarngate.yarn.StrictPreemptionContract
+	137, // 169: yarngate.yarn.PreemptionMessage.contract:type_name -> yarngate.yarn.PreemptionContract
+	174, // 170: yarngate.yarn.PreemptionResourceRequest.resource:type_name -> yarngate.yarn.ResourceRequest
+	166, // 171: yarngate.yarn.QueueConfigurations.effectiveMinCapacity:type_name -> yarngate.yarn.Resource
+	166, // 172: yarngate.yarn.QueueConfigurations.effectiveMaxCapacity:type_name -> yarngate.yarn.Resource
+	166, // 173: yarngate.yarn.QueueConfigurations.configuredMinCapacity:type_name -> yarngate.yarn.Resource
+	166, // 174: yarngate.yarn.QueueConfigurations.configuredMaxCapacity:type_name -> yarngate.yarn.Resource
+	141, // 175: yarngate.yarn.QueueConfigurationsMap.queueConfigurations:type_name -> yarngate.yarn.QueueConfigurations
+	21,  // 176: yarngate.yarn.QueueInfo.state:type_name -> yarngate.yarn.QueueState
+	143, // 177: yarngate.yarn.QueueInfo.childQueues:type_name -> yarngate.yarn.QueueInfo
+	37,  // 178: yarngate.yarn.QueueInfo.applications:type_name -> yarngate.yarn.ApplicationReport
+	144, // 179: yarngate.yarn.QueueInfo.queueStatistics:type_name -> yarngate.yarn.QueueStatistics
+	142, // 180: yarngate.yarn.QueueInfo.queueConfigurationsMap:type_name -> yarngate.yarn.QueueConfigurationsMap
+	20,  // 181: yarngate.yarn.QueueUserACLInfo.userAcls:type_name -> yarngate.yarn.QueueACL
+	51,  // 182: yarngate.yarn.ReInitializeContainerRequest.container_id:type_name -> yarngate.yarn.ContainerId
+	52,  // 183: yarngate.yarn.ReInitializeContainerRequest.container_launch_context:type_name -> yarngate.yarn.ContainerLaunchContext
+	134, // 184: yarngate.yarn.RegisterApplicationMasterRequest.placement_constraints:type_name -> yarngate.yarn.PlacementConstraintMapEntry
+	166, // 185: yarngate.yarn.RegisterApplicationMasterResponse.maximumCapability:type_name -> yarngate.yarn.Resource
+	33,  // 186: yarngate.yarn.RegisterApplicationMasterResponse.application_ACLs:type_name -> yarngate.yarn.ApplicationACLMap
+	49,  // 187: yarngate.yarn.RegisterApplicationMasterResponse.containers_from_previous_attempts:type_name -> yarngate.yarn.Container
+	123, // 188: yarngate.yarn.RegisterApplicationMasterResponse.nm_tokens_from_previous_attempts:type_name -> yarngate.yarn.NMToken
+	25,  // 189: yarngate.yarn.RegisterApplicationMasterResponse.scheduler_resource_types:type_name -> yarngate.yarn.SchedulerResourceTypes
+	173, // 190: yarngate.yarn.RegisterApplicationMasterResponse.resource_profiles:type_name -> yarngate.yarn.ResourceProfiles
+	176, // 191: yarngate.yarn.RegisterApplicationMasterResponse.resource_types:type_name -> yarngate.yarn.ResourceTypeInfo
+	22,  // 192: yarngate.yarn.RejectedSchedulingRequest.reason:type_name -> yarngate.yarn.RejectionReason
+	180, // 193: yarngate.yarn.RejectedSchedulingRequest.request:type_name -> yarngate.yarn.SchedulingRequest
+	199, // 194: yarngate.yarn.RenewDelegationTokenRequest.token:type_name -> yarngate.yarn.Token
+	154, // 195: yarngate.yarn.ReservationAllocationState.reservation_definition:type_name -> yarngate.yarn.ReservationDefinition
+	167, // 196: yarngate.yarn.ReservationAllocationState.allocation_requests:type_name -> yarngate.yarn.ResourceAllocationRequest
+	157, // 197: yarngate.yarn.ReservationAllocationState.reservation_id:type_name -> yarngate.yarn.ReservationId
+	161, // 198: yarngate.yarn.ReservationDefinition.reservation_requests:type_name -> yarngate.yarn.ReservationRequests
+	140, // 199: yarngate.yarn.ReservationDefinition.priority:type_name -> yarngate.yarn.Priority
+	157, // 200: yarngate.yarn.ReservationDeleteRequest.reservation_id:type_name -> yarngate.yarn.ReservationId
+	153, // 201: yarngate.yarn.ReservationListResponse.reservations:type_name -> yarngate.yarn.ReservationAllocationState
+	166, // 202: yarngate.yarn.ReservationRequest.capability:type_name -> yarngate.yarn.Resource
+	160, // 203: yarngate.yarn.ReservationRequests.reservation_resources:type_name -> yarngate.yarn.ReservationRequest
+	23,  // 204: yarngate.yarn.ReservationRequests.interpreter:type_name -> yarngate.yarn.ReservationRequestInterpreter
+	154, // 205: yarngate.yarn.ReservationSubmissionRequest.reservation_definition:type_name -> yarngate.yarn.ReservationDefinition
+	157, // 206: yarngate.yarn.ReservationSubmissionRequest.reservation_id:type_name -> yarngate.yarn.ReservationId
+	154, // 207: yarngate.yarn.ReservationUpdateRequest.reservation_definition:type_name -> yarngate.yarn.ReservationDefinition
+	157, // 208: yarngate.yarn.ReservationUpdateRequest.reservation_id:type_name -> yarngate.yarn.ReservationId
+	169, // 209: yarngate.yarn.Resource.resource_value_map:type_name -> yarngate.yarn.ResourceInformation
+	166, // 210: yarngate.yarn.ResourceAllocationRequest.resource:type_name -> yarngate.yarn.Resource
+	24,  // 211: yarngate.yarn.ResourceInformation.type:type_name -> yarngate.yarn.ResourceTypes
+	195, // 212: yarngate.yarn.ResourceInformation.attributes:type_name -> yarngate.yarn.StringStringMap
+	51,  // 213: yarngate.yarn.ResourceLocalizationRequest.container_id:type_name -> yarngate.yarn.ContainerId
+	193, // 214: yarngate.yarn.ResourceLocalizationRequest.local_resources:type_name -> yarngate.yarn.StringLocalResourceMap
+	166, // 215: yarngate.yarn.ResourceProfileEntry.resources:type_name -> yarngate.yarn.Resource
+	172, // 216: yarngate.yarn.ResourceProfiles.resource_profiles_map:type_name -> yarngate.yarn.ResourceProfileEntry
+	140, // 217: yarngate.yarn.ResourceRequest.priority:type_name -> yarngate.yarn.Priority
+	166, // 218: yarngate.yarn.ResourceRequest.capability:type_name -> yarngate.yarn.Resource
+	60,  // 219: yarngate.yarn.ResourceRequest.execution_type_request:type_name -> yarngate.yarn.ExecutionTypeRequest
+	166, // 220: yarngate.yarn.ResourceSizing.resources:type_name -> yarngate.yarn.Resource
+	24,  // 221: yarngate.yarn.ResourceTypeInfo.type:type_name -> yarngate.yarn.ResourceTypes
+	192, // 222: yarngate.yarn.ResourceUtilization.customResources:type_name -> yarngate.yarn.StringFloatMap
+	140, // 223: yarngate.yarn.SchedulingRequest.priority:type_name -> yarngate.yarn.Priority
+	60,  // 224: yarngate.yarn.SchedulingRequest.executionType:type_name -> yarngate.yarn.ExecutionTypeRequest
+	175, // 225: yarngate.yarn.SchedulingRequest.resourceSizing:type_name -> yarngate.yarn.ResourceSizing
+	133, // 226: yarngate.yarn.SchedulingRequest.placementConstraint:type_name -> yarngate.yarn.PlacementConstraint
+	181, // 227: yarngate.yarn.SerializedException.cause:type_name -> yarngate.yarn.SerializedException
+	51,  // 228: yarngate.yarn.SignalContainerRequest.container_id:type_name -> yarngate.yarn.ContainerId
+	26,  // 229: yarngate.yarn.SignalContainerRequest.command:type_name -> yarngate.yarn.SignalContainerCommand
+	135, // 230: yarngate.yarn.SimplePlacementConstraint.targetExpressions:type_name -> yarngate.yarn.PlacementConstraintTarget
+	16,  // 231: yarngate.yarn.SimplePlacementConstraint.attributeOpCode:type_name -> yarngate.yarn.NodeAttributeOpCode
+	52,  // 232: yarngate.yarn.StartContainerRequest.container_launch_context:type_name -> yarngate.yarn.ContainerLaunchContext
+	199, // 233: yarngate.yarn.StartContainerRequest.container_token:type_name -> yarngate.yarn.Token
+	185, // 234: yarngate.yarn.StartContainersRequest.start_container_request:type_name -> yarngate.yarn.StartContainerRequest
+	191, // 235: yarngate.yarn.StartContainersResponse.services_meta_data:type_name -> yarngate.yarn.StringBytesMap
+	51,  // 236: yarngate.yarn.StartContainersResponse.succeeded_requests:type_name -> yarngate.yarn.ContainerId
+	50,  // 237: yarngate.yarn.StartContainersResponse.failed_requests:type_name -> yarngate.yarn.ContainerExceptionMap
+	51,  // 238: yarngate.yarn.StopContainersRequest.container_id:type_name -> yarngate.yarn.ContainerId
+	51,  // 239: yarngate.yarn.StopContainersResponse.succeeded_requests:type_name -> yarngate.yarn.ContainerId
+	50,  // 240: yarngate.yarn.StopContainersResponse.failed_requests:type_name -> yarngate.yarn.ContainerExceptionMap
+	136, // 241: yarngate.yarn.StrictPreemptionContract.container:type_name -> yarngate.yarn.PreemptionContainer
+	118, // 242: yarngate.yarn.StringLocalResourceMap.value:type_name -> yarngate.yarn.LocalResource
+	39,  // 243: yarngate.yarn.SubmitApplicationRequest.application_submission_context:type_name -> yarngate.yarn.ApplicationSubmissionContext
+	133, // 244: yarngate.yarn.TimedPlacementConstraint.placementConstraint:type_name -> yarngate.yarn.PlacementConstraint
+	9,   // 245: yarngate.yarn.TimedPlacementConstraint.delayUnit:type_name -> yarngate.yarn.DelayUnit
+	36,  // 246: yarngate.yarn.UpdateApplicationPriorityRequest.applicationId:type_name -> yarngate.yarn.ApplicationId
+	140, // 247: yarngate.yarn.UpdateApplicationPriorityRequest.applicationPriority:type_name -> yarngate.yarn.Priority
+	140, // 248: yarngate.yarn.UpdateApplicationPriorityResponse.applicationPriority:type_name -> yarngate.yarn.Priority
+	36,  // 249: yarngate.yarn.UpdateApplicationTimeoutsRequest.applicationId:type_name -> yarngate.yarn.ApplicationId
+	42,  // 250: yarngate.yarn.UpdateApplicationTimeoutsRequest.application_timeouts:type_name -> yarngate.yarn.ApplicationUpdateTimeoutMap
+	42,  // 251: yarngate.yarn.UpdateApplicationTimeoutsResponse.application_timeouts:type_name -> yarngate.yarn.ApplicationUpdateTimeoutMap
+	206, // 252: yarngate.yarn.UpdateContainerError.update_request:type_name -> yarngate.yarn.UpdateContainerRequest
+	51,  // 253: yarngate.yarn.UpdateContainerRequest.container_id:type_name -> yarngate.yarn.ContainerId
+	8,   // 254: yarngate.yarn.UpdateContainerRequest.update_type:type_name -> yarngate.yarn.ContainerUpdateType
+	166, // 255: yarngate.yarn.UpdateContainerRequest.capability:type_name -> yarngate.yarn.Resource
+	10,  // 256: yarngate.yarn.UpdateContainerRequest.execution_type:type_name -> yarngate.yarn.ExecutionType
+	8,   // 257: yarngate.yarn.UpdatedContainer.update_type:type_name -> yarngate.yarn.ContainerUpdateType
+	49,  // 258: yarngate.yarn.UpdatedContainer.container:type_name -> yarngate.yarn.Container
+	259, // [259:259] is the sub-list for method output_type
+	259, // [259:259] is the sub-list for method input_type
+	259, // [259:259] is the sub-list for extension type_name
+	259, // [259:259] is the sub-list for extension extendee
+	0,   // [0:259] is the sub-list for field type_name
 }
 
 func init() { file_yarngate_yarn_proto_init() }
@@ -10068,8 +14230,8 @@ func file_yarngate_yarn_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_yarngate_yarn_proto_rawDesc), len(file_yarngate_yarn_proto_rawDesc)),
-			NumEnums:      20,
-			NumMessages:   127,
+			NumEnums:      30,
+			NumMessages:   180,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -8,17 +8,23 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/yarngate/yarngate/internal/proc"
 )
 
-// Build compiles yarngate into dir, and returns its path.
+// Build compiles yarngate into dir, and returns its path. The relay, which is always built plain and static, goes beside it.
 func Build(ctx context.Context, dir string, flags ...string) (string, error) {
 	binary := filepath.Join(dir, "yarngate")
-	args := append(append([]string{"build", "-o", binary}, flags...), "github.com/yarngate/yarngate/cmd/yarngate")
-	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("go build: %w\n%s", err, output)
+	const module = "github.com/yarngate/yarngate/cmd/"
+	gateway := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-o", binary}, flags, []string{module + "yarngate"})...)
+	relay := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary+"-am", module+"yarngate-am")
+	relay.Env = append(os.Environ(), "CGO_ENABLED=0")
+	for _, build := range []*exec.Cmd{gateway, relay} {
+		if output, err := build.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("go build: %w\n%s", err, output)
+		}
 	}
 	return binary, nil
 }

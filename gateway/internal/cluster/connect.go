@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/internal/dialects"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -91,7 +92,7 @@ func (c *Cluster) open(ctx context.Context, address string) (*Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	for _, dialect := range []hrpc.Dialect{hrpc.IPC9, hrpc.IPC9Beta, hrpc.IPC8, hrpc.IPC7} {
-		releases := ReleasesOf(dialect)
+		releases := dialects.Releases(dialect)
 		anchor, err := hrpc.Dial(ctx, address, hrpc.Peer{Dialect: dialect, Protocol: releases[0].ClientProtocol(), User: c.options.User})
 		if err != nil {
 			return nil, dialFault(err)

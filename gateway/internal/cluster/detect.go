@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/internal/dialects"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
@@ -116,8 +117,8 @@ func (s *Session) nameRelease(profile *Profile, served string) {
 			continue
 		}
 		release, err := s.cluster.options.Catalog.Find(name)
-		if err == nil && DialectOf(release) != s.dialect {
-			err = fmt.Errorf("%s speaks %s, but the RM speaks %s", name, DialectOf(release), s.dialect)
+		if err == nil && dialects.Of(release) != s.dialect {
+			err = fmt.Errorf("%s speaks %s, but the RM speaks %s", name, dialects.Of(release), s.dialect)
 		}
 		if err != nil {
 			profile.warnings = append(profile.warnings, fmt.Sprintf("the release from %s is not used: %v", source, err))

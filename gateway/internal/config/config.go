@@ -65,6 +65,7 @@ type Cluster struct {
 	Calculator string `yaml:"calculator"`
 
 	Scheduler   []string            `yaml:"scheduler"`
+	Relay       string              `yaml:"relay"`
 	Weight      *int                `yaml:"weight"`
 	Filesystems []string            `yaml:"filesystems"`
 	Attributes  map[string]string   `yaml:"attributes"`
@@ -83,6 +84,7 @@ type Cluster struct {
 type Route struct {
 	Match      Match               `yaml:"match"`
 	To         []string            `yaml:"to"`
+	Relay      string              `yaml:"relay"`
 	Constraint string              `yaml:"constraint"`
 	Env        map[string]string   `yaml:"env"`
 	Resources  map[string]Resource `yaml:"resources"`

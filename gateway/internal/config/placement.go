@@ -41,6 +41,9 @@ type LargeVariable struct {
 	PathIn string `yaml:"path_in"`
 }
 
+// RelayModes say when the relay runs in front of an AM.
+var RelayModes = []string{"auto", "always", "never"}
+
 // BuiltInRuntimes are Hadoop's own.
 var BuiltInRuntimes = []string{"javasandbox", "docker", "runc", "default"}
 
@@ -67,6 +70,7 @@ func (c *Config) validatePlacement(f *faults) {
 		if _, err := constraint.Parse(route.Constraint, c.AttributeTypes); err != nil {
 			f.add(path+".constraint", "%v", err)
 		}
+		oneOf(f, path+".relay", &c.Routes[i].Relay, RelayModes...)
 		checkAdditions(f, path, route.Env, route.Resources)
 	}
 	names := slices.Clone(BuiltInRuntimes)
@@ -110,6 +114,7 @@ func (c *Cluster) validatePlacement(f *faults, path string, all *Config) {
 	if f.lines[path+".runtimes"] != 0 && len(c.Runtimes) == 0 {
 		f.add(path+".runtimes", "name a runtime, or leave the key out")
 	}
+	oneOf(f, path+".relay", &c.Relay, RelayModes...)
 	checkAdditions(f, path, c.Env, c.Resources)
 }
 

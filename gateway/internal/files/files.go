@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"net/url"
+	"os"
 	"path"
 	"strconv"
 	"strings"
@@ -152,6 +153,15 @@ func (c Client) do(ctx context.Context, p Path, work func(system) error) (err er
 
 func unavailable(err error) error {
 	return fmt.Errorf("its file system is %w: %s", yarn.ErrUnavailable, err.Error())
+}
+
+// Owns tells whether only this client's user can change a file, or replace what is in a folder.
+func (c Client) Owns(p Path, info Info) bool {
+	user := c.User
+	if p.Scheme == "file" {
+		user = nameOf(os.Geteuid())
+	}
+	return (info.Owner == user || p.Scheme == "file" && info.Owner == "root") && (info.Mode&0o022 == 0 || info.Mode&fs.ModeSticky != 0 && info.Mode.IsDir())
 }
 
 // Stat follows links.

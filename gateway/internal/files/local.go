@@ -18,11 +18,14 @@ func (local) stat(name string) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	owner := strconv.Itoa(int(found.Sys().(*syscall.Stat_t).Uid))
-	if account, err := user.LookupId(owner); err == nil {
-		owner = account.Username
+	return Info{found.Size(), found.ModTime().UnixMilli(), found.Mode(), nameOf(int(found.Sys().(*syscall.Stat_t).Uid))}, nil
+}
+
+func nameOf(uid int) string {
+	if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
+		return account.Username
 	}
-	return Info{found.Size(), found.ModTime().UnixMilli(), found.Mode(), owner}, nil
+	return strconv.Itoa(uid)
 }
 
 func (local) list(folder string) (names []string, err error) {

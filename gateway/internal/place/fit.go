@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/internal/files"
@@ -27,17 +26,19 @@ type Fit struct {
 	Moved    []config.LargeVariable // those that go into files
 	Sealed   string                 // why the command must stay as it is, if it must
 	Warnings []string
+	Relayed  bool // the relay runs in front of the AM
 
-	am    cache.Resources
-	site  *Site
-	nodes constraint.Set // those that satisfy the constraint; nil if all do
-	pin   bool
+	question *Case
+	runtimes *NodeRuntimes
+	site     *Site
+	nodes    constraint.Set // those that satisfy the constraint; nil if all do
+	pin      bool
 }
 
 // Fit works out the edits for the cluster that was chosen. An error that may pass wraps [yarn.ErrUnavailable].
 func (c *Case) Fit(cluster *Cluster) (*Fit, error) {
 	t := c.try(cluster, fitting)
-	switch t.fit.Warnings, t.fit.am = t.Warnings, c.AM; {
+	switch t.fit.Warnings, t.fit.question, t.fit.site = t.Warnings, c, cluster.Site; {
 	case t.Standing == In:
 		return &t.fit, nil
 	case t.Standing == Waits || t.passing:
@@ -109,8 +110,8 @@ func (t *trial) launch() {
 	}
 }
 
-// Resources returns the cluster's and the route's resources that the job has no entry for.
-func (c *Case) Resources(cluster string) map[string]config.Resource {
+// resourcesOn returns the cluster's and the route's resources that the job has no entry for.
+func (c *Case) resourcesOn(cluster string) map[string]config.Resource {
 	resources := overlaid(c.rules.clusters[cluster].Resources, c.route.Resources)
 	if c.AM == nil || len(resources) == 0 {
 		return nil
@@ -121,7 +122,7 @@ func (c *Case) Resources(cluster string) map[string]config.Resource {
 }
 
 func (t *trial) resources() {
-	resources := t.Resources(t.Cluster)
+	resources := t.resourcesOn(t.Cluster)
 	names := slices.Sorted(maps.Keys(resources))
 	for _, name := range names {
 		resource := resources[name]

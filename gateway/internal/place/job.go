@@ -20,6 +20,8 @@ const (
 	constraintVariable   = "YARNGATE_CONSTRAINT"
 	affinityVariable     = "YARNGATE_AFFINITY"
 	antiAffinityVariable = "YARNGATE_ANTI_AFFINITY"
+	relayVariable        = "YARNGATE_RELAY"
+	perNodeVariable      = "YARNGATE_MAX_WORKERS_PER_NODE"
 )
 
 // maxNames bounds each list among a job's wishes.
@@ -52,6 +54,8 @@ type Case struct {
 	constraints []*constraint.Expression
 	inspection  *launch.Inspection // nil if nothing is launched
 	runtimes    []launch.Runtime   // those that it requests, in order
+	relayMode   string
+	perNode     int
 }
 
 // Peers are the applications that a job wants to be with, or away from.
@@ -71,7 +75,7 @@ func (r *Rules) Read(job Job) (*Case, error) {
 			job.User, job.Queue, job.Name, job.Type, job.Tags)
 	}
 	c.route = r.routes[i]
-	for _, read := range []func() error{c.readCandidates, c.readConstraints, c.readPeers, c.readLaunch} {
+	for _, read := range []func() error{c.readCandidates, c.readConstraints, c.readPeers, c.readLaunch, c.readRelay} {
 		if err := read(); err != nil {
 			return nil, err
 		}

@@ -65,7 +65,7 @@ func (t *trial) constrain(site *Site, label string) {
 	if count == all {
 		return
 	}
-	t.fit.site, t.fit.nodes = site, fit
+	t.fit.nodes = fit
 	some := fmt.Sprintf("only %d of its %d nodes satisfy %s", count, all, t.constraint())
 	switch {
 	case t.AM == nil:
@@ -94,7 +94,7 @@ func (f *Fit) PinnedTo() (nodes []Node) {
 		return nil
 	}
 	for i := range f.nodes.All() {
-		if f.site.nodes[i].Capacity.Holds(f.am) {
+		if f.site.nodes[i].Capacity.Holds(f.question.AM) {
 			nodes = append(nodes, f.site.nodes[i])
 		}
 	}

@@ -63,6 +63,7 @@ type Cluster struct {
 	Site       *Site
 	Runtimes   *NodeRuntimes
 	Files      map[string]File // the configured resources, by path
+	Relay      error           // why the relay cannot be used there. It wraps yarn.ErrUnavailable while that may pass
 	MaySubmit  map[string]bool // by queue, for the job's user
 	Waiting    int             // jobs that it has and has not started
 }
@@ -107,6 +108,7 @@ const (
 	noDoubt doubt = iota
 	unpinned
 	idle
+	unrelayed
 	mayRefuse
 )
 
@@ -195,7 +197,7 @@ type trial struct {
 
 // filters run in this order, until one puts the cluster out. The last ones also work out the fit.
 var (
-	fitting = []func(*trial){(*trial).findQueue, (*trial).runtime, (*trial).launch, (*trial).resources, (*trial).nodes}
+	fitting = []func(*trial){(*trial).findQueue, (*trial).runtime, (*trial).launch, (*trial).resources, (*trial).nodes, (*trial).relay}
 	filters = slices.Concat([]func(*trial){
 		(*trial).routed, (*trial).security, (*trial).features, (*trial).size, (*trial).fileSystems, (*trial).affinity,
 	}, fitting[:1], []func(*trial){(*trial).queueAdmits, (*trial).label}, fitting[1:])

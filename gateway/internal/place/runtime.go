@@ -135,6 +135,7 @@ func (t *trial) runtime() {
 	if nodes != nil && nodes.sandbox == "enforcing" {
 		t.fit.Sealed = "its Java sandbox takes only plain java commands"
 	}
+	t.fit.runtimes = nodes
 	if len(t.runtimes) == 0 {
 		if nodes != nil && nodes.Fault == "" && nodes.ignored == "" && nodes.sandbox == "" &&
 			!slices.Contains(nodes.allowed, cmp.Or(t.env[launch.RuntimeVariable], nodes.preset, defaultRuntime)) {
@@ -194,7 +195,7 @@ func (t *trial) prepare(runtime launch.Runtime) {
 	if t.fit.Runtime, err = runtime.Prepare(t.env); err != nil {
 		t.out("cannot run the runtime %s: %v", runtime.Name(), err)
 	}
-	if runtime.Name() == "docker" && strings.EqualFold(t.env["YARN_CONTAINER_RUNTIME_DOCKER_RUN_OVERRIDE_DISABLE"], "true") {
+	if launch.RunsEntryPoint(overlaid(t.env, t.fit.Runtime.Env)) {
 		t.fit.Sealed = "the job's command goes to its image's entry point"
 	}
 	t.Notes = append(t.Notes, "it runs in the runtime "+runtime.Name())

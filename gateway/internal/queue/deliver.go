@@ -133,7 +133,7 @@ func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, p
 			q.Log.Warn("a job may not run as meant", "application", sent.ID.String(), "user", sent.User, "cause", sent.Warning)
 		}
 		return sent
-	case errors.Is(err, hrpc.ErrNotSent) || thrown != nil && thrown.Class == tooBusy:
+	case errors.Is(err, hrpc.ErrNotSent) || thrown != nil && thrown.Class == hrpc.RetriableException:
 		q.mu.Lock()
 		o.resume = time.Now().Add(retryPause)
 		q.mu.Unlock()
@@ -147,6 +147,3 @@ func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, p
 	}
 	return nil
 }
-
-// tooBusy is an RM's answer when its call queue is full. The call has then not run.
-const tooBusy = "org.apache.hadoop.ipc.RetriableException"

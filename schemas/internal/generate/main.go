@@ -1,4 +1,4 @@
-// Command generate writes the Go types of the newest release's client protocol to standard output.
+// Command generate writes the Go types of the newest release's protocols to standard output.
 package main
 
 import (
@@ -35,12 +35,14 @@ func main() {
 
 func generate() error {
 	types := typeSet{map[string]*descriptorpb.DescriptorProto{}, map[string]*descriptorpb.EnumDescriptorProto{}}
-	methods := schemas.Newest().ClientService().Methods()
-	for i := range methods.Len() {
-		types.add(methods.Get(i).Input())
-		types.add(methods.Get(i).Output())
+	newest := schemas.Newest()
+	for _, service := range []protoreflect.ServiceDescriptor{newest.ClientService(), newest.MasterService(), newest.ContainerService()} {
+		for i := range service.Methods().Len() {
+			types.add(service.Methods().Get(i).Input())
+			types.add(service.Methods().Get(i).Output())
+		}
 	}
-	types.add(schemas.Newest().Message("YARNDelegationTokenIdentifier"))
+	types.add(newest.Message("YARNDelegationTokenIdentifier"))
 
 	file := &descriptorpb.FileDescriptorProto{
 		Name:    new(protoPath),

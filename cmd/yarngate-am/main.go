@@ -1,0 +1,11 @@
+// Command yarngate-am runs in an application master's container, in front of its command, and translates
+// between that AM and a cluster of another release. The gateway adds it to jobs; nobody runs it by hand.
+package main
+
+import (
+	"os"
+
+	"github.com/yarngate/yarngate/gateway/relay"
+)
+
+func main() { os.Exit(relay.Run(os.Args[1:])) }

@@ -1,0 +1,139 @@
+package hrpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+)
+
+// A Login is how a client authenticates.
+type Login struct {
+	Method Method
+	// Start is given what a server of IPC 9 calls itself: for Kerberos, the first two parts of its principal.
+	Start func(protocol, serverID string) (Mechanism, error)
+}
+
+// saslProtocol is the last byte of IPC 9's header when SASL follows: call id -33.
+const saslProtocol = 0xdf
+
+// Dial authenticates before it returns, so a refusal is its error. It never falls back to SIMPLE.
+func (l Login) Dial(ctx context.Context, address string, peer Peer) (*Client, error) {
+	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	abandon := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	s, exchange := newStream(conn, clientBuffer, defaultTransfer), l.exchange
+	if peer.Method = l.Method; peer.Dialect.alpha() {
+		exchange = l.exchangeWithAlpha
+	}
+	outcome, err := exchange(&s, peer.Dialect)
+	if !abandon() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	s.secure(outcome.Layer, peer.Dialect, false, maxReply)
+	return startClient(s, peer), nil
+}
+
+var errUnproven = errors.New("the server ended the SASL exchange before it had proved itself")
+
+func (l Login) exchange(s *stream, d Dialect) (outcome *Outcome, err error) {
+	var mechanism Mechanism
+	out := appendSASLRequest(append([]byte(Magic), d.version(), 0, saslProtocol), d, saslMessage{state: saslNegotiate})
+	for step := range maxSASLSteps {
+		if err = s.write(out); err == nil && step == 0 {
+			err = s.checkFirstReply(d)
+		}
+		if err != nil {
+			return nil, err
+		}
+		r, err := s.readResponse(d)
+		if err != nil {
+			return nil, err
+		} else if r.failure != nil {
+			return nil, r.failure
+		}
+		m, answer := parseSASL(r.body), saslMessage{state: saslResponse}
+		if step == 0 {
+			i := slices.IndexFunc(m.auths, func(a saslAuth) bool { return a.method == l.Method })
+			if i < 0 {
+				return nil, &Error{Class: AccessControlException, Code: CodeUnauthorized, Fatal: true, Message: fmt.Sprintf("the server does not offer %s authentication", l.Method)}
+			}
+			chosen := m.auths[i]
+			m.token, chosen.challenge = chosen.challenge, nil
+			answer = saslMessage{state: saslInitiate, auths: []saslAuth{chosen}}
+			if mechanism, err = l.Start(chosen.protocol, chosen.serverID); err != nil {
+				return nil, err
+			}
+		}
+		if outcome == nil {
+			if answer.token, outcome, err = mechanism.Step(m.token); err != nil {
+				return nil, err
+			}
+		}
+		if step > 0 && m.state == saslSuccess {
+			if outcome == nil {
+				return nil, errUnproven
+			}
+			return outcome, nil
+		}
+		answer.token = append([]byte{}, answer.token...) // present, even if it is empty
+		out = appendSASLRequest(nil, d, answer)
+	}
+	return nil, errUnproven
+}
+
+func (l Login) exchangeWithAlpha(s *stream, d Dialect) (*Outcome, error) {
+	mechanism, err := l.Start("null", digestRealm) // as their clients spell it
+	if err != nil {
+		return nil, err
+	}
+	var challenge []byte
+	out := append([]byte(Magic), d.version(), alphaMethods[l.Method], 0)
+	for range maxSASLSteps {
+		answer, outcome, err := mechanism.Step(challenge)
+		if err != nil || outcome != nil && answer == nil {
+			return outcome, err
+		}
+		if err := s.write(appendSized(out, answer)); err != nil || outcome != nil && d == IPC7 {
+			return outcome, err
+		}
+		if challenge, err = s.readAlphaChallenge(); err != nil || outcome != nil {
+			return outcome, err
+		}
+		out = nil
+	}
+	return nil, errUnproven
+}
+
+func (s *stream) readAlphaChallenge() ([]byte, error) {
+	status, err := s.readInt32()
+	if err == nil && status == -1 { // the refusal of another IPC version
+		_, err = s.readInt32()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if failure := (&Error{Code: CodeUnauthorized, Fatal: true}); status != statusSuccess {
+		if err := s.readException(failure); err != nil {
+			return nil, err
+		}
+		return nil, failure
+	}
+	size, err := s.readInt32()
+	switch {
+	case err != nil:
+		return nil, err
+	case size == switchToSimple:
+		return nil, &Error{Class: AccessControlException, Code: CodeUnauthorized, Fatal: true, Message: "the server offers only SIMPLE authentication"}
+	case size < 0 || size > smallFrame:
+		return nil, fmt.Errorf("a SASL token of %d bytes is over the limit of %d", uint32(size), smallFrame)
+	}
+	return s.read(size, nil)
+}

@@ -1,0 +1,142 @@
+package hrpc
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func knowsAlice(levels Protection) Offer {
+	return TokenOffer(levels, func(identifier []byte) ([]byte, string, string, error) {
+		if string(identifier) != "id" {
+			return nil, "", "", &Error{Class: InvalidTokenException, Message: "no such token"}
+		}
+		return []byte("secret"), "alice", "oozie", nil
+	})
+}
+
+// The example of RFC 2831, section 4.
+func TestTheRFCsDigest(t *testing.T) {
+	c := &digestClient{levels: AnyProtection, digest: digest{name: "chris", secret: "secret", uri: "imap/elwood.innosoft.com", clientNonce: "OA6MHXh6VqTrRk"}}
+	response, _, err := c.Step([]byte(`realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop="auth",algorithm=md5-sess,charset=utf-8`))
+	if err != nil || !strings.Contains(string(response), "response=d388dad90d4bbd760a152321f2143af7,") {
+		t.Errorf("got %s, %v", response, err)
+	}
+	if _, outcome, err := c.Step([]byte("rspauth=ea40f60335c427b5527b84dbabcdfffd")); outcome == nil {
+		t.Error(err)
+	}
+	if _, outcome, _ := c.Step([]byte("rspauth=ea40f60335c427b5527b84dbabcdfffe")); outcome != nil {
+		t.Error("a wrong proof was taken")
+	}
+}
+
+func TestTokenLogins(t *testing.T) {
+	eachDialect(t, func(t *testing.T, d Dialect) {
+		login := func(server, client Protection, identifier, password string) (*Client, error) {
+			address := serve(t, &Server{Offers: []Offer{knowsAlice(server)}})
+			c, err := TokenLogin([]byte(identifier), []byte(password), client).Dial(t.Context(), address, Peer{Dialect: d, Protocol: "P", User: "mallory"})
+			if err == nil {
+				t.Cleanup(c.Close)
+			}
+			return c, err
+		}
+		large := bytes.Repeat([]byte("0123456789"), 300_000)
+		for _, level := range []Protection{Authentication, Integrity, Privacy} {
+			c, err := login(level, AnyProtection, "id", "secret")
+			if err != nil {
+				t.Fatal(err)
+			}
+			if who, err := c.Call(t.Context(), "who", nil); string(who) != d.String()+" alice oozie P" {
+				t.Errorf("%s: got %s, %v", level, who, err)
+			}
+			if reply, err := c.Call(t.Context(), "echo", large); !bytes.Equal(reply, large) {
+				t.Errorf("%s: got %d bytes, %v", level, len(reply), err)
+			}
+		}
+		for want, err := range map[string]error{
+			"Mismatched response":         second(login(Integrity, Integrity, "id", "wrong")),
+			"InvalidToken: no such token": second(login(Integrity, Integrity, "other", "secret")),
+			`the server offers "privacy"`: second(login(Privacy, Authentication, "id", "secret")),
+			"Available:[TOKEN]":           second(dial(t, serve(t, &Server{Offers: []Offer{knowsAlice(Privacy)}}), d).Call(t.Context(), "who", nil)),
+			"offer":                       second(TokenLogin(nil, nil, AnyProtection).Dial(t.Context(), serve(t, &Server{}), Peer{Dialect: d})),
+		} {
+			if !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("got %v, want %s", err, want)
+			}
+		}
+	})
+}
+
+func second[T any](_ T, err error) error { return err }
+
+func TestAProtectedFrameCannotBeReadAlteredOrRepeated(t *testing.T) {
+	const secret = "the body of a call"
+	eachDialect(t, func(t *testing.T, d Dialect) {
+		for name, tamper := range map[string]func([]byte) []byte{
+			"altered": func(frame []byte) []byte {
+				return slices.Concat(frame[:len(frame)-20], []byte{frame[len(frame)-20] ^ 1}, frame[len(frame)-19:])
+			},
+			"repeated": func(frame []byte) []byte { return slices.Concat(frame, frame) },
+			"bare":     func([]byte) []byte { return callFrame(d, 1, "more than sixteen bytes") },
+		} {
+			address := serve(t, &Server{Offers: []Offer{knowsAlice(Privacy)}})
+			conn, err := net.Dial("tcp", address)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer conn.Close()
+			s, login := newStream(conn, 4096, defaultTransfer), TokenLogin([]byte("id"), []byte("secret"), Privacy)
+			exchange := login.exchange
+			if d.alpha() {
+				exchange = login.exchangeWithAlpha
+			}
+			outcome, err := exchange(&s, d)
+			if err != nil {
+				t.Fatal(err)
+			}
+			s.secure(outcome.Layer, d, false, maxReply)
+			context := s.wrap(appendHandshake(nil, Peer{Dialect: d, Protocol: "P", Method: Token}, nil))
+			frame := s.wrap(callFrame(d, 1, secret))
+			if _, err := conn.Write(append(context, tamper(frame)...)); err != nil || bytes.Contains(frame, []byte(secret)) {
+				t.Fatalf("%v, %q", err, frame)
+			}
+			echoes, refusal := 0, ""
+			for r, err := s.readResponse(d); err == nil; r, err = s.readResponse(d) {
+				if r.failure != nil {
+					refusal = r.failure.Class
+				} else {
+					echoes++
+				}
+			}
+			if refusal != SASLException || echoes > strings.Count(name, "repeated") {
+				t.Errorf("%s: %d echoes, and the refusal %q", name, echoes, refusal)
+			}
+		}
+	})
+}
+
+// Nobody gets in without the password, whatever they send. The nonce is fresh, so no input can hold the proof.
+func FuzzSASL(f *testing.F) {
+	response := []byte(`username="aWQ=",cnonce="a",digest-uri="/default",response=00,qop=auth-conf,cipher="rc4"`)
+	f.Add(appendSASLRequest(appendSASLRequest([]byte("hrpc\x09\x00\xdf"), IPC9, saslMessage{state: saslNegotiate}), IPC9,
+		saslMessage{state: saslInitiate, token: response, auths: []saslAuth{{method: Token}}}))
+	f.Add(appendSized(appendSized([]byte("hrpc\x08\x52\x00"), ""), response))
+	f.Add(hello(IPC9))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		server := &Server{Offers: []Offer{knowsAlice(AnyProtection)}, Accept: func(peer Peer, _ net.Addr) Handler {
+			t.Fatalf("%+v got in", peer)
+			return nil
+		}}
+		if err := server.ServeConn(t.Context(), &script{in: bytes.NewReader(input)}); err == nil {
+			t.Fatal("no refusal")
+		}
+		for _, exchange := range []func(*stream, Dialect) (*Outcome, error){TokenLogin(nil, nil, AnyProtection).exchange, TokenLogin(nil, nil, AnyProtection).exchangeWithAlpha} {
+			if outcome, _ := exchange(new(newStream(&script{in: bytes.NewReader(input)}, 4096, defaultTransfer)), IPC9); outcome != nil {
+				t.Fatal("a server was believed")
+			}
+		}
+	})
+}

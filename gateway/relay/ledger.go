@@ -1,0 +1,170 @@
+package relay
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+const (
+	// slots is how many request ids can be open at one priority, where they are emulated.
+	slots = 1 << 16
+	// lingerBeats is how many heartbeats a request is remembered after it is met, for containers that were already on their way.
+	lingerBeats = 3
+)
+
+// A ledger knows what the AM is still waiting for, so that the relay can ask for it again.
+//
+// It also emulates allocation request ids. An old RM tells requests apart only by priority, so each id
+// gets a priority of its own, in a band that keeps the AM's order. A container's priority then gives its id.
+type ledger struct {
+	emulates bool
+	banded   bool // an id has been used
+	requests map[requestKey]*request
+	atRM     map[requestKey]*request
+}
+
+type requestKey struct {
+	priority int32
+	id       int64 // 0 stands for none, which some releases write as -1
+}
+
+func keyFor(priority *yarnpb.Priority, id int64) requestKey {
+	if id == -1 {
+		id = 0
+	}
+	return requestKey{priority.GetPriority(), id}
+}
+
+// A request is what the RM keeps as one: an ask for each host and rack, and one for any host, which has the count.
+type request struct {
+	own, atRM requestKey
+	id        *int64 // as the AM wrote it
+	asks      map[string]*yarnpb.ResourceRequest
+	repeat    bool // it is to be sent again
+	repeated  bool // it has been, so the RM may give more than the AM wants
+	idle      int
+}
+
+func (r *request) open() int32 { return r.asks[yarn.AnyHost].GetNumContainers() }
+
+func newLedger(emulates bool) *ledger {
+	return &ledger{emulates: emulates, requests: map[requestKey]*request{}, atRM: map[requestKey]*request{}}
+}
+
+func (l *ledger) find(ask *yarnpb.ResourceRequest, taken map[int32]int32) (*request, error) {
+	key := keyFor(ask.GetPriority(), ask.GetAllocationRequestId())
+	if r := l.requests[key]; r != nil {
+		return r, nil
+	}
+	r := &request{own: key, atRM: key, id: ask.AllocationRequestId, asks: map[string]*yarnpb.ResourceRequest{}}
+	if l.emulates && (l.banded || key.id != 0) {
+		if key.priority < 0 || key.priority >= math.MaxInt32/slots {
+			return nil, fmt.Errorf("request ids can be emulated only at priorities from 0 to %d, not at %d", math.MaxInt32/slots-1, key.priority)
+		}
+		first, slot := (key.priority+1)*slots, taken[key.priority]
+		for slot < slots && l.atRM[requestKey{priority: first + slot}] != nil {
+			slot++
+		}
+		if slot == slots {
+			return nil, fmt.Errorf("at most %d request ids can be open at one priority", slots)
+		}
+		l.banded, r.atRM, taken[key.priority] = true, requestKey{priority: first + slot}, slot
+	}
+	l.requests[key], l.atRM[r.atRM] = r, r
+	return r, nil
+}
+
+// record returns the AM's asks as the RM must get them, and a way to forget them if it refuses.
+func (l *ledger) record(asks []*yarnpb.ResourceRequest) (forRM []*yarnpb.ResourceRequest, undo func(), err error) {
+	earlier, taken := map[*request]map[string]*yarnpb.ResourceRequest{}, map[int32]int32{}
+	undo = func() {
+		for r, asks := range earlier {
+			r.asks = asks
+		}
+	}
+	for _, given := range asks {
+		r, err := l.find(given, taken)
+		if err != nil {
+			undo()
+			return nil, nil, err
+		}
+		if earlier[r] == nil {
+			earlier[r] = maps.Clone(r.asks)
+		}
+		ask := proto.CloneOf(given)
+		if l.emulates {
+			ask.Priority, ask.AllocationRequestId = &yarnpb.Priority{Priority: &r.atRM.priority}, nil
+		}
+		r.asks[ask.GetResourceName()], r.idle, forRM = proto.CloneOf(ask), 0, append(forRM, ask)
+	}
+	return forRM, undo, nil
+}
+
+func (l *ledger) repeatAll() {
+	for _, r := range l.requests {
+		r.repeat = true
+	}
+}
+
+// repeats returns the asks that are to be sent again.
+func (l *ledger) repeats() (asks []*yarnpb.ResourceRequest) {
+	for _, r := range l.requests {
+		if r.repeat && r.open() > 0 {
+			asks, r.repeated = slices.AppendSeq(asks, maps.Values(r.asks)), true
+		}
+	}
+	return asks
+}
+
+// noteSent is called once the RM has answered a heartbeat.
+func (l *ledger) noteSent() {
+	for _, r := range l.requests {
+		if r.repeat = false; r.open() > 0 {
+			continue
+		}
+		if r.idle++; r.idle > lingerBeats {
+			delete(l.requests, r.own)
+			delete(l.atRM, r.atRM)
+		}
+	}
+}
+
+// claim counts a container against its request, and gives it the AM's priority and id.
+// If it is not for the AM, claim says why; objection is any reason that its node gives.
+func (l *ledger) claim(container *yarnpb.Container, objection string) (why string) {
+	r := l.atRM[keyFor(container.GetPriority(), container.GetAllocationRequestId())]
+	switch {
+	case r == nil && l.banded:
+		return "its request has been met"
+	case r == nil:
+		return objection
+	case objection != "":
+		r.repeat = true
+		return objection
+	case r.open() == 0 && r.repeated:
+		return "its request has been met"
+	}
+	for _, name := range []string{yarn.AnyHost, container.GetNodeId().GetHost()} {
+		if ask := r.asks[name]; ask.GetNumContainers() > 0 {
+			ask.NumContainers = new(ask.GetNumContainers() - 1)
+		}
+	}
+	if l.emulates {
+		container.Priority, container.AllocationRequestId = &yarnpb.Priority{Priority: &r.own.priority}, r.id
+	}
+	return ""
+}
+
+// restore changes a priority of the RM's back into the AM's.
+func (l *ledger) restore(priority *yarnpb.Priority) {
+	if l.banded && priority.GetPriority() >= slots {
+		priority.Priority = new(priority.GetPriority()/slots - 1)
+	}
+}

@@ -1,0 +1,100 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/internal/dialects"
+	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+	"github.com/yarngate/yarngate/translators"
+)
+
+const (
+	// schedulerPatience is Hadoop's own default for an RM that is away.
+	schedulerPatience = 15 * time.Minute
+	callTimeout       = time.Minute
+	// failoverTimeout is how long an RM may take to accept a connection before the next is tried.
+	failoverTimeout = 5 * time.Second
+)
+
+// dial connects to an RM or an NM. Only alphas take no token.
+func (r *relay) dial(ctx context.Context, address string, service protoreflect.ServiceDescriptor, token *yarnpb.Token) (*hrpc.Client, error) {
+	peer := hrpc.Peer{Dialect: dialects.Of(r.release), Protocol: schemas.Protocol(service), User: r.user}
+	if token == nil {
+		return hrpc.Dial(ctx, address, peer)
+	}
+	return hrpc.TokenLogin(token.GetIdentifier(), token.GetPassword(), hrpc.AnyProtection).Dial(ctx, address, peer)
+}
+
+// A scheduler is the link to whichever RM is active. The master's lock guards it.
+type scheduler struct {
+	*relay
+	token  *yarnpb.Token
+	active int
+	client *hrpc.Client
+}
+
+// send repeats a call until some RM answers it. All three calls of the protocol can be repeated.
+func (s *scheduler) send(ctx context.Context, method string, request, reply proto.Message, facts *translators.Facts) error {
+	facts.AttemptID = yarn.Encode(s.attempt)
+	body, until := yarn.Encode(request), time.Now().Add(schedulerPatience)
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		answer, err := s.try(ctx, method, body, facts)
+		thrown, answered := errors.AsType[*hrpc.Error](err)
+		switch {
+		case err == nil:
+			return proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(answer, reply)
+		case answered && (thrown.Class == hrpc.VersionMismatch || thrown.Code == hrpc.CodeNoSuchProtocol) || errors.Is(err, hrpc.ErrNotHadoop):
+			s.fail(fmt.Errorf("%s is not the scheduler of a Hadoop %s cluster: %w", s.Schedulers[s.active], s.Release, err))
+			return err
+		case answered && thrown.Class != hrpc.StandbyException && thrown.Class != hrpc.RetriableException:
+			return err
+		}
+		if pause == 20*time.Millisecond {
+			s.log.Warn("the scheduler does not answer", "address", s.Schedulers[s.active], "cause", err)
+		}
+		s.hangUp()
+		if s.active = (s.active + 1) % len(s.Schedulers); time.Now().After(until) {
+			s.fail(fmt.Errorf("no scheduler of cluster %q has answered for %s: %w", s.Cluster, schedulerPatience, err))
+		}
+		if !wait.For(ctx, pause) {
+			return err
+		}
+	}
+}
+
+func (s *scheduler) try(ctx context.Context, method string, request []byte, facts *translators.Facts) (_ []byte, err error) {
+	if s.client == nil || s.client.Err() != nil {
+		dialling, cancel := context.WithTimeout(ctx, failoverTimeout)
+		defer cancel()
+		if s.client, err = s.dial(dialling, s.Schedulers[s.active], s.release.MasterService(), s.token); err != nil {
+			return nil, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return s.exchange(ctx, s.client, method, request, facts)
+}
+
+func (s *scheduler) hangUp() {
+	if s.client != nil {
+		s.client.Close()
+		s.client = nil
+	}
+}
+
+// rollOver logs in anew. Until then, the RM would send the new token with every reply.
+func (s *scheduler) rollOver(token *yarnpb.Token) {
+	s.log.Info("the AM's token has rolled over")
+	s.token = token
+	s.hangUp()
+}

@@ -1,0 +1,116 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/internal/dialects"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/translators"
+)
+
+// serve ends a connection that the AM meant for the scheduler or for a NodeManager at target.
+func (r *relay) serve(ctx context.Context, conn net.Conn, target string) error {
+	server := &hrpc.Server{
+		Offers: []hrpc.Offer{hrpc.TokenOffer(hrpc.AnyProtection, func([]byte) ([]byte, string, string, error) { return r.password, "am", "", nil })},
+		Simple: r.takesSimple,
+		Accept: func(peer hrpc.Peer, _ net.Addr) hrpc.Handler {
+			if r.am.Load() == nil && r.am.CompareAndSwap(nil, translators.NewMaster(dialects.Releases(peer.Dialect)...)) {
+				r.log.Info("the AM has called", "dialect", peer.Dialect.String())
+			}
+			return func(ctx context.Context, rpc *hrpc.Call) ([]byte, error) { return r.call(ctx, rpc, target) }
+		},
+		Exception: r.exception,
+	}
+	err := server.ServeConn(ctx, conn)
+	if refusal, ok := errors.AsType[*hrpc.Error](err); ok && refusal.Class == hrpc.VersionMismatch && r.am.Load() == nil {
+		r.fail(fmt.Errorf("the AM cannot be translated: %s", refusal.Message))
+	}
+	return err
+}
+
+// takesSimple is for alpha AMs, which show no token. Every other must have the password, so it is open only where the AM may be one.
+func (r *relay) takesSimple(dialect hrpc.Dialect) bool {
+	job, _ := schemas.Embedded().Find(r.Job) // it has been found before
+	mayBeAlpha := job.Alpha() || r.release.Alpha()
+	if am := r.am.Load(); am != nil {
+		mayBeAlpha = am.Release().Alpha()
+	}
+	return mayBeAlpha && dialect <= hrpc.IPC8
+}
+
+// call takes a call from the AM's release to the newest schema, through the master or a node, and back.
+func (r *relay) call(ctx context.Context, rpc *hrpc.Call, target string) (reply []byte, err error) {
+	known := r.am.Load()
+	toMaster := rpc.Protocol == schemas.Protocol(known.Release().MasterService())
+	if !toMaster && rpc.Protocol != schemas.Protocol(known.Release().ContainerService()) {
+		return nil, &hrpc.Error{Class: hrpc.NoSuchProtocolException, Code: hrpc.CodeNoSuchProtocol, Message: "Unknown protocol: " + rpc.Protocol}
+	}
+	method, request, am, err := known.ReadRequest(rpc.Method, rpc.Body)
+	if errors.Is(err, translators.ErrUnknownMethod) {
+		return nil, &hrpc.Error{Class: hrpc.NoSuchMethodException, Code: hrpc.CodeNoSuchMethod, Message: "yarngate-am has no schema for the method " + rpc.Method}
+	} else if err != nil {
+		r.fail(fmt.Errorf("the AM cannot be translated: %w", err))
+		return nil, err
+	}
+	r.am.CompareAndSwap(known, am)
+	facts := &translators.Facts{MinimumMemory: r.MinimumMemory, MinimumVCores: r.MinimumVCores}
+	if toMaster {
+		reply, err = r.master.call(method, request, facts)
+	} else {
+		reply, err = r.callNode(ctx, target, method, request)
+	}
+	if err != nil {
+		r.log.Warn("a call failed", "method", method, "cause", err)
+		return nil, err
+	}
+	return am.WriteReply(method, reply, facts)
+}
+
+// wide tells whether the AM is known to keep a container's whole id.
+func (r *relay) wide() bool { return r.am.Load().Release().Has(schemas.Epochs) }
+
+// exchange makes one call on the cluster, in the newest schema. What the peer threw is an [*hrpc.Error].
+func (r *relay) exchange(ctx context.Context, client *hrpc.Client, method string, request []byte, facts *translators.Facts) ([]byte, error) {
+	peerMethod, body, err := r.cluster().WriteRequest(method, request, facts)
+	if err != nil {
+		return nil, r.refusal(err)
+	}
+	body, err = client.Call(ctx, peerMethod, body)
+	if thrown, ok := errors.AsType[*hrpc.Error](err); ok {
+		class, message := r.cluster().ReadException(thrown.Class, thrown.Message)
+		return nil, &hrpc.Error{Class: class, Message: message, Code: thrown.Code, Fatal: thrown.Fatal}
+	} else if err != nil {
+		return nil, err
+	}
+	if body, err = r.cluster().ReadReply(method, body, facts); err != nil {
+		r.fail(fmt.Errorf("the reply of cluster %q to %s cannot be translated: %w", r.Cluster, method, err))
+	}
+	return body, err
+}
+
+// refusal is the relay's own answer to a call.
+func (r *relay) refusal(err error) error {
+	if _, lacks := errors.AsType[*translators.UnsupportedError](err); lacks {
+		err = fmt.Errorf("cluster %q runs Hadoop %s, which has %w", r.Cluster, r.Release, err)
+	}
+	return &hrpc.Error{Class: yarn.Exception, Message: "yarngate-am: " + err.Error()}
+}
+
+// exception gives a fault of the network the class that makes an AM try again, as it would have without the relay.
+func (r *relay) exception(_ hrpc.Dialect, err error) *hrpc.Error {
+	failure := hrpc.Error{Class: yarn.RetryException, Message: "yarngate-am: " + err.Error()}
+	if thrown, ok := errors.AsType[*hrpc.Error](err); ok {
+		failure = *thrown
+	} else if item, ok := errors.AsType[*translators.ContainerError](err); ok {
+		failure = hrpc.Error{Class: yarn.Exception, Message: item.Message}
+	}
+	if am := r.am.Load(); am != nil {
+		failure.Class, failure.Message = am.WriteException(failure.Class, failure.Message)
+	}
+	return &failure
+}

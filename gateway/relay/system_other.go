@@ -1,0 +1,13 @@
+//go:build !linux
+
+package relay
+
+import (
+	"errors"
+	"net/netip"
+	"syscall"
+)
+
+func endsWithParent() *syscall.SysProcAttr { return nil }
+
+func ownerOf(_, _ netip.AddrPort) (int, error) { return 0, errors.New("the relay runs only on Linux") }

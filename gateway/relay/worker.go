@@ -1,0 +1,80 @@
+package relay
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+func (r *relay) fitWorkers(request proto.Message, containers []mention) error {
+	switch request := request.(type) {
+	case *yarnpb.StartContainersRequest:
+		if len(request.GetStartContainerRequest()) != len(containers) {
+			return errors.New("a request to start a container has no container token")
+		}
+		for i, start := range request.GetStartContainerRequest() {
+			if err := r.fitWorker(start.GetContainerLaunchContext(), containers[i]); err != nil {
+				return err
+			}
+		}
+	case *yarnpb.ReInitializeContainerRequest:
+		return r.fitWorker(request.GetContainerLaunchContext(), containers[0])
+	}
+	return nil
+}
+
+// fitWorker gives a worker what the gateway gave the AM, and nothing of the relay's own.
+func (r *relay) fitWorker(c *yarnpb.ContainerLaunchContext, container mention) error {
+	if c == nil {
+		return errors.New("the container has no launch context")
+	}
+	env, am := launch.Environment(c), r.am.Load().Release()
+	for name, added := range r.steering {
+		if rest := strings.TrimSpace(strings.Replace(env[name], added, "", 1)); rest == "" && env[name] != "" {
+			launch.Unset(c, name)
+		} else if strings.Contains(env[name], added) {
+			launch.Set(c, name, rest)
+		}
+	}
+	c.Tokens = r.withoutStandIns(c.GetTokens())
+
+	if r.release.Alpha() && !am.Alpha() { // later NMs set these
+		node := container.GetNodeId()
+		launch.Set(c, "NM_HOST", node.GetHost())
+		launch.Set(c, "NM_PORT", strconv.Itoa(int(node.GetPort())))
+		launch.Set(c, "NM_HTTP_PORT", container.GetNodeHttpAddress()[strings.LastIndexByte(container.GetNodeHttpAddress(), ':')+1:])
+	}
+	r.Workers.Apply(c, am, r.release)
+	if len(c.GetLocalResources()) == 0 && r.Filler != nil {
+		r.Filler.AddTo(c)
+	}
+	named := env[launch.RuntimeVariable]
+	if launch.RunsEntryPoint(env) {
+		return r.checkRuntime(named)
+	}
+	if cut := int32(container.shown); !r.wide() && int64(cut) != container.GetId().GetId() { // its code is as old as the AM's
+		attempt := container.GetId().GetAppAttemptId()
+		launch.Wrap(c, fmt.Sprintf("CONTAINER_ID=container_%d_%04d_%02d_%06d exec",
+			attempt.GetApplicationId().GetClusterTimestamp(), attempt.GetApplicationId().GetId(), attempt.GetAttemptId(), cut))
+	}
+	if named == "" || named == r.RuntimeType && r.Runtime.Wrapper != "" {
+		r.Runtime.Apply(c)
+		return nil
+	}
+	return r.checkRuntime(named)
+}
+
+// checkRuntime is for a worker that names a runtime of its own, which an NM would ignore if it lacks it.
+func (r *relay) checkRuntime(named string) error {
+	if named != "default" && !slices.Contains(r.NodeRuntimes, strings.ToLower(named)) {
+		return fmt.Errorf("a worker asks for the runtime %.100q, which is neither the AM's nor one that cluster %q is known to allow", named, r.Cluster)
+	}
+	return nil
+}
