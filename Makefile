@@ -2,7 +2,7 @@ GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 FUZZ_TIME ?= 30s
 SEED ?= 1
 
-.PHONY: help build demo test quick matrix frameworks faults outages bench fuzz lint schemas clean
+.PHONY: help build demo test quick matrix matrix-jobs frameworks faults outages bench fuzz lint schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -27,8 +27,11 @@ matrix: ## Run all 256 pairs of real clients and clusters, and rewrite the table
 	cd e2e && go test -v -timeout 60m -run 'TestMatrix|TestConformance|TestReleases|TestEmbedded|TestYarnCommand|TestRealClients|TestWhatOld' \
 		-args -releases all -table ../docs/compatibility.md
 
-frameworks: ## Run real jobs of MapReduce, Spark and others on old and new clusters
-	cd e2e && go test -v -timeout 60m -run 'TestMapReduce|TestSpark' -args -frameworks
+matrix-jobs: ## Run the distributed shell of eight releases on all sixteen clusters, and rewrite the tables in docs/
+	cd e2e && go test -v -timeout 120m -run TestJobMatrix -args -releases all -job-table ../docs/relay.md
+
+frameworks: ## Run real jobs of MapReduce, Spark, Samza and Flink on old and new clusters
+	cd e2e && go test -v -timeout 60m -run 'TestMapReduce|TestSpark|TestFrameworks' -args -frameworks
 
 faults: ## Run 10,000 submissions through crashes on each journal, and again without the fence
 	cd e2e && go test -v -timeout 90m -run 'TestFaults' -args -jobs 10000 -seed $(SEED)
@@ -37,7 +40,7 @@ outages: ## Put real clients through outages with the gateway and without, and r
 	cd e2e && go test -v -timeout 30m -run TestRealJobsSurviveOutages -args -table ../docs/queue.md
 
 bench: ## Measure translation, polls beside Hadoop's Federation Router, and the queue
-	go test -run '^$$' -bench . ./translators ./cache ./gateway/internal/place
+	go test -run '^$$' -bench . ./translators ./cache ./gateway/internal/place ./gateway/relay
 	cd e2e && go test -timeout 30m -run '^$$' -bench . -benchtime 1x
 
 fuzz: ## Run each fuzz target for FUZZ_TIME

@@ -133,3 +133,34 @@ func TestSparkFinishesOnWhicheverClusterIsChosen(t *testing.T) {
 		})
 	}
 }
+
+func TestFrameworksRunOnClustersOfOtherReleases(t *testing.T) {
+	needFrameworks(t)
+	mapReduce := fetchMapReduce(t, "2.2.0", "2.7.7", "3.4.2")
+	spark, samza, flink := must(hadoop.Spark(t.Context()))(t), must(hadoop.Samza(t.Context()))(t), must(hadoop.Flink(t.Context()))(t)
+	if must(hadoop.Fetch(t.Context(), "2.0.5-alpha"))(t); !inOwnNetwork(t) {
+		return
+	}
+	clusters, _ := shuffling(t, "2.2.0", "2.7.7", "3.4.2")
+	clusters["2.0.5-alpha"] = ownCluster(t, hadoop.Options{Release: "2.0.5-alpha"})
+	for _, c := range []struct {
+		name      string
+		framework hadoop.Framework
+		cluster   string
+		keys      string
+		want      string
+	}{
+		{"MapReduce 3.4.2", mapReduce["3.4.2"], "2.7.7", "", "Estimated value of Pi"},
+		{"MapReduce 3.4.2", mapReduce["3.4.2"], "2.2.0", "", "Estimated value of Pi"},
+		{"Spark 3.5", spark, "2.2.0", "", "sum 10 setting kept"},
+		{"Samza 0.7", samza, "2.0.5-alpha", "", "processed a message"},
+		{"Samza 0.7", samza, "3.4.2", "relay: always", "processed a message"},
+		{"Flink 1.20", flink, "2.2.0", "relay: always", "printed> an element"},
+		{"Flink 1.20", flink, "3.4.2", "relay: always", "printed> an element"},
+	} {
+		t.Run(c.name+" on "+c.cluster, func(t *testing.T) {
+			home := clusters[c.cluster]
+			wantText(t, succeeds(t, c.framework, relayed(t, home, c.keys), home, nil), c.want, "msg=registered")
+		})
+	}
+}

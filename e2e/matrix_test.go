@@ -66,17 +66,10 @@ func worksDirectly(t *testing.T, jvm *hadoop.JVM, cluster *hadoop.Cluster) bool 
 }
 
 func matrixTable(all []string, cells *sync.Map) string {
-	short := strings.NewReplacer("-alpha", "α", "-beta", "β")
-	table := "| Client ↓ Cluster → | " + short.Replace(strings.Join(all, " | ")) + " |\n|---|" + strings.Repeat(":-:|", len(all)) + "\n"
-	for _, client := range all {
-		table += "| " + client + " |"
-		for _, server := range all {
-			cell, _ := cells.LoadOrStore([2]string{client, server}, "FAILS")
-			table += fmt.Sprintf(" %s |", cell)
-		}
-		table += "\n"
-	}
-	pairs := len(all) * len(all)
+	table, pairs := grid("Client", all, all, func(client, server string) string {
+		cell, _ := cells.LoadOrStore([2]string{client, server}, "FAILS")
+		return cell.(string)
+	}), len(all)*len(all)
 	return fmt.Sprintf("%d of %d pairs pass through yarngate. %d pass with no gateway.\n\n%s",
 		pairs-strings.Count(table, "FAILS"), pairs, strings.Count(table, "·"), table)
 }

@@ -1,5 +1,6 @@
 // Command demo starts real clusters of two far-apart releases behind one gateway, and has each release's
 // client run a job on the other's cluster: first directly, which fails, and then through the gateway.
+// It ends with a whole job of the old release, AM and workers, on the new cluster.
 package main
 
 import (
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -30,7 +32,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
-	fmt.Println("\nBoth jobs ran. The clusters are stopped and their files removed.")
+	fmt.Println("\nAll three jobs ran. The clusters are stopped and their files removed.")
 }
 
 func run(ctx context.Context) error {
@@ -48,7 +50,8 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	clusters, settings := map[string]*hadoop.Cluster{}, "clusters:\n"
+	clusters, settings := map[string]*hadoop.Cluster{}, "staging: staging\nroutes:\n  - {match: {name: DistributedShell}, to: hadoop-"+newRelease+"}\n"+
+		"  - {to: [hadoop-"+oldRelease+", hadoop-"+newRelease+"]}\nclusters:\n"
 	for _, release := range []string{oldRelease, newRelease} {
 		fmt.Printf("Starting a ResourceManager and a NodeManager of Hadoop %s\n", release)
 		cluster, err := hadoop.Start(ctx, hadoop.Options{Release: release, Dir: filepath.Join(dir, release)})
@@ -72,7 +75,33 @@ func run(ctx context.Context) error {
 	if err := cross(ctx, dir, oldRelease, clusters[newRelease], gateway); err != nil {
 		return err
 	}
-	return cross(ctx, dir, newRelease, clusters[oldRelease], gateway)
+	if err := cross(ctx, dir, newRelease, clusters[oldRelease], gateway); err != nil {
+		return err
+	}
+	return wholeJob(ctx, dir, clusters[newRelease], gateway)
+}
+
+func wholeJob(ctx context.Context, dir string, cluster *hadoop.Cluster, gateway *gate.Gateway) error {
+	shell, err := hadoop.Shell(ctx, oldRelease)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\nThe distributed shell as it was built for %s, its AM on its own jars, with two workers on %s:\n", oldRelease, cluster.Release)
+	id, _, err := shell(ctx, hadoop.Launch{Address: gateway.Address, Dir: filepath.Join(dir, "shell")})
+	if err != nil {
+		return err
+	}
+	logs := cluster.Logs(id)
+	workers := regexp.MustCompile(`(?m)^PWD=.*/(container_.*)$`).FindAllStringSubmatch(logs, -1)
+	if len(workers) != 2 || !strings.Contains(logs, "msg=registered") {
+		return fmt.Errorf("%d workers ran:\n%s", len(workers), logs)
+	}
+	fmt.Println("  ok     its AM registered through yarngate-am")
+	for _, worker := range workers {
+		fmt.Println("  ok     a worker ran in", worker[1])
+	}
+	fmt.Println("  ok    ", id, "ended SUCCEEDED")
+	return nil
 }
 
 func cross(ctx context.Context, dir, release string, cluster *hadoop.Cluster, gateway *gate.Gateway) error {

@@ -1,6 +1,7 @@
 package hadoop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ type Launch struct {
 	Address string            // yarn.resourcemanager.address, the only address that the client is given
 	Dir     string            // for its settings, staged files and output
 	Env     map[string]string // for the AM
+	Worker  string            // the distributed shell's command, with no arguments
 	Site    Settings          // more of its yarn-site.xml
 }
 
@@ -42,7 +44,8 @@ func (l Launch) run(ctx context.Context, files map[string]Settings, libs, env []
 	maps.Copy(site, l.Site)
 	files["yarn-site.xml"] = site
 	current, err := user.Current()
-	if err = errors.Join(err, writeConf(l.conf(), "INFO", files)); err != nil {
+	const log4j2 = "rootLogger.level=info\nrootLogger.appenderRef.out.ref=out\nappender.out.type=Console\nappender.out.name=out\n"
+	if err = errors.Join(err, writeConf(l.conf(), "INFO", files), os.WriteFile(filepath.Join(l.conf(), "log4j2.properties"), []byte(log4j2), 0o600)); err != nil {
 		return "", "", err
 	}
 	command := java(l.conf(), libs, append([]string{"-Duser.home=" + l.Dir}, quickStart...), main, args...)
@@ -112,10 +115,6 @@ func Spark(ctx context.Context) (Framework, error) {
 	}
 	job, err := compile(ctx, "SparkJob", lib)
 	return func(ctx context.Context, l Launch) (string, string, error) {
-		const logging = "rootLogger.level=info\nrootLogger.appenderRef.out.ref=out\nappender.out.type=Console\nappender.out.name=out\n"
-		if err := errors.Join(os.MkdirAll(l.conf(), 0o750), os.WriteFile(filepath.Join(l.conf(), "log4j2.properties"), []byte(logging), 0o600)); err != nil {
-			return "", "", err
-		}
 		args := []string{"--master", "yarn", "--deploy-mode", "cluster", "--num-executors", "1", "--class", "SparkJob"}
 		for _, setting := range append(l.each("spark.yarn.appMasterEnv.%s=%s"), "spark.yarn.stagingDir=file://"+l.Dir, "spark.yarn.jars=local:"+lib+"/*",
 			"spark.ui.enabled=false", "spark.yarn.maxAppAttempts=1", "spark.driver.extraJavaOptions="+ContainerJava, "spark.executor.extraJavaOptions="+ContainerJava) {
@@ -136,4 +135,20 @@ func Archive(ctx context.Context, release string) (string, error) {
 		return errors.Join(writeZip(path, os.DirFS(lib)), wholeSeconds(path))
 	})
 	return filepath.Join(dir, "libs.zip"), err
+}
+
+// ShellReleases are those whose distributed shell can be fetched.
+var ShellReleases = []string{"2.0.5-alpha", "2.1.0-beta", "2.2.0", "2.4.1", "2.6.5", "2.7.7", "2.10.2", "3.4.2"}
+
+// Shell runs a release's distributed shell, with two workers that print their environment. Its AM runs on that
+// release's jars. It has no way to give the AM a variable.
+func Shell(ctx context.Context, release string) (Framework, error) {
+	const name = "hadoop-yarn-applications-distributedshell"
+	lib, noLib := Fetch(ctx, release)
+	own, err := fetch(ctx, "shell-"+release, []string{"org.apache.hadoop:" + name + ":" + release + alone})
+	return func(ctx context.Context, l Launch) (string, string, error) {
+		return l.run(ctx, map[string]Settings{"yarn-site.xml": {"yarn.application.classpath": l.conf() + "," + lib + "/*"}}, []string{lib, own}, nil,
+			"org.apache.hadoop.yarn.applications.distributedshell.Client", "-jar", filepath.Join(own, name+"-"+release+".jar"),
+			"-shell_command", cmp.Or(l.Worker, "env"), "-num_containers", "2", "-master_memory", "512", "-container_memory", "128", "-timeout", "170000")
+	}, errors.Join(noLib, err)
 }

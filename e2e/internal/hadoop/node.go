@@ -70,7 +70,8 @@ func (c *Cluster) startNode(index int, shared Settings) error {
 		nm + "resource.memory-mb": "65536", nm + "resource.cpu-vcores": "64", nm + "resource.cpu-cores": "64",
 		nm + "vmem-check-enabled": "false", nm + "pmem-check-enabled": "false", nm + "vmem-pmem-ratio": "100",
 		nm + "disk-health-checker.max-disk-utilization-per-disk-percentage": "100",
-		nm + "heartbeat.interval-ms":                                        "300",
+		nm + "env-whitelist":         "JAVA_HOME,HADOOP_CONF_DIR,PATH,JDK_JAVA_OPTIONS",
+		nm + "heartbeat.interval-ms": "300",
 	}
 	maps.Copy(site, shared)
 	maps.Copy(site, c.Nodes[index])
@@ -85,7 +86,7 @@ func (c *Cluster) startNode(index int, shared Settings) error {
 		return err
 	}
 	command := java(dir, append([]string{c.lib}, c.NodeLibs...), quickStart, server+"nodemanager.NodeManager")
-	command.Env = append(command.Env, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "JAVA_HOME="+Home())
+	command.Env = append(command.Env, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "JAVA_HOME="+Home(), "JDK_JAVA_OPTIONS="+strings.Join(quickStart[1:], " "))
 	// An old NM hands its whole environment to containers.
 	command.Env = slices.DeleteFunc(command.Env, func(variable string) bool { return strings.HasPrefix(variable, "HADOOP_USER_NAME=") })
 	if prefix := ownPIDs(); prefix != nil {

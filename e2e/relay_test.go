@@ -1,0 +1,226 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/yarngate/yarngate/e2e/internal/fakerm"
+	"github.com/yarngate/yarngate/e2e/internal/hadoop"
+	"github.com/yarngate/yarngate/e2e/internal/native"
+)
+
+// A gatedWorker is a script that notes its start, waits to be let go, and then prints its environment.
+type gatedWorker struct {
+	t   *testing.T
+	dir string
+}
+
+func newGatedWorker(t *testing.T, extra string) gatedWorker {
+	w := gatedWorker{t, must(os.MkdirTemp(workDir, "worker-"))(t)}
+	script := fmt.Sprintf("#!/bin/bash\necho $PWD >>%s/starts\nfor ((i = 0; i < 1500; i++)); do [ -e %[1]s/go ] && break; sleep 0.2; done\necho; env\n%s\n", w.dir, extra)
+	check(t, os.WriteFile(w.path(), []byte(script), 0o700))
+	return w
+}
+
+func (w gatedWorker) path() string { return filepath.Join(w.dir, "worker.sh") }
+
+func (w gatedWorker) release() gatedWorker {
+	check(w.t, os.WriteFile(filepath.Join(w.dir, "go"), nil, 0o600))
+	return w
+}
+
+// await returns the folders of the workers so far, once there are so many.
+func (w gatedWorker) await(count int) (folders []string) {
+	w.t.Helper()
+	eventually(w.t, fmt.Sprint(count, " workers"), func() error {
+		text, _ := os.ReadFile(filepath.Join(w.dir, "starts"))
+		folders = strings.Fields(string(text))
+		return holds(len(folders) >= count)
+	})
+	return folders
+}
+
+func applicationOf(folder string) string { return filepath.Base(filepath.Dir(folder)) }
+
+func awaitLogs(t *testing.T, home *hadoop.Cluster, id, text string, times int) {
+	t.Helper()
+	eventually(t, text, func() error {
+		if logs := home.Logs(id); strings.Count(logs, text) < times {
+			return fmt.Errorf("the logs end:\n%s", tail(logs, 2000))
+		}
+		return nil
+	})
+}
+
+// masterOn gives the test AM a release's jars, and its workers.
+func masterOn(t *testing.T, release string, w gatedWorker, more ...string) env {
+	variables := env{"CLASSPATH": "master.jar:" + must(hadoop.Fetch(t.Context(), release))(t) + "/*", "WORKER": w.path()}
+	for i := 0; i < len(more); i += 2 {
+		variables[more[i]] = more[i+1]
+	}
+	return variables
+}
+
+// processesIn lists the commands of this machine's processes whose folder has text in its path.
+func processesIn(t *testing.T, text string) (commands []string) {
+	for _, link := range must(filepath.Glob("/proc/[0-9]*/cwd"))(t) {
+		if folder, _ := os.Readlink(link); strings.Contains(folder, text) {
+			command, _ := os.ReadFile(filepath.Join(filepath.Dir(link), "cmdline"))
+			commands = append(commands, string(command))
+		}
+	}
+	return commands
+}
+
+func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
+	t.Parallel()
+	const rm = "yarn.resourcemanager."
+	home := ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true, Nodes: []hadoop.Settings{nil, nil}, Site: hadoop.Settings{
+		rm + "epoch": "17", "hadoop.rpc.protection": "privacy",
+		"yarn.am.liveness-monitor.expiry-interval-ms": "30000", rm + "am-rm-tokens.master-key-rolling-interval-secs": "91",
+	}})
+	g := relayed(t, home, "relay: always")
+	shell := func(release string, w gatedWorker, site hadoop.Settings) <-chan error {
+		return inBackground(func() error {
+			_, err := runShell(t.Context(), release, home, hadoop.Launch{Address: g.Address, Worker: w.path(), Site: site})
+			return err
+		})
+	}
+
+	t.Run("a second attempt, a failover and a restart", func(t *testing.T) {
+		w, spread := newGatedWorker(t, ""), newGatedWorker(t, "")
+		done := shell("2.0.5-alpha", w, nil)
+		id := applicationOf(w.await(2)[0])
+		dial(t, g.Address, "3.4.2", "yarn").do("failApplicationAttempt", doc{"application_attempt_id": doc{"application_id": native.ID(id), "attemptId": 1}})
+		wantText(t, w.await(4)[3], "_02_")
+		// This AM's third worker must wait for a node, so its request has to reach the new RM, whose ids start again.
+		other := submitMaster(t, sharedJVM(t, "2.2.0").Client(g.Address, "alice"), "Master 128 128 128", masterOn(t, "2.2.0", spread, "YARNGATE_MAX_WORKERS_PER_NODE", "1"))
+		folders := spread.await(2)
+		wantText(t, strings.Join(folders, " "), home.NodeDir(0)+"/", home.NodeDir(1)+"/", "container_e17_")
+
+		check(t, home.RMs[0].Restart(t.Context()))
+		check(t, home.Activate(t.Context(), 1))
+		awaitLogs(t, home, id, "msg=registered", 3)
+		check(t, home.RMs[1].Restart(t.Context()))
+		check(t, home.Activate(t.Context(), 1))
+		awaitLogs(t, home, id, "msg=registered", 4)
+		if now := spread.await(2); len(now) != 2 {
+			t.Errorf("two nodes run %v", now)
+		}
+		w.release()
+		spread.release()
+		check(t, <-done)
+		wantText(t, finished(t, g, home, other), "_01_1073741")
+	})
+	t.Run("integrity and privacy towards the AM", func(t *testing.T) {
+		w := newGatedWorker(t, "").release()
+		integrity, privacy := shell("2.7.7", w, hadoop.Settings{"hadoop.rpc.protection": "integrity"}), shell("2.1.0-beta", w, hadoop.Settings{"hadoop.rpc.protection": "privacy"})
+		check(t, errors.Join(<-integrity, <-privacy))
+	})
+	t.Run("a kill", func(t *testing.T) {
+		w := newGatedWorker(t, "")
+		done := shell("2.0.5-alpha", w, nil)
+		id := applicationOf(w.await(2)[0])
+		wantText(t, strings.Join(processesIn(t, id), "\n"), "yarngate-am-", "ApplicationMaster", "worker.sh")
+		dial(t, g.Address, "3.4.2", "yarn").do("forceKillApplication", byID(id))
+		eventually(t, "its processes to end", func() error { return holds(processesIn(t, id) == nil) })
+		if <-done == nil {
+			t.Error("its client saw success")
+		}
+	})
+	t.Run("a token roll-over", func(t *testing.T) {
+		w := newGatedWorker(t, "")
+		done := shell("2.0.5-alpha", w, nil)
+		awaitLogs(t, home, applicationOf(w.await(2)[0]), "token has rolled over", 1)
+		w.release()
+		check(t, <-done)
+	})
+}
+
+func TestNewAbilitiesOnOldClusters(t *testing.T) {
+	t.Parallel()
+	for _, release := range []string{"2.0.5-alpha", "2.7.7"} {
+		t.Run(release, func(t *testing.T) {
+			home := ownCluster(t, hadoop.Options{Release: release, Nodes: []hadoop.Settings{nil, nil}})
+			note := filepath.Join(must(os.MkdirTemp(workDir, "note-"))(t), "note")
+			check(t, os.WriteFile(note, []byte("from the cluster\n"), 0o600))
+			g := relayed(t, home, fmt.Sprintf(`hosts: [{match: 127.0.0.2, attributes: {ssd: true}}], env: {SITE: here}, runtimes: [default, marked], resources: {note: {path: %s}}`, note),
+				"runtimes: [{name: marked, needs: MARK, command: [env, 'INSIDE=${MARK}']}]")
+			client := sharedJVM(t, "3.4.2").Client(g.Address, "alice")
+
+			w := newGatedWorker(t, "cat note")
+			id := submitMaster(t, client, "-Dids Master 100 200 120 1100", masterOn(t, "3.4.2", w, "YARNGATE_CONSTRAINT", "ssd", "YARN_CONTAINER_RUNTIME_TYPE", "marked", "MARK", "a b"))
+			w.await(4)
+			check(t, g.Stop()) // a running job needs no gateway
+			w.release()
+			awaitLogs(t, home, id, " with 0", 4)
+			check(t, g.Restart(t.Context()))
+			logs := finished(t, g, home, id)
+			wantText(t, logs, "id 100 asked 100 got 128 on 127.0.0.2", "id 101 asked 200 got 256 on 127.0.0.2", "id 102 asked 120 got 128 on 127.0.0.2", "id 103 asked 1100 got 1152 on 127.0.0.2")
+			for _, seen := range []string{"\nSITE=here\n", "\nINSIDE=a b\n", "\nfrom the cluster\n", "\nNM_HOST=127.0.0.2\n", "\nCONTAINER_ID=container_"} {
+				if count := strings.Count(logs, seen); count != 4 || strings.Contains(logs, "unasked") {
+					t.Errorf("%d workers saw %q:\n%s", count, seen, tail(logs, 3000))
+				}
+			}
+
+			awaitSchedulers(t, g)
+			w = newGatedWorker(t, "")
+			id = submitMaster(t, client, "Master 128 128 128", masterOn(t, "3.4.2", w, "YARNGATE_MAX_WORKERS_PER_NODE", "1"))
+			wantText(t, strings.Join(w.await(2)[:2], " "), home.NodeDir(0)+"/", home.NodeDir(1)+"/")
+			w.release()
+			finished(t, g, home, id)
+		})
+	}
+}
+
+// The relay itself comes from HDFS, and the AM's own calls to the NameNode pass through it.
+func TestTheRelayLeavesHDFSWorking(t *testing.T) {
+	t.Parallel()
+	h := sharedHDFS(t)
+	home := ownCluster(t, hadoop.Options{Release: hadoop.HDFSRelease, NodeLibs: []string{h.Lib}})
+	webHDFS(t, h, http.MethodPut, "/data/file?op=CREATE", "read through the relay")
+	g := startGateway(t, "user: yarn\nstaging: hdfs://%s/relayed\nclusters:\n%s", h.RPC, realEntry("a", home, "relay: always"))
+	awaitSchedulers(t, g)
+	seen := probe{t, sharedJVM(t, "3.4.2").Client(g.Address, "alice")}.sees("printenv JAVA_TOOL_OPTIONS; $JAVA_HOME/bin/java org.apache.hadoop.fs.FsShell -cat hdfs://"+h.RPC+"/data/file",
+		"env.CLASSPATH=$HADOOP_CONF_DIR:"+h.Lib+"/*")
+	wantText(t, seen, "SocksSocketFactory", "read through the relay")
+	wantText(t, webHDFS(t, h, http.MethodGet, "/relayed/relay?op=LISTSTATUS", ""), `"owner":"yarn"`, `"permission":"755"`)
+}
+
+func TestWhenTheRelayIsUsed(t *testing.T) {
+	t.Parallel()
+	rms, staging := []*fakerm.RM{startFake(t, "3.4.2"), startFake(t, "2.0.5-alpha")}, t.TempDir()
+	const keys = "weight: 0, scheduler: '127.0.0.1:1'"
+	g := startGateway(t, "staging: %s\n%sroutes: [{match: {name: always}, to: a, relay: always}, {to: [a, b]}]", staging, entries(rms, keys, keys))
+	for _, c := range []struct {
+		client, name, wish string
+		relayed            bool
+	}{
+		{"3.4.2", "", "", false}, {"3.4.2", "always", "", true}, {"3.4.2", "always", "never", false}, {"3.4.2", "", " Always", true},
+		{"2.1.0-beta", "", "", true}, {"2.0.5-alpha", "", "", true}, {"2.0.5-alpha", "", "never", false},
+	} {
+		id := dial(t, g.Address, c.client, "alice").with(env{"YARNGATE_RELAY": c.wish}, doc{"application_name": c.name})
+		if awaitStart(t, rms[0], id); strings.Contains(fmt.Sprint(rms[0].Submission(id)), staging+"/relay/yarngate-am-") != c.relayed {
+			t.Errorf("%+v: %v", c, rms[0].Submission(id))
+		}
+	}
+	_, err := dial(t, g.Address, "3.4.2", "alice").tryWith(env{"YARNGATE_RELAY": "yes"}, nil)
+	wantError(t, err, `YARNGATE_RELAY is "yes"`, "always")
+
+	check(t, os.Chmod(filepath.Join(staging, "relay"), 0o777))
+	check(t, g.AwaitLog(t.Context(), "only the gateway's user may be able to change it", 1))
+	wantText(t, fmt.Sprint(explain(t, g, env{"YARNGATE_RELAY": "always"})), "cannot give the job the relay", "drwxrwxrwx")
+
+	bare := startGateway(t, "%s", entries(rms, keys, keys))
+	alpha := dial(t, bare.Address, "2.0.5-alpha", "alice")
+	awaitStart(t, rms[1], alpha.with(nil, nil))
+	id := alpha.submit("a", nil)
+	awaitStart(t, rms[0], id)
+	wantText(t, alpha.report(id).Get("diagnostics"), "its AM may fail", "IPC 8", "set `staging`")
+	wantText(t, bare.Output(), "its AM may fail", "set `staging`")
+}

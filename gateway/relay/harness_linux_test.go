@@ -1,0 +1,237 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/credentials"
+	"github.com/yarngate/yarngate/internal/proc"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// Under the relay's name, this binary is the relay.
+func TestMain(m *testing.M) {
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "yarngate-am-") {
+		os.Exit(Run(os.Args[1:]))
+	}
+	os.Exit(m.Run())
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func methodOf(name string) (protoreflect.ServiceDescriptor, protoreflect.MethodDescriptor) {
+	service := schemas.Newest().MasterService()
+	if service.Methods().ByName(protoreflect.Name(name)) == nil {
+		service = schemas.Newest().ContainerService()
+	}
+	return service, service.Methods().ByName(protoreflect.Name(name))
+}
+
+func parse(declared protoreflect.MessageDescriptor, text string) []byte {
+	message := must(decodeAs(declared, nil))
+	if err := (prototext.UnmarshalOptions{AllowPartial: true}).Unmarshal([]byte(text), message); err != nil {
+		panic(err)
+	}
+	return yarn.Encode(message)
+}
+
+func show(declared protoreflect.MessageDescriptor, data []byte) string {
+	return strings.Join(strings.Fields(prototext.MarshalOptions{}.Format(must(decodeAs(declared, data)))), " ")
+}
+
+const realPassword = "the real password"
+
+// A peer is a scheduler or an NM of IPC 9 that answers from a script. It takes only the real password.
+type peer struct {
+	address string
+	mu      sync.Mutex
+	replies []string // each in protobuf's text format, or after a "!" an exception's class. After them, replies are empty
+	heard   []string
+	logins  []string
+}
+
+func listen(t testing.TB, serve func(net.Conn)) string {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go serve(conn)
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func startPeer(t testing.TB) *peer {
+	p := &peer{}
+	server := &hrpc.Server{
+		Offers: []hrpc.Offer{hrpc.TokenOffer(hrpc.Authentication, func(identifier []byte) ([]byte, string, string, error) {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.logins = append(p.logins, string(identifier))
+			return []byte(realPassword), "attempt", "", nil
+		})},
+		Accept: func(hrpc.Peer, net.Addr) hrpc.Handler { return p.answer },
+	}
+	p.address = listen(t, func(conn net.Conn) { _ = server.ServeConn(t.Context(), conn) })
+	return p
+}
+
+func (p *peer) answer(_ context.Context, call *hrpc.Call) ([]byte, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.replies) == 0 {
+		return nil, nil
+	}
+	_, method := methodOf(call.Method)
+	reply := p.replies[0]
+	p.heard, p.replies = append(p.heard, call.Method+" "+show(method.Input(), call.Body)), p.replies[1:]
+	if class, throws := strings.CutPrefix(reply, "!"); throws {
+		return nil, &hrpc.Error{Class: class, Message: "the peer's own words"}
+	}
+	return parse(method.Output(), reply), nil
+}
+
+// will sets the next replies, and returns the function that gives the requests which they answered.
+func (p *peer) will(replies ...string) func() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.replies, p.heard = replies, nil
+	return func() string {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return strings.Join(p.heard, "\n")
+	}
+}
+
+// A container runs a command behind the relay, from the script that an NM would write.
+type container struct {
+	*proc.Process
+	t   testing.TB
+	dir string
+}
+
+func prepareContainer(t testing.TB, binary string, plan Plan, command string, env ...string) (dir string, launcher *exec.Cmd) {
+	dir = t.TempDir()
+	held := credentials.Credentials{Tokens: []credentials.Entry{
+		{Token: &yarnpb.Token{Identifier: []byte("first"), Password: []byte(realPassword), Kind: new(amTokenKind)}},
+		{Alias: "hdfs", Token: &yarnpb.Token{Kind: new("HDFS_DELEGATION_TOKEN")}},
+	}}
+	check(t, os.WriteFile(filepath.Join(dir, "container_tokens"), held.Encode(), 0o600))
+	check(t, os.Symlink(binary, filepath.Join(dir, "yarngate-am-"+runtime.GOARCH)))
+	am := &yarnpb.ContainerLaunchContext{Command: []string{command}}
+	plan.Cluster, plan.Release, plan.Job = "a", cmp.Or(plan.Release, "3.4.2"), cmp.Or(plan.Job, "2.2.0")
+	check(t, plan.Apply(am, map[string]launch.Resource{runtime.GOARCH: {}}))
+	script := "export CONTAINER_ID=container_e17_5_0006_01_000001 HADOOP_TOKEN_FILE_LOCATION=$PWD/container_tokens GORACE=atexit_sleep_ms=0\n"
+	for name, value := range launch.Environment(am) {
+		script += fmt.Sprintf("export %s=\"%s\"\n", name, strings.ReplaceAll(value, "<LOG_DIR>", dir))
+	}
+	launcher = exec.Command("bash", "-c", script+"export "+strings.Join(append(env, "USER=alice"), " ")+"\nexec /bin/bash -c \""+strings.Join(am.Command, " ")+`"`)
+	launcher.Dir = dir
+	return dir, launcher
+}
+
+func startContainer(t testing.TB, binary string, plan Plan, command string, env ...string) *container {
+	dir, launcher := prepareContainer(t, binary, plan, command, env...)
+	c := &container{must(proc.Start(launcher, filepath.Join(dir, "prelaunch.err"))), t, dir}
+	t.Cleanup(c.Kill)
+	return c
+}
+
+func (c *container) read(name string) string {
+	text, _ := os.ReadFile(filepath.Join(c.dir, name))
+	return string(text)
+}
+
+// An am is this process, acting from inside a container whose own command only waits.
+type am struct {
+	*container
+	env, socks string
+	token      *yarnpb.Token
+	clients    map[string]*hrpc.Client
+}
+
+func startAM(t testing.TB, binary string, plan Plan) *am {
+	c := startContainer(t, binary, plan, "echo earlier >stderr; env >env.part; mv env.part env; exec sleep 300", "JAVA_TOOL_OPTIONS=-ea")
+	check(t, c.Await(t.Context(), "the AM's start", func() error { return second(os.Stat(filepath.Join(c.dir, "env"))) }))
+	tokens := must(credentials.Parse([]byte(c.read(".yarngate/tokens")))).Tokens
+	return &am{c, c.read("env"), regexp.MustCompile(`socks.server=(\S+)`).FindStringSubmatch(c.read("env"))[1], tokens[len(tokens)-1].Token, map[string]*hrpc.Client{}}
+}
+
+func second[T any](_ T, err error) error { return err }
+
+// connect speaks SOCKS as Java does.
+func (a *am) connect(target string) (net.Conn, byte) {
+	conn, address, reply := must(net.Dial("tcp", a.socks)), netip.MustParseAddrPort(target), make([]byte, 12)
+	must(conn.Write(append(append([]byte{5, 2, 0, 2, 5, 1, 0, 1}, address.Addr().AsSlice()...), byte(address.Port()>>8), byte(address.Port()))))
+	must(io.ReadFull(conn, reply))
+	return conn, reply[3]
+}
+
+// through returns an address that leads to target through the relay.
+func (a *am) through(target string) string {
+	return listen(a.t, func(conn net.Conn) {
+		defer conn.Close()
+		relayed, _ := a.connect(target)
+		go func() {
+			_, _ = io.Copy(relayed, conn)
+			relayed.Close()
+		}()
+		_, _ = io.Copy(conn, relayed)
+	})
+}
+
+// call returns the reply in text form, or the error.
+func (a *am) call(to *peer, name, request string) string {
+	service, method := methodOf(name)
+	if a.clients[to.address] == nil {
+		login := hrpc.TokenLogin(a.token.GetIdentifier(), a.token.GetPassword(), hrpc.Authentication)
+		a.clients[to.address] = must(login.Dial(a.t.Context(), a.through(to.address), hrpc.Peer{Dialect: hrpc.IPC9, Protocol: schemas.Protocol(service)}))
+		a.t.Cleanup(a.clients[to.address].Close)
+	}
+	reply, err := a.clients[to.address].Call(a.t.Context(), name, parse(method.Input(), request))
+	if err != nil {
+		return err.Error()
+	}
+	return show(method.Output(), reply)
+}
+
+// expect takes parts that text must have, and after a "!" those that it must not.
+func expect(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if absent, unwanted := strings.CutPrefix(part, "!"); strings.Contains(text, absent) == unwanted {
+			t.Errorf("want %q of\n%s", part, text)
+		}
+	}
+}

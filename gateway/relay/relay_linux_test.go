@@ -1,0 +1,236 @@
+package relay
+
+import (
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/proc"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+var (
+	self    = must(os.Executable())
+	nowhere = Plan{Schedulers: []string{"127.0.0.1:1"}}
+)
+
+func TestOutputSignalsAndTheExitCodeArePassedOn(t *testing.T) {
+	for command, code := range map[string]string{"echo out; echo err >&2; exit 7": "exit status 7", "echo out err; kill -9 \\$\\$": "exit status 137"} {
+		c := startContainer(t, self, nowhere, command)
+		expect(t, fmt.Sprint(c.Wait(t.Context()))+c.Output(), code, "out", "err")
+	}
+	c := startContainer(t, self, nowhere, "trap 'echo dumped' QUIT; trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done")
+	for _, step := range []struct {
+		after  string
+		signal syscall.Signal
+	}{{"ready", syscall.SIGQUIT}, {"dumped", syscall.SIGTERM}} {
+		awaitText(c, c.Output, step.after)
+		c.Signal(step.signal)
+	}
+	expect(t, fmt.Sprint(c.Wait(t.Context())), "exit status 9")
+}
+
+func awaitText(c *container, text func() string, part string) {
+	c.t.Helper()
+	check(c.t, c.Await(c.t.Context(), part, func() error {
+		if !strings.Contains(text(), part) {
+			return fmt.Errorf("it is not in %q", text())
+		}
+		return nil
+	}))
+}
+
+func TestAFailureIsTheFirstLineOfStderr(t *testing.T) {
+	fails := func(c *container, want string) {
+		t.Helper()
+		err := c.Wait(t.Context())
+		line, _, _ := strings.Cut(c.read("stderr"), "\n")
+		expect(t, fmt.Sprint(err, " ", line), "exit status 1 yarngate-am: ", want)
+		expect(t, c.Output(), line)
+	}
+	for variable, want := range map[string]string{
+		"HOSTTYPE=sparc": "this node is sparc", planVariable + "=": "is not set", planVariable + "=AAAA": "cannot be read", "CONTAINER_ID=x": "not a container's id",
+		tokenFileVariable + "=/missing": "no such file", tokenFileVariable + "=/etc/passwd": "not a whole token file", tokenFileVariable + "=/dev/null": "has no YARN_AM_RM_TOKEN",
+	} {
+		fails(startContainer(t, self, nowhere, "true", variable), want)
+	}
+
+	ancient := startAM(t, self, nowhere)
+	conn, _ := ancient.connect(nowhere.Schedulers[0])
+	must(conn.Write([]byte("hrpc\x05\x50\x00")))
+	conn.Close()
+	fails(ancient.container, "client version 5")
+	expect(t, ancient.read("stderr"), "\nearlier\n")
+
+	web := &peer{address: listen(t, func(conn net.Conn) { _, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n") })}
+	misled := startAM(t, self, Plan{Schedulers: []string{web.address}})
+	misled.call(web, yarn.RegisterApplicationMaster, "")
+	fails(misled.container, "is not the scheduler")
+}
+
+func TestThePortServesOnlyItsAM(t *testing.T) {
+	rm := startPeer(t)
+	a := startAM(t, self, Plan{Schedulers: []string{rm.address}})
+	expect(t, a.env, "CONTAINER_ID=container_5_0006_01_000001\n", "AM_CONTAINER_ID=container_5_", " -ea\n", "!YARNGATE_AM")
+	expect(t, a.read(".yarngate/tokens"), "HDFS_DELEGATION_TOKEN", "!"+realPassword)
+	to := hrpc.Peer{Dialect: hrpc.IPC9, Protocol: "P", User: "alice"}
+	expect(t, fmt.Sprint(hrpc.TokenLogin(nil, []byte("guess"), hrpc.AnyProtection).Dial(t.Context(), a.through(rm.address), to)), "Mismatched response")
+	for _, to.Dialect = range []hrpc.Dialect{hrpc.IPC9, hrpc.IPC8} {
+		client := must(hrpc.Dial(t.Context(), a.through(rm.address), to))
+		expect(t, fmt.Sprint(second(client.Call(t.Context(), yarn.Allocate, nil))), "SIMPLE authentication is not enabled")
+	}
+
+	conn, _ := a.connect(listen(t, func(conn net.Conn) {
+		_, _ = io.Copy(conn, conn)
+		conn.Close()
+	}))
+	must(conn.Write([]byte("unread")))
+	check(t, conn.(*net.TCPConn).CloseWrite())
+	if _, reply := a.connect(proc.FreeAddress()); string(must(io.ReadAll(conn))) != "unread" || reply != socksRefused {
+		t.Errorf("other traffic does not pass as it is; a closed port gives %d", reply)
+	}
+
+	if os.Geteuid() != 0 {
+		t.Skip("only root can connect as another user")
+	}
+	stranger := exec.Command("bash", "-c", `exec 3<>/dev/tcp/${1/:/\/}; printf '\5\1\0' >&3; head -c 2 <&3 2>/dev/null | wc -c`, "bash", a.socks)
+	for uid, want := range []string{"2\n", "0\n"} {
+		command := exec.Command(stranger.Path, stranger.Args[1:]...)
+		command.Dir, command.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid)}}
+		if output, _ := command.Output(); string(output) != want && (uid == 0 || len(output) > 0) {
+			t.Errorf("uid %d read %s bytes", uid, output)
+		}
+	}
+	awaitText(a.container, func() string { return a.read("yarngate-am.log") }, "it belongs to uid 1")
+}
+
+func ask(priority, id, count int) string {
+	return fmt.Sprintf(`ask {priority {priority: %d} allocation_request_id: %d resource_name: "*" num_containers: %d} `, priority, id, count)
+}
+
+func id(number int64) string { return fmt.Sprintf("{app_attempt_id {attemptId: 1} id: %d}", number) }
+
+func given(number int64, priority int, node string) string {
+	host, port, _ := net.SplitHostPort(node)
+	return fmt.Sprintf(`allocated_containers {id %s priority {priority: %d} nodeId {host: %q port: %s} container_token {identifier: "c%d" password: "real"}} `,
+		id(number), priority, host, port, number)
+}
+
+func ended(number int64) string {
+	return "completed_container_statuses {container_id " + id(number) + "} "
+}
+
+func registered(t testing.TB, binary string, plan Plan) (*am, *peer) {
+	rm := startPeer(t)
+	plan.Schedulers, plan.Queue = []string{proc.FreeAddress(), rm.address}, "etl"
+	a := startAM(t, binary, plan)
+	expect(t, a.call(rm, yarn.RegisterApplicationMaster, `host: "h"`), `queue:"etl"`)
+	return a, rm
+}
+
+func TestRequestIDsAreEmulatedInTheAMsOrderOfPriority(t *testing.T) {
+	a, rm := registered(t, self, Plan{Release: "2.7.7"})
+	heard := rm.will("response_id: 1 " + given(2, 131073, "h:1") + given(3, 65536, "h:1") + given(4, 999999, "h:1"))
+	reply := a.call(rm, yarn.Allocate, ask(1, 70, 1)+ask(1, 71, 1)+ask(0, -1, 1))
+	expect(t, heard(), "priority:131072", "priority:131073", "priority:65536", "!allocation_request_id")
+	expect(t, reply, "priority:{priority:1} container_token:{identifier:\"c2\"", "allocation_request_id:71", "allocation_request_id:-1", "!id:4", `!"real"`)
+	if again := a.call(rm, yarn.Allocate, ""); again != reply {
+		t.Errorf("a lost reply came again as %s", again)
+	}
+	heard = rm.will(ended(4) + ended(2))
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 1"), "id:2", "!id:4")
+	expect(t, heard(), "release:{app_attempt_id:{attemptId:1} id:4}", "response_id:1")
+
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 2 "+ask(40000, 1, 1)), "YarnException", "only at priorities from 0 to 32766")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 2 "+ask(1, 72, 1)+"scheduling_requests {allocationRequestId: 1}"), "YarnException", `cluster "a" runs Hadoop 2.7.7`, "scheduling_requests")
+}
+
+func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
+	const e17, e18 = 17 << 40, 18 << 40
+	a, rm := registered(t, self, Plan{Fit: []string{"127.0.0.1"}, Unfit: []string{"unfit"}})
+	nm := startPeer(t)
+	const plain = `ask {priority {priority: 1} resource_name: "*" num_containers: 3} `
+	token := func(identifier string) string {
+		return `{identifier: "` + identifier + `" password: "` + realPassword + `"}`
+	}
+	_, port, _ := net.SplitHostPort(nm.address)
+	heard := rm.will("response_id: 1 " + given(e17|2, 1, nm.address) + given(e17|3, 1, "new:1") + `am_rm_token ` + token("second") +
+		` nm_tokens {nodeId {host: "127.0.0.1" port: ` + port + `} token ` + token("node") + `}`)
+	expect(t, a.call(rm, yarn.Allocate, plain+`blacklist_request {blacklist_additions: "bad"}`), `"c`+fmt.Sprint(e17|2), `identifier:"node"`, "!new", "!am_rm_token", "!"+realPassword)
+	expect(t, heard(), `blacklist_additions:"unfit"`, `blacklist_additions:"bad"`)
+
+	// A refused ask is forgotten. A returned container is asked for again.
+	heard = rm.will("!"+yarn.InvalidResourceRequestException, "!"+yarn.NotRegisteredException, "", "response_id: 1 "+given(e18|2, 1, nm.address))
+	expect(t, a.call(rm, yarn.Allocate, `response_id: 1 ask {priority {priority: 9} resource_name: "*" num_containers: 1}`), "InvalidResourceRequestException: the peer's own words")
+	const alias = e18 | firstAlias + 1
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 1"), "response_id:2", fmt.Sprint("id:", alias))
+	calls := strings.Split(heard(), "\n")
+	expect(t, calls[2], `registerApplicationMaster host:"h"`)
+	expect(t, calls[3], "response_id:0", "num_containers:2", `"unfit"`, `"bad"`, `"new"`, fmt.Sprint("id:", e17|3), "!priority:9")
+	expect(t, fmt.Sprint(rm.logins), "[first second]")
+
+	// An old AM sends back only the low bits of an id.
+	heard = nm.will("succeeded_requests " + id(e18|2))
+	expect(t, a.call(nm, yarn.StopContainers, "container_id "+id(firstAlias+1)+" container_id "+id(2)), fmt.Sprint("id:", alias))
+	expect(t, heard()+fmt.Sprint(nm.logins), fmt.Sprint("id:", e18|2), fmt.Sprint("id:", e17|2), "[node]")
+	expect(t, a.call(nm, yarn.StopContainers, "container_id "+id(77)), "was not given")
+
+	rm.will(ended(e17|2), ended(e17|2), "!"+yarn.AttemptNotFoundException, "!"+yarn.AttemptNotFoundException)
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 2"), "completed")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 3"), "!completed")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 4"), "AM_SHUTDOWN")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 4"), "ApplicationAttemptNotFoundException")
+
+	heard = rm.will("isUnregistered: false", "!"+yarn.NotRegisteredException, "", "isUnregistered: true")
+	expect(t, a.call(rm, yarn.FinishApplicationMaster, "")+heard(), "isUnregistered:true", "registerApplicationMaster")
+	expect(t, a.read("yarngate-am.log"), "!"+realPassword, "!"+base64.StdEncoding.EncodeToString([]byte(realPassword)), "!"+string(a.token.GetPassword()))
+}
+
+func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
+	a, rm := registered(t, self, Plan{
+		Release: "2.2.0", PerNode: 1, RuntimeType: "box", Runtime: launch.Preparation{Wrapper: "box"}, Workers: launch.Plan{Env: map[string]string{"SITE": "here"}},
+	})
+	nm := startPeer(t)
+	_, port, _ := net.SplitHostPort(nm.address)
+	rm.will(given(2, 0, nm.address) + given(3, 0, nm.address) + `nm_tokens {nodeId {host: "127.0.0.1" port: ` + port + `} token {identifier: "n" password: "` + realPassword + `"}}`)
+	expect(t, a.call(rm, yarn.Allocate, ""), `"c2"`, `!"c3"`)
+	start := func(extra string) string {
+		context := fmt.Sprintf(`command: "{{JAVA_HOME}}/java" tokens: %q `, a.read(".yarngate/tokens")) + extra
+		for line := range strings.Lines(a.env) { // as an AM does that hands on all that it has
+			if name, value, _ := strings.Cut(strings.TrimSpace(line), "="); name == javaOptionsVariable || name == tokenFileVariable {
+				context += fmt.Sprintf("environment {key: %q value: %q}", name, value)
+			}
+		}
+		return a.call(nm, yarn.StartContainers, `start_container_request {container_token {identifier: "c2" password: "" kind: "" service: ""} container_launch_context {`+context+`}}`)
+	}
+	heard := nm.will("")
+	start("")
+	expect(t, heard(), "${JAVA_HOME}/java", "exec box", `value:"here"`, `value:"-ea"`, `password:"real"`, "HDFS_DELEGATION_TOKEN", "!socks", "!.yarngate", "!"+amTokenKind)
+	expect(t, start(`environment {key: "YARN_CONTAINER_RUNTIME_TYPE" value: "docker"}`), `a worker asks for the runtime "docker"`)
+
+	heard = rm.will(ended(2), "")
+	a.call(rm, yarn.Allocate, "response_id: 1")
+	a.call(rm, yarn.Allocate, "response_id: 2")
+	expect(t, heard(), `blacklist_additions:"127.0.0.1"`, `blacklist_removals:"127.0.0.1"`)
+}
+
+func FuzzSOCKS(f *testing.F) {
+	f.Add([]byte{5, 1, 0, 5, 1, 0, 3, 1, 'h', 0, 80})
+	f.Fuzz(func(t *testing.T, input []byte) {
+		host, port, err := readTarget(struct {
+			io.Reader
+			io.Writer
+		}{strings.NewReader(string(input)), io.Discard})
+		if err == nil && (len(input) < 9 || len(host) > 255 || port != port&0xffff) {
+			t.Fatalf("got %q and %d from %x", host, port, input)
+		}
+	})
+}
