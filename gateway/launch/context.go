@@ -35,6 +35,20 @@ func Set(c *yarnpb.ContainerLaunchContext, name, source string) {
 	c.Environment = append(c.Environment, &yarnpb.StringStringMap{Key: &name, Value: &source})
 }
 
+// SetText gives a variable a value that reaches the container as it is.
+func SetText(c *yarnpb.ContainerLaunchContext, name, text string) { Set(c, name, literal(text)) }
+
+// Unescape returns what bash makes of source that has every quote escaped, with no variable expanded. Source with a bare
+// quote was not written for bash, and is returned as it is.
+func Unescape(source string) string {
+	if bareQuotes(source) > 0 {
+		return source
+	}
+	return unescapes.Replace(source)
+}
+
+func bareQuotes(source string) int { return strings.Count(withoutEscapes.Replace(source), `"`) }
+
 // Unset removes a variable.
 func Unset(c *yarnpb.ContainerLaunchContext, name string) {
 	c.Environment = slices.DeleteFunc(c.Environment, func(v *yarnpb.StringStringMap) bool { return v.GetKey() == name })
@@ -50,8 +64,10 @@ func Wrap(c *yarnpb.ContainerLaunchContext, script string) {
 func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 var (
-	escapes     = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
-	markerStart = regexp.MustCompile(`\{\{+|\}\}+|<[A-Z]`)
+	escapes        = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
+	unescapes      = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\$`, `$`, "\\`", "`")
+	withoutEscapes = strings.NewReplacer(`\\`, "", `\"`, "")
+	markerStart    = regexp.MustCompile(`\{\{+|\}\}+|<[A-Z]`)
 )
 
 // literal is the source that reaches a container as this very text. An NM replaces its markers before bash

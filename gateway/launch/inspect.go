@@ -29,6 +29,7 @@ type Inspection struct {
 	markers, addOpens bool
 	noResources       bool
 	badName           string
+	openQuote         []string          // variables
 	oversize          map[string]int    // by variable
 	settings          map[string]string // each ${some.key} that is left in, and a variable that has it; "" is the command
 }
@@ -42,14 +43,20 @@ func Inspect(c *yarnpb.ContainerLaunchContext) (*Inspection, error) {
 		}
 	}
 	command := strings.Join(c.GetCommand(), " ")
-	if size := leastSize(command); size > maxString && !strings.Contains(strings.ReplaceAll(command, `\"`, ""), `"`) {
+	if size := leastSize(command); size > maxString && bareQuotes(command) == 0 {
 		return nil, fmt.Errorf("the command has %d bytes, and Linux starts none over %d; move its long arguments into a file", size, maxString)
+	}
+	if leavesQuoteOpen(command) {
+		return nil, errors.New("the command has a quote that is never closed; a NodeManager puts it between double quotes, so write each of its own as \\\"")
 	}
 	in.read("", command)
 	for _, variable := range c.GetEnvironment() {
 		name, value := variable.GetKey(), variable.GetValue()
 		if !IsVariable(name) && !strings.ContainsAny(name, " =+") { // with those, the line may still mean something
 			in.badName = fmt.Sprintf("%.100q", name)
+		}
+		if leavesQuoteOpen(value) {
+			in.openQuote = append(in.openQuote, name)
 		}
 		if len(value) > maxString/2 && len(name)+1+leastSize(value) > maxString {
 			in.oversize[name] = len(value)
@@ -59,6 +66,32 @@ func Inspect(c *yarnpb.ContainerLaunchContext) (*Inspection, error) {
 		}
 	}
 	return in, nil
+}
+
+// leavesQuoteOpen tells whether source, between double quotes, runs on into the next line of the script.
+// It judges only what has no substitution, within which quotes start over.
+func leavesQuoteOpen(source string) bool {
+	if !strings.ContainsAny(source, `"\`) || strings.Contains(source, "$(") || strings.Contains(source, "`") {
+		return false
+	}
+	quote := byte('"')
+	for i := 0; i <= len(source); i++ {
+		char := byte('"') // the NM's own, at the end
+		if i < len(source) {
+			char = source[i]
+		}
+		switch {
+		case char == '\\' && quote != '\'':
+			i++
+		case char == '#' && quote == 0: // perhaps a comment
+			return false
+		case char == quote:
+			quote = 0
+		case quote == 0 && (char == '"' || char == '\''):
+			quote = char
+		}
+	}
+	return quote != 0
 }
 
 // leastSize is what is left of source once bash has read it, if every variable in it is empty.
@@ -106,8 +139,9 @@ type Node struct {
 	Release *schemas.Release
 	// Setting gives the value of a key such as hdp.version, or "".
 	Setting func(key string) string
-	// Moves tells whether a variable is taken out of the environment and put in a file.
-	Moves func(variable string) bool
+	// Moves tells whether a variable is taken out of the environment and put in a file. Quoted tells whether it is made plain text.
+	Quoted func(variable string) bool
+	Moves  func(variable string) bool
 }
 
 // On says what is certain to fail on a node, and otherwise what may. It also gives the settings that fill the context's gaps.
@@ -127,6 +161,11 @@ func (in *Inspection) On(node Node) (settings map[string]string, warnings []stri
 				name, size, maxString)
 		}
 	}
+	for _, name := range in.openQuote {
+		if !node.Moves(name) && !node.Quoted(name) {
+			report(true, variableOfTheJob+` has a quote that is never closed; a NodeManager puts it between double quotes, so write each of its own as \"`, name)
+		}
+	}
 	for key, variable := range in.settings {
 		if value := node.Setting(key); value != "" {
 			if settings == nil {
@@ -137,7 +176,7 @@ func (in *Inspection) On(node Node) (settings map[string]string, warnings []stri
 			if variable != "" {
 				where = fmt.Sprintf(variableOfTheJob, variable)
 			}
-			report(strict || vital(variable), "%s has ${%.100s}, which is a bad substitution to bash, and neither the cluster's settings nor its env give that key", where, key)
+			report(strict || vital(variable), "%s has ${%.100s}, which is a bad substitution to bash, and the cluster's env does not give that key", where, key)
 		}
 	}
 	if in.badName != "" {

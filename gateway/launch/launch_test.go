@@ -79,6 +79,7 @@ func TestApply(t *testing.T) {
 			container("printenv Z", "Z", `$B:${B}:{{B}}:$BB:\$B:$LOOP:$ZOWN`, "OWN", "x"), "/a/b:/a/b:/a/b::$B:+:",
 		},
 		{"2.7.7", "2.7.7", Plan{Env: map[string]string{"OWN": "theirs"}}, container("printenv OWN", "OWN", "mine"), "mine"},
+		{"2.7.7", "2.7.7", Plan{Env: map[string]string{"LIBS": "/site"}}, container("printenv Z", "LIBS", "${LIBS}:own", "Z", "$LIBS"), "/site:own"},
 		{"2.7.7", "2.7.7", Plan{Settings: map[string]string{"hdp.version": "2.6$"}}, container("printenv A", "A", "/hdp/${hdp.version}/lib"), "/hdp/2.6$/lib"},
 		{"2.7.7", "2.7.7", Plan{Resources: []Resource{libs}}, container("printenv CLASSPATH", "CLASSPATH", "a"), "a:DIR/libs/*:DIR/libs"},
 		{"2.7.7", "2.7.7", Plan{Resources: []Resource{libs}}, container("printenv CLASSPATH"), "DIR:DIR/libs/*:DIR/libs"},
@@ -175,6 +176,10 @@ func TestWhatCannotLaunchIsFound(t *testing.T) {
 		{"3.4.2", container("x", "A", "${a.b}"), "[] [] the variable A has ${a.b}"},
 		{"3.4.2", container("x", "a.b", ""), `[] [] bash cannot export a variable called "a.b"`},
 		{"3.4.2", container("x", "CLASSPATH", "a;b"), "[CLASSPATH is joined with ';'"},
+		{"3.4.2", container("x", "A", `5" disk`), "the variable A has a quote that is never closed"},
+		{"3.4.2", container("x", "A", `C:\`), "the variable A has a quote"},
+		{"3.4.2", container(`say "it's"`), "the command has a quote"},
+		{"3.4.2", container(`say "a" 'b' \"c`, "A", `"'"'"`, "MOVED", `"`), "[] [] <nil>"},
 		{"2.0.2-alpha", container("x"), "no local resource] <nil>"},
 		{"3.4.2", &yarnpb.ContainerLaunchContext{LocalResources: []*yarnpb.StringLocalResourceMap{{Key: new("app.jar")}}}, `"app.jar" lacks`},
 	} {
@@ -182,7 +187,7 @@ func TestWhatCannotLaunchIsFound(t *testing.T) {
 		got := fmt.Sprint(err)
 		if err == nil {
 			settings, warnings, err := in.On(Node{
-				Release: release(c.cluster), Moves: func(name string) bool { return name == "MOVED" },
+				Release: release(c.cluster), Moves: func(name string) bool { return name == "MOVED" }, Quoted: func(string) bool { return false },
 				Setting: func(key string) string { return map[string]string{"hdp.version": "2.6"}[key] },
 			})
 			got = fmt.Sprint(settings, in.Warnings, warnings, err)

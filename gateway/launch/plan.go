@@ -39,10 +39,14 @@ type Resource struct {
 // What the job has set itself stands, and a context that needs no change gets none.
 func (p *Plan) Apply(c *yarnpb.ContainerLaunchContext, job, cluster *schemas.Release) {
 	own, supplied := Environment(c), p.variables(job, cluster)
-	maps.DeleteFunc(supplied, func(name, _ string) bool {
-		_, set := own[name]
-		return set
-	})
+	for name, value := range supplied {
+		if source, set := own[name]; set { // it stands, but may build on what it takes to be the node's
+			delete(supplied, name)
+			if built := replaceReferences(source, func(used, _ string) (string, bool) { return value, used == name }); built != source {
+				supplied[name] = built
+			}
+		}
+	}
 	if !job.Has(schemas.SignedCallIDs) && cluster.Has(schemas.ExpandsMarkers) {
 		// This job is surely older than the markers, so its double braces are text, as in JSON. The NM would remove them.
 		editSource(c, func(_, source string) string { return keepBraces(source) })

@@ -43,7 +43,7 @@ type Preparation struct {
 // Apply edits a context. It comes last, so that all else runs inside the wrapper.
 func (p Preparation) Apply(c *yarnpb.ContainerLaunchContext) {
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
-		Set(c, name, literal(p.Env[name]))
+		SetText(c, name, p.Env[name])
 	}
 	if p.Wrapper != "" {
 		Set(c, RuntimeVariable, "default") // an NM would refuse a name that it does not know, or add a runtime of its own

@@ -126,10 +126,14 @@ func (b *book) admit(container *yarnpb.Container, wide bool) (isNew bool, nodeTo
 	return isNew, nodeToken
 }
 
-func (b *book) isLive(id *yarnpb.ContainerId) bool {
+// liveOn returns a container's node, unless it has ended or is not known.
+func (b *book) liveOn(id *yarnpb.ContainerId) *yarnpb.NodeId {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.byReal[keyOf(id)] != nil && !b.byReal[keyOf(id)].ended
+	if e := b.byReal[keyOf(id)]; e != nil && !e.ended {
+		return e.GetNodeId()
+	}
+	return nil
 }
 
 // end returns a container's node, unless it had ended before or is not known.

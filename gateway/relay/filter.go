@@ -63,12 +63,19 @@ func (f *nodeFilter) count(node *yarnpb.NodeId, change int) {
 	}
 }
 
-func (f *nodeFilter) blacklist(request *yarnpb.ResourceBlacklistRequest) {
-	for _, name := range request.GetBlacklistAdditions() {
+// blacklist returns a way to forget the additions, if the RM refuses them.
+func (f *nodeFilter) blacklist(request *yarnpb.ResourceBlacklistRequest) (undo func()) {
+	added := slices.DeleteFunc(slices.Clone(request.GetBlacklistAdditions()), func(name string) bool { return f.byAM[name] })
+	for _, name := range added {
 		f.byAM[name], f.changed[name] = true, true
 	}
 	for _, name := range request.GetBlacklistRemovals() {
 		f.byAM[name], f.changed[name] = false, true
+	}
+	return func() {
+		for _, name := range added {
+			delete(f.byAM, name)
+		}
 	}
 }
 

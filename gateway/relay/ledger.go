@@ -24,23 +24,20 @@ const (
 // It also emulates allocation request ids. An old RM tells requests apart only by priority, so each id
 // gets a priority of its own, in a band that keeps the AM's order. A container's priority then gives its id.
 type ledger struct {
-	emulates bool
-	banded   bool // an id has been used
-	requests map[requestKey]*request
-	atRM     map[requestKey]*request
+	emulates  bool
+	banded    bool                      // an id has been used
+	cancelled []*yarnpb.ResourceRequest // yet to be sent
+	requests  map[requestKey]*request
+	atRM      map[requestKey]*request
 }
 
 type requestKey struct {
 	priority int32
-	id       int64 // 0 stands for none, which some releases write as -1
+	id       int64
 }
 
-func keyFor(priority *yarnpb.Priority, id int64) requestKey {
-	if id == -1 {
-		id = 0
-	}
-	return requestKey{priority.GetPriority(), id}
-}
+// isID is false of the two values that client libraries write for none.
+func isID(id int64) bool { return id != 0 && id != -1 }
 
 // A request is what the RM keeps as one: an ask for each host and rack, and one for any host, which has the count.
 type request struct {
@@ -59,26 +56,61 @@ func newLedger(emulates bool) *ledger {
 }
 
 func (l *ledger) find(ask *yarnpb.ResourceRequest, taken map[int32]int32) (*request, error) {
-	key := keyFor(ask.GetPriority(), ask.GetAllocationRequestId())
+	key := requestKey{ask.GetPriority().GetPriority(), ask.GetAllocationRequestId()}
 	if r := l.requests[key]; r != nil {
 		return r, nil
 	}
 	r := &request{own: key, atRM: key, id: ask.AllocationRequestId, asks: map[string]*yarnpb.ResourceRequest{}}
-	if l.emulates && (l.banded || key.id != 0) {
-		if key.priority < 0 || key.priority >= math.MaxInt32/slots {
-			return nil, fmt.Errorf("request ids can be emulated only at priorities from 0 to %d, not at %d", math.MaxInt32/slots-1, key.priority)
+	if l.emulates {
+		r.atRM.id = 0
+		if !l.banded && (isID(key.id) || l.atRM[r.atRM] != nil) {
+			if err := l.beginBands(taken); err != nil {
+				return nil, err
+			}
 		}
-		first, slot := (key.priority+1)*slots, taken[key.priority]
-		for slot < slots && l.atRM[requestKey{priority: first + slot}] != nil {
-			slot++
+		if err := l.band(r, taken); err != nil {
+			return nil, err
 		}
-		if slot == slots {
-			return nil, fmt.Errorf("at most %d request ids can be open at one priority", slots)
-		}
-		l.banded, r.atRM, taken[key.priority] = true, requestKey{priority: first + slot}, slot
 	}
 	l.requests[key], l.atRM[r.atRM] = r, r
 	return r, nil
+}
+
+// band gives a request a priority of its own. taken has, by priority, a slot below which none is free.
+func (l *ledger) band(r *request, taken map[int32]int32) error {
+	priority := r.own.priority
+	if !l.banded {
+		return nil
+	} else if priority < 0 || priority >= math.MaxInt32/slots {
+		return fmt.Errorf("request ids can be emulated only at priorities from 0 to %d, not at %d", math.MaxInt32/slots-1, priority)
+	}
+	first, slot := (priority+1)*slots, taken[priority]
+	for slot < slots && l.atRM[requestKey{priority: first + slot}] != nil {
+		slot++
+	}
+	if taken[priority] = slot; slot == slots {
+		return fmt.Errorf("at most %d request ids can be open at one priority", slots)
+	}
+	r.atRM = requestKey{priority: first + slot}
+	return nil
+}
+
+// beginBands moves the requests so far into their bands, where they would otherwise go before all later ones.
+// A container that is already on its way is still known by the old priority.
+func (l *ledger) beginBands(taken map[int32]int32) error {
+	l.banded = true
+	for _, r := range l.requests {
+		if err := l.band(r, taken); err != nil {
+			return err
+		}
+		l.atRM[r.atRM], r.repeat = r, true
+		for _, ask := range r.asks {
+			cancelled := proto.CloneOf(ask)
+			cancelled.NumContainers, ask.Priority = new(int32(0)), &yarnpb.Priority{Priority: new(r.atRM.priority)}
+			l.cancelled = append(l.cancelled, cancelled)
+		}
+	}
+	return nil
 }
 
 // record returns the AM's asks as the RM must get them, and a way to forget them if it refuses.
@@ -89,18 +121,20 @@ func (l *ledger) record(asks []*yarnpb.ResourceRequest) (forRM []*yarnpb.Resourc
 			r.asks = asks
 		}
 	}
-	for _, given := range asks {
-		r, err := l.find(given, taken)
-		if err != nil {
-			undo()
+	found := make([]*request, len(asks)) // all of them first, since a later one may move an earlier into its band
+	for i, given := range asks {
+		if found[i], err = l.find(given, taken); err != nil {
 			return nil, nil, err
 		}
+	}
+	for i, given := range asks {
+		r := found[i]
 		if earlier[r] == nil {
 			earlier[r] = maps.Clone(r.asks)
 		}
 		ask := proto.CloneOf(given)
 		if l.emulates {
-			ask.Priority, ask.AllocationRequestId = &yarnpb.Priority{Priority: &r.atRM.priority}, nil
+			ask.Priority, ask.AllocationRequestId = &yarnpb.Priority{Priority: new(r.atRM.priority)}, nil
 		}
 		r.asks[ask.GetResourceName()], r.idle, forRM = proto.CloneOf(ask), 0, append(forRM, ask)
 	}
@@ -114,7 +148,8 @@ func (l *ledger) repeatAll() {
 }
 
 // repeats returns the asks that are to be sent again.
-func (l *ledger) repeats() (asks []*yarnpb.ResourceRequest) {
+func (l *ledger) repeats() []*yarnpb.ResourceRequest {
+	asks := slices.Clone(l.cancelled)
 	for _, r := range l.requests {
 		if r.repeat && r.open() > 0 {
 			asks, r.repeated = slices.AppendSeq(asks, maps.Values(r.asks)), true
@@ -125,6 +160,7 @@ func (l *ledger) repeats() (asks []*yarnpb.ResourceRequest) {
 
 // noteSent is called once the RM has answered a heartbeat.
 func (l *ledger) noteSent() {
+	l.cancelled = nil
 	for _, r := range l.requests {
 		if r.repeat = false; r.open() > 0 {
 			continue
@@ -132,6 +168,9 @@ func (l *ledger) noteSent() {
 		if r.idle++; r.idle > lingerBeats {
 			delete(l.requests, r.own)
 			delete(l.atRM, r.atRM)
+			if first := (requestKey{priority: r.own.priority}); l.atRM[first] == r {
+				delete(l.atRM, first)
+			}
 		}
 	}
 }
@@ -139,7 +178,14 @@ func (l *ledger) noteSent() {
 // claim counts a container against its request, and gives it the AM's priority and id.
 // If it is not for the AM, claim says why; objection is any reason that its node gives.
 func (l *ledger) claim(container *yarnpb.Container, objection string) (why string) {
-	r := l.atRM[keyFor(container.GetPriority(), container.GetAllocationRequestId())]
+	key := requestKey{container.GetPriority().GetPriority(), container.GetAllocationRequestId()}
+	if l.emulates {
+		key.id = 0
+	}
+	r := l.atRM[key]
+	if r == nil && !isID(key.id) { // releases read an absent id as either
+		r = l.atRM[requestKey{key.priority, -1 - key.id}]
+	}
 	switch {
 	case r == nil && l.banded:
 		return "its request has been met"
@@ -164,7 +210,7 @@ func (l *ledger) claim(container *yarnpb.Container, objection string) (why strin
 
 // restore changes a priority of the RM's back into the AM's.
 func (l *ledger) restore(priority *yarnpb.Priority) {
-	if l.banded && priority.GetPriority() >= slots {
+	if l.emulates && priority.GetPriority() >= slots {
 		priority.Priority = new(priority.GetPriority()/slots - 1)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,6 +27,8 @@ type master struct {
 	scheduler
 	lifetime     context.Context
 	registration *yarnpb.RegisterApplicationMasterRequest
+	registered   []byte // the reply, until the AM is told to register again
+	facts        translators.Facts
 	ledger       *ledger
 	nodes        *nodeFilter
 	releasing    map[containerKey]*release
@@ -69,6 +72,10 @@ func (m *master) register(body []byte, facts *translators.Facts) ([]byte, error)
 	if err != nil {
 		return nil, m.refusal(err)
 	}
+	if m.registered != nil { // its first call took too long for it
+		*facts = m.facts
+		return m.registered, nil
+	}
 	if m.ledger == nil {
 		m.ledger = newLedger(!m.release.HasField("ResourceRequest", "allocation_request_id"))
 		m.nodes = newNodeFilter(m.Plan, m.release.HasField("AllocateRequest", "blacklist_request"))
@@ -81,14 +88,17 @@ func (m *master) register(body []byte, facts *translators.Facts) ([]byte, error)
 	m.resyncsItself = m.resyncsItself || len(request.GetPlacementConstraints()) > 0
 	reply.Queue = cmp.Or(reply.Queue, &m.Queue)
 	fillVCores(reply.GetMaximumCapability())
-	reply.NmTokensFromPreviousAttempts = m.takeOver(reply.GetContainersFromPreviousAttempts())
-	return yarn.Encode(reply), nil
+	reply.NmTokensFromPreviousAttempts = m.inherit(reply.GetContainersFromPreviousAttempts())
+	m.registered, m.facts = yarn.Encode(reply), *facts
+	return m.registered, nil
 }
 
 // introduce registers with the RM that is active now.
 func (m *master) introduce(request *yarnpb.RegisterApplicationMasterRequest, facts *translators.Facts) (*yarnpb.RegisterApplicationMasterResponse, error) {
 	reply := &yarnpb.RegisterApplicationMasterResponse{}
-	if err := m.send(m.lifetime, yarn.RegisterApplicationMaster, request, reply, facts); err != nil {
+	// If the reply to a second registration is lost, its repeat is refused, and nothing in that reply is needed.
+	err := m.send(m.lifetime, yarn.RegisterApplicationMaster, request, reply, facts)
+	if err != nil && (m.registered == nil || !m.release.Has(schemas.ShutsDownByException) || !strings.Contains(err.Error(), "already registered")) {
 		return nil, err
 	}
 	m.log.Info("registered", "scheduler", m.Schedulers[m.active])
@@ -122,6 +132,17 @@ func (m *master) takeOver(containers []*yarnpb.Container) (tokens []*yarnpb.NMTo
 	return tokens
 }
 
+// inherit is takeOver for the containers of earlier attempts, whose relay may have changed their priorities.
+func (m *master) inherit(containers []*yarnpb.Container) []*yarnpb.NMToken {
+	for _, container := range containers {
+		m.ledger.restore(container.GetPriority())
+	}
+	return m.takeOver(containers)
+}
+
+// maxResyncs bounds one heartbeat's, should an RM forget every registration.
+const maxResyncs = 10
+
 func nextID(id int32) int32 { return (id + 1) & math.MaxInt32 }
 
 func (m *master) allocate(body []byte) ([]byte, error) {
@@ -135,17 +156,26 @@ func (m *master) allocate(body []byte) ([]byte, error) {
 	m.resyncsItself = m.resyncsItself || len(request.GetUpdateRequests())+len(request.GetSchedulingRequests()) > 0
 	m.book.restore(request)
 	for _, id := range request.GetRelease() {
-		if m.book.isLive(id) && m.releasing[keyOf(id)] == nil {
+		// Its node is free from now on: an RM that has restarted since may never tell of its end.
+		if node := m.book.liveOn(id); node != nil && m.releasing[keyOf(id)] == nil {
 			m.releasing[keyOf(id)] = &release{id: id}
+			m.nodes.count(node, -1)
 		}
 	}
-	m.nodes.blacklist(request.GetBlacklistRequest())
-	asks, undo, err := m.ledger.record(request.GetAsk())
+	if len(request.GetSchedulingRequests()) > 0 && (m.PerNode > 0 || len(m.Fit) > 0) {
+		return nil, m.refusal(errors.New("scheduling requests cannot be held to the job's constraint or its limit per node; put those in the requests"))
+	}
+	asks, forgetAsks, err := m.ledger.record(request.GetAsk())
 	if err != nil {
 		return nil, m.refusal(err)
 	}
+	forgetBlacklist := m.nodes.blacklist(request.GetBlacklistRequest())
 	reply, err := m.heartbeat(request, asks)
-	if m.mustResync(reply, err) && !m.resyncsItself {
+	// The new RM may itself be replaced before its first heartbeat.
+	for range maxResyncs {
+		if !m.mustResync(reply, err) || m.resyncsItself {
+			break
+		}
 		m.log.Info("the RM has restarted or failed over")
 		if _, err = m.introduce(m.registration, &translators.Facts{}); err == nil {
 			m.ledger.repeatAll()
@@ -158,7 +188,10 @@ func (m *master) allocate(body []byte) ([]byte, error) {
 	case threw(err, yarn.AttemptNotFoundException) || threw(err, hrpc.InvalidTokenException) || err == nil && reply.AMCommand != nil:
 		return m.shutDown(err)
 	case err != nil:
-		undo()
+		forgetAsks()
+		if forgetBlacklist(); m.mustResync(nil, err) {
+			m.registered = nil
+		}
 		return nil, err
 	}
 	m.present(reply)
@@ -217,7 +250,7 @@ func (m *master) present(reply *yarnpb.AllocateResponse) {
 		m.rollOver(token)
 	}
 	m.book.keepNodeTokens(reply.GetNmTokens())
-	reply.NmTokens = m.takeOver(reply.GetContainersFromPreviousAttempts())
+	reply.NmTokens = m.inherit(reply.GetContainersFromPreviousAttempts())
 	allocated, completed := reply.GetAllocatedContainers(), reply.GetCompletedContainerStatuses()
 	reply.AllocatedContainers, reply.CompletedContainerStatuses = nil, nil
 	for _, container := range allocated {
@@ -230,12 +263,13 @@ func (m *master) present(reply *yarnpb.AllocateResponse) {
 		reply.NmTokens = append(reply.NmTokens, m.takeOver([]*yarnpb.Container{container})...)
 	}
 	for _, status := range completed {
+		released := m.releasing[keyOf(status.GetContainerId())] != nil
 		delete(m.releasing, keyOf(status.GetContainerId()))
 		// A new RM tells of some ends again, and the AM never saw a container that was returned.
 		// Of an earlier attempt's containers, the AM may hear only the end.
 		node, known := m.book.end(status.GetContainerId())
 		earlier := status.GetContainerId().GetAppAttemptId().GetAttemptId() != m.attempt.GetAttemptId()
-		if node != nil {
+		if node != nil && !released {
 			m.nodes.count(node, -1)
 		}
 		if node != nil || !known && earlier {

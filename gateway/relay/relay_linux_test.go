@@ -27,15 +27,17 @@ func TestOutputSignalsAndTheExitCodeArePassedOn(t *testing.T) {
 		c := startContainer(t, self, nowhere, command)
 		expect(t, fmt.Sprint(c.Wait(t.Context()))+c.Output(), code, "out", "err")
 	}
-	c := startContainer(t, self, nowhere, "trap 'echo dumped' QUIT; trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done")
+	// As a JVM is, the AM is a child of the command's shell.
+	c := startContainer(t, self, nowhere, `bash -c 'dump() { echo dumped; }; hook() { sleep 0.1; echo its hook ran; exit; }; trap dump USR1; trap hook TERM; `+
+		`echo ready; while :; do sleep 0.05; done' 2>/dev/null; true`)
 	for _, step := range []struct {
 		after  string
 		signal syscall.Signal
-	}{{"ready", syscall.SIGQUIT}, {"dumped", syscall.SIGTERM}} {
+	}{{"ready", syscall.SIGUSR1}, {"dumped", syscall.SIGTERM}} {
 		awaitText(c, c.Output, step.after)
 		c.Signal(step.signal)
 	}
-	expect(t, fmt.Sprint(c.Wait(t.Context())), "exit status 9")
+	expect(t, fmt.Sprint(c.Wait(t.Context()))+c.Output(), "exit status 143", "its hook ran")
 }
 
 func awaitText(c *container, text func() string, part string) {
@@ -153,6 +155,25 @@ func TestRequestIDsAreEmulatedInTheAMsOrderOfPriority(t *testing.T) {
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 2 "+ask(1, 72, 1)+"scheduling_requests {allocationRequestId: 1}"), "YarnException", `cluster "a" runs Hadoop 2.7.7`, "scheduling_requests")
 }
 
+func TestRequestsFromBeforeTheFirstIDKeepTheirPlace(t *testing.T) {
+	a, rm := registered(t, self, Plan{Release: "2.7.7"})
+	a.call(rm, yarn.Allocate, ask(5, 0, 1))
+	heard := rm.will(given(2, 5, "h:1"))
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 1 "+ask(1, 1, 1)+ask(5, -1, 2)), "priority:{priority:5}", "allocation_request_id:0")
+	expect(t, heard(), `priority:5} resource_name:"*" num_containers:0`, `priority:393216} resource_name:"*" num_containers:1`, "priority:131072", "priority:393217")
+}
+
+func TestRepeatedRegistrationsAndRefusals(t *testing.T) {
+	a, rm := registered(t, self, Plan{PerNode: 1})
+	heard := rm.will("response_id: 1 "+given(2, 1, "h:1"), "!refused", "!"+yarn.NotRegisteredException, "!already registered", "")
+	expect(t, a.call(rm, yarn.RegisterApplicationMaster, `host: "h"`)+heard(), `queue:"etl"`, "!registerApplicationMaster")
+	a.call(rm, yarn.Allocate, ask(1, 0, 2))
+	expect(t, a.call(rm, yarn.Allocate, `response_id: 1 blacklist_request {blacklist_additions: "*"}`), "refused")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 1 release "+id(2)), "response_id:2")
+	expect(t, strings.Split(heard(), "\n")[4], "response_id:0", "num_containers:1", "!blacklist_additions")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 2 scheduling_requests {}"), "cannot be held to")
+}
+
 func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 	const e17, e18 = 17 << 40, 18 << 40
 	a, rm := registered(t, self, Plan{Fit: []string{"127.0.0.1"}, Unfit: []string{"unfit"}})
@@ -183,7 +204,8 @@ func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 	expect(t, heard()+fmt.Sprint(nm.logins), fmt.Sprint("id:", e18|2), fmt.Sprint("id:", e17|2), "[node]")
 	expect(t, a.call(nm, yarn.StopContainers, "container_id "+id(77)), "was not given")
 
-	rm.will(ended(e17|2), ended(e17|2), "!"+yarn.AttemptNotFoundException, "!"+yarn.AttemptNotFoundException)
+	// An RM goes away again between the registration and the first heartbeat.
+	rm.will("!"+yarn.NotRegisteredException, "", "!"+yarn.NotRegisteredException, "", ended(e17|2), ended(e17|2), "!"+yarn.AttemptNotFoundException, "!"+yarn.AttemptNotFoundException)
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 2"), "completed")
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 3"), "!completed")
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 4"), "AM_SHUTDOWN")
@@ -196,7 +218,7 @@ func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 
 func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
 	a, rm := registered(t, self, Plan{
-		Release: "2.2.0", PerNode: 1, RuntimeType: "box", Runtime: launch.Preparation{Wrapper: "box"}, Workers: launch.Plan{Env: map[string]string{"SITE": "here"}},
+		Release: "2.2.0", PerNode: 1, RuntimeType: "box", Runtime: launch.Preparation{Wrapper: "box", Env: map[string]string{"IMAGE": "a"}}, Workers: launch.Plan{Env: map[string]string{"SITE": "here"}},
 	})
 	nm := startPeer(t)
 	_, port, _ := net.SplitHostPort(nm.address)
@@ -214,6 +236,7 @@ func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
 	heard := nm.will("")
 	start("")
 	expect(t, heard(), "${JAVA_HOME}/java", "exec box", `value:"here"`, `value:"-ea"`, `password:"real"`, "HDFS_DELEGATION_TOKEN", "!socks", "!.yarngate", "!"+amTokenKind)
+	expect(t, start(`environment {key: "IMAGE" value: "b"}`), "sets IMAGE otherwise")
 	expect(t, start(`environment {key: "YARN_CONTAINER_RUNTIME_TYPE" value: "docker"}`), `a worker asks for the runtime "docker"`)
 
 	heard = rm.will(ended(2), "")

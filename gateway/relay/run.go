@@ -16,16 +16,12 @@ import (
 	"maps"
 	"net"
 	"os"
-	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -170,37 +166,4 @@ func steer(pins launch.Overlay, address string) (overlay launch.Overlay, javaOpt
 	}
 	maps.Copy(overlay, pins)
 	return overlay, "-D" + factory + "=org.apache.hadoop.net.SocksSocketFactory -D" + server + "=" + address
-}
-
-// supervise keeps the AM in the container's process group, which is what an NM kills.
-func (r *relay) supervise(ctx context.Context, command []string) (int, error) {
-	runtime.LockOSThread() // the AM's death signal is tied to the thread that starts it
-	defer runtime.UnlockOSThread()
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
-	defer signal.Stop(signals)
-	am := exec.Command(command[0], command[1:]...) //nolint:gosec // running the job's command is the point
-	am.Stdin, am.Stdout, am.Stderr, am.SysProcAttr = os.Stdin, os.Stdout, os.Stderr, endsWithParent()
-	if err := am.Start(); err != nil {
-		return 0, fmt.Errorf("the AM cannot be started: %w", err)
-	}
-	r.log.Info("started the AM", "cluster", r.Cluster, "release", r.Release)
-	go r.cluster() // while its JVM starts
-	ended := make(chan error, 1)
-	go func() { ended <- am.Wait() }()
-	for {
-		select {
-		case received := <-signals:
-			_ = am.Process.Signal(received) // it may just have ended
-		case <-ctx.Done():
-			_ = am.Process.Kill() // the NM ends the rest of the group
-			<-ended
-			return 0, context.Cause(ctx)
-		case <-ended:
-			if status := am.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-				return 128 + int(status.Signal()), context.Cause(ctx)
-			}
-			return am.ProcessState.ExitCode(), context.Cause(ctx)
-		}
-	}
 }

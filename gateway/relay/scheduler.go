@@ -43,7 +43,7 @@ type scheduler struct {
 	client *hrpc.Client
 }
 
-// send repeats a call until some RM answers it. All three calls of the protocol can be repeated.
+// send repeats a call until some RM answers it.
 func (s *scheduler) send(ctx context.Context, method string, request, reply proto.Message, facts *translators.Facts) error {
 	facts.AttemptID = yarn.Encode(s.attempt)
 	body, until := yarn.Encode(request), time.Now().Add(schedulerPatience)

@@ -3,6 +3,7 @@ package relay
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,10 +66,24 @@ func (r *relay) fitWorker(c *yarnpb.ContainerLaunchContext, container mention) e
 			attempt.GetApplicationId().GetClusterTimestamp(), attempt.GetApplicationId().GetId(), attempt.GetAttemptId(), cut))
 	}
 	if named == "" || named == r.RuntimeType && r.Runtime.Wrapper != "" {
-		r.Runtime.Apply(c)
-		return nil
+		return r.applyRuntime(c, env)
 	}
 	return r.checkRuntime(named)
+}
+
+// applyRuntime lets a worker's own variables stand. A wrapper has the AM's values written into it, and cannot take others.
+func (r *relay) applyRuntime(c *yarnpb.ContainerLaunchContext, own map[string]string) error {
+	runtime := launch.Preparation{Env: maps.Clone(r.Runtime.Env), Wrapper: r.Runtime.Wrapper}
+	for name, value := range r.Runtime.Env {
+		if own[name] == "" || own[name] == value {
+			continue
+		}
+		if delete(runtime.Env, name); runtime.Wrapper != "" {
+			return fmt.Errorf("a worker sets %s otherwise than its AM, whose runtime it runs in", name)
+		}
+	}
+	runtime.Apply(c)
+	return nil
 }
 
 // checkRuntime is for a worker that names a runtime of its own, which an NM would ignore if it lacks it.

@@ -67,7 +67,7 @@ func Flink(ctx context.Context) (Framework, error) {
 		if err := errors.Join(os.MkdirAll(l.conf(), 0o750), os.WriteFile(filepath.Join(l.conf(), "flink-conf.yaml"), []byte(strings.Join(settings, "\n")), 0o600)); err != nil {
 			return "", "", err
 		}
-		return l.run(ctx, map[string]Settings{"yarn-site.xml": {"yarn.application.classpath": lib + "/*"}}, []string{own, lib},
+		return l.run(ctx, map[string]Settings{"yarn-site.xml": {"yarn.application.classpath": l.conf() + "," + lib + "/*"}}, []string{own, lib},
 			[]string{"FLINK_CONF_DIR=" + l.conf(), "FLINK_LIB_DIR=" + own},
 			"org.apache.flink.client.cli.CliFrontend", "run-application", "-t", "yarn-application", "-c", "FlinkJob", filepath.Join(job, "FlinkJob.jar"))
 	}, err
