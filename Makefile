@@ -1,8 +1,12 @@
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
+NFPM := bin/nfpm-v2.48.0
+VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo 0.0.0-git$$(git rev-parse --short HEAD))
+ARCHES ?= amd64 arm64
+DIST ?= dist
 FUZZ_TIME ?= 30s
 SEED ?= 1
 
-.PHONY: help build demo test quick matrix matrix-jobs frameworks faults outages bench fuzz lint schemas clean
+.PHONY: help build dist test-dist demo test quick matrix matrix-jobs frameworks faults outages bench fuzz lint schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -10,6 +14,28 @@ help: ## List the targets
 build: ## Build bin/yarngate, and the relay beside it
 	CGO_ENABLED=0 go build -trimpath -o bin/yarngate ./cmd/yarngate
 	CGO_ENABLED=0 GOOS=linux go build -trimpath -ldflags='-s -w' -o bin/yarngate-am ./cmd/yarngate-am
+
+# Every package has the relay for both processors, since nodes may differ from the gateway's host.
+dist: export CGO_ENABLED := 0
+dist: export GOOS := linux
+dist: export VERSION := $(VERSION:v%=%)
+dist: | $(NFPM) ## Build static Linux binaries as tar.gz, deb and rpm, in dist/
+	set -e; for arch in $(ARCHES); do \
+		name=yarngate-$$VERSION-linux-$$arch; tree=$(DIST)/$$name; rm -rf $$tree; \
+		GOARCH=$$arch go build -trimpath -ldflags="-s -w -X main.packaged=$$VERSION" -o $$tree/yarngate ./cmd/yarngate; \
+		for node in $(ARCHES); do GOARCH=$$node go build -trimpath -ldflags='-s -w' -o $$tree/yarngate-am-$$node ./cmd/yarngate-am; done; \
+		for format in deb rpm; do ARCH=$$arch TREE=$$tree $(NFPM) package -f deploy/nfpm.yaml -p $$format -t $(DIST); done; \
+		cp LICENSE NOTICE deploy/yarngate.* deploy/alerts.yaml deploy/*.json $$tree; \
+		tar -czf $$tree.tar.gz --owner 0 --group 0 -C $(DIST) $$name; rm -r $$tree; \
+	done
+	cd $(DIST) && sha256sum *.tar.gz *.deb *.rpm > SHA256SUMS
+
+$(NFPM):
+	GOOS= GOBIN=$(CURDIR)/bin go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(lastword $(subst -, ,$@))
+	mv bin/nfpm $@
+
+test-dist: ## Install the packages, and a clone with `go install`, and run a real job through each
+	cd e2e && go test -v -timeout 30m -run TestInstalled -args -dist
 
 demo: ## Run jobs across two real clusters of far-apart releases
 	@go build -o bin/demo ./e2e/demo
@@ -64,4 +90,4 @@ schemas: build ## Extract the embedded schemas from their jars again, and genera
 	mv bin/yarn.pb.go.new schemas/yarnpb/yarn.pb.go
 
 clean: ## Remove what was built; downloaded releases stay in the user's cache folder
-	rm -rf bin
+	rm -rf bin dist

@@ -14,11 +14,12 @@ import (
 
 // Replies joins identical reads that are in flight, and keeps their replies for a moment. No reply crosses users.
 type Replies struct {
-	ttl     time.Duration
-	kept    *ristretto.Cache[string, *reply]
-	flights singleflight.Group
-	closing sync.RWMutex // a fetch may outlive its callers, and ristretto must not be closed during a Set
-	closed  bool
+	ttl          atomic.Int64
+	hits, misses atomic.Int64
+	kept         *ristretto.Cache[string, *reply]
+	flights      singleflight.Group
+	closing      sync.RWMutex // a fetch may outlive its callers, and ristretto must not be closed during a Set
+	closed       bool
 
 	// A generation is part of the key, so raising it hides all that was read before. Users share them by hash.
 	seed        maphash.Seed
@@ -35,8 +36,20 @@ const fetchTimeout = time.Minute
 
 // NewReplies keeps at most about maxBytes. Close it once nothing uses it.
 func NewReplies(ttl time.Duration, maxBytes int64) *Replies {
-	return &Replies{ttl: ttl, kept: newStore[*reply](maxBytes), seed: maphash.MakeSeed()}
+	r := &Replies{kept: newStore[*reply](maxBytes), seed: maphash.MakeSeed()}
+	r.Configure(ttl, maxBytes)
+	return r
 }
+
+// Configure changes the limits, and forgets what was kept under the old ones.
+func (r *Replies) Configure(ttl time.Duration, maxBytes int64) {
+	r.ttl.Store(int64(ttl))
+	r.kept.UpdateMaxCost(maxBytes)
+	r.ForgetAll()
+}
+
+// Counts returns how many reads have found a kept reply, and how many have not.
+func (r *Replies) Counts() (hits, misses int64) { return r.hits.Load(), r.misses.Load() }
 
 // Close stops the goroutines.
 func (r *Replies) Close() {
@@ -66,8 +79,10 @@ func (r *Replies) Read(ctx context.Context, user, kind string, request []byte, f
 	built := binary.BigEndian.AppendUint64(make([]byte, 0, 128), r.generation(user).Load())
 	key := string(append(appendPart(appendPart(built, user), kind), request...))
 	if kept, found := r.kept.Get(key); found && kept.key == key {
+		r.hits.Add(1)
 		return kept.body, nil
 	}
+	r.misses.Add(1)
 	flight := r.flights.DoChan(key, func() (any, error) {
 		// One caller's leaving must not fail those who joined.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
@@ -75,8 +90,8 @@ func (r *Replies) Read(ctx context.Context, user, kind string, request []byte, f
 		body, err := fetch(ctx)
 		r.closing.RLock()
 		defer r.closing.RUnlock()
-		if err == nil && !r.closed {
-			r.kept.SetWithTTL(key, &reply{key, body}, int64(len(key)+cap(body)), r.ttl)
+		if ttl := time.Duration(r.ttl.Load()); err == nil && !r.closed && ttl > 0 { // to ristretto, zero is for ever
+			r.kept.SetWithTTL(key, &reply{key, body}, int64(len(key)+cap(body)), ttl)
 		}
 		return body, err
 	})

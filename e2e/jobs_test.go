@@ -31,7 +31,7 @@ func relayed(t testing.TB, c *hadoop.Cluster, keys string, more ...string) *gate
 }
 
 // runShell fails unless the client saw success, and two workers ran with nothing of the relay about them.
-func runShell(ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch) (logs string, err error) {
+func runShell(ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch, repeats ...string) (logs string, err error) {
 	shell, err := hadoop.Shell(ctx, release)
 	if err != nil {
 		return "", err
@@ -42,6 +42,12 @@ func runShell(ctx context.Context, release string, home *hadoop.Cluster, launch 
 	id, _, err := shell(ctx, launch)
 	logs = home.Logs(id)
 	switch workers := strings.Count(logs, "\nPWD="); {
+	case err != nil && workers == 3 && strings.Contains(logs, "completedCnt="):
+		// A fault of the shell's own, which docs/relay.md explains: it asked for a third worker, and counted past its two.
+		fmt.Printf("%s on %s is run again, since its AM asked for three workers\n", release, home.Release)
+		if len(repeats) < 2 {
+			return runShell(ctx, release, home, launch, append(repeats, id)...)
+		}
 	case err != nil:
 	case workers < 2:
 		err = fmt.Errorf("%d workers ran", workers)

@@ -30,7 +30,7 @@ func Check(ctx context.Context, options Options) ([]ClusterCheck, error) {
 	if err != nil {
 		return nil, err
 	}
-	shared := cluster.Options{Catalog: settings.Catalog, User: settings.User, Log: slog.New(slog.DiscardHandler)}
+	shared := cluster.Options{Log: slog.New(slog.DiscardHandler)}
 	rules := place.NewRules(settings, options.Runtimes...)
 	checks := make([]ClusterCheck, len(settings.Clusters))
 	var probes sync.WaitGroup
@@ -38,7 +38,7 @@ func Check(ctx context.Context, options Options) ([]ClusterCheck, error) {
 		probes.Go(func() {
 			check := &checks[i]
 			check.Name, check.Warnings = c.Name, c.Warnings
-			if err := cluster.New(c, shared).Probe(ctx, func(s *cluster.Session) {
+			if err := cluster.New(settings, c, shared).Probe(ctx, func(s *cluster.Session) {
 				profile := s.Profile()
 				check.ActiveRM, check.Release, check.DetectedBy = s.Address, profile.Release, string(profile.Source)
 				check.Schema, check.Warnings = profile.Adapter.Release().String(), append(profile.Warnings(), c.Warnings...)

@@ -142,7 +142,7 @@ func (g *gateway) hasEnded(ctx context.Context, id yarn.AppID) bool {
 	return record != nil && !record.Unfinished()
 }
 
-// moveToFile writes a variable, byte for byte, to a file that only the job's user can read.
+// moveToFile writes a variable to a file that only the job's user can read.
 func (d *depot) moveToFile(ctx context.Context, request *queue.Request, am *yarnpb.ContainerLaunchContext, variable config.LargeVariable) error {
 	folder, asUser, link := files.Split(d.staging).Join(jobsFolder), d.client, "yarngate-"+variable.Name
 	if launch.HasResource(am, link) {
@@ -154,7 +154,7 @@ func (d *depot) moveToFile(ctx context.Context, request *queue.Request, am *yarn
 	// The name cannot be guessed, so no other user can have made the file first.
 	path := folder.Join(request.ID.String() + "." + variable.Name + "." + rand.Text())
 	asUser.User, asUser.ForOther = request.User.Short(), true
-	info, err := asUser.Create(ctx, path, 0o600, []byte(launch.Environment(am)[variable.Name]))
+	info, err := asUser.Create(ctx, path, 0o600, []byte(launch.Unescape(launch.Environment(am)[variable.Name])))
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func lacksFeature(err error) bool {
 }
 
 // exception chooses the class of an error, which decides what the client does next.
-func (g *gateway) exception(dialect hrpc.Dialect, err error) *hrpc.Error {
+func (s *server) exception(dialect hrpc.Dialect, err error) *hrpc.Error {
 	failure := hrpc.Error{Class: yarn.Exception, Message: "yarngate: " + err.Error()}
 	thrown, isException := errors.AsType[*hrpc.Error](err)
 	switch {
@@ -44,7 +44,7 @@ func (g *gateway) exception(dialect hrpc.Dialect, err error) *hrpc.Error {
 	case isException:
 		failure = *thrown
 	}
-	failure.Class, failure.Message = g.clients[dialect].WriteException(failure.Class, failure.Message)
+	failure.Class, failure.Message = s.now().clients[dialect].WriteException(failure.Class, failure.Message)
 	return &failure
 }
 

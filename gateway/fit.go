@@ -14,6 +14,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -22,6 +23,9 @@ import (
 
 // fit edits a submission for the cluster that was chosen. One that needs no change keeps its bytes.
 func (g *gateway) fit(ctx context.Context, request *queue.Request, session *cluster.Session) (*queue.Fitted, error) {
+	if err := g.takesJobs(ctx, session.Name()); err != nil {
+		return nil, err
+	}
 	given, job, err := readSubmission(request)
 	if err != nil || job.AM == nil {
 		return &queue.Fitted{Body: request.Body}, err
@@ -47,8 +51,14 @@ func (g *gateway) fit(ctx context.Context, request *queue.Request, session *clus
 			return nil, fmt.Errorf("the variable %s cannot be moved to a file: %w", variable.Name, err)
 		}
 	}
+	if parent := telemetry.Traceparent(ctx); parent != "" {
+		launch.Set(am, traceVariable, parent)
+	}
 	fit.Plan.MaxAttempts = maxAttemptsOf(given, profile)
 	fit.Plan.Apply(am, request.Client, profile.Adapter.Release())
+	for name, text := range fit.Quoted {
+		launch.SetText(am, name, text)
+	}
 	if fit.Relayed {
 		if err := g.relayPlan(fit, job, session).Apply(am, depot.relayBuilds()); err != nil {
 			return nil, err

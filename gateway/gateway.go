@@ -6,90 +6,91 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
+	"net/http"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
 
-	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
-	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/translators"
 )
 
+// A gateway is the server under one version of its settings. It is never changed: a reload makes another.
 type gateway struct {
+	*server
 	config     *config.Config
-	log        *slog.Logger
-	journal    *journal.Journal
 	clusters   []*cluster.Cluster // in the order of the config
 	byName     map[string]*cluster.Cluster
-	queue      *queue.Queue
 	keepers    map[string]*keeper
 	surveyors  map[string]*surveyor
 	depots     map[string]*depot
-	memo       *cache.Memo
-	replies    *cache.Replies // nil if they are not shared
-	adminToken string
 	rules      *place.Rules
 	clients    map[hrpc.Dialect]*translators.Adapter
-}
-
-// A call is one request, in the newest schema.
-type call struct {
-	method  string
-	request []byte
-	body    []byte    // the request as it came
-	until   time.Time // how long the call may be held
-	user    cluster.User
-	dialect hrpc.Dialect
-	client  *translators.Adapter // for the releases that the caller could be
-	facts   translators.Facts    // for the reply
+	adminToken string
+	address    string // as a URL, for links
+	web        http.Handler
+	retire     func()
 }
 
 // A connection is one client's. What its calls reveal of its release narrows its adapter.
 type connection struct {
-	*gateway
-	peer    hrpc.Peer
+	*server
+	user    cluster.User
+	dialect hrpc.Dialect
+	address string
 	adapter atomic.Pointer[translators.Adapter]
 }
 
-func (g *gateway) accept(peer hrpc.Peer, address net.Addr) hrpc.Handler {
+func (s *server) accept(peer hrpc.Peer, address net.Addr) hrpc.Handler {
+	conn := &connection{server: s, user: cluster.User{Name: peer.User, Real: peer.RealUser}, dialect: peer.Dialect, address: address.String()}
 	if peer.RealUser != "" {
-		g.log.Info("a proxy user connected", "user", peer.User, "real_user", peer.RealUser, "client", address)
+		s.log.Info("a proxy user connected", "user", peer.User, "real_user", peer.RealUser, "client", conn.address)
 	}
-	conn := &connection{gateway: g, peer: peer}
-	conn.adapter.Store(g.clients[peer.Dialect])
+	s.oldClients.saw(conn.user.Short(), peer.Dialect)
+	conn.adapter.Store(s.now().clients[peer.Dialect])
 	return conn.serve
 }
 
 // serve takes a call from the client's release to the newest schema, through its handler, and back.
 func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte, err error) {
-	defer conn.contain(rpc.Method, &err)
 	client := conn.adapter.Load()
+	c := &call{user: conn.user, dialect: conn.dialect, address: conn.address, body: rpc.Body, patience: conn.now().patienceFor(client)}
+	ctx, measured := conn.telemetry.Serve(underCaller(ctx, rpc), labelOf(client, rpc.Method), conn.dialect.String())
+	defer func() { finish(ctx, &measured, c, err) }()
+	defer conn.contain(rpc.Method, &err)
 	if err := checkProtocol(rpc, client); err != nil {
 		return nil, err
 	}
-	c := &call{user: cluster.User{Name: conn.peer.User, Real: conn.peer.RealUser}, dialect: conn.peer.Dialect, body: rpc.Body}
-	c.method, c.request, c.client, err = client.ReadRequest(rpc.Method, rpc.Body)
-	if errors.Is(err, translators.ErrUnknownMethod) {
-		c.method, c.request = rpc.Method, rpc.Body
-		return conn.hold(ctx, c, (*gateway).passThrough)
-	} else if err != nil {
+	switch err := c.read(ctx, client, rpc.Method); {
+	case errors.Is(err, translators.ErrUnknownMethod):
+		return conn.handle(ctx, c, (*gateway).passThrough)
+	case err != nil:
 		return nil, err
-	}
-	if c.client != client {
+	case c.client != client:
 		conn.adapter.CompareAndSwap(client, c.client)
 	}
-	if reply, err = conn.hold(ctx, c, handlers[c.method]); err != nil {
+	if reply, err = conn.handle(ctx, c, handlers[c.method]); err != nil {
 		return nil, err
 	}
-	return c.client.WriteReply(c.method, reply, &c.facts)
+	return c.write(ctx, reply)
+}
+
+// handle is the part of a call's life that RPC and the REST API share.
+func (s *server) handle(ctx context.Context, c *call, handle handler) (reply []byte, err error) {
+	s.calls.Add(1)
+	if err = s.rates.admit(ctx, c, s.now().config.RateLimit); err == nil {
+		reply, err = s.hold(ctx, c, handle)
+	}
+	if !c.onlyReads() {
+		s.replies.Forget(c.user.Short()) // so that the client sees at once what it has changed
+		s.audit.call(ctx, c, err)
+	}
+	return reply, err
 }
 
 const (
@@ -99,17 +100,19 @@ const (
 	lastPause  = time.Second
 )
 
+func (g *gateway) patienceFor(client *translators.Adapter) time.Duration {
+	if client.Release().Alpha() {
+		return max(g.config.Queue.Hold, alphaHold)
+	}
+	return g.config.Queue.Hold
+}
+
 // hold runs a handler, and runs it again while what it needs is unavailable. In the end the client is told
 // to try again. So a restart or a failover is, to the client, only a slow call.
-func (g *gateway) hold(ctx context.Context, c *call, handle handler) ([]byte, error) {
-	patience := g.config.Queue.Hold
-	if c.client.Release().Alpha() {
-		patience = max(patience, alphaHold)
-	}
-	defer g.showEffect(c)
-	c.until = time.Now().Add(patience)
+func (s *server) hold(ctx context.Context, c *call, handle handler) ([]byte, error) {
+	c.until = time.Now().Add(c.patience)
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
-		reply, err := handle(g, ctx, c)
+		reply, err := handle(s.now(), ctx, c)
 		if err == nil || !mayPass(err) || time.Until(c.until) <= 0 {
 			return reply, err
 		}
@@ -120,9 +123,9 @@ func (g *gateway) hold(ctx context.Context, c *call, handle handler) ([]byte, er
 }
 
 // contain keeps a bug met by one call from ending every other.
-func (g *gateway) contain(method string, err *error) {
+func (s *server) contain(method string, err *error) {
 	if cause := recover(); cause != nil {
-		g.log.Error("a call panicked", "method", method, "cause", cause, "stack", string(debug.Stack()))
+		s.log.Error("a call panicked", "method", method, "cause", cause, "stack", string(debug.Stack()))
 		*err = fmt.Errorf("an internal error in %s; the gateway's log has the details", method)
 	}
 }

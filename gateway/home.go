@@ -6,7 +6,6 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -49,10 +48,10 @@ func (g *gateway) sentTo(t target) (target, bool) {
 	return t, t.home != nil && t.home.Current() != nil
 }
 
-// locate finds the home of the application whose id is at path in the request. With no home on record,
+// locate finds the home of the application that a call is about. With no home on record,
 // every cluster is asked, and the application is not found only when all of them say so.
-func (g *gateway) locate(ctx context.Context, c *call, path ...wire.Number) (target, error) {
-	id, given := yarn.ReadID(c.request, path...)
+func (g *gateway) locate(ctx context.Context, c *call) (target, error) {
+	id, given := yarn.ReadID(c.request, applicationPaths[c.method]...)
 	if !given {
 		return target{}, fmt.Errorf("the %s request names no application", c.method)
 	}
@@ -93,26 +92,21 @@ func (g *gateway) locate(ctx context.Context, c *call, path ...wire.Number) (tar
 	return t, cluster.NotFound(id)
 }
 
-// toHome makes the handler of a method that only needs to reach its application's home.
-func toHome(path ...wire.Number) handler {
-	return func(g *gateway, ctx context.Context, c *call) ([]byte, error) {
-		return g.atHome(ctx, c, path, func(s *cluster.Session) ([]byte, error) { return ask(ctx, s, c.user, c.method, c.request) })
-	}
+// toHome serves a method that only needs to reach its application's home.
+func (g *gateway) toHome(ctx context.Context, c *call) ([]byte, error) {
+	return g.atHome(ctx, c, func(s *cluster.Session) ([]byte, error) { return ask(ctx, s, c.user, c.method, c.request) })
 }
 
-// containerPath leads from a request to the application of its container.
-var containerPath = []wire.Number{1, 2, 1}
-
 func (g *gateway) signal(ctx context.Context, c *call) ([]byte, error) {
-	return g.atHome(ctx, c, containerPath, func(s *cluster.Session) ([]byte, error) {
+	return g.atHome(ctx, c, func(s *cluster.Session) ([]byte, error) {
 		reply, err := ask(ctx, s, c.user, c.method, c.request)
 		return reply, notRepeated(err)
 	})
 }
 
 // atHome never says "not found" of an application that is on record.
-func (g *gateway) atHome(ctx context.Context, c *call, path []wire.Number, call func(*cluster.Session) ([]byte, error)) (reply []byte, err error) {
-	t, err := g.locate(ctx, c, path...)
+func (g *gateway) atHome(ctx context.Context, c *call, call func(*cluster.Session) ([]byte, error)) (reply []byte, err error) {
+	t, err := g.locate(ctx, c)
 	if err == nil && !t.recordAnswers() {
 		var session *cluster.Session
 		if session, err = t.home.Session(ctx); err == nil {
@@ -139,7 +133,7 @@ func (g *gateway) atHome(ctx context.Context, c *call, path []wire.Number, call 
 
 // containerReport also finds a container for a client that has cut its id to 32 bits, losing the RM's epoch.
 func (g *gateway) containerReport(ctx context.Context, c *call) ([]byte, error) {
-	return g.atHome(ctx, c, containerPath, func(s *cluster.Session) ([]byte, error) { return findContainer(ctx, s, c) })
+	return g.atHome(ctx, c, func(s *cluster.Session) ([]byte, error) { return findContainer(ctx, s, c) })
 }
 
 func findContainer(ctx context.Context, session *cluster.Session, c *call) ([]byte, error) {

@@ -19,7 +19,7 @@ func (g *gateway) mayControl(user cluster.User, record *journal.Application) boo
 
 // kill says that it is complete only once the application has ended, for clients repeat it until then.
 func (g *gateway) kill(ctx context.Context, c *call) ([]byte, error) {
-	t, err := g.locate(ctx, c, 1)
+	t, err := g.locate(ctx, c)
 	if err == nil && !t.recordAnswers() {
 		var reply []byte
 		if reply, err = killAtHome(ctx, c, t); err == nil {
@@ -34,7 +34,7 @@ func (g *gateway) kill(ctx context.Context, c *call) ([]byte, error) {
 	case !g.mayControl(c.user, t.record) && err != nil: // its RM will judge, once it is back
 		return nil, err
 	case !g.mayControl(c.user, t.record):
-		return nil, fmt.Errorf("user %s cannot kill %s: until a cluster has it, only its owner and the gateway's admins can", c.user.Short(), t.id)
+		return nil, fmt.Errorf("%w: user %s cannot kill %s: until a cluster has it, only its owner and the gateway's admins can", yarn.ErrDenied, c.user.Short(), t.id)
 	}
 	record, err := g.queue.Kill(ctx, t.id, "user "+c.user.Short())
 	if sent, ok := g.sentTo(t); ok && err != nil {

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -18,31 +19,40 @@ import (
 // firstBytesTimeout is how long a new connection may stay silent.
 const firstBytesTimeout = 10 * time.Second
 
-// listen serves Hadoop RPC and HTTP on one port until ctx ends.
-func (g *gateway) listen(ctx context.Context, listener net.Listener) error {
-	mux := cmux.New(&limitedListener{Listener: listener, limit: int64(g.config.MaxConnections), log: g.log})
+// webGrace is how long HTTP requests may go on after the signal to stop, and then how long they have to answer.
+const webGrace = 2 * time.Second
+
+// listen serves Hadoop RPC, HTTP and HTTPS on one port until ctx ends.
+func (s *server) listen(ctx context.Context, listener net.Listener) error {
+	mux := cmux.New(&limitedListener{Listener: listener, limit: func() int { return s.now().config.MaxConnections }, log: s.log})
 	mux.SetReadTimeout(firstBytesTimeout)
 	// First and by itself: a matcher that waits for more bytes would stall a client that has sent its header.
 	rpcListener := mux.Match(cmux.PrefixMatcher(hrpc.Magic))
+	httpsListener := tls.NewListener(mux.Match(cmux.TLS()), &tls.Config{GetConfigForClient: s.certificate}) //nolint:gosec // that one has the minimum
 	httpListener := mux.Match(cmux.HTTP1Fast(http.MethodPatch))
+	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
+	defer endRequests()
 	web := &http.Server{
-		Handler:        g.routes(),
+		Handler:        http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.now().web.ServeHTTP(w, r) }),
+		BaseContext:    func(net.Listener) context.Context { return requests },
 		ReadTimeout:    30 * time.Second,
 		WriteTimeout:   time.Minute,
 		IdleTimeout:    time.Minute,
 		MaxHeaderBytes: 64 << 10,
-		ErrorLog:       slog.NewLogLogger(g.log.Handler(), slog.LevelDebug),
+		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}
 	// Each of these ends when the listener is closed below. The mux is not waited for: it sits out silent clients.
 	go func() { _ = mux.Serve() }()
 	go func() { _ = web.Serve(httpListener) }()
+	go func() { _ = web.Serve(httpsListener) }()
 	defer context.AfterFunc(ctx, func() {
+		s.readiness.stopping.Store(true)
 		mux.Close()
 		_ = listener.Close()
 	})()
-	g.log.Info("listening", "address", listener.Addr().String())
+	s.log.Info("listening", "address", listener.Addr().String())
 
-	server := &hrpc.Server{Accept: g.accept, Exception: g.exception}
+	server := &hrpc.Server{Accept: s.accept, Exception: s.exception}
 	var conns sync.WaitGroup
 	for {
 		conn, err := rpcListener.Accept()
@@ -51,16 +61,27 @@ func (g *gateway) listen(ctx context.Context, listener net.Listener) error {
 		}
 		conns.Go(func() {
 			if err := server.ServeConn(ctx, halfCloser{conn.(*cmux.MuxConn)}); err != nil {
-				g.log.Info("dropped a connection", "client", conn.RemoteAddr().String(), "cause", err)
+				s.log.Info("dropped a connection", "client", conn.RemoteAddr().String(), "cause", err)
 			}
 		})
 	}
-	conns.Wait()
+	defer time.AfterFunc(webGrace, endRequests).Stop()
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*webGrace)
+	defer cancel()
+	_ = web.Shutdown(draining) // what is still open is closed next
 	_ = web.Close()
+	conns.Wait()
 	if ctx.Err() == nil {
 		return errors.New("the listener failed")
 	}
 	return nil
+}
+
+func (s *server) certificate(*tls.ClientHelloInfo) (*tls.Config, error) {
+	if loaded := s.now().config.TLS.Loaded; loaded != nil {
+		return loaded, nil
+	}
+	return nil, errors.New("`tls` is not set")
 }
 
 // halfCloser brings back the CloseWrite that cmux hides.
@@ -71,7 +92,7 @@ func (c halfCloser) CloseWrite() error { return c.Conn.(*countedConn).CloseWrite
 // A limitedListener closes connections over its limit at once, and rides out a lack of descriptors.
 type limitedListener struct {
 	net.Listener
-	limit  int64
+	limit  func() int
 	open   atomic.Int64
 	log    *slog.Logger
 	warned time.Time
@@ -86,8 +107,8 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 		case err != nil:
 			l.warn("cannot accept a connection", "cause", err)
 			time.Sleep(50 * time.Millisecond)
-		case l.open.Load() >= l.limit:
-			l.warn("refusing connections: max_connections is reached", "limit", l.limit)
+		case l.open.Load() >= int64(l.limit()):
+			l.warn("refusing connections: max_connections is reached", "limit", l.limit())
 			_ = conn.Close()
 		default:
 			l.open.Add(1)

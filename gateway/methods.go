@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/translators"
 )
@@ -25,16 +26,16 @@ var handlers = map[string]handler{
 	yarn.SubmitApplication: (*gateway).submit,
 	yarn.SubmitReservation: (*gateway).submitReservation,
 
-	// By id: sent to the home. The numbers lead through the request to the application's id.
+	// By id: sent to the home.
 	yarn.GetApplicationReport:        shared((*gateway).report),
 	yarn.ForceKillApplication:        (*gateway).kill,
-	yarn.MoveApplicationAcrossQueues: toHome(1),
-	yarn.UpdateApplicationPriority:   toHome(1),
-	yarn.UpdateApplicationTimeouts:   toHome(1),
-	yarn.GetApplicationAttempts:      toHome(1),
-	yarn.GetApplicationAttemptReport: toHome(1, 1),
-	yarn.FailApplicationAttempt:      toHome(1, 1),
-	yarn.GetContainers:               toHome(1, 1),
+	yarn.MoveApplicationAcrossQueues: (*gateway).toHome,
+	yarn.UpdateApplicationPriority:   (*gateway).toHome,
+	yarn.UpdateApplicationTimeouts:   (*gateway).toHome,
+	yarn.GetApplicationAttempts:      (*gateway).toHome,
+	yarn.GetApplicationAttemptReport: (*gateway).toHome,
+	yarn.FailApplicationAttempt:      (*gateway).toHome,
+	yarn.GetContainers:               (*gateway).toHome,
 	yarn.SignalToContainer:           (*gateway).signal,
 	yarn.GetContainerReport:          (*gateway).containerReport,
 	yarn.UpdateReservation:           (*gateway).updateReservation,
@@ -56,6 +57,14 @@ var handlers = map[string]handler{
 	yarn.GetClusterNodeAttributes: merged(joinAttributes),
 	yarn.GetAttributesToNodes:     merged(joinAttributesToNodes),
 	yarn.GetNodesToAttributes:     merged(joinNodesToAttributes),
+}
+
+// applicationPaths leads through a request's fields to the id of the application that it is about.
+var applicationPaths = map[string][]wire.Number{
+	yarn.GetApplicationReport: {1}, yarn.ForceKillApplication: {1}, yarn.MoveApplicationAcrossQueues: {1},
+	yarn.UpdateApplicationPriority: {1}, yarn.UpdateApplicationTimeouts: {1}, yarn.GetApplicationAttempts: {1},
+	yarn.SubmitApplication: {1, 1}, yarn.GetApplicationAttemptReport: {1, 1}, yarn.FailApplicationAttempt: {1, 1}, yarn.GetContainers: {1, 1},
+	yarn.SignalToContainer: {1, 2, 1}, yarn.GetContainerReport: {1, 2, 1},
 }
 
 func checkProtocol(rpc *hrpc.Call, client *translators.Adapter) error {

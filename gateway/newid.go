@@ -98,7 +98,7 @@ func (g *gateway) noteLimits(ctx context.Context, c *cluster.Cluster) {
 	for wait.For(ctx, 250*time.Millisecond) {
 		if profile := c.Profile(); profile != nil {
 			current := clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}
-			if !noted.equal(current) && g.journal.PutNote(ctx, limitsKey(c), current, time.Now().AddDate(10, 0, 0)) == nil {
+			if !noted.equal(current) && g.journal.PutNote(ctx, limitsKey(c), current, forGood()) == nil {
 				noted = current
 			}
 		}

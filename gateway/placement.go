@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
@@ -18,12 +20,18 @@ const secondLook = 2 * time.Second
 
 // place decides from memory. Only before it refuses a job does it look again, since the queue, label or
 // node that the job needs may have been added a moment ago.
-func (g *gateway) place(ctx context.Context, request *queue.Request) (*queue.Placement, error) {
+func (g *gateway) place(ctx context.Context, request *queue.Request) (_ *queue.Placement, err error) {
+	ctx, span := telemetry.Start(ctx, "place")
+	defer func() { telemetry.End(span, err) }()
 	began := time.Now()
 	question, decision, err := g.decide(ctx, request)
 	if err == nil && decision.Refusal != nil && decision.Live {
 		g.lookAgain(ctx, question.Candidates, request.User, began)
 		_, decision, err = g.decide(ctx, request)
+	}
+	if err == nil && span.IsRecording() {
+		span.SetAttributes(telemetry.Eligible.StringSlice(decision.Eligible),
+			telemetry.Reasons.String(strings.Trim(decision.Reasons(place.Out)+"; "+decision.Reasons(place.Waits), "; ")))
 	}
 	switch {
 	case err != nil:
@@ -33,7 +41,7 @@ func (g *gateway) place(ctx context.Context, request *queue.Request) (*queue.Pla
 	case decision.Refusal != nil:
 		return nil, decision.Refusal
 	}
-	return &queue.Placement{Eligible: decision.Eligible, Waits: decision.Reasons(place.Waits)}, nil
+	return &queue.Placement{Eligible: decision.Eligible, Waits: decision.Reasons(place.Waits), Likeness: question.Likeness()}, nil
 }
 
 func (g *gateway) lookAgain(ctx context.Context, clusters []string, user cluster.User, since time.Time) {
@@ -91,6 +99,8 @@ func (g *gateway) findPeers(ctx context.Context, question *place.Case, request *
 func (g *gateway) views(ctx context.Context, question *place.Case, user cluster.User, method string, request []byte) []place.Cluster {
 	views := make([]place.Cluster, len(g.clusters))
 	_, spared := question.Moved()
+	var asking sync.WaitGroup // only a user's first job on a cluster waits for an answer
+	defer asking.Wait()
 	for i, c := range g.clusters {
 		if !slices.Contains(question.Candidates, c.Name) {
 			views[i] = place.Cluster{Name: c.Name, Up: c.Current() != nil, Site: g.surveyors[c.Name].site()}
@@ -100,7 +110,10 @@ func (g *gateway) views(ctx context.Context, question *place.Case, user cluster.
 		g.surveyors[c.Name].await(ctx, question.WantsRuntime())
 		g.depots[c.Name].await(ctx)
 		views[i] = g.view(c)
-		views[i].Lacks, views[i].MaySubmit = unfit(c, method, request, spared), g.surveyors[c.Name].maySubmit(ctx, user)
+		views[i].Lacks = unfit(c, method, request, spared)
+		if views[i].MaySubmit = g.surveyors[c.Name].maySubmit(ctx, user); views[i].MaySubmit == nil {
+			asking.Go(func() { views[i].MaySubmit = g.surveyors[c.Name].askACLs(ctx, user) })
+		}
 	}
 	return views
 }
@@ -108,9 +121,13 @@ func (g *gateway) views(ctx context.Context, question *place.Case, user cluster.
 // view reads only memory.
 func (g *gateway) view(c *cluster.Cluster) place.Cluster {
 	view := place.Cluster{
-		Name: c.Name, Up: c.Current() != nil, Kerberized: c.Kerberized(), Setting: func(string) string { return "" },
+		Name: c.Name, Up: c.Current() != nil, Kerberized: c.Kerberized(), State: g.states.of(c.Name), Setting: func(string) string { return "" },
 		Snapshot: g.keepers[c.Name].latest.Load().Snapshot, Site: g.surveyors[c.Name].site(), Runtimes: g.surveyors[c.Name].runtimes.Load(),
-		Files: g.depots[c.Name].known(), Relay: g.depots[c.Name].relayFault(), Waiting: g.queue.Waiting(c.Name),
+		Files: g.depots[c.Name].known(), Relay: g.depots[c.Name].relayFault(),
+	}
+	_, view.Waiting, _ = g.queue.Jobs(c.Name)
+	if session := c.Current(); session != nil {
+		view.Settling = session.Settling()
 	}
 	if profile := c.Profile(); profile != nil {
 		view.Release, view.Pins, view.Setting = profile.Adapter.Release(), len(profile.RMs) > 0, profile.Setting
@@ -119,5 +136,8 @@ func (g *gateway) view(c *cluster.Cluster) place.Cluster {
 }
 
 func (g *gateway) score(name string, waiting int) float64 {
+	if g.byName[name] == nil { // a reload has just dropped it
+		return 0
+	}
 	return g.rules.Score(name, g.surveyors[name].site(), waiting)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/web"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
@@ -22,7 +23,7 @@ const hidden = "N/A"
 // report is the hot path: the home's reply is passed on without being decoded.
 // Where the job has no home yet, or that is down or has forgotten it, the record answers.
 func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
-	t, err := g.locate(ctx, c, 1)
+	t, err := g.locate(ctx, c)
 	if err == nil && !t.recordAnswers() {
 		var reply []byte
 		if reply, err = g.reportAtHome(ctx, c, t); err == nil {
@@ -132,6 +133,9 @@ func (g *gateway) recordedReport(record *journal.Application, viewer cluster.Use
 	}
 	if last.TrackingURL == "" {
 		last.TrackingURL = hidden
+	}
+	if record.Pending != nil && g.mayControl(viewer, record) { // some clients print it only once, so it follows the job
+		last.TrackingURL = g.address + web.ApplicationPage + record.ID.String()
 	}
 	none := &yarnpb.Resource{Memory: new(int64(0)), VirtualCores: new(int32(0))}
 	return &yarnpb.ApplicationReport{

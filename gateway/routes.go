@@ -1,16 +1,14 @@
 package gateway
 
 import (
-	"crypto/subtle"
-	"encoding/json"
-	"errors"
-	"fmt"
+	"cmp"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/web"
 )
 
 const (
@@ -19,78 +17,68 @@ const (
 	adminTimeout = time.Hour
 )
 
+// A route is one of the API's. gateway/api/openapi.yaml describes them all.
+type route struct {
+	pattern string
+	answer  func(*gateway, *http.Request) (any, error)
+	admin   bool
+}
+
+func apiRoutes() []route {
+	return []route{
+		{"GET /api/v1/status", (*gateway).status, false},
+		{"GET /api/v1/jobs", (*gateway).listJobs, false},
+		{"GET /api/v1/jobs/{id}", (*gateway).showJob, false},
+		{"GET /api/v1/clusters/{name}", (*gateway).showCluster, false},
+		{"POST /api/v1/clusters/{name}/drain", setState(place.Drained), true},
+		{"POST /api/v1/clusters/{name}/pause", setState(place.Paused), true},
+		{"POST /api/v1/clusters/{name}/resume", setState(place.Active), true},
+		{"POST /api/v1/normalize", (*gateway).normalize, false},
+		{"POST /api/v1/explain", (*gateway).explain, false},
+		{"GET /api/v1/queue", (*gateway).listQueue, false},
+		{"POST /api/v1/queue/{id}/cancel", (*gateway).cancelJob, true},
+		{"POST /api/v1/queue/release", (*gateway).releaseJobs, true},
+		{"POST /api/v1/state/backup", (*gateway).backUp, true},
+		{"POST /api/v1/reload", (*gateway).reloadByRequest, true},
+	}
+}
+
 func (g *gateway) routes() http.Handler {
 	routes := http.NewServeMux()
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	routes.Handle("POST /api/v1/normalize", endpoint(g.normalize))
-	routes.Handle("POST /api/v1/explain", endpoint(g.explain))
-	routes.Handle("GET /api/v1/queue", endpoint(g.listQueue))
-	routes.Handle("GET /api/v1/queue/{id}", endpoint(g.showJob))
-	routes.Handle("POST /api/v1/queue/{id}/cancel", g.forAdmins(g.cancelJob))
-	routes.Handle("POST /api/v1/queue/release", g.forAdmins(g.releaseJobs))
-	routes.Handle("POST /api/v1/state/backup", g.forAdmins(g.backUp))
-	return http.MaxBytesHandler(routes, maxHTTPBody)
-}
-
-// An endpoint answers with a value as JSON, or with an error.
-type endpoint func(*http.Request) (any, error)
-
-func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	value, err := e(r)
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if err != nil {
-		failure, ok := errors.AsType[*api.Error](err)
-		if !ok {
-			failure = &api.Error{Status: http.StatusInternalServerError, Message: err.Error()}
+	for _, route := range apiRoutes() {
+		answer := endpoint(func(r *http.Request) (any, error) { return route.answer(g, r) })
+		var handler http.Handler = answer
+		if route.admin {
+			handler = g.forAdmins(answer)
 		}
-		if mayPass(err) {
-			failure.Status = http.StatusServiceUnavailable
-		}
-		w.WriteHeader(failure.Status)
-		value = failure
-	} else if other, ok := value.(withStatus); ok {
-		w.WriteHeader(other.status)
-		value = other.value
+		routes.Handle(route.pattern, g.traced(handler))
 	}
-	_ = json.NewEncoder(w).Encode(value) // the client has left
+	routes.HandleFunc("GET /api/v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, api.OpenAPI) })
+	routes.Handle("/api/", failWith(http.StatusNotFound, "the API has no such route for this method; /api/v1/openapi.yaml lists them"))
+	routes.Handle("GET /metrics", cmp.Or(g.telemetry.Metrics, failWith(http.StatusNotFound, "metrics are turned off by an OTEL_* variable")))
+	for pattern, handler := range g.resourceManager().Routes() {
+		routes.Handle(pattern, g.traced(handler))
+	}
+	web.AddPage(routes)
+
+	open := http.NewServeMux()
+	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	open.HandleFunc("GET /readyz", g.readyz)
+	open.Handle("/", g.overHTTPS(http.NewCrossOriginProtection().Handler(routes)))
+	return http.MaxBytesHandler(open, maxHTTPBody)
 }
 
-// withStatus is an endpoint's value that goes out under another status than 200.
-type withStatus struct {
-	status int
-	value  any
-}
-
-func (g *gateway) forAdmins(change endpoint) http.HandlerFunc {
+// overHTTPS serves nothing in the clear once there is a certificate.
+func (g *gateway) overHTTPS(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		given, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-		if subtle.ConstantTimeCompare([]byte(given), []byte(g.adminToken)) == 1 {
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(adminTimeout))
-			if change.ServeHTTP(w, r); g.replies != nil {
-				g.replies.ForgetAll()
-			}
-			return
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		switch {
+		case r.TLS != nil || g.config.TLS.Loaded == nil:
+			next.ServeHTTP(w, r)
+		case r.Method == http.MethodGet:
+			http.Redirect(w, r, "https://"+r.Host+r.URL.RequestURI(), http.StatusTemporaryRedirect) //nolint:gosec // to the host that the client chose
+		default:
+			failWith(http.StatusForbidden, "this gateway takes only https://").ServeHTTP(w, r)
 		}
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		endpoint(func(*http.Request) (any, error) {
-			return nil, refuse(http.StatusUnauthorized, "this needs the gateway's admin token, as `Authorization: Bearer TOKEN`")
-		}).ServeHTTP(w, r)
 	}
-}
-
-func refuse(status int, format string, args ...any) error {
-	return &api.Error{Status: status, Message: fmt.Sprintf(format, args...)}
-}
-
-func readJSON(r *http.Request, into any) error {
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", maxHTTPBody)
-	} else if err != nil {
-		return refuse(http.StatusBadRequest, "the body is not the JSON that this route takes: %v", err)
-	}
-	return nil
 }

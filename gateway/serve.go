@@ -6,20 +6,20 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"slices"
+	"os"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/gateway/internal/dialects"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/schemas"
-	"github.com/yarngate/yarngate/translators"
 )
 
 // Options says where a gateway's settings come from. Give ConfigFile or Clusters.
@@ -28,7 +28,12 @@ type Options struct {
 	Clusters   []string // each is [NAME=]HOST:PORT, with more addresses after commas for HA
 	Listen     string   // overrides the file
 	State      string   // overrides the file
-	Log        *slog.Logger
+	// Force lets the gateway start without a cluster that still has unfinished jobs.
+	Force bool
+	// Reload, if set, has the settings read again for each value that it gives.
+	Reload  <-chan os.Signal
+	Version string // for the status page and telemetry
+	Log     *slog.Logger
 	// Runtimes are pluggable container runtimes, tried after those of the file. A cluster allows one by its name.
 	Runtimes []launch.Runtime
 }
@@ -36,6 +41,33 @@ type Options struct {
 func (o Options) flags() config.Flags {
 	return config.Flags{File: o.ConfigFile, Clusters: o.Clusters, Listen: o.Listen, State: o.State}
 }
+
+// A server is what lasts through reloads.
+type server struct {
+	options   Options
+	started   time.Time
+	port      string
+	log       *slog.Logger
+	telemetry *telemetry.Telemetry
+	journal   *journal.Journal
+	queue     *queue.Queue
+	memo      *cache.Memo
+	replies   *cache.Replies
+
+	audit      auditLog
+	rates      rateLimiter
+	states     clusterStates
+	oldClients oldClients
+	history    history
+	readiness  readiness
+	calls      atomic.Int64
+
+	reloading sync.Mutex
+	current   atomic.Pointer[gateway]
+	unlink    map[string]func() // ends the connection to each cluster; nil once the server has stopped
+}
+
+func (s *server) now() *gateway { return s.current.Load() }
 
 // Serve runs a gateway until ctx ends, and then answers its open calls before it returns.
 func Serve(ctx context.Context, options Options) (err error) {
@@ -48,81 +80,58 @@ func Serve(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer listener.Close()
-	log := cmp.Or(options.Log, slog.Default())
-	records, err := journal.Open(ctx, settings.State, log)
-	if err != nil {
+	s := &server{options: options, started: time.Now(), log: telemetry.WithTraceIDs(cmp.Or(options.Log, slog.Default())), unlink: map[string]func(){}}
+	_, s.port, _ = net.SplitHostPort(listener.Addr().String())
+	if s.telemetry, err = telemetry.New(ctx, options.Version, s.log); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, records.Close()) }()
-	g := newGateway(ctx, settings, records, log, options.Runtimes)
-	defer g.memo.Close()
-	if settings.Cache.TTL > 0 {
-		g.replies = cache.NewReplies(settings.Cache.TTL, int64(settings.Cache.MaxBytes))
-		defer g.replies.Close()
-	}
-	if g.adminToken, err = adminToken(ctx, settings); err != nil {
+	defer s.telemetry.Close()
+	if s.journal, err = journal.Open(ctx, settings.State, s.log); err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, s.journal.Close()) }()
+	s.memo, s.replies = cache.NewMemo(), cache.NewReplies(settings.Cache.TTL, int64(settings.Cache.MaxBytes))
+	defer s.memo.Close()
+	defer s.replies.Close()
+	s.queue = s.newQueue()
 
 	// The listener stops first, then the queue, then the clusters: each needs the next while it drains.
-	for _, c := range g.clusters {
-		defer inBackground(ctx, c.Run)()
-		defer inBackground(ctx, func(ctx context.Context) { g.noteLimits(ctx, c) })()
-		defer inBackground(ctx, func(ctx context.Context) { g.keepSnapshot(ctx, g.keepers[c.Name]) })()
-		defer inBackground(ctx, func(ctx context.Context) { g.surveyors[c.Name].run(ctx, log) })()
-		defer inBackground(ctx, func(ctx context.Context) { g.tend(ctx, g.depots[c.Name]) })()
+	defer s.stop()
+	if err := s.apply(ctx, settings, options.Force); err != nil {
+		return err
 	}
-	defer inBackground(ctx, g.queue.Run)()
-	return g.listen(ctx, listener)
+	if err := s.observe(); err != nil {
+		return err
+	}
+	defer inBackground(ctx, s.queue.Run)()
+	defer inBackground(ctx, s.followStates, s.keepOldClients, s.keepHistory, s.reloadOnSignal)()
+	return s.listen(ctx, listener)
 }
 
-// inBackground starts run, which outlives ctx, and returns the function that ends it and waits for it.
-func inBackground(ctx context.Context, run func(context.Context)) (stop func()) {
+// newQueue gives the queue whichever settings are current when it asks.
+func (s *server) newQueue() *queue.Queue {
+	return queue.New(queue.Options{
+		Journal: s.journal, Telemetry: s.telemetry, Log: s.log,
+		Read: func(dialect hrpc.Dialect, body []byte) ([]byte, *schemas.Release, error) {
+			return s.now().readStored(dialect, body)
+		},
+		Place: func(ctx context.Context, r *queue.Request) (*queue.Placement, error) { return s.now().place(ctx, r) },
+		Score: func(cluster string, waiting int) float64 { return s.now().score(cluster, waiting) },
+		Fit: func(ctx context.Context, r *queue.Request, home *cluster.Session) (*queue.Fitted, error) {
+			return s.now().fit(ctx, r, home)
+		},
+	})
+}
+
+// inBackground starts loops, which outlive ctx, and returns the function that ends them and waits for them.
+func inBackground(ctx context.Context, loops ...func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
-	running.Go(func() { run(ctx) })
+	for _, loop := range loops {
+		running.Go(func() { loop(ctx) })
+	}
 	return func() {
 		cancel()
 		running.Wait()
 	}
-}
-
-func newGateway(ctx context.Context, settings *config.Config, records *journal.Journal, log *slog.Logger, runtimes []launch.Runtime) *gateway {
-	g := &gateway{
-		config: settings, log: log, journal: records, rules: place.NewRules(settings, runtimes...),
-		byName: map[string]*cluster.Cluster{}, clients: clientAdapters(settings),
-		keepers: map[string]*keeper{}, surveyors: map[string]*surveyor{}, depots: map[string]*depot{}, memo: cache.NewMemo(),
-	}
-	options := cluster.Options{Catalog: settings.Catalog, User: settings.User, Log: log, IsOwnTimestamp: records.Minted}
-	for _, c := range settings.Clusters {
-		g.byName[c.Name] = cluster.New(c, options)
-		g.clusters = append(g.clusters, g.byName[c.Name])
-		g.keepers[c.Name] = g.newKeeper(ctx, g.byName[c.Name], c)
-		g.surveyors[c.Name], g.depots[c.Name] = newSurveyor(g.byName[c.Name], g.rules, settings.User), newDepot(settings, c, g.rules)
-		for _, warning := range c.Warnings {
-			log.Warn(warning, "cluster", c.Name)
-		}
-	}
-	g.queue = queue.New(queue.Options{
-		Config: settings, Journal: records, Clusters: g.clusters, Log: log, Read: g.readStored, Place: g.place, Score: g.score, Fit: g.fit,
-	})
-	return g
-}
-
-// clientAdapters plans, for each dialect, for all the releases that speak it, less those ruled out by oldest_client.
-func clientAdapters(settings *config.Config) map[hrpc.Dialect]*translators.Adapter {
-	oldest, _ := settings.Catalog.Find(settings.OldestClient) // nil if it is not set
-	adapters := map[hrpc.Dialect]*translators.Adapter{}
-	for _, dialect := range []hrpc.Dialect{hrpc.IPC7, hrpc.IPC8, hrpc.IPC9Beta, hrpc.IPC9} {
-		releases := dialects.Releases(dialect)
-		if oldest != nil && dialects.Of(oldest) == dialect {
-			// Among the alphas, numbers differ from build to build, so a vendor's schema must stand alone.
-			later := slices.DeleteFunc(releases, func(r *schemas.Release) bool {
-				return r.Compare(oldest) <= 0 || oldest.Imported() && oldest.Alpha()
-			})
-			releases = append([]*schemas.Release{oldest}, later...)
-		}
-		adapters[dialect] = translators.New(releases...)
-	}
-	return adapters
 }

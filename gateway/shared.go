@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/yarngate/yarngate/internal/yarn"
 )
@@ -12,7 +11,7 @@ import (
 // shared makes a read's handler answer identical calls of one user once.
 func shared(read handler) handler {
 	return func(g *gateway, ctx context.Context, c *call) ([]byte, error) {
-		if g.replies == nil {
+		if g.config.Cache.TTL == 0 {
 			return read(g, ctx, c)
 		}
 		// An RM may judge a proxy's call otherwise, and alpha clients are told of an unknown id in their own way.
@@ -25,12 +24,5 @@ func shared(read handler) handler {
 			err = fmt.Errorf("the gateway is %w", yarn.ErrUnavailable)
 		}
 		return reply, err
-	}
-}
-
-// showEffect lets a client see at once what its call has changed. Every method that only reads is a get or a list.
-func (g *gateway) showEffect(c *call) {
-	if g.replies != nil && !strings.HasPrefix(c.method, "get") && !strings.HasPrefix(c.method, "list") {
-		g.replies.Forget(c.user.Short())
 	}
 }

@@ -35,10 +35,12 @@ type kept struct {
 
 func (k *keeper) key() string { return "scheduler/" + k.cluster.Name }
 
-// newKeeper starts from the journal, or else from the config alone if that names the release.
-func (g *gateway) newKeeper(ctx context.Context, c *cluster.Cluster, settings config.Cluster) *keeper {
+// newKeeper starts from the keeper under the last settings, or from the journal, or else from the config alone if that names the release.
+func (g *gateway) newKeeper(ctx context.Context, c *cluster.Cluster, settings config.Cluster, earlier *keeper) *keeper {
 	k, stored := &keeper{cluster: c, config: settings}, &kept{}
-	if found, err := g.journal.Note(ctx, k.key(), stored); !found || err != nil {
+	if earlier != nil && earlier.latest.Load().Snapshot != nil {
+		*stored = *earlier.latest.Load()
+	} else if found, err := g.journal.Note(ctx, k.key(), stored); !found || err != nil {
 		stored = &kept{}
 		if release, err := g.config.Catalog.Find(settings.Release); err == nil && settings.HadoopConf != "" {
 			if in, err := cluster.LocalInputs(settings, release); err == nil {
@@ -80,7 +82,7 @@ func (g *gateway) keepSnapshot(ctx context.Context, k *keeper) {
 		if after.fault != before.fault && after.fault != "" && ctx.Err() == nil {
 			g.log.Warn("cannot refresh the scheduler's settings", "cluster", k.cluster.Name, "cause", after.fault)
 		}
-		if after.Snapshot != nil && !reflect.DeepEqual(noted, after.Snapshot) && g.journal.PutNote(ctx, k.key(), after, time.Now().AddDate(10, 0, 0)) == nil {
+		if after.Snapshot != nil && !reflect.DeepEqual(noted, after.Snapshot) && g.journal.PutNote(ctx, k.key(), after, forGood()) == nil {
 			noted = after.Snapshot
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -31,23 +30,6 @@ func adminToken(ctx context.Context, settings *config.Config) (string, error) {
 		return "", fmt.Errorf("reading the admin token: %w", err)
 	}
 	return token, nil
-}
-
-// Client returns a client of the gateway that these options describe, as seen from its own host.
-// With admin set, it has the admin token from the config or the state.
-func Client(ctx context.Context, options Options, admin bool) (*api.Client, error) {
-	settings, err := options.stateSettings()
-	if err != nil {
-		return nil, err
-	}
-	client := &api.Client{Address: settings.Listen}
-	if host, port, _ := net.SplitHostPort(settings.Listen); host == "" || net.ParseIP(host).IsUnspecified() {
-		client.Address = net.JoinHostPort("127.0.0.1", port)
-	}
-	if admin {
-		client.Token, err = adminToken(ctx, settings)
-	}
-	return client, err
 }
 
 // Backup writes a copy of the state to a new file, whether or not a gateway is running on it.
@@ -116,3 +98,6 @@ func Restore(ctx context.Context, options Options, path string) (*api.Backup, er
 	counts, err := journal.Restore(ctx, settings.State, path)
 	return &api.Backup{Path: path, Applications: counts.Applications, Queued: counts.Queued}, err
 }
+
+// forGood is the expiry of a note that is to stay.
+func forGood() time.Time { return time.Now().AddDate(100, 0, 0) }

@@ -44,7 +44,7 @@ func readSubmission(request *queue.Request) (*yarnpb.ApplicationSubmissionContex
 	job := place.Job{
 		User: request.User.Short(), Name: given.GetApplicationName(), Queue: given.GetQueue(),
 		Type: given.GetApplicationType(), Tags: given.GetApplicationTags(),
-		Launch: given.GetAmContainerSpec(), Client: request.Client, Accepted: !request.Accepted.IsZero(),
+		Launch: given.GetAmContainerSpec(), Client: request.Client, Accepted: !request.Accepted.IsZero(), Followed: request.Eligible,
 	}
 	if !given.GetUnmanagedAm() {
 		anywhere := anyHostRequest(given)

@@ -24,7 +24,7 @@ const (
 	// Runtimes are read from so many NMs. They and users' ACLs are read again after this long.
 	sampledNodes, settingsEvery = 3, time.Minute
 	aclTimeout                  = time.Second
-	// maxACLUsers bounds the ACLs that are kept for one cluster. Further users are left to the RM.
+	// maxACLUsers bounds the ACLs that are kept for one cluster. Past it, they are all asked for again.
 	maxACLUsers = 10_000
 )
 
@@ -38,21 +38,31 @@ type surveyor struct {
 	reading  atomic.Bool // NMs are being asked
 	wanted   atomic.Bool // a job is about to be refused on the latest
 
-	mu     sync.Mutex
-	acls   map[string]map[string]bool // by user, then queue
-	aclsAt time.Time
+	mu   sync.Mutex
+	acls map[string]userACLs
 }
 
 type surveyed struct {
 	site    *place.Site // nil if there has never been one
+	survey  place.Survey
 	session *cluster.Session
 	began   time.Time
 }
 
 func newSurveyor(c *cluster.Cluster, rules *place.Rules, user string) *surveyor {
-	s := &surveyor{cluster: c, rules: rules, user: cluster.User{Name: user}}
+	s := &surveyor{cluster: c, rules: rules, user: cluster.User{Name: user}, acls: map[string]userACLs{}}
 	s.latest.Store(&surveyed{})
 	return s
+}
+
+// succeed starts from what the surveyor under the last settings knew.
+func (s *surveyor) succeed(earlier *surveyor) {
+	known := *earlier.latest.Load()
+	if known.site != nil {
+		known.site = s.rules.NewSite(s.cluster.Name, known.survey)
+	}
+	s.latest.Store(&known)
+	s.runtimes.Store(earlier.runtimes.Load())
 }
 
 func (s *surveyor) site() *place.Site { return s.latest.Load().site }
@@ -70,10 +80,10 @@ func (s *surveyor) run(ctx context.Context, log *slog.Logger) {
 		changed := session != before.session || session.Nodes() != nodes
 		nodes = session.Nodes()
 		s.wanted.Store(false)
-		after := &surveyed{before.site, session, began}
+		after := &surveyed{before.site, before.survey, session, began}
 		survey, webs, err := s.survey(ctx, session)
 		if err == nil {
-			after.site, reported = s.rules.NewSite(s.cluster.Name, survey), ""
+			after.site, after.survey, reported = s.rules.NewSite(s.cluster.Name, survey), survey, ""
 		} else if ctx.Err() == nil && err.Error() != reported {
 			reported = err.Error()
 			log.Warn("cannot survey the cluster's nodes", "cluster", s.cluster.Name, "cause", err)
@@ -196,23 +206,33 @@ func (s *surveyor) refresh(ctx context.Context, since time.Time) {
 	}
 }
 
-// maySubmit returns a user's queues, or nil if they are not known. It asks the RM at most once a minute for each user.
+type userACLs struct {
+	queues map[string]bool
+	read   time.Time
+}
+
+// maySubmit returns a user's queues, or nil if they have not been asked for. Old ones are given while new ones are fetched.
 func (s *surveyor) maySubmit(ctx context.Context, user cluster.User) map[string]bool {
 	s.mu.Lock()
-	if time.Since(s.aclsAt) > settingsEvery {
-		s.acls, s.aclsAt = map[string]map[string]bool{}, time.Now()
+	defer s.mu.Unlock()
+	known := s.acls[user.Name]
+	if known.queues != nil && time.Since(known.read) > settingsEvery {
+		s.acls[user.Name] = userACLs{known.queues, time.Now()}
+		go s.askACLs(context.WithoutCancel(ctx), user)
 	}
-	queues, known := s.acls[user.Name]
-	known = known || len(s.acls) >= maxACLUsers
-	s.mu.Unlock()
+	return known.queues
+}
+
+// askACLs takes no answer for no knowledge, which leaves the user to the RM.
+func (s *surveyor) askACLs(ctx context.Context, user cluster.User) map[string]bool {
 	session := s.cluster.Current()
-	if known || session == nil {
-		return queues
+	if session == nil {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, aclTimeout)
 	defer cancel()
 	reply, _ := askFor[yarnpb.GetQueueUserAclsInfoResponse](ctx, session, user, yarn.GetQueueUserAcls, &yarnpb.GetQueueUserAclsInfoRequest{})
-	queues = map[string]bool{}
+	queues := map[string]bool{}
 	for _, queue := range reply.GetQueueUserAcls() {
 		// Either right lets a user submit.
 		name := yarn.ShortQueue(queue.GetQueueName())
@@ -222,7 +242,10 @@ func (s *surveyor) maySubmit(ctx context.Context, user cluster.User) map[string]
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.acls[user.Name] = queues
+	if len(s.acls) >= maxACLUsers {
+		clear(s.acls)
+	}
+	s.acls[user.Name] = userACLs{queues, time.Now()}
 	return queues
 }
 

@@ -33,6 +33,7 @@ type Adapter struct {
 type method struct {
 	name     string
 	peerName string
+	newest   protoreflect.MethodDescriptor
 	input    protoreflect.MessageDescriptor // in the latest release
 	oldest   protoreflect.MethodDescriptor  // nil if the oldest release lacks the method
 	single   bool                           // the peer has one container where the newest schema has a batch
@@ -70,7 +71,7 @@ func newAdapter(releases []*schemas.Release, future bool, services ...service) *
 	readReply, writeReply := a.newPlanner(false, false, false), a.newPlanner(true, false, false)
 
 	for of, newest := range methodsOf(services) {
-		m := &method{name: string(newest.Name()), oldest: findMethod(of(a.oldest()), newest)}
+		m := &method{name: string(newest.Name()), newest: newest, oldest: findMethod(of(a.oldest()), newest)}
 		if m.oldest == nil {
 			a.classOf(addedMethod, m.name)
 		}
@@ -121,6 +122,14 @@ func (a *Adapter) oldest() *schemas.Release { return a.releases[0] }
 
 // Release returns the oldest release that the peer could be.
 func (a *Adapter) Release() *schemas.Release { return a.oldest() }
+
+// MethodName returns the newest schema's name for one of the peer's methods, or "".
+func (a *Adapter) MethodName(peerName string) string {
+	if m := a.byPeerName[peerName]; m != nil {
+		return m.name
+	}
+	return ""
+}
 
 // HasMethod tells whether the peer is sure to have a method.
 func (a *Adapter) HasMethod(name string) bool {

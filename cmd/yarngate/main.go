@@ -8,7 +8,10 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strconv"
+	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/spf13/cobra"
 )
@@ -28,7 +31,7 @@ func rootCommand() *cobra.Command {
 		Short: "One endpoint for YARN clients of any release, in front of clusters of any release",
 		Example: `  yarngate serve --cluster rm.example.com:8032
   yarngate check --config yarngate.yaml
-  yarngate schemas diff 2.7.7 3.4.2`,
+  yarngate status --gateway gw.example.com:8032`,
 		Version:       readVersion().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -36,7 +39,8 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
-	root.AddCommand(serveCommand(), checkCommand(), explainCommand(), normalizeCommand(), queueCommand(), stateCommand(), schemasCommand(), versionCommand())
+	root.AddCommand(serveCommand(), checkCommand(), statusCommand(), jobsCommand(), clusterCommand(), reloadCommand(), clientConfigCommand(),
+		explainCommand(), normalizeCommand(), queueCommand(), stateCommand(), schemasCommand(), versionCommand())
 	return root
 }
 
@@ -57,4 +61,12 @@ func printJSON(w io.Writer, value any) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+// plain keeps users' text from acting on a terminal.
+func plain(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
 }

@@ -4,45 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
-	"github.com/yarngate/yarngate/gateway"
 	"github.com/yarngate/yarngate/gateway/api"
 )
-
-const tokenVariable = "YARNGATE_ADMIN_TOKEN" //nolint:gosec // a variable's name
-
-// A connector finds the gateway that a command is about, and its admin token if the command changes something.
-type connector func(command *cobra.Command, admin bool) (*api.Client, error)
-
-func gatewayFlags(command *cobra.Command) connector {
-	options := stateFlags(command)
-	address := command.PersistentFlags().String("gateway", "", "the gateway's `address` (default: the config's listen, or 127.0.0.1:8032)")
-	return func(command *cobra.Command, admin bool) (*api.Client, error) {
-		token := strings.TrimSpace(os.Getenv(tokenVariable))
-		client, err := gateway.Client(command.Context(), *options, admin && token == "")
-		if client != nil && err != nil {
-			err = fmt.Errorf("%w; give --config or --state, or set %s", err, tokenVariable)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if *address != "" {
-			client.Address = *address
-		}
-		if token != "" {
-			client.Token = token
-		}
-		return client, nil
-	}
-}
 
 func queueCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -101,14 +70,6 @@ func printQueue(w io.Writer, queue *api.Queue) error {
 	}
 	fmt.Fprintf(table, "%d of %d jobs shown; %d bytes queued; %d calls parked\n", len(queue.Jobs), queue.TotalJobs, queue.TotalBytes, queue.ParkedCalls)
 	return table.Flush()
-}
-
-// plain keeps users' text from acting on a terminal.
-func plain(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
 }
 
 func queueShow(connect connector) *cobra.Command {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -17,11 +18,15 @@ type version struct {
 	NewestHadoop string `json:"newest_hadoop"`
 }
 
+// packaged is set by `make dist`.
+var packaged string
+
 func readVersion() version {
 	v := version{"(devel)", runtime.Version(), schemas.Embedded().Releases()[0].String(), schemas.Newest().String()}
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		v.Version = build.Main.Version
 	}
+	v.Version = cmp.Or(packaged, v.Version)
 	return v
 }
 

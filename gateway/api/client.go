@@ -26,9 +26,15 @@ func (c *Client) Queue(ctx context.Context, query QueueQuery) (*Queue, error) {
 	return call[Queue](ctx, c, http.MethodGet, "queue?"+values.Encode(), nil)
 }
 
+// Jobs returns one page of the jobs on record.
+func (c *Client) Jobs(ctx context.Context, query JobsQuery) (*Jobs, error) {
+	values := url.Values{"user": {query.User}, "cluster": {query.Cluster}, "state": {query.State}, "before": {query.Before}, "limit": {strconv.Itoa(query.Limit)}}
+	return call[Jobs](ctx, c, http.MethodGet, "jobs?"+values.Encode(), nil)
+}
+
 // Job returns a job at any stage.
 func (c *Client) Job(ctx context.Context, id string) (*Job, error) {
-	return call[Job](ctx, c, http.MethodGet, "queue/"+url.PathEscape(id), nil)
+	return call[Job](ctx, c, http.MethodGet, "jobs/"+url.PathEscape(id), nil)
 }
 
 // Cancel kills a job that no RM has saved yet.
@@ -63,7 +69,7 @@ func call[T any](ctx context.Context, c *Client, method, path string, body any, 
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if c.Token != "" && method != http.MethodGet {
+	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)

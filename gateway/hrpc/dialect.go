@@ -2,8 +2,6 @@
 // from 2.0.0-alpha on. It knows nothing of the protocols that it carries.
 package hrpc
 
-import "fmt"
-
 // A Dialect is one framing of Hadoop RPC. No two of them understand each other.
 type Dialect uint8
 
@@ -16,10 +14,10 @@ const (
 )
 
 func (d Dialect) String() string {
-	if d == IPC9Beta {
-		return "IPC 9 (2.1.0-beta)"
+	if d < IPC7 || d > IPC9 {
+		return "no dialect"
 	}
-	return fmt.Sprintf("IPC %d", d.version())
+	return [...]string{IPC7: "IPC 7", IPC8: "IPC 8", IPC9Beta: "IPC 9 (2.1.0-beta)", IPC9: "IPC 9"}[d]
 }
 
 // version is the byte that follows "hrpc".

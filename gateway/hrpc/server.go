@@ -216,6 +216,12 @@ func (c *serverConn) dispatch(ctx context.Context, handle Handler, frame []byte,
 // so that the next server's audit log still shows it.
 type callerContextKey struct{}
 
+// CallerContext returns the text that the client of a served call has attached to it, or "".
+func CallerContext(ctx context.Context) string {
+	encoded, _ := ctx.Value(callerContextKey{}).([]byte)
+	return string(wire.Bytes(encoded, 1))
+}
+
 func (c *serverConn) exception(err error, fatal bool) *Error {
 	failure := Error{Class: ServerException, Message: err.Error()}
 	if c.server.Exception != nil {

@@ -35,12 +35,13 @@ type Gateway struct {
 	Address string
 	Dir     string // holds its config, its state and its log
 	Config  string
+	Env     []string
 	binary  string
 }
 
 // Start serves the given settings on a free loopback port.
-func Start(ctx context.Context, binary, dir, settings string) (*Gateway, error) {
-	g := &Gateway{Address: proc.FreeAddress(), Dir: dir, Config: filepath.Join(dir, "yarngate.yaml"), binary: binary}
+func Start(ctx context.Context, binary, dir, settings string, env ...string) (*Gateway, error) {
+	g := &Gateway{Env: env, Address: proc.FreeAddress(), Dir: dir, Config: filepath.Join(dir, "yarngate.yaml"), binary: binary}
 	if err := errors.Join(os.MkdirAll(dir, 0o750), g.Configure(settings)); err != nil {
 		return nil, err
 	}
@@ -57,14 +58,14 @@ func (g *Gateway) Configure(settings string) error {
 }
 
 // Restart kills the gateway if it runs, starts it again on the same address and state, and waits until it listens.
-func (g *Gateway) Restart(ctx context.Context) error {
+func (g *Gateway) Restart(ctx context.Context, flags ...string) error {
 	const ready = "msg=listening"
 	earlier := 0
 	if g.Kill(); g.Process != nil {
 		earlier = strings.Count(g.Output(), ready)
 	}
-	command := exec.Command(g.binary, "serve", "--config", g.Config)
-	command.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	command := exec.Command(g.binary, append([]string{"serve", "--config", g.Config}, flags...)...)
+	command.Env = slices.Concat(os.Environ(), g.Env, []string{"GORACE=atexit_sleep_ms=0"})
 	process, err := proc.Start(command, filepath.Join(g.Dir, "yarngate.log"))
 	if err != nil {
 		return err

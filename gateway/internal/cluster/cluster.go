@@ -3,7 +3,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -24,9 +27,8 @@ const (
 
 // Options is what all the clusters of a gateway share.
 type Options struct {
-	Catalog *schemas.Catalog
-	User    string // for the gateway's own calls
-	Log     *slog.Logger
+	Log       *slog.Logger
+	Telemetry *telemetry.Telemetry // may be nil
 	// IsOwnTimestamp, if set, recognises the gateway's own ids, and so an address that leads back to it.
 	IsOwnTimestamp func(timestamp int64) bool
 }
@@ -34,10 +36,11 @@ type Options struct {
 // A Cluster is one configured cluster. It is down until Run has connected.
 type Cluster struct {
 	Name       string
-	config     config.Cluster
+	settings   atomic.Pointer[settings]
 	options    Options
 	status     atomic.Pointer[status]
 	profile    atomic.Pointer[Profile]
+	cancelLink atomic.Pointer[context.CancelCauseFunc]
 	kerberized atomic.Bool
 }
 
@@ -49,11 +52,40 @@ type status struct {
 }
 
 // New returns a cluster that is not yet connected.
-func New(c config.Cluster, options Options) *Cluster {
+func New(all *config.Config, c config.Cluster, options Options) *Cluster {
 	options.Log = options.Log.With("cluster", c.Name)
-	cluster := &Cluster{Name: c.Name, config: c, options: options}
+	cluster := &Cluster{Name: c.Name, options: options}
+	cluster.settings.Store(newSettings(all, c))
 	cluster.unsettle()
 	return cluster
+}
+
+// settings are never changed, only replaced.
+type settings struct {
+	config.Cluster
+	Catalog *schemas.Catalog
+	User    string // for the gateway's own calls
+	web     webClient
+}
+
+func newSettings(all *config.Config, c config.Cluster) *settings {
+	return &settings{c, all.Catalog, all.User, newWebClient(c.TLS.Loaded)}
+}
+
+// Reconfigure applies new settings. It connects anew only if they bear on how the RM is reached or what it is taken for.
+func (c *Cluster) Reconfigure(all *config.Config, next config.Cluster) {
+	link := func(s *settings) string {
+		served := map[string]string(nil)
+		if s.Conf != nil {
+			served = s.Conf.Values()
+		}
+		text, _ := json.Marshal([]any{s.RPC, s.Web, s.Scheduler, s.Release, s.User, s.Recovery, s.MaxSubmission, s.MaxCompleted, served}) // nothing in it can fail
+		return string(text)
+	}
+	after := newSettings(all, next)
+	if cancel := c.cancelLink.Load(); link(c.settings.Swap(after)) != link(after) && cancel != nil {
+		(*cancel)(errors.New("its settings have changed"))
+	}
 }
 
 func (c *Cluster) unsettle() {
@@ -62,35 +94,52 @@ func (c *Cluster) unsettle() {
 
 // Run keeps the cluster connected until ctx ends.
 func (c *Cluster) Run(ctx context.Context) {
-	log := c.options.Log
-	for {
-		reported := ""
-		session, err := c.connect(ctx, func(err error) {
-			c.status.Store(&status{err: err, since: c.status.Load().since})
-			if err.Error() != reported && ctx.Err() == nil {
-				reported = err.Error()
-				log.Warn("cluster is down", "cause", reported)
-			}
-		})
-		if err != nil {
-			return
+	for ctx.Err() == nil {
+		link, cancel := context.WithCancelCause(ctx)
+		c.cancelLink.Store(&cancel)
+		if address, err := c.link(link); address != "" && ctx.Err() == nil {
+			c.options.Log.Warn("lost the ResourceManager", "rm", address, "cause", cmp.Or(context.Cause(link), err))
 		}
-		profile := session.Profile()
-		c.profile.Store(profile)
-		c.status.Store(&status{session: session})
-		log.Info("cluster is up", "rm", session.Address, "release", profile.Release, "detected_by", profile.Source)
-		for _, warning := range profile.Warnings() {
-			log.Warn(warning)
-		}
-		err = session.monitor(ctx)
-		c.unsettle()
-		session.close()
-		if ctx.Err() != nil {
-			return
-		}
-		log.Warn("lost the ResourceManager", "rm", session.Address, "cause", err)
+		cancel(nil)
 	}
 }
+
+// link connects, and returns the RM's address once that is lost.
+func (c *Cluster) link(ctx context.Context) (address string, err error) {
+	log, reported := c.options.Log, ""
+	session, err := c.connect(ctx, func(err error) {
+		c.status.Store(&status{err: err, since: c.status.Load().since})
+		if err.Error() != reported && ctx.Err() == nil {
+			reported = err.Error()
+			log.Warn("cluster is down", "cause", reported)
+		}
+	})
+	if err != nil {
+		return "", err
+	}
+	defer session.close()
+	defer c.unsettle()
+	profile := session.Profile()
+	c.profile.Store(profile)
+	c.status.Store(&status{session: session})
+	log.Info("cluster is up", "rm", session.Address, "release", profile.Release, "detected_by", profile.Source)
+	for _, warning := range profile.Warnings() {
+		log.Warn(warning)
+	}
+	return session.Address, session.monitor(ctx)
+}
+
+// Fault says why the cluster does not answer, or is nil.
+func (c *Cluster) Fault() error {
+	if current := c.status.Load(); current.session == nil {
+		return current.err
+	} else if current.session.stalled() {
+		return errStalled
+	}
+	return nil
+}
+
+var errStalled = errors.New("its ResourceManager has stopped answering")
 
 // Session returns the connection to the active RM, or an error that wraps [yarn.ErrUnavailable].
 func (c *Cluster) Session(ctx context.Context) (*Session, error) {
@@ -110,7 +159,7 @@ func (c *Cluster) Session(ctx context.Context) (*Session, error) {
 func (c *Cluster) Responsive(ctx context.Context) (*Session, error) {
 	session, err := c.Session(ctx)
 	if err == nil && session.stalled() {
-		return nil, c.unavailable(errors.New("its ResourceManager has stopped answering"))
+		return nil, c.unavailable(errStalled)
 	}
 	return session, err
 }

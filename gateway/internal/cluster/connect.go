@@ -30,14 +30,14 @@ func (c *Cluster) connect(ctx context.Context, retry func(error)) (*Session, err
 		session *Session
 		err     error
 	}
-	attempts := make(chan attempt)
+	attempts, addresses := make(chan attempt), c.settings.Load().RPC
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	try := func(index int, after time.Duration) {
 		a := attempt{index: index}
 		select {
 		case <-time.After(after):
-			a.session, a.err = c.open(ctx, c.config.RPC[index])
+			a.session, a.err = c.open(ctx, addresses[index])
 		case <-ctx.Done():
 			return
 		}
@@ -49,10 +49,10 @@ func (c *Cluster) connect(ctx context.Context, retry func(error)) (*Session, err
 			}
 		}
 	}
-	for index := range c.config.RPC {
+	for index := range addresses {
 		go try(index, 0)
 	}
-	faults := make([]string, len(c.config.RPC))
+	faults := make([]string, len(addresses))
 	for {
 		var a attempt
 		select {
@@ -65,7 +65,7 @@ func (c *Cluster) connect(ctx context.Context, retry func(error)) (*Session, err
 			return a.session, nil
 		}
 		c.kerberized.Store(errors.Is(a.err, errKerberos) || c.kerberized.Load() && len(faults) > 1)
-		faults[a.index] = c.config.RPC[a.index] + ": " + a.err.Error()
+		faults[a.index] = addresses[a.index] + ": " + a.err.Error()
 		if !slices.Contains(faults, "") {
 			err := errors.New(strings.Join(faults, "; "))
 			if retry == nil {
@@ -93,7 +93,7 @@ func (c *Cluster) open(ctx context.Context, address string) (*Session, error) {
 	defer cancel()
 	for _, dialect := range []hrpc.Dialect{hrpc.IPC9, hrpc.IPC9Beta, hrpc.IPC8, hrpc.IPC7} {
 		releases := dialects.Releases(dialect)
-		anchor, err := hrpc.Dial(ctx, address, hrpc.Peer{Dialect: dialect, Protocol: releases[0].ClientProtocol(), User: c.options.User})
+		anchor, err := hrpc.Dial(ctx, address, hrpc.Peer{Dialect: dialect, Protocol: releases[0].ClientProtocol(), User: c.settings.Load().User})
 		if err != nil {
 			return nil, dialFault(err)
 		}
@@ -136,7 +136,7 @@ func explain(ctx context.Context, address string, err error) error {
 	case answered && (refusal.Code == hrpc.CodeNoSuchProtocol || strings.Contains(refusal.Message, "Unknown protocol")):
 		return fmt.Errorf("it is another Hadoop service, such as a NameNode, or an RM's admin or scheduler port; %s", advice)
 	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET):
-		if kind := webServerAt(ctx, address); kind != "" { // some hang up on what they cannot parse
+		if kind := newWebClient(nil).serverAt(ctx, address); kind != "" { // some hang up on what they cannot parse
 			return fmt.Errorf("%w: it is %s; %s", hrpc.ErrNotHadoop, kind, advice)
 		}
 		return fmt.Errorf("it closed the connection without an answer to %s", yarn.GetNewApplication)

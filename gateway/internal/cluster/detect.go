@@ -93,21 +93,21 @@ func (p *Profile) readLimits(newApplication []byte) error {
 func (s *Session) readWeb(ctx context.Context, profile *Profile) {
 	served := ""
 	profile.warnings = nil
-	if web := s.cluster.config.Web; len(web) > 0 {
+	if web := s.cluster.settings.Load().Web; len(web) > 0 {
 		var err error
-		if profile.web, served, err = findWeb(ctx, web, profile.Timestamp); err != nil {
+		if profile.web, served, err = s.web().findWeb(ctx, web, profile.Timestamp); err != nil {
 			profile.warnings = append(profile.warnings, "the release cannot be read from `web`: "+err.Error())
 		}
 	}
 	s.nameRelease(profile, served)
-	conf, _ := readConf(ctx, profile.web) // the store then has no source, and the page is tried again
-	profile.Store = readStore(conf, profile.web, s.cluster.config)
+	conf, _ := s.web().readConf(ctx, profile.web) // the store then has no source, and the page is tried again
+	profile.Store = readStore(conf, profile.web, s.cluster.settings.Load().Cluster)
 	s.learnSettings(profile, conf)
 }
 
 // nameRelease takes the release from the config or else from REST, unless the RM's dialect belies it.
 func (s *Session) nameRelease(profile *Profile, served string) {
-	configured := s.cluster.config.Release
+	configured := s.cluster.settings.Load().Release
 	for _, source := range []Source{FromConfig, FromREST} {
 		name := configured
 		if source == FromREST {
@@ -116,7 +116,7 @@ func (s *Session) nameRelease(profile *Profile, served string) {
 		if name == "" {
 			continue
 		}
-		release, err := s.cluster.options.Catalog.Find(name)
+		release, err := s.cluster.settings.Load().Catalog.Find(name)
 		if err == nil && dialects.Of(release) != s.dialect {
 			err = fmt.Errorf("%s speaks %s, but the RM speaks %s", name, dialects.Of(release), s.dialect)
 		}
@@ -124,7 +124,7 @@ func (s *Session) nameRelease(profile *Profile, served string) {
 			profile.warnings = append(profile.warnings, fmt.Sprintf("the release from %s is not used: %v", source, err))
 			continue
 		}
-		if actual, err := s.cluster.options.Catalog.Find(served); err == nil && actual != release && !release.Imported() {
+		if actual, err := s.cluster.settings.Load().Catalog.Find(served); err == nil && actual != release && !release.Imported() {
 			profile.warnings = append(profile.warnings, fmt.Sprintf("`release` says %s, but the RM says %s", name, served))
 		}
 		profile.Release, profile.Source, profile.Adapter = name, source, adapterFor([]*schemas.Release{release})

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -32,6 +33,7 @@ func (u User) Short() string {
 type pool struct {
 	mu     sync.Mutex
 	conns  map[hrpc.Peer]*pooled
+	calls  int // in flight, over all of them
 	closed bool
 }
 
@@ -44,9 +46,9 @@ type pooled struct {
 }
 
 func (p *pool) call(ctx context.Context, s *Session, peer hrpc.Peer, method string, body []byte) ([]byte, error) {
-	conn := p.acquire(s, peer)
-	if conn == nil {
-		return nil, fmt.Errorf("%w: the ResourceManager went away", hrpc.ErrNotSent)
+	conn, err := p.acquire(s, peer)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, err)
 	}
 	defer p.release(conn)
 	select {
@@ -60,13 +62,16 @@ func (p *pool) call(ctx context.Context, s *Session, peer hrpc.Peer, method stri
 	return conn.client.Call(ctx, method, body)
 }
 
-func (p *pool) acquire(s *Session, peer hrpc.Peer) *pooled {
+// acquire refuses a call over the cluster's cap at once, so that callers do not pile up behind a slow RM. One user gets half.
+func (p *pool) acquire(s *Session, peer hrpc.Peer) (*pooled, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	conn, most := p.conns[peer], s.cluster.settings.Load().MaxCalls
 	if p.closed {
-		return nil
+		return nil, errors.New("the ResourceManager went away")
+	} else if p.calls >= most || conn != nil && conn.calls >= (most+1)/2 {
+		return nil, fmt.Errorf("%d calls are in flight there, and max_calls is %d, of which one user gets half", p.calls, most)
 	}
-	conn := p.conns[peer]
 	if conn == nil || conn.broken() {
 		conn = &pooled{dialled: make(chan struct{})}
 		if p.conns == nil {
@@ -75,8 +80,8 @@ func (p *pool) acquire(s *Session, peer hrpc.Peer) *pooled {
 		p.conns[peer] = conn
 		go p.dial(s, peer, conn)
 	}
-	conn.calls++
-	return conn
+	conn.calls, p.calls = conn.calls+1, p.calls+1
+	return conn, nil
 }
 
 // dial belongs to no one call, so a caller that gives up does not fail the others.
@@ -109,7 +114,7 @@ func (c *pooled) broken() bool {
 func (p *pool) release(conn *pooled) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if conn.calls--; conn.calls == 0 {
+	if conn.calls, p.calls = conn.calls-1, p.calls-1; conn.calls == 0 {
 		conn.used = time.Now()
 	}
 }

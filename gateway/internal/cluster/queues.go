@@ -22,7 +22,7 @@ func (s *Session) QueueLimits(ctx context.Context) (map[string]*QueueLimit, erro
 	var err error
 	if web := s.Profile().web; web != "" {
 		var page *queuePage
-		page, err = readSchedulerPage(ctx, web)
+		page, err = s.web().readSchedulerPage(ctx, web)
 		page.eachLeaf(func(path string, q *queuePage) {
 			// A limit of 0 belongs to a queue that nobody should wait for: the RM's refusal says more.
 			if q.Max != nil && *q.Max > 0 {
@@ -31,7 +31,7 @@ func (s *Session) QueueLimits(ctx context.Context) (map[string]*QueueLimit, erro
 		})
 	}
 	limits := withLeafNames(byPath)
-	for name, most := range s.cluster.config.MaxApplications {
+	for name, most := range s.cluster.settings.Load().MaxApplications {
 		if limit := limits[yarn.ShortQueue(name)]; limit != nil {
 			limit.Max = most
 		} else {

@@ -18,16 +18,30 @@ const (
 	maxRESTBytes = 16 << 20
 )
 
-// webClient goes only where the config says: through no proxy, and after no redirect.
-var webClient = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	Timeout:       restTimeout,
+// A webClient goes only where the config says: through no proxy, and after no redirect.
+type webClient struct{ client *http.Client }
+
+func newWebClient(trust *tls.Config) webClient {
+	return webClient{&http.Client{
+		Transport:     &http.Transport{DisableKeepAlives: true, TLSClientConfig: trust},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Timeout:       restTimeout,
+	}}
+}
+
+func (s *Session) web() webClient { return s.cluster.settings.Load().web }
+
+// ReadJSON reads a page of the active RM's REST API, as user.
+func (s *Session) ReadJSON(ctx context.Context, user User, path string, into any) error {
+	if s.Profile().web == "" {
+		return errors.New("no web address")
+	}
+	return s.web().getJSON(ctx, s.Profile().web+path+"?user.name="+url.QueryEscape(user.Short()), into)
 }
 
 // findWeb finds the web address of the RM with this cluster timestamp, and its release.
 // In the middle of a rolling upgrade, its standby has another.
-func findWeb(ctx context.Context, addresses []string, timestamp int64) (address, release string, err error) {
+func (w webClient) findWeb(ctx context.Context, addresses []string, timestamp int64) (address, release string, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type answer struct {
@@ -43,7 +57,7 @@ func findWeb(ctx context.Context, addresses []string, timestamp int64) (address,
 					Release string `json:"resourceManagerVersion"`
 				} `json:"clusterInfo"`
 			}
-			err := getJSON(ctx, address+"/ws/v1/cluster/info", &page)
+			err := w.getJSON(ctx, address+"/ws/v1/cluster/info", &page)
 			if err == nil && page.ClusterInfo.Release == "" {
 				err = errors.New("it is not a ResourceManager's web address")
 			} else if err == nil && page.ClusterInfo.ID != timestamp {
@@ -74,13 +88,13 @@ func redacted(address string) string {
 	return parsed.Redacted()
 }
 
-func get(ctx context.Context, address, accept string) (status int, body []byte, err error) {
+func (w webClient) get(ctx context.Context, address, accept string) (status int, body []byte, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return 0, nil, err
 	}
 	request.Header.Set("Accept", accept)
-	response, err := webClient.Do(request)
+	response, err := w.client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return 0, nil, dialFault(failed.Err)
 	}
@@ -95,8 +109,8 @@ func get(ctx context.Context, address, accept string) (status int, body []byte, 
 // ipcPortPage is in what a Hadoop RPC server answers to HTTP.
 const ipcPortPage = "Hadoop IPC port"
 
-func getOK(ctx context.Context, address, accept string) ([]byte, error) {
-	status, body, err := get(ctx, address, accept)
+func (w webClient) getOK(ctx context.Context, address, accept string) ([]byte, error) {
+	status, body, err := w.get(ctx, address, accept)
 	switch {
 	case strings.Contains(string(body), ipcPortPage):
 		return nil, errors.New("it is a Hadoop RPC port; give yarn.resourcemanager.webapp.address, usually port 8088")
@@ -106,21 +120,31 @@ func getOK(ctx context.Context, address, accept string) ([]byte, error) {
 	return body, err
 }
 
-func getJSON(ctx context.Context, address string, into any) error {
-	body, err := getOK(ctx, address, "application/json")
+func (w webClient) getJSON(ctx context.Context, address string, into any) error {
+	body, err := w.getOK(ctx, address, "application/json")
 	if err == nil && json.Unmarshal(body, into) != nil {
 		return errors.New("it does not answer with a ResourceManager's JSON")
 	}
 	return err
 }
 
-// webServerAt returns "" if no web server is at a host and port.
-func webServerAt(ctx context.Context, address string) string {
-	if status, _, err := get(ctx, "https://"+address+"/", "*/*"); status != 0 || errors.As(err, new(*tls.CertificateVerificationError)) {
+// serverAt returns "" if no web server is at a host and port.
+func (w webClient) serverAt(ctx context.Context, address string) string {
+	if status, _, err := w.get(ctx, "https://"+address+"/", "*/*"); status != 0 || errors.As(err, new(*tls.CertificateVerificationError)) {
 		return "a TLS server"
 	}
-	if status, body, _ := get(ctx, "http://"+address+"/", "*/*"); status != 0 && !strings.Contains(string(body), ipcPortPage) {
+	if status, body, _ := w.get(ctx, "http://"+address+"/", "*/*"); status != 0 && !strings.Contains(string(body), ipcPortPage) {
 		return "an HTTP server"
 	}
 	return ""
+}
+
+// Web returns the active RM's web address, without any password in it, or "".
+func (p *Profile) Web() string {
+	parsed, err := url.Parse(p.web)
+	if err != nil {
+		return ""
+	}
+	parsed.User = nil
+	return parsed.String()
 }

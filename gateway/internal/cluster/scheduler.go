@@ -47,7 +47,7 @@ func LocalInputs(c config.Cluster, release *schemas.Release) (cache.Inputs, erro
 // AskScheduler adds what the RM tells over RPC.
 func (s *Session) AskScheduler(ctx context.Context, in *cache.Inputs) error {
 	ask := func(method string, request []byte) ([]byte, error) {
-		return s.Call(ctx, User{Name: s.cluster.options.User}, method, request, nil)
+		return s.Call(ctx, User{Name: s.cluster.settings.Load().User}, method, request, nil)
 	}
 	body, err := ask(yarn.GetClusterNodes, yarn.Encode(&yarnpb.GetClusterNodesRequest{NodeStates: []yarnpb.NodeState{yarnpb.NodeState_NS_RUNNING}}))
 	nodes, malformed := yarn.Decode[yarnpb.GetClusterNodesResponse](body)
@@ -83,16 +83,16 @@ func (s *Session) AskScheduler(ctx context.Context, in *cache.Inputs) error {
 // ReadScheduler adds what the RM's web side tells, if the cluster has one. With an error, it adds nothing.
 func (s *Session) ReadScheduler(ctx context.Context, in *cache.Inputs) (read bool, err error) {
 	web := s.Profile().web
-	if len(s.cluster.config.Web) == 0 {
+	if len(s.cluster.settings.Load().Web) == 0 {
 		return false, nil
 	} else if web == "" {
 		return false, errors.New(strings.Join(s.Profile().warnings, "; "))
 	}
-	conf, err := readConf(ctx, web)
+	conf, err := s.web().readConf(ctx, web)
 	if err != nil {
 		return false, fmt.Errorf("%s/conf: %w", redacted(web), err)
 	}
-	page, err := readSchedulerPage(ctx, web)
+	page, err := s.web().readSchedulerPage(ctx, web)
 	if err != nil {
 		return false, fmt.Errorf("%s%s: %w", redacted(web), schedulerPath, err)
 	}
@@ -136,13 +136,13 @@ func (r *resourcePage) resources() cache.Resources {
 	return cache.Resources{yarn.Memory: {Value: r.Memory}, yarn.VCores: {Value: r.VCores}}
 }
 
-func readSchedulerPage(ctx context.Context, web string) (*queuePage, error) {
+func (w webClient) readSchedulerPage(ctx context.Context, web string) (*queuePage, error) {
 	var page struct {
 		Scheduler struct {
 			Root queuePage `json:"schedulerInfo"`
 		} `json:"scheduler"`
 	}
-	err := getJSON(ctx, web+schedulerPath, &page)
+	err := w.getJSON(ctx, web+schedulerPath, &page)
 	return cmp.Or(page.Scheduler.Root.FairRoot, &page.Scheduler.Root), err
 }
 

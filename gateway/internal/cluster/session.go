@@ -9,7 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
 	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -34,7 +37,8 @@ type Session struct {
 	cluster   *Cluster
 	dialect   hrpc.Dialect
 	anchor    *hrpc.Client
-	webWorked bool // for the RM before this one
+	earlier   *Profile // of the session before it, or nil
+	webWorked bool     // for the RM before this one
 	pool      pool
 	profile   atomic.Pointer[Profile]
 	nodes     atomic.Int64
@@ -49,6 +53,7 @@ type pulse struct {
 
 func newSession(c *Cluster, address string, dialect hrpc.Dialect, anchor *hrpc.Client) *Session {
 	s := &Session{Address: address, Opened: time.Now(), webWorked: c.Profile() != nil && c.Profile().Store.source != "", cluster: c, dialect: dialect, anchor: anchor}
+	s.earlier = c.Profile()
 	s.revive()
 	return s
 }
@@ -63,6 +68,14 @@ func (s *Session) Name() string { return s.cluster.Name }
 
 // Profile returns what is known of the RM.
 func (s *Session) Profile() *Profile { return s.profile.Load() }
+
+// settleNodes is how long NMs may take to find a new RM.
+const settleNodes = time.Minute
+
+// Settling tells whether the RM has just replaced another, so that its nodes may not all have registered.
+func (s *Session) Settling() bool {
+	return s.earlier != nil && s.earlier.Timestamp != s.Profile().Timestamp && time.Since(s.Opened) < settleNodes
+}
 
 // Nodes returns how many nodes the RM had at its last heartbeat.
 func (s *Session) Nodes() int64 { return s.nodes.Load() }
@@ -138,7 +151,7 @@ func (s *Session) refresh(ctx context.Context) {
 	if body, err := s.anchor.Call(ctx, yarn.GetNewApplication, nil); err != nil || profile.readLimits(body) != nil {
 		return
 	}
-	if len(s.cluster.config.Web) > 0 && (profile.web == "" || profile.Store.source == "") {
+	if len(s.cluster.settings.Load().Web) > 0 && (profile.web == "" || profile.Store.source == "") {
 		known := profile.Release
 		if s.readWeb(ctx, &profile); profile.Release != known {
 			s.cluster.options.Log.Info("release is known", "release", profile.Release, "detected_by", profile.Source)
@@ -150,8 +163,19 @@ func (s *Session) refresh(ctx context.Context) {
 
 // Call makes a call in the newest schema, as user. What the RM threw is an [*hrpc.Error], in the newest
 // release's terms. Facts may be nil.
-func (s *Session) Call(ctx context.Context, user User, method string, request []byte, facts *translators.Facts) ([]byte, error) {
+func (s *Session) Call(ctx context.Context, user User, method string, request []byte, facts *translators.Facts) (reply []byte, err error) {
 	profile := s.Profile()
+	ctx, call := s.cluster.options.Telemetry.Call(ctx, method, s.Name())
+	if reply, err = s.call(ctx, profile, user, method, request, facts); call.IsRecording() {
+		sent, received := profile.Adapter.DescribeRequest(method, request, true), profile.Adapter.DescribeReply(method, reply, false)
+		telemetry.Translated(call.Span, append(sent.Filled, received.Filled...), sent.Dropped)
+		call.SetAttributes(telemetry.Release.String(profile.Release), telemetry.User.String(user.Name), semconv.ServerAddress(s.Address))
+	}
+	call.Finish(ctx, err)
+	return reply, err
+}
+
+func (s *Session) call(ctx context.Context, profile *Profile, user User, method string, request []byte, facts *translators.Facts) ([]byte, error) {
 	peerMethod, body, err := profile.Adapter.WriteRequest(method, request, facts)
 	if err != nil {
 		return nil, profile.Explain(s.Name(), err)
@@ -183,7 +207,7 @@ func (s *Session) Report(ctx context.Context, user User, id yarn.AppID) (*yarnpb
 func (s *Session) CallUntranslated(ctx context.Context, user User, method string, body []byte) ([]byte, error) {
 	adapter := s.Profile().Adapter
 	peer := hrpc.Peer{Dialect: s.dialect, Protocol: adapter.Release().ClientProtocol(), User: user.Name}
-	if s.cluster.config.ForwardRealUser {
+	if s.cluster.settings.Load().ForwardRealUser {
 		peer.RealUser = user.Real
 	}
 	reply, err := s.pool.call(ctx, s, peer, method, body)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,11 +12,11 @@ import (
 )
 
 // readConf asks for XML, the one form that every release serves.
-func readConf(ctx context.Context, web string) (*hadoopconf.Conf, error) {
+func (w webClient) readConf(ctx context.Context, web string) (*hadoopconf.Conf, error) {
 	if web == "" {
 		return nil, errors.New("no web address")
 	}
-	body, err := getOK(ctx, web+"/conf", "application/xml")
+	body, err := w.getOK(ctx, web+"/conf", "application/xml")
 	if err != nil {
 		return nil, err
 	}
@@ -26,7 +25,7 @@ func readConf(ctx context.Context, web string) (*hadoopconf.Conf, error) {
 
 // learnSettings keeps the last page that was read, so that a web side which is slow to start leaves no AM unpinned.
 func (s *Session) learnSettings(p *Profile, served *hadoopconf.Conf) {
-	config := s.cluster.config
+	config := s.cluster.settings.Load().Cluster
 	if earlier := s.cluster.Profile(); served == nil && earlier != nil {
 		served = earlier.served
 	}
@@ -64,13 +63,10 @@ func hostOf(address string) string {
 	return host
 }
 
-// sensitive has the keys that Hadoop itself hides, and some more.
-var sensitive = regexp.MustCompile(`(?i)secret|password|passwd|credential|token|key$|key\.|oauth|\.auth$`)
-
-// Setting returns one of the cluster's keys, or "". It gives no secret, so a job may be shown the value.
+// Setting returns one of the cluster's keys, or "".
 func (p *Profile) Setting(key string) (value string) {
 	for _, conf := range []*hadoopconf.Conf{p.served, p.local} {
-		if conf != nil && !sensitive.MatchString(key) {
+		if conf != nil {
 			value = cmp.Or(value, conf.Get(key))
 		}
 	}
@@ -86,5 +82,5 @@ func (s *Session) NodeSettings(ctx context.Context, address string) (*hadoopconf
 	if strings.EqualFold(s.Profile().Setting("yarn.http.policy"), "HTTPS_ONLY") {
 		scheme = "https://"
 	}
-	return readConf(ctx, scheme+address)
+	return s.web().readConf(ctx, scheme+address)
 }

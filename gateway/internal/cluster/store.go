@@ -69,7 +69,7 @@ const webWarmUp = time.Minute
 
 // StoreUnread tells whether the RM's /conf has not answered yet, but still may. Recovery must not be taken for off meanwhile.
 func (s *Session) StoreUnread() bool {
-	return len(s.cluster.config.Web) > 0 && !s.Profile().Store.knowsRecovery && time.Since(s.Opened) < webWarmUp
+	return len(s.cluster.settings.Load().Web) > 0 && !s.Profile().Store.knowsRecovery && time.Since(s.Opened) < webWarmUp
 }
 
 // WorthWaitingForStore is StoreUnread for those who hold jobs up by waiting. It is brief if the web side has never worked.
@@ -78,7 +78,7 @@ func (s *Session) WorthWaitingForStore() bool {
 	if s.webWorked {
 		patience = webWarmUp / 3
 	}
-	unpinned := len(s.cluster.config.Web) > 0 && len(s.Profile().RMs) == 0 && s.Profile().Store.source == ""
+	unpinned := len(s.cluster.settings.Load().Web) > 0 && len(s.Profile().RMs) == 0 && s.Profile().Store.source == ""
 	return (s.StoreUnread() || unpinned) && time.Since(s.Opened) < patience
 }
 
@@ -118,4 +118,4 @@ func (p *Profile) Warnings() []string {
 }
 
 // MaxSubmission is the limit in the config, which holds before the cluster has been reached. It is 0 if there is none.
-func (c *Cluster) MaxSubmission() int64 { return int64(c.config.MaxSubmission) }
+func (c *Cluster) MaxSubmission() int64 { return int64(c.settings.Load().MaxSubmission) }

@@ -39,6 +39,9 @@ type Config struct {
 	Cache          Cache         `yaml:"cache"`
 
 	Staging        string           `yaml:"staging"`
+	AuditLog       string           `yaml:"audit_log"`
+	TLS            TLS              `yaml:"tls"`
+	RateLimit      RateLimit        `yaml:"rate_limit"`
 	AttributeTypes constraint.Types `yaml:"attribute_types"`
 	Runtimes       []Runtime        `yaml:"runtimes"`
 	LargeVariables []LargeVariable  `yaml:"large_variables"`
@@ -59,6 +62,9 @@ type Cluster struct {
 	MaxSubmission   Bytes          `yaml:"max_submission"`
 	MaxCompleted    *int           `yaml:"max_completed"`
 	MaxApplications map[string]int `yaml:"max_applications"`
+
+	MaxCalls int `yaml:"max_calls"`
+	TLS      TLS `yaml:"tls"`
 
 	HadoopConf string `yaml:"hadoop_conf"`
 	Follows    string `yaml:"follows"`
@@ -120,6 +126,12 @@ type Queue struct {
 type Cache struct {
 	TTL      time.Duration `yaml:"ttl"`
 	MaxBytes Bytes         `yaml:"max_bytes"`
+}
+
+// RateLimit bounds each user's calls, over RPC and the RM's REST API. A rate of zero is no bound.
+type RateLimit struct {
+	PerSecond int `yaml:"per_second"`
+	Burst     int `yaml:"burst"`
 }
 
 // Bytes is a size, which the file may give with a unit.
@@ -190,6 +202,9 @@ func Load(flags Flags) (*Config, error) {
 		faults.add("clusters", "name at least one cluster")
 	}
 	c.validate(faults)
+	if !flags.StateOnly { // a command may run as a user who cannot read the keys
+		c.loadTLS(faults)
+	}
 	return c, faults.err()
 }
 
@@ -209,9 +224,9 @@ func (c *Config) resolvePaths(dir string) {
 			resources[name] = resource
 		}
 	}
-	resolve(&c.State, &c.Schemas, &c.Staging)
+	resolve(&c.State, &c.Schemas, &c.Staging, &c.AuditLog, &c.TLS.CA, &c.TLS.Cert, &c.TLS.Key)
 	for i := range c.Clusters {
-		resolve(&c.Clusters[i].HadoopConf, &c.Clusters[i].Staging)
+		resolve(&c.Clusters[i].HadoopConf, &c.Clusters[i].Staging, &c.Clusters[i].TLS.CA, &c.Clusters[i].TLS.Cert, &c.Clusters[i].TLS.Key)
 		resolveResources(c.Clusters[i].Resources)
 	}
 	for _, route := range c.Routes {

@@ -40,7 +40,7 @@ func TestValues(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := Cluster{Name: "prod", RPC: []string{"rm1:8032", "rm2:8032"}, Web: []string{"http://rm1:8088"}, Release: "2.10", ForwardRealUser: true,
-		Weight: new(1), Attributes: map[string]string{}}
+		MaxCalls: 4096, Weight: new(1), Attributes: map[string]string{}}
 	if !reflect.DeepEqual(c.Clusters[0], want) || c.Retention != 48*time.Hour || c.Listen != "127.0.0.1:8032" || c.State != filepath.Join(dir, "yarngate-state") {
 		t.Errorf("got %+v", c)
 	}

@@ -49,6 +49,9 @@ func (c *Config) validate(f *faults) {
 	atLeast(f, "max_connections", c.MaxConnections, 1)
 	c.Queue.validate(f)
 	atLeast(f, "cache.ttl", c.Cache.TTL, 0)
+	atLeast(f, "rate_limit.per_second", c.RateLimit.PerSecond, 0)
+	c.RateLimit.Burst = cmp.Or(c.RateLimit.Burst, max(c.RateLimit.PerSecond, 1))
+	atLeast(f, "rate_limit.burst", c.RateLimit.Burst, 1)
 	c.validatePlacement(f)
 
 	var names []string
@@ -70,6 +73,8 @@ func (c *Config) validate(f *faults) {
 		oneOf(f, path+".calculator", &cluster.Calculator, "default", "dominant")
 		oneOf(f, path+".follows", &cluster.Follows, "capacity", "fair", "fifo")
 		c.checkRelease(f, path+".release", cluster.Release)
+		cluster.MaxCalls = cmp.Or(cluster.MaxCalls, 4096)
+		atLeast(f, path+".max_calls", cluster.MaxCalls, 2)
 		for queue, most := range cluster.MaxApplications {
 			atLeast(f, path+".max_applications."+queue, most, 1)
 		}

@@ -76,10 +76,13 @@ type Pending struct {
 	Unmanaged bool         `json:"unmanaged,omitempty"`
 
 	Accepted time.Time `json:"accepted"`
-	AnswerBy time.Time `json:"answer_by"`        // its client has heard back by then
-	Eligible []string  `json:"eligible"`         // the clusters that may take it, in its route's order
-	Waits    string    `json:"waits,omitempty"`  // why others cannot yet
-	Burned   []string  `json:"burned,omitempty"` // those that failed it for a full queue, and will not take the id again
+	AnswerBy time.Time `json:"answer_by"`          // its client has heard back by then
+	Eligible []string  `json:"eligible"`           // the clusters that may take it, in its route's order
+	Waits    string    `json:"waits,omitempty"`    // why others cannot yet
+	Likeness uint64    `json:"likeness,omitempty"` // the same for jobs that placement cannot tell apart
+	Burned   []string  `json:"burned,omitempty"`   // those that failed it for a full queue, and will not take the id again
+
+	Trace string `json:"trace,omitempty"` // the traceparent of its submit call
 
 	// Of the latest send, if there was one.
 	Sends       int       `json:"sends,omitempty"`

@@ -9,8 +9,10 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
@@ -33,6 +35,7 @@ type store interface {
 	// update stores what change makes of the current record, unless that is nil, as one atomic step.
 	// A body is stored if it is given, and dropped once the record is not pending.
 	update(ctx context.Context, id yarn.AppID, body []byte, change func(*Application) *Application) (*Application, error)
+	before(ctx context.Context, id yarn.AppID, limit int) ([]*Application, error)
 	prune(ctx context.Context, endedBefore time.Time) error
 	putNote(ctx context.Context, n note) error
 	note(ctx context.Context, key string) ([]byte, error)
@@ -64,7 +67,8 @@ type entry struct {
 // A Journal is safe for concurrent use. An error of its store wraps [yarn.ErrUnavailable].
 type Journal struct {
 	*mirror
-	store store
+	store   store
+	failure atomic.Pointer[failure] // of the latest write that failed
 }
 
 // IsDatabase tells whether state is a PostgreSQL URL, and not a folder.
@@ -127,7 +131,14 @@ func (j *Journal) Update(ctx context.Context, id yarn.AppID, change func(*Applic
 }
 
 // UpdateWithBody also stores the job's submission, if the record changes.
-func (j *Journal) UpdateWithBody(ctx context.Context, id yarn.AppID, body []byte, change func(*Application) bool) (*Application, error) {
+func (j *Journal) UpdateWithBody(ctx context.Context, id yarn.AppID, body []byte, change func(*Application) bool) (record *Application, err error) {
+	ctx, span := telemetry.Start(ctx, "journal")
+	defer func() {
+		if j.noteFailure(ctx, err); record != nil && span.IsRecording() {
+			span.SetAttributes(telemetry.Application.String(id.String()), telemetry.Stage.String(string(record.Stage)))
+		}
+		telemetry.End(span, err)
+	}()
 	return j.store.update(ctx, id, body, func(stored *Application) *Application {
 		a := Application{ID: id}
 		if stored != nil {

@@ -25,6 +25,17 @@ func (t *trial) routed() {
 	}
 }
 
+func (t *trial) state() {
+	switch t.cluster.State {
+	case Drained:
+		t.out("is drained")
+		t.passing = true
+	case Paused:
+		t.waits("is paused")
+	default:
+	}
+}
+
 func (t *trial) security() {
 	if t.cluster.Kerberized {
 		t.outForNow("needs Kerberos, and the gateway has no ticket for it")
@@ -83,6 +94,11 @@ func (t *trial) affinity() {
 	case len(near.Names) == 0 || near.On[t.Cluster] != "":
 	case near.Unplaced != "":
 		t.waits("may yet get %s, which %s names", near.Unplaced, affinityVariable)
+	case t.Accepted && len(near.On) == 0: // those that it followed have ended, and it stays with the clusters that it had
+		if len(t.Followed) > 0 && !slices.Contains(t.Followed, t.Cluster) {
+			t.out("did not run the applications that %s names", affinityVariable)
+			return
+		}
 	case len(near.On) > 0 || !founds:
 		t.out("runs no application with the tag or id %.200s, as %s asks", strings.Join(near.Names, " or "), affinityVariable)
 		t.live = true
@@ -125,6 +141,7 @@ func (t *trial) queueAdmits() {
 			spelling.Nearest(name, slices.Sorted(maps.Keys(site.queues))))
 	case !t.queue.Running:
 		lacks(true, "has stopped the queue %q", t.queue.Path)
+		t.passing = t.Standing == Out
 	case told && !may:
 		lacks(strings.EqualFold(t.cluster.Setting("yarn.acl.enable"), "true"), "does not let user %.100s submit to the queue %q", t.User, t.queue.Path)
 	}

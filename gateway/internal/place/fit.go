@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,11 +20,14 @@ import (
 // mostLenient stands in for a cluster that has never been reached.
 var mostLenient = schemas.Embedded().Releases()[0]
 
+var plainVersion = regexp.MustCompile(`^[\w.+-]{1,100}$`)
+
 // A Fit is what must be done to a job for one cluster.
 type Fit struct {
 	Plan     launch.Plan
 	Runtime  launch.Preparation
 	Moved    []config.LargeVariable // those that go into files
+	Quoted   map[string]string      // variables that are text to the gateway, and that bash would stumble on
 	Sealed   string                 // why the command must stay as it is, if it must
 	Warnings []string
 	Relayed  bool // the relay runs in front of the AM
@@ -57,12 +61,24 @@ func (c *Case) Moved() (moved []config.LargeVariable, size int) {
 	return moved, size
 }
 
+// quoted has the job's wishes that hold quotes, and the values that its runtimes take as data.
+func (t *trial) quoted() map[string]string {
+	quoted := t.fit.Runtime.Env
+	for _, name := range []string{clusterVariable, constraintVariable, affinityVariable, antiAffinityVariable, relayVariable, perNodeVariable} {
+		if strings.Contains(t.env[name], `"`) {
+			quoted = overlaid(quoted, map[string]string{name: launch.Unescape(t.env[name])})
+		}
+	}
+	return quoted
+}
+
 func (t *trial) launch() {
 	if t.AM == nil {
 		return
 	}
 	env := overlaid(t.config.Env, t.route.Env)
 	t.fit.Moved, _ = t.Moved()
+	t.fit.Quoted = t.quoted()
 	for _, variable := range t.fit.Moved {
 		t.Notes = append(t.Notes, fmt.Sprintf("%s is moved to a file, whose path is in %s", variable.Name, variable.PathIn))
 	}
@@ -76,8 +92,13 @@ func (t *trial) launch() {
 			if !known { // it may yet have the key
 				return key
 			}
-			return cmp.Or(env[key], t.cluster.Setting(key))
+			// Settings may hold secrets under any name, so only a version is taken from them.
+			if value := t.cluster.Setting(key); env[key] == "" && strings.HasSuffix(key, ".version") && plainVersion.MatchString(value) {
+				return value
+			}
+			return env[key]
 		},
+		Quoted: func(name string) bool { return t.fit.Quoted[name] != "" },
 		Moves: func(name string) bool {
 			return slices.ContainsFunc(t.fit.Moved, func(v config.LargeVariable) bool { return v.Name == name })
 		},

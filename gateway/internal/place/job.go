@@ -2,6 +2,7 @@ package place
 
 import (
 	"fmt"
+	"hash/fnv"
 	"slices"
 	"strings"
 
@@ -40,6 +41,7 @@ type Job struct {
 	Reserves                bool             // it is a reservation, which goes to a plan's queue and not to a leaf
 	// Accepted marks a job that fitted when it came. It then waits for what may come back, and is not refused for it.
 	Accepted bool
+	Followed []string // the clusters that it was last found fit for
 }
 
 // A Case is a job with its route and its wishes read. The caller fills in where its peers are.
@@ -111,7 +113,7 @@ func (c *Case) readCandidates() error {
 
 func (c *Case) readConstraints() error {
 	// A framework that escapes values for the shell has escaped any quotes in it.
-	own, err := constraint.Parse(strings.ReplaceAll(c.env[constraintVariable], `\"`, `"`), c.rules.config.AttributeTypes)
+	own, err := constraint.Parse(launch.Unescape(c.env[constraintVariable]), c.rules.config.AttributeTypes)
 	if err != nil {
 		return fmt.Errorf("%s: %w", constraintVariable, err)
 	}
@@ -194,6 +196,16 @@ func (c *Case) readLaunch() (err error) {
 		return fmt.Errorf("the AM cannot be launched: %w", err)
 	}
 	return nil
+}
+
+// Likeness is a hash of all that decides where a job may go, beside its user and its queue. Jobs that share it can wait in one line.
+func (c *Case) Likeness() uint64 {
+	hash := fnv.New64a()
+	fmt.Fprint(hash, c.Candidates, c.constraints, c.Near.Names, c.Far.Names, c.Label, c.AM, c.Reserved, c.Client, c.relayMode, c.perNode)
+	for _, runtime := range c.runtimes {
+		fmt.Fprint(hash, runtime.Name())
+	}
+	return hash.Sum64()
 }
 
 // WantsRuntime tells whether the job asks for another runtime than the default.

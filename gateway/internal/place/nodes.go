@@ -35,25 +35,30 @@ func (t *trial) nodes() {
 		t.constrain(site, label)
 	case t.AM != nil && site.Idle(label) != "":
 		// The RM gets the job all the same: a cluster that grows on demand must see the demand.
-		t.doubts(idle, "%s", site.Idle(label))
+		t.doubts(noNode, "%s", site.Idle(label))
 	}
 }
 
 func (t *trial) constrain(site *Site, label string) {
-	known, usable := t.satisfying(site.attributes), slices.Clone(site.live)
-	if label != "" || t.queue != nil {
-		usable.Keep(site.partitions[label])
-		known.Keep(site.partitions[label])
+	known, all := t.satisfying(site.attributes), site.attributes.Match(nil)
+	if partition := site.partitions[label]; label != "" || t.queue != nil || slices.Clone(known).Keep(partition).Len() > 0 {
+		all.Keep(partition)
+		known.Keep(partition)
+	} else if known.Len() > 0 {
+		t.doubts(unpinned, "satisfies %s only on labelled nodes, which the AM gets only if its queue has that label by default", t.constraint())
 	}
-	fit := slices.Clone(known).Keep(usable)
-	count, all := fit.Len(), usable.Len()
+	fit, configured := slices.Clone(known).Keep(site.live), t.satisfying(site.configured)
+	count, idle := fit.Len(), slices.Clone(all).Keep(site.live).Len() == 0
 	switch {
 	case count > 0:
 	case known.Len() > 0:
 		t.waits("has no live node that satisfies %s; those that do are unhealthy or lost", t.constraint())
 		return
-	case all == 0 && (t.satisfying(site.configured).Len() > 0 || t.cluster.Release.HasField("NodeReport", "node_attributes")):
-		t.waits("%s, so none that satisfies %s", cmp.Or(site.Idle(label), "has no live node for the queue"), t.constraint())
+	case idle && configured.Len() == site.configured.Match(nil).Len(): // whatever node comes will do
+		t.doubts(noNode, "%s", cmp.Or(site.Idle(label), "has no live node for the queue"))
+		return
+	case (idle || t.cluster.Settling) && (configured.Len() > 0 || t.cluster.Release.HasField("NodeReport", "node_attributes")):
+		t.waits("has no node yet that satisfies %s", t.constraint())
 		return
 	default:
 		t.outForNow("has no node that satisfies %s", t.constraint())
@@ -62,11 +67,11 @@ func (t *trial) constrain(site *Site, label string) {
 	if !site.anyHolds(fit, t) {
 		t.waits("has no node that satisfies %s and is large enough for the AM", t.constraint())
 	}
-	if count == all {
+	if known.Len() == all.Len() { // a node that is away counts too, since it may come back before the AM starts
 		return
 	}
 	t.fit.nodes = fit
-	some := fmt.Sprintf("only %d of its %d nodes satisfy %s", count, all, t.constraint())
+	some := fmt.Sprintf("only %d of its %d nodes satisfy %s", count, all.Len(), t.constraint())
 	switch {
 	case t.AM == nil:
 	case t.OwnHosts:

@@ -55,6 +55,8 @@ type Cluster struct {
 	Name       string
 	Up         bool
 	Kerberized bool
+	Settling   bool // its RM has just replaced another, and nodes may still be registering
+	State      State
 	Release    *schemas.Release
 	Lacks      error // what the submission needs of the RM that it does not have
 	Pins       bool  // the scheduler's address is known
@@ -67,6 +69,16 @@ type Cluster struct {
 	MaySubmit  map[string]bool // by queue, for the job's user
 	Waiting    int             // jobs that it has and has not started
 }
+
+// A State is what an operator has made of a cluster.
+type State string
+
+// The states.
+const (
+	Active  State = "active"
+	Drained State = "drained" // it takes no new jobs
+	Paused  State = "paused"  // its jobs are queued
+)
 
 // A File is the outcome of looking one up.
 type File struct {
@@ -107,7 +119,7 @@ type doubt int
 const (
 	noDoubt doubt = iota
 	unpinned
-	idle
+	noNode
 	unrelayed
 	mayRefuse
 )
@@ -199,7 +211,7 @@ type trial struct {
 var (
 	fitting = []func(*trial){(*trial).findQueue, (*trial).runtime, (*trial).launch, (*trial).resources, (*trial).nodes, (*trial).relay}
 	filters = slices.Concat([]func(*trial){
-		(*trial).routed, (*trial).security, (*trial).features, (*trial).size, (*trial).fileSystems, (*trial).affinity,
+		(*trial).routed, (*trial).state, (*trial).security, (*trial).features, (*trial).size, (*trial).fileSystems, (*trial).affinity,
 	}, fitting[:1], []func(*trial){(*trial).queueAdmits, (*trial).label}, fitting[1:])
 )
 
@@ -238,7 +250,7 @@ func (t *trial) doubts(level doubt, format string, args ...any) {
 	if level > t.doubt {
 		t.doubt, t.doubtText = level, text
 	}
-	if level == idle || level == mayRefuse { // the RM will have the last word, and the job's report will show it
+	if level == noNode || level == mayRefuse { // the RM will have the last word, and the job's report will show it
 		t.Notes = append(t.Notes, text)
 	} else {
 		t.Warnings = append(t.Warnings, text)

@@ -164,6 +164,9 @@ clusters:
 	wantIn(t, decided(rules, job(), a, view(rules, "b", "2.7.7", Survey{})), "[a]", `"b" has no live node`)
 
 	// A job that was accepted is not failed for what may come back.
+	accepted := func(j Job) Job { return with(j, func(j *Job) { j.Accepted, j.Followed = true, []string{"b"} }) }
+	wantIn(t, decided(rules, accepted(in("off", "")), a, b), "[] <nil>", "a waits")
+	wantIn(t, decided(rules, accepted(job(affinityVariable, "ended")), a, b), "[b] <nil>")
 	missing, only := changed(a, func(c *Cluster) { c.Files = map[string]File{"file:///libs.tgz": {Err: fs.ErrNotExist}} }), job(clusterVariable, "a")
 	wantIn(t, decided(rules, only, missing, b), "no cluster can run", `lacks its resource "libs"`)
 	wantIn(t, decided(rules, with(only, func(j *Job) { j.Accepted = true }), missing, b), "[] <nil>", "a waits")
@@ -187,6 +190,18 @@ clusters:
 	wantIn(t, decided(rules, needs("arch == arm"), a, b), "[] <nil>", "large enough")
 	wantIn(t, decided(rules, needs("arch == sparc"), a, b), "no cluster can run")
 	wantIn(t, decided(rules, needs("disks == 2 && disks == 12"), a, b), "no cluster can run")
+	wantIn(t, decided(rules, needs("os"), view(rules, "a", "2.7.7", Survey{})), "[a]", "has no live node")
+	settling, lost := view(rules, "b", "2.7.7", Survey{Nodes: []Node{node("h")}}), node("h")
+	settling.Settling, lost.Live = true, false
+	wantIn(t, decided(rules, needs("disks > 8"), settling), "b waits")
+	wantIn(t, decided(rules, needs("disks > 8"), view(rules, "a", "3.4.2", Survey{Nodes: []Node{lost, node("big1")}})), "pinned", "the relay runs")
+	mapped := view(rules, "a", "3.4.2", Survey{Nodes: []Node{node("h"), labelled}}, "yarn.scheduler.capacity.queue-mappings", "u:a:b")
+	wantIn(t, decided(rules, needs("arch == sparc"), mapped), "only on labelled nodes")
+	if c, _ := rules.Read(needs(`os == "Red Hat" || os == "5"`)); c != nil {
+		if fit, err := c.Fit(&Cluster{Name: "a", Release: a.Release, Setting: a.Setting, Site: rules.NewSite("a", Survey{Nodes: []Node{node("h", "os", "5")}})}); err != nil || fit.Quoted[constraintVariable] == "" {
+			t.Errorf("got %+v, %v", fit, err)
+		}
+	}
 	wantIn(t, decided(rules, needs("ark"), a, b), `the nearest is "arch"`)
 	wantIn(t, decided(rules, needs("disks > 8"), Cluster{Name: "a"}, view(rules, "b", "2.7.7", Survey{})), "a waits", "b waits")
 	wantIn(t, decided(rules, needs("os"), view(rules, "b", "2.7.7", Survey{})), "b out")
@@ -207,6 +222,7 @@ func (embedded) Prepare(map[string]string) (launch.Preparation, error) {
 }
 
 func TestRuntimes(t *testing.T) {
+	const executor = "yarn.nodemanager.container-executor.class"
 	const kind, image, linux = launch.RuntimeVariable, "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE", "yarn.nodemanager.runtime.linux."
 	for _, c := range []struct {
 		release, configured, listed string
@@ -221,16 +237,18 @@ func TestRuntimes(t *testing.T) {
 		{"3.4.2", "", "docker", nil, nil, "does not allow the default runtime"},
 		{"3.4.2", "", "default", nil, []string{kind, "Dokcer"}, "runtime Dokcer"},
 		{"3.4.2", "", "default,kata", []string{linux + "kata.class", "x.Kata"}, []string{kind, "kata"}, "[a]"},
+		{"3.4.2", "", "default,Kata", []string{linux + "Kata.class", "x.Kata"}, []string{kind, "Kata"}, "[a]"},
+		{"3.4.2", "default, docker", "", []string{executor, ""}, []string{image, "i"}, "DefaultContainerExecutor"},
 		{"3.4.2", "", "docker,javasandbox", []string{linux + "sandbox-mode", "permissive"}, []string{image, "i"}, "every container in the Java sandbox"},
 		{"3.4.2", "", "javasandbox", []string{linux + "sandbox-mode", "enforcing"}, nil, "not pointed at its cluster's scheduler"},
 		{"3.4.2", "", "default,javasandbox", nil, []string{kind, "javasandbox"}, "sandbox-mode is disabled"},
 		{"3.4.2", "default, docker, podman", "", nil, []string{image, "i", "OWN", "1"}, "runtime docker\"]"},
-		{"2.7.7", "default, docker, podman", "", nil, []string{image, "i"}, "runtime podman\"]"},
+		{"2.7.7", "default, docker, podman", "", nil, []string{image, "i"}, "runtime podman\" \"the relay"},
 		{"2.7.7", "default, docker", "", nil, []string{image, "i"}, "2.7.7 has no such runtime"},
 		{"2.7.7", "default, kata", "", nil, []string{kind, "kata"}, "2.7.7 has no such runtime"},
 		{"3.4.2", "default, podman", "", nil, []string{kind, "podman"}, "does not request it as it is defined"},
-		{"2.2.0", "own, podman", "", nil, []string{image, "i", "OWN", "1"}, "runtime podman\"]"},
-		{"2.2.0", "own", "", nil, []string{image, "i", "OWN", "1"}, "runtime own\"]"},
+		{"2.2.0", "own, podman", "", nil, []string{image, "i", "OWN", "1"}, "runtime podman\" \"the relay"},
+		{"2.2.0", "own", "", nil, []string{image, "i", "OWN", "1"}, "runtime own\" \"the relay"},
 		{"2.2.0", "default", "", nil, []string{"OWN", "1"}, "cannot run the runtime own"},
 	} {
 		key := ""
@@ -238,7 +256,7 @@ func TestRuntimes(t *testing.T) {
 			key = "runtimes: [" + c.configured + "]"
 		}
 		rules := rulesOf(t, "runtimes: [{name: podman, when: {"+image+": '*'}, command: podman}]\nclusters: [{name: a, rpc: a, "+key+"}]", embedded{})
-		keys := append(slices.Clone(c.keys), linux+"allowed-runtimes", cmp.Or(c.listed, "default"), "yarn.nodemanager.container-executor.class", "x.LinuxContainerExecutor")
+		keys := append([]string{linux + "allowed-runtimes", cmp.Or(c.listed, "default"), executor, "x.LinuxContainerExecutor"}, c.keys...)
 		wantIn(t, decided(rules, job(c.env...), view(rules, "a", c.release, Survey{Nodes: []Node{node("h")}}, keys...)), c.want)
 	}
 }

@@ -38,7 +38,7 @@ func (t *trial) needsRelay() string {
 		return fmt.Sprintf("its AM may fail to start workers, since the job uses markers that Hadoop %s does not expand", release)
 	case t.fit.Runtime.Wrapper != "":
 		return "its workers run outside its runtime"
-	case len(t.constraints) > 0 && site != nil && t.satisfying(site.attributes).Keep(site.live).Len() < site.live.Len():
+	case len(t.constraints) > 0 && site != nil && t.satisfying(site.attributes).Len() < len(site.nodes):
 		return "its workers may run on nodes that do not satisfy its constraint"
 	case t.perNode > 0:
 		return perNodeVariable + " is not heeded"
@@ -97,7 +97,7 @@ func (f *Fit) RelayPlan(release *schemas.Release) relay.Plan {
 	for i, node := range f.site.nodes {
 		if fit.Has(i) {
 			plan.Fit = append(plan.Fit, node.Host)
-		} else if node.Live {
+		} else {
 			plan.Unfit = append(plan.Unfit, node.Host)
 		}
 		if node.Live && seen[node.Host] && c.perNode > 0 {

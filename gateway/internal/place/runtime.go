@@ -32,7 +32,8 @@ func ReadRuntimes(nodes ...func(key string) string) *NodeRuntimes {
 	const prefix = "yarn.nodemanager.runtime.linux."
 	r := &NodeRuntimes{}
 	for i, setting := range nodes {
-		listed := strings.FieldsFunc(strings.ToLower(cmp.Or(setting(prefix+"allowed-runtimes"), defaultRuntime)), func(r rune) bool { return r == ',' || r <= ' ' })
+		written := strings.FieldsFunc(cmp.Or(setting(prefix+"allowed-runtimes"), defaultRuntime), func(r rune) bool { return r == ',' || r <= ' ' })
+		listed := strings.Fields(strings.ToLower(strings.Join(written, " ")))
 		if i == 0 {
 			r.allowed = listed
 		}
@@ -45,8 +46,8 @@ func ReadRuntimes(nodes ...func(key string) string) *NodeRuntimes {
 		if mode := setting(prefix + "sandbox-mode"); mode != "" && mode != "disabled" && slices.Contains(listed, sandboxRuntime) {
 			r.sandbox = mode
 		}
-		for _, name := range listed {
-			if setting(prefix+name+".class") != "" {
+		for i, name := range listed {
+			if setting(prefix+written[i]+".class") != "" {
 				r.classes = append(r.classes, name)
 			}
 			if setting(prefix+name+".image-name") != "" {
@@ -116,7 +117,7 @@ func (t *trial) allowedRuntimes() *NodeRuntimes {
 	}
 	given := &NodeRuntimes{images: config.BuiltInRuntimes}
 	if read != nil {
-		given.preset, given.sandbox = read.preset, read.sandbox
+		given.preset, given.sandbox, given.ignored = read.preset, read.sandbox, read.ignored
 	}
 	for _, name := range t.config.Runtimes {
 		given.allowed = append(given.allowed, strings.ToLower(name))
@@ -137,7 +138,7 @@ func (t *trial) runtime() {
 	}
 	t.fit.runtimes = nodes
 	if len(t.runtimes) == 0 {
-		if nodes != nil && nodes.Fault == "" && nodes.ignored == "" && nodes.sandbox == "" &&
+		if nodes != nil && nodes.Fault == "" && (nodes.ignored == "" || len(t.config.Runtimes) > 0) && nodes.sandbox == "" &&
 			!slices.Contains(nodes.allowed, cmp.Or(t.env[launch.RuntimeVariable], nodes.preset, defaultRuntime)) {
 			t.out("does not allow the default runtime, only %s", strings.Join(nodes.allowed, ", "))
 		}
@@ -180,7 +181,7 @@ func (t *trial) forbids(nodes *NodeRuntimes, runtime launch.Runtime) string {
 		return "Hadoop " + release.String() + " has no such runtime, and would use the bare host"
 	case nodes.ignored != "":
 		return nodes.ignored
-	case !slices.Contains(config.BuiltInRuntimes, own.name) && !slices.Contains(nodes.classes, own.name):
+	case !slices.Contains(config.BuiltInRuntimes, own.name) && !slices.Contains(nodes.classes, name):
 		return "the job does not request it as it is defined"
 	case name == sandboxRuntime && nodes.sandbox == "" && len(t.config.Runtimes) == 0:
 		return "its sandbox-mode is disabled"

@@ -74,7 +74,7 @@ func (q *Queue) moveOn(ctx context.Context, a *journal.Application, report *yarn
 	if !yarn.QueueWasFull(report) || a.Pending.Sends > 1 || len(others) == 0 {
 		return false
 	}
-	q.Log.Info("a full queue turned a job down; it moves on", "application", a.ID.String(), "cluster", a.Cluster)
+	q.Log.InfoContext(ctx, "a full queue turned a job down; it moves on", "application", a.ID.String(), "cluster", a.Cluster)
 	q.swap(ctx, a, func(a *journal.Application) {
 		a.Pending.Eligible, a.Pending.Burned, a.Pending.Sends = others, append(slices.Clone(a.Pending.Burned), a.Cluster), 0
 		a.Stage, a.Cluster = journal.Queued, ""
@@ -85,7 +85,7 @@ func (q *Queue) moveOn(ctx context.Context, a *journal.Application, report *yarn
 // confirmAll is one round over the jobs that a cluster was sent and has not been seen to save.
 // It takes over those of a replica that died, and those of this gateway's last run, like any others.
 func (q *Queue) confirmAll(ctx, sends context.Context, o *outlet) {
-	session := o.cluster.Current()
+	session := o.cluster.Load().Current()
 	if session == nil || !q.leading() {
 		return
 	}
@@ -140,8 +140,8 @@ func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.S
 	switch {
 	case a.Pending.Unmanaged && time.Now().After(a.Pending.AnswerBy):
 		q.refuse(ctx, a, fmt.Errorf("cluster %q lost this unmanaged AM, which is never queued; submit it again under a new id", a.Cluster))
-	case err == nil && doubt != "" && !q.limits.ResendUnknown:
-		q.Log.Warn("a job's outcome is unknown", "application", a.ID.String(), "cluster", a.Cluster, "cause", doubt)
+	case err == nil && doubt != "" && !q.config().Queue.ResendUnknown:
+		q.Log.WarnContext(ctx, "a job's outcome is unknown", "application", a.ID.String(), "cluster", a.Cluster, "cause", doubt)
 		q.swap(ctx, a, func(a *journal.Application) {
 			endHere(a, failed, fmt.Sprintf("outcome unknown. It was sent to cluster %q, which does not know it, and %s. "+
 				"It may have run, so it was not sent again", a.Cluster, doubt))
@@ -150,8 +150,10 @@ func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.S
 		q.tasks.Go(func() {
 			defer q.unclaim(a.ID)
 			defer q.land(o, a.ID)
-			if request := q.load(sends, a); request != nil {
-				q.send(sends, o, session, a, request, a.Placed)
+			ctx, span := q.resume(sends, a, "deliver again")
+			defer span.End()
+			if request := q.load(ctx, a); request != nil {
+				q.send(ctx, o, session, a, request, a.Placed)
 			}
 		})
 		return true
@@ -167,7 +169,7 @@ func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.S
 func (q *Queue) awaitSlot(ctx context.Context, o *outlet, session *cluster.Session, a *journal.Application) bool {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	for o.cluster.Current() == session && q.leading() {
+	for o.cluster.Load().Current() == session && q.leading() {
 		q.mu.Lock()
 		free := o.surveyed == session && q.hasSlot(o) && o.inOrder(a)
 		if free {

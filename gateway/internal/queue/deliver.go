@@ -9,9 +9,12 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/translators"
@@ -23,6 +26,8 @@ const sendTimeout = 30 * time.Second
 // deliver takes a claimed, queued job to an RM, and follows it closely for a moment, since its client may be waiting.
 func (q *Queue) deliver(ctx context.Context, o *outlet, session *cluster.Session, a *journal.Application, why string) {
 	defer q.unclaim(a.ID)
+	ctx, span := q.resume(ctx, a, "deliver")
+	defer span.End()
 	var taken *journal.Application
 	if request := q.prepare(ctx, a); request != nil {
 		taken = q.send(ctx, o, session, a, request, why)
@@ -35,6 +40,11 @@ func (q *Queue) deliver(ctx context.Context, o *outlet, session *cluster.Session
 	}
 }
 
+// resume goes on with the trace of a job's submit call, which may have been made on another gateway.
+func (q *Queue) resume(ctx context.Context, a *journal.Application, step string) (context.Context, trace.Span) {
+	return q.Telemetry.Resume(ctx, a.Pending.Trace, step, telemetry.Application.String(a.ID.String()), telemetry.User.String(a.User))
+}
+
 // load returns a pending job's submission in the newest schema. If that is nil, the job has ended or must be tried again.
 func (q *Queue) load(ctx context.Context, a *journal.Application) *Request {
 	body, err := q.Journal.Body(ctx, a.ID)
@@ -42,7 +52,7 @@ func (q *Queue) load(ctx context.Context, a *journal.Application) *Request {
 		wait.For(ctx, retryPause)
 		return nil
 	}
-	request := &Request{ID: a.ID, User: loginOf(a), Accepted: a.Pending.Accepted}
+	request := &Request{ID: a.ID, User: loginOf(a), Accepted: a.Pending.Accepted, Eligible: a.Pending.Eligible}
 	if digest := sha256.Sum256(body); !bytes.Equal(digest[:], a.Digest) {
 		err = errors.New("its stored submission is damaged") // or gone, if the record has moved on; the swap then fails
 	} else {
@@ -104,7 +114,7 @@ func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, p
 	profile := session.Profile()
 	fitted, err := q.Fit(ctx, request, session)
 	if errors.Is(err, yarn.ErrUnavailable) {
-		q.Log.Warn("cannot fit a job to its cluster yet", "application", picked.ID.String(), "cluster", session.Name(), "cause", err)
+		q.Log.WarnContext(ctx, "cannot fit a job to its cluster yet", "application", picked.ID.String(), "cluster", session.Name(), "cause", err)
 		wait.For(ctx, 4*retryPause)
 		return nil
 	} else if err != nil {
@@ -128,9 +138,9 @@ func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, p
 	thrown, _ := errors.AsType[*hrpc.Error](err)
 	switch {
 	case err == nil || thrown != nil && strings.Contains(thrown.Message, "is already present! Cannot add a duplicate!"):
-		q.Log.Info("sent", "application", sent.ID.String(), "cluster", sent.Cluster, "sends", sent.Pending.Sends)
+		q.Log.InfoContext(ctx, "sent", "application", sent.ID.String(), "cluster", sent.Cluster, "sends", sent.Pending.Sends)
 		if sent.Warning != "" {
-			q.Log.Warn("a job may not run as meant", "application", sent.ID.String(), "user", sent.User, "cause", sent.Warning)
+			q.Log.WarnContext(ctx, "a job may not run as meant", "application", sent.ID.String(), "user", sent.User, "cause", sent.Warning)
 		}
 		return sent
 	case errors.Is(err, hrpc.ErrNotSent) || thrown != nil && thrown.Class == hrpc.RetriableException:
@@ -141,7 +151,7 @@ func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, p
 			a.Stage, a.Cluster, a.Pending, a.Placed, a.Warning = picked.Stage, picked.Cluster, picked.Pending, picked.Placed, picked.Warning
 		})
 	case errors.Is(err, yarn.ErrUnavailable):
-		q.Log.Warn("no reply to a submission; its RM will be asked", "application", sent.ID.String(), "cause", err)
+		q.Log.WarnContext(ctx, "no reply to a submission; its RM will be asked", "application", sent.ID.String(), "cause", err)
 	default:
 		q.refuse(ctx, sent, err)
 	}

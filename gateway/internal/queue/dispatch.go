@@ -2,11 +2,11 @@ package queue
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 )
 
@@ -27,10 +27,11 @@ func (q *Queue) dispatch(ctx, sends context.Context) {
 	}
 }
 
-// clusterStates changes when a cluster comes, goes or is upgraded, and so may suit other jobs than before.
+// clusterStates changes when a cluster comes, goes or is upgraded, or the settings change, and so may suit other jobs than before.
 func (q *Queue) clusterStates() string {
 	var states strings.Builder
-	for _, c := range q.Clusters {
+	fmt.Fprintf(&states, "%p", q.setup.Load())
+	for _, c := range q.setup.Load().clusters {
 		if session := c.Current(); session != nil {
 			states.WriteString(session.Profile().Release)
 		}
@@ -74,7 +75,12 @@ func (q *Queue) forgetIdleTurns() {
 }
 
 func (q *Queue) anySlot() bool {
-	return slices.ContainsFunc(q.Clusters, func(c *cluster.Cluster) bool { return c.Current() != nil && q.hasSlot(q.outlets[c.Name]) })
+	for _, o := range q.setup.Load().outlets {
+		if o.cluster.Load().Current() != nil && q.hasSlot(o) {
+			return true
+		}
+	}
+	return false
 }
 
 // serve sends the oldest of a user's jobs that can go now, and tells whether there was one.
@@ -110,7 +116,7 @@ func (q *Queue) serve(ctx context.Context, u *user, clusters string) bool {
 }
 
 func (q *Queue) isOpen(o *outlet) bool {
-	session := o.cluster.Current()
+	session := o.cluster.Load().Current()
 	return session != nil && o.surveyed == session && o.confirmed == session && !session.WorthWaitingForStore() && q.hasSlot(o)
 }
 

@@ -73,7 +73,7 @@ func (q *Queue) refuse(ctx context.Context, a *journal.Application, err error) {
 		endHere(a, failed, "")
 		a.Refusal, a.Last.Diagnostics = refusal, cut(text)
 	}) != nil {
-		q.Log.Info("refused", "application", a.ID.String(), "cluster", a.Cluster, "exception", refusal.Class)
+		q.Log.InfoContext(ctx, "refused", "application", a.ID.String(), "cluster", a.Cluster, "exception", refusal.Class)
 	}
 }
 
@@ -93,9 +93,9 @@ func (q *Queue) Kill(ctx context.Context, id yarn.AppID, by string) (*journal.Ap
 	if err != nil || !stored {
 		return a, err
 	}
-	q.Log.Info("killed", "application", id.String(), "by", by)
-	if o := q.outlets[a.Cluster]; o != nil {
-		if session := o.cluster.Current(); session != nil {
+	q.Log.InfoContext(ctx, "killed", "application", id.String(), "by", by)
+	if o := q.outlet(a.Cluster); o != nil {
+		if session := o.cluster.Load().Current(); session != nil {
 			_ = applyKill(ctx, session, a) // the watcher tries again
 		}
 	}
@@ -129,7 +129,7 @@ func (q *Queue) Forgotten(ctx context.Context, seen *journal.Application) (*jour
 
 // expire fails the jobs that no RM has saved within max_wait. Those from a backup wait for the operator.
 func (q *Queue) expire(ctx context.Context) {
-	before := time.Now().Add(-q.limits.MaxWait)
+	before := time.Now().Add(-q.config().Queue.MaxWait)
 	var work errgroup.Group
 	work.SetLimit(workers)
 	for _, a := range q.Journal.Unfinished(func(a *journal.Application) bool {
@@ -138,7 +138,7 @@ func (q *Queue) expire(ctx context.Context) {
 		if a.Stage == journal.Sent && !q.hadItsChance(a) {
 			continue
 		}
-		why := fmt.Sprintf("expired after queue.max_wait (%s) while %s", q.limits.MaxWait, q.Why(a))
+		why := fmt.Sprintf("expired after queue.max_wait (%s) while %s", q.config().Queue.MaxWait, q.Why(a))
 		work.Go(func() error {
 			if q.swap(ctx, a, func(a *journal.Application) { stop(a, failed, why) }) != nil {
 				q.Log.Warn("expired", "application", a.ID.String(), "user", a.User, "cause", why)
@@ -153,17 +153,17 @@ func (q *Queue) expire(ctx context.Context) {
 func (q *Queue) hadItsChance(a *journal.Application) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	o := q.outlets[a.Cluster]
-	if o == nil || o.cluster.LongDown() {
+	o := q.outlet(a.Cluster)
+	if o == nil || o.cluster.Load().LongDown() {
 		return true
 	}
-	session := o.cluster.Current()
-	return o.confirmed != nil && (session == nil || session == o.confirmed) && time.Since(a.Pending.SentAt) > min(q.limits.MaxWait, time.Minute)
+	session := o.cluster.Load().Current()
+	return o.confirmed != nil && (session == nil || session == o.confirmed) && time.Since(a.Pending.SentAt) > min(q.config().Queue.MaxWait, time.Minute)
 }
 
 // prune forgets jobs that ended longer ago than the retention. If a cluster still knows one, a search finds it.
 func (q *Queue) prune(ctx context.Context) {
-	if err := q.Journal.Prune(ctx, time.Now().Add(-q.Config.Retention)); err != nil && ctx.Err() == nil {
+	if err := q.Journal.Prune(ctx, time.Now().Add(-q.config().Retention)); err != nil && ctx.Err() == nil {
 		q.Log.Warn("cannot prune the journal", "cause", err)
 	}
 }

@@ -42,10 +42,13 @@ func placementOf(a *journal.Application, clusters string) placement {
 	return placement{a.ID, clusters, int64(time.Since(a.Pending.Accepted) / every)}
 }
 
-type laneKey struct{ queue, eligible, waits string }
+type laneKey struct {
+	queue, eligible, waits string
+	likeness               uint64
+}
 
 func keyOf(a *journal.Application) laneKey {
-	return laneKey{yarn.ShortQueue(a.Queue), strings.Join(a.Pending.Eligible, " "), a.Pending.Waits}
+	return laneKey{yarn.ShortQueue(a.Queue), strings.Join(a.Pending.Eligible, " "), a.Pending.Waits, a.Pending.Likeness}
 }
 
 func (q *Queue) user(name string) *user {

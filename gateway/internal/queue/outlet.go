@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
@@ -26,12 +27,13 @@ const (
 
 // An outlet is the queue's view of one cluster. The queue's lock guards it.
 type outlet struct {
-	cluster   *cluster.Cluster
-	flights   map[yarn.AppID]flight               // submit calls not yet answered
-	unsaved   map[yarn.AppID]*journal.Application // sent, and not known to be saved
-	load      map[loadKey]int                     // unfinished jobs, whoever submitted them
-	unstarted int                                 // those of them that do not run yet
-	resume    time.Time                           // after the RM turned a call away
+	cluster    atomic.Pointer[cluster.Cluster]
+	flights    map[yarn.AppID]flight               // submit calls not yet answered
+	unsaved    map[yarn.AppID]*journal.Application // sent, and not known to be saved
+	load       map[loadKey]int                     // unfinished jobs, whoever submitted them
+	unfinished int
+	unstarted  int       // those of them that do not run yet
+	resume     time.Time // after the RM turned a call away
 
 	// New jobs go to a new run of the RM only once its queues' limits are read, and jobs that it may have lost are sent again.
 	surveyed, confirmed *cluster.Session
@@ -53,9 +55,9 @@ type flight struct {
 // A loadKey with no user counts a whole queue.
 type loadKey struct{ queue, user string }
 
-func newOutlet(c *cluster.Cluster) *outlet {
+func newOutlet() *outlet {
 	return &outlet{
-		cluster: c, flights: map[yarn.AppID]flight{}, unsaved: map[yarn.AppID]*journal.Application{},
+		flights: map[yarn.AppID]flight{}, unsaved: map[yarn.AppID]*journal.Application{},
 		load: map[loadKey]int{}, sentSince: map[*cluster.QueueLimit]int{},
 	}
 }
@@ -66,7 +68,7 @@ func (o *outlet) index(a *journal.Application, sign int) {
 			delete(o.load, key)
 		}
 	}
-	if a.Stage == journal.Sent || a.Last.State < yarnpb.YarnApplicationState_RUNNING {
+	if o.unfinished += sign; a.Stage == journal.Sent || a.Last.State < yarnpb.YarnApplicationState_RUNNING {
 		o.unstarted += sign
 	}
 	if a.Stage == journal.Sent && !a.Pending.Held && sign > 0 {
@@ -81,9 +83,9 @@ func (q *Queue) outletFor(a *journal.Application) (best *outlet, why string) {
 	var reasons []string
 	bestScore := -1.0
 	for _, name := range a.Pending.Eligible {
-		o, obstacle := q.outlets[name], "is not configured"
+		o, obstacle := q.outlet(name), "is not configured"
 		if o != nil {
-			obstacle = o.obstacle(a, q.limits.MaxInFlight)
+			obstacle = o.obstacle(a, q.config().Queue.MaxInFlight)
 		}
 		if obstacle != "" {
 			reasons = append(reasons, `cluster "`+name+`" `+obstacle)
@@ -107,11 +109,11 @@ func (q *Queue) whyThere(a *journal.Application, chosen *outlet) string {
 	}
 	var others []string
 	for _, name := range a.Pending.Eligible {
-		if o := q.outlets[name]; o != nil && o != chosen {
-			others = append(others, name+" "+cmp.Or(o.obstacle(a, q.limits.MaxInFlight), fmt.Sprintf("scored %.0f", q.Score(name, o.waiting()))))
+		if o := q.outlet(name); o != nil && o != chosen {
+			others = append(others, name+" "+cmp.Or(o.obstacle(a, q.config().Queue.MaxInFlight), fmt.Sprintf("scored %.0f", q.Score(name, o.waiting()))))
 		}
 	}
-	return fmt.Sprintf("it scored %.0f; %s", q.Score(chosen.cluster.Name, chosen.waiting()-1), strings.Join(others, ", "))
+	return fmt.Sprintf("it scored %.0f; %s", q.Score(chosen.cluster.Load().Name, chosen.waiting()-1), strings.Join(others, ", "))
 }
 
 // waiting counts the jobs that the cluster has and has not started, and those on their way.
@@ -125,17 +127,18 @@ func (o *outlet) waiting() int {
 	return count
 }
 
-// Waiting counts the jobs that a cluster has and has not started, whoever submitted them.
-func (q *Queue) Waiting(cluster string) int {
+// Jobs counts a cluster's unfinished jobs, whoever submitted them, and those that have not started or are on their way.
+func (q *Queue) Jobs(cluster string) (unfinished, waiting, onTheirWay int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.outlets[cluster].waiting()
+	o := q.anyOutlet(cluster)
+	return o.unfinished, o.waiting(), o.waiting() - o.unstarted + len(o.unsaved)
 }
 
 // obstacle is empty unless a job had better go to another cluster, or wait.
 func (o *outlet) obstacle(a *journal.Application, maxInFlight int) string {
 	switch {
-	case o.cluster.Current() == nil:
+	case o.cluster.Load().Current() == nil:
 		return "does not answer"
 	case len(o.flights) >= maxInFlight && o.stuck() == len(o.flights):
 		return "does not answer submissions"
@@ -192,11 +195,11 @@ func (o *outlet) slow(patience time.Duration) bool {
 
 // hasSlot applies the bound on calls in flight, and the ramp.
 func (q *Queue) hasSlot(o *outlet) bool {
-	if len(o.flights) >= q.limits.MaxInFlight || time.Now().Before(o.resume) {
+	if len(o.flights) >= q.config().Queue.MaxInFlight || time.Now().Before(o.resume) {
 		return false
 	}
 	elapsed := time.Since(o.rampStart)
-	return elapsed >= q.limits.Ramp || float64(o.rampSent) < rampAllowance(elapsed, q.limits.Ramp)
+	return elapsed >= q.config().Queue.Ramp || float64(o.rampSent) < rampAllowance(elapsed, q.config().Queue.Ramp)
 }
 
 // rampAllowance is how many jobs may have been sent so far: the integral of the doubling rate, and one to begin with.
@@ -239,7 +242,7 @@ func (q *Queue) Why(a *journal.Application) string {
 	case a.Pending.Held:
 		return "restored from a backup, and may have been sent since. It waits until every cluster has been asked"
 	case a.Stage == journal.Sent:
-		if o := q.outlets[a.Cluster]; o == nil || o.cluster.Current() == nil {
+		if o := q.outlet(a.Cluster); o == nil || o.cluster.Load().Current() == nil {
 			return fmt.Sprintf("sent to cluster %q, which does not answer; it will be asked whether it has the job", a.Cluster)
 		}
 		return fmt.Sprintf("sent to cluster %q, which has not saved it yet", a.Cluster)

@@ -34,9 +34,9 @@ func (q *Queue) charge(u *user, size int64, sign int) {
 // full returns "" if a user may add a job of this size, and otherwise the limit that is in the way.
 func (q *Queue) full(u *user, size int64) string {
 	switch {
-	case !q.total.hasRoom(size, q.limits.MaxJobs, q.limits.MaxBytes):
+	case !q.total.hasRoom(size, q.config().Queue.MaxJobs, q.config().Queue.MaxBytes):
 		return fmt.Sprintf("the queue is full, with %d jobs of %d bytes", q.total.jobs, q.total.bytes)
-	case !u.usage.hasRoom(size, q.limits.MaxUserJobs, q.limits.MaxUserBytes):
+	case !u.usage.hasRoom(size, q.config().Queue.MaxUserJobs, q.config().Queue.MaxUserBytes):
 		return fmt.Sprintf("user %s's share of the queue is full, with %d jobs of %d bytes", u.name, u.usage.jobs, u.usage.bytes)
 	}
 	return ""
@@ -51,8 +51,8 @@ func tryLater(why string) error {
 // The caller holds the lock, as it does for unpark.
 func (q *Queue) park(name string, size int64, why string) error {
 	own := q.parkedBy[name]
-	if !q.parked.hasRoom(size, q.limits.MaxParked, q.limits.MaxParkedBytes) ||
-		own.jobs > 0 && !own.hasRoom(size, q.limits.MaxParked/2, q.limits.MaxParkedBytes/2) {
+	if !q.parked.hasRoom(size, q.config().Queue.MaxParked, q.config().Queue.MaxParkedBytes) ||
+		own.jobs > 0 && !own.hasRoom(size, q.config().Queue.MaxParked/2, q.config().Queue.MaxParkedBytes/2) {
 		return tryLater(fmt.Sprintf("%s, and %d calls are waiting already", why, q.parked.jobs))
 	}
 	own.add(size, +1)
@@ -149,19 +149,26 @@ func (q *Queue) admitParked() {
 }
 
 func (q *Queue) fits(u *user, size int64) bool {
-	return q.total.hasRoom(size, q.limits.MaxJobs, q.limits.MaxBytes) && u.usage.hasRoom(size, q.limits.MaxUserJobs, q.limits.MaxUserBytes)
+	return q.total.hasRoom(size, q.config().Queue.MaxJobs, q.config().Queue.MaxBytes) && u.usage.hasRoom(size, q.config().Queue.MaxUserJobs, q.config().Queue.MaxUserBytes)
 }
 
 // Load is how full the queue is.
 type Load struct {
 	Jobs   int
 	Bytes  int64
-	Parked int // calls, on this replica
+	Parked int           // calls, on this replica
+	Oldest time.Duration // how long the first job that is not sent yet has waited
 }
 
 // Load returns how full the queue is now.
 func (q *Queue) Load() Load {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return Load{q.total.jobs, q.total.bytes, q.parked.jobs}
+	load := Load{Jobs: q.total.jobs, Bytes: q.total.bytes, Parked: q.parked.jobs}
+	for _, u := range q.turns {
+		for _, l := range u.lanes {
+			load.Oldest = max(load.Oldest, time.Since(l.jobs[0].Pending.Accepted))
+		}
+	}
+	return load
 }

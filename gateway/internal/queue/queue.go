@@ -21,6 +21,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
@@ -28,10 +29,9 @@ import (
 
 // Options is what a queue works with.
 type Options struct {
-	Config   *config.Config
-	Journal  *journal.Journal
-	Clusters []*cluster.Cluster
-	Log      *slog.Logger
+	Journal   *journal.Journal
+	Telemetry *telemetry.Telemetry
+	Log       *slog.Logger
 	// Read translates a client's submission into the newest schema, and gives the oldest release that could have sent it.
 	Read func(dialect hrpc.Dialect, body []byte) ([]byte, *schemas.Release, error)
 	// Place decides which clusters may run a job.
@@ -49,12 +49,15 @@ type Request struct {
 	Body     []byte
 	Client   *schemas.Release
 	Accepted time.Time // zero until it is stored
+	Eligible []string  // as it was last placed
 }
 
 // A Placement has the clusters that may take a job, in its route's order, and why others cannot yet.
 type Placement struct {
 	Eligible []string
 	Waits    string
+	// Likeness is the same for jobs that placement cannot tell apart.
+	Likeness uint64
 }
 
 // Fitted is a submission as it is sent.
@@ -66,14 +69,14 @@ type Fitted struct {
 // A Queue is safe for concurrent use. Its lock is never held while the journal or a cluster is called.
 type Queue struct {
 	Options
-	limits    config.Queue
-	outlets   map[string]*outlet
+	setup     atomic.Pointer[setup]
 	leadUntil atomic.Pointer[time.Time]
 	wake      chan struct{}
 	tasks     sync.WaitGroup
 	placing   *semaphore.Weighted // bounds the jobs that are being placed again
 
 	mu       sync.Mutex
+	outlets  map[string]*outlet // of every cluster that is configured or has a job, or ever was
 	total    usage
 	users    map[string]*user
 	turns    []*user // those with queued jobs, the next to be served first
@@ -84,16 +87,48 @@ type Queue struct {
 	callers  map[yarn.AppID][]chan *journal.Application // submit calls that wait for the RM's answer
 }
 
+// A setup is never changed, only replaced.
+type setup struct {
+	config   *config.Config
+	clusters []*cluster.Cluster
+	outlets  map[string]*outlet // of those
+}
+
+func (q *Queue) config() *config.Config { return q.setup.Load().config }
+
+// outlet returns nil for a cluster that is not configured.
+func (q *Queue) outlet(name string) *outlet { return q.setup.Load().outlets[name] }
+
+func (q *Queue) anyOutlet(name string) *outlet {
+	if q.outlets[name] == nil {
+		q.outlets[name] = newOutlet()
+	}
+	return q.outlets[name]
+}
+
+// Configure comes before Run, and again whenever the settings change.
+func (q *Queue) Configure(settings *config.Config, clusters []*cluster.Cluster) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	next := &setup{settings, clusters, map[string]*outlet{}}
+	for _, c := range clusters {
+		o := q.anyOutlet(c.Name)
+		o.cluster.Store(c)
+		next.outlets[c.Name], o.limitsAt = o, time.Time{}
+	}
+	q.setup.Store(next)
+	q.admitParked()
+	q.nudge()
+}
+
 // New indexes the journal's unfinished jobs.
 func New(options Options) *Queue {
 	q := &Queue{
-		Options: options, limits: options.Config.Queue, wake: make(chan struct{}, 1), placing: semaphore.NewWeighted(workers),
+		Options: options, wake: make(chan struct{}, 1), placing: semaphore.NewWeighted(workers),
 		outlets: map[string]*outlet{}, users: map[string]*user{}, waiting: map[*user]bool{}, parkedBy: map[string]usage{},
 		busy: map[yarn.AppID]bool{}, callers: map[yarn.AppID][]chan *journal.Application{},
 	}
-	for _, c := range options.Clusters {
-		q.outlets[c.Name] = newOutlet(c)
-	}
+	q.setup.Store(&setup{})
 	q.leadUntil.Store(&time.Time{})
 	q.Journal.Subscribe(q.changed)
 	return q
@@ -112,10 +147,15 @@ func (q *Queue) Run(ctx context.Context) {
 	loops.Go(func() { q.dispatch(ctx, sends) })
 	loops.Go(func() { q.asLeader(ctx, expireEvery, q.expire) })
 	loops.Go(func() { q.asLeader(ctx, askEvery, q.askAboutHeld) })
-	loops.Go(func() { q.asLeader(ctx, min(q.Config.Retention, 10*time.Minute), q.prune) })
-	for _, o := range q.outlets {
-		loops.Go(func() { q.watch(ctx, o) })
-		loops.Go(func() { every(ctx, confirmEvery, func() { q.confirmAll(ctx, sends, o) }) })
+	loops.Go(func() { q.asLeader(ctx, min(q.config().Retention, 10*time.Minute), q.prune) })
+	for followed, more := map[*outlet]bool{}, true; more; more = wait.For(ctx, dispatchEvery) {
+		for _, o := range q.setup.Load().outlets {
+			if !followed[o] { // its loops are idle while its cluster is not configured
+				followed[o] = true
+				loops.Go(func() { q.watch(ctx, o) })
+				loops.Go(func() { every(ctx, confirmEvery, func() { q.confirmAll(ctx, sends, o) }) })
+			}
+		}
 	}
 	loops.Wait()
 	defer time.AfterFunc(sendGrace, abandon).Stop()
@@ -141,7 +181,7 @@ const renewEvery = 500 * time.Millisecond
 // renewLead counts the lease from before it was asked for, so that it ends here no later than in the database.
 func (q *Queue) renewLead(ctx context.Context) {
 	reach, asked, was := 0, time.Now(), q.leading()
-	for _, c := range q.Clusters {
+	for _, c := range q.setup.Load().clusters {
 		if c.Current() != nil {
 			reach++
 		}
@@ -195,8 +235,8 @@ func (q *Queue) changed(before, after *journal.Application) {
 
 // index adds a job to every index that it belongs in, or takes it out.
 func (q *Queue) index(a *journal.Application, sign int) {
-	if o := q.outlets[a.Cluster]; o != nil {
-		o.index(a, sign)
+	if a.Cluster != "" {
+		q.anyOutlet(a.Cluster).index(a, sign)
 	}
 	if a.Pending == nil {
 		return

@@ -30,7 +30,7 @@ func (q *Queue) askAbout(ctx context.Context, held []*journal.Application) error
 	}
 	var sessions []*cluster.Session
 	var away error
-	for _, c := range q.Clusters {
+	for _, c := range q.setup.Load().clusters {
 		session, err := c.Responsive(ctx)
 		if away = errors.Join(away, err); err == nil {
 			sessions = append(sessions, session)

@@ -13,6 +13,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -33,11 +34,11 @@ type Submission struct {
 func (q *Queue) Submit(ctx context.Context, s *Submission) (err error) {
 	defer func() {
 		if cluster.Threw(err, yarn.RetryException) {
-			q.Log.Warn("told a client to try again", "application", s.ID.String(), "user", s.Job.User, "cause", err)
+			q.Log.WarnContext(ctx, "told a client to try again", "application", s.ID.String(), "user", s.Job.User, "cause", err)
 		}
 	}()
 	size := int64(len(s.Original))
-	if limit := min(q.limits.MaxSubmission, q.limits.MaxBytes, q.limits.MaxUserBytes); size > int64(limit) {
+	if limit := min(q.config().Queue.MaxSubmission, q.config().Queue.MaxBytes, q.config().Queue.MaxUserBytes); size > int64(limit) {
 		return fmt.Errorf("the submission has %d bytes, and the gateway takes at most %d; move large values into files", size, limit)
 	}
 	digest := sha256.Sum256(s.Original)
@@ -121,9 +122,9 @@ const unmanagedPatience = 10 * time.Second
 
 func (q *Queue) patience(s *Submission) time.Duration {
 	if s.Unmanaged {
-		return max(q.limits.Confirm, unmanagedPatience)
+		return max(q.config().Queue.Confirm, unmanagedPatience)
 	}
-	return q.limits.Confirm
+	return q.config().Queue.Confirm
 }
 
 func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journal.Application, error) {
@@ -136,7 +137,7 @@ func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journ
 		User: s.Job.User, Name: s.Job.Name, Queue: s.Job.Queue, Type: s.Job.Type, Tags: s.Job.Tags, Label: s.Job.Label,
 		Pending: &journal.Pending{
 			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Size: int64(len(s.Original)),
-			Unmanaged: s.Unmanaged, Eligible: placed.Eligible, Waits: placed.Waits,
+			Unmanaged: s.Unmanaged, Eligible: placed.Eligible, Waits: placed.Waits, Likeness: placed.Likeness, Trace: telemetry.Traceparent(ctx),
 		},
 	}
 	if err := q.reserve(ctx, fresh.User, fresh.Pending.Size, s.Until); err != nil {
@@ -154,7 +155,7 @@ func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journ
 		return stored
 	})
 	if stored && err == nil {
-		q.Log.Info("queued", "application", s.ID.String(), "user", fresh.User, "dialect", s.Dialect.String(), "bytes", len(s.Original))
+		q.Log.InfoContext(ctx, "queued", "application", s.ID.String(), "user", fresh.User, "dialect", s.Dialect.String(), "bytes", len(s.Original))
 	}
 	return a, err
 }
@@ -177,7 +178,7 @@ func (q *Queue) accept(a *journal.Application, patience time.Duration) (why stri
 	if o == nil {
 		return why
 	}
-	if o.slow(q.limits.Confirm) && !a.Pending.Unmanaged {
+	if o.slow(q.config().Queue.Confirm) && !a.Pending.Unmanaged {
 		return "its cluster is slow"
 	}
 	a.Pending.AnswerBy = now.Add(patience)

@@ -32,7 +32,7 @@ func (q *Queue) watch(ctx context.Context, o *outlet) {
 	var watched *cluster.Session
 	var next time.Time
 	for reported := ""; wait.For(ctx, dispatchEvery); {
-		session := o.cluster.Current()
+		session := o.cluster.Load().Current()
 		if session == nil || session == watched && time.Now().Before(next) {
 			continue
 		}
@@ -98,7 +98,7 @@ func (q *Queue) list(ctx context.Context, session *cluster.Session, ended bool) 
 			request.ApplicationStates = append(request.ApplicationStates, state)
 		}
 	}
-	body, err := session.Call(ctx, cluster.User{Name: q.Config.User}, yarn.GetApplications, yarn.Encode(request), nil)
+	body, err := session.Call(ctx, cluster.User{Name: q.config().User}, yarn.GetApplications, yarn.Encode(request), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -186,7 +186,7 @@ func (q *Queue) follow(a *journal.Application, home string, report *yarnpb.Appli
 			slices.Contains(a.Pending.Burned, home) {
 			return false
 		}
-	case a.Cluster != home && (a.Cluster == "" || q.outlets[a.Cluster] != nil):
+	case a.Cluster != home && (a.Cluster == "" || q.outlet(a.Cluster) != nil):
 		return false // another job under the same id
 	case a.Stage == journal.Ended && (!a.EndedHere || a.Kill != ""):
 		return false // the list is older than the record, or the job is about to be killed

@@ -98,6 +98,9 @@ public final class Driver {
       return command(args);
     }
     connect();
+    if (options.containsKey("context")) {
+      call(Class.forName(HADOOP + "ipc.CallerContext"), "setCurrent", call(make(HADOOP + "ipc.CallerContext$Builder", options.get("context")), "build"));
+    }
     return switch (verb) {
       case "submit" -> submit(pairs(args));
       case "master" -> becomeMaster(args.get(0));

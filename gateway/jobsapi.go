@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,21 +13,65 @@ import (
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/web"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-func (g *gateway) listQueue(r *http.Request) (any, error) {
-	query := r.URL.Query()
-	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), "0"))
+// readPage reads which page of jobs is asked for. The cursor is the named parameter's id, or else start.
+func readPage(query url.Values, name string, start yarn.AppID) (cursor yarn.AppID, limit int, err error) {
+	limit, err = strconv.Atoi(cmp.Or(query.Get("limit"), "0"))
 	if err != nil || limit < 0 || limit > api.MaxPage {
-		return nil, refuse(http.StatusBadRequest, "limit must be a number from 1 to %d", api.MaxPage)
+		return start, 0, refuse(http.StatusBadRequest, "limit must be a number from 1 to %d", api.MaxPage)
 	}
-	limit = cmp.Or(limit, 100)
-	after, user := yarn.AppID{Timestamp: math.MinInt64}, query.Get("user")
-	if text := query.Get("after"); text != "" {
-		if after, err = parseID(text); err != nil {
+	if text := query.Get(name); text != "" {
+		start, err = parseID(text)
+	}
+	return start, cmp.Or(limit, 100), err
+}
+
+// maxScan bounds the records that one page is chosen from, so a page with a rare filter may be short and still have a next.
+const maxScan = 10_000
+
+func (g *gateway) listJobs(r *http.Request) (any, error) {
+	query := r.URL.Query()
+	before, limit, err := readPage(query, "before", journal.Newest)
+	if err != nil {
+		return nil, err
+	}
+	user, home, state := query.Get("user"), query.Get("cluster"), strings.ToUpper(query.Get("state"))
+	if _, known := yarnpb.YarnApplicationState_value[state]; state != "" && !known {
+		return nil, badField("state", "%.50q is not ACCEPTED, RUNNING, FINISHED, FAILED or KILLED", state)
+	}
+	page := api.Jobs{Jobs: []api.Job{}}
+	for scanned, batch := 0, min(limit+1, 1000); scanned < maxScan; scanned, batch = scanned+batch, 1000 {
+		records, err := g.journal.Before(r.Context(), before, batch)
+		if err != nil {
 			return nil, err
 		}
+		for _, a := range records {
+			if (user == "" || a.User == user) && (home == "" || a.Cluster == home) && (state == "" || a.Last.State.String() == state) {
+				if len(page.Jobs) == limit {
+					page.Next = before.String()
+					return page, nil
+				}
+				page.Jobs = append(page.Jobs, g.describe(a))
+			}
+			before = a.ID
+		}
+		if len(records) < batch {
+			return page, nil
+		}
+	}
+	page.Next = before.String()
+	return page, nil
+}
+
+func (g *gateway) listQueue(r *http.Request) (any, error) {
+	user := r.URL.Query().Get("user")
+	after, limit, err := readPage(r.URL.Query(), "after", yarn.AppID{Timestamp: math.MinInt64})
+	if err != nil {
+		return nil, err
 	}
 	g.journal.Refresh(r.Context())
 	records := g.journal.Unfinished(func(a *journal.Application) bool {
@@ -57,6 +102,9 @@ func (g *gateway) describe(a *journal.Application) api.Job {
 	job := api.Job{
 		ID: a.ID.String(), User: a.User, Name: a.Name, Queue: a.Queue, Type: a.Type, Tags: a.Tags,
 		Stage: string(a.Stage), State: a.Last.State.String(), Cluster: a.Cluster, Placed: a.Placed, Warning: a.Warning, Submitted: time.UnixMilli(a.Last.StartTime).UTC(),
+	}
+	if yarn.Ended(a.Last.State) {
+		job.FinalStatus = web.FinalStatus(a.Last.FinalStatus)
 	}
 	if reason, own := strings.CutPrefix(a.Last.Diagnostics, queue.OwnWords); own {
 		job.Reason = reason

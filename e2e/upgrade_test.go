@@ -1,0 +1,107 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/yarngate/yarngate/e2e/internal/hadoop"
+	"github.com/yarngate/yarngate/internal/wait"
+)
+
+// TestAClusterIsUpgradedUnderLoad follows docs/upgrade.md. Each job notes where it runs, and ends.
+func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
+	t.Parallel()
+	before, c := ownCluster(t, hadoop.Options{Release: "2.7.7"}), startCollector(t)
+	settings := "clusters:\n" + realEntry("prod", before, "")
+	g := startWithEnv(t, settings, c.env("grpc")...)
+	awaitSchedulers(t, g)
+	dir := must(os.MkdirTemp(workDir, "upgrade-"))(t)
+	ran := func(id string) string {
+		text, _ := os.ReadFile(filepath.Join(dir, id))
+		return string(text)
+	}
+	submit := func(client hadoop.Client, more ...string) (string, error) {
+		return client.Submit(t.Context(), append(more, `command=echo "$PWD $TRACEPARENT $SITE" >> `+dir+"/@ID@")...)
+	}
+
+	var mu sync.Mutex
+	var ids []string
+	var stream sync.WaitGroup
+	streaming, stop := context.WithCancel(t.Context())
+	defer stream.Wait()
+	defer stop()
+	var clients []hadoop.Client
+	for _, release := range []string{"2.7.7", "3.4.2"} {
+		client := sharedJVM(t, release).Client(g.Address, "alice", "yarn.resourcemanager.connect.retry-interval.ms=200")
+		clients = append(clients, client)
+		stream.Go(func() {
+			for range 60 {
+				id, err := submit(client)
+				for polls := 0; err == nil && polls < 8 && wait.For(streaming, 200*time.Millisecond); polls++ {
+					_, err = client.Call(t.Context(), "getApplicationReport", id)
+				}
+				if err != nil {
+					t.Errorf("a %s client: %v", release, err)
+					return
+				}
+				mu.Lock()
+				ids = append(ids, id)
+				mu.Unlock()
+				if streaming.Err() != nil {
+					return
+				}
+			}
+		})
+	}
+	moreJobs := func() {
+		t.Helper()
+		count := func() int { mu.Lock(); defer mu.Unlock(); return len(ids) }
+		target := count() + 2
+		eventually(t, "more jobs", func() error { return holds(count() >= target || t.Failed()) })
+	}
+
+	moreJobs()
+	must(command(g, "cluster pause prod --wait"))(t)
+	before.Stop()
+	trace, parent := traceparent("d")
+	traced := must(submit(clients[0], "env.TRACEPARENT="+parent))(t)
+	check(t, g.Configure(strings.Replace(settings, "}", "env: {SITE: reloaded}}", 1)))
+	must(command(g, "reload"))(t)
+	moreJobs()
+	check(t, g.Stop())
+	check(t, g.Restart(t.Context()))
+	after := ownCluster(t, hadoop.Options{Release: "3.4.2", RPC: before.RPC, Web: before.Web})
+	eventually(t, "the new release", func() error { return holds(statusOf(t, g).Clusters[0].Release == "3.4.2") })
+	if ran(traced) != "" {
+		t.Error("a job ran while the cluster was paused")
+	}
+	must(command(g, "cluster resume prod"))(t)
+	moreJobs()
+	stop()
+	stream.Wait()
+
+	homes := map[bool]int{}
+	for _, id := range append(ids, traced) {
+		eventually(t, id+" to run", func() error {
+			if ran(id) == "" {
+				return fmt.Errorf("%v", get(t, g, "/api/v1/jobs/"+id).text)
+			}
+			return nil
+		})
+		if homes[strings.HasPrefix(ran(id), after.Dir)]++; strings.Count(ran(id), "\n") != 1 {
+			t.Errorf("%s ran as %q", id, ran(id))
+		}
+	}
+	if t.Logf("%d jobs ran on 2.7.7, and %d on 3.4.2", homes[false], homes[true]); len(homes) != 2 {
+		t.Error("one release ran them all")
+	}
+	wantText(t, ran(traced), after.Dir, " 00-"+trace+"-", " reloaded")
+	c.awaitTrace(t, trace, "\nsubmitApplication > place", "is paused", "\nsubmitApplication > journal", "\nsubmitApplication > deliver > place",
+		"\nsubmitApplication > deliver > submitApplication [", "yarngate.release=3.4.2", "yarngate.stage=saved", "yarn.application.id="+traced)
+}

@@ -1,0 +1,101 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// Status is a gateway at a glance.
+type Status struct {
+	Version      string      `json:"version"`
+	Started      time.Time   `json:"started"`
+	NotReady     string      `json:"not_ready,omitempty"`     // why it cannot take a job now
+	ReloadFailed bool        `json:"reload_failed,omitempty"` // the last one; the log says why
+	Clusters     []Cluster   `json:"clusters"`
+	Queue        Load        `json:"queue"`
+	OldClients   []OldClient `json:"old_clients"`
+	History      []Sample    `json:"history"` // the last five minutes, on this replica
+}
+
+// A Cluster is what the gateway knows of one.
+type Cluster struct {
+	Name     string `json:"name"`
+	State    string `json:"state"` // "active", "drained" or "paused"
+	Up       bool   `json:"up"`
+	Fault    string `json:"fault,omitempty"` // why it is not up
+	Release  string `json:"release,omitempty"`
+	ActiveRM string `json:"active_rm,omitempty"`
+	Web      string `json:"web,omitempty"`
+
+	Nodes        int64             `json:"nodes"`
+	MemoryMB     int64             `json:"memory_mb"`
+	FreeMemoryMB int64             `json:"free_memory_mb"`
+	Scheduler    string            `json:"scheduler,omitempty"`
+	Minimum      map[string]Amount `json:"minimum,omitempty"` // of one container
+	Maximum      map[string]Amount `json:"maximum,omitempty"`
+
+	Unfinished int      `json:"unfinished"`   // jobs that it has, or was sent
+	OnTheirWay int      `json:"on_their_way"` // jobs that were chosen for it, and that it has not saved yet
+	Warnings   []string `json:"warnings,omitempty"`
+}
+
+// Load is how full the queue is.
+type Load struct {
+	Jobs          int     `json:"jobs"`
+	MaxJobs       int     `json:"max_jobs"`
+	Bytes         int64   `json:"bytes"`
+	ParkedCalls   int     `json:"parked_calls"`
+	OldestSeconds float64 `json:"oldest_seconds"`
+}
+
+// An OldClient is a user who has lately connected in a dialect from before Hadoop 2.2.0.
+type OldClient struct {
+	User     string    `json:"user"`
+	Dialect  string    `json:"dialect"`
+	Releases string    `json:"releases"` // those that speak it
+	LastSeen time.Time `json:"last_seen"`
+}
+
+// A Sample is one point of the status page's charts.
+type Sample struct {
+	Time           time.Time `json:"time"`
+	CallsPerSecond float64   `json:"calls_per_second"`
+	QueuedJobs     int       `json:"queued_jobs"`
+}
+
+// A Reload asks for the settings to be read again.
+type Reload struct {
+	Force bool `json:"force,omitempty"` // even if that drops a cluster with unfinished jobs
+}
+
+// Status returns the gateway's.
+func (c *Client) Status(ctx context.Context) (*Status, error) {
+	return call[Status](ctx, c, http.MethodGet, "status", nil)
+}
+
+// Reload applies all of the gateway's settings as they now stand, or none.
+func (c *Client) Reload(ctx context.Context, reload Reload) (*Status, error) {
+	return call[Status](ctx, c, http.MethodPost, "reload", reload)
+}
+
+// Cluster returns one.
+func (c *Client) Cluster(ctx context.Context, name string) (*Cluster, error) {
+	return call[Cluster](ctx, c, http.MethodGet, "clusters/"+url.PathEscape(name), nil)
+}
+
+// Drain has a cluster take no new jobs. It still answers for its old ones.
+func (c *Client) Drain(ctx context.Context, name string) (*Cluster, error) {
+	return call[Cluster](ctx, c, http.MethodPost, "clusters/"+url.PathEscape(name)+"/drain", nil)
+}
+
+// Pause has the jobs that only this cluster can take wait in the queue.
+func (c *Client) Pause(ctx context.Context, name string) (*Cluster, error) {
+	return call[Cluster](ctx, c, http.MethodPost, "clusters/"+url.PathEscape(name)+"/pause", nil)
+}
+
+// Resume undoes Drain or Pause.
+func (c *Client) Resume(ctx context.Context, name string) (*Cluster, error) {
+	return call[Cluster](ctx, c, http.MethodPost, "clusters/"+url.PathEscape(name)+"/resume", nil)
+}

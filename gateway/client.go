@@ -1,0 +1,53 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/gateway/internal/config"
+)
+
+// Client returns a client of the gateway that these options describe, as seen from its own host.
+// With admin set, it has the admin token from the config or the state.
+func Client(ctx context.Context, options Options, admin bool) (*api.Client, error) {
+	settings, err := options.stateSettings()
+	if err != nil {
+		return nil, err
+	}
+	client := &api.Client{Address: settings.Listen}
+	if host, port, _ := net.SplitHostPort(settings.Listen); host == "" || net.ParseIP(host).IsUnspecified() {
+		client.Address = net.JoinHostPort("127.0.0.1", port)
+	}
+	if settings.TLS.Cert != "" {
+		client.HTTP, err = ownHTTPS(settings.TLS)
+		client.Address = "https://" + client.Address
+	}
+	if admin && err == nil {
+		client.Token, err = adminToken(ctx, settings)
+	}
+	return client, err
+}
+
+// ownHTTPS trusts the gateway's certificate under a name that it holds, since the address of its own host may not be one.
+func ownHTTPS(files config.TLS) (*http.Client, error) {
+	trust, err := config.Trusting(cmp.Or(files.CA, files.Cert))
+	if err != nil {
+		return nil, err
+	}
+	text, _ := os.ReadFile(files.Cert) // without it, the address must do
+	if block, _ := pem.Decode(text); block != nil {
+		if leaf, err := x509.ParseCertificate(block.Bytes); err == nil && len(leaf.DNSNames) > 0 {
+			trust.ServerName = strings.Replace(leaf.DNSNames[0], "*", "yarngate", 1)
+		} else if err == nil && len(leaf.IPAddresses) > 0 {
+			trust.ServerName = leaf.IPAddresses[0].String()
+		}
+	}
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: trust}}, nil
+}

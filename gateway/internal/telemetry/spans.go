@@ -1,0 +1,106 @@
+package telemetry
+
+import (
+	"context"
+	"log/slog"
+	"regexp"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
+)
+
+// The attributes beside those of the conventions.
+const (
+	User        = semconv.UserNameKey
+	Application = attribute.Key("yarn.application.id")
+	Dialect     = attribute.Key("yarngate.client.dialect")
+	Cluster     = attribute.Key("yarngate.cluster")
+	Release     = attribute.Key("yarngate.release")
+	Filled      = attribute.Key("yarngate.translation.filled")
+	Dropped     = attribute.Key("yarngate.translation.dropped")
+	Eligible    = attribute.Key("yarngate.placement.eligible")
+	Reasons     = attribute.Key("yarngate.placement.reasons")
+	Stage       = attribute.Key("yarngate.stage")
+)
+
+var noSpan trace.Span = noop.Span{}
+
+// Start begins a step of whatever is being traced in ctx. If nothing is, it costs no more than finding that out.
+func Start(ctx context.Context, name string) (context.Context, trace.Span) {
+	parent := trace.SpanFromContext(ctx)
+	if !parent.IsRecording() {
+		return ctx, noSpan
+	}
+	return parent.TracerProvider().Tracer(scope).Start(ctx, name)
+}
+
+// Resume begins a span under a traceparent that was stored or received. With none, it begins nothing.
+func (t *Telemetry) Resume(ctx context.Context, traceparent, name string, attributes ...attribute.KeyValue) (context.Context, trace.Span) {
+	if ctx = Under(ctx, traceparent); t.tracer == nil || traceparent == "" {
+		return ctx, noSpan
+	}
+	return t.tracer.Start(ctx, name, trace.WithAttributes(attributes...))
+}
+
+// Request begins the span of an HTTP request.
+func (t *Telemetry) Request(ctx context.Context, traceparent, name string) (context.Context, trace.Span) {
+	if ctx = Under(ctx, traceparent); t.tracer == nil {
+		return ctx, noSpan
+	}
+	return t.tracer.Start(ctx, name, serverSpan...)
+}
+
+// End ends a span. It gives only an error's type, since an RM's text may quote the job.
+func End(span trace.Span, err error) {
+	if err != nil && span.IsRecording() {
+		span.SetAttributes(semconv.ErrorTypeKey.String(errorType(err)))
+		span.SetStatus(codes.Error, errorType(err))
+	}
+	span.End()
+}
+
+// Translated notes on a span what translation supplied and left out.
+func Translated(span trace.Span, filled, dropped []string) {
+	span.SetAttributes(Filled.StringSlice(filled), Dropped.StringSlice(dropped))
+}
+
+var traceparentForm = regexp.MustCompile(`\b[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}\b`)
+
+// Under makes the first W3C traceparent in text, if there is one, the parent of what follows.
+func Under(ctx context.Context, text string) context.Context {
+	if text == "" {
+		return ctx
+	}
+	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": traceparentForm.FindString(text)})
+}
+
+// Traceparent is empty if ctx is part of no trace.
+func Traceparent(ctx context.Context) string {
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	return carrier["traceparent"]
+}
+
+// WithTraceIDs adds to each line the trace that it is logged in.
+func WithTraceIDs(log *slog.Logger) *slog.Logger { return slog.New(tracedHandler{log.Handler()}) }
+
+type tracedHandler struct{ slog.Handler }
+
+func (h tracedHandler) Handle(ctx context.Context, record slog.Record) error {
+	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
+		record.AddAttrs(slog.String("trace_id", span.TraceID().String()), slog.String("span_id", span.SpanID().String()))
+	}
+	return h.Handler.Handle(ctx, record)
+}
+
+func (h tracedHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return tracedHandler{h.Handler.WithAttrs(attrs)}
+}
+
+func (h tracedHandler) WithGroup(name string) slog.Handler {
+	return tracedHandler{h.Handler.WithGroup(name)}
+}
