@@ -5,8 +5,9 @@ ARCHES ?= amd64 arm64
 DIST ?= dist
 FUZZ_TIME ?= 30s
 SEED ?= 1
+BENCH ?= .
 
-.PHONY: help build dist test-dist demo test quick matrix matrix-jobs frameworks faults outages bench fuzz lint schemas clean
+.PHONY: help build dist test-dist demo test quick matrix matrix-jobs frameworks faults soak outages bench fuzz lint schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -62,12 +63,15 @@ frameworks: ## Run real jobs of MapReduce, Spark, Samza and Flink on old and new
 faults: ## Run 10,000 submissions through crashes on each journal, and again without the fence
 	cd e2e && go test -v -timeout 90m -run 'TestFaults' -args -jobs 10000 -seed $(SEED)
 
+soak: ## Run 20 minutes of flapping clusters, deaf clients, reloads and a slow collector
+	cd e2e && go test -v -timeout 40m -run TestSoak -args -soak 20m
+
 outages: ## Put real clients through outages with the gateway and without, and rewrite the table in docs/
 	cd e2e && go test -v -timeout 30m -run TestRealJobsSurviveOutages -args -table ../docs/queue.md
 
-bench: ## Measure translation, polls beside Hadoop's Federation Router, and the queue
-	go test -run '^$$' -bench . ./translators ./cache ./gateway/internal/place ./gateway/relay
-	cd e2e && go test -timeout 30m -run '^$$' -bench . -benchtime 1x
+bench: ## Measure the gateway beside its peers and at scale; BENCH=Polls picks some
+	go test -run '^$$' -bench '$(BENCH)' ./translators ./cache ./gateway/internal/place ./gateway/relay
+	cd e2e && go test -timeout 60m -run '^$$' -bench '$(BENCH)' -benchtime 1x -args -chart ../docs/polls.svg
 
 fuzz: ## Run each fuzz target for FUZZ_TIME
 	@set -e; grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \

@@ -67,7 +67,7 @@ func (c *collector) trace(id string) string {
 		var batch struct {
 			ResourceSpans []struct{ ScopeSpans []struct{ Spans []span } }
 		}
-		if !strings.Contains(line, id) || json.Unmarshal([]byte(line), &batch) != nil { // the last may be half written
+		if !strings.Contains(line, id) || json.Unmarshal([]byte(line), &batch) != nil || batch.ResourceSpans == nil { // the last may be half written
 			continue
 		}
 		for _, s := range batch.ResourceSpans[0].ScopeSpans[0].Spans {

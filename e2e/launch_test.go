@@ -213,7 +213,7 @@ func finished(t *testing.T, g *gate.Gateway, home *hadoop.Cluster, id string) st
 
 func sharedHDFS(t *testing.T) *hadoop.HDFS {
 	needHadoop(t)
-	return share(t, "hdfs", func(dir string) (*hadoop.HDFS, error) { return hadoop.StartHDFS(t.Context(), dir) })
+	return share(t, "hdfs", func(dir string) (*hadoop.HDFS, error) { return hadoop.StartHDFS(t.Context(), dir, nil) })
 }
 
 // webHDFS calls the NameNode as its superuser.

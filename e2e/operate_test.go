@@ -227,7 +227,7 @@ func TestHTTPSOnTheSamePortAndTowardsRMs(t *testing.T) {
 
 func TestChangesNeedTheTokenAndAreAudited(t *testing.T) {
 	t.Parallel()
-	const token, secret, name = "a-token-of-sixteen-letters", "hunter2-in-the-job", "\x1b[2J<b>\nforged"
+	const token, secret, name = testToken, "hunter2-in-the-job", "\x1b[2J<b>\nforged"
 	g := startGateway(t, "%sadmin_token: %s\naudit_log: audit.log", clustersOf(startFake(t, "3.4.2"), downFake(t, "3.4.2")), token)
 	user := dial(t, g.Address, "3.4.2", "eve\nforged")
 	var ids []string
@@ -242,6 +242,8 @@ func TestChangesNeedTheTokenAndAreAudited(t *testing.T) {
 	}
 	send(t, g, http.MethodPost, "/api/v1/clusters/a/drain", "", "Authorization", "Bearer "+token, "Sec-Fetch-Site", "cross-site").is(t, http.StatusForbidden)
 	send(t, g, http.MethodPut, "/ws/v1/cluster/apps/"+ids[1]+"/state?user.name=eve", `{"state":"KILLED"}`, "Origin", "http://other.invalid").is(t, http.StatusForbidden, "cross-origin")
+	get(t, g, "/debug/pprof/heap").is(t, http.StatusUnauthorized)
+	send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+token).is(t, http.StatusOK, "\x1f\x8b")
 	get(t, g, "/api/v1/clusters/a").is(t, http.StatusOK, `"active"`)
 	get(t, g, "/api/v1/clusters/a/drain").is(t, http.StatusNotFound, "openapi.yaml")
 	send(t, g, http.MethodPost, "/api/v1/explain", `{"name":"`+strings.Repeat("x", 1<<20)+`"}`).is(t, http.StatusRequestEntityTooLarge)

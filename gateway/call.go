@@ -25,6 +25,7 @@ type call struct {
 	patience time.Duration // how long the call may be held
 	until    time.Time     // and when that ends
 	user     cluster.User
+	login    hrpc.Method
 	address  string
 	dialect  hrpc.Dialect
 	client   *translators.Adapter // for the releases that the caller could be

@@ -12,10 +12,11 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/internal/kerberos"
 )
 
 // Client returns a client of the gateway that these options describe, as seen from its own host.
-// With admin set, it has the admin token from the config or the state.
+// With admin set, it has the admin token from the config or the state. It shows the ticket that `kinit` left, if it is asked for one.
 func Client(ctx context.Context, options Options, admin bool) (*api.Client, error) {
 	settings, err := options.stateSettings()
 	if err != nil {
@@ -25,18 +26,29 @@ func Client(ctx context.Context, options Options, admin bool) (*api.Client, erro
 	if host, port, _ := net.SplitHostPort(settings.Listen); host == "" || net.ParseIP(host).IsUnspecified() {
 		client.Address = net.JoinHostPort("127.0.0.1", port)
 	}
+	transport := http.DefaultTransport
 	if settings.TLS.Cert != "" {
-		client.HTTP, err = ownHTTPS(settings.TLS)
+		transport, err = ownHTTPS(settings.TLS)
 		client.Address = "https://" + client.Address
 	}
-	if admin && err == nil {
-		client.Token, err = adminToken(ctx, settings)
+	if err != nil {
+		return nil, err
+	}
+	if user, err := kerberos.FromTicketCache(settings.Kerberos.Krb5Conf); err == nil { // else a gateway that wants a ticket says so
+		client.HTTP = &http.Client{Transport: user.Transport(transport)}
+	} else {
+		client.HTTP = &http.Client{Transport: transport}
+	}
+	if admin || settings.Kerberos.Required() {
+		if client.Token, err = adminToken(ctx, settings); !admin {
+			err = nil
+		}
 	}
 	return client, err
 }
 
 // ownHTTPS trusts the gateway's certificate under a name that it holds, since the address of its own host may not be one.
-func ownHTTPS(files config.TLS) (*http.Client, error) {
+func ownHTTPS(files config.TLS) (http.RoundTripper, error) {
 	trust, err := config.Trusting(cmp.Or(files.CA, files.Cert))
 	if err != nil {
 		return nil, err
@@ -49,5 +61,5 @@ func ownHTTPS(files config.TLS) (*http.Client, error) {
 			trust.ServerName = leaf.IPAddresses[0].String()
 		}
 	}
-	return &http.Client{Transport: &http.Transport{TLSClientConfig: trust}}, nil
+	return &http.Transport{TLSClientConfig: trust}, nil
 }

@@ -34,6 +34,9 @@ func ClientConfig(options Options, replicas []string) (string, error) {
 	}
 	set(rm+"address", replicas[0]) // all that a client from before HA reads
 	set(webapp, replicas[0])
+	if settings.Kerberos.Required() {
+		set(rm+"principal", settings.Kerberos.Principal)
+	}
 	set(rm+"ha.enabled", strconv.FormatBool(len(replicas) > 1))
 	var ids []string
 	for i, address := range replicas {

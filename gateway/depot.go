@@ -41,6 +41,7 @@ type depot struct {
 
 func newDepot(settings *config.Config, c config.Cluster, rules *place.Rules) *depot {
 	d := &depot{client: files.Client{User: settings.User}, resources: rules.Paths(c.Name), staging: c.Staging, opened: time.Now()}
+	d.client.Kerberos = files.Kerberos{Identity: settings.Kerberos.Identity, OwnName: settings.Kerberos.OwnName, NameNode: c.Kerberos.NN, DataTransfer: c.Kerberos.DataTransfer}
 	if d.staging != "" {
 		d.builds = findBuilds()
 	}

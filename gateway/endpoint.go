@@ -45,6 +45,8 @@ type withStatus struct {
 	value  any
 }
 
+const needsToken = "this needs the gateway's admin token, as `Authorization: Bearer TOKEN`" //nolint:gosec // a message
+
 func (g *gateway) hasAdminToken(r *http.Request) bool {
 	given, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 	return subtle.ConstantTimeCompare([]byte(given), []byte(g.adminToken)) == 1
@@ -56,7 +58,7 @@ func (g *gateway) forAdmins(change endpoint) http.HandlerFunc {
 			defer func() { g.audit.record(r.Context(), r.Pattern, err, "path", r.URL.Path, "client", r.RemoteAddr) }()
 			if !g.hasAdminToken(r) {
 				w.Header().Set("WWW-Authenticate", "Bearer")
-				return nil, refuse(http.StatusUnauthorized, "this needs the gateway's admin token, as `Authorization: Bearer TOKEN`")
+				return nil, refuse(http.StatusUnauthorized, needsToken)
 			}
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(adminTimeout))
 			defer g.replies.ForgetAll()

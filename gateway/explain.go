@@ -26,6 +26,11 @@ func (g *gateway) explain(r *http.Request) (any, error) {
 	if err := readJSON(r, &trial); err != nil {
 		return nil, err
 	}
+	if caller := callerOf(r).Name; !g.seesAll(r) {
+		if trial.User = cmp.Or(trial.User, caller); trial.User != caller {
+			return nil, refuse(http.StatusForbidden, "only an admin may ask about another user's job")
+		}
+	}
 	request, err := g.submissionOf(trial)
 	if err != nil {
 		return nil, err
@@ -84,5 +89,5 @@ func (g *gateway) submissionOf(trial api.DryRun) (*queue.Request, error) {
 		ApplicationId: yarn.AppID{}.Proto(), ApplicationName: new(cmp.Or(trial.Name, "N/A")), Queue: new(cmp.Or(trial.Queue, "default")),
 		ApplicationType: new(cmp.Or(trial.Type, "YARN")), ApplicationTags: trial.Tags, NodeLabelExpression: &trial.Label, Resource: size, AmContainerSpec: am,
 	}})
-	return &queue.Request{User: cluster.User{Name: cmp.Or(trial.User, g.config.User)}, Body: body, Client: client}, nil
+	return &queue.Request{User: cluster.User{Name: cmp.Or(trial.User, g.config.User), Proven: g.config.Kerberos.Required()}, Body: body, Client: client}, nil
 }

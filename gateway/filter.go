@@ -68,11 +68,6 @@ func (f filter) matches(report *yarnpb.ApplicationReport) bool {
 		within(report.GetFinishTime(), f.FinishBegin, f.FinishEnd)
 }
 
-// matchesRecord is for a report made from the journal, which knows only that its owner may view it.
-func (f filter) matchesRecord(report *yarnpb.ApplicationReport) bool {
-	return f.matches(report) && (f.GetScope() == yarnpb.ApplicationsRequestScope_ALL || report.GetUser() == f.user.Short())
-}
-
 // anyOf is true of an empty list, which filters nothing.
 func anyOf[T any](list []T, matches func(T) bool) bool {
 	return len(list) == 0 || slices.ContainsFunc(list, matches)

@@ -27,12 +27,29 @@ func (g *gateway) fit(ctx context.Context, request *queue.Request, session *clus
 		return nil, err
 	}
 	given, job, err := readSubmission(request)
-	if err != nil || job.AM == nil {
-		return &queue.Fitted{Body: request.Body}, err
-	}
-	question, err := g.rules.Read(job)
 	if err != nil {
 		return nil, err
+	}
+	edited, fitted := proto.CloneOf(given), &queue.Fitted{Body: request.Body}
+	if job.AM != nil {
+		fitted.Warning, err = g.fitMaster(ctx, request, job, edited, session)
+	}
+	if err == nil {
+		err = g.swapTokens(ctx, request.ID, edited.GetAmContainerSpec(), session)
+	}
+	if err != nil || proto.Equal(edited, given) {
+		return fitted, err
+	}
+	whole, _ := yarn.Decode[yarnpb.SubmitApplicationRequest](request.Body) // it has been read before, and may have fields of a vendor's
+	whole.ApplicationSubmissionContext = edited
+	fitted.Body = yarn.Encode(whole)
+	return fitted, unfit(g.byName[session.Name()], yarn.SubmitApplication, fitted.Body, 0)
+}
+
+func (g *gateway) fitMaster(ctx context.Context, request *queue.Request, job place.Job, edited *yarnpb.ApplicationSubmissionContext, session *cluster.Session) (warning string, err error) {
+	question, err := g.rules.Read(job)
+	if err != nil {
+		return "", err
 	}
 	home, depot, profile := g.byName[session.Name()], g.depots[session.Name()], session.Profile()
 	fit, err := question.Fit(new(g.view(home)))
@@ -41,42 +58,33 @@ func (g *gateway) fit(ctx context.Context, request *queue.Request, session *clus
 		fit, err = question.Fit(new(g.view(home)))
 	}
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 
-	edited := proto.CloneOf(given)
 	am := edited.GetAmContainerSpec()
 	for _, variable := range fit.Moved {
 		if err := depot.moveToFile(ctx, request, am, variable); err != nil {
-			return nil, fmt.Errorf("the variable %s cannot be moved to a file: %w", variable.Name, err)
+			return "", fmt.Errorf("the variable %s cannot be moved to a file: %w", variable.Name, err)
 		}
 	}
 	if parent := telemetry.Traceparent(ctx); parent != "" {
 		launch.Set(am, traceVariable, parent)
 	}
-	fit.Plan.MaxAttempts = maxAttemptsOf(given, profile)
+	fit.Plan.MaxAttempts = maxAttemptsOf(edited, profile)
 	fit.Plan.Apply(am, request.Client, profile.Adapter.Release())
 	for name, text := range fit.Quoted {
 		launch.SetText(am, name, text)
 	}
 	if fit.Relayed {
 		if err := g.relayPlan(fit, job, session).Apply(am, depot.relayBuilds()); err != nil {
-			return nil, err
+			return "", err
 		}
 	} else if len(profile.RMs) > 0 && fit.Sealed == "" {
 		schedulerOverlay(profile.RMs).Apply(am)
 	}
 	fit.Runtime.Apply(am)
 	pin(edited, fit.PinnedTo())
-
-	fitted := &queue.Fitted{Body: request.Body, Warning: strings.Join(fit.Warnings, "; ")}
-	if proto.Equal(edited, given) {
-		return fitted, nil
-	}
-	whole, _ := yarn.Decode[yarnpb.SubmitApplicationRequest](request.Body) // it has been read before, and may have fields of a vendor's
-	whole.ApplicationSubmissionContext = edited
-	fitted.Body = yarn.Encode(whole)
-	return fitted, unfit(home, yarn.SubmitApplication, fitted.Body, 0)
+	return strings.Join(fit.Warnings, "; "), nil
 }
 
 // maxAttemptsOf works out what the RM will: the job's own number, within the cluster's.

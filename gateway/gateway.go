@@ -41,13 +41,14 @@ type gateway struct {
 type connection struct {
 	*server
 	user    cluster.User
+	login   hrpc.Method
 	dialect hrpc.Dialect
 	address string
 	adapter atomic.Pointer[translators.Adapter]
 }
 
 func (s *server) accept(peer hrpc.Peer, address net.Addr) hrpc.Handler {
-	conn := &connection{server: s, user: cluster.User{Name: peer.User, Real: peer.RealUser}, dialect: peer.Dialect, address: address.String()}
+	conn := &connection{server: s, user: cluster.User{Name: peer.User, Real: peer.RealUser, Proven: peer.Method != ""}, login: peer.Method, dialect: peer.Dialect, address: address.String()}
 	if peer.RealUser != "" {
 		s.log.Info("a proxy user connected", "user", peer.User, "real_user", peer.RealUser, "client", conn.address)
 	}
@@ -59,7 +60,7 @@ func (s *server) accept(peer hrpc.Peer, address net.Addr) hrpc.Handler {
 // serve takes a call from the client's release to the newest schema, through its handler, and back.
 func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte, err error) {
 	client := conn.adapter.Load()
-	c := &call{user: conn.user, dialect: conn.dialect, address: conn.address, body: rpc.Body, patience: conn.now().patienceFor(client)}
+	c := &call{user: conn.user, login: conn.login, dialect: conn.dialect, address: conn.address, body: rpc.Body, patience: conn.now().patienceFor(client)}
 	ctx, measured := conn.telemetry.Serve(underCaller(ctx, rpc), labelOf(client, rpc.Method), conn.dialect.String())
 	defer func() { finish(ctx, &measured, c, err) }()
 	defer conn.contain(rpc.Method, &err)

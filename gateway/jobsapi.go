@@ -43,6 +43,7 @@ func (g *gateway) listJobs(r *http.Request) (any, error) {
 	if _, known := yarnpb.YarnApplicationState_value[state]; state != "" && !known {
 		return nil, badField("state", "%.50q is not ACCEPTED, RUNNING, FINISHED, FAILED or KILLED", state)
 	}
+	visible := g.visibleTo(r)
 	page := api.Jobs{Jobs: []api.Job{}}
 	for scanned, batch := 0, min(limit+1, 1000); scanned < maxScan; scanned, batch = scanned+batch, 1000 {
 		records, err := g.journal.Before(r.Context(), before, batch)
@@ -50,7 +51,7 @@ func (g *gateway) listJobs(r *http.Request) (any, error) {
 			return nil, err
 		}
 		for _, a := range records {
-			if (user == "" || a.User == user) && (home == "" || a.Cluster == home) && (state == "" || a.Last.State.String() == state) {
+			if (user == "" || a.User == user) && (home == "" || a.Cluster == home) && (state == "" || a.Last.State.String() == state) && visible(a) {
 				if len(page.Jobs) == limit {
 					page.Next = before.String()
 					return page, nil
@@ -77,6 +78,8 @@ func (g *gateway) listQueue(r *http.Request) (any, error) {
 	records := g.journal.Unfinished(func(a *journal.Application) bool {
 		return a.Pending != nil && a.ID.Compare(after) > 0 && (user == "" || a.User == user)
 	})
+	visible := g.visibleTo(r)
+	records = slices.DeleteFunc(records, func(a *journal.Application) bool { return !visible(a) })
 	slices.SortFunc(records, func(a, b *journal.Application) int { return a.ID.Compare(b.ID) })
 	load := g.queue.Load()
 	page := api.Queue{Jobs: []api.Job{}, TotalJobs: load.Jobs, TotalBytes: load.Bytes, ParkedCalls: load.Parked}
@@ -135,7 +138,15 @@ func (g *gateway) showJob(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !g.visibleTo(r)(record) {
+		return nil, refuse(http.StatusForbidden, "user %s may not view %s", callerOf(r).Name, record.ID)
+	}
 	return g.describe(record), nil
+}
+
+func (g *gateway) visibleTo(r *http.Request) func(*journal.Application) bool {
+	all, caller := g.seesAll(r), callerOf(r)
+	return func(a *journal.Application) bool { return all || g.mayView(caller, a) }
 }
 
 func (g *gateway) cancelJob(r *http.Request) (any, error) {

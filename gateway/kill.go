@@ -3,19 +3,12 @@ package gateway
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
-	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
-
-// mayControl is the gateway's own rule, for when no RM can apply the job's ACLs.
-func (g *gateway) mayControl(user cluster.User, record *journal.Application) bool {
-	return user.Short() == record.User || slices.Contains(g.config.Admins, user.Short())
-}
 
 // kill says that it is complete only once the application has ended, for clients repeat it until then.
 func (g *gateway) kill(ctx context.Context, c *call) ([]byte, error) {
@@ -34,7 +27,7 @@ func (g *gateway) kill(ctx context.Context, c *call) ([]byte, error) {
 	case !g.mayControl(c.user, t.record) && err != nil: // its RM will judge, once it is back
 		return nil, err
 	case !g.mayControl(c.user, t.record):
-		return nil, fmt.Errorf("%w: user %s cannot kill %s: until a cluster has it, only its owner and the gateway's admins can", yarn.ErrDenied, c.user.Short(), t.id)
+		return nil, fmt.Errorf("%w: user %s cannot kill %s: until a cluster has it, only its owner, its ACL and the gateway's admins can", yarn.ErrDenied, c.user.Short(), t.id)
 	}
 	record, err := g.queue.Kill(ctx, t.id, "user "+c.user.Short())
 	if sent, ok := g.sentTo(t); ok && err != nil {

@@ -47,7 +47,8 @@ func (g *gateway) applications(ctx context.Context, c *call) ([]byte, error) {
 	}
 	slices.SortFunc(records, func(a, b *journal.Application) int { return a.ID.Compare(b.ID) })
 	for _, record := range records {
-		if report := g.recordedReport(record, c.user); wanted.matchesRecord(report) {
+		if report := g.recordedReport(record, c.user); g.mayList(c.user, record) && wanted.matches(report) &&
+			(wanted.GetScope() == yarnpb.ApplicationsRequestScope_ALL || g.mayView(c.user, record)) {
 			reports = append(reports, yarn.Encode(report))
 		}
 	}

@@ -52,7 +52,7 @@ func (s *server) listen(ctx context.Context, listener net.Listener) error {
 	})()
 	s.log.Info("listening", "address", listener.Addr().String())
 
-	server := &hrpc.Server{Accept: s.accept, Exception: s.exception}
+	server := s.rpcServer(ctx)
 	var conns sync.WaitGroup
 	for {
 		conn, err := rpcListener.Accept()
@@ -61,7 +61,7 @@ func (s *server) listen(ctx context.Context, listener net.Listener) error {
 		}
 		conns.Go(func() {
 			if err := server.ServeConn(ctx, halfCloser{conn.(*cmux.MuxConn)}); err != nil {
-				s.log.Info("dropped a connection", "client", conn.RemoteAddr().String(), "cause", err)
+				s.noteDropped(ctx, conn.RemoteAddr(), err)
 			}
 		})
 	}

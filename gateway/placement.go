@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -62,6 +63,9 @@ func (g *gateway) decide(ctx context.Context, request *queue.Request) (*place.Ca
 	if id := given.GetReservationId(); id != nil && err == nil {
 		job.Reserved, err = g.reservationHomes(ctx, request.User, id, job.Queue)
 	}
+	if err == nil {
+		_, _, err = g.readTokens(ctx, job.Launch)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -121,7 +125,8 @@ func (g *gateway) views(ctx context.Context, question *place.Case, user cluster.
 // view reads only memory.
 func (g *gateway) view(c *cluster.Cluster) place.Cluster {
 	view := place.Cluster{
-		Name: c.Name, Up: c.Current() != nil, Kerberized: c.Kerberized(), State: g.states.of(c.Name), Setting: func(string) string { return "" },
+		Name: c.Name, Up: c.Current() != nil, Kerberized: c.Kerberized(), NeedsProof: c.UsesKerberos() && !c.TrustsSimpleClients(), State: g.states.of(c.Name),
+		Setting:  func(string) string { return "" },
 		Snapshot: g.keepers[c.Name].latest.Load().Snapshot, Site: g.surveyors[c.Name].site(), Runtimes: g.surveyors[c.Name].runtimes.Load(),
 		Files: g.depots[c.Name].known(), Relay: g.depots[c.Name].relayFault(),
 	}
@@ -131,6 +136,9 @@ func (g *gateway) view(c *cluster.Cluster) place.Cluster {
 	}
 	if profile := c.Profile(); profile != nil {
 		view.Release, view.Pins, view.Setting = profile.Adapter.Release(), len(profile.RMs) > 0, profile.Setting
+		if c.UsesKerberos() && view.Release.Alpha() {
+			view.Relay = errors.New("the relay cannot log in to a Kerberized alpha cluster")
+		}
 	}
 	return view
 }

@@ -54,6 +54,8 @@ func (s *server) reload(ctx context.Context, force bool) (err error) {
 		err = errors.New("the gateway is stopping")
 	case settings.Listen != before.Listen || settings.State != before.State:
 		err = errors.New("`listen` and `state` change only with a restart")
+	case offerOf(settings) != offerOf(before):
+		err = errors.New("Kerberos is turned on or off, and its principal or protection changed, only with a restart") //nolint:staticcheck // a name
 	default:
 		err = s.apply(ctx, settings, force)
 	}
@@ -63,6 +65,13 @@ func (s *server) reload(ctx context.Context, force bool) (err error) {
 		s.log.InfoContext(ctx, "reloaded the settings")
 	}
 	return err
+}
+
+func offerOf(c *config.Config) string {
+	if !c.Kerberos.Required() {
+		return ""
+	}
+	return c.Kerberos.Identity.String() + c.Kerberos.Levels.String()
 }
 
 // apply does all that can fail before it changes anything.
@@ -100,7 +109,11 @@ func (s *server) apply(ctx context.Context, settings *config.Config, force bool)
 	for _, c := range settings.Clusters {
 		loops = append(loops, g.addCluster(ctx, c, before)...)
 	}
-	g.web, g.retire = g.routes(), inBackground(ctx, loops...)
+	endLoops := inBackground(ctx, loops...)
+	g.web, g.retire = g.routes(), func() {
+		endLoops()
+		settings.Kerberos.Identity.Close()
+	}
 	s.current.Store(g)
 	s.queue.Configure(settings, g.clusters)
 	s.replies.Configure(settings.Cache.TTL, int64(settings.Cache.MaxBytes))

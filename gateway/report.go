@@ -113,8 +113,8 @@ func (g *gateway) annotated(report []byte, record *journal.Application, home str
 	return wire.AppendBytes(report, diagnosticsField, strings.TrimSpace(string(wire.Bytes(report, diagnosticsField))+notes))
 }
 
-// recordedReport has every field that clients dereference. The job's ACLs are its RM's to judge,
-// so anyone but its owner and the admins gets only what an RM shows to all.
+// recordedReport has every field that clients dereference. One who may not view
+// the job gets only what an RM shows to all.
 func (g *gateway) recordedReport(record *journal.Application, viewer cluster.User) *yarnpb.ApplicationReport {
 	last := record.Last
 	if record.Pending != nil {
@@ -122,9 +122,10 @@ func (g *gateway) recordedReport(record *journal.Application, viewer cluster.Use
 	} else if record.Unfinished() {
 		last.Diagnostics = fmt.Sprintf("%sstale. Cluster %q does not answer, so this is the last known state.", queue.OwnWords, record.Cluster)
 	}
-	if !g.mayControl(viewer, record) {
+	visible := g.mayView(viewer, record)
+	if !visible {
 		last.Host, last.TrackingURL = "", ""
-		if !strings.HasPrefix(last.Diagnostics, queue.OwnWords) {
+		if g.config.Kerberos.Required() || !strings.HasPrefix(last.Diagnostics, queue.OwnWords) {
 			last.Diagnostics = hidden
 		}
 	}
@@ -134,7 +135,7 @@ func (g *gateway) recordedReport(record *journal.Application, viewer cluster.Use
 	if last.TrackingURL == "" {
 		last.TrackingURL = hidden
 	}
-	if record.Pending != nil && g.mayControl(viewer, record) { // some clients print it only once, so it follows the job
+	if record.Pending != nil && visible { // some clients print it only once, so it follows the job
 		last.TrackingURL = g.address + web.ApplicationPage + record.ID.String()
 	}
 	none := &yarnpb.Resource{Memory: new(int64(0)), VirtualCores: new(int32(0))}

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -23,20 +22,7 @@ const restPatience = 10 * time.Second
 
 // resourceManager puts the RM's REST API on the handlers of the RPC side.
 func (g *gateway) resourceManager() *web.RM {
-	return &web.RM{Started: g.started, Release: schemas.Newest().String(), Caller: g.callerOf, Call: g.callForREST, ReadAtHome: g.readAtHome}
-}
-
-// callerOf takes a caller's word, as an RM without Kerberos does.
-func (g *gateway) callerOf(r *http.Request) (cluster.User, error) {
-	query := r.URL.Query()
-	user := cluster.User{Name: query.Get("user.name")}
-	if other := query.Get("doAs"); other != "" && user.Name != "" {
-		user = cluster.User{Name: other, Real: user.Name}
-	}
-	if len(user.Name)+len(user.Real) > maxUserBytes {
-		return user, errors.New("the user's name is over the limit of 1024 bytes")
-	}
-	return user, nil
+	return &web.RM{Started: g.started, Release: schemas.Newest().String(), Caller: callerOf, Call: g.callForREST, ReadAtHome: g.readAtHome}
 }
 
 func (g *gateway) callForREST(r *http.Request, user cluster.User, method string, request, reply proto.Message) (err error) {

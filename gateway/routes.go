@@ -54,8 +54,10 @@ func (g *gateway) routes() http.Handler {
 		routes.Handle(route.pattern, g.traced(handler))
 	}
 	routes.HandleFunc("GET /api/v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, api.OpenAPI) })
+	routes.Handle("GET /debug/pprof/{name}", g.profile())
 	routes.Handle("/api/", failWith(http.StatusNotFound, "the API has no such route for this method; /api/v1/openapi.yaml lists them"))
-	routes.Handle("GET /metrics", cmp.Or(g.telemetry.Metrics, failWith(http.StatusNotFound, "metrics are turned off by an OTEL_* variable")))
+	metrics := cmp.Or(g.telemetry.Metrics, failWith(http.StatusNotFound, "metrics are turned off by an OTEL_* variable"))
+	routes.Handle("GET /metrics", metrics)
 	for pattern, handler := range g.resourceManager().Routes() {
 		routes.Handle(pattern, g.traced(handler))
 	}
@@ -64,7 +66,10 @@ func (g *gateway) routes() http.Handler {
 	open := http.NewServeMux()
 	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	open.HandleFunc("GET /readyz", g.readyz)
-	open.Handle("/", g.overHTTPS(http.NewCrossOriginProtection().Handler(routes)))
+	open.Handle("/", g.overHTTPS(http.NewCrossOriginProtection().Handler(g.authenticated(routes))))
+	if g.config.Kerberos.OpenMetrics {
+		open.Handle("GET /metrics", g.overHTTPS(metrics))
+	}
 	return http.MaxBytesHandler(open, maxHTTPBody)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,9 @@ func (g *gateway) status(r *http.Request) (any, error) {
 	status := api.Status{
 		Version: g.options.Version, Started: g.started.UTC(), OldClients: g.oldClients.list(), History: g.history.list(),
 		Queue: api.Load{Jobs: load.Jobs, MaxJobs: g.config.Queue.MaxJobs, Bytes: load.Bytes, ParkedCalls: load.Parked, OldestSeconds: load.Oldest.Round(time.Second).Seconds()},
+	}
+	if !g.seesAll(r) {
+		status.OldClients = slices.DeleteFunc(status.OldClients, func(c api.OldClient) bool { return c.User != callerOf(r).Name })
 	}
 	if err := g.ready(r.Context()); err != nil {
 		status.NotReady = err.Error()

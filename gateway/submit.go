@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// maxLabelBytes bounds a job's name, queue, type, label and tags together, since the journal keeps them in memory.
+	// maxLabelBytes bounds a job's name, queue, type, label, ACLs and tags together, since the journal keeps them in memory.
 	maxLabelBytes = 64 << 10
 	tagOverhead   = 16 // what even an empty one takes there
 	// storeOverhead is about what an RM saves beside a submission: its user and a few times.
@@ -46,12 +46,20 @@ func readSubmission(request *queue.Request) (*yarnpb.ApplicationSubmissionContex
 		Type: given.GetApplicationType(), Tags: given.GetApplicationTags(),
 		Launch: given.GetAmContainerSpec(), Client: request.Client, Accepted: !request.Accepted.IsZero(), Followed: request.Eligible,
 	}
+	job.Unproven = !request.User.Proven
+	for _, acl := range job.Launch.GetApplication_ACLs() {
+		if acl.GetAccessType() == yarnpb.ApplicationAccessType_APPACCESS_VIEW_APP {
+			job.ViewACL = strings.TrimRight(acl.GetAcl(), " ")
+		} else {
+			job.ModifyACL = strings.TrimRight(acl.GetAcl(), " ")
+		}
+	}
 	if !given.GetUnmanagedAm() {
 		anywhere := anyHostRequest(given)
 		job.AM, job.OwnHosts = cluster.ResourcesOf(anywhere.GetCapability()), len(given.GetAmContainerResourceRequest()) > 1
 		job.Label = strings.TrimSpace(cmp.Or(anywhere.GetNodeLabelExpression(), given.GetNodeLabelExpression()))
 	}
-	switch labels := len(job.Name) + len(job.Queue) + len(job.Type) + len(job.Label) + len(strings.Join(job.Tags, "")) + tagOverhead*len(job.Tags); {
+	switch labels := len(job.Name+job.Queue+job.Type+job.Label+job.ViewACL+job.ModifyACL) + len(strings.Join(job.Tags, "")) + tagOverhead*len(job.Tags); {
 	case err != nil:
 	case given.GetApplicationId() == nil:
 		err = errors.New("the submission has no application id; get one from getNewApplication")
@@ -60,7 +68,7 @@ func readSubmission(request *queue.Request) (*yarnpb.ApplicationSubmissionContex
 	case !given.GetUnmanagedAm() && given.GetResource() == nil && len(given.GetAmContainerResourceRequest()) == 0:
 		err = throw(yarn.InvalidResourceRequestException, "Invalid resource request, no resources requested for the AM")
 	case labels > maxLabelBytes:
-		err = fmt.Errorf("the job's name, queue, type, label and tags take %d bytes, over the limit of %d", labels, maxLabelBytes)
+		err = fmt.Errorf("the job's name, queue, type, label, ACLs and tags take %d bytes, over the limit of %d", labels, maxLabelBytes)
 	}
 	return given, job, err
 }

@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -24,41 +26,99 @@ const (
 	tokenRenewInterval = 24 * time.Hour
 	tokenMaxLifetime   = 7 * 24 * time.Hour
 	maxRenewerBytes    = 1024
+	maxJobTokens       = 10_000
+	// passwordMark tells a dead token of the gateway's from another issuer's.
+	passwordMark = "yarngate:"
 )
 
 type tokenNote struct {
-	Owner   string    `json:"owner"`
-	Renewer string    `json:"renewer"`
-	MaxDate time.Time `json:"max_date"`
+	Owner    string    `json:"owner"`
+	RealUser string    `json:"real_user,omitempty"`
+	Renewer  string    `json:"renewer"`
+	Password []byte    `json:"password"`
+	MaxDate  time.Time `json:"max_date"`
+	// Proven is false of one that was issued on a client's word, which is no way to log in.
+	Proven bool `json:"proven,omitempty"`
+	// Application is set on a cluster's token that was swapped into a job. It ends with that job.
+	Application string `json:"application,omitempty"`
 }
 
-// tokenKey finds a token only for one who has its password, and keeps that password out of the journal.
-func tokenKey(token *yarnpb.Token) string {
-	digest := sha256.Sum256(append(writable.AppendText(nil, token.GetIdentifier()), token.GetPassword()...))
+func tokenKey(identifier []byte) string {
+	digest := sha256.Sum256(identifier)
 	return "token/" + hex.EncodeToString(digest[:])
 }
 
+var errNoToken = errors.New("the delegation token has expired, was cancelled, or was not issued here")
+
+// tokenOf also returns the note of a token that has ended with its job.
+func (g *gateway) tokenOf(ctx context.Context, identifier []byte) (*tokenNote, error) {
+	note := &tokenNote{}
+	if found, err := g.journal.Note(ctx, tokenKey(identifier), note); !found || err != nil {
+		return nil, cmp.Or(err, errNoToken)
+	}
+	if id, err := yarn.ParseID(note.Application); err == nil {
+		if record, err := g.journal.Get(ctx, id); record == nil || !record.Unfinished() {
+			return note, cmp.Or(err, errNoToken)
+		}
+	}
+	return note, nil
+}
+
+// findToken is tokenOf for one who must have the password too.
+func (g *gateway) findToken(ctx context.Context, token *yarnpb.Token) (*tokenNote, error) {
+	note, err := g.tokenOf(ctx, token.GetIdentifier())
+	if err == nil && !hmac.Equal(note.Password, token.GetPassword()) {
+		return nil, errNoToken
+	}
+	return note, err
+}
+
+func (s *server) tokenLogin(ctx context.Context, identifier []byte) (password []byte, user, realUser string, err error) {
+	switch note, err := s.now().tokenOf(ctx, identifier); {
+	case mayPass(err):
+		return nil, "", "", throw(hrpc.RetriableException, "%s", err.Error())
+	case err != nil || !note.Proven:
+		return nil, "", "", throw(hrpc.InvalidTokenException, "token can't be found in cache: %v", errNoToken)
+	default:
+		return note.Password, note.Owner, note.RealUser, nil
+	}
+}
+
+// errByToken keeps a token from prolonging itself.
+var errByToken = throw(hrpc.AccessControlException, "Delegation Token can be issued, renewed or cancelled only with kerberos authentication")
+
 func (g *gateway) getToken(ctx context.Context, c *call) ([]byte, error) {
-	renewer := cluster.User{Name: string(wire.Bytes(c.request, 1))}.Short()
-	if len(renewer) > maxRenewerBytes {
+	renewer := string(wire.Bytes(c.request, 1))
+	if c.login == hrpc.Token {
+		return nil, errByToken
+	} else if len(renewer) > maxRenewerBytes {
 		return nil, fmt.Errorf("the renewer's name is over the limit of %d bytes", maxRenewerBytes)
 	}
+	if renewer != "" && c.user.Proven {
+		var err error
+		if renewer, err = g.config.Kerberos.Policy.Names.Short(renewer); err != nil {
+			return nil, fmt.Errorf("the renewer: %w", err)
+		}
+	}
+	renewer = cluster.User{Name: renewer}.Short()
 	sequence, err := g.journal.NewID(ctx)
 	if err != nil {
 		return nil, err
 	}
 	now := time.Now()
-	note := tokenNote{Owner: c.user.Name, Renewer: renewer, MaxDate: now.Add(tokenMaxLifetime)}
+	note := tokenNote{
+		Owner: c.user.Name, RealUser: c.user.Real, Renewer: renewer, Proven: c.user.Proven, Password: []byte(passwordMark + rand.Text()), MaxDate: now.Add(tokenMaxLifetime),
+	}
 	identifier := &yarnpb.YARNDelegationTokenIdentifier{
 		Owner: &note.Owner, Renewer: &note.Renewer, RealUser: &c.user.Real, SequenceNumber: &sequence.Number,
 		IssueDate: new(now.UnixMilli()), MaxDate: new(note.MaxDate.UnixMilli()), MasterKeyId: new(int32(1)),
 	}
-	token := &yarnpb.Token{Identifier: yarn.Encode(identifier), Password: []byte(rand.Text()), Kind: new(tokenKind), Service: new("")}
+	token := &yarnpb.Token{Identifier: yarn.Encode(identifier), Password: note.Password, Kind: new(tokenKind), Service: new("")}
 	// Identifiers are Writables up to 2.5, but clients decode them only to print them, and cope with either form.
 	if c.dialect != hrpc.IPC9 {
 		token.Identifier = writableIdentifier(identifier)
 	}
-	if err := g.journal.PutNote(ctx, tokenKey(token), note, now.Add(tokenRenewInterval)); err != nil {
+	if err := g.journal.PutNote(ctx, tokenKey(token.GetIdentifier()), note, now.Add(tokenRenewInterval)); err != nil {
 		return nil, err
 	}
 	return yarn.Encode(&yarnpb.GetDelegationTokenResponse{Token: token}), nil
@@ -75,29 +135,35 @@ func writableIdentifier(id *yarnpb.YARNDelegationTokenIdentifier) []byte {
 	return encoded
 }
 
-// findToken reads the token in a renew or a cancel request.
-func (g *gateway) findToken(ctx context.Context, c *call) (key string, note tokenNote, err error) {
+// namedToken reads the token in a renew or a cancel request.
+func (g *gateway) namedToken(ctx context.Context, c *call) (key string, note *tokenNote, err error) {
 	token, err := yarn.Decode[yarnpb.Token](wire.Message(c.request, 1))
-	if err != nil {
-		return "", note, err
+	if c.login == hrpc.Token {
+		err = errByToken
 	}
-	key = tokenKey(token)
-	found, err := g.journal.Note(ctx, key, &note)
-	if err == nil && !found {
-		err = errors.New("the delegation token has expired, was cancelled, or was not issued here")
+	if err == nil {
+		note, err = g.findToken(ctx, token)
 	}
-	return key, note, err
+	return tokenKey(token.GetIdentifier()), note, err
+}
+
+// renews is also true of RMs, which share the gateway's short name.
+func (g *gateway) renews(user cluster.User, note *tokenNote) bool {
+	return user.Short() == note.Renewer || user.Proven && user.Real == "" && user.Name == g.config.Kerberos.OwnName
 }
 
 func (g *gateway) renewToken(ctx context.Context, c *call) ([]byte, error) {
-	key, note, err := g.findToken(ctx, c)
+	key, note, err := g.namedToken(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	if c.user.Short() != note.Renewer {
+	if !g.renews(c.user, note) {
 		return nil, fmt.Errorf("%s tries to renew a token whose renewer is %q", c.user.Name, note.Renewer)
 	}
-	expires := min(time.Now().Add(tokenRenewInterval).UnixMilli(), note.MaxDate.UnixMilli())
+	expires := note.MaxDate.UnixMilli()
+	if note.Application == "" { // else its RM renews it
+		expires = min(expires, time.Now().Add(tokenRenewInterval).UnixMilli())
+	}
 	if err := g.journal.PutNote(ctx, key, note, time.UnixMilli(expires)); err != nil {
 		return nil, err
 	}
@@ -105,11 +171,11 @@ func (g *gateway) renewToken(ctx context.Context, c *call) ([]byte, error) {
 }
 
 func (g *gateway) cancelToken(ctx context.Context, c *call) ([]byte, error) {
-	key, note, err := g.findToken(ctx, c)
+	key, note, err := g.namedToken(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	if c.user.Name != note.Owner && c.user.Short() != note.Renewer {
+	if c.user.Name != note.Owner && !g.renews(c.user, note) {
 		return nil, fmt.Errorf("%s is not authorized to cancel the token", c.user.Name)
 	}
 	return nil, g.journal.PutNote(ctx, key, note, time.Now())

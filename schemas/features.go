@@ -68,6 +68,8 @@ const (
 	Epochs
 	// ShutsDownByException means that an AM is told to end by an exception, and pays no heed to AM_SHUTDOWN.
 	ShutsDownByException
+	// RenewsTokensItself means that an RM takes every RM token in a job for its own, whatever address it names.
+	RenewsTokensItself
 )
 
 // firstWith gives the first minor line, or patch among the alphas, whose reference release has each feature.
@@ -82,6 +84,7 @@ var firstWith = map[Feature]version{
 	ValidatesRequests:     {2, 1, 0},
 	FifoVCores:            {2, 7, 0},
 	NodeBoundMaximum:      {2, 7, 0},
+	RenewsTokensItself:    {2, 4, 0},
 	FairRoundsAMsTwice:    {2, 7, 0},
 	FourVCoresByDefault:   {2, 8, 0},
 	QueueMaximum:          {2, 10, 0},

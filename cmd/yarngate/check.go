@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -13,14 +14,16 @@ func checkCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Check the settings, then each cluster",
-		Long:  "Check the settings, then connect to each cluster. The exit code is 1 if there is a fault; warnings leave it 0.",
+		Long:  "Check the settings, log in if there is a keytab, then connect to each cluster. The exit code is 1 if there is a fault; warnings leave it 0.",
 		Example: `  yarngate check --config yarngate.yaml
   yarngate check --cluster rm.example.com:8032 --json`,
 		Args: cobra.NoArgs,
 	}
 	options, asJSON := settingsFlags(command), jsonFlag(command)
+	user := command.Flags().String("user", "", "a `user` whom Kerberized clusters must let the gateway act for")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		checks, err := gateway.Check(command.Context(), *options)
+		checked, err := gateway.Check(command.Context(), *options, *user)
+		checks := cmp.Or(checked, &gateway.Checked{}).Clusters
 		faults := 0
 		for _, check := range checks {
 			if check.Fault != "" || len(check.Missing) > 0 {
@@ -32,10 +35,10 @@ func checkCommand() *cobra.Command {
 		}
 		if *asJSON {
 			report := struct {
-				OK       bool                   `json:"ok"`
-				Error    string                 `json:"error,omitempty"`
-				Clusters []gateway.ClusterCheck `json:"clusters,omitempty"`
-			}{OK: err == nil, Clusters: checks}
+				OK    bool   `json:"ok"`
+				Error string `json:"error,omitempty"`
+				*gateway.Checked
+			}{OK: err == nil, Checked: checked}
 			if err != nil {
 				report.Error = err.Error()
 			}
@@ -43,16 +46,22 @@ func checkCommand() *cobra.Command {
 				return err
 			}
 		} else if checks != nil {
-			printChecks(command.OutOrStdout(), checks)
+			printChecks(command.OutOrStdout(), checked)
 		}
 		return err
 	}
 	return command
 }
 
-func printChecks(w io.Writer, checks []gateway.ClusterCheck) {
+func printChecks(w io.Writer, checked *gateway.Checked) {
 	fmt.Fprintln(w, "ok     settings")
-	for _, check := range checks {
+	if checked.Principal != "" {
+		fmt.Fprintln(w, "ok     logged in as", checked.Principal)
+	}
+	for _, warning := range checked.Warnings {
+		fmt.Fprintln(w, "warn  ", warning)
+	}
+	for _, check := range checked.Clusters {
 		if check.Fault != "" {
 			fmt.Fprintf(w, "FAULT  %s: %s\n", check.Name, check.Fault)
 		} else {

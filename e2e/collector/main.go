@@ -23,7 +23,7 @@ func factories() (f otelcol.Factories, err error) {
 }
 
 func main() {
-	resolver := confmap.ResolverSettings{ProviderFactories: []confmap.ProviderFactory{yamlprovider.NewFactory()}}
+	resolver := confmap.ResolverSettings{DefaultScheme: "yaml", ProviderFactories: []confmap.ProviderFactory{yamlprovider.NewFactory()}}
 	settings := otelcol.CollectorSettings{
 		BuildInfo: component.NewDefaultBuildInfo(), Factories: factories, ConfigProviderSettings: otelcol.ConfigProviderSettings{ResolverSettings: resolver},
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -154,6 +155,7 @@ func (s *stream) secure(layer Layer, d Dialect, server bool, limit int) {
 		return
 	}
 	under := *s
+	under.frameBy = time.Time{}
 	s.in = bufio.NewReaderSize(&unwrapper{under: &under, layer: layer, dialect: d, server: server, limit: limit}, s.in.Size())
 	s.wrap = func(plain []byte) []byte {
 		switch token := layer.Wrap(plain); {

@@ -26,12 +26,14 @@ type Server struct {
 	// Offers are the ways to authenticate. Simple says whether a client may do without; if it is nil, only where there are none.
 	Offers []Offer
 	Simple func(Dialect) bool
+	// Authorize, if set, comes before Accept. It may refuse a peer, or give it other names.
+	Authorize func(Peer, net.Addr) (Peer, error)
 
 	MaxFrame    int           // bytes in one request; 64 MiB
 	MaxBuffered int64         // bytes of large requests held over all connections, and of large replies; 512 MiB each
 	MaxCalls    int           // calls in flight on a connection, after which it is not read; 256
 	Idle        time.Duration // silence, with no call in flight, that ends a connection; 10 minutes
-	Transfer    time.Duration // for a handshake step, a request, or each MiB of a reply; 30 seconds
+	Transfer    time.Duration // for the handshake, a request, or each MiB of a reply; 30 seconds
 
 	requestBytes, replyBytes atomic.Int64
 }
@@ -78,7 +80,11 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 		time.AfterFunc(2*shutdownGrace, func() { _ = conn.Close() })
 	})()
 
+	c.frameBy = time.Now().Add(c.transfer) // for the whole handshake
 	err := c.handshake()
+	if c.frameBy = (time.Time{}); err == nil && s.Authorize != nil {
+		c.peer, err = s.Authorize(c.peer, conn.RemoteAddr())
+	}
 	if err == nil {
 		err = c.readCalls(ctx, callCtx, s.Accept(c.peer, conn.RemoteAddr()))
 	}

@@ -43,7 +43,7 @@ var defaults = map[string]string{
 // Load reads a conf folder's files in the order that an RM does. Of them, only yarn-site.xml must be there.
 func Load(dir string) (*Conf, error) {
 	c := &Conf{dir: dir, local: true, properties: map[string]property{}}
-	for _, name := range []string{"core-site.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "capacity-scheduler.xml"} {
+	for _, name := range []string{"core-site.xml", "hadoop-policy.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "capacity-scheduler.xml"} {
 		root, err := readFile(filepath.Join(dir, name), new(maxIncludes))
 		if errors.Is(err, fs.ErrNotExist) && name != "yarn-site.xml" {
 			continue
@@ -134,6 +134,9 @@ func (c *Conf) Get(key string) string {
 			break
 		}
 		value = value[:at[0]] + replacement + value[at[1]:]
+	}
+	if strings.HasSuffix(key, ".acl") || strings.HasSuffix(key, ".acl.blocked") { // after its first space come groups
+		return value
 	}
 	return strings.TrimSpace(value)
 }

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/kdctest"
 	"github.com/yarngate/yarngate/internal/proc"
 )
 
@@ -32,6 +33,11 @@ type JVM struct {
 
 // StartJVM starts a release's client, with its settings, log and jobs' files in dir.
 func StartJVM(ctx context.Context, release, dir string) (*JVM, error) {
+	return StartJVMIn(ctx, nil, release, dir)
+}
+
+// StartJVMIn is StartJVM in a realm. Its clients need the option "keytab=PATH".
+func StartJVMIn(ctx context.Context, kdc *kdctest.KDC, release, dir string) (*JVM, error) {
 	lib, err := Fetch(ctx, release)
 	if err != nil {
 		return nil, err
@@ -41,7 +47,7 @@ func StartJVM(ctx context.Context, release, dir string) (*JVM, error) {
 		return nil, err
 	}
 	site := Settings{"yarn.resourcemanager.hostname": "127.0.0.1", "yarn.resourcemanager.address": "${rm.address}"}
-	if err := errors.Join(writeConf(dir, "WARN", map[string]Settings{"yarn-site.xml": site}), writeJobScript(dir)); err != nil {
+	if err := errors.Join(joinRealm(dir, kdc), writeConf(dir, "WARN", map[string]Settings{"yarn-site.xml": site, "core-site.xml": secure(kdc)}), writeJobScript(dir)); err != nil {
 		return nil, err
 	}
 	j := &JVM{Release: release, dir: dir, ended: make(chan struct{})}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/kdctest"
 	"github.com/yarngate/yarngate/internal/proc"
 )
 
@@ -23,12 +24,13 @@ type Options struct {
 	NoNode    bool   // jobs then stay ACCEPTED
 	HA        bool   // two RMs with manual failover; it implies Recovery
 	Recovery  bool
-	FullSpeed bool       // for benchmarks: a JVM as it runs in production
-	RPC, Web  string     // addresses to take over, as in an upgrade
-	Site      Settings   // for yarn-site.xml
-	Capacity  Settings   // for capacity-scheduler.xml
-	Nodes     []Settings // one for each NM, at 127.0.0.1, 127.0.0.2 and so on; by default there is one
-	NodeLibs  []string   // more folders of jars for the NMs
+	FullSpeed bool         // for benchmarks: a JVM as it runs in production
+	RPC, Web  string       // addresses to take over, as in an upgrade
+	Site      Settings     // for yarn-site.xml
+	Capacity  Settings     // for capacity-scheduler.xml
+	Nodes     []Settings   // one for each NM, at 127.0.0.1, 127.0.0.2 and so on; by default there is one
+	KDC       *kdctest.KDC // makes it Kerberized
+	NodeLibs  []string     // more folders of jars for the NMs
 }
 
 // A Cluster is one or two ResourceManagers and their NodeManagers.
@@ -148,10 +150,11 @@ func (c *Cluster) writeConf(dir string, site Settings) error {
 		capacity["yarn.scheduler.capacity."+key] = value
 	}
 	maps.Copy(capacity, c.Capacity)
-	return writeConf(dir, "INFO", map[string]Settings{
-		"yarn-site.xml": site, "capacity-scheduler.xml": capacity, "core-site.xml": {"hadoop.tmp.dir": dir},
-		"mapred-site.xml": {"mapreduce.shuffle.port": "0"},
-	})
+	core := secureServer(c.KDC)
+	core["hadoop.tmp.dir"] = dir
+	return errors.Join(joinRealm(dir, c.KDC), writeConf(dir, "INFO", map[string]Settings{
+		"yarn-site.xml": site, "capacity-scheduler.xml": capacity, "core-site.xml": core, "mapred-site.xml": {"mapreduce.shuffle.port": "0"},
+	}))
 }
 
 // Stop ends the cluster's processes.
@@ -189,7 +192,13 @@ func (r *RM) await(ctx context.Context) error {
 func (r *RM) hasNodes(ctx context.Context, count int64) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	client, err := native.Dial(ctx, r.RPC, r.cluster.Release, "yarn")
+	dial := func() (*native.Client, error) { return native.Dial(ctx, r.RPC, r.cluster.Release, "yarn") }
+	if kdc := r.cluster.KDC; kdc != nil {
+		dial = func() (*native.Client, error) {
+			return native.Ticket{KDC: kdc, Principal: "rm/localhost", Server: "rm/localhost"}.Dial(ctx, r.RPC, r.cluster.Release)
+		}
+	}
+	client, err := dial()
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/kdctest"
 	"github.com/yarngate/yarngate/internal/proc"
 )
 
@@ -29,6 +30,7 @@ type Launch struct {
 	Dir     string            // for its settings, staged files and output
 	Env     map[string]string // for the AM
 	Worker  string            // the distributed shell's command, with no arguments
+	KDC     *kdctest.KDC      // if set, the client runs after kinit as alice
 	Site    Settings          // more of its yarn-site.xml
 }
 
@@ -43,6 +45,14 @@ func (l Launch) run(ctx context.Context, files map[string]Settings, libs, env []
 	maps.Copy(site, files["yarn-site.xml"])
 	maps.Copy(site, l.Site)
 	files["yarn-site.xml"] = site
+	if l.KDC != nil {
+		files["core-site.xml"] = secure(l.KDC)
+		cache := filepath.Join(l.Dir, "tickets")
+		env = append(env, "KRB5CCNAME="+cache)
+		if err := errors.Join(joinRealm(l.conf(), l.KDC), l.KDC.Command("kinit", "-c", cache, "-k", "-t", l.KDC.Keytab("alice"), "alice").Run()); err != nil {
+			return "", "", err
+		}
+	}
 	current, err := user.Current()
 	const log4j2 = "rootLogger.level=info\nrootLogger.appenderRef.out.ref=out\nappender.out.type=Console\nappender.out.name=out\n"
 	if err = errors.Join(err, writeConf(l.conf(), "INFO", files), os.WriteFile(filepath.Join(l.conf(), "log4j2.properties"), []byte(log4j2), 0o600)); err != nil {

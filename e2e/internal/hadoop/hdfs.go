@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/yarngate/yarngate/internal/kdctest"
 	"github.com/yarngate/yarngate/internal/proc"
 )
 
@@ -21,27 +23,37 @@ type HDFS struct {
 	processes []*proc.Process
 }
 
-// StartHDFS returns once files can be written.
-func StartHDFS(ctx context.Context, dir string) (*HDFS, error) {
+// StartHDFS returns once files can be written. The KDC may be nil.
+func StartHDFS(ctx context.Context, dir string, kdc *kdctest.KDC) (*HDFS, error) {
 	h := &HDFS{RPC: proc.FreeAddress(), Web: proc.FreeAddress()}
-	if err := h.start(ctx, dir); err != nil {
+	if err := h.start(ctx, dir, kdc); err != nil {
 		h.Stop()
 		return nil, fmt.Errorf("starting HDFS: %w", err)
 	}
 	return h, nil
 }
 
-func (h *HDFS) start(ctx context.Context, dir string) (err error) {
+func (h *HDFS) start(ctx context.Context, dir string, kdc *kdctest.KDC) (err error) {
 	const apache = "org.apache.hadoop:hadoop-"
 	if h.Lib, err = fetch(ctx, "hdfs-"+HDFSRelease, []string{apache + "hdfs:" + HDFSRelease, apache + "hdfs-client:" + HDFSRelease, apache + "common:" + HDFSRelease}); err != nil {
 		return err
 	}
+	core := secureServer(kdc)
+	if core["fs.defaultFS"], core["hadoop.tmp.dir"] = "hdfs://"+h.RPC, dir; kdc != nil {
+		maps.Copy(core, SPNEGO)
+		core["hadoop.user.group.static.mapping.overrides"] = "rm=supergroup"
+	}
+	site := Settings{
+		"dfs.replication": "1", "dfs.namenode.http-address": h.Web, "dfs.datanode.hostname": "127.0.0.1", "dfs.namenode.resource.du.reserved": "0",
+		"dfs.datanode.address": proc.FreeAddress(), "dfs.datanode.http.address": proc.FreeAddress(), "dfs.datanode.ipc.address": proc.FreeAddress(),
+	}
+	maps.Copy(site, core) // HDFS's defaults would win over core-site.xml
+	if err := joinRealm(dir, kdc); err != nil {
+		return err
+	}
 	if err := writeConf(dir, "INFO", map[string]Settings{
-		"core-site.xml": {"fs.defaultFS": "hdfs://" + h.RPC, "hadoop.tmp.dir": dir},
-		"hdfs-site.xml": {
-			"dfs.replication": "1", "dfs.namenode.http-address": h.Web, "dfs.datanode.hostname": "127.0.0.1", "dfs.namenode.resource.du.reserved": "0",
-			"dfs.datanode.address": proc.FreeAddress(), "dfs.datanode.http.address": proc.FreeAddress(), "dfs.datanode.ipc.address": proc.FreeAddress(),
-		},
+		"core-site.xml": core,
+		"hdfs-site.xml": site,
 	}); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func classPath(libs ...string) string { return strings.Join(libs, "/*:") + "/*" 
 func java(conf string, libs, options []string, main string, args ...string) *exec.Cmd {
 	command := exec.Command("java", slices.Concat(
 		[]string{openJava, "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + conf},
-		options, []string{"-cp", conf + ":" + classPath(libs...), main}, args)...)
+		realmOptions(conf), options, []string{"-cp", conf + ":" + classPath(libs...), main}, args)...)
 	command.Dir = conf
 	command.Env = append(os.Environ(), "HADOOP_CONF_DIR="+conf, "HADOOP_HOME="+conf, "HADOOP_USER_NAME=yarn")
 	return command

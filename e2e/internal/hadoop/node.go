@@ -86,7 +86,7 @@ func (c *Cluster) startNode(index int, shared Settings) error {
 		return err
 	}
 	command := java(dir, append([]string{c.lib}, c.NodeLibs...), quickStart, server+"nodemanager.NodeManager")
-	command.Env = append(command.Env, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "JAVA_HOME="+Home(), "JDK_JAVA_OPTIONS="+strings.Join(quickStart[1:], " "))
+	command.Env = append(command.Env, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "JAVA_HOME="+Home(), "JDK_JAVA_OPTIONS="+strings.Join(append(realmOptions(dir), quickStart[1:]...), " "))
 	// An old NM hands its whole environment to containers.
 	command.Env = slices.DeleteFunc(command.Env, func(variable string) bool { return strings.HasPrefix(variable, "HADOOP_USER_NAME=") })
 	if prefix := ownPIDs(); prefix != nil {

@@ -66,10 +66,11 @@ type settings struct {
 	Catalog *schemas.Catalog
 	User    string // for the gateway's own calls
 	web     webClient
+	own     *config.Kerberos
 }
 
 func newSettings(all *config.Config, c config.Cluster) *settings {
-	return &settings{c, all.Catalog, all.User, newWebClient(c.TLS.Loaded)}
+	return &settings{c, all.Catalog, all.User, newWebClient(c.TLS.Loaded, all.Kerberos.Identity), &all.Kerberos}
 }
 
 // Reconfigure applies new settings. It connects anew only if they bear on how the RM is reached or what it is taken for.
@@ -79,7 +80,7 @@ func (c *Cluster) Reconfigure(all *config.Config, next config.Cluster) {
 		if s.Conf != nil {
 			served = s.Conf.Values()
 		}
-		text, _ := json.Marshal([]any{s.RPC, s.Web, s.Scheduler, s.Release, s.User, s.Recovery, s.MaxSubmission, s.MaxCompleted, served}) // nothing in it can fail
+		text, _ := json.Marshal([]any{s.RPC, s.Web, s.Scheduler, s.Release, s.User, s.Recovery, s.MaxSubmission, s.MaxCompleted, s.Kerberos, served}) // nothing in it can fail
 		return string(text)
 	}
 	after := newSettings(all, next)

@@ -20,7 +20,7 @@ import (
 // connectTimeout bounds one attempt on one address, detection included.
 const connectTimeout = 10 * time.Second
 
-var errKerberos = errors.New("it needs Kerberos, which yarngate does not speak")
+var errKerberos = errors.New("it needs Kerberos; set `kerberos` for the gateway and for this cluster")
 
 // connect tries every address at once, so that a dead RM of an HA pair costs no time. A standby does not listen.
 // With retry set, each address is tried until one is active, and retry is told whenever all of them have failed.
@@ -93,8 +93,10 @@ func (c *Cluster) open(ctx context.Context, address string) (*Session, error) {
 	defer cancel()
 	for _, dialect := range []hrpc.Dialect{hrpc.IPC9, hrpc.IPC9Beta, hrpc.IPC8, hrpc.IPC7} {
 		releases := dialects.Releases(dialect)
-		anchor, err := hrpc.Dial(ctx, address, hrpc.Peer{Dialect: dialect, Protocol: releases[0].ClientProtocol(), User: c.settings.Load().User})
-		if err != nil {
+		anchor, err := c.dial(ctx, address, address, hrpc.Peer{Dialect: dialect, Protocol: releases[0].ClientProtocol(), User: c.settings.Load().User})
+		if wrongDialect(err) {
+			continue
+		} else if err != nil {
 			return nil, dialFault(err)
 		}
 		session := newSession(c, address, dialect, anchor)
@@ -136,7 +138,7 @@ func explain(ctx context.Context, address string, err error) error {
 	case answered && (refusal.Code == hrpc.CodeNoSuchProtocol || strings.Contains(refusal.Message, "Unknown protocol")):
 		return fmt.Errorf("it is another Hadoop service, such as a NameNode, or an RM's admin or scheduler port; %s", advice)
 	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET):
-		if kind := newWebClient(nil).serverAt(ctx, address); kind != "" { // some hang up on what they cannot parse
+		if kind := newWebClient(nil, nil).serverAt(ctx, address); kind != "" { // some hang up on what they cannot parse
 			return fmt.Errorf("%w: it is %s; %s", hrpc.ErrNotHadoop, kind, advice)
 		}
 		return fmt.Errorf("it closed the connection without an answer to %s", yarn.GetNewApplication)

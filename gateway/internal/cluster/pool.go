@@ -19,6 +19,8 @@ const idleTimeout = 10 * time.Second
 type User struct {
 	Name string
 	Real string
+	// Proven marks a client who has shown a ticket or a token.
+	Proven bool
 }
 
 // Short is the name as an RM records it under the default rule: without a principal's host and realm.
@@ -88,7 +90,7 @@ func (p *pool) acquire(s *Session, peer hrpc.Peer) (*pooled, error) {
 func (p *pool) dial(s *Session, peer hrpc.Peer, conn *pooled) {
 	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
 	defer cancel()
-	client, err := hrpc.Dial(ctx, s.anchor.RemoteAddr(), peer)
+	client, err := s.cluster.dial(ctx, s.Address, s.anchor.RemoteAddr(), peer)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil && (p.closed || p.conns[peer] != conn || s.anchor.Err() != nil) {

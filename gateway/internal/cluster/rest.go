@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/yarngate/yarngate/internal/kerberos"
 )
 
 const (
@@ -21,9 +23,9 @@ const (
 // A webClient goes only where the config says: through no proxy, and after no redirect.
 type webClient struct{ client *http.Client }
 
-func newWebClient(trust *tls.Config) webClient {
+func newWebClient(trust *tls.Config, id *kerberos.Identity) webClient {
 	return webClient{&http.Client{
-		Transport:     &http.Transport{DisableKeepAlives: true, TLSClientConfig: trust},
+		Transport:     id.Transport(&http.Transport{DisableKeepAlives: true, TLSClientConfig: trust}),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       restTimeout,
 	}}

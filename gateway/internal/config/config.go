@@ -41,6 +41,7 @@ type Config struct {
 	Staging        string           `yaml:"staging"`
 	AuditLog       string           `yaml:"audit_log"`
 	TLS            TLS              `yaml:"tls"`
+	Kerberos       Kerberos         `yaml:"kerberos"`
 	RateLimit      RateLimit        `yaml:"rate_limit"`
 	AttributeTypes constraint.Types `yaml:"attribute_types"`
 	Runtimes       []Runtime        `yaml:"runtimes"`
@@ -63,8 +64,9 @@ type Cluster struct {
 	MaxCompleted    *int           `yaml:"max_completed"`
 	MaxApplications map[string]int `yaml:"max_applications"`
 
-	MaxCalls int `yaml:"max_calls"`
-	TLS      TLS `yaml:"tls"`
+	MaxCalls int             `yaml:"max_calls"`
+	Kerberos ClusterKerberos `yaml:"kerberos"`
+	TLS      TLS             `yaml:"tls"`
 
 	HadoopConf string `yaml:"hadoop_conf"`
 	Follows    string `yaml:"follows"`
@@ -202,8 +204,10 @@ func Load(flags Flags) (*Config, error) {
 		faults.add("clusters", "name at least one cluster")
 	}
 	c.validate(faults)
+	c.validateKerberos(faults)
 	if !flags.StateOnly { // a command may run as a user who cannot read the keys
 		c.loadTLS(faults)
+		c.loadKerberos(faults)
 	}
 	return c, faults.err()
 }
@@ -224,7 +228,7 @@ func (c *Config) resolvePaths(dir string) {
 			resources[name] = resource
 		}
 	}
-	resolve(&c.State, &c.Schemas, &c.Staging, &c.AuditLog, &c.TLS.CA, &c.TLS.Cert, &c.TLS.Key)
+	resolve(&c.State, &c.Schemas, &c.Staging, &c.AuditLog, &c.TLS.CA, &c.TLS.Cert, &c.TLS.Key, &c.Kerberos.Keytab, &c.Kerberos.Krb5Conf, &c.Kerberos.HadoopConf)
 	for i := range c.Clusters {
 		resolve(&c.Clusters[i].HadoopConf, &c.Clusters[i].Staging, &c.Clusters[i].TLS.CA, &c.Clusters[i].TLS.Cert, &c.Clusters[i].TLS.Key)
 		resolveResources(c.Clusters[i].Resources)

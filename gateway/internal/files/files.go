@@ -107,6 +107,7 @@ type Client struct {
 	User string
 	// ForOther says that User is not the gateway's own, so that on a local file system new files must be handed over.
 	ForOther bool
+	Kerberos Kerberos
 	// NameNodes, if set, gives the addresses of an HA name service, or nil. With web set, they are those of WebHDFS.
 	NameNodes func(service string, web bool) []string
 }
@@ -130,11 +131,11 @@ func (c Client) do(ctx context.Context, p Path, work func(system) error) (err er
 	var s system
 	switch p.Scheme {
 	case "hdfs":
-		s, err = openHDFS(ctx, c.addresses(p, "8020"), c.User)
+		s, err = openHDFS(ctx, c.addresses(p, "8020"), c.User, c.Kerberos)
 	case "webhdfs":
-		s = &webHDFS{ctx, "http", c.addresses(p, "9870"), c.User}
+		s = &webHDFS{ctx, "http", c.addresses(p, "9870"), c.User, c.Kerberos}
 	case "swebhdfs":
-		s = &webHDFS{ctx, "https", c.addresses(p, "9871"), c.User}
+		s = &webHDFS{ctx, "https", c.addresses(p, "9871"), c.User, c.Kerberos}
 	default:
 		s = local{c}
 	}

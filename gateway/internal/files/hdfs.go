@@ -30,11 +30,12 @@ func goMode(mode fs.FileMode) fs.FileMode {
 }
 
 type nativeHDFS struct {
-	ctx    context.Context
-	client *hdfs.Client
+	ctx     context.Context
+	client  *hdfs.Client
+	release func()
 }
 
-func openHDFS(ctx context.Context, addresses []string, user string) (system, error) {
+func openHDFS(ctx context.Context, addresses []string, user string, login Kerberos) (system, error) {
 	// The library's calls take no context, so its connections end with this one.
 	dial := func(_ context.Context, network, address string) (net.Conn, error) {
 		conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
@@ -43,11 +44,17 @@ func openHDFS(ctx context.Context, addresses []string, user string) (system, err
 		}
 		return conn, err
 	}
-	client, err := hdfs.NewClient(hdfs.ClientOptions{Addresses: addresses, User: user, NamenodeDialFunc: dial, DatanodeDialFunc: dial})
+	options := hdfs.ClientOptions{Addresses: addresses, User: user, NamenodeDialFunc: dial, DatanodeDialFunc: dial}
+	release, err := login.logIn(ctx, &options)
 	if err != nil {
+		return nil, err
+	}
+	client, err := hdfs.NewClient(options)
+	if err != nil {
+		release()
 		return nil, unavailable(err)
 	}
-	return nativeHDFS{ctx, client}, nil
+	return nativeHDFS{ctx, client, release}, nil
 }
 
 // answer tells what the NameNode refused from what never reached it.
@@ -103,4 +110,8 @@ func (h nativeHDFS) create(name string, mode fs.FileMode, content []byte) error 
 
 func (h nativeHDFS) rename(from, to string) error { return answer(h.client.Rename(from, to)) }
 func (h nativeHDFS) remove(name string) error     { return answer(h.client.Remove(name)) }
-func (h nativeHDFS) close()                       { _ = h.client.Close() }
+
+func (h nativeHDFS) close() {
+	_ = h.client.Close()
+	h.release()
+}

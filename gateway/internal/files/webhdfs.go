@@ -16,17 +16,15 @@ import (
 
 const maxAnswerBytes = 64 << 20
 
-// webClient uses no proxy. Redirects are followed by hand, since only an upload's body goes on to a DataNode.
-var webClient = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
+// direct uses no proxy, and follows no redirect: only an upload's body goes on to a DataNode.
+var direct = &http.Transport{DisableKeepAlives: true}
 
 type webHDFS struct {
 	ctx       context.Context
 	scheme    string
 	addresses []string
 	user      string
+	login     Kerberos
 }
 
 type fileStatus struct {
@@ -49,7 +47,11 @@ func passing(class string) bool {
 
 // call tries each NameNode until one that is active answers.
 func (w *webHDFS) call(method, name string, query url.Values) (answer *webAnswer, err error) {
-	query.Set("user.name", w.user)
+	if query.Set("user.name", w.user); w.login.NameNode.Service != "" {
+		if query.Del("user.name"); w.user != w.login.OwnName {
+			query.Set("doas", w.user)
+		}
+	}
 	for _, address := range w.addresses {
 		target := url.URL{Scheme: w.scheme, Host: address, Path: "/webhdfs/v1" + name, RawQuery: query.Encode()}
 		if answer, err = w.send(method, target.String(), nil); answer != nil {
@@ -66,9 +68,9 @@ func (w *webHDFS) send(method, target string, body []byte) (*webAnswer, error) {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/octet-stream")
-	response, err := webClient.Do(request)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, unavailable(failed.Err)
+	response, err := w.login.Identity.Transport(direct).RoundTrip(request)
+	if err != nil {
+		return nil, unavailable(err)
 	}
 	defer response.Body.Close()
 	answer := &webAnswer{redirect: response.Header.Get("Location")}

@@ -42,6 +42,9 @@ type Application struct {
 	Tags  []string `json:"tags,omitempty"`
 	Label string   `json:"label,omitempty"` // of its AM's nodes
 	Last  Status   `json:"last"`
+	// The job's own ACLs, as Hadoop writes them.
+	ViewACL   string `json:"view_acl,omitempty"`
+	ModifyACL string `json:"modify_acl,omitempty"`
 	// Placed says why it went to its cluster, and Warning what may go wrong with it there.
 	Placed  string `json:"placed,omitempty"`
 	Warning string `json:"warning,omitempty"`
@@ -72,6 +75,7 @@ type Pending struct {
 	Dialect   hrpc.Dialect `json:"dialect"` // the body is in the schema of this dialect
 	Login     string       `json:"login"`   // the user as the client spelt it
 	RealUser  string       `json:"real_user,omitempty"`
+	Proven    bool         `json:"proven,omitempty"` // the client had authenticated
 	Size      int64        `json:"size"`
 	Unmanaged bool         `json:"unmanaged,omitempty"`
 

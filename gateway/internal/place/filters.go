@@ -39,6 +39,8 @@ func (t *trial) state() {
 func (t *trial) security() {
 	if t.cluster.Kerberized {
 		t.outForNow("needs Kerberos, and the gateway has no ticket for it")
+	} else if t.cluster.NeedsProof && t.Unproven {
+		t.out("needs Kerberos, and the job was submitted without it")
 	}
 }
 

@@ -33,6 +33,8 @@ type Job struct {
 	User, Name, Queue, Type string
 	Tags                    []string
 	Label                   string
+	ViewACL, ModifyACL      string
+	Unproven                bool            // its client has not authenticated
 	AM                      cache.Resources // nil if the cluster starts none
 	OwnHosts                bool            // the AM asks for hosts or racks itself
 	Launch                  *yarnpb.ContainerLaunchContext

@@ -54,7 +54,8 @@ func NewRules(c *config.Config, runtimes ...launch.Runtime) *Rules {
 type Cluster struct {
 	Name       string
 	Up         bool
-	Kerberized bool
+	Kerberized bool // and the gateway is not set up to log in there
+	NeedsProof bool // it takes only the jobs of clients who have authenticated
 	Settling   bool // its RM has just replaced another, and nodes may still be registering
 	State      State
 	Release    *schemas.Release

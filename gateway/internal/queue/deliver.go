@@ -103,7 +103,7 @@ func (q *Queue) placeAgain(ctx context.Context, a *journal.Application, request 
 }
 
 func loginOf(a *journal.Application) cluster.User {
-	return cluster.User{Name: a.Pending.Login, Real: a.Pending.RealUser}
+	return cluster.User{Name: a.Pending.Login, Real: a.Pending.RealUser, Proven: a.Pending.Proven}
 }
 
 // send returns the job's record if the RM has taken it, and otherwise nil.

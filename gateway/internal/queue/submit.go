@@ -135,8 +135,9 @@ func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journ
 	fresh := journal.Application{
 		ID: s.ID, Stage: journal.Queued, Digest: digest,
 		User: s.Job.User, Name: s.Job.Name, Queue: s.Job.Queue, Type: s.Job.Type, Tags: s.Job.Tags, Label: s.Job.Label,
+		ViewACL: s.Job.ViewACL, ModifyACL: s.Job.ModifyACL,
 		Pending: &journal.Pending{
-			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Size: int64(len(s.Original)),
+			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Proven: s.User.Proven, Size: int64(len(s.Original)),
 			Unmanaged: s.Unmanaged, Eligible: placed.Eligible, Waits: placed.Waits, Likeness: placed.Likeness, Trace: telemetry.Traceparent(ctx),
 		},
 	}

@@ -304,11 +304,9 @@ func containerName(app yarn.AppID, attempt int32, id int64) string {
 // follow sends a browser to an application's tracking URL, or to the status page while it has none of its own.
 func (rm *RM) follow(w http.ResponseWriter, given *http.Request) {
 	target := "/#" + url.PathEscape(given.PathValue("id"))
-	if r, err := rm.begin(given); err == nil {
-		report, _ := r.report() // the page says what is wrong
-		if tracking := link(report.GetTrackingUrl()); tracking != "" && report.GetCurrentApplicationAttemptId().GetAttemptId() > 0 {
-			target = tracking
-		}
+	report, _ := rm.begin(given).report() // the page says what is wrong
+	if tracking := link(report.GetTrackingUrl()); tracking != "" && report.GetCurrentApplicationAttemptId().GetAttemptId() > 0 {
+		target = tracking
 	}
 	http.Redirect(w, given, target, http.StatusFound)
 }

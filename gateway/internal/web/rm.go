@@ -23,7 +23,7 @@ type RM struct {
 	Started time.Time
 	Release string
 	// Caller says who makes a request. The name is empty if the request gives none.
-	Caller func(*http.Request) (cluster.User, error)
+	Caller func(*http.Request) cluster.User
 	// Call makes a call of the client protocol.
 	Call func(r *http.Request, user cluster.User, method string, request, reply proto.Message) error
 	// ReadAtHome reads a page of the REST API of an application's own RM.
@@ -73,23 +73,17 @@ func (r *request) call(method string, request, reply proto.Message) error {
 	return r.rm.Call(r.Request, r.user, method, request, reply)
 }
 
-func (rm *RM) begin(given *http.Request) (*request, error) {
-	user, err := rm.Caller(given)
-	if err != nil {
-		return nil, fail(http.StatusForbidden, "%v", err)
-	}
+func (rm *RM) begin(given *http.Request) *request {
+	user := rm.Caller(given)
 	r := &request{Request: given, rm: rm, user: user, named: user.Name != "", status: http.StatusOK}
 	r.user.Name = cmp.Or(user.Name, nobody)
-	return r, nil
+	return r
 }
 
 func (rm *RM) serve(answer func(*request) (any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, given *http.Request) {
-		var value any
-		r, err := rm.begin(given)
-		if err == nil {
-			value, err = answer(r)
-		}
+		r := rm.begin(given)
+		value, err := answer(r)
 		w.Header().Set("Content-Type", "application/json")
 		if err != nil {
 			thrown := exceptionOf(err)

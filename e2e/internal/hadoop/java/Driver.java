@@ -83,9 +83,11 @@ public final class Driver {
     this.options = options;
     Class<?> users = Class.forName(HADOOP + "security.UserGroupInformation");
     String name = options.get("user");
-    user = options.containsKey("real")
-        ? call(users, "createProxyUser", name, call(users, "createRemoteUser", options.get("real")))
-        : call(users, "createRemoteUser", name);
+    String actor = options.getOrDefault("real", name);
+    Object login = options.containsKey("keytab")
+        ? call(users, "loginUserFromKeytabAndReturnUGI", actor, options.get("keytab"))
+        : call(users, "createRemoteUser", actor);
+    user = options.containsKey("real") ? call(users, "createProxyUser", name, login) : login;
     if (options.containsKey("token")) { // holding any token makes a client open with SASL
       Object kind = make(HADOOP + "io.Text", "RM_DELEGATION_TOKEN");
       Object service = make(HADOOP + "io.Text", options.get("rm"));
@@ -127,6 +129,9 @@ public final class Driver {
       if (option.getKey().contains(".")) {
         call(conf, "set", option.getKey(), option.getValue());
       }
+    }
+    if (options.containsKey("hadoop.rpc.protection")) { // in old releases it holds for the whole JVM
+      call(Class.forName(HADOOP + "security.SaslRpcServer"), "init", conf);
     }
     String implementation = exists(YARN + "client.YarnClientImpl") ? "client.YarnClientImpl" : "client.api.impl.YarnClientImpl";
     if (!exists(YARN + implementation)) { // 2.0.0-alpha has no client library

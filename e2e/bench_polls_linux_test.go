@@ -1,0 +1,135 @@
+package e2e
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/yarngate/yarngate/e2e/internal/gate"
+	"github.com/yarngate/yarngate/e2e/internal/hadoop"
+	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/proc"
+)
+
+var chartFlag = flag.String("chart", "", "a file for the polls' chart")
+
+func startHAProxy(b *testing.B, backend string) (address string, pid int) {
+	program, err := exec.LookPath("haproxy")
+	if err != nil {
+		program = "/usr/sbin/haproxy"
+	}
+	if _, err := os.Stat(program); err != nil {
+		need(b, errors.New("the benchmark needs HAProxy: apt-get install haproxy"))
+	}
+	address, file := proc.FreeAddress(), filepath.Join(b.TempDir(), "haproxy.cfg")
+	check(b, os.WriteFile(file, fmt.Appendf(nil, "global\n maxconn 1000\nlisten rm\n mode tcp\n timeout connect 5s\n timeout client 1m\n timeout server 1m\n bind %s\n server rm %s\n", address, backend), 0o600))
+	process := must(proc.Start(exec.Command(program, "-db", "-f", file), file+".log"))(b)
+	b.Cleanup(process.Kill)
+	check(b, process.Await(b.Context(), "HAProxy", func() error {
+		conn, err := net.Dial("tcp", address)
+		if err == nil {
+			err = conn.Close()
+		}
+		return err
+	}))
+	return address, process.PID()
+}
+
+func plainPath(b *testing.B, name, address string, pid int) *path {
+	return &path{name: name, pid: pid, dial: func() caller { return dial(b, address, "3.4.2", "alice") }}
+}
+
+// BenchmarkPolls polls one report of a real 3.4.2 RM. Like the others here it runs once: use -benchtime 1x.
+func BenchmarkPolls(b *testing.B) {
+	rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true})
+	federation := must(rm.StartRouter(b.Context()))(b)
+	b.Cleanup(federation.Kill)
+	settings := "clusters:\n" + realEntry("a", rm, "")
+	g, sharing := startGateway(b, "%s", unshared+settings), startGateway(b, "%s", settings)
+	id := dial(b, g.Address, "3.4.2", "alice").submit("", nil)
+	proxyAddress, proxyPID := startHAProxy(b, rm.RPC)
+	var (
+		direct  = plainPath(b, "the RM itself", rm.RPC, rm.RMs[0].Process.PID())
+		haproxy = plainPath(b, "HAProxy, TCP mode", proxyAddress, proxyPID)
+		router  = plainPath(b, "Federation Router", federation.Address, federation.PID())
+		ours    = plainPath(b, "yarngate", g.Address, g.PID())
+		alpha   = &path{name: "yarngate, alpha client", pid: g.PID(), dial: func() caller { return dial(b, g.Address, "2.0.5-alpha", "alice") }}
+		shared  = plainPath(b, "yarngate, shared replies", sharing.Address, sharing.PID())
+	)
+	race(b, id, 32, 20, 1, router) // two JVMs to warm
+	race(b, id, 32, 2, 13, direct, haproxy, ours, alpha, router, shared)
+	b.ReportMetric(ours.against(haproxy, "rate"), "rate/haproxy")
+	b.ReportMetric(ours.against(router, "rate"), "rate/router")
+	b.ReportMetric(ours.against(haproxy, "cpu"), "cpu/haproxy")
+	b.ReportMetric(slices.Max(ours.figures["resident"]), "resident-MB")
+	b.ReportMetric(alpha.against(ours, "rate"), "alpha/pass-through")
+	b.ReportMetric(shared.against(direct, "rate"), "shared/direct")
+	if *chartFlag != "" {
+		check(b, os.WriteFile(*chartFlag, chart(direct, haproxy, router, ours, alpha, shared), 0o600))
+	}
+	race(b, id, 1, 1, 9, direct, haproxy, ours, router)
+	added := func(p *path) float64 { return median(p.figures["p50"]) - median(direct.figures["p50"]) }
+	b.ReportMetric(added(ours)/added(router), "added-latency/router")
+}
+
+// chart draws each path's median rate as a bar, and its range as a line.
+func chart(paths ...*path) []byte {
+	most := 0.0
+	for _, p := range paths {
+		most = max(most, slices.Max(p.figures["rate"]))
+	}
+	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="720" height="%d" font-family="sans-serif" font-size="13">
+<rect width="100%%" height="100%%" rx="8" fill="#fff"/><text x="12" y="22" font-weight="bold">Report polls a second, 32 connections: median and range</text>
+`, 44+28*len(paths))
+	for i, p := range paths {
+		rates, y, scale := p.figures["rate"], 36+28*i, 460/most
+		colour := map[bool]string{true: "#74a5ff", false: "#c3c9d4"}[p.name[0] == 'y']
+		svg = fmt.Appendf(svg, `<text x="12" y="%d">%s</text><rect x="190" y="%d" width="%.0f" height="20" fill="%s"/><path d="M%.0f %dH%.0f" stroke="#1b2130"/><text x="%.0f" y="%[1]d">%.0[10]f</text>`+"\n",
+			y+15, p.name, y, median(rates)*scale, colour, 190+slices.Min(rates)*scale, y+10, 190+slices.Max(rates)*scale, 198+slices.Max(rates)*scale, median(rates))
+	}
+	return append(svg, "</svg>\n"...)
+}
+
+// BenchmarkTelemetry sends to a real collector.
+func BenchmarkTelemetry(b *testing.B) {
+	rm, c := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true}), startCollector(b)
+	with := func(name string, env ...string) (*path, *gate.Gateway) {
+		g := startWithEnv(b, unshared+"clusters:\n"+realEntry("a", rm, ""), env...)
+		return plainPath(b, name, g.Address, g.PID()), g
+	}
+	off, g := with("telemetry off", "OTEL_SDK_DISABLED=true")
+	on, _ := with("metrics, and 1% traced", append(c.env("grpc")[:2], "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.01")...)
+	race(b, dial(b, g.Address, "3.4.2", "alice").submit("", nil), 32, 8, 25, off, on)
+	wantText(b, c.received(), "translate reply")
+	b.ReportMetric(on.against(off, "rate"), "on/off")
+}
+
+// BenchmarkKerberos has each protection on both of the gateway's sides. Its simple RM is another JVM than the Kerberized one.
+func BenchmarkKerberos(b *testing.B) {
+	r := sharedRealm(b)
+	simpleRM, rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true}), ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true, KDC: r.KDC})
+	g := startGateway(b, "%sclusters:\n%s", unshared, realEntry("a", simpleRM, ""))
+	id := dial(b, g.Address, "3.4.2", "alice").submit("", nil)
+	paths := []*path{plainPath(b, "yarngate, simple", g.Address, g.PID())}
+	for level := hrpc.Authentication; level <= hrpc.Privacy; level <<= 1 {
+		g := startGateway(b, "%s%sclusters:\n%s", unshared, r.settings(""), realEntry("a", rm, "kerberos: {principal: rm/_HOST, protection: "+level.String()+"}"))
+		ours, theirs := r.ticket("alice"), r.ticket("alice")
+		ours.Levels, theirs.Levels, theirs.Server = level, level, "rm/localhost"
+		paths = append(paths,
+			&path{name: "yarngate, " + level.String(), pid: g.PID(), dial: func() caller { return dialWith(b, ours, g.Address, "3.4.2") }},
+			&path{name: "the RM itself, " + level.String(), pid: rm.RMs[0].Process.PID(), dial: func() caller { return dialWith(b, theirs, rm.RPC, "3.4.2") }})
+	}
+	paths[2].dial().do("submitApplication", native.Submission(id, nil, nil))
+	race(b, id, 32, 9, 11, paths[:2]...)
+	b.ReportMetric(paths[1].against(paths[0], "rate"), "authentication/simple")
+	race(b, id, 32, 2, 5, paths[1:]...)
+	b.ReportMetric(paths[3].against(paths[4], "rate"), "integrity/direct")
+	b.ReportMetric(paths[5].against(paths[6], "rate"), "privacy/direct")
+}

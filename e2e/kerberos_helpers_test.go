@@ -1,0 +1,100 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/yarngate/yarngate/e2e/internal/gate"
+	"github.com/yarngate/yarngate/e2e/internal/hadoop"
+	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/credentials"
+	"github.com/yarngate/yarngate/internal/kdctest"
+	"github.com/yarngate/yarngate/internal/kerberos"
+	"github.com/yarngate/yarngate/internal/wire"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+const gatewayPrincipal = "rm/gateway"
+
+type realm struct{ *kdctest.KDC }
+
+func sharedRealm(t testing.TB) realm {
+	kdctest.Need(t)
+	return realm{share(t, "kdc", func(dir string) (*kdctest.KDC, error) {
+		kdc, err := kdctest.Start(context.Background(), dir, append([]string{gatewayPrincipal, "gw/gateway", "alice", "bob", "carol", "oozie", "outsider"}, hadoop.Principals...)...)
+		if err == nil {
+			err = kdc.Admin("ktadd -norandkey -k " + kdc.Keytab(gatewayPrincipal) + " HTTP/localhost")
+		}
+		return kdc, err
+	})}
+}
+
+// settings is the gateway's `kerberos`, with more keys.
+func (r realm) settings(more string) string {
+	return fmt.Sprintf("kerberos: {principal: %s@%s, keytab: %s, krb5_conf: %s, %s}\n", gatewayPrincipal, kdctest.Realm, r.Keytab(gatewayPrincipal), r.Conf, more)
+}
+
+func (r realm) ticket(user string) native.Ticket {
+	return native.Ticket{KDC: r.KDC, Principal: user, Server: gatewayPrincipal}
+}
+
+func dialWith(t testing.TB, ticket native.Ticket, address, release string) caller {
+	t.Helper()
+	client := must(ticket.Dial(t.Context(), address, release))(t)
+	t.Cleanup(client.Close)
+	return caller{client, t}
+}
+
+func (r realm) dial(t testing.TB, g *gate.Gateway, user string) caller {
+	t.Helper()
+	return dialWith(t, r.ticket(user), g.Address, "3.4.2")
+}
+
+// send makes an HTTP request with SPNEGO.
+func (r realm) send(t testing.TB, g *gate.Gateway, user, method, path, body string) page {
+	t.Helper()
+	id := must(kerberos.Load(user, r.Keytab(user), r.Conf))(t)
+	defer id.Close()
+	return fetchWith(t, id.Transport(http.DefaultTransport), method, "http://"+g.Address+path, body)
+}
+
+func (c caller) token(renewer, service string) *yarnpb.Token {
+	c.t.Helper()
+	reply := must(c.Call(c.t.Context(), "getDelegationToken", wire.AppendBytes(nil, 1, renewer)))(c.t)
+	token := must(yarn.Decode[yarnpb.Token](wire.Message(reply, 1)))(c.t)
+	token.Service = &service
+	return token
+}
+
+func (c caller) tryToken(method string, token *yarnpb.Token) error {
+	_, err := c.Call(c.t.Context(), method, wire.AppendBytes(nil, 1, yarn.Encode(token)))
+	return err
+}
+
+func logInWith(t testing.TB, token *yarnpb.Token, address, release string) (caller, error) {
+	peer := hrpc.Peer{Dialect: native.Dialect(release), Protocol: native.Release(release).ClientProtocol()}
+	client, err := hrpc.TokenLogin(token.GetIdentifier(), token.GetPassword(), hrpc.AnyProtection).Dial(t.Context(), address, peer)
+	if err == nil {
+		t.Cleanup(client.Close)
+	}
+	return caller{&native.Client{Client: client, Release: native.Release(release)}, t}, err
+}
+
+// submitCarrying sends a job with tokens. launch has more of its launch context.
+func (c caller) submitCarrying(env map[string]string, launch doc, tokens ...*yarnpb.Token) (string, error) {
+	id, held := c.newID(), credentials.Credentials{}
+	for i, token := range tokens {
+		held.Tokens = append(held.Tokens, credentials.Entry{Alias: fmt.Sprint(i), Token: token})
+	}
+	submission := native.Submission(id, env, doc{"maxAppAttempts": 1})
+	spec := submission["application_submission_context"].(doc)["am_container_spec"].(doc)
+	for key, value := range launch {
+		spec[key] = value
+	}
+	spec["tokens"] = held.Encode()
+	return id, c.try("submitApplication", submission)
+}

@@ -1,0 +1,165 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/yarngate/yarngate/e2e/internal/fakerm"
+	"github.com/yarngate/yarngate/e2e/internal/gate"
+	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/wire"
+)
+
+var soakFlag = flag.Duration("soak", 8*time.Second, "how long the soak lasts")
+
+const testToken = "a-token-of-sixteen-letters"
+
+// holdings reads a gateway's goroutines, descriptors and live heap.
+func holdings(t testing.TB, g *gate.Gateway) (goroutines, descriptors, heapMB float64) {
+	send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+testToken).is(t, http.StatusOK)
+	metrics := get(t, g, "/metrics").text
+	read := func(name string) float64 {
+		return must(strconv.ParseFloat(regexp.MustCompile(`\n` + name + ` (.*)`).FindStringSubmatch(metrics)[1], 64))(t)
+	}
+	return read("go_goroutines"), read("process_open_fds"), read("go_memstats_heap_alloc_bytes") / 1e6
+}
+
+// deafClient passes calls on to a gateway, and reads none of the replies until ctx ends.
+func deafClient(ctx context.Context, t *testing.T, g *gate.Gateway) {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	defer listener.Close()
+	client := must(native.Dial(t.Context(), listener.Addr().String(), "3.4.2", "deaf"))(t)
+	defer client.Close()
+	near, far := must(listener.Accept())(t), must(net.Dial("tcp", g.Address))(t)
+	defer near.Close()
+	defer far.Close()
+	go func() { _, _ = io.Copy(far, near) }()
+	var calls sync.WaitGroup
+	for range 400 {
+		calls.Go(func() { _, _ = client.Call(ctx, "getQueueInfo", wire.AppendBytes(nil, 1, "root")) })
+	}
+	calls.Wait()
+}
+
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	rms := []*fakerm.RM{recoveringFake(t, "3.4.2"), recoveringFake(t, "2.7.7"), recoveringFake(t, "2.10.2")}
+	for _, rm := range rms {
+		rm.Intercept("getQueueInfo", func(_ context.Context, call fakerm.Call, answer func() (doc, error)) (doc, error) {
+			if call.User == "deaf" { // 400 of these are more than a socket holds
+				return doc{"queueInfo": doc{"queueName": strings.Repeat("q", 100_000)}}, nil
+			}
+			return answer()
+		})
+	}
+	slow := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		wait.For(r.Context(), time.Second)
+	}))
+	t.Cleanup(slow.Close)
+	settings := func(round int) string {
+		return fmt.Sprintf("%sadmin_token: %s\naudit_log: audit.log\nqueue: {ramp: 0s}\nrate_limit: {per_second: %d}",
+			entries(rms, "relay: never", "relay: never", fmt.Sprint("relay: never, max_completed: ", 10_000+round/4)), testToken, 1000+round)
+	}
+	g := startWithEnv(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200", "OTEL_METRIC_EXPORT_INTERVAL=5000")
+	check(t, g.AwaitLog(t.Context(), "cluster is up", len(rms)))
+	for _, release := range []string{"2.0.5-alpha", "3.4.2"} { // what is built at first use is no leak
+		c := dial(t, g.Address, release, "first")
+		c.do("forceKillApplication", byID(c.submit("", nil)))
+		c.Close()
+	}
+	goroutines, descriptors, heap := holdings(t, g)
+
+	ctx, cancel := context.WithTimeout(t.Context(), *soakFlag)
+	defer cancel()
+	var load sync.WaitGroup
+	var mu sync.Mutex
+	var flaps, reloads, deaf atomic.Int64
+	open, acknowledged := map[string]bool{}, []string(nil)
+	every := func(pause time.Duration, work func()) {
+		load.Go(func() {
+			for wait.For(ctx, pause) && !t.Failed() {
+				work()
+			}
+		})
+	}
+	for i, release := range []string{"2.0.5-alpha", "2.7.7", "3.4.2", "3.4.2"} {
+		random := rand.New(rand.NewPCG(uint64(i), 0))
+		every(200*time.Millisecond, func() {
+			c := dial(t, g.Address, release, fmt.Sprint("user", random.IntN(50)))
+			defer c.Close()
+			id := c.submit([]string{"", "a", "b", "c"}[random.IntN(4)], nil)
+			c.report(id)
+			mu.Lock()
+			defer mu.Unlock()
+			open[id], acknowledged = true, append(acknowledged, id)
+		})
+	}
+	endJobs := func() int {
+		mu.Lock()
+		defer mu.Unlock()
+		maps.DeleteFunc(open, func(id string, _ bool) bool {
+			for _, rm := range rms {
+				if rm.Starts(id) > 0 {
+					rm.SetState(id, "FINISHED")
+					return true
+				}
+			}
+			return false
+		})
+		return len(open)
+	}
+	every(time.Second, func() { endJobs() })
+	every(2*time.Second, func() {
+		rm := rms[flaps.Add(1)%int64(len(rms))]
+		rm.Stop()
+		wait.For(ctx, 2*time.Second)
+		check(t, rm.Start())
+	})
+	every(3*time.Second, func() {
+		check(t, g.Configure(settings(int(reloads.Add(1)))))
+		must((&api.Client{Address: g.Address, Token: testToken}).Reload(t.Context(), api.Reload{}))(t)
+	})
+	every(time.Second, func() {
+		silent, cancel := context.WithTimeout(ctx, 45*time.Second) // longer than the gateway waits
+		defer cancel()
+		deaf.Add(1)
+		deafClient(silent, t, g)
+	})
+	every(time.Minute, func() { fmt.Println(holdings(t, g)) })
+	load.Wait()
+
+	eventually(t, "every job to start", func() error { return holds(endJobs() == 0) })
+	for _, id := range acknowledged {
+		if starts := rms[0].Starts(id) + rms[1].Starts(id) + rms[2].Starts(id); starts != 1 {
+			t.Errorf("%s started %d times", id, starts)
+		}
+	}
+	var now string
+	eventually(t, "the gateway to let go", func() error {
+		g2, d2, h2 := holdings(t, g)
+		now = fmt.Sprintf("goroutines %.0f to %.0f, descriptors %.0f to %.0f, heap %.1f to %.1f MB", goroutines, g2, descriptors, d2, heap, h2)
+		if g2 > goroutines || d2 > descriptors || h2 > heap+3 { // the heap keeps each set of metric labels
+			return errors.New(now)
+		}
+		return nil
+	})
+	t.Logf("%d jobs, %d outages, %d reloads, %d deaf clients; %s", len(acknowledged), flaps.Load(), reloads.Load(), deaf.Load(), now)
+}

@@ -1,0 +1,271 @@
+// Package kerberos is both sides of Kerberos, for Hadoop RPC and for HTTP. gokrb5 talks to the KDC and has the ciphers;
+// the GSS-API context, its wrap tokens and the SASL exchange are here.
+package kerberos
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jcmturner/gokrb5/v8/client"
+	"github.com/jcmturner/gokrb5/v8/config"
+	"github.com/jcmturner/gokrb5/v8/credentials"
+	"github.com/jcmturner/gokrb5/v8/keytab"
+	"github.com/jcmturner/gokrb5/v8/messages"
+	"github.com/jcmturner/gokrb5/v8/types"
+)
+
+// An Identity is a principal with its keys. It logs in when it first needs a ticket, and again whenever that runs out.
+type Identity struct {
+	Principal
+	conf   *config.Config
+	path   string
+	asking chan struct{} // gokrb5 cannot log in twice at once
+
+	mu     sync.Mutex
+	file   []byte // what keys was read from
+	keys   *keytab.Keytab
+	client *client.Client
+	since  time.Time
+}
+
+// Load reads a keytab that must hold the principal, and asks no KDC. An empty krb5Conf is the system's.
+func Load(principal, keytabPath, krb5Conf string) (*Identity, error) {
+	conf, err := readConf(krb5Conf)
+	if err != nil {
+		return nil, err
+	}
+	id := &Identity{conf: conf, path: keytabPath, asking: make(chan struct{}, 1)}
+	if id.Principal, err = ParsePrincipal(principal); err != nil {
+		return nil, err
+	}
+	if id.Realm == "" {
+		id.Realm = conf.LibDefaults.DefaultRealm
+	}
+	if id.Host == anyHost {
+		own, _ := os.Hostname() // with none, the keytab's error says what was looked for
+		id.Host = hostNames(context.Background(), own)[0]
+	}
+	if err := id.readKeys(); err != nil {
+		return nil, err
+	}
+	return id, nil
+}
+
+// FromTicketCache is the identity that `kinit` has left in a file.
+func FromTicketCache(krb5Conf string) (_ *Identity, err error) {
+	defer contain(&err)
+	conf, err := readConf(krb5Conf)
+	if err != nil {
+		return nil, err
+	}
+	path := strings.TrimPrefix(os.Getenv("KRB5CCNAME"), "FILE:")
+	if path == "" {
+		path = fmt.Sprint("/tmp/krb5cc_", os.Getuid())
+	}
+	cache, err := credentials.LoadCCache(path)
+	if err != nil {
+		return nil, fmt.Errorf("no ticket in a file: %w", err)
+	}
+	id := &Identity{conf: conf, asking: make(chan struct{}, 1)}
+	id.client, err = client.NewFromCCache(cache, conf, client.DisablePAFXFAST(true))
+	return id, err
+}
+
+// DefaultRealm is that of krb5.conf, or else the identity's own.
+func (id *Identity) DefaultRealm() string {
+	if realm := id.conf.LibDefaults.DefaultRealm; realm != "" {
+		return realm
+	}
+	return id.Realm
+}
+
+// readKeys notices a keytab that has been replaced. After an error, the keys from before still stand.
+func (id *Identity) readKeys() (err error) {
+	defer contain(&err)
+	file, err := os.ReadFile(id.path)
+	if err != nil || id.keys != nil && bytes.Equal(file, id.file) {
+		return err
+	}
+	keys := keytab.New()
+	if len(file) < 2 || keys.Unmarshal(file) != nil { // its error quotes the file's bytes
+		return fmt.Errorf("%s is not a keytab", id.path)
+	}
+	if own := newestKeys(keys, id.Principal); len(own.Entries) == 0 {
+		var held []string
+		for _, entry := range keys.Entries {
+			held = append(held, entry.Principal.String())
+		}
+		slices.Sort(held)
+		return fmt.Errorf("the keytab %s has no AES key for %s; its principals are %s", id.path, id.Principal, strings.Join(slices.Compact(held), ", "))
+	}
+	id.file, id.keys = file, keys
+	id.dropClient()
+	return nil
+}
+
+// newestKeys keeps gokrb5 from logging in with an old key, or with a cipher that is refused here.
+func newestKeys(all *keytab.Keytab, of Principal) *keytab.Keytab {
+	own := keytab.New()
+	for _, entry := range all.Entries {
+		switch {
+		case entry.Principal.String() != of.String() || !slices.Contains(aesTypes, entry.Key.KeyType):
+		case len(own.Entries) == 0 || entry.KVNO > own.Entries[0].KVNO:
+			own.Entries = append(own.Entries[:0], entry)
+		case entry.KVNO == own.Entries[0].KVNO:
+			own.Entries = append(own.Entries, entry)
+		}
+	}
+	return own
+}
+
+func (id *Identity) currentKeys() *keytab.Keytab {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	_ = id.readKeys() // it may be half written
+	return id.keys
+}
+
+// Serves tells whether the keytab has a key for a service, such as HTTP.
+func (id *Identity) Serves(service string) bool {
+	for _, entry := range id.currentKeys().Entries {
+		if names := entry.Principal.Components; len(names) > 0 && names[0] == service {
+			return true
+		}
+	}
+	return false
+}
+
+// Client returns gokrb5's own, for libraries that take one.
+func (id *Identity) Client() *client.Client {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	if id.path != "" {
+		_ = id.readKeys() // as above
+	}
+	if id.client == nil {
+		keys, conf := newestKeys(id.keys, id.Principal), *id.conf
+		conf.LibDefaults.DefaultTktEnctypeIDs = nil
+		for _, entry := range keys.Entries {
+			conf.LibDefaults.DefaultTktEnctypeIDs = append(conf.LibDefaults.DefaultTktEnctypeIDs, entry.Key.KeyType)
+		}
+		id.client, id.since = client.NewWithKeytab(id.name(), id.Realm, keys, &conf, client.DisablePAFXFAST(true)), time.Now()
+	}
+	return id.client
+}
+
+// dropClient leaves calls under way time to finish with the old one.
+func (id *Identity) dropClient() {
+	if id.client != nil {
+		time.AfterFunc(time.Minute, id.client.Destroy)
+		id.client = nil
+	}
+}
+
+// Close forgets the tickets, and ends their renewal. It accepts nil.
+func (id *Identity) Close() {
+	if id != nil {
+		id.mu.Lock()
+		defer id.mu.Unlock()
+		id.dropClient()
+	}
+}
+
+// Doubt forgets the tickets after a server has refused one, since its key may have changed.
+func (id *Identity) Doubt() {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	if id.path != "" && time.Since(id.since) > 10*time.Second {
+		id.dropClient()
+	}
+}
+
+// withKDC returns when ctx ends, though gokrb5 goes on until its own timeout.
+func (id *Identity) withKDC(ctx context.Context, ask func(*client.Client) error) error {
+	select {
+	case id.asking <- struct{}{}:
+	case <-ctx.Done():
+		return fmt.Errorf("the KDC does not answer: %w", ctx.Err())
+	}
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() { <-id.asking; done <- err }()
+		defer contain(&err)
+		err = ask(id.Client())
+	}()
+	select {
+	case err := <-done:
+		return id.explain(err)
+	case <-ctx.Done():
+		return fmt.Errorf("the KDC does not answer: %w", ctx.Err())
+	}
+}
+
+// LogIn proves that the KDC takes the keytab.
+func (id *Identity) LogIn(ctx context.Context) error {
+	return id.withKDC(ctx, (*client.Client).Login)
+}
+
+type ticket struct {
+	messages.Ticket
+	key    types.EncryptionKey
+	holder *credentials.Credentials
+}
+
+var errUnknownService = errors.New("the KDC does not know the principal")
+
+// ticketFor takes the first of a host's names that the KDC knows.
+func (id *Identity) ticketFor(ctx context.Context, service string, hosts []string) (_ *ticket, err error) {
+	for _, host := range hosts {
+		t, name := &ticket{}, Principal{Service: service, Host: host}.name()
+		err = id.withKDC(ctx, func(c *client.Client) (err error) {
+			t.holder = c.Credentials
+			t.Ticket, t.key, err = c.GetServiceTicket(name)
+			return err
+		})
+		if err == nil {
+			return t, nil
+		} else if !errors.Is(err, errUnknownService) {
+			return nil, err
+		}
+		err = fmt.Errorf("%w %s", err, Principal{Service: service, Host: strings.Join(hosts, " or ")}.name())
+	}
+	return nil, err
+}
+
+// explain goes by gokrb5's text, which is all that it keeps of the KDC's code.
+func (id *Identity) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	has := func(parts ...string) bool {
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(err.Error(), part) })
+	}
+	switch {
+	case has("KRB_AP_ERR_SKEW", "clock skew"):
+		return errors.New("this host's clock and the KDC's are too far apart")
+	case has("KDC_ERR_S_PRINCIPAL_UNKNOWN"):
+		return errUnknownService
+	case has("KDC_ERR_C_PRINCIPAL_UNKNOWN"):
+		return fmt.Errorf("the KDC does not know the principal %s", id.Principal)
+	case has("KDC_ERR_PREAUTH_FAILED", "password/keytab incorrect"):
+		return fmt.Errorf("the KDC has another key for %s than the keytab %s; export it again", id.Principal, id.path)
+	case has("Networking_Error"):
+		return fmt.Errorf("no KDC can be reached: %s", err.Error()[strings.LastIndex(err.Error(), "Networking_Error")+len("Networking_Error: "):])
+	}
+	return err
+}
+
+// contain is for gokrb5's parsers, which index past the end of a short input.
+func contain(err *error) {
+	if recover() != nil {
+		*err = errors.New("a Kerberos message or file is malformed")
+	}
+}

@@ -1,0 +1,84 @@
+package kerberos
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/jcmturner/gofork/encoding/asn1"
+	"github.com/jcmturner/gokrb5/v8/gssapi"
+	"github.com/jcmturner/gokrb5/v8/spnego"
+)
+
+// Negotiate is HTTP's name for SPNEGO, RFC 4559.
+const Negotiate = "Negotiate"
+
+// WebService is the first part of every web server's principal.
+const WebService = "HTTP"
+
+// AcceptHTTP reads what follows "Negotiate" in a request. It returns the client, and the reply's WWW-Authenticate if there is one.
+func (id *Identity) AcceptHTTP(encoded string) (client, reply string, err error) {
+	defer contain(&err)
+	token, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+	if err != nil {
+		return "", "", errors.New("the token is not base64")
+	}
+	// Hadoop's own client sends a bare Kerberos token.
+	var outer spnego.SPNEGOToken
+	wrapped := outer.Unmarshal(token) == nil && outer.Init && len(outer.NegTokenInit.MechTypes) > 0
+	if wrapped {
+		token = outer.NegTokenInit.MechTokenBytes
+	}
+	accepted, err := id.accept(WebService, token)
+	if err != nil {
+		return "", "", err
+	}
+	if token = accepted.reply; wrapped {
+		token, err = (&spnego.NegTokenResp{SupportedMech: outer.NegTokenInit.MechTypes[0], ResponseToken: token}).Marshal()
+	}
+	if token != nil {
+		reply = Negotiate + " " + base64.StdEncoding.EncodeToString(token)
+	}
+	return accepted.client, reply, err
+}
+
+// Transport repeats a request with a ticket where a server asks for one. A nil identity leaves the transport as it is.
+func (id *Identity) Transport(under http.RoundTripper) http.RoundTripper {
+	if id == nil {
+		return under
+	}
+	return negotiator{id, under}
+}
+
+type negotiator struct {
+	id    *Identity
+	under http.RoundTripper
+}
+
+func (n negotiator) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := n.under.RoundTrip(request)
+	if err != nil || response.StatusCode != http.StatusUnauthorized || !strings.Contains(strings.Join(response.Header.Values("Www-Authenticate"), ","), Negotiate) {
+		return response, err
+	}
+	_ = response.Body.Close()
+	t, err := n.id.ticketFor(request.Context(), WebService, hostNames(request.Context(), request.URL.Hostname()))
+	if err != nil {
+		return nil, fmt.Errorf("it wants SPNEGO: %w", err)
+	}
+	token, _, err := initiate(t)
+	if err == nil {
+		offer := spnego.NegTokenInit{MechTypes: []asn1.ObjectIdentifier{gssapi.OIDKRB5.OID()}, MechTokenBytes: token}
+		token, err = (&spnego.SPNEGOToken{Init: true, NegTokenInit: offer}).Marshal()
+	}
+	again := request.Clone(request.Context())
+	if err == nil && request.GetBody != nil {
+		again.Body, err = request.GetBody()
+	}
+	if err != nil {
+		return nil, err
+	}
+	again.Header.Set("Authorization", Negotiate+" "+base64.StdEncoding.EncodeToString(token))
+	return n.under.RoundTrip(again)
+}
