@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -161,6 +163,13 @@ func TestDelegationTokens(t *testing.T) {
 		check(t, rm.Start())
 		wantText(t, alice.awaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "RM_DELEGATION_TOKEN has expired or was cancelled")
 
+		live := alice.token("bob", g.Address)
+		id = must(alice.submitCarrying(nil, nil, live))(t)
+		awaitStart(t, rm, id)
+		if sent := must(base64.StdEncoding.DecodeString(rm.Submission(id).Get("am_container_spec.tokens")))(t); len(sent) == 0 || bytes.Contains(sent, live.GetPassword()) {
+			t.Errorf("a cluster without Kerberos was sent %q", sent)
+		}
+
 		stale := writable.AppendVLong(writable.AppendVLong([]byte("\x00\x01a\x01r\x00"), 1), uint64(time.Now().UnixMilli()))
 		_, err = alice.submitCarrying(nil, nil, &yarnpb.Token{Identifier: stale, Kind: new("HDFS_DELEGATION_TOKEN")})
 		wantError(t, err, "HDFS_DELEGATION_TOKEN expired at")
@@ -192,4 +201,20 @@ func TestSettingsThatWouldOpenAKerberizedCluster(t *testing.T) {
 	if rm.Starts(id) > 0 {
 		t.Error("the gateway fell back to simple authentication")
 	}
+}
+
+func TestAJobOfTheSameIdElsewhereTakesOverNothing(t *testing.T) {
+	t.Parallel()
+	open, own := startFake(t, "3.4.2"), downFake(t, "3.4.2")
+	g := startGateway(t, "%s", clustersOf(open, own))
+	id, impostor := dial(t, g.Address, "3.4.2", "alice").submit("b", nil), dial(t, open.Address, "3.4.2", "alice")
+	impostor.do("submitApplication", native.Submission(id, nil, nil))
+	later := impostor.submit("", nil)
+	eventually(t, "the watcher to pass", func() error { return holds(get(t, g, "/api/v1/jobs/"+later).status == http.StatusOK) })
+
+	check(t, g.Configure(clustersOf(open)))
+	_, err := command(g, "reload")
+	wantError(t, err, `cluster "b" has 1 unfinished jobs`)
+	check(t, own.Start())
+	awaitStart(t, own, id)
 }

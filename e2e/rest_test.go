@@ -115,7 +115,7 @@ func TestToolsWorkAgainstTheRESTAPI(t *testing.T) {
 		}
 		for i, id := range ids {
 			output, err := tool("LogsCLI", "-applicationId", id, "-am", "1", "-log_files", "stdout").CombinedOutput()
-			wantText(t, fmt.Sprint(string(output), err), "said-by-"+"ab"[i:i+1], "<nil>")
+			wantText(t, fmt.Sprint(string(output), err), []string{"_01_000001", "said-by-b"}[i], "<nil>") // an NM of 2.7 cannot list its logs
 		}
 		top := tool("TopCLI", "-cols", "250", "-rows", "60")
 		must(top.StdinPipe())(t)

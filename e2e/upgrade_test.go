@@ -17,7 +17,8 @@ import (
 // TestAClusterIsUpgradedUnderLoad follows docs/upgrade.md. Each job notes where it runs, and ends.
 func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	t.Parallel()
-	before, c := ownCluster(t, hadoop.Options{Release: "2.7.7"}), startCollector(t)
+	once := hadoop.Settings{"yarn.resourcemanager.am.max-attempts": "1"}
+	before, c := ownCluster(t, hadoop.Options{Release: "2.7.7", Site: once}), startCollector(t)
 	settings := "clusters:\n" + realEntry("prod", before, "")
 	g := startWithEnv(t, settings, c.env("grpc")...)
 	awaitSchedulers(t, g)
@@ -27,7 +28,7 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 		return string(text)
 	}
 	submit := func(client hadoop.Client, more ...string) (string, error) {
-		return client.Submit(t.Context(), append(more, `command=echo "$PWD $TRACEPARENT $SITE" >> `+dir+"/@ID@")...)
+		return client.Submit(t.Context(), append(more, "command=echo $PWD $TRACEPARENT $SITE >> "+dir+"/@ID@")...)
 	}
 
 	var mu sync.Mutex
@@ -76,7 +77,7 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	moreJobs()
 	check(t, g.Stop())
 	check(t, g.Restart(t.Context()))
-	after := ownCluster(t, hadoop.Options{Release: "3.4.2", RPC: before.RPC, Web: before.Web})
+	after := ownCluster(t, hadoop.Options{Release: "3.4.2", Site: once, RPC: before.RPC, Web: before.Web})
 	eventually(t, "the new release", func() error { return holds(statusOf(t, g).Clusters[0].Release == "3.4.2") })
 	if ran(traced) != "" {
 		t.Error("a job ran while the cluster was paused")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -100,11 +101,11 @@ func (check *ClusterCheck) tryProxying(ctx context.Context, s *cluster.Session, 
 	key, setting := "hadoop.proxyuser."+own, s.Profile().Setting
 	switch limited := setting(key+".users")+setting(key+".groups") != "" && setting(key+".hosts") != ""; {
 	case err == nil:
-	case !refused:
+	case !refused && !strings.Contains(err.Error(), "AuthorizationException"):
 		check.Fault = err.Error()
-	case user == "" && limited: // nobody may well be left out on purpose
+	case refused && user == "" && limited: // nobody may well be left out on purpose
 		check.Warnings = append(check.Warnings, fmt.Sprintf("%s; try a real user with --user", refusal.Text()))
 	default:
-		check.Fault = fmt.Sprintf("%s; its RMs need %s.hosts, and %[2]s.users or .groups", refusal.Text(), key)
+		check.Fault = fmt.Sprintf("%s; its RMs need %s.hosts, and %[2]s.users or .groups", err, key)
 	}
 }

@@ -30,12 +30,17 @@ func (g *gateway) fit(ctx context.Context, request *queue.Request, session *clus
 	if err != nil {
 		return nil, err
 	}
+	if home := g.byName[session.Name()]; job.Unproven && home.UsesKerberos() && !home.TrustsSimpleClients() { // a job that is sent again is not placed again
+		return nil, fmt.Errorf("cluster %q needs Kerberos, and the job was submitted without it", home.Name)
+	}
 	edited, fitted := proto.CloneOf(given), &queue.Fitted{Body: request.Body}
 	if job.AM != nil {
 		fitted.Warning, err = g.fitMaster(ctx, request, job, edited, session)
 	}
 	if err == nil {
-		err = g.swapTokens(ctx, request.ID, edited.GetAmContainerSpec(), session)
+		var warning string
+		warning, err = g.swapTokens(ctx, request, edited.GetAmContainerSpec(), session)
+		fitted.Warning = strings.Trim(fitted.Warning+"; "+warning, "; ")
 	}
 	if err != nil || proto.Equal(edited, given) {
 		return fitted, err

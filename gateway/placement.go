@@ -42,7 +42,13 @@ func (g *gateway) place(ctx context.Context, request *queue.Request) (_ *queue.P
 	case decision.Refusal != nil:
 		return nil, decision.Refusal
 	}
-	return &queue.Placement{Eligible: decision.Eligible, Waits: decision.Reasons(place.Waits), Likeness: question.Likeness()}, nil
+	placed := &queue.Placement{Eligible: decision.Eligible, Waits: decision.Reasons(place.Waits), Likeness: question.Likeness()}
+	for _, verdict := range decision.Verdicts {
+		if verdict.Standing == place.Waits {
+			placed.Awaited = append(placed.Awaited, verdict.Cluster)
+		}
+	}
+	return placed, nil
 }
 
 func (g *gateway) lookAgain(ctx context.Context, clusters []string, user cluster.User, since time.Time) {
@@ -64,7 +70,7 @@ func (g *gateway) decide(ctx context.Context, request *queue.Request) (*place.Ca
 		job.Reserved, err = g.reservationHomes(ctx, request.User, id, job.Queue)
 	}
 	if err == nil {
-		_, _, err = g.readTokens(ctx, job.Launch)
+		_, _, err = g.readTokens(ctx, request, job.Launch)
 	}
 	if err != nil {
 		return nil, nil, err

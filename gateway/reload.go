@@ -57,7 +57,14 @@ func (s *server) reload(ctx context.Context, force bool) (err error) {
 	case offerOf(settings) != offerOf(before):
 		err = errors.New("Kerberos is turned on or off, and its principal or protection changed, only with a restart") //nolint:staticcheck // a name
 	default:
-		err = s.apply(ctx, settings, force)
+		// The same identity keeps its tickets, which the KDC may not be there to give again.
+		earlier := before.Kerberos.Identity
+		if earlier.Is(settings.Kerberos.Identity) {
+			settings.Kerberos.Identity = earlier
+		}
+		if err = s.apply(ctx, settings, force); err == nil && settings.Kerberos.Identity != earlier {
+			earlier.Close()
+		}
 	}
 	if s.readiness.reloadFault.Store(&err); err != nil {
 		s.log.ErrorContext(ctx, "the settings were not reloaded", "cause", err)
@@ -109,11 +116,7 @@ func (s *server) apply(ctx context.Context, settings *config.Config, force bool)
 	for _, c := range settings.Clusters {
 		loops = append(loops, g.addCluster(ctx, c, before)...)
 	}
-	endLoops := inBackground(ctx, loops...)
-	g.web, g.retire = g.routes(), func() {
-		endLoops()
-		settings.Kerberos.Identity.Close()
-	}
+	g.web, g.retire = g.routes(), inBackground(ctx, loops...)
 	s.current.Store(g)
 	s.queue.Configure(settings, g.clusters)
 	s.replies.Configure(settings.Cache.TTL, int64(settings.Cache.MaxBytes))
@@ -157,6 +160,7 @@ func (s *server) stop() {
 	defer s.reloading.Unlock()
 	if g := s.now(); g != nil {
 		g.retire()
+		defer g.config.Kerberos.Identity.Close()
 	}
 	for _, unlink := range s.unlink {
 		unlink()
@@ -180,8 +184,14 @@ func (s *server) checkDropped(ctx context.Context, settings *config.Config, forc
 	}
 	jobs := map[string]int{}
 	s.journal.Refresh(ctx)
-	for _, a := range s.journal.Unfinished(func(a *journal.Application) bool { return a.Digest != nil && a.Cluster != "" && !configured[a.Cluster] }) {
-		jobs[a.Cluster]++
+	for _, a := range s.journal.Unfinished(func(a *journal.Application) bool { return a.Digest != nil }) {
+		homes := []string{a.Cluster}
+		if a.Stage == journal.Queued {
+			homes = slices.Concat(a.Pending.Eligible, a.Pending.Awaited)
+		}
+		if len(homes) > 0 && !slices.ContainsFunc(homes, func(name string) bool { return configured[name] }) {
+			jobs[homes[0]]++
+		}
 	}
 	dropped := slices.Sorted(maps.Keys(jobs))
 	var objections []string

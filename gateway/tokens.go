@@ -41,12 +41,16 @@ type tokenNote struct {
 	Proven bool `json:"proven,omitempty"`
 	// Application is set on a cluster's token that was swapped into a job. It ends with that job.
 	Application string `json:"application,omitempty"`
+	Original    string `json:"original,omitempty"` // the key of the token that it stands for
 }
 
 func tokenKey(identifier []byte) string {
 	digest := sha256.Sum256(identifier)
 	return "token/" + hex.EncodeToString(digest[:])
 }
+
+// cancelled opens the key of a note of its own, so that a renewal at the same moment cannot undo a cancel.
+const cancelled = "cancelled/"
 
 var errNoToken = errors.New("the delegation token has expired, was cancelled, or was not issued here")
 
@@ -55,6 +59,11 @@ func (g *gateway) tokenOf(ctx context.Context, identifier []byte) (*tokenNote, e
 	note := &tokenNote{}
 	if found, err := g.journal.Note(ctx, tokenKey(identifier), note); !found || err != nil {
 		return nil, cmp.Or(err, errNoToken)
+	}
+	for _, key := range []string{tokenKey(identifier), note.Original} {
+		if found, err := g.journal.Note(ctx, cancelled+key, new(bool)); found || err != nil {
+			return nil, cmp.Or(err, errNoToken)
+		}
 	}
 	if id, err := yarn.ParseID(note.Application); err == nil {
 		if record, err := g.journal.Get(ctx, id); record == nil || !record.Unfinished() {
@@ -67,7 +76,7 @@ func (g *gateway) tokenOf(ctx context.Context, identifier []byte) (*tokenNote, e
 // findToken is tokenOf for one who must have the password too.
 func (g *gateway) findToken(ctx context.Context, token *yarnpb.Token) (*tokenNote, error) {
 	note, err := g.tokenOf(ctx, token.GetIdentifier())
-	if err == nil && !hmac.Equal(note.Password, token.GetPassword()) {
+	if note != nil && !hmac.Equal(note.Password, token.GetPassword()) {
 		return nil, errNoToken
 	}
 	return note, err
@@ -178,5 +187,5 @@ func (g *gateway) cancelToken(ctx context.Context, c *call) ([]byte, error) {
 	if c.user.Name != note.Owner && !g.renews(c.user, note) {
 		return nil, fmt.Errorf("%s is not authorized to cancel the token", c.user.Name)
 	}
-	return nil, g.journal.PutNote(ctx, key, note, time.Now())
+	return nil, g.journal.PutNote(ctx, cancelled+key, true, note.MaxDate)
 }

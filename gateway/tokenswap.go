@@ -2,18 +2,25 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/internal/credentials"
 	"github.com/yarngate/yarngate/internal/writable"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
+
+// maxOwnTokens is low, since each costs a call on the RM. Jobs carry one.
+const maxOwnTokens = 20
 
 // A carried token is one of the gateway's, in a job's credentials.
 type carried struct {
@@ -22,7 +29,7 @@ type carried struct {
 }
 
 // readTokens fails for a job whose tokens have died, as they may while it is queued. Without Kerberos, RMs ignore them.
-func (g *gateway) readTokens(ctx context.Context, am *yarnpb.ContainerLaunchContext) (held *credentials.Credentials, own []carried, err error) {
+func (g *gateway) readTokens(ctx context.Context, request *queue.Request, am *yarnpb.ContainerLaunchContext) (held *credentials.Credentials, own []carried, err error) {
 	if g.config.Kerberos.Identity == nil {
 		return nil, nil, nil
 	}
@@ -41,10 +48,12 @@ func (g *gateway) readTokens(ctx context.Context, am *yarnpb.ContainerLaunchCont
 		}
 		note, err := g.findToken(ctx, token)
 		switch {
-		case err == nil:
-			own = append(own, carried{&held.Tokens[i], note})
 		case mayPass(err):
 			return nil, nil, err
+		case err == nil || note != nil && !request.Accepted.IsZero(): // a launcher may end while the job that it submitted is queued
+			if own = append(own, carried{&held.Tokens[i], note}); len(own) > maxOwnTokens {
+				return nil, nil, fmt.Errorf("the job carries more than %d of the gateway's tokens", maxOwnTokens)
+			}
 		case note != nil || bytes.HasPrefix(token.GetPassword(), []byte(passwordMark)): // any other is some cluster's own
 			return nil, nil, fmt.Errorf("the job's %s has expired or was cancelled; submit it again with a new one", tokenKind)
 		}
@@ -69,33 +78,46 @@ func maxDateOf(token *yarnpb.Token) (last time.Time, known bool) {
 }
 
 // swapTokens replaces the gateway's tokens, which a Kerberized RM would fail to renew, with that RM's own for the same owners.
-// The job can log in with those at the gateway too.
-func (g *gateway) swapTokens(ctx context.Context, id yarn.AppID, am *yarnpb.ContainerLaunchContext, session *cluster.Session) error {
-	held, own, err := g.readTokens(ctx, am)
-	// An RM from before 2.4 renews a token at the address in it, so it takes the gateway's as it is.
-	if err != nil || len(own) == 0 || !g.byName[session.Name()].UsesKerberos() || !session.Profile().Adapter.Release().Has(schemas.RenewsTokensItself) {
-		return err
+// A cluster without Kerberos gets none that is a login: anyone could read it there.
+func (g *gateway) swapTokens(ctx context.Context, request *queue.Request, am *yarnpb.ContainerLaunchContext, session *cluster.Session) (warning string, err error) {
+	held, own, err := g.readTokens(ctx, request, am)
+	if err != nil || len(own) == 0 {
+		return "", err
 	}
 	for _, c := range own {
-		if !c.note.Proven && !g.byName[session.Name()].TrustsSimpleClients() {
-			return fmt.Errorf("the job's %s was issued without Kerberos; submit it again with a new one", tokenKind)
+		switch home := g.byName[session.Name()]; {
+		case !home.UsesKerberos() && c.note.Proven:
+			c.Token, warning = nil, fmt.Sprintf("its %s was taken out, since cluster %q has no Kerberos", tokenKind, home.Name)
+		case !home.UsesKerberos():
+		case !c.note.Proven && !home.TrustsSimpleClients():
+			return "", fmt.Errorf("the job's %s was issued without Kerberos; submit it again with a new one", tokenKind)
+		case session.Profile().Adapter.Release().Has(schemas.RenewsTokensItself): // an earlier RM renews it at the gateway
+			if c.Token, err = g.tokenAt(ctx, session, request.ID, c); err != nil {
+				return "", err
+			}
 		}
-		reply, err := askFor[yarnpb.GetDelegationTokenResponse](ctx, session, cluster.User{Name: c.note.Owner}, yarn.GetDelegationToken,
-			&yarnpb.GetDelegationTokenRequest{Renewer: &c.note.Renewer})
-		if err != nil {
-			return err
-		}
-		token, note := reply.GetToken(), *c.note
-		if token == nil {
-			return fmt.Errorf("cluster %q has issued no token for the job", session.Name())
-		}
-		token.Service = new(c.Token.GetService() + "," + session.TokenService(ctx))
-		note.Password, note.Application, note.MaxDate = token.GetPassword(), id.String(), time.Now().Add(tokenMaxLifetime)
-		if err := g.journal.PutNote(ctx, tokenKey(token.GetIdentifier()), note, note.MaxDate); err != nil {
-			return err
-		}
-		c.Token = token
 	}
+	held.Tokens = slices.DeleteFunc(held.Tokens, func(e credentials.Entry) bool { return e.Token == nil })
 	am.Tokens = held.Encode()
-	return nil
+	return warning, nil
+}
+
+// tokenAt gets a cluster's token, with which the job can log in at the gateway too, for no longer than with the one that it carried.
+func (g *gateway) tokenAt(ctx context.Context, session *cluster.Session, id yarn.AppID, c carried) (*yarnpb.Token, error) {
+	ctx, cancel := context.WithTimeout(ctx, mergeDeadline)
+	defer cancel()
+	reply, err := askFor[yarnpb.GetDelegationTokenResponse](ctx, session, cluster.User{Name: c.note.Owner}, yarn.GetDelegationToken,
+		&yarnpb.GetDelegationTokenRequest{Renewer: &c.note.Renewer})
+	token, note := reply.GetToken(), *c.note
+	switch {
+	case cluster.Threw(err, hrpc.RetriableException):
+		return nil, fmt.Errorf("cluster %q is %w: it is too busy to issue a token", session.Name(), yarn.ErrUnavailable)
+	case err != nil:
+		return nil, err
+	case token == nil:
+		return nil, fmt.Errorf("cluster %q has issued no token for the job", session.Name())
+	}
+	token.Service = new(c.Token.GetService() + "," + session.TokenService(ctx))
+	note.Password, note.Application, note.Original = token.GetPassword(), id.String(), cmp.Or(note.Original, tokenKey(c.Token.GetIdentifier()))
+	return token, g.journal.PutNote(ctx, tokenKey(token.GetIdentifier()), note, note.MaxDate)
 }

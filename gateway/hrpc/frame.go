@@ -69,6 +69,9 @@ func (s *stream) read(size int, reserve func(bytes int) error) ([]byte, error) {
 					return frame, err
 				}
 			}
+			if reserve == nil && len(frame) >= smallFrame { // a reply, from a server that we chose; doubling would take twice its size
+				more = size - len(frame)
+			}
 			frame = slices.Grow(frame, more)
 		}
 		step := frame[len(frame):min(size, cap(frame), len(frame)+transferStep)]

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -32,7 +33,8 @@ type Identity struct {
 	file   []byte // what keys was read from
 	keys   *keytab.Keytab
 	client *client.Client
-	since  time.Time
+	since  time.Time // of the last doubt
+	closed bool
 }
 
 // Load reads a keytab that must hold the principal, and asks no KDC. An empty krb5Conf is the system's.
@@ -150,14 +152,26 @@ func (id *Identity) Client() *client.Client {
 		_ = id.readKeys() // as above
 	}
 	if id.client == nil {
-		keys, conf := newestKeys(id.keys, id.Principal), *id.conf
-		conf.LibDefaults.DefaultTktEnctypeIDs = nil
-		for _, entry := range keys.Entries {
-			conf.LibDefaults.DefaultTktEnctypeIDs = append(conf.LibDefaults.DefaultTktEnctypeIDs, entry.Key.KeyType)
-		}
-		id.client, id.since = client.NewWithKeytab(id.name(), id.Realm, keys, &conf, client.DisablePAFXFAST(true)), time.Now()
+		id.client = id.newClient()
+	}
+	if id.closed { // a call that was under way
+		defer id.dropClient()
 	}
 	return id.client
+}
+
+func (id *Identity) newClient() *client.Client {
+	keys, conf := newestKeys(id.keys, id.Principal), *id.conf
+	conf.LibDefaults.DefaultTktEnctypeIDs = nil
+	for _, entry := range keys.Entries {
+		conf.LibDefaults.DefaultTktEnctypeIDs = append(conf.LibDefaults.DefaultTktEnctypeIDs, entry.Key.KeyType)
+	}
+	return client.NewWithKeytab(id.name(), id.Realm, keys, &conf, client.DisablePAFXFAST(true))
+}
+
+// Is tells whether two identities were loaded alike. It accepts nil.
+func (id *Identity) Is(other *Identity) bool {
+	return id != nil && other != nil && id.Principal == other.Principal && id.path == other.path && reflect.DeepEqual(id.conf, other.conf)
 }
 
 // dropClient leaves calls under way time to finish with the old one.
@@ -173,17 +187,32 @@ func (id *Identity) Close() {
 	if id != nil {
 		id.mu.Lock()
 		defer id.mu.Unlock()
+		id.closed = true
 		id.dropClient()
 	}
 }
 
-// Doubt forgets the tickets after a server has refused one, since its key may have changed.
+// Doubt is for when a server has refused a ticket, since its key may have changed. The tickets are
+// dropped only once the KDC has shown that it can give others. It accepts nil.
 func (id *Identity) Doubt() {
+	if id == nil {
+		return
+	}
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	if id.path != "" && time.Since(id.since) > 10*time.Second {
-		id.dropClient()
+	if id.path == "" || time.Since(id.since) < 10*time.Second {
+		return
 	}
+	id.since = time.Now()
+	go func(fresh *client.Client) {
+		defer contain(new(error))
+		if fresh.Login() == nil {
+			fresh.Destroy()
+			id.mu.Lock()
+			defer id.mu.Unlock()
+			id.dropClient()
+		}
+	}(id.newClient())
 }
 
 // withKDC returns when ctx ends, though gokrb5 goes on until its own timeout.
@@ -225,6 +254,11 @@ var errUnknownService = errors.New("the KDC does not know the principal")
 func (id *Identity) ticketFor(ctx context.Context, service string, hosts []string) (_ *ticket, err error) {
 	for _, host := range hosts {
 		t, name := &ticket{}, Principal{Service: service, Host: host}.name()
+		current, cached := id.Client(), false
+		if t.Ticket, t.key, cached = current.GetCachedTicket(name); cached {
+			t.holder = current.Credentials
+			return t, nil
+		}
 		err = id.withKDC(ctx, func(c *client.Client) (err error) {
 			t.holder = c.Credentials
 			t.Ticket, t.key, err = c.GetServiceTicket(name)

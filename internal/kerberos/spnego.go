@@ -80,5 +80,8 @@ func (n negotiator) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	again.Header.Set("Authorization", Negotiate+" "+base64.StdEncoding.EncodeToString(token))
-	return n.under.RoundTrip(again)
+	if response, err = n.under.RoundTrip(again); err == nil && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden) {
+		n.id.Doubt()
+	}
+	return response, err
 }

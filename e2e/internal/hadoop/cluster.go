@@ -134,6 +134,7 @@ func (c *Cluster) site() Settings {
 		})
 	}
 	c.RPC, c.Web = c.RMs[0].RPC, c.RMs[0].Web
+	maps.Copy(site, secureServer(c.KDC)) // YARN's defaults would win over core-site.xml
 	maps.Copy(site, c.Site)
 	return site
 }

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"os/exec"
@@ -28,7 +29,7 @@ func ParseACL(text string) ACL {
 // Allows looks up the user's groups only if it must.
 func (a ACL) Allows(user string, groups *Groups) bool {
 	return slices.Contains(a.Users, "*") || slices.Contains(a.Groups, "*") || slices.Contains(a.Users, user) ||
-		len(a.Groups) > 0 && slices.ContainsFunc(groups.Of(user), func(group string) bool { return slices.Contains(a.Groups, group) })
+		len(a.Groups) > 0 && slices.ContainsFunc(groups.of(user).names, func(group string) bool { return slices.Contains(a.Groups, group) })
 }
 
 const (
@@ -43,29 +44,39 @@ type Groups struct {
 	Static map[string][]string // wins over the host
 
 	mu    sync.Mutex
-	known map[string]func() []string
+	known map[string]func() membership
 	since time.Time
 }
 
-// Of returns none for a user whom the host does not know.
-func (g *Groups) Of(user string) []string {
+type membership struct {
+	names  []string // none for a user whom the host does not know
+	failed bool     // the host gave no answer
+}
+
+func (g *Groups) of(user string) membership {
 	if groups, found := g.Static[user]; found {
-		return groups
+		return membership{names: groups}
 	}
 	g.mu.Lock()
 	if len(g.known) >= maxKnownUsers || time.Since(g.since) > groupsLast {
-		g.known, g.since = map[string]func() []string{}, time.Now()
+		g.known, g.since = map[string]func() membership{}, time.Now()
 	}
 	lookUp := g.known[user]
 	if lookUp == nil {
-		lookUp = sync.OnceValue(func() []string {
+		lookUp = sync.OnceValue(func() membership {
 			if strings.Trim(user, "0123456789+ ") == "" { // `id` would take it for a uid
-				return nil
+				return membership{}
 			}
 			ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 			defer cancel()
-			names, _ := exec.CommandContext(ctx, "id", "-Gnz", "--", user).Output() //nolint:gosec // the name is only an argument
-			return strings.FieldsFunc(string(names), func(r rune) bool { return r == 0 })
+			names, err := exec.CommandContext(ctx, "id", "-Gnz", "--", user).Output() //nolint:gosec // the name is only an argument
+			if _, exited := errors.AsType[*exec.ExitError](err); err != nil && (!exited || ctx.Err() != nil) {
+				g.mu.Lock()
+				defer g.mu.Unlock()
+				delete(g.known, user)
+				return membership{failed: true}
+			}
+			return membership{names: strings.FieldsFunc(string(names), func(r rune) bool { return r == 0 })}
 		})
 		g.known[user] = lookUp
 	}

@@ -3,7 +3,9 @@ package auth
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -72,10 +74,26 @@ func (p *Policy) Admit(effective, actor string, from netip.Addr) (user, realUser
 		err = fmt.Errorf("User: %s is not allowed to impersonate %s", actor, effective)
 	case actor != "" && !Hosts(proxy.Hosts).Includes(from):
 		err = fmt.Errorf("Unauthorized connection for super-user: %s from IP %s", actor, from)
+	case len(p.blocked.Groups) > 0 && p.Groups.of(user).failed:
+		err = fmt.Errorf("the groups of %s cannot be looked up", user)
 	case !p.allowed.Allows(user, &p.Groups) || p.blocked.Allows(user, &p.Groups):
 		err = fmt.Errorf("User %s is not authorized for protocol ApplicationClientProtocolPB", effective)
 	case !p.hosts.Includes(from) || p.blockedHosts.Includes(from):
 		err = fmt.Errorf("Host %s is not authorized for protocol ApplicationClientProtocolPB", from)
 	}
 	return user, realUser, err
+}
+
+// Differences names the keys in which a cluster's rules are not those of the gateway's settings, proxy rights of the gateway aside.
+func Differences(gateway, cluster map[string]string, ownName string) (keys []string) {
+	all := maps.Clone(cluster)
+	maps.Copy(all, gateway)
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		matters := strings.Contains(key, ".proxyuser.") && !strings.Contains(key, ".proxyuser."+ownName+".") || key == "hadoop.security.auth_to_local" ||
+			strings.HasPrefix(key, "security.applicationclient.protocol.hosts") || strings.HasPrefix(key, "security.service.authorization.default.hosts")
+		if matters && !slices.Equal(strings.Fields(gateway[key]), strings.Fields(cluster[key])) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }

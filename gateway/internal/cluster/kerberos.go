@@ -47,3 +47,17 @@ func (s *Session) TokenService(ctx context.Context) string {
 	}
 	return strings.Join(addresses, ",")
 }
+
+// refusesGateway tells a refusal of every user, which an operator will mend, from that of one. Jobs must wait for the first, not fail.
+func (s *Session) refusesGateway(thrown *hrpc.Error) bool {
+	if !thrown.Fatal || !s.cluster.UsesKerberos() {
+		return false
+	}
+	profile, limits := s.Profile(), ""
+	for _, prefix := range []string{"hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."} {
+		key := prefix + s.cluster.settings.Load().own.OwnName
+		limits += profile.Setting(key+".users") + profile.Setting(key+".groups")
+	}
+	return strings.Contains(thrown.Message, "Unauthorized connection for super-user") ||
+		strings.Contains(thrown.Message, "is not allowed to impersonate") && profile.served != nil && limits == ""
+}

@@ -38,7 +38,11 @@ func (s *Session) ReadJSON(ctx context.Context, user User, path string, into any
 	if s.Profile().web == "" {
 		return errors.New("no web address")
 	}
-	return s.web().getJSON(ctx, s.Profile().web+path+"?user.name="+url.QueryEscape(user.Short()), into)
+	query := "?user.name="
+	if s.cluster.UsesKerberos() { // the gateway's own ticket is an admin's
+		query = "?doAs="
+	}
+	return s.web().getJSON(ctx, s.Profile().web+path+query+url.QueryEscape(user.Short()), into)
 }
 
 // findWeb finds the web address of the RM with this cluster timestamp, and its release.

@@ -218,6 +218,8 @@ func (s *Session) CallUntranslated(ctx context.Context, user User, method string
 	standby := answered && thrown.Class == hrpc.StandbyException
 	if standby {
 		s.anchor.Close()
+	} else if answered && s.refusesGateway(thrown) {
+		return nil, notSent{s.cluster.unavailable(err)}
 	} else if answered && (!thrown.Fatal || refusesUser(thrown)) { // any other fatal error may be about another call
 		class, message := adapter.ReadException(thrown.Class, thrown.Message)
 		return nil, &hrpc.Error{Class: class, Message: message, Code: thrown.Code}

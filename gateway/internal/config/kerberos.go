@@ -106,6 +106,11 @@ func (c *Config) loadKerberos(f *faults) {
 		}
 		realm = k.Identity.DefaultRealm()
 	}
+	for _, cluster := range c.Clusters {
+		if cluster.Kerberos.Principal != "" {
+			k.HadoopConf = cmp.Or(k.HadoopConf, cluster.HadoopConf)
+		}
+	}
 	if k.HadoopConf != "" {
 		conf, err := hadoopconf.Load(k.HadoopConf)
 		if err != nil {
@@ -124,5 +129,16 @@ func (c *Config) loadKerberos(f *faults) {
 		f.add("kerberos", "auth_to_local: %v", err)
 	} else if k.Identity != nil && f.lines["user"] == 0 {
 		c.User = k.OwnName
+	}
+	for i := range c.Clusters {
+		switch cluster := &c.Clusters[i]; {
+		case cluster.Kerberos.Principal == "" || !k.Required():
+		case k.HadoopConf == "":
+			cluster.Warnings = append(cluster.Warnings, "its RMs cannot check clients' hosts, proxies or names, and no `hadoop_conf` gives the gateway their rules")
+		case cluster.Conf != nil:
+			if keys := auth.Differences(hadoop, cluster.Conf.Values(), k.OwnName); keys != nil {
+				cluster.Warnings = append(cluster.Warnings, fmt.Sprintf("clients are judged by %s, which differs from its own settings in %s", k.HadoopConf, strings.Join(keys, ", ")))
+			}
+		}
 	}
 }

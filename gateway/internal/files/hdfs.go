@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/colinmarc/hdfs/v2"
@@ -30,9 +31,8 @@ func goMode(mode fs.FileMode) fs.FileMode {
 }
 
 type nativeHDFS struct {
-	ctx     context.Context
-	client  *hdfs.Client
-	release func()
+	ctx    context.Context
+	client *hdfs.Client
 }
 
 func openHDFS(ctx context.Context, addresses []string, user string, login Kerberos) (system, error) {
@@ -45,16 +45,15 @@ func openHDFS(ctx context.Context, addresses []string, user string, login Kerber
 		return conn, err
 	}
 	options := hdfs.ClientOptions{Addresses: addresses, User: user, NamenodeDialFunc: dial, DatanodeDialFunc: dial}
-	release, err := login.logIn(ctx, &options)
-	if err != nil {
-		return nil, err
-	}
+	login.logIn(&options)
 	client, err := hdfs.NewClient(options)
 	if err != nil {
-		release()
+		if strings.Contains(err.Error(), "SASL") {
+			login.Identity.Doubt()
+		}
 		return nil, unavailable(err)
 	}
-	return nativeHDFS{ctx, client, release}, nil
+	return nativeHDFS{ctx, client}, nil
 }
 
 // answer tells what the NameNode refused from what never reached it.
@@ -110,8 +109,4 @@ func (h nativeHDFS) create(name string, mode fs.FileMode, content []byte) error 
 
 func (h nativeHDFS) rename(from, to string) error { return answer(h.client.Rename(from, to)) }
 func (h nativeHDFS) remove(name string) error     { return answer(h.client.Remove(name)) }
-
-func (h nativeHDFS) close() {
-	_ = h.client.Close()
-	h.release()
-}
+func (h nativeHDFS) close()                       { _ = h.client.Close() }

@@ -80,6 +80,8 @@ func (w *webHDFS) send(method, target string, body []byte) (*webAnswer, error) {
 	switch {
 	case thrown.Exception == "FileNotFoundException":
 		return answer, fs.ErrNotExist
+	case response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden && thrown.Exception == "":
+		return nil, unavailable(fmt.Errorf("the gateway cannot log in: %s", response.Status))
 	case passing(thrown.Exception):
 		return nil, unavailable(errors.New(text))
 	case thrown.Exception != "":

@@ -83,6 +83,7 @@ type Pending struct {
 	AnswerBy time.Time `json:"answer_by"`          // its client has heard back by then
 	Eligible []string  `json:"eligible"`           // the clusters that may take it, in its route's order
 	Waits    string    `json:"waits,omitempty"`    // why others cannot yet
+	Awaited  []string  `json:"awaited,omitempty"`  // and which those are
 	Likeness uint64    `json:"likeness,omitempty"` // the same for jobs that placement cannot tell apart
 	Burned   []string  `json:"burned,omitempty"`   // those that failed it for a full queue, and will not take the id again
 

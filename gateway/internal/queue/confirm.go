@@ -55,6 +55,8 @@ func (q *Queue) confirm(ctx context.Context, session *cluster.Session, a *journa
 	case yarn.Unsaved(report.GetYarnApplicationState()):
 		return unsaved
 	case !q.moveOn(ctx, a, report):
+		ctx, span := q.resume(ctx, a, "confirm")
+		defer span.End()
 		q.swap(ctx, a, func(a *journal.Application) { observe(a, a.Cluster, report) })
 	}
 	return settled

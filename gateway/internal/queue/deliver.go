@@ -83,7 +83,9 @@ func (q *Queue) prepare(ctx context.Context, a *journal.Application) *Request {
 	case err != nil:
 		q.refuse(ctx, a, err)
 	case !slices.Equal(placed.Eligible, a.Pending.Eligible) || placed.Waits != a.Pending.Waits:
-		q.swap(ctx, a, func(a *journal.Application) { a.Pending.Eligible, a.Pending.Waits = placed.Eligible, placed.Waits })
+		q.swap(ctx, a, func(a *journal.Application) {
+			a.Pending.Eligible, a.Pending.Awaited, a.Pending.Waits = placed.Eligible, placed.Awaited, placed.Waits
+		})
 	default:
 		return request
 	}

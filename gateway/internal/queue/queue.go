@@ -55,6 +55,7 @@ type Request struct {
 // A Placement has the clusters that may take a job, in its route's order, and why others cannot yet.
 type Placement struct {
 	Eligible []string
+	Awaited  []string
 	Waits    string
 	// Likeness is the same for jobs that placement cannot tell apart.
 	Likeness uint64

@@ -138,7 +138,8 @@ func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journ
 		ViewACL: s.Job.ViewACL, ModifyACL: s.Job.ModifyACL,
 		Pending: &journal.Pending{
 			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Proven: s.User.Proven, Size: int64(len(s.Original)),
-			Unmanaged: s.Unmanaged, Eligible: placed.Eligible, Waits: placed.Waits, Likeness: placed.Likeness, Trace: telemetry.Traceparent(ctx),
+			Unmanaged: s.Unmanaged, Eligible: placed.Eligible, Waits: placed.Waits, Awaited: placed.Awaited,
+			Likeness: placed.Likeness, Trace: telemetry.Traceparent(ctx),
 		},
 	}
 	if err := q.reserve(ctx, fresh.User, fresh.Pending.Size, s.Until); err != nil {

@@ -186,6 +186,10 @@ func (q *Queue) follow(a *journal.Application, home string, report *yarnpb.Appli
 			slices.Contains(a.Pending.Burned, home) {
 			return false
 		}
+		// Anyone could put a job of that id, user and name on a cluster without Kerberos.
+		if !a.Pending.Held && !slices.Contains(a.Pending.Eligible, home) && !slices.Contains(a.Pending.Awaited, home) {
+			return false
+		}
 	case a.Cluster != home && (a.Cluster == "" || q.outlet(a.Cluster) != nil):
 		return false // another job under the same id
 	case a.Stage == journal.Ended && (!a.EndedHere || a.Kill != ""):

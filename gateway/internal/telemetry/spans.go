@@ -65,7 +65,12 @@ func End(span trace.Span, err error) {
 
 // Translated notes on a span what translation supplied and left out.
 func Translated(span trace.Span, filled, dropped []string) {
-	span.SetAttributes(Filled.StringSlice(filled), Dropped.StringSlice(dropped))
+	if len(filled) > 0 {
+		span.SetAttributes(Filled.StringSlice(filled))
+	}
+	if len(dropped) > 0 {
+		span.SetAttributes(Dropped.StringSlice(dropped))
+	}
 }
 
 var traceparentForm = regexp.MustCompile(`\b[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}\b`)
