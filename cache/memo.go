@@ -28,7 +28,7 @@ func NewMemo() *Memo { return &Memo{newStore[*answer](memoBytes)} }
 
 func newStore[V any](bytes int64) *ristretto.Cache[string, V] {
 	// The only errors are for a zero in these settings.
-	store, _ := ristretto.NewCache(&ristretto.Config[string, V]{NumCounters: 100_000, MaxCost: max(bytes, 1), BufferItems: 64})
+	store, _ := ristretto.NewCache(&ristretto.Config[string, V]{NumCounters: 30_000, MaxCost: max(bytes, 1), BufferItems: 64})
 	return store
 }
 

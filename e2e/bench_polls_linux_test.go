@@ -46,21 +46,27 @@ func plainPath(b *testing.B, name, address string, pid int) *path {
 	return &path{name: name, pid: pid, dial: func() caller { return dial(b, address, "3.4.2", "alice") }}
 }
 
+// startedJob has its AM on a node, and lasts through a race.
+func startedJob(b *testing.B, g *gate.Gateway) string {
+	awaitSchedulers(b, g)
+	return must(dial(b, g.Address, "3.4.2", "alice").submitCarrying(nil, doc{"command": []string{"sleep 590"}}))(b)
+}
+
 // BenchmarkPolls polls one report of a real 3.4.2 RM. Like the others here it runs once: use -benchtime 1x.
 func BenchmarkPolls(b *testing.B) {
-	rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true})
+	rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true})
 	federation := must(rm.StartRouter(b.Context()))(b)
 	b.Cleanup(federation.Kill)
 	settings := "clusters:\n" + realEntry("a", rm, "")
-	g, sharing := startGateway(b, "%s", unshared+settings), startGateway(b, "%s", settings)
-	id := dial(b, g.Address, "3.4.2", "alice").submit("", nil)
+	g, translating, sharing := startGateway(b, "%s", unshared+settings), startGateway(b, "%s", unshared+settings), startGateway(b, "%s", settings)
+	id := startedJob(b, g)
 	proxyAddress, proxyPID := startHAProxy(b, rm.RPC)
 	var (
 		direct  = plainPath(b, "the RM itself", rm.RPC, rm.RMs[0].Process.PID())
 		haproxy = plainPath(b, "HAProxy, TCP mode", proxyAddress, proxyPID)
 		router  = plainPath(b, "Federation Router", federation.Address, federation.PID())
 		ours    = plainPath(b, "yarngate", g.Address, g.PID())
-		alpha   = &path{name: "yarngate, alpha client", pid: g.PID(), dial: func() caller { return dial(b, g.Address, "2.0.5-alpha", "alice") }}
+		alpha   = &path{name: "yarngate, alpha client", pid: translating.PID(), dial: func() caller { return dial(b, translating.Address, "2.0.5-alpha", "alice") }}
 		shared  = plainPath(b, "yarngate, shared replies", sharing.Address, sharing.PID())
 	)
 	race(b, id, 32, 20, 1, router) // two JVMs to warm

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/hrpc"
@@ -71,10 +72,10 @@ func (c *call) application() string {
 	return ""
 }
 
-// clientAdapters plans, for each dialect, for all the releases that speak it, less those ruled out by oldest_client.
-func clientAdapters(settings *config.Config) map[hrpc.Dialect]*translators.Adapter {
+// clientAdapters plans at a dialect's first use, for all the releases that speak it, less those ruled out by oldest_client.
+func clientAdapters(settings *config.Config) map[hrpc.Dialect]func() *translators.Adapter {
 	oldest, _ := settings.Catalog.Find(settings.OldestClient) // nil if it is not set
-	adapters := map[hrpc.Dialect]*translators.Adapter{}
+	adapters := map[hrpc.Dialect]func() *translators.Adapter{}
 	for _, dialect := range []hrpc.Dialect{hrpc.IPC7, hrpc.IPC8, hrpc.IPC9Beta, hrpc.IPC9} {
 		releases := dialects.Releases(dialect)
 		if oldest != nil && dialects.Of(oldest) == dialect {
@@ -84,7 +85,7 @@ func clientAdapters(settings *config.Config) map[hrpc.Dialect]*translators.Adapt
 			})
 			releases = append([]*schemas.Release{oldest}, later...)
 		}
-		adapters[dialect] = translators.New(releases...)
+		adapters[dialect] = sync.OnceValue(func() *translators.Adapter { return translators.New(releases...) })
 	}
 	return adapters
 }

@@ -44,7 +44,7 @@ func (s *server) exception(dialect hrpc.Dialect, err error) *hrpc.Error {
 	case isException:
 		failure = *thrown
 	}
-	failure.Class, failure.Message = s.now().clients[dialect].WriteException(failure.Class, failure.Message)
+	failure.Class, failure.Message = s.now().clients[dialect]().WriteException(failure.Class, failure.Message)
 	return &failure
 }
 

@@ -30,7 +30,7 @@ type gateway struct {
 	surveyors  map[string]*surveyor
 	depots     map[string]*depot
 	rules      *place.Rules
-	clients    map[hrpc.Dialect]*translators.Adapter
+	clients    map[hrpc.Dialect]func() *translators.Adapter
 	adminToken string
 	address    string // as a URL, for links
 	web        http.Handler
@@ -53,7 +53,7 @@ func (s *server) accept(peer hrpc.Peer, address net.Addr) hrpc.Handler {
 		s.log.Info("a proxy user connected", "user", peer.User, "real_user", peer.RealUser, "client", conn.address)
 	}
 	s.oldClients.saw(conn.user.Short(), peer.Dialect)
-	conn.adapter.Store(s.now().clients[peer.Dialect])
+	conn.adapter.Store(s.now().clients[peer.Dialect]())
 	return conn.serve
 }
 

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -54,8 +55,8 @@ func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
 func (g *gateway) reportAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
 	return t.forward(ctx, c, func(_ context.Context, session *cluster.Session, reply []byte) ([]byte, error) {
 		report := wire.Message(reply, 1)
-		if full := g.completed(report, t.record, session); len(full) != len(report) {
-			return wire.AppendBytes(nil, 1, full), nil
+		if more := g.additions(report, t.record, session); more != nil {
+			return wire.AppendJoined(nil, 1, report, more), nil
 		}
 		return reply, nil
 	})
@@ -75,42 +76,48 @@ func keepsTags(s *cluster.Session) bool {
 
 // completed appends what the record knows better than the RM. A later value of a field overrides an earlier one.
 func (g *gateway) completed(report []byte, record *journal.Application, s *cluster.Session) []byte {
+	return append(slices.Clip(report), g.additions(report, record, s)...)
+}
+
+func (g *gateway) additions(report []byte, record *journal.Application, s *cluster.Session) (more []byte) {
 	if record == nil || record.Digest == nil {
-		return report
+		return nil
 	}
-	report = slices.Clip(report)
-	if yarn.Unsaved(stateOf(report)) { // as after a recovery; a client would go back to waiting in its submit
-		report = wire.AppendInt(report, stateField, yarnpb.YarnApplicationState_ACCEPTED)
+	state := stateOf(report)
+	if yarn.Unsaved(state) { // as after a recovery; a client would go back to waiting in its submit
+		state = yarnpb.YarnApplicationState_ACCEPTED
+		more = wire.AppendInt(more, stateField, state)
 	}
-	if report = g.annotated(report, record, s.Name()); keepsTags(s) {
-		return report
+	if notes := g.notes(state, record, s.Name()); notes != "" {
+		if given := wire.Bytes(report, diagnosticsField); string(given) != hidden {
+			more = wire.AppendBytes(more, diagnosticsField, bytes.TrimSpace(append(slices.Clip(given), notes...)))
+		}
+	}
+	if keepsTags(s) {
+		return more
 	}
 	if !s.Profile().Adapter.Release().HasField("ApplicationReport", "applicationType") {
-		report = wire.AppendBytes(report, typeField, record.Type)
+		more = wire.AppendBytes(more, typeField, record.Type)
 	}
 	if wire.Bytes(report, tagsField) == nil { // an RM that is newer than it was taken for has given them
 		for _, tag := range record.Tags {
-			report = wire.AppendBytes(report, tagsField, tag)
+			more = wire.AppendBytes(more, tagsField, tag)
 		}
 	}
-	return report
+	return more
 }
 
-// annotated adds to a job's diagnostics what its RM does not say: why it cannot start, or what may go wrong with it.
-func (g *gateway) annotated(report []byte, record *journal.Application, home string) []byte {
-	notes := ""
-	if site := g.surveyors[home].site(); site != nil && stateOf(report) == yarnpb.YarnApplicationState_ACCEPTED {
+// notes add to a job's diagnostics what its RM does not say: why it cannot start, or what may go wrong with it.
+func (g *gateway) notes(state yarnpb.YarnApplicationState, record *journal.Application, home string) (notes string) {
+	if site := g.surveyors[home].site(); site != nil && state == yarnpb.YarnApplicationState_ACCEPTED {
 		if why := site.Idle(record.Label); why != "" {
-			notes = fmt.Sprintf("\n%swaiting, because cluster %q %s.", queue.OwnWords, home, why)
+			notes = "\n" + queue.OwnWords + `waiting, because cluster "` + home + `" ` + why + "."
 		}
 	}
 	if record.Warning != "" {
 		notes += "\n" + queue.OwnWords + record.Warning + "."
 	}
-	if notes == "" || string(wire.Bytes(report, diagnosticsField)) == hidden {
-		return report
-	}
-	return wire.AppendBytes(report, diagnosticsField, strings.TrimSpace(string(wire.Bytes(report, diagnosticsField))+notes))
+	return notes
 }
 
 // recordedReport has every field that clients dereference. One who may not view

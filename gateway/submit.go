@@ -87,11 +87,10 @@ func anyHostRequest(given *yarnpb.ApplicationSubmissionContext) *yarnpb.Resource
 
 // readStored translates a submission as its client sent it.
 func (g *gateway) readStored(dialect hrpc.Dialect, body []byte) ([]byte, *schemas.Release, error) {
-	client := g.clients[dialect]
-	if client == nil {
+	if g.clients[dialect] == nil {
 		return nil, nil, fmt.Errorf("its stored submission is in the unknown dialect %d", dialect)
 	}
-	_, request, client, err := client.ReadRequest(yarn.SubmitApplication, body)
+	_, request, client, err := g.clients[dialect]().ReadRequest(yarn.SubmitApplication, body)
 	return request, client.Release(), err
 }
 

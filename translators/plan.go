@@ -13,6 +13,7 @@ type plan struct {
 	name    string
 	work    work
 	steps   map[wire.Number]*step // by the source's field number
+	low     [32]*step             // those of the lowest numbers again, since the map is slow for a scan
 	unknown fate                  // of a field with no step
 	before  []prepare
 	after   []complete
@@ -294,6 +295,8 @@ func (p *planner) settle() {
 		for number, s := range planned.steps {
 			if planned.unknown == keep && s.copies(number) {
 				delete(planned.steps, number)
+			} else if int(number) < len(planned.low) {
+				planned.low[number] = s
 			}
 		}
 	}

@@ -30,7 +30,12 @@ func (p *plan) changes(message []byte, depth int) bool {
 	}
 	field := wire.Scan(message)
 	for field.Next() {
-		s := p.steps[field.Number]
+		var s *step
+		if int(field.Number) < len(p.low) {
+			s = p.low[field.Number]
+		} else {
+			s = p.steps[field.Number]
+		}
 		switch {
 		case s == nil:
 			if p.unknown != keep {

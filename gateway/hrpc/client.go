@@ -21,11 +21,16 @@ type Client struct {
 	wake     chan struct{}
 	done     chan struct{}
 
-	mu      sync.Mutex
-	unsent  []byte // frames that the writer has yet to take; calls that arrive together share a write
-	nextID  int32
-	waiting map[int32]chan response
-	err     error
+	writing sync.Mutex
+	batch   []byte
+	broken  bool // half a frame may be out, so nothing can follow it
+
+	mu         sync.Mutex
+	unsent     []byte // frames that the writer has yet to take; calls that arrive together share a write
+	unanswered int    // calls, those that were given up too
+	nextID     int32
+	waiting    map[int32]chan response
+	err        error
 }
 
 // Dial connects to a server as peer, on its word alone. Servers do not answer the handshake, so a refusal fails the first call.
@@ -71,10 +76,16 @@ func (c *Client) Call(ctx context.Context, method string, body []byte) ([]byte, 
 	c.nextID = (c.nextID + 1) & math.MaxInt32
 	c.waiting[header.callID] = answer
 	c.unsent = appendCall(c.unsent, c.peer.Dialect, &header, &Call{c.peer.Protocol, 1, method, body})
-	c.mu.Unlock()
-	select {
-	case c.wake <- struct{}{}:
-	default:
+	c.unanswered++
+	// A lone small call cannot fill the socket, so its caller writes it and wakes nobody.
+	if c.unanswered == 1 && len(c.unsent) < firstBuffer && c.writing.TryLock() {
+		c.writeUnsent()
+	} else {
+		c.mu.Unlock()
+		select {
+		case c.wake <- struct{}{}:
+		default:
+		}
 	}
 
 	select {
@@ -87,7 +98,7 @@ func (c *Client) Call(ctx context.Context, method string, body []byte) ([]byte, 
 		}
 		return r.body, nil
 	case <-ctx.Done():
-		c.take(header.callID)
+		c.take(header.callID, 0)
 		return nil, ctx.Err()
 	}
 }
@@ -123,43 +134,45 @@ func (c *Client) fail(err error) {
 	_ = c.conn.Close()
 }
 
-func (c *Client) take(callID int32) chan response {
+func (c *Client) take(callID int32, replies int) chan response {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.unanswered -= replies
 	answer := c.waiting[callID]
 	delete(c.waiting, callID)
 	return answer
 }
 
 func (c *Client) writeLoop() {
-	var batch []byte
 	for {
 		select {
 		case <-c.wake:
 		case <-c.done:
 			return
 		}
+		// Under load, more calls are about to be added. One write for all saves both sides a system call each.
+		runtime.Gosched()
+		c.writing.Lock()
 		c.mu.Lock()
-		if len(c.waiting) > 1 {
-			// Under load, more calls are about to be added. One write for all saves both sides a system call each.
-			c.mu.Unlock()
-			runtime.Gosched()
-			c.mu.Lock()
-		}
-		batch, c.unsent = c.unsent, batch[:0]
-		c.mu.Unlock()
-		if err := c.write(batch); err != nil {
-			// A server that hung up may have said why. The reader gets a moment to find that first.
-			select {
-			case <-c.done:
-			case <-time.After(lingerTime):
-				c.fail(err)
-			}
-			return
-		}
-		if cap(batch) > smallFrame {
-			batch = nil
-		}
+		c.writeUnsent()
+	}
+}
+
+// writeUnsent is called with both locks, and gives them up.
+func (c *Client) writeUnsent() {
+	defer c.writing.Unlock()
+	c.batch, c.unsent = c.unsent, c.batch[:0]
+	c.mu.Unlock()
+	if c.broken {
+		return
+	}
+	if err := c.write(c.batch); err != nil {
+		// A server that hung up may have said why. The reader gets a moment to find that first.
+		c.broken = true
+		time.AfterFunc(lingerTime, func() { c.fail(err) })
+	}
+	if cap(c.batch) > smallFrame {
+		c.batch = nil
 	}
 }
 
@@ -185,7 +198,7 @@ func (c *Client) readLoop() error {
 		if r.failure != nil && r.failure.Fatal {
 			return r.failure
 		}
-		if answer := c.take(r.callID); answer != nil {
+		if answer := c.take(r.callID, 1); answer != nil {
 			answer <- r
 		}
 	}

@@ -137,12 +137,11 @@ func setLength(dst []byte, start, extra int) []byte {
 const maxName = 1024
 
 // parseCall reads what follows a call's request header.
-func parseCall(data []byte, d Dialect) (*Call, error) {
+func parseCall(data []byte, d Dialect) (call Call, err error) {
 	header, rest, err := cutDelimited(data)
 	if err != nil {
-		return nil, err
+		return call, err
 	}
-	call := &Call{}
 	protocol, version := methodFields(d)
 	s := wire.Scan(header)
 	for s.Next() {
@@ -159,11 +158,11 @@ func parseCall(data []byte, d Dialect) (*Call, error) {
 	}
 	switch {
 	case s.Err != nil:
-		return nil, s.Err
+		return call, s.Err
 	case call.Method == "" || call.Protocol == "":
-		return nil, errors.New("it names no method or no protocol")
+		return call, errors.New("it names no method or no protocol")
 	case len(call.Method) > maxName || len(call.Protocol) > maxName:
-		return nil, errors.New("a name in it is over 1024 bytes")
+		return call, errors.New("a name in it is over 1024 bytes")
 	case !d.alpha():
 		call.Body, _, err = cutDelimited(rest)
 	}

@@ -52,11 +52,13 @@ const (
 // serverConn passes through three states: handshake, reading calls, and draining those in flight.
 type serverConn struct {
 	stream
-	server  *Server
-	peer    Peer
-	refused bool // the client has been told why
-	calls   sync.WaitGroup
-	slots   chan struct{}
+	server    *Server
+	peer      Peer
+	refused   bool // the client has been told why
+	handle    Handler
+	pipelines bool // it has sent a call while another was open
+	calls     sync.WaitGroup
+	slots     chan struct{}
 
 	replyBytes atomic.Int64
 	writing    sync.Mutex
@@ -85,137 +87,28 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 	if c.frameBy = (time.Time{}); err == nil && s.Authorize != nil {
 		c.peer, err = s.Authorize(c.peer, conn.RemoteAddr())
 	}
+	ended := make(chan error, 1)
+	end := func(err error) {
+		if ctx.Err() != nil {
+			err = nil
+		} else {
+			if err != nil {
+				c.refuse(err)
+			}
+			cancelCalls()
+		}
+		ended <- err
+	}
 	if err == nil {
-		err = c.readCalls(ctx, callCtx, s.Accept(c.peer, conn.RemoteAddr()))
+		c.handle = s.Accept(c.peer, conn.RemoteAddr())
+		c.readCalls(ctx, callCtx, end)
+	} else {
+		end(err)
 	}
-	switch {
-	case ctx.Err() != nil:
-		err = nil
-	case err != nil:
-		c.refuse(err)
-		cancelCalls()
-	default:
-		cancelCalls()
-	}
+	err = <-ended
 	c.calls.Wait()
 	c.linger()
 	return err
-}
-
-func (c *serverConn) readCalls(ctx, callCtx context.Context, handle Handler) error {
-	for {
-		if more, err := c.awaitFrame(ctx); !more {
-			return err
-		}
-		size, err := c.readInt32()
-		if err != nil {
-			return err
-		}
-		if size == noCallID && c.peer.Dialect.alpha() {
-			continue // a ping
-		}
-		if limit := c.server.maxFrame(); size < 0 || size > limit {
-			return refusal(CodeInvalidHeader, "a request of %d bytes is over the limit of %d", uint32(size), limit)
-		}
-		if err := c.readCall(callCtx, handle, size); err != nil {
-			return err
-		}
-	}
-}
-
-func (c *serverConn) readCall(ctx context.Context, handle Handler, size int) error {
-	if size > firstBuffer { // a slow sender must not sit on its share of the budget
-		c.frameBy = time.Now().Add(c.transfer)
-		defer func() { c.frameBy = time.Time{} }()
-	}
-	held := reservation{used: &c.server.requestBytes, limit: c.server.maxBuffered()}
-	frame, err := c.read(size, held.grow)
-	if busy := err; errors.Is(busy, ErrBusy) { // only this call fails
-		held.release()
-		header, _, _ := parseRequestHeader(frame, c.peer.Dialect)
-		if _, err := c.in.Discard(size - len(frame)); err != nil {
-			return cut(err)
-		}
-		return c.reply(&header, nil, c.exception(busy, false))
-	}
-	if err == nil {
-		err = c.dispatch(ctx, handle, frame, held)
-	}
-	if err != nil {
-		held.release()
-	}
-	return err
-}
-
-// awaitFrame returns false when no frame will follow.
-func (c *serverConn) awaitFrame(ctx context.Context) (bool, error) {
-	for c.in.Buffered() == 0 {
-		// The deadline is set before ctx is checked, so that it cannot undo the one that wakes us.
-		_ = c.conn.SetReadDeadline(time.Now().Add(cmp.Or(c.server.Idle, 10*time.Minute)))
-		if ctx.Err() != nil {
-			return false, nil
-		}
-		switch _, err := c.in.Peek(1); {
-		case errors.Is(err, io.EOF):
-			return false, nil
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			if len(c.slots) == 0 {
-				return false, nil
-			}
-		case err != nil:
-			return false, err
-		}
-	}
-	return ctx.Err() == nil, nil
-}
-
-// dispatch starts the call in frame. Unless it fails, it takes over the frame's reservation.
-func (c *serverConn) dispatch(ctx context.Context, handle Handler, frame []byte, held reservation) error {
-	header, rest, err := parseRequestHeader(frame, c.peer.Dialect)
-	switch {
-	case err != nil:
-		return refusal(CodeInvalidHeader, "the request header cannot be read: %v", err)
-	case header.callID == pingCallID:
-		held.release()
-		return nil
-	case header.callID < 0:
-		return refusal(CodeInvalidHeader, "Unknown out of band call #%d", header.callID)
-	case header.kind != protobufKind:
-		return refusal(codeSerialization, "RPC kind %d is not supported, only protobuf", header.kind)
-	}
-	call, err := parseCall(rest, c.peer.Dialect)
-	if err != nil {
-		return refusal(CodeInvalidHeader, "call #%d cannot be read: %v", header.callID, err)
-	}
-	// The next server would close a shared connection on a context that it cannot parse.
-	if wire.Check(header.callerContext) == nil && wire.Bytes(header.callerContext, 1) != nil {
-		ctx = context.WithValue(ctx, callerContextKey{}, header.callerContext)
-	}
-	c.slots <- struct{}{}
-	c.calls.Go(func() {
-		defer func() { <-c.slots }()
-		defer held.release()
-		body, err := handle(ctx, call)
-		if size := len(body); size > smallFrame {
-			// A client that does not read gets an eighth of the budget, and the reply that takes it past that.
-			own := reservation{used: &c.replyBytes, limit: c.server.maxBuffered()/8 + int64(size)}
-			all := reservation{used: &c.server.replyBytes, limit: c.server.maxBuffered() + int64(size)}
-			if err = cmp.Or(err, own.grow(size), all.grow(size)); err != nil {
-				own.release()
-				all.release()
-			}
-			defer own.release()
-			defer all.release()
-		}
-		var failure *Error
-		if err != nil {
-			failure, body = c.exception(err, false), nil
-		}
-		if c.reply(&header, body, failure) != nil {
-			_ = c.conn.Close() // half a reply may be out, so nothing can follow it
-		}
-	})
-	return nil
 }
 
 // callerContextKey carries Hadoop's CallerContext from a served call to the calls made for it,

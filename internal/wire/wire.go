@@ -33,6 +33,17 @@ func (s *Scanner) Next() bool {
 	if len(s.rest) == 0 {
 		return false
 	}
+	// Most fields have a tag of one byte, and a value or a length of one.
+	if rest := s.rest; len(rest) > 1 && rest[0] >= 8 && rest[0]|rest[1] < 0x80 {
+		s.Number, s.Type = Number(rest[0]>>3), protowire.Type(rest[0]&7)
+		if end := 2 + int(rest[1]); s.Type == protowire.BytesType && end <= len(rest) {
+			s.Int, s.Bytes, s.Raw, s.rest = 0, rest[2:end], rest[:end], rest[end:]
+			return true
+		} else if s.Type == protowire.VarintType {
+			s.Int, s.Bytes, s.Raw, s.rest = uint64(rest[1]), nil, rest[:2], rest[2:]
+			return true
+		}
+	}
 	number, kind, tag := protowire.ConsumeTag(s.rest)
 	size := -1
 	if tag > 0 && number <= protowire.MaxValidNumber {
@@ -134,4 +145,11 @@ func AppendBytes[T string | []byte](dst []byte, number Number, value T) []byte {
 func Delimit(dst []byte, start int) []byte {
 	var prefix [10]byte
 	return slices.Insert(dst, start, protowire.AppendVarint(prefix[:0], uint64(len(dst)-start))...)
+}
+
+// AppendJoined appends one field whose bytes are in two parts, and allocates at most once.
+func AppendJoined(dst []byte, number Number, first, second []byte) []byte {
+	size := len(first) + len(second)
+	dst = protowire.AppendTag(slices.Grow(dst, protowire.SizeTag(number)+protowire.SizeBytes(size)), number, protowire.BytesType)
+	return append(append(protowire.AppendVarint(dst, uint64(size)), first...), second...)
 }

@@ -20,7 +20,7 @@ import (
 
 // A cluster's name may be an address, since that is what --cluster calls it.
 var (
-	clusterName = regexp.MustCompile(`^[\p{L}\p{N}_.:\[\]-]{1,255}$`)
+	clusterName = regexp.MustCompile(`^[\p{L}\p{N}_.:\[\]-]+$`)
 	adminToken  = regexp.MustCompile(`^[!-~]{16,}$`)
 	hostName    = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 )
@@ -62,7 +62,7 @@ func (c *Config) validate(f *faults) {
 			f.add(path, "the cluster has no name")
 		} else if slices.Contains(names, cluster.Name) {
 			f.add(path+".name", "another cluster is called %q", cluster.Name)
-		} else if !clusterName.MatchString(cluster.Name) {
+		} else if !clusterName.MatchString(cluster.Name) || len(cluster.Name) > 255 {
 			f.add(path+".name", "%q is not a name of letters, digits, '-', '_' and '.'", cluster.Name)
 		}
 		names = append(names, cluster.Name)

@@ -114,7 +114,7 @@ func (t *Telemetry) Call(ctx context.Context, method, cluster string) (context.C
 		return ctx, Call{Span: noSpan}
 	}
 	call := t.called.begin(method, cluster)
-	if trace.SpanFromContext(ctx).IsRecording() {
+	if t.tracer != nil && trace.SpanFromContext(ctx).IsRecording() {
 		ctx, call.Span = t.tracer.Start(ctx, methodName(method), clientSpan,
 			trace.WithAttributes(system, semconv.RPCMethodKey.String(methodName(method)), Cluster.String(cluster)))
 	}
@@ -131,6 +131,9 @@ func (d *durations) begin(method, peer string) Call {
 // Finish ends the call.
 func (c *Call) Finish(ctx context.Context, err error) {
 	if c.durations != nil {
+		if !c.IsRecording() { // the SDK would search ctx for an exemplar
+			ctx = context.Background()
+		}
 		c.durations.record(ctx, time.Since(c.began), c.method, c.peer, errorType(err))
 	}
 	End(c.Span, err)

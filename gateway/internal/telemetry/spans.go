@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"regexp"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -27,10 +28,16 @@ const (
 	Stage       = attribute.Key("yarngate.stage")
 )
 
+// tracing spares a process that has no tracer the search of each context.
+var tracing atomic.Bool
+
 var noSpan trace.Span = noop.Span{}
 
 // Start begins a step of whatever is being traced in ctx. If nothing is, it costs no more than finding that out.
 func Start(ctx context.Context, name string) (context.Context, trace.Span) {
+	if !tracing.Load() {
+		return ctx, noSpan
+	}
 	parent := trace.SpanFromContext(ctx)
 	if !parent.IsRecording() {
 		return ctx, noSpan

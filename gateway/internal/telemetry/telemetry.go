@@ -107,6 +107,7 @@ func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource)
 		return fmt.Errorf("exporting traces: %w", err)
 	}
 	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithBatcher(exporter))
+	tracing.Store(true)
 	t.tracer, t.stops = provider.Tracer(scope), append(t.stops, provider.Shutdown)
 	return nil
 }

@@ -1,0 +1,163 @@
+package hrpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"os"
+	"time"
+
+	"github.com/yarngate/yarngate/internal/wire"
+)
+
+// inlineTime is how long a connection may go unread while its reader answers a call.
+const inlineTime = 10 * time.Millisecond
+
+// readCalls tells end why no more will come. Most clients wait for each reply, so the reader answers their calls itself,
+// which saves starting and waking a goroutine. If a call takes long, another reader takes over.
+func (c *serverConn) readCalls(ctx, callCtx context.Context, end func(error)) {
+	relief := time.AfterFunc(math.MaxInt64, func() { c.readCalls(ctx, callCtx, end) })
+	relief.Stop()
+	for {
+		call, err := c.nextCall(ctx)
+		if call == nil {
+			end(err)
+			return
+		}
+		c.pipelines = c.pipelines || len(c.slots) > 0 || c.in.Buffered() > 0
+		c.slots <- struct{}{}
+		if c.calls.Add(1); c.pipelines {
+			go c.answer(callCtx, call)
+			continue
+		}
+		relief.Reset(inlineTime)
+		if c.answer(callCtx, call); !relief.Stop() {
+			return
+		}
+	}
+}
+
+// A request is a call that has been read, with the memory that it holds.
+type request struct {
+	Call
+	header requestHeader
+	held   reservation
+}
+
+// nextCall returns nil when none will follow.
+func (c *serverConn) nextCall(ctx context.Context) (*request, error) {
+	for {
+		if more, err := c.awaitFrame(ctx); !more {
+			return nil, err
+		}
+		size, err := c.readInt32()
+		if err != nil {
+			return nil, err
+		}
+		if size == noCallID && c.peer.Dialect.alpha() {
+			continue // a ping
+		}
+		if limit := c.server.maxFrame(); size < 0 || size > limit {
+			return nil, refusal(CodeInvalidHeader, "a request of %d bytes is over the limit of %d", uint32(size), limit)
+		}
+		if call, err := c.readCall(size); call != nil || err != nil {
+			return call, err
+		}
+	}
+}
+
+// readCall returns nil for a frame that needs no handler.
+func (c *serverConn) readCall(size int) (*request, error) {
+	if size > firstBuffer { // a slow sender must not sit on its share of the budget
+		c.frameBy = time.Now().Add(c.transfer)
+		defer func() { c.frameBy = time.Time{} }()
+	}
+	r := &request{held: reservation{used: &c.server.requestBytes, limit: c.server.maxBuffered()}}
+	frame, err := c.read(size, r.held.grow)
+	if busy := err; errors.Is(busy, ErrBusy) { // only this call fails
+		r.held.release()
+		header, _, _ := parseRequestHeader(frame, c.peer.Dialect)
+		if _, err := c.in.Discard(size - len(frame)); err != nil {
+			return nil, cut(err)
+		}
+		return nil, c.reply(&header, nil, c.exception(busy, false))
+	}
+	if err == nil {
+		err = r.parse(frame, c.peer.Dialect)
+	}
+	if err != nil || r.header.callID == pingCallID {
+		r.held.release()
+		return nil, err
+	}
+	return r, nil
+}
+
+// awaitFrame returns false when no frame will follow.
+func (c *serverConn) awaitFrame(ctx context.Context) (bool, error) {
+	for c.in.Buffered() == 0 {
+		// The deadline is set before ctx is checked, so that it cannot undo the one that wakes us.
+		_ = c.conn.SetReadDeadline(time.Now().Add(cmp.Or(c.server.Idle, 10*time.Minute)))
+		if ctx.Err() != nil {
+			return false, nil
+		}
+		switch _, err := c.in.Peek(1); {
+		case errors.Is(err, io.EOF):
+			return false, nil
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			if len(c.slots) == 0 {
+				return false, nil
+			}
+		case err != nil:
+			return false, err
+		}
+	}
+	return ctx.Err() == nil, nil
+}
+
+func (r *request) parse(frame []byte, d Dialect) (err error) {
+	switch r.header, frame, err = parseRequestHeader(frame, d); {
+	case err != nil:
+		return refusal(CodeInvalidHeader, "the request header cannot be read: %v", err)
+	case r.header.callID == pingCallID:
+		return nil
+	case r.header.callID < 0:
+		return refusal(CodeInvalidHeader, "Unknown out of band call #%d", r.header.callID)
+	case r.header.kind != protobufKind:
+		return refusal(codeSerialization, "RPC kind %d is not supported, only protobuf", r.header.kind)
+	}
+	if r.Call, err = parseCall(frame, d); err != nil {
+		return refusal(CodeInvalidHeader, "call #%d cannot be read: %v", r.header.callID, err)
+	}
+	return nil
+}
+
+func (c *serverConn) answer(ctx context.Context, r *request) {
+	defer c.calls.Done()
+	defer func() { <-c.slots }()
+	defer r.held.release()
+	// The next server would close a shared connection on a context that it cannot parse.
+	if given := r.header.callerContext; given != nil && wire.Check(given) == nil && wire.Bytes(given, 1) != nil {
+		ctx = context.WithValue(ctx, callerContextKey{}, given)
+	}
+	body, err := c.handle(ctx, &r.Call)
+	if size := len(body); size > smallFrame {
+		// A client that does not read gets an eighth of the budget, and the reply that takes it past that.
+		own := reservation{used: &c.replyBytes, limit: c.server.maxBuffered()/8 + int64(size)}
+		all := reservation{used: &c.server.replyBytes, limit: c.server.maxBuffered() + int64(size)}
+		if err = cmp.Or(err, own.grow(size), all.grow(size)); err != nil {
+			own.release()
+			all.release()
+		}
+		defer own.release()
+		defer all.release()
+	}
+	var failure *Error
+	if err != nil {
+		failure, body = c.exception(err, false), nil
+	}
+	if c.reply(&r.header, body, failure) != nil {
+		_ = c.conn.Close() // half a reply may be out, so nothing can follow it
+	}
+}
