@@ -40,7 +40,7 @@ linters:
       - linters: [errcheck]
         source: '(Close\((ctx)?\)|defer os.Remove)' # where a close can lose data, its error is used
       - linters: [gosec] # tests and the harness start programs, and pick ports at random
-        path: '(^e2e/|^internal/(proc|pgtest)/|_test\.go$)'
+        path: '(^e2e/|^internal/(proc|pgtest|kdctest)/|_test\.go$)'
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -58,6 +58,7 @@ func BenchmarkMergedList(b *testing.B) {
 	_, size := list(merged)
 	b.ReportMetric((memoryOf(b, g.PID(), "VmHWM")-idle)/size, "memory/reply")
 	var theirs, ours []float64
+	cpu := cpuTime(b, g.PID())
 	for round := range 40 {
 		one, _ := list(direct)
 		many, _ := list(merged)
@@ -66,6 +67,7 @@ func BenchmarkMergedList(b *testing.B) {
 		}
 	}
 	b.ReportMetric((memoryOf(b, g.PID(), "VmHWM")-idle)/size, "memory/reply-repeated")
+	b.ReportMetric(float64((cpuTime(b, g.PID())-cpu).Milliseconds())/40, "gateway-cpu-ms")
 	b.ReportMetric(median(theirs)*1000, "one-rm-ms")
 	b.ReportMetric(median(ours)*1000, "merged-ms")
 	b.ReportMetric(size, "reply-MB")

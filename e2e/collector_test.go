@@ -88,10 +88,10 @@ func (c *collector) trace(id string) string {
 	return "\n" + strings.Join(lines, "\n")
 }
 
-func (c *collector) awaitTrace(t testing.TB, id string, parts ...string) (trace string) {
+func (c *collector) awaitTrace(t testing.TB, id string, parts ...string) {
 	t.Helper()
 	eventually(t, "the trace", func() error {
-		trace = c.trace(id)
+		trace := c.trace(id)
 		for _, part := range parts {
 			if !strings.Contains(trace, part) {
 				return fmt.Errorf("%q is not in %s", part, trace)
@@ -99,7 +99,6 @@ func (c *collector) awaitTrace(t testing.TB, id string, parts ...string) (trace 
 		}
 		return nil
 	})
-	return trace
 }
 
 // silentServer takes connections and never reads them.

@@ -25,7 +25,8 @@ func fetchWith(t testing.TB, transport http.RoundTripper, method, address, body 
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response := must(transport.RoundTrip(request))(t)
+	response, err := transport.RoundTrip(request)
+	check(t, err)
 	defer response.Body.Close()
 	p.status, p.header, p.text = response.StatusCode, response.Header, string(must(io.ReadAll(response.Body))(t))
 	decoder := json.NewDecoder(strings.NewReader(p.text))

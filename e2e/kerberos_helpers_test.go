@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"testing"
 
@@ -92,9 +93,7 @@ func (c caller) submitCarrying(env map[string]string, launch doc, tokens ...*yar
 	}
 	submission := native.Submission(id, env, doc{"maxAppAttempts": 1})
 	spec := submission["application_submission_context"].(doc)["am_container_spec"].(doc)
-	for key, value := range launch {
-		spec[key] = value
-	}
+	maps.Copy(spec, launch)
 	spec["tokens"] = held.Encode()
 	return id, c.try("submitApplication", submission)
 }

@@ -4,8 +4,11 @@ import (
 	"encoding/xml"
 	"fmt"
 	"net"
+	"os"
 	"strconv"
 	"strings"
+
+	"github.com/yarngate/yarngate/gateway/internal/config"
 )
 
 // ClientConfig returns the yarn-site.xml that points clients at these replicas, or at this host if none is given.
@@ -56,4 +59,21 @@ func ClientConfig(options Options, replicas []string) (string, error) {
 	}
 	text, err := xml.MarshalIndent(site, "", "  ")
 	return xml.Header + string(text) + "\n", err
+}
+
+// addressOf names this host where the gateway listens on all of its addresses.
+func (s *server) addressOf(settings *config.Config) string {
+	scheme := "http://"
+	if settings.TLS.Cert != "" {
+		scheme = "https://"
+	}
+	return scheme + net.JoinHostPort(publicHost(settings.Listen), s.port)
+}
+
+func publicHost(listen string) string {
+	host, _, _ := net.SplitHostPort(listen)
+	if name, err := os.Hostname(); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		return name
+	}
+	return host
 }

@@ -45,7 +45,7 @@ type withStatus struct {
 	value  any
 }
 
-const needsToken = "this needs the gateway's admin token, as `Authorization: Bearer TOKEN`" //nolint:gosec // a message
+const needsToken = "this needs the gateway's admin token, as `Authorization: Bearer TOKEN`"
 
 func (g *gateway) hasAdminToken(r *http.Request) bool {
 	given, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")

@@ -18,6 +18,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
@@ -95,7 +96,7 @@ func (g *gateway) fitMaster(ctx context.Context, request *queue.Request, job pla
 // maxAttemptsOf works out what the RM will: the job's own number, within the cluster's.
 func maxAttemptsOf(given *yarnpb.ApplicationSubmissionContext, profile *cluster.Profile) int {
 	setting := cmp.Or(profile.Setting("yarn.resourcemanager.am.max-attempts"), "2")
-	if profile.Adapter.Release().Alpha() {
+	if !profile.Adapter.Release().Has(schemas.MaxAttemptsKey) {
 		setting = profile.Setting("yarn.resourcemanager.am.max-retries")
 	}
 	preset, _ := strconv.Atoi(setting)

@@ -17,6 +17,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/translators"
 )
 
@@ -102,7 +103,7 @@ const (
 )
 
 func (g *gateway) patienceFor(client *translators.Adapter) time.Duration {
-	if client.Release().Alpha() {
+	if !client.Release().Has(schemas.Retries) {
 		return max(g.config.Queue.Hold, alphaHold)
 	}
 	return g.config.Queue.Hold

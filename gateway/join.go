@@ -10,7 +10,7 @@ import (
 
 // union adds to list the items of more whose key is new. An item whose key is there goes to both, if that is given.
 func union[T any, K comparable](list, more []T, key func(T) K, both func(kept, other T)) []T {
-	index := make(map[K]int, len(list))
+	index := make(map[K]int, len(list)+len(more))
 	for i, item := range list {
 		index[key(item)] = i
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wire"
@@ -28,10 +30,10 @@ func (g *gateway) applications(ctx context.Context, c *call) ([]byte, error) {
 		recorded[record.ID] = true
 	}
 	wanted := filter{request, c.user}
-	answers := askAll(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) ([][]byte, error) {
+	answers := askAll(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) ([]listed, error) {
 		return g.listOn(ctx, s, wanted, recorded)
 	})
-	var reports [][]byte
+	var reports []listed
 	var refusals []error
 	for i, a := range answers {
 		if reports = append(reports, a.value...); a.err == nil {
@@ -49,32 +51,44 @@ func (g *gateway) applications(ctx context.Context, c *call) ([]byte, error) {
 	for _, record := range records {
 		if report := g.recordedReport(record, c.user); g.mayList(c.user, record) && wanted.matches(report) &&
 			(wanted.GetScope() == yarnpb.ApplicationsRequestScope_ALL || g.mayView(c.user, record)) {
-			reports = append(reports, yarn.Encode(report))
+			reports = append(reports, listed{record.ID, yarn.Encode(report)})
 		}
 	}
-	reports = union(nil, reports, idOfReport, nil)
+	reports = union(reports[:0], reports, func(l listed) yarn.AppID { return l.id }, nil)
 	if request.Limit != nil {
 		reports = reports[:min(max(request.GetLimit(), 0), int64(len(reports)))]
 	}
 	size := 0
-	for _, report := range reports {
-		size += len(report) + 6
+	for _, l := range reports {
+		size += len(l.report) + 6
 	}
 	reply := make([]byte, 0, size)
-	for _, report := range reports {
-		reply = wire.AppendBytes(reply, 1, report)
+	for _, l := range reports {
+		reply = wire.AppendBytes(reply, 1, l.report)
 	}
 	return reply, nil
 }
 
-func idOfReport(report []byte) yarn.AppID {
-	id, _ := yarn.ReadID(report, 1)
-	return id
+type listed struct {
+	id     yarn.AppID
+	report []byte
+}
+
+// idAndState reads a report once, which tells in a long list.
+func idAndState(report []byte) (id yarn.AppID, state yarnpb.YarnApplicationState) {
+	for field := wire.Scan(report); field.Next(); {
+		if field.Is(stateField, protowire.VarintType) {
+			state = yarnpb.YarnApplicationState(field.Int)
+		} else if field.Is(1, protowire.BytesType) {
+			id, _ = yarn.ReadID(field.Raw, 1)
+		}
+	}
+	return id, state
 }
 
 // listOn returns one cluster's matching reports, still serialized, less those that a record answers for.
 // They are decoded only to apply a filter that the RM does not.
-func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted filter, recorded map[yarn.AppID]bool) ([][]byte, error) {
+func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted filter, recorded map[yarn.AppID]bool) ([]listed, error) {
 	forRM, forGateway := wanted.split(s.Profile().Adapter.Release())
 	reply, err := s.Call(ctx, wanted.user, yarn.GetApplications, yarn.Encode(forRM), nil)
 	if err == nil && wire.Check(reply) != nil {
@@ -83,13 +97,14 @@ func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted filter,
 	if err != nil {
 		return nil, err
 	}
-	var reports [][]byte
-	for _, report := range wire.Repeated(reply, 1) {
-		id := idOfReport(report)
+	all, tagsKept := wire.Repeated(reply, 1), keepsTags(s)
+	reports := make([]listed, 0, len(all))
+	for _, report := range all {
+		id, state := idAndState(report)
 		record := g.journal.Known(id)
 		// A job that a full queue turned down may have moved on to another cluster.
-		turnedDown := stateOf(report) == yarnpb.YarnApplicationState_FAILED && bytes.Contains(report, []byte(yarn.FullQueue))
-		if record == nil && (turnedDown || !keepsTags(s)) {
+		turnedDown := state == yarnpb.YarnApplicationState_FAILED && bytes.Contains(report, []byte(yarn.FullQueue))
+		if record == nil && (turnedDown || !tagsKept) {
 			record, _ = g.journal.Get(ctx, id)
 		}
 		if recorded[id] || turnedDown && record != nil && record.Cluster != s.Name() {
@@ -104,7 +119,7 @@ func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted filter,
 				continue
 			}
 		}
-		reports = append(reports, report)
+		reports = append(reports, listed{id, report})
 	}
 	return reports, nil
 }

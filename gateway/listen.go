@@ -28,7 +28,7 @@ func (s *server) listen(ctx context.Context, listener net.Listener) error {
 	mux.SetReadTimeout(firstBytesTimeout)
 	// First and by itself: a matcher that waits for more bytes would stall a client that has sent its header.
 	rpcListener := mux.Match(cmux.PrefixMatcher(hrpc.Magic))
-	httpsListener := tls.NewListener(mux.Match(cmux.TLS()), &tls.Config{GetConfigForClient: s.certificate}) //nolint:gosec // that one has the minimum
+	httpsListener := tls.NewListener(mux.Match(cmux.TLS()), &tls.Config{GetConfigForClient: s.certificate})
 	httpListener := mux.Match(cmux.HTTP1Fast(http.MethodPatch))
 	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer endRequests()

@@ -14,6 +14,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
 )
 
 // secondLook bounds the fresh surveys that come before a refusal.
@@ -142,7 +143,7 @@ func (g *gateway) view(c *cluster.Cluster) place.Cluster {
 	}
 	if profile := c.Profile(); profile != nil {
 		view.Release, view.Pins, view.Setting = profile.Adapter.Release(), len(profile.RMs) > 0, profile.Setting
-		if c.UsesKerberos() && view.Release.Alpha() {
+		if c.UsesKerberos() && !view.Release.Has(schemas.AlwaysTokens) {
 			view.Relay = errors.New("the relay cannot log in to a Kerberized alpha cluster")
 		}
 	}

@@ -5,17 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"net"
 	"net/http"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 )
 
@@ -167,60 +162,4 @@ func (s *server) stop() {
 	}
 	s.unlink = nil
 	s.audit.open(nil, s.log)
-}
-
-// droppedNote lists the clusters that were dropped by force, so that the next start needs none.
-const droppedNote = "dropped"
-
-// checkDropped refuses settings under which jobs that the gateway has acknowledged could no longer be found.
-func (s *server) checkDropped(ctx context.Context, settings *config.Config, force bool) error {
-	var forced []string
-	if _, err := s.journal.Note(ctx, droppedNote, &forced); err != nil {
-		return err
-	}
-	configured := map[string]bool{}
-	for _, c := range settings.Clusters {
-		configured[c.Name] = true
-	}
-	jobs := map[string]int{}
-	s.journal.Refresh(ctx)
-	for _, a := range s.journal.Unfinished(func(a *journal.Application) bool { return a.Digest != nil }) {
-		homes := []string{a.Cluster}
-		if a.Stage == journal.Queued {
-			homes = slices.Concat(a.Pending.Eligible, a.Pending.Awaited)
-		}
-		if len(homes) > 0 && !slices.ContainsFunc(homes, func(name string) bool { return configured[name] }) {
-			jobs[homes[0]]++
-		}
-	}
-	dropped := slices.Sorted(maps.Keys(jobs))
-	var objections []string
-	for _, name := range dropped {
-		if !force && !slices.Contains(forced, name) {
-			objections = append(objections, fmt.Sprintf("cluster %q has %d unfinished jobs, and is not in the settings", name, jobs[name]))
-		}
-	}
-	if objections != nil {
-		return fmt.Errorf("%s; put it back and run `yarngate cluster drain --wait`, or give --force", strings.Join(objections, "; "))
-	} else if slices.Equal(dropped, forced) {
-		return nil
-	}
-	return s.journal.PutNote(ctx, droppedNote, dropped, forGood())
-}
-
-// addressOf names this host where the gateway listens on all of its addresses.
-func (s *server) addressOf(settings *config.Config) string {
-	scheme := "http://"
-	if settings.TLS.Cert != "" {
-		scheme = "https://"
-	}
-	return scheme + net.JoinHostPort(publicHost(settings.Listen), s.port)
-}
-
-func publicHost(listen string) string {
-	host, _, _ := net.SplitHostPort(listen)
-	if name, err := os.Hostname(); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-		return name
-	}
-	return host
 }

@@ -32,6 +32,7 @@ func (g *gateway) callForREST(r *http.Request, user cluster.User, method string,
 	}
 	ctx, measured := g.telemetry.Serve(r.Context(), method, "REST")
 	defer func() { finish(ctx, &measured, c, err) }()
+	defer g.contain(method, &err)
 	body, err := g.handle(ctx, c, handlers[method])
 	if err != nil {
 		return err

@@ -1,19 +1,13 @@
 package gateway
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"net/http"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
-	"github.com/yarngate/yarngate/internal/wait"
 )
 
 // status calls no cluster.
@@ -68,70 +62,4 @@ func (g *gateway) describeCluster(c *cluster.Cluster) api.Cluster {
 		}
 	}
 	return described
-}
-
-const (
-	// readyLasts keeps probes, which anyone may send, from each costing a write.
-	readyLasts   = 500 * time.Millisecond
-	readyTimeout = 3 * time.Second
-)
-
-type readiness struct {
-	stopping    atomic.Bool
-	reloadFault atomic.Pointer[error]
-
-	mu     sync.Mutex
-	probed time.Time
-	fault  error
-}
-
-// ready says why a submission would not be taken now. A cluster that is down is no reason: its jobs are queued.
-func (s *server) ready(ctx context.Context) error {
-	r := &s.readiness
-	if r.stopping.Load() {
-		return errors.New("the gateway is stopping")
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if time.Since(r.probed) > readyLasts {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readyTimeout)
-		defer cancel()
-		r.fault = s.journal.Ready(ctx)
-		r.probed = time.Now()
-	}
-	return r.fault
-}
-
-func (s *server) readyz(w http.ResponseWriter, r *http.Request) {
-	if err := s.ready(r.Context()); err != nil {
-		s.log.Debug("not ready", "cause", err)
-		http.Error(w, "not ready: the gateway is stopping, or cannot write to its journal", http.StatusServiceUnavailable)
-		return
-	}
-	fmt.Fprintln(w, "ok")
-}
-
-const sampleEvery, keptSamples = 2 * time.Second, 150
-
-// history is for the status page's charts.
-type history struct {
-	mu      sync.Mutex
-	samples []api.Sample
-}
-
-func (h *history) list() []api.Sample {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return append([]api.Sample{}, h.samples...)
-}
-
-func (s *server) keepHistory(ctx context.Context) {
-	for before, since := int64(0), time.Now(); wait.For(ctx, sampleEvery); {
-		calls, now := s.calls.Load(), time.Now()
-		sample := api.Sample{Time: now.UTC(), CallsPerSecond: float64(calls-before) / now.Sub(since).Seconds(), QueuedJobs: s.queue.Load().Jobs}
-		before, since = calls, now
-		s.history.mu.Lock()
-		s.history.samples = append(s.history.samples[max(len(s.history.samples)+1-keptSamples, 0):], sample)
-		s.history.mu.Unlock()
-	}
 }

@@ -70,6 +70,12 @@ const (
 	ShutsDownByException
 	// RenewsTokensItself means that an RM takes every RM token in a job for its own, whatever address it names.
 	RenewsTokensItself
+	// Retries means that a client tries a call again after a failure to connect.
+	Retries
+	// MaxAttemptsKey means that the setting for an AM's attempts is am.max-attempts, not am.max-retries.
+	MaxAttemptsKey
+	// AlwaysTokens means that an AM has tokens for its RM and NMs even without Kerberos, in its token file.
+	AlwaysTokens
 )
 
 // firstWith gives the first minor line, or patch among the alphas, whose reference release has each feature.
@@ -84,6 +90,9 @@ var firstWith = map[Feature]version{
 	ValidatesRequests:     {2, 1, 0},
 	FifoVCores:            {2, 7, 0},
 	NodeBoundMaximum:      {2, 7, 0},
+	Retries:               {2, 1, 0},
+	MaxAttemptsKey:        {2, 1, 0},
+	AlwaysTokens:          {2, 1, 0},
 	RenewsTokensItself:    {2, 4, 0},
 	FairRoundsAMsTwice:    {2, 7, 0},
 	FourVCoresByDefault:   {2, 8, 0},

@@ -1,6 +1,10 @@
 package translators
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/yarngate/yarngate/internal/yarn"
+)
 
 // A class says what becomes of one difference between a release and the newest schema.
 type class uint8
@@ -158,8 +162,8 @@ var differences = []struct {
 var formerNames = map[string]string{
 	"getApplications":                                   "getAllApplications",
 	"startContainers":                                   "startContainer",
-	"stopContainers":                                    "stopContainer",
-	"getContainerStatuses":                              "getContainerStatus",
+	yarn.StopContainers:                                 "stopContainer",
+	yarn.GetContainerStatuses:                           "getContainerStatus",
 	"ResourceRequest.resource_name":                     "host_name",
 	"StartContainersResponse.services_meta_data":        "service_response",
 	"ApplicationReport.client_to_am_token":              "client_token",

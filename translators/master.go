@@ -2,6 +2,7 @@ package translators
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -58,7 +59,7 @@ const IDTokenKind = "yarngate.ContainerId"
 
 func batchOfStart(item, original []byte) []byte {
 	token := &yarnpb.Token{Identifier: append([]byte{}, wire.Message(original, 1, 1)...), Password: []byte{}, Kind: new(IDTokenKind), Service: new("")}
-	return wire.AppendBytes(nil, 1, wire.AppendBytes(item[:len(item):len(item)], 2, yarn.Encode(token)))
+	return wire.AppendBytes(nil, 1, wire.AppendBytes(slices.Clip(item), 2, yarn.Encode(token)))
 }
 
 // soleItem returns what is to be translated of a batch of one.

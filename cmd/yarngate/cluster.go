@@ -63,7 +63,7 @@ func awaitIdle(command *cobra.Command, client *api.Client, cluster *api.Cluster)
 		if !wait.For(ctx, 500*time.Millisecond) {
 			return nil, fmt.Errorf("stopped waiting; %s stays %s", plain(cluster.Name), plain(cluster.State))
 		}
-		progress := ""
+		var progress string
 		now, err := client.Cluster(ctx, cluster.Name)
 		switch refusal, refused := errors.AsType[*api.Error](err); {
 		case refused && refusal.Status < http.StatusInternalServerError:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // An Offer is a method that a server accepts.
@@ -31,15 +32,15 @@ func (c *serverConn) takesSimple() bool {
 
 // notEnabled has Hadoop's own words, which people search for.
 func (c *serverConn) notEnabled(method Method) error {
-	available := ""
+	var available []string
 	for _, offer := range c.server.Offers {
-		available += ", " + string(offer.Method)
+		available = append(available, string(offer.Method))
 	}
 	if c.takesSimple() {
-		available += ", " + string(simple)
+		available = append(available, string(simple))
 	}
 	return &Error{Class: AccessControlException, Code: CodeUnauthorized, Fatal: true,
-		Message: fmt.Sprintf("%.20s authentication is not enabled.  Available:[%s]", method, available[min(2, len(available)):])}
+		Message: fmt.Sprintf("%.20s authentication is not enabled.  Available:[%s]", method, strings.Join(available, ", "))}
 }
 
 // step runs the server's side on a client's token. Once that succeeds, the client is known.
@@ -197,10 +198,10 @@ func (c *serverConn) answerSASL(sasl *exchange, m saslMessage) error {
 	if err != nil {
 		return err
 	} else if outcome == nil {
-		return c.write(appendSASLReply(nil, c.peer.Dialect, saslMessage{state: saslChallenge, token: answer}))
+		return c.write(saslReply(c.peer.Dialect, saslMessage{state: saslChallenge, token: answer}))
 	}
 	defer c.secure(outcome)
-	return c.write(appendSASLReply(nil, c.peer.Dialect, saslMessage{state: saslSuccess, token: answer}))
+	return c.write(saslReply(c.peer.Dialect, saslMessage{state: saslSuccess, token: answer}))
 }
 
 // negotiate sends a token's challenge with the offer, which saves the client a round trip.
@@ -219,5 +220,5 @@ func (c *serverConn) negotiate(sasl *exchange) (err error) {
 	if c.takesSimple() {
 		m.auths = append(m.auths, saslAuth{method: simple})
 	}
-	return c.write(appendSASLReply(nil, c.peer.Dialect, m))
+	return c.write(saslReply(c.peer.Dialect, m))
 }

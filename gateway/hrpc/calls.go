@@ -12,8 +12,12 @@ import (
 	"github.com/yarngate/yarngate/internal/wire"
 )
 
-// inlineTime is how long a connection may go unread while its reader answers a call.
-const inlineTime = 10 * time.Millisecond
+const (
+	// inlineTime is how long a connection may go unread while its reader answers a call.
+	inlineTime = 10 * time.Millisecond
+	// calmAfter is how many calls must come alone before a client that has sent several at once is served that way again.
+	calmAfter = 100
+)
 
 // readCalls tells end why no more will come. Most clients wait for each reply, so the reader answers their calls itself,
 // which saves starting and waking a goroutine. If a call takes long, another reader takes over.
@@ -26,9 +30,11 @@ func (c *serverConn) readCalls(ctx, callCtx context.Context, end func(error)) {
 			end(err)
 			return
 		}
-		c.pipelines = c.pipelines || len(c.slots) > 0 || c.in.Buffered() > 0
+		if c.streak++; len(c.slots) > 0 || c.in.Buffered() > 0 {
+			c.streak = -calmAfter
+		}
 		c.slots <- struct{}{}
-		if c.calls.Add(1); c.pipelines {
+		if c.calls.Add(1); c.streak <= 0 {
 			go c.answer(callCtx, call)
 			continue
 		}

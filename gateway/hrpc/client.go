@@ -23,7 +23,6 @@ type Client struct {
 
 	writing sync.Mutex
 	batch   []byte
-	broken  bool // half a frame may be out, so nothing can follow it
 
 	mu         sync.Mutex
 	unsent     []byte // frames that the writer has yet to take; calls that arrive together share a write
@@ -31,6 +30,7 @@ type Client struct {
 	nextID     int32
 	waiting    map[int32]chan response
 	err        error
+	broken     error // of a write; half a frame may be out, so nothing can follow it
 }
 
 // Dial connects to a server as peer, on its word alone. Servers do not answer the handshake, so a refusal fails the first call.
@@ -46,6 +46,7 @@ func Dial(ctx context.Context, address string, peer Peer) (*Client, error) {
 const clientBuffer = 16 << 10
 
 func startClient(s stream, peer Peer) *Client {
+	s.chosen = true
 	c := &Client{
 		stream:  s,
 		peer:    peer,
@@ -54,7 +55,7 @@ func startClient(s stream, peer Peer) *Client {
 		waiting: map[int32]chan response{},
 	}
 	_, _ = rand.Read(c.clientID[:]) // never fails
-	c.unsent = appendHandshake(nil, peer, c.clientID[:])
+	c.unsent = handshakeOf(peer, c.clientID[:])
 	go c.writeLoop()
 	go func() { c.fail(c.readLoop()) }()
 	return c
@@ -68,7 +69,7 @@ func (c *Client) Call(ctx context.Context, method string, body []byte) ([]byte, 
 	answer := make(chan response, 1)
 
 	c.mu.Lock()
-	if err := errors.Join(c.err, ctx.Err()); err != nil {
+	if err := errors.Join(c.err, c.broken, ctx.Err()); err != nil {
 		c.mu.Unlock()
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
@@ -162,13 +163,15 @@ func (c *Client) writeLoop() {
 func (c *Client) writeUnsent() {
 	defer c.writing.Unlock()
 	c.batch, c.unsent = c.unsent, c.batch[:0]
-	c.mu.Unlock()
-	if c.broken {
+	broken := c.broken != nil
+	if c.mu.Unlock(); broken {
 		return
 	}
 	if err := c.write(c.batch); err != nil {
 		// A server that hung up may have said why. The reader gets a moment to find that first.
-		c.broken = true
+		c.mu.Lock()
+		c.broken = err
+		c.mu.Unlock()
 		time.AfterFunc(lingerTime, func() { c.fail(err) })
 	}
 	if cap(c.batch) > smallFrame {

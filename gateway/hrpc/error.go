@@ -10,7 +10,7 @@ import (
 type Error struct {
 	Class   string
 	Message string // from a real server, a stack trace follows the text
-	Code    Code   // IPC 9 only; zero is sent as CodeApplication
+	Code    Code   // IPC 9 only; zero is sent as codeApplication
 	Fatal   bool   // the server closes the connection after it
 }
 
@@ -19,7 +19,7 @@ type Code int32
 
 // The codes that callers of this package send or look for.
 const (
-	CodeApplication     Code = 1
+	codeApplication     Code = 1
 	CodeNoSuchMethod    Code = 2
 	CodeNoSuchProtocol  Code = 3
 	CodeProtocolVersion Code = 6
@@ -39,7 +39,7 @@ const (
 	NoSuchProtocolException = "org.apache.hadoop.ipc.RpcNoSuchProtocolException"
 	// RetriableException is the answer of a server whose call queue is full. The call has then not run.
 	RetriableException     = "org.apache.hadoop.ipc.RetriableException"
-	SASLException          = "javax.security.sasl.SaslException"
+	saslException          = "javax.security.sasl.SaslException"
 	AccessControlException = "org.apache.hadoop.security.AccessControlException"
 	InvalidTokenException  = "org.apache.hadoop.security.token.SecretManager$InvalidToken" //nolint:gosec // a class's name
 	StandbyException       = "org.apache.hadoop.ipc.StandbyException"

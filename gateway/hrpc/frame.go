@@ -26,6 +26,7 @@ type stream struct {
 	conn     net.Conn
 	in       *bufio.Reader
 	transfer time.Duration
+	chosen   bool                      // the peer is a server that we have called, whose word on a size is taken
 	frameBy  time.Time                 // if set, the deadline of a whole frame, in place of one for each step
 	wrap     func(plain []byte) []byte // if set, it frames each piece under a SASL layer
 }
@@ -69,10 +70,10 @@ func (s *stream) read(size int, reserve func(bytes int) error) ([]byte, error) {
 					return frame, err
 				}
 			}
-			if reserve == nil && len(frame) >= smallFrame { // a reply, from a server that we chose; doubling would take twice its size
+			if s.chosen && len(frame) >= smallFrame { // doubling would take twice a long list's size
 				more = size - len(frame)
 			}
-			frame = slices.Grow(frame, more)
+			frame = append(make([]byte, 0, len(frame)+more), frame...)
 		}
 		step := frame[len(frame):min(size, cap(frame), len(frame)+transferStep)]
 		s.expect(len(step))

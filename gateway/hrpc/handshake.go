@@ -22,12 +22,12 @@ type Peer struct {
 	Method Method
 }
 
-// appendHandshake appends all that a client sends before its first call, less what SASL has sent. It gets no reply.
+// handshakeOf is all that a client sends before its first call, less what SASL has sent. It gets no reply.
 //
 //	IPC 7, 8:  "hrpc" | version | 0x50 | 0 | int32 length | context
 //	IPC 9:     "hrpc" | 9 | 0 | 0 | int32 length | request header with call id -3 | varint length | context
-func appendHandshake(dst []byte, peer Peer, clientID []byte) []byte {
-	var context []byte
+func handshakeOf(peer Peer, clientID []byte) []byte {
+	var dst, context []byte
 	if users := wire.AppendBytes(nil, 1, peer.User); peer.Method != Token { // a token says who
 		if peer.RealUser != "" && peer.Method == "" {
 			users = wire.AppendBytes(users, 2, peer.RealUser)

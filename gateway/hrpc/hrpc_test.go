@@ -92,7 +92,7 @@ func raw(t testing.TB, address string, parts ...[]byte) *stream {
 }
 
 func hello(d Dialect) []byte {
-	return appendHandshake(nil, Peer{Dialect: d, Protocol: "P", User: "alice"}, nil)
+	return handshakeOf(Peer{Dialect: d, Protocol: "P", User: "alice"}, nil)
 }
 
 func callFrame(d Dialect, id int32, body string) []byte {
@@ -216,7 +216,7 @@ func TestBadInputIsRefusedInTheCallersFraming(t *testing.T) {
 		cutShort := raw(t, address, hello(d), callFrame(d, 1, "cut")[:9])
 		_ = cutShort.conn.(*net.TCPConn).CloseWrite()
 		wantRefusal(t, cutShort, d, "ended inside a frame")
-		wantRefusal(t, raw(t, address, appendHandshake(nil, Peer{Dialect: d}, nil)), d, "names no user")
+		wantRefusal(t, raw(t, address, handshakeOf(Peer{Dialect: d}, nil)), d, "names no user")
 		wantRefusal(t, raw(t, address, hello(d)[:7], length(smallFrame+1)), d, "handshake frame of 65537 bytes")
 	})
 	wantRefusal(t, raw(t, address, hello(IPC9)[:7], callFrame(IPC9, 0, "")), IPC9, "context not established")

@@ -53,7 +53,7 @@ func appendResponse(dst []byte, d Dialect, to *requestHeader, bodySize int, fail
 	if failure != nil {
 		dst = wire.AppendBytes(dst, 4, failure.Class)
 		dst = wire.AppendBytes(dst, 5, strings.ToValidUTF8(failure.Message, "?"))
-		dst = wire.AppendInt(dst, 6, max(failure.Code, CodeApplication))
+		dst = wire.AppendInt(dst, 6, max(failure.Code, codeApplication))
 	}
 	dst = wire.AppendBytes(dst, 7, to.clientID)
 	if to.hasRetryCount {

@@ -98,7 +98,7 @@ func TestAProtectedFrameCannotBeReadAlteredOrRepeated(t *testing.T) {
 				t.Fatal(err)
 			}
 			s.secure(outcome.Layer, d, false, maxReply)
-			context := s.wrap(appendHandshake(nil, Peer{Dialect: d, Protocol: "P", Method: Token}, nil))
+			context := s.wrap(handshakeOf(Peer{Dialect: d, Protocol: "P", Method: Token}, nil))
 			frame := s.wrap(callFrame(d, 1, secret))
 			if _, err := conn.Write(append(context, tamper(frame)...)); err != nil || bytes.Contains(frame, []byte(secret)) {
 				t.Fatalf("%v, %q", err, frame)
@@ -111,7 +111,7 @@ func TestAProtectedFrameCannotBeReadAlteredOrRepeated(t *testing.T) {
 					echoes++
 				}
 			}
-			if refusal != SASLException || echoes > strings.Count(name, "repeated") {
+			if refusal != saslException || echoes > strings.Count(name, "repeated") {
 				t.Errorf("%s: %d echoes, and the refusal %q", name, echoes, refusal)
 			}
 		}

@@ -52,13 +52,13 @@ const (
 // serverConn passes through three states: handshake, reading calls, and draining those in flight.
 type serverConn struct {
 	stream
-	server    *Server
-	peer      Peer
-	refused   bool // the client has been told why
-	handle    Handler
-	pipelines bool // it has sent a call while another was open
-	calls     sync.WaitGroup
-	slots     chan struct{}
+	server  *Server
+	peer    Peer
+	refused bool // the client has been told why
+	handle  Handler
+	streak  int64 // counts the calls that have come alone
+	calls   sync.WaitGroup
+	slots   chan struct{}
 
 	replyBytes atomic.Int64
 	writing    sync.Mutex
@@ -129,7 +129,7 @@ func (c *serverConn) exception(err error, fatal bool) *Error {
 		failure = *given
 	}
 	if failure.Fatal = fatal; fatal != (failure.Code >= codeFatalUnknown) {
-		failure.Code = CodeApplication
+		failure.Code = codeApplication
 		if fatal {
 			failure.Code = codeFatalUnknown
 		}

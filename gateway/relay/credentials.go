@@ -9,15 +9,16 @@ import (
 
 	"github.com/yarngate/yarngate/internal/credentials"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-const amTokenKind = "YARN_AM_RM_TOKEN"
+const amTokenKind = "YARN_AM_RM_TOKEN" //nolint:gosec // a kind
 
 // swapToken returns the AM's real token, which is nil on an alpha cluster, and a token file with a stand-in for it.
 func (r *relay) swapToken(path string) (token *yarnpb.Token, file []byte, err error) {
 	data, err := os.ReadFile(path)
-	if err != nil && (path != "" || !r.release.Alpha()) {
+	if err != nil && (path != "" || r.release.Has(schemas.AlwaysTokens)) {
 		return nil, nil, fmt.Errorf("the file in %s cannot be read: %w", tokenFileVariable, err)
 	}
 	held, err := credentials.Parse(data)
@@ -32,7 +33,7 @@ func (r *relay) swapToken(path string) (token *yarnpb.Token, file []byte, err er
 		}
 		return e.Token.GetKind() == amTokenKind
 	})
-	if token == nil && !r.release.Alpha() {
+	if token == nil && r.release.Has(schemas.AlwaysTokens) {
 		return nil, nil, errors.New(path + " has no " + amTokenKind)
 	}
 	entry.Token = r.book.standIn(entry.Token)

@@ -142,7 +142,7 @@ func (r *relay) prepare(ctx context.Context, address string) (err error) {
 		own = "file://" + filepath.Join(here, launch.OverlayFile)
 	}
 	overlay, options := steer(r.Overlay, address)
-	if job.Alpha() { // with Kerberos on, it would look for tokens that later RMs do not give; the relay holds the real ones
+	if !job.Has(schemas.AlwaysTokens) { // with Kerberos on, it would look for tokens that later RMs do not give; the relay holds the real ones
 		overlay["hadoop.security.authentication"] = "simple"
 	}
 	r.steering = map[string]string{tokenFileVariable: filepath.Join(folder, "tokens"), javaOptionsVariable: "-Xbootclasspath/a:" + folder + " " + options}

@@ -23,11 +23,7 @@ func readConf(path string) (_ *config.Config, err error) {
 	if err := readSections(path, sections, new(maxIncludes)); err != nil {
 		return nil, err
 	}
-	text := ""
-	for _, name := range []string{"[libdefaults]", "[realms]", "[domain_realm]"} {
-		text += name + "\n" + sections[name]
-	}
-	conf, err := config.NewFromString(text)
+	conf, err := config.NewFromString("[libdefaults]\n" + sections["[libdefaults]"] + "[realms]\n" + sections["[realms]"] + "[domain_realm]\n" + sections["[domain_realm]"])
 	if _, harmless := errors.AsType[config.UnsupportedDirective](err); err != nil && !harmless {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

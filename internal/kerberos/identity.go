@@ -254,10 +254,9 @@ var errUnknownService = errors.New("the KDC does not know the principal")
 func (id *Identity) ticketFor(ctx context.Context, service string, hosts []string) (_ *ticket, err error) {
 	for _, host := range hosts {
 		t, name := &ticket{}, Principal{Service: service, Host: host}.name()
-		current, cached := id.Client(), false
-		if t.Ticket, t.key, cached = current.GetCachedTicket(name); cached {
-			t.holder = current.Credentials
-			return t, nil
+		current := id.Client()
+		if cached, key, found := current.GetCachedTicket(name); found {
+			return &ticket{cached, key, current.Credentials}, nil
 		}
 		err = id.withKDC(ctx, func(c *client.Client) (err error) {
 			t.holder = c.Credentials

@@ -90,16 +90,17 @@ func (r realm) ticket(service string, etype int32, ends time.Duration, client ..
 
 func (r realm) good() *ticket { return r.ticket("rm/gateway", 18, time.Hour, "alice") }
 
-// exchange returns both outcomes, and the client's tokens.
-func exchange(client, server hrpc.Mechanism) (ours, theirs *hrpc.Outcome, sent [][]byte, err error) {
+// exchange returns the client's tokens.
+func exchange(client, server hrpc.Mechanism) (sent [][]byte, err error) {
+	var theirs *hrpc.Outcome
 	var token []byte
 	for theirs == nil && err == nil {
-		if token, ours, err = client.Step(token); err == nil {
+		if token, _, err = client.Step(token); err == nil {
 			sent = append(sent, slices.Clone(token))
 			token, theirs, err = server.Step(token)
 		}
 	}
-	return ours, theirs, sent, err
+	return sent, err
 }
 
 func TestBadTicketsAreRefused(t *testing.T) {
@@ -113,11 +114,11 @@ func TestBadTicketsAreRefused(t *testing.T) {
 		"only AES": r.ticket("rm/gateway", 23, time.Hour, "alice"), "Malformed Kerberos name": r.ticket("rm/gateway", 18, time.Hour, "root@R"),
 		"another client or realm": otherRealm, "don't match": otherName, "does not belong": stolen, "Checksum failed": foreign,
 	} {
-		_, _, _, err := exchange(&initiator{ticket: bad, levels: hrpc.AnyProtection}, server(hrpc.AnyProtection))
+		_, err := exchange(&initiator{ticket: bad, levels: hrpc.AnyProtection}, server(hrpc.AnyProtection))
 		wantError(t, err, cause)
 	}
 
-	_, _, sent, err := exchange(&initiator{ticket: r.good(), levels: hrpc.Authentication}, server(hrpc.AnyProtection))
+	sent, err := exchange(&initiator{ticket: r.good(), levels: hrpc.Authentication}, server(hrpc.AnyProtection))
 	wantError(t, err, "")
 	_, _, err = server(hrpc.AnyProtection).Step(sent[0])
 	wantError(t, err, "Request is a replay")
@@ -128,7 +129,7 @@ func TestBadTicketsAreRefused(t *testing.T) {
 	}
 	wantError(t, err, "belongs to another exchange")
 
-	_, _, _, err = exchange(&initiator{ticket: r.good(), levels: hrpc.Integrity}, server(hrpc.Privacy))
+	_, err = exchange(&initiator{ticket: r.good(), levels: hrpc.Integrity}, server(hrpc.Privacy))
 	wantError(t, err, "hadoop.rpc.protection is privacy")
 	// A client that chooses what was not offered.
 	client, strict := &initiator{ticket: r.good()}, server(hrpc.Privacy)
@@ -268,7 +269,8 @@ func TestWithARealKDC(t *testing.T) {
 		defer site.Close()
 		t.Setenv("KRB5CCNAME", "FILE:"+filepath.Join(t.TempDir(), "cache"))
 		must(kdc.Command("kinit", "-k", "-t", kdc.Keytab("alice"), "alice").Output())
-		response := must((&http.Client{Transport: must(FromTicketCache(kdc.Conf)).Transport(http.DefaultTransport)}).Post(site.URL, "", strings.NewReader("body")))
+		response, err := (&http.Client{Transport: must(FromTicketCache(kdc.Conf)).Transport(http.DefaultTransport)}).Post(site.URL, "", strings.NewReader("body"))
+		must(0, err)
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusOK {
 			t.Error(response.Status)

@@ -135,6 +135,8 @@ var handedOut sync.Map
 // FreeAddress returns a loopback address that nothing listens on. Its port is below the range that the
 // kernel gives to outgoing connections, so it stays free while a JVM starts or a server restarts.
 func FreeAddress() string {
+	syscall.ForkLock.RLock() // a child would hold the probe's socket until its exec
+	defer syscall.ForkLock.RUnlock()
 	for range 10_000 {
 		address := fmt.Sprintf("127.0.0.1:%d", 15_000+rand.IntN(17_000))
 		if _, taken := handedOut.LoadOrStore(address, true); taken {

@@ -13,6 +13,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"syscall"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -37,6 +38,8 @@ type Hook func(ctx context.Context, call Call, answer func() (native.Doc, error)
 
 // Start listens, as a new run of the RM. It does nothing if the RM is running.
 func (rm *RM) Start() error {
+	syscall.ForkLock.Lock()   // a child that is being started may still hold the last listener
+	syscall.ForkLock.Unlock() //nolint:gocritic,staticcheck // waiting is the work
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
 	if rm.stop != nil {

@@ -48,9 +48,7 @@ func NewPolicy(hadoop map[string]string, defaultRealm, rules string, proxies map
 			}
 		}
 	}
-	for name, proxy := range proxies {
-		p.Proxies[name] = proxy
-	}
+	maps.Copy(p.Proxies, proxies)
 	if strings.EqualFold(strings.TrimSpace(hadoop["hadoop.security.authorization"]), "true") {
 		setting := func(name, preset string) string {
 			return cmp.Or(hadoop["security.applicationclient.protocol."+name], hadoop["security.service.authorization.default."+name], preset)

@@ -308,5 +308,5 @@ func (rm *RM) follow(w http.ResponseWriter, given *http.Request) {
 	if tracking := link(report.GetTrackingUrl()); tracking != "" && report.GetCurrentApplicationAttemptId().GetAttemptId() > 0 {
 		target = tracking
 	}
-	http.Redirect(w, given, target, http.StatusFound)
+	http.Redirect(w, given, target, http.StatusFound) //nolint:gosec // to the RM's proxy, or where the job's AM says, as on an RM
 }

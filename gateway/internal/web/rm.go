@@ -33,7 +33,7 @@ type RM struct {
 // ErrOverRate is in the error of a call that a rate limit has refused.
 var ErrOverRate = errors.New("over the rate limit")
 
-// ApplicationPage, with an id after it, leads to wherever that application can be seen.
+// ApplicationPage and an id lead to wherever that application can be seen.
 const ApplicationPage = "/cluster/app/"
 
 const (
