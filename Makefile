@@ -19,11 +19,11 @@ build: ## Build bin/yarngate, and the relay beside it
 # Every package has the relay for both processors, since nodes may differ from the gateway's host.
 dist: export CGO_ENABLED := 0
 dist: export GOOS := linux
-dist: export VERSION := $(VERSION:v%=%)
+dist: export NUMBER := $(VERSION:v%=%)
 dist: | $(NFPM) ## Build static Linux binaries as tar.gz, deb and rpm, in dist/
 	set -e; for arch in $(ARCHES); do \
-		name=yarngate-$$VERSION-linux-$$arch; tree=$(DIST)/$$name; rm -rf $$tree; \
-		GOARCH=$$arch go build -trimpath -ldflags="-s -w -X main.packaged=$$VERSION" -o $$tree/yarngate ./cmd/yarngate; \
+		name=yarngate-$$NUMBER-linux-$$arch; tree=$(DIST)/$$name; rm -rf $$tree; \
+		GOARCH=$$arch go build -trimpath -ldflags="-s -w -X main.packaged=$$NUMBER" -o $$tree/yarngate ./cmd/yarngate; \
 		for node in $(ARCHES); do GOARCH=$$node go build -trimpath -ldflags='-s -w' -o $$tree/yarngate-am-$$node ./cmd/yarngate-am; done; \
 		for format in deb rpm; do ARCH=$$arch TREE=$$tree $(NFPM) package -f deploy/nfpm.yaml -p $$format -t $(DIST); done; \
 		cp LICENSE NOTICE deploy/yarngate.* deploy/alerts.yaml deploy/*.json $$tree; \

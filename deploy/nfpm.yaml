@@ -1,6 +1,6 @@
 name: yarngate
 arch: ${ARCH}
-version: ${VERSION}
+version: ${NUMBER}
 description: A gateway in front of Apache Hadoop YARN clusters of mixed releases
 maintainer: The yarngate project
 license: Apache-2.0
