@@ -39,7 +39,7 @@ type Hook func(ctx context.Context, call Call, answer func() (native.Doc, error)
 // Start listens, as a new run of the RM. It does nothing if the RM is running.
 func (rm *RM) Start() error {
 	syscall.ForkLock.Lock()   // a child that is being started may still hold the last listener
-	syscall.ForkLock.Unlock() //nolint:gocritic,staticcheck // waiting is the work
+	syscall.ForkLock.Unlock() //nolint:staticcheck // waiting is the work
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
 	if rm.stop != nil {
