@@ -125,7 +125,7 @@ func TestEmbeddedSchemasAreThoseOfTheJars(t *testing.T) {
 func TestAnImportedSchemaIsUsedWithNoRebuild(t *testing.T) {
 	t.Parallel()
 	needHadoop(t)
-	rm, dir := startFake(t, "2.7.7"), t.TempDir()
+	rm, dir := withGPULabel(startFake(t, "2.7.7")), t.TempDir()
 	rm.Become("2.7.7", "2.2.0-vendor1")
 	label := doc{"node_label_expression": "gpu"}
 	_, err := dial(t, inFrontOf(t, "schemas: "+dir, rm).Address, "3.4.2", "alice").trySubmit("", label)

@@ -89,10 +89,16 @@ func holds(condition bool) error {
 	return nil
 }
 
+// startGateway returns once each cluster is known to be up or down. From then on, a submit is answered by a ready RM
+// and not by the queue, however busy the machine is, unless the test has its own settings for the queue.
 func startGateway(t testing.TB, settings string, args ...any) *gate.Gateway {
 	t.Helper()
-	g := must(gate.Start(t.Context(), binary, t.TempDir(), fmt.Sprintf(settings, args...)))(t)
+	if settings = fmt.Sprintf(settings, args...); !strings.Contains("\n"+settings, "\nqueue:") {
+		settings += "\nqueue: {confirm: 1m}\n"
+	}
+	g := must(gate.Start(t.Context(), binary, t.TempDir(), settings))(t)
 	stopAtEnd(t, g)
+	check(t, g.AwaitClusters(t.Context()))
 	return g
 }
 

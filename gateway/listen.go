@@ -50,7 +50,7 @@ func (s *server) listen(ctx context.Context, listener net.Listener) error {
 		mux.Close()
 		_ = listener.Close()
 	})()
-	s.log.Info("listening", "address", listener.Addr().String())
+	s.log.Info("listening", "address", listener.Addr().String(), "clusters", len(s.now().clusters))
 
 	server := s.rpcServer(ctx)
 	var conns sync.WaitGroup

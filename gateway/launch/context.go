@@ -90,24 +90,6 @@ func editSource(c *yarnpb.ContainerLaunchContext, edit func(variable, source str
 	}
 }
 
-// reference matches an escaped character too, so that \$NAME is passed over.
-var reference = regexp.MustCompile(`(?s)\\.|\$\{[A-Za-z_][\w.-]*\}|\$[A-Za-z_]\w*|\{\{[A-Za-z_]\w*\}\}`)
-
-// replaceReferences replaces each $NAME, ${NAME} and {{NAME}} for which with returns true.
-func replaceReferences(source string, with func(name, written string) (string, bool)) string {
-	if !strings.Contains(source, "$") && !strings.Contains(source, "{{") {
-		return source
-	}
-	return reference.ReplaceAllStringFunc(source, func(written string) string {
-		if written[0] != '\\' {
-			if replacement, found := with(strings.Trim(written, "${}"), written); found {
-				return replacement
-			}
-		}
-		return written
-	})
-}
-
 var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // IsVariable tells whether bash can export a name.

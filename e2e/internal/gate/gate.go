@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/yarngate/yarngate/internal/proc"
@@ -79,6 +82,25 @@ func (g *Gateway) AwaitLog(ctx context.Context, text string, times int) error {
 	return g.Await(ctx, fmt.Sprintf("%q in the gateway's log", text), func() error {
 		if found := strings.Count(g.Output(), text); found < times {
 			return fmt.Errorf("it is there %d times of %d", found, times)
+		}
+		return nil
+	})
+}
+
+var (
+	clusterCount = regexp.MustCompile(`msg=listening .*clusters=(\d+)`)
+	clusterState = regexp.MustCompile(`msg="cluster is (?:up|down)" cluster=(\S+)`)
+)
+
+// AwaitClusters waits until a gateway that has been started once has found each of its clusters up or down.
+func (g *Gateway) AwaitClusters(ctx context.Context) error {
+	return g.Await(ctx, "the state of each cluster in the gateway's log", func() error {
+		log, known := g.Output(), map[string]bool{}
+		for _, state := range clusterState.FindAllStringSubmatch(log, -1) {
+			known[state[1]] = true
+		}
+		if count := clusterCount.FindStringSubmatch(log); count == nil || count[1] != strconv.Itoa(len(known)) {
+			return fmt.Errorf("it has those of %v", slices.Sorted(maps.Keys(known)))
 		}
 		return nil
 	})

@@ -1,0 +1,57 @@
+package launch
+
+import "strings"
+
+// replaceReferences replaces each $NAME, ${NAME} and {{NAME}} for which with returns true. It passes over \$NAME.
+// A value may have megabytes, which a regular expression would take seconds to read.
+func replaceReferences(source string, with func(name, written string) (string, bool)) string {
+	var edited strings.Builder
+	copied := 0
+	for i := 0; i < len(source); i++ {
+		if source[i] == '\\' {
+			i++
+			continue
+		}
+		name, written := referenceAt(source[i:])
+		if name == "" {
+			continue
+		}
+		if replacement, found := with(name, written); found {
+			edited.WriteString(source[copied:i])
+			edited.WriteString(replacement)
+			copied = i + len(written)
+		}
+		i += len(written) - 1
+	}
+	if copied == 0 {
+		return source
+	}
+	return edited.String() + source[copied:]
+}
+
+// referenceAt returns the reference that text opens with, or "".
+func referenceAt(text string) (name, written string) {
+	var start, end, alsoInName string
+	switch {
+	case strings.HasPrefix(text, "${"):
+		start, end, alsoInName = "${", "}", ".-"
+	case strings.HasPrefix(text, "{{"):
+		start, end = "{{", "}}"
+	case text[0] == '$':
+		start = "$"
+	default:
+		return "", ""
+	}
+	i := len(start)
+	for ; i < len(text); i++ {
+		char := text[i]
+		letter := char == '_' || 'a' <= char && char <= 'z' || 'A' <= char && char <= 'Z'
+		if !letter && (i == len(start) || (char < '0' || char > '9') && strings.IndexByte(alsoInName, char) < 0) {
+			break
+		}
+	}
+	if !strings.HasPrefix(text[i:], end) {
+		return "", ""
+	}
+	return text[len(start):i], text[:i+len(end)]
+}
