@@ -20,7 +20,7 @@ import (
 
 var chartFlag = flag.String("chart", "", "a file for the polls' chart")
 
-func startHAProxy(b *testing.B, backend string) (address string, pid int) {
+func startHAProxy(b *testing.B, backend string) *path {
 	program, err := exec.LookPath("haproxy")
 	if err != nil {
 		program = "/usr/sbin/haproxy"
@@ -30,16 +30,28 @@ func startHAProxy(b *testing.B, backend string) (address string, pid int) {
 	}
 	address, file := proc.FreeAddress(), filepath.Join(b.TempDir(), "haproxy.cfg")
 	check(b, os.WriteFile(file, fmt.Appendf(nil, "global\n maxconn 1000\nlisten rm\n mode tcp\n timeout connect 5s\n timeout client 1m\n timeout server 1m\n bind %s\n server rm %s\n", address, backend), 0o600))
-	process := must(proc.Start(exec.Command(program, "-db", "-f", file), file+".log"))(b)
+	return startPath(b, "HAProxy, TCP mode", address, exec.Command(program, "-db", "-f", file))
+}
+
+func startForwarder(b *testing.B, backend string) *path {
+	address, program := proc.FreeAddress(), filepath.Join(b.TempDir(), "forwarder")
+	build := exec.Command("go", "build", "-o", program, "./forwarder")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	check(b, build.Run())
+	return startPath(b, "our RPC layer alone", address, exec.Command(program, address, backend, "alice"))
+}
+
+func startPath(b *testing.B, name, address string, command *exec.Cmd) *path {
+	process := must(proc.Start(command, filepath.Join(b.TempDir(), "log")))(b)
 	b.Cleanup(process.Kill)
-	check(b, process.Await(b.Context(), "HAProxy", func() error {
+	check(b, process.Await(b.Context(), name, func() error {
 		conn, err := net.Dial("tcp", address)
 		if err == nil {
 			err = conn.Close()
 		}
 		return err
 	}))
-	return address, process.PID()
+	return plainPath(b, name, address, process.PID())
 }
 
 func plainPath(b *testing.B, name, address string, pid int) *path {
@@ -60,29 +72,34 @@ func BenchmarkPolls(b *testing.B) {
 	settings := "clusters:\n" + realEntry("a", rm, "")
 	g, translating, sharing := startGateway(b, "%s", unshared+settings), startGateway(b, "%s", unshared+settings), startGateway(b, "%s", settings)
 	id := startedJob(b, g)
-	proxyAddress, proxyPID := startHAProxy(b, rm.RPC)
 	var (
 		direct  = plainPath(b, "the RM itself", rm.RPC, rm.RMs[0].Process.PID())
-		haproxy = plainPath(b, "HAProxy, TCP mode", proxyAddress, proxyPID)
+		haproxy = startHAProxy(b, rm.RPC)
+		bare    = startForwarder(b, rm.RPC)
 		router  = plainPath(b, "Federation Router", federation.Address, federation.PID())
 		ours    = plainPath(b, "yarngate", g.Address, g.PID())
 		alpha   = &path{name: "yarngate, alpha client", pid: translating.PID(), dial: func() caller { return dial(b, translating.Address, "2.0.5-alpha", "alice") }}
 		shared  = plainPath(b, "yarngate, shared replies", sharing.Address, sharing.PID())
 	)
 	race(b, id, 32, 20, 1, router) // two JVMs to warm
-	race(b, id, 32, 2, 13, direct, haproxy, ours, alpha, router, shared)
-	b.ReportMetric(ours.against(haproxy, "rate"), "rate/haproxy")
-	b.ReportMetric(ours.against(router, "rate"), "rate/router")
-	b.ReportMetric(ours.against(haproxy, "cpu"), "cpu/haproxy")
+	race(b, id, 32, 2, 25, direct, bare, haproxy, ours, alpha, router, shared)
+	compared := map[string]*path{"": ours, "bare-": bare}
+	for prefix, p := range compared {
+		b.ReportMetric(p.against(haproxy, "rate"), prefix+"rate/haproxy")
+		b.ReportMetric(p.against(router, "rate"), prefix+"rate/router")
+		b.ReportMetric(p.against(haproxy, "cpu"), prefix+"cpu/haproxy")
+	}
 	b.ReportMetric(slices.Max(ours.figures["resident"]), "resident-MB")
 	b.ReportMetric(alpha.against(ours, "rate"), "alpha/pass-through")
 	b.ReportMetric(shared.against(direct, "rate"), "shared/direct")
 	if *chartFlag != "" {
 		check(b, os.WriteFile(*chartFlag, chart(direct, haproxy, router, ours, alpha, shared), 0o600))
 	}
-	race(b, id, 1, 1, 9, direct, haproxy, ours, router)
+	race(b, id, 1, 1, 13, direct, bare, haproxy, ours, router)
 	added := func(p *path) float64 { return median(p.figures["p50"]) - median(direct.figures["p50"]) }
-	b.ReportMetric(added(ours)/added(router), "added-latency/router")
+	for prefix, p := range compared {
+		b.ReportMetric(added(p)/added(router), prefix+"added-latency/router")
+	}
 }
 
 // chart draws each path's median rate as a bar, and its range as a line.

@@ -23,19 +23,14 @@ func (t target) recordAnswers() bool {
 	return r != nil && (r.Pending != nil || r.EndedHere && (r.Cluster == "" || r.Kill != ""))
 }
 
-// forward sends the call to the home and lets finish complete the reply. It gives up on a stalled RM, so that the record can answer.
-func (t target) forward(ctx context.Context, c *call, finish func(context.Context, *cluster.Session, []byte) ([]byte, error)) ([]byte, error) {
+// forward sends the call to the home. It gives up on a stalled RM, so that the record can answer.
+func (t target) forward(ctx context.Context, c *call) ([]byte, *cluster.Session, error) {
 	session, err := t.home.Responsive(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	ctx, cancel := session.UnlessStalled(ctx)
-	defer cancel()
-	reply, err := session.Call(ctx, c.user, c.method, c.request, nil)
-	if err != nil {
-		return nil, err
-	}
-	return finish(ctx, session, reply)
+	reply, err := session.CallUnlessStalled(ctx, c.user, c.method, c.request)
+	return reply, session, err
 }
 
 // sentTo returns the target at the cluster that a pending job was sent to. That RM may have saved the job

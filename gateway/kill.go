@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -39,13 +38,14 @@ func (g *gateway) kill(ctx context.Context, c *call) ([]byte, error) {
 }
 
 func killAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
-	return t.forward(ctx, c, func(ctx context.Context, session *cluster.Session, reply []byte) ([]byte, error) {
-		if _, told := wire.Int(reply, 1); told {
-			return reply, nil
-		}
-		report, err := session.Report(ctx, c.user, t.id)
-		return killReply(yarn.Ended(report.GetYarnApplicationState())), err
-	})
+	reply, session, err := t.forward(ctx, c)
+	if _, told := wire.Int(reply, 1); told || err != nil {
+		return reply, err
+	}
+	ctx, cancel := session.UnlessStalled(ctx)
+	defer cancel()
+	report, err := session.Report(ctx, c.user, t.id)
+	return killReply(yarn.Ended(report.GetYarnApplicationState())), err
 }
 
 func killReply(completed bool) []byte {

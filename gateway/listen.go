@@ -14,6 +14,7 @@ import (
 	"github.com/soheilhy/cmux"
 
 	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/socket"
 )
 
 // firstBytesTimeout is how long a new connection may stay silent.
@@ -112,7 +113,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 			_ = conn.Close()
 		default:
 			l.open.Add(1)
-			return &countedConn{TCPConn: conn.(*net.TCPConn), release: sync.OnceFunc(func() { l.open.Add(-1) })}, nil
+			return &countedConn{Conn: socket.Quick(conn.(*net.TCPConn)), release: sync.OnceFunc(func() { l.open.Add(-1) })}, nil
 		}
 	}
 }
@@ -125,11 +126,11 @@ func (l *limitedListener) warn(message string, args ...any) {
 }
 
 type countedConn struct {
-	*net.TCPConn
+	socket.Conn
 	release func()
 }
 
 func (c *countedConn) Close() error {
 	c.release()
-	return c.TCPConn.Close()
+	return c.Conn.Close()
 }

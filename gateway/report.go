@@ -53,13 +53,15 @@ func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
 }
 
 func (g *gateway) reportAtHome(ctx context.Context, c *call, t target) ([]byte, error) {
-	return t.forward(ctx, c, func(_ context.Context, session *cluster.Session, reply []byte) ([]byte, error) {
-		report := wire.Message(reply, 1)
-		if more := g.additions(report, t.record, session); more != nil {
-			return wire.AppendJoined(nil, 1, report, more), nil
-		}
-		return reply, nil
-	})
+	reply, session, err := t.forward(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	report := wire.Message(reply, 1)
+	if more := g.additions(report, t.record, session); more != nil {
+		return wire.AppendJoined(nil, 1, report, more), nil
+	}
+	return reply, nil
 }
 
 // Fields of a report.
@@ -70,9 +72,7 @@ func stateOf(report []byte) yarnpb.YarnApplicationState {
 	return yarnpb.YarnApplicationState(state)
 }
 
-func keepsTags(s *cluster.Session) bool {
-	return s.Profile().Adapter.Release().HasField("ApplicationReport", "applicationTags")
-}
+func keepsTags(s *cluster.Session) bool { return s.Profile().Adapter.Release().ReportsTags() }
 
 // completed appends what the record knows better than the RM. A later value of a field overrides an earlier one.
 func (g *gateway) completed(report []byte, record *journal.Application, s *cluster.Session) []byte {

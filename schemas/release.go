@@ -27,6 +27,7 @@ type linked struct {
 	messages                  map[string]protoreflect.MessageDescriptor
 	client, master, container protoreflect.ServiceDescriptor
 	protocol                  string // the client's, which every call is checked against
+	reportsTags               bool   // which every poll asks
 }
 
 func embeddedRelease(file string) *Release {
@@ -88,6 +89,8 @@ func link(data []byte) (*linked, error) {
 	if l.client == nil || l.master == nil || l.container == nil {
 		return nil, errors.New("the schema has no YARN client protocol, or none for AMs")
 	}
+	report := l.messages["ApplicationReport"]
+	l.reportsTags = report != nil && report.Fields().ByName("applicationTags") != nil
 	return l, nil
 }
 
@@ -118,6 +121,9 @@ func (r *Release) HasField(message string, field protoreflect.Name) bool {
 	m := r.Message(message)
 	return m != nil && m.Fields().ByName(field) != nil
 }
+
+// ReportsTags tells whether the release's reports have an application's tags.
+func (r *Release) ReportsTags() bool { return r.linked().reportsTags }
 
 // ClientService returns the protocol that clients speak to a ResourceManager.
 func (r *Release) ClientService() protoreflect.ServiceDescriptor { return r.linked().client }

@@ -91,7 +91,9 @@ func (c *serverConn) readCall(size int) (*request, error) {
 		return nil, c.reply(&header, nil, c.exception(busy, false))
 	}
 	if err == nil {
+		r.Call = c.latest
 		err = r.parse(frame, c.peer.Dialect)
+		c.latest = Call{Protocol: r.Protocol, Method: r.Method}
 	}
 	if err != nil || r.header.callID == pingCallID {
 		r.held.release()
@@ -104,7 +106,7 @@ func (c *serverConn) readCall(size int) (*request, error) {
 func (c *serverConn) awaitFrame(ctx context.Context) (bool, error) {
 	for c.in.Buffered() == 0 {
 		// The deadline is set before ctx is checked, so that it cannot undo the one that wakes us.
-		_ = c.conn.SetReadDeadline(time.Now().Add(cmp.Or(c.server.Idle, 10*time.Minute)))
+		c.readBy.setIn(cmp.Or(c.server.Idle, 10*time.Minute))
 		if ctx.Err() != nil {
 			return false, nil
 		}
@@ -122,6 +124,7 @@ func (c *serverConn) awaitFrame(ctx context.Context) (bool, error) {
 	return ctx.Err() == nil, nil
 }
 
+// parse expects the names of the call before in r.
 func (r *request) parse(frame []byte, d Dialect) (err error) {
 	switch r.header, frame, err = parseRequestHeader(frame, d); {
 	case err != nil:
@@ -133,7 +136,7 @@ func (r *request) parse(frame []byte, d Dialect) (err error) {
 	case r.header.kind != protobufKind:
 		return refusal(codeSerialization, "RPC kind %d is not supported, only protobuf", r.header.kind)
 	}
-	if r.Call, err = parseCall(frame, d); err != nil {
+	if r.Call, err = parseCall(frame, d, r.Call); err != nil {
 		return refusal(CodeInvalidHeader, "call #%d cannot be read: %v", r.header.callID, err)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package hrpc
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -64,9 +65,17 @@ func startClient(s stream, peer Peer) *Client {
 // Call sends one request and waits for its reply. What the server threw is an [*Error]. After any other
 // error the call may have run, unless the error is [ErrNotSent].
 func (c *Client) Call(ctx context.Context, method string, body []byte) ([]byte, error) {
+	return c.CallUnless(ctx, nil, method, body)
+}
+
+// answers has channels that are open and empty.
+var answers = sync.Pool{New: func() any { return make(chan response, 1) }}
+
+// CallUnless is Call, which is also cancelled when giveUp is closed. That costs far less than a context for each call.
+func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method string, body []byte) ([]byte, error) {
 	header := requestHeader{clientID: c.clientID[:]}
 	header.callerContext, _ = ctx.Value(callerContextKey{}).([]byte)
-	answer := make(chan response, 1)
+	answer := answers.Get().(chan response)
 
 	c.mu.Lock()
 	if err := errors.Join(c.err, c.broken, ctx.Err()); err != nil {
@@ -94,14 +103,15 @@ func (c *Client) Call(ctx context.Context, method string, body []byte) ([]byte, 
 		if !ok {
 			return nil, c.Err()
 		}
-		if r.failure != nil {
+		if answers.Put(answer); r.failure != nil {
 			return nil, r.failure
 		}
 		return r.body, nil
 	case <-ctx.Done():
-		c.take(header.callID, 0)
-		return nil, ctx.Err()
+	case <-giveUp:
 	}
+	c.take(header.callID, 0)
+	return nil, cmp.Or(ctx.Err(), context.Canceled)
 }
 
 // RemoteAddr is the address that was reached, with the host resolved.
@@ -182,7 +192,7 @@ func (c *Client) writeUnsent() {
 func (c *Client) readLoop() error {
 	for first := true; ; first = false {
 		if c.in.Buffered() == 0 {
-			_ = c.conn.SetReadDeadline(time.Time{}) // how long a reply may take is for each caller to say
+			c.readBy.setAt(time.Time{}) // how long a reply may take is for each caller to say
 			if _, err := c.in.Peek(1); errors.Is(err, io.EOF) {
 				return fmt.Errorf("the server closed the connection: %w", err)
 			} else if err != nil {

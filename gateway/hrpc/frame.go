@@ -8,6 +8,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/yarngate/yarngate/internal/socket"
 )
 
 const (
@@ -23,16 +25,20 @@ const (
 
 // A stream moves frames over a connection, and gives up on a peer that is too slow.
 type stream struct {
-	conn     net.Conn
-	in       *bufio.Reader
-	transfer time.Duration
-	chosen   bool                      // the peer is a server that we have called, whose word on a size is taken
-	frameBy  time.Time                 // if set, the deadline of a whole frame, in place of one for each step
-	wrap     func(plain []byte) []byte // if set, it frames each piece under a SASL layer
+	conn            net.Conn
+	in              *bufio.Reader
+	transfer        time.Duration
+	readBy, writeBy *deadline
+	chosen          bool                      // the peer is a server that we have called, whose word on a size is taken
+	frameBy         time.Time                 // if set, the deadline of a whole frame, in place of one for each step
+	wrap            func(plain []byte) []byte // if set, it frames each piece under a SASL layer
 }
 
 func newStream(conn net.Conn, buffer int, transfer time.Duration) stream {
-	return stream{conn: conn, in: bufio.NewReaderSize(conn, buffer), transfer: transfer}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		conn = socket.Quick(tcp)
+	}
+	return stream{conn: conn, in: bufio.NewReaderSize(conn, buffer), transfer: transfer, readBy: &deadline{set: conn.SetReadDeadline}, writeBy: &deadline{set: conn.SetWriteDeadline}}
 }
 
 // expect starts the clock on the next n bytes, unless they are here already.
@@ -40,11 +46,11 @@ func (s *stream) expect(n int) {
 	if s.in.Buffered() >= n {
 		return
 	}
-	deadline := s.frameBy
-	if deadline.IsZero() {
-		deadline = time.Now().Add(s.transfer)
+	if s.frameBy.IsZero() {
+		s.readBy.setIn(s.transfer)
+	} else {
+		s.readBy.setAt(s.frameBy)
 	}
-	_ = s.conn.SetReadDeadline(deadline) // a closed connection fails the read too
 }
 
 func (s *stream) readInt32() (int, error) {
@@ -98,7 +104,7 @@ func (s *stream) write(data []byte) error {
 		if s.wrap != nil {
 			step = s.wrap(step)
 		}
-		_ = s.conn.SetWriteDeadline(time.Now().Add(s.transfer))
+		s.writeBy.setIn(s.transfer)
 		if _, err := s.conn.Write(step); err != nil {
 			return err
 		}

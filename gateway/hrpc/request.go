@@ -136,8 +136,8 @@ func setLength(dst []byte, start, extra int) []byte {
 // maxName bounds the names of protocols, methods and users, which end up in messages and logs.
 const maxName = 1024
 
-// parseCall reads what follows a call's request header.
-func parseCall(data []byte, d Dialect) (call Call, err error) {
+// parseCall reads what follows a call's request header. Names that it shares with an earlier call are not copied.
+func parseCall(data []byte, d Dialect, earlier Call) (call Call, err error) {
 	header, rest, err := cutDelimited(data)
 	if err != nil {
 		return call, err
@@ -147,9 +147,9 @@ func parseCall(data []byte, d Dialect) (call Call, err error) {
 	for s.Next() {
 		switch {
 		case s.Is(1, protowire.BytesType):
-			call.Method = string(s.Bytes)
+			call.Method = textOf(s.Bytes, earlier.Method)
 		case s.Is(protocol, protowire.BytesType):
-			call.Protocol = string(s.Bytes)
+			call.Protocol = textOf(s.Bytes, earlier.Protocol)
 		case s.Is(version, protowire.VarintType):
 			call.Version = s.Int
 		case s.Is(2, protowire.BytesType):
@@ -167,4 +167,11 @@ func parseCall(data []byte, d Dialect) (call Call, err error) {
 		call.Body, _, err = cutDelimited(rest)
 	}
 	return call, err
+}
+
+func textOf(name []byte, likely string) string {
+	if string(name) == likely {
+		return likely
+	}
+	return string(name)
 }

@@ -120,8 +120,15 @@ func (s *stream) readAlphaResponse() (response, error) {
 }
 
 func parseResponseHeader(header []byte) (response, error) {
-	callID, hasCallID := wire.Int(header, 1)
-	status, hasStatus := wire.Int(header, 2)
+	var callID, status uint64
+	var hasCallID, hasStatus bool
+	for s := wire.Scan(header); s.Next(); {
+		if s.Is(1, protowire.VarintType) {
+			callID, hasCallID = s.Int, true
+		} else if s.Is(2, protowire.VarintType) {
+			status, hasStatus = s.Int, true
+		}
+	}
 	if !hasCallID || !hasStatus || status > statusFatal {
 		return response{}, wire.ErrMalformed
 	}

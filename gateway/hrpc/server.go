@@ -56,6 +56,7 @@ type serverConn struct {
 	peer    Peer
 	refused bool // the client has been told why
 	handle  Handler
+	latest  Call  // its names, which the next call is likely to share
 	streak  int64 // counts the calls that have come alone
 	calls   sync.WaitGroup
 	slots   chan struct{}

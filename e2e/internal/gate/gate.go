@@ -24,6 +24,9 @@ func Build(ctx context.Context, dir string, flags ...string) (string, error) {
 	gateway := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-o", binary}, flags, []string{module + "yarngate"})...)
 	relay := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary+"-am", module+"yarngate-am")
 	relay.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if !slices.Contains(flags, "-race") { // as it is shipped
+		gateway.Env = relay.Env
+	}
 	for _, build := range []*exec.Cmd{gateway, relay} {
 		if output, err := build.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("go build: %w\n%s", err, output)

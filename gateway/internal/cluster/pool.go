@@ -47,32 +47,36 @@ type pooled struct {
 	used    time.Time
 }
 
-func (p *pool) call(ctx context.Context, s *Session, peer hrpc.Peer, method string, body []byte) ([]byte, error) {
-	conn, err := p.acquire(s, peer)
+func (p *pool) call(ctx context.Context, giveUp <-chan struct{}, s *Session, peer hrpc.Peer, method string, body []byte) ([]byte, error) {
+	conn, ready, err := p.acquire(s, peer)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, err)
 	}
 	defer p.release(conn)
-	select {
-	case <-conn.dialled:
-	case <-ctx.Done():
-		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, ctx.Err())
+	if !ready {
+		select {
+		case <-conn.dialled:
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, ctx.Err())
+		case <-giveUp:
+			return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, errStalled)
+		}
 	}
 	if conn.err != nil {
 		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, conn.err)
 	}
-	return conn.client.Call(ctx, method, body)
+	return conn.client.CallUnless(ctx, giveUp, method, body)
 }
 
 // acquire refuses a call over the cluster's cap at once, so that callers do not pile up behind a slow RM. One user gets half.
-func (p *pool) acquire(s *Session, peer hrpc.Peer) (*pooled, error) {
+func (p *pool) acquire(s *Session, peer hrpc.Peer) (_ *pooled, ready bool, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	conn, most := p.conns[peer], s.cluster.settings.Load().MaxCalls
 	if p.closed {
-		return nil, errors.New("the ResourceManager went away")
+		return nil, false, errors.New("the ResourceManager went away")
 	} else if p.calls >= most || conn != nil && conn.calls >= (most+1)/2 {
-		return nil, fmt.Errorf("%d calls are in flight there, and max_calls is %d, of which one user gets half", p.calls, most)
+		return nil, false, fmt.Errorf("%d calls are in flight there, and max_calls is %d, of which one user gets half", p.calls, most)
 	}
 	if conn == nil || conn.broken() {
 		conn = &pooled{dialled: make(chan struct{})}
@@ -83,7 +87,7 @@ func (p *pool) acquire(s *Session, peer hrpc.Peer) (*pooled, error) {
 		go p.dial(s, peer, conn)
 	}
 	conn.calls, p.calls = conn.calls+1, p.calls+1
-	return conn, nil
+	return conn, conn.client != nil, nil
 }
 
 // dial belongs to no one call, so a caller that gives up does not fail the others.

@@ -90,8 +90,11 @@ type Call struct {
 	trace.Span
 	durations    *durations
 	method, peer string
-	began        time.Time
+	began        time.Duration // since epoch
 }
+
+// epoch lets a call read one clock, where time.Now reads two.
+var epoch = time.Now()
 
 var serverSpan, clientSpan = []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer)}, trace.WithSpanKind(trace.SpanKindClient)
 
@@ -125,7 +128,7 @@ func (d *durations) begin(method, peer string) Call {
 	if d == nil {
 		return Call{Span: noSpan}
 	}
-	return Call{noSpan, d, method, peer, time.Now()}
+	return Call{noSpan, d, method, peer, time.Since(epoch)}
 }
 
 // Finish ends the call.
@@ -134,7 +137,7 @@ func (c *Call) Finish(ctx context.Context, err error) {
 		if !c.IsRecording() { // the SDK would search ctx for an exemplar
 			ctx = context.Background()
 		}
-		c.durations.record(ctx, time.Since(c.began), c.method, c.peer, errorType(err))
+		c.durations.record(ctx, time.Since(epoch)-c.began, c.method, c.peer, errorType(err))
 	}
 	End(c.Span, err)
 }

@@ -1,0 +1,46 @@
+// Command forwarder ends Hadoop RPC and passes each call on unread, over one connection. The benchmark
+// measures it as the most that the gateway could reach if routing, translation and metrics cost nothing.
+package main
+
+import (
+	"context"
+	"log"
+	"net"
+	"os"
+	"sync"
+
+	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/schemas"
+)
+
+func main() {
+	if len(os.Args) != 4 {
+		log.Fatal("usage: forwarder LISTEN RM USER")
+	}
+	listener, err := net.Listen("tcp", os.Args[1])
+	if err != nil {
+		log.Fatal(err)
+	}
+	var mu sync.Mutex
+	var rm *hrpc.Client
+	server := &hrpc.Server{Accept: func(hrpc.Peer, net.Addr) hrpc.Handler {
+		mu.Lock()
+		defer mu.Unlock()
+		if rm == nil || rm.Err() != nil { // an RM closes idle connections
+			if rm, err = hrpc.Dial(context.Background(), os.Args[2], hrpc.Peer{Dialect: hrpc.IPC9, Protocol: schemas.Newest().ClientProtocol(), User: os.Args[3]}); err != nil {
+				log.Fatal(err)
+			}
+		}
+		backend := rm
+		return func(ctx context.Context, call *hrpc.Call) ([]byte, error) {
+			return backend.Call(ctx, call.Method, call.Body)
+		}
+	}}
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			log.Fatal(err)
+		}
+		go func() { _ = server.ServeConn(context.Background(), conn) }() // the client is told of a fault
+	}
+}

@@ -1,0 +1,24 @@
+package hrpc
+
+import "time"
+
+// A deadline is that of a connection's reads or writes. It is moved seldom, since each move reorders the runtime's timers.
+type deadline struct {
+	set func(time.Time) error
+	at  time.Time
+}
+
+func (d *deadline) setAt(at time.Time) {
+	if !at.Equal(d.at) {
+		d.at = at
+		_ = d.set(at) // a closed connection fails the transfer too
+	}
+}
+
+// setIn allows at least patience from now, and at most a hundredth more.
+func (d *deadline) setIn(patience time.Duration) {
+	most := patience + patience/100
+	if left := time.Until(d.at); left < patience || left > most {
+		d.setAt(time.Now().Add(most))
+	}
+}

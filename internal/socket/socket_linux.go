@@ -1,0 +1,96 @@
+//go:build amd64 || arm64
+
+package socket
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"unsafe"
+)
+
+// maxQuick bounds the copy that the runtime is not told of.
+const maxQuick = 64 << 10
+
+type quick struct {
+	*net.TCPConn
+	raw     syscall.RawConn
+	in, out transfer
+}
+
+// A transfer is one direction's system call. It is kept, so that none allocates.
+type transfer struct {
+	sync.Mutex
+	trap, flags uintptr
+	try         func(fd uintptr) (done bool)
+	buffer      []byte
+	moved       int
+	errno       syscall.Errno
+}
+
+// Quick returns conn with cheaper reads and writes of small messages.
+func Quick(conn *net.TCPConn) Conn {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return conn
+	}
+	c := &quick{TCPConn: conn, raw: raw, in: transfer{trap: syscall.SYS_RECVFROM}, out: transfer{trap: syscall.SYS_SENDTO, flags: syscall.MSG_NOSIGNAL}}
+	c.in.try, c.out.try = c.in.call, c.out.call
+	return c
+}
+
+func (t *transfer) call(fd uintptr) (done bool) {
+	for t.errno = syscall.EINTR; t.errno == syscall.EINTR; {
+		var n uintptr
+		n, _, t.errno = syscall.RawSyscall6(t.trap, fd, uintptr(unsafe.Pointer(&t.buffer[0])), uintptr(len(t.buffer)), t.flags, 0, 0) //nolint:gosec // as syscall.Read does
+		t.moved = max(int(n), 0)
+	}
+	return t.errno != syscall.EAGAIN
+}
+
+func (c *quick) Read(buffer []byte) (int, error) {
+	if len(buffer) == 0 || len(buffer) > maxQuick {
+		return c.TCPConn.Read(buffer)
+	}
+	c.in.Lock()
+	defer c.in.Unlock()
+	c.in.buffer = buffer
+	err := c.raw.Read(c.in.try)
+	switch c.in.buffer = nil; {
+	case err != nil || c.in.errno != 0:
+		return 0, c.failure("read", err, c.in.errno)
+	case c.in.moved == 0:
+		return 0, io.EOF
+	}
+	return c.in.moved, nil
+}
+
+func (c *quick) Write(data []byte) (int, error) {
+	c.out.Lock()
+	defer c.out.Unlock()
+	if len(data) == 0 || len(data) > maxQuick {
+		return c.TCPConn.Write(data)
+	}
+	c.out.buffer = data
+	err := c.raw.Write(c.out.try)
+	switch c.out.buffer = nil; {
+	case err != nil || c.out.errno != 0:
+		return 0, c.failure("write", err, c.out.errno)
+	case c.out.moved == len(data):
+		return len(data), nil
+	}
+	rest, err := c.TCPConn.Write(data[c.out.moved:])
+	return c.out.moved + rest, err
+}
+
+// failure is the error that the net package would give.
+func (c *quick) failure(op string, waiting error, errno syscall.Errno) error {
+	cause := os.NewSyscallError(op, errno)
+	if waiting != nil {
+		cause = errors.Unwrap(waiting)
+	}
+	return &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: cause}
+}
