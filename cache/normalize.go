@@ -96,13 +96,16 @@ type normalizer struct {
 	grant   Grant
 }
 
+// maxParentPath keeps the search for a parent short, whatever name is asked about.
+const maxParentPath = 4 << 10
+
 func (s *Snapshot) normalizer(ask Ask) *normalizer {
 	n := &normalizer{Snapshot: s, release: s.schema(), ask: ask, grant: Grant{Resources: Resources{}}}
 	n.strict = n.release.Has(schemas.ValidatesRequests)
 	name := cmp.Or(ask.Queue, "default")
 	queue, found := s.queue(name)
 	// A queue that is yet to be created takes after the nearest parent that is.
-	for path := "root." + yarn.ShortQueue(name); !found && s.OpenQueues && path != "root"; {
+	for path := "root." + yarn.ShortQueue(name[:min(len(name), maxParentPath)]); !found && s.OpenQueues && path != "root"; {
 		path = path[:strings.LastIndexByte(path, '.')]
 		queue, found = s.Queues[yarn.ShortQueue(path)]
 	}

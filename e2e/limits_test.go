@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"bufio"
+	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"slices"
@@ -11,6 +13,14 @@ import (
 	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
+
+func numbered(format string, count int) map[string]string {
+	names := map[string]string{}
+	for i := range count {
+		names[fmt.Sprintf(format, i)] = ""
+	}
+	return names
+}
 
 // These are the limits that the tests of their own packages do not show through a running gateway.
 func TestRefusalsAtTheLimitsLeaveNothingBehind(t *testing.T) {
@@ -24,10 +34,14 @@ func TestRefusalsAtTheLimitsLeaveNothingBehind(t *testing.T) {
 	for cause, environment := range map[string]map[string]string{
 		"limit of 4096": {"YARNGATE_CONSTRAINT": strings.Repeat("a||", 2000) + "a"}, "limit of 32": {"YARNGATE_CONSTRAINT": strings.Repeat("(", 1000)},
 		"limit of 100": {"YARNGATE_AFFINITY": strings.Repeat("tag,", 101)}, "HUGE": {"HUGE": strings.Repeat("x", 200_000)},
+		"limit of 16384": {"YARNGATE_AFFINITY": strings.Repeat("t", 17_000)}, "250000": numbered("V%d", 90_000), "variables, over the limit of 10000": numbered("V%d", 10_001),
+		"more keys":        {"A": strings.Join(slices.Collect(maps.Keys(numbered("${a.%d}", 10_001))), "")},
 		"at most 16777216": {"HUGE": strings.Repeat("x", 17<<20)},
 	} {
 		wantError(t, alice.try("submitApplication", native.Submission(alice.newID(), environment, nil)), cause)
 	}
+	old, multiplying := dial(t, g.Address, "2.0.5-alpha", "alice"), strings.Repeat("$YARN_LOCAL_DIRS ", 6000)
+	wantError(t, old.try("submitApplication", native.Submission(old.newID(), env{"YARN_LOCAL_DIRS": multiplying, "X": multiplying}, nil)), "the variable X", "limit of 8388608")
 	_, err := alice.submitCarrying(nil, nil, slices.Repeat([]*yarnpb.Token{{}}, 10_001)...)
 	wantError(t, err, "over the limit of 10000")
 	_, err = alice.submitCarrying(nil, nil, slices.Repeat([]*yarnpb.Token{alice.token("", "")}, 21)...)

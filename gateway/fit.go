@@ -77,7 +77,9 @@ func (g *gateway) fitMaster(ctx context.Context, request *queue.Request, job pla
 		launch.Set(am, traceVariable, parent)
 	}
 	fit.Plan.MaxAttempts = maxAttemptsOf(edited, profile)
-	fit.Plan.Apply(am, request.Client, profile.Adapter.Release())
+	if err := fit.Plan.Apply(am, request.Client, profile.Adapter.Release()); err != nil {
+		return "", err
+	}
 	for name, text := range fit.Quoted {
 		launch.SetText(am, name, text)
 	}

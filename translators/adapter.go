@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"sync"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -31,12 +32,13 @@ type Adapter struct {
 }
 
 type method struct {
-	name     string
-	peerName string
-	newest   protoreflect.MethodDescriptor
-	input    protoreflect.MessageDescriptor // in the latest release
-	oldest   protoreflect.MethodDescriptor  // nil if the oldest release lacks the method
-	single   bool                           // the peer has one container where the newest schema has a batch
+	name      string
+	peerName  string
+	newest    protoreflect.MethodDescriptor
+	input     protoreflect.MessageDescriptor // in the latest release
+	oldest    protoreflect.MethodDescriptor  // nil if the oldest release lacks the method
+	single    bool                           // the peer has one container where the newest schema has a batch
+	maxFields int
 
 	readRequest, writeRequest, readReply, writeReply *plan
 }
@@ -78,6 +80,9 @@ func newAdapter(releases []*schemas.Release, future bool, services ...service) *
 		peer := findMethod(of(releases[len(releases)-1]), newest)
 		if peer == nil {
 			continue
+		}
+		if m.maxFields = maxFields; newest.Parent() != schemas.Newest().ClientService() {
+			m.maxFields = math.MaxInt // an AM's asks grow with its cluster, and it can harm only its own relay
 		}
 		read, write := readRequest, writeRequest
 		if m.name == yarn.SubmitApplication {
@@ -149,7 +154,8 @@ func (a *Adapter) ReadRequest(peerName string, body []byte) (name string, reques
 		if m.oldest != nil {
 			oldest = m.oldest.Input()
 		}
-		fits, err := inspect(body, m.input, oldest, 0)
+		fieldsLeft := m.maxFields
+		fits, err := inspect(body, m.input, oldest, 0, &fieldsLeft)
 		if err != nil {
 			return m.name, nil, a, fmt.Errorf("the %s request cannot be read: %w", peerName, err)
 		}

@@ -11,9 +11,12 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
+// maxFields bounds a client's request, since two bytes of one can take a hundred once they are decoded.
+const maxFields = 250_000
+
 // inspect checks that message is well formed as latest declares it, and tells whether a release that
 // declares it as oldest could have written it. A nil oldest could not.
-func inspect(message []byte, latest, oldest protoreflect.MessageDescriptor, depth int) (fits bool, err error) {
+func inspect(message []byte, latest, oldest protoreflect.MessageDescriptor, depth int, fieldsLeft *int) (fits bool, err error) {
 	if depth > yarn.MaxDepth {
 		return false, errTooDeep
 	}
@@ -21,6 +24,9 @@ func inspect(message []byte, latest, oldest protoreflect.MessageDescriptor, dept
 	var present uint64
 	field := wire.Scan(message)
 	for field.Next() {
+		if *fieldsLeft--; *fieldsLeft < 0 {
+			return false, fmt.Errorf("it has more fields than the limit of %d", maxFields)
+		}
 		declared := latest.Fields().ByNumber(field.Number)
 		if declared == nil || wireType(declared) != field.Type {
 			continue
@@ -37,7 +43,7 @@ func inspect(message []byte, latest, oldest protoreflect.MessageDescriptor, dept
 			if fits {
 				nested = known.Message()
 			}
-			if fits, err = inspect(field.Bytes, declared.Message(), nested, depth+1); err != nil {
+			if fits, err = inspect(field.Bytes, declared.Message(), nested, depth+1, fieldsLeft); err != nil {
 				return false, err
 			}
 		case fits && field.Type == protowire.VarintType && declared.Enum() != nil && known.Enum() != nil:

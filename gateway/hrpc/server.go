@@ -170,6 +170,6 @@ func (c *serverConn) refuse(err error) {
 func (c *serverConn) linger() {
 	if half, ok := c.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
 		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTime))
-		_, _ = io.Copy(io.Discard, c.in)
+		_, _ = io.Copy(io.Discard, c.conn) // below any SASL layer, which would move the deadline
 	}
 }

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,11 +13,15 @@ import (
 // maxString is the most that Linux passes to a program as one argument, or as one NAME=value.
 const maxString = 128<<10 - 1
 
+// maxNames bounds a context's variables, and the keys that it refers to, since each is held against every cluster.
+const maxNames = 10_000
+
+const maxWarnings = 10
+
 const (
 	classPath        = "CLASSPATH"
 	classPathMarker  = "<CPS>"
 	addOpensMarker   = "<ADD_OPENS>"
-	theCommand       = "the command"
 	variableOfTheJob = "the variable %.100s"
 )
 
@@ -36,6 +39,9 @@ type Inspection struct {
 
 // Inspect fails if no cluster could launch the context.
 func Inspect(c *yarnpb.ContainerLaunchContext) (*Inspection, error) {
+	if count := len(c.GetEnvironment()); count > maxNames {
+		return nil, fmt.Errorf("it has %d variables, over the limit of %d", count, maxNames)
+	}
 	in := &Inspection{noResources: len(c.GetLocalResources()) == 0, oversize: map[string]int{}, settings: map[string]string{}}
 	for _, resource := range c.GetLocalResources() {
 		if resource.GetKey() == "" || resource.GetValue().GetResource().GetFile() == "" {
@@ -65,7 +71,18 @@ func Inspect(c *yarnpb.ContainerLaunchContext) (*Inspection, error) {
 			in.Warnings = append(in.Warnings, "CLASSPATH is joined with ';', as on Windows, so Java on Linux will not find its entries; join it with ':' or <CPS>")
 		}
 	}
+	if len(in.settings) > maxNames {
+		return nil, fmt.Errorf("it refers to more keys, as in ${some.key}, than the limit of %d", maxNames)
+	}
 	return in, nil
+}
+
+// describe names a variable, where "" is the command.
+func describe(variable string) string {
+	if variable == "" {
+		return "the command"
+	}
+	return fmt.Sprintf(variableOfTheJob, variable)
 }
 
 // leavesQuoteOpen tells whether source, between double quotes, runs on into the next line of the script.
@@ -113,7 +130,7 @@ func (in *Inspection) read(variable, source string) {
 	in.addOpens = in.addOpens || strings.Contains(source, addOpensMarker)
 	replaceReferences(source, func(name, written string) (string, bool) {
 		in.markers = in.markers || written[0] == '{'
-		if earlier, seen := in.settings[name]; IsSetting(name) && (!seen || !vital(earlier)) {
+		if earlier, seen := in.settings[name]; IsSetting(name) && len(in.settings) <= maxNames && (!seen || !vital(earlier)) {
 			in.settings[name] = variable
 		}
 		return "", false
@@ -172,11 +189,8 @@ func (in *Inspection) On(node Node) (settings map[string]string, warnings []stri
 				settings = map[string]string{}
 			}
 			settings[key] = value
-		} else if where := theCommand; !node.Moves(variable) {
-			if variable != "" {
-				where = fmt.Sprintf(variableOfTheJob, variable)
-			}
-			report(strict || vital(variable), "%s has ${%.100s}, which is a bad substitution to bash, and the cluster's env does not give that key", where, key)
+		} else if !node.Moves(variable) {
+			report(strict || vital(variable), "%s has ${%.100s}, which is a bad substitution to bash, and the cluster's env does not give that key", describe(variable), key)
 		}
 	}
 	if in.badName != "" {
@@ -185,7 +199,9 @@ func (in *Inspection) On(node Node) (settings map[string]string, warnings []stri
 	if in.noResources && !node.Release.Has(schemas.LaunchesWithoutResources) {
 		report(false, "NodeManagers of %s do not start a container that has no local resource", node.Release)
 	}
-	slices.SortFunc(warnings, cmp.Compare)
+	if slices.Sort(warnings); len(warnings) > maxWarnings {
+		warnings = append(warnings[:maxWarnings], fmt.Sprintf("there are %d more warnings", len(warnings)-maxWarnings))
+	}
 	if len(faults) > 0 {
 		err = errors.New(slices.Min(faults))
 	}

@@ -85,7 +85,9 @@ func TestApply(t *testing.T) {
 		{"2.7.7", "2.7.7", Plan{Resources: []Resource{libs}}, container("printenv CLASSPATH"), "DIR:DIR/libs/*:DIR/libs"},
 		{"2.7.7", "2.7.7", Plan{Resources: []Resource{libs}}, own, "a"},
 	} {
-		c.plan.Apply(c.context, release(c.job), release(c.cluster))
+		if err := c.plan.Apply(c.context, release(c.job), release(c.cluster)); err != nil {
+			t.Fatal(err)
+		}
 		if got := run(dir, c.context, c.cluster); got != c.want {
 			t.Errorf("%s on %s: %v printed %q, want %q", c.job, c.cluster, c.context, got, c.want)
 		}
@@ -96,7 +98,9 @@ func TestAContextThatNeedsNoChangeGetsNone(t *testing.T) {
 	for _, r := range schemas.Embedded().Releases() {
 		given := container(`echo $HOME \"a\"`, "B", "$A", "A", `{\"a\":{}}`)
 		fitted := proto.CloneOf(given)
-		(&Plan{MaxAttempts: 2}).Apply(fitted, r, r)
+		if err := (&Plan{MaxAttempts: 2}).Apply(fitted, r, r); err != nil {
+			t.Fatal(err)
+		}
 		if (Preparation{}).Apply(fitted); !proto.Equal(given, fitted) {
 			t.Errorf("%s: %v", r, fitted)
 		}

@@ -37,12 +37,13 @@ type Resource struct {
 
 // Apply edits a context that was written for the release job, to run on the release cluster.
 // What the job has set itself stands, and a context that needs no change gets none.
-func (p *Plan) Apply(c *yarnpb.ContainerLaunchContext, job, cluster *schemas.Release) {
+func (p *Plan) Apply(c *yarnpb.ContainerLaunchContext, job, cluster *schemas.Release) error {
+	var expanded expansion
 	own, supplied := Environment(c), p.variables(job, cluster)
 	for name, value := range supplied {
 		if source, set := own[name]; set { // it stands, but may build on what it takes to be the node's
 			delete(supplied, name)
-			if built := replaceReferences(source, func(used, _ string) (string, bool) { return value, used == name }); built != source {
+			if built := expanded.replace(name, source, func(used string) (string, bool) { return value, used == name }); built != source {
 				supplied[name] = built
 			}
 		}
@@ -60,7 +61,7 @@ func (p *Plan) Apply(c *yarnpb.ContainerLaunchContext, job, cluster *schemas.Rel
 	// Variables are exported in no reliable order, so one that we supply is written out wherever another uses it.
 	var fill func(source string, within ...string) string
 	fill = func(source string, within ...string) string {
-		return replaceReferences(source, func(name, _ string) (string, bool) {
+		return expanded.replace(within[0], source, func(name string) (string, bool) {
 			if text, found := p.Settings[name]; found {
 				return literal(text), true
 			}
@@ -72,6 +73,7 @@ func (p *Plan) Apply(c *yarnpb.ContainerLaunchContext, job, cluster *schemas.Rel
 	}
 	editSource(c, func(variable, source string) string { return fill(source, variable) })
 	expandMarkers(c, cluster)
+	return expanded.err
 }
 
 // variables has the plan's own, and those that the job's release would have set and the cluster's does not.

@@ -1,6 +1,9 @@
 package launch
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // replaceReferences replaces each $NAME, ${NAME} and {{NAME}} for which with returns true. It passes over \$NAME.
 // A value may have megabytes, which a regular expression would take seconds to read.
@@ -54,4 +57,29 @@ func referenceAt(text string) (name, written string) {
 		return "", ""
 	}
 	return text[len(start):i], text[:i+len(end)]
+}
+
+// maxExpansion bounds the bytes that are written in place of references, which can multiply. Linux starts nothing with as many.
+const maxExpansion = 8 << 20
+
+// An expansion replaces references until it has written too much.
+type expansion struct {
+	written int
+	err     error
+}
+
+func (e *expansion) replace(variable, source string, with func(name string) (string, bool)) string {
+	return replaceReferences(source, func(name, written string) (string, bool) {
+		if e.err != nil {
+			return "", false
+		}
+		text, found := with(name)
+		if found {
+			e.written += len(text) + len(written) // so that empty values count too
+		}
+		if e.written > maxExpansion && e.err == nil {
+			e.err = fmt.Errorf("with the references in %s written out, the launch context grows past the limit of %d bytes", describe(variable), maxExpansion)
+		}
+		return text, found
+	})
 }

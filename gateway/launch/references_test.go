@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"google.golang.org/protobuf/proto"
 )
 
 func FuzzReferences(f *testing.F) {
@@ -23,4 +25,19 @@ func FuzzReferences(f *testing.F) {
 			t.Errorf("%q gives %q, want %q", source, got, want)
 		}
 	})
+}
+
+func TestReferencesCannotMultiplyWithoutLimit(t *testing.T) {
+	often := func(name string) string { return strings.Repeat("$"+name+" ", 500) }
+	for cause, env := range map[string][]string{
+		"the variable HOME_DIR": {"HOME_DIR", strings.Repeat("$HOME_DIR", 100_000)},
+		"the variable X":        {"HOME_DIR", often("HOME_DIR"), "X", often("HOME_DIR")},
+		"the variable":          {"CONTAINER_ID", "$CONTAINER_ID" + often("LOG_DIRS"), "LOG_DIRS", "$LOG_DIRS" + often("LOCAL_DIRS"), "X", often("CONTAINER_ID")},
+	} {
+		c, plan := container("true", env...), &Plan{Env: map[string]string{"HOME_DIR": strings.Repeat("d", 100)}}
+		err := plan.Apply(c, release("3.4.2"), release("2.0.5-alpha"))
+		if err == nil || !strings.Contains(err.Error(), cause) || proto.Size(c) > 2*maxExpansion {
+			t.Errorf("%s: %d bytes, %v", cause, proto.Size(c), err)
+		}
+	}
 }

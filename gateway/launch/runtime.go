@@ -42,8 +42,12 @@ type Preparation struct {
 
 // Apply edits a context. It comes last, so that all else runs inside the wrapper.
 func (p Preparation) Apply(c *yarnpb.ContainerLaunchContext) {
+	c.Environment = slices.DeleteFunc(c.Environment, func(v *yarnpb.StringStringMap) bool {
+		_, replaced := p.Env[v.GetKey()]
+		return replaced
+	})
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
-		SetText(c, name, p.Env[name])
+		c.Environment = append(c.Environment, &yarnpb.StringStringMap{Key: &name, Value: new(literal(p.Env[name]))})
 	}
 	if p.Wrapper != "" {
 		Set(c, RuntimeVariable, "default") // an NM would refuse a name that it does not know, or add a runtime of its own

@@ -52,7 +52,9 @@ func (r *relay) fitWorker(c *yarnpb.ContainerLaunchContext, container mention) e
 		launch.Set(c, "NM_PORT", strconv.Itoa(int(node.GetPort())))
 		launch.Set(c, "NM_HTTP_PORT", container.GetNodeHttpAddress()[strings.LastIndexByte(container.GetNodeHttpAddress(), ':')+1:])
 	}
-	r.Workers.Apply(c, am, r.release)
+	if err := r.Workers.Apply(c, am, r.release); err != nil {
+		return err
+	}
 	if len(c.GetLocalResources()) == 0 && r.Filler != nil {
 		r.Filler.AddTo(c)
 	}

@@ -2,7 +2,7 @@
 //
 // The scheduler takes any system call for one that may block. It wakes its monitor thread to watch it, and hands the
 // processor to another thread if the call lasts 20 µs, as a send that wakes its receiver often does. Go's sockets
-// never block, so that work buys nothing. Waiting, deadlines and Close stay with the net package.
+// never block, so most of that work is in vain. Waiting, deadlines and Close stay with the net package.
 package socket
 
 import "net"

@@ -8,7 +8,9 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 )
 
@@ -65,7 +67,22 @@ func (c *quick) Read(buffer []byte) (int, error) {
 	case c.in.moved == 0:
 		return 0, io.EOF
 	}
+	keepPreempting()
 	return c.in.moved, nil
+}
+
+// watchTime is the longest that the work which a message starts can run unwatched.
+const watchTime = 20 * time.Millisecond
+
+var watched atomic.Bool
+
+// keepPreempting wakes the scheduler's monitor, which also interrupts busy goroutines. In an idle process it sleeps until
+// the next timer or ordinary system call. So it is given one of each, at most once in watchTime.
+func keepPreempting() {
+	if !watched.Load() && !watched.Swap(true) {
+		time.AfterFunc(watchTime, func() { watched.Store(false) })
+		_, _, _ = syscall.Syscall(syscall.SYS_GETPID, 0, 0, 0)
+	}
 }
 
 func (c *quick) Write(data []byte) (int, error) {

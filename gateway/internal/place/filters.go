@@ -91,7 +91,7 @@ func isOn(url *yarnpb.URL, system files.Path) bool {
 func (t *trial) affinity() {
 	near, far := t.Near, t.Far
 	// The first job of a group that is to stay together has nobody to follow.
-	founds := slices.ContainsFunc(near.Names, func(name string) bool { return hasTag(t.Tags, name) })
+	founds := slices.ContainsFunc(t.Tags, near.hasTag)
 	switch {
 	case len(near.Names) == 0 || near.On[t.Cluster] != "":
 	case near.Unplaced != "":

@@ -25,8 +25,8 @@ const (
 	perNodeVariable      = "YARNGATE_MAX_WORKERS_PER_NODE"
 )
 
-// maxNames bounds each list among a job's wishes.
-const maxNames = 100
+// These bound each list among a job's wishes.
+const maxNames, maxListBytes = 100, 16 << 10
 
 // A Job is what placement knows of a submission or a reservation.
 type Job struct {
@@ -68,6 +68,8 @@ type Peers struct {
 	IDs      []yarn.AppID      // those of them that are ids
 	On       map[string]string // one of them, by each cluster that has any
 	Unplaced string            // one that came earlier and has no cluster yet
+
+	tags map[string]bool // the names in lower case, as YARN keeps tags
 }
 
 // Read finds a job's route, and checks all that does not depend on a cluster.
@@ -88,6 +90,9 @@ func (r *Rules) Read(job Job) (*Case, error) {
 }
 
 func (c *Case) names(variable string) ([]string, error) {
+	if size := len(c.env[variable]); size > maxListBytes {
+		return nil, fmt.Errorf("%s has %d bytes, over the limit of %d", variable, size, maxListBytes)
+	}
 	names := strings.FieldsFunc(c.env[variable], func(r rune) bool { return strings.ContainsRune(", \t\r\n\"'", r) })
 	if len(names) > maxNames {
 		return nil, fmt.Errorf("%s has %d names, over the limit of %d", variable, len(names), maxNames)
@@ -158,28 +163,28 @@ func (c *Case) readPeers() (err error) {
 	}
 	c.Far.Names, err = c.names(antiAffinityVariable)
 	for _, peers := range []*Peers{&c.Near, &c.Far} {
+		peers.tags = map[string]bool{}
 		for _, name := range peers.Names {
+			peers.tags[strings.ToLower(name)] = true
 			if id, err := yarn.ParseID(name); err == nil {
 				peers.IDs = append(peers.IDs, id)
 			}
 		}
 	}
 	for _, name := range c.Near.Names {
-		if hasTag(c.Far.Names, name) {
+		if c.Far.hasTag(name) {
 			return fmt.Errorf("%.100q is in both %s and %s", name, affinityVariable, antiAffinityVariable)
 		}
 	}
 	return err
 }
 
-func hasTag(tags []string, name string) bool {
-	return slices.ContainsFunc(tags, func(tag string) bool { return strings.EqualFold(tag, name) })
-}
+func (p *Peers) hasTag(tag string) bool { return p.tags[strings.ToLower(tag)] }
 
 // Add notes an application if the names include it. One with no cluster is still to be placed.
 func (p *Peers) Add(id yarn.AppID, tags []string, cluster string) {
 	switch {
-	case !slices.Contains(p.IDs, id) && !slices.ContainsFunc(p.Names, func(name string) bool { return hasTag(tags, name) }):
+	case !slices.Contains(p.IDs, id) && !slices.ContainsFunc(tags, p.hasTag):
 	case cluster == "":
 		p.Unplaced = max(p.Unplaced, id.String())
 	case p.On == nil:
