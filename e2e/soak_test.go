@@ -11,6 +11,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -33,12 +35,14 @@ const testToken = "a-token-of-sixteen-letters"
 
 // holdings reads a gateway's goroutines, descriptors and live heap.
 func holdings(t testing.TB, g *gate.Gateway) (goroutines, descriptors, heapMB float64) {
-	send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+testToken).is(t, http.StatusOK)
+	for range 2 { // each collects, and what is pooled outlives one collection
+		send(t, g, http.MethodGet, "/debug/pprof/threadcreate", "", "Authorization", "Bearer "+testToken).is(t, http.StatusOK)
+	}
 	metrics := get(t, g, "/metrics").text
 	read := func(name string) float64 {
 		return must(strconv.ParseFloat(regexp.MustCompile(`\n` + name + ` (.*)`).FindStringSubmatch(metrics)[1], 64))(t)
 	}
-	return read("go_goroutines"), read("process_open_fds"), read("go_memstats_heap_alloc_bytes") / 1e6
+	return read("go_goroutines"), read("process_open_fds"), read("go_gc_heap_live_bytes") / 1e6
 }
 
 // deafClient passes calls on to a gateway, and reads none of the replies until ctx ends.
@@ -143,7 +147,10 @@ func TestSoak(t *testing.T) {
 		deaf.Add(1)
 		deafClient(silent, t, g)
 	})
-	every(time.Minute, func() { fmt.Println(holdings(t, g)) })
+	every(time.Minute, func() {
+		goroutines, descriptors, heap := holdings(t, g)
+		t.Logf("%.0f goroutines, %.0f descriptors, %.1f MB", goroutines, descriptors, heap)
+	})
 	load.Wait()
 
 	eventually(t, "every job to start", func() error { return holds(endJobs() == 0) })
@@ -153,6 +160,11 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	var now string
+	defer func() {
+		if profile := filepath.Join(workDir, "soak-heap.pprof"); t.Failed() {
+			check(t, os.WriteFile(profile, []byte(send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+testToken).text), 0o600))
+		}
+	}()
 	eventually(t, "the gateway to let go", func() error {
 		g2, d2, h2 := holdings(t, g)
 		now = fmt.Sprintf("goroutines %.0f to %.0f, descriptors %.0f to %.0f, heap %.1f to %.1f MB", goroutines, g2, descriptors, d2, heap, h2)

@@ -11,8 +11,8 @@ import (
 const (
 	// maxEndedHere is how many of the jobs that the gateway ended stay in lists, as an RM keeps its last 1,000.
 	maxEndedHere = 1000
-	// maxTombstones is far more than can end while one write is on its way to the mirror.
-	maxTombstones = 20_000
+	// These are far more jobs than can end, and far more time than can pass, while one write is on its way to the mirror.
+	maxTombstones, tombstonesLast = 20_000, time.Minute
 	// clockSlack, in milliseconds, allows for replicas' clocks. It is the least retention.
 	clockSlack = 1000
 )
@@ -22,8 +22,9 @@ type mirror struct {
 	mu         sync.RWMutex
 	unfinished map[yarn.AppID]*Application
 	endedHere  []*Application
-	// tombstones keep a version that arrives late from bringing an ended job back. The older half goes when they fill.
+	// tombstones keep a version that arrives late from bringing an ended job back. The older half goes when they fill, and as time passes.
 	tombstones [2]map[yarn.AppID]tombstone
+	aging      bool // a timer is set for that
 	subscriber func(before, after *Application)
 }
 
@@ -51,12 +52,25 @@ func (m *mirror) apply(a *Application) {
 		if m.tombstones[0][a.ID] = (tombstone{a.Version, a.Changed.UnixMilli()}); len(m.tombstones[0]) > maxTombstones {
 			m.tombstones = [2]map[yarn.AppID]tombstone{{}, m.tombstones[0]}
 		}
+		if !m.aging {
+			m.aging = true
+			time.AfterFunc(tombstonesLast, m.ageTombstones)
+		}
 		if a.EndedHere {
 			m.endedHere = append(m.endedHere[max(len(m.endedHere)-maxEndedHere+1, 0):], a)
 		}
 	}
 	if m.subscriber != nil {
 		m.subscriber(before, a)
+	}
+}
+
+func (m *mirror) ageTombstones() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.tombstones = [2]map[yarn.AppID]tombstone{{}, m.tombstones[0]}
+	if m.aging = len(m.tombstones[1]) > 0; m.aging {
+		time.AfterFunc(tombstonesLast, m.ageTombstones)
 	}
 }
 
