@@ -22,7 +22,7 @@ func (r *reservation) grow(bytes int) error {
 }
 
 func (r *reservation) release() {
-	if r.bytes > 0 {
+	if r != nil && r.bytes > 0 {
 		r.used.Add(-r.bytes)
 		r.bytes = 0
 	}

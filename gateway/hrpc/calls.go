@@ -66,12 +66,16 @@ func (c *serverConn) nextCall(ctx context.Context) (*request, error) {
 			continue // a ping
 		}
 		if limit := c.server.maxFrame(); size < 0 || size > limit {
-			return nil, refusal(CodeInvalidHeader, "a request of %d bytes is over the limit of %d", uint32(size), limit)
+			return nil, tooLarge(size, limit)
 		}
 		if call, err := c.readCall(size); call != nil || err != nil {
 			return call, err
 		}
 	}
+}
+
+func tooLarge(size, limit int) error {
+	return refusal(CodeInvalidHeader, "a request of %d bytes is over the limit of %d", uint32(size), limit)
 }
 
 // readCall returns nil for a frame that needs no handler.
@@ -80,7 +84,7 @@ func (c *serverConn) readCall(size int) (*request, error) {
 		c.frameBy = time.Now().Add(c.transfer)
 		defer func() { c.frameBy = time.Time{} }()
 	}
-	r := &request{held: reservation{used: &c.server.requestBytes, limit: c.server.maxBuffered()}}
+	r := &request{held: c.server.forRequest()}
 	frame, err := c.read(size, r.held.grow)
 	if busy := err; errors.Is(busy, ErrBusy) { // only this call fails
 		r.held.release()

@@ -37,7 +37,7 @@ func (l Login) Dial(ctx context.Context, address string, peer Peer) (*Client, er
 		_ = conn.Close()
 		return nil, err
 	}
-	s.secure(outcome.Layer, peer.Dialect, false, maxReply)
+	s.secure(outcome.Layer, peer.Dialect, maxReply, nil)
 	return startClient(s, peer), nil
 }
 

@@ -5,17 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 )
 
 // secure puts a layer under the stream. Frames keep their own lengths inside it, and may be cut anywhere.
 // IPC 9 carries each piece in a SASL message, and the alphas after a bare length.
-func (s *stream) secure(layer Layer, d Dialect, server bool, limit int) {
+// A server gives the reservation that holds its client's latest piece, since Java sends a whole request as one.
+func (s *stream) secure(layer Layer, d Dialect, limit int, held *reservation) {
 	if layer == nil {
 		return
 	}
-	under := *s
+	under, server := *s, held != nil
 	under.chosen = !server
-	s.in = bufio.NewReaderSize(&unwrapper{over: s, under: &under, layer: layer, dialect: d, server: server, limit: limit}, s.in.Size())
+	s.in = bufio.NewReaderSize(&unwrapper{over: s, under: &under, layer: layer, dialect: d, limit: limit, held: held}, s.in.Size())
 	s.wrap = func(plain []byte) []byte {
 		switch token := layer.Wrap(plain); {
 		case d.alpha():
@@ -32,8 +34,8 @@ type unwrapper struct {
 	over, under *stream
 	layer       Layer
 	dialect     Dialect
-	server      bool
 	limit       int
+	held        *reservation // nil in a client
 	plain       []byte
 	err         error
 }
@@ -48,7 +50,11 @@ func (u *unwrapper) Read(into []byte) (int, error) {
 		u.plain, u.err = u.next()
 	}
 	n := copy(into, u.plain)
-	if u.plain = u.plain[n:]; n == 0 {
+	if u.plain = u.plain[n:]; len(u.plain) == 0 {
+		u.plain = nil // or an idle connection would keep its last piece
+		u.held.release()
+	}
+	if n == 0 {
 		return 0, u.err
 	}
 	return n, nil
@@ -57,8 +63,8 @@ func (u *unwrapper) Read(into []byte) (int, error) {
 func (u *unwrapper) next() ([]byte, error) {
 	token, err := u.piece()
 	if err != nil {
-		if thrown, ok := errors.AsType[*Error](err); ok {
-			return nil, thrown
+		if _, thrown := errors.AsType[*Error](err); thrown || errors.Is(err, ErrBusy) {
+			return nil, err
 		}
 		return nil, fmt.Errorf("%w in a protected frame: %s", io.ErrUnexpectedEOF, err.Error())
 	}
@@ -72,11 +78,13 @@ func (u *unwrapper) next() ([]byte, error) {
 func (u *unwrapper) piece() (message []byte, err error) {
 	var callID int32
 	switch {
-	case u.dialect.alpha():
+	case u.dialect.alpha() && u.held == nil:
 		return u.under.readSized(u.limit)
-	case u.server:
+	case u.dialect.alpha():
+		return u.fromClient()
+	case u.held != nil:
 		var header requestHeader
-		if message, err = u.under.readSized(u.limit); err == nil {
+		if message, err = u.fromClient(); err == nil {
 			header, message, err = parseSASLFrame(message, u.dialect)
 		}
 		callID = header.callID
@@ -91,4 +99,18 @@ func (u *unwrapper) piece() (message []byte, err error) {
 		return m.token, err
 	}
 	return nil, saslFailure("a frame came without the protection that was agreed")
+}
+
+// fromClient reads a piece under the limits of a request. One that is refused ends the connection, as it cannot be skipped.
+func (u *unwrapper) fromClient() ([]byte, error) {
+	size, err := u.under.readInt32()
+	switch {
+	case err != nil:
+		return nil, err
+	case size < 0 || size > u.limit+smallFrame: // the layer adds a little
+		return nil, tooLarge(size, u.limit)
+	case size > firstBuffer && u.under.frameBy.IsZero():
+		u.under.frameBy = time.Now().Add(u.under.transfer)
+	}
+	return u.under.read(size, u.held.grow)
 }

@@ -72,6 +72,29 @@ func TestTokenLogins(t *testing.T) {
 
 func second[T any](_ T, err error) error { return err }
 
+// protected returns a connection on which alice has logged in, and the stream over its layer.
+func protected(t *testing.T, address string, d Dialect, level Protection) (net.Conn, *stream) {
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	s, login := newStream(conn, 4096, defaultTransfer), TokenLogin([]byte("id"), []byte("secret"), level)
+	exchange := login.exchange
+	if d.alpha() {
+		exchange = login.exchangeWithAlpha
+	}
+	outcome, err := exchange(&s, d)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.secure(outcome.Layer, d, maxReply, nil)
+	if err := s.write(handshakeOf(Peer{Dialect: d, Protocol: "P", Method: Token}, nil)); err != nil {
+		t.Fatal(err)
+	}
+	return conn, &s
+}
+
 func TestAProtectedFrameCannotBeReadAlteredOrRepeated(t *testing.T) {
 	const secret = "the body of a call"
 	eachDialect(t, func(t *testing.T, d Dialect) {
@@ -82,25 +105,9 @@ func TestAProtectedFrameCannotBeReadAlteredOrRepeated(t *testing.T) {
 			"repeated": func(frame []byte) []byte { return slices.Concat(frame, frame) },
 			"bare":     func([]byte) []byte { return callFrame(d, 1, "more than sixteen bytes") },
 		} {
-			address := serve(t, &Server{Offers: []Offer{knowsAlice(Privacy)}})
-			conn, err := net.Dial("tcp", address)
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer conn.Close()
-			s, login := newStream(conn, 4096, defaultTransfer), TokenLogin([]byte("id"), []byte("secret"), Privacy)
-			exchange := login.exchange
-			if d.alpha() {
-				exchange = login.exchangeWithAlpha
-			}
-			outcome, err := exchange(&s, d)
-			if err != nil {
-				t.Fatal(err)
-			}
-			s.secure(outcome.Layer, d, false, maxReply)
-			context := s.wrap(handshakeOf(Peer{Dialect: d, Protocol: "P", Method: Token}, nil))
+			conn, s := protected(t, serve(t, &Server{Offers: []Offer{knowsAlice(Privacy)}}), d, Privacy)
 			frame := s.wrap(callFrame(d, 1, secret))
-			if _, err := conn.Write(append(context, tamper(frame)...)); err != nil || bytes.Contains(frame, []byte(secret)) {
+			if _, err := conn.Write(tamper(frame)); err != nil || bytes.Contains(frame, []byte(secret)) {
 				t.Fatalf("%v, %q", err, frame)
 			}
 			echoes, refusal := 0, ""
@@ -113,6 +120,36 @@ func TestAProtectedFrameCannotBeReadAlteredOrRepeated(t *testing.T) {
 			}
 			if refusal != saslException || echoes > strings.Count(name, "repeated") {
 				t.Errorf("%s: %d echoes, and the refusal %q", name, echoes, refusal)
+			}
+		}
+	})
+}
+
+func TestAProtectedPieceHasTheLimitsOfARequest(t *testing.T) {
+	eachDialect(t, func(t *testing.T, d Dialect) {
+		for _, c := range []struct {
+			size int
+			want string
+		}{{200 << 10, ""}, {2 << 20, ErrBusy.Error()}, {5 << 20, "over the limit of 4194304"}} {
+			server := &Server{Offers: []Offer{knowsAlice(Integrity)}, Accept: echo, MaxFrame: 4 << 20, MaxBuffered: 1 << 20}
+			ended := make(chan struct{})
+			conn, s := protected(t, listen(t, func(conn net.Conn) {
+				defer close(ended)
+				_ = server.ServeConn(t.Context(), conn)
+			}), d, Integrity)
+			// The piece is never finished unless it fits, so only its own limits can refuse it.
+			piece := s.wrap(callFrame(d, 1, strings.Repeat("x", c.size)))
+			if c.want != "" {
+				piece = piece[:len(piece)-1]
+			}
+			go func() { _, _ = conn.Write(piece) }()
+			r, err := s.readResponse(d)
+			if err != nil || c.want == "" && len(r.body) != c.size || c.want != "" && !strings.Contains(fmt.Sprint(r.failure), c.want) {
+				t.Errorf("%d bytes: got %d, %v, %v", c.size, len(r.body), r.failure, err)
+			}
+			conn.Close()
+			if <-ended; server.requestBytes.Load() != 0 {
+				t.Errorf("%d bytes: %d stay reserved", c.size, server.requestBytes.Load())
 			}
 		}
 	})

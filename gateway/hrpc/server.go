@@ -42,6 +42,10 @@ func (s *Server) maxFrame() int { return cmp.Or(s.MaxFrame, 64<<20) }
 
 func (s *Server) maxBuffered() int64 { return cmp.Or(s.MaxBuffered, 512<<20) }
 
+func (s *Server) forRequest() reservation {
+	return reservation{used: &s.requestBytes, limit: s.maxBuffered()}
+}
+
 const (
 	// shutdownGrace lets open calls finish before their contexts are cancelled.
 	shutdownGrace = 2 * time.Second
@@ -60,6 +64,7 @@ type serverConn struct {
 	streak  int64 // counts the calls that have come alone
 	calls   sync.WaitGroup
 	slots   chan struct{}
+	piece   reservation // for what a SASL layer has read ahead
 
 	replyBytes atomic.Int64
 	writing    sync.Mutex
@@ -74,6 +79,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 		stream: newStream(conn, 4096, cmp.Or(s.Transfer, defaultTransfer)),
 		server: s,
 		slots:  make(chan struct{}, cmp.Or(s.MaxCalls, 256)),
+		piece:  s.forRequest(),
 	}
 	callCtx, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancelCalls()
@@ -107,6 +113,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 		end(err)
 	}
 	err = <-ended
+	c.piece.release()
 	c.calls.Wait()
 	c.linger()
 	return err
