@@ -148,6 +148,7 @@ func (n *normalizer) validate() *Refusal {
 		}
 	}
 	var forNow *Refusal
+	validates := n.release.Has(schemas.ValidatesRequests)
 	for i := range n.Types {
 		t := &n.Types[i]
 		q := n.asked(t)
@@ -157,11 +158,11 @@ func (n *normalizer) validate() *Refusal {
 			}
 			return refuse(cause, t.Name, "%s of %s is above %s, %s (%s)", t.Name, q, what, Quantity{limit.Value, t.Unit}, limit.Source)
 		}
-		// What an alpha scheduler says of vcores means nothing: it may advertise one, and grant any number.
-		if !n.strict || n.release.Alpha() && t.Name != yarn.Memory {
+		// What a scheduler that does not validate says of vcores means nothing: it may advertise one, and grant any number.
+		if !n.strict || !validates && t.Name != yarn.Memory {
 			continue
 		}
-		if q.Value < 0 && !n.release.Alpha() {
+		if q.Value < 0 && validates {
 			return refuse(AboveMaximum, t.Name, "%s of %s is negative", t.Name, q)
 		}
 		if refusal := cmp.Or(above(AboveMaximum, "the queue's maximum", n.queue.Maximum[t.Name]), above(AboveMaximum, "the maximum", t.Maximum)); refusal != nil {

@@ -50,6 +50,10 @@ const (
 	LaunchesWithoutResources
 	// ExpandsMarkers means that an NM expands {{VAR}} and <CPS>.
 	ExpandsMarkers
+	// MayWriteMarkers means that a job may have them, since its submission looks like that of a release which does.
+	MayWriteMarkers
+	// ContainerVariables means that an NM sets CONTAINER_ID, LOCAL_DIRS, LOG_DIRS and NM_*, and not YARN_LOCAL_DIRS.
+	ContainerVariables
 	// ExpandsAddOpens means that an NM expands <ADD_OPENS>.
 	ExpandsAddOpens
 	// StrictLaunchScript means that a container fails at the first line of its launch script that does.
@@ -108,6 +112,8 @@ var firstWith = map[Feature]version{
 	PinsAM:                   {2, 10, 0},
 	LaunchesWithoutResources: {2, 0, 3},
 	ExpandsMarkers:           {2, 4, 0},
+	MayWriteMarkers:          {2, 2, 0},
+	ContainerVariables:       {2, 1, 0},
 	ExpandsAddOpens:          {3, 4, 0},
 	StrictLaunchScript:       {2, 10, 0},
 	SetsMaxAttempts:          {2, 1, 0},

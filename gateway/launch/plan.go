@@ -48,7 +48,7 @@ func (p *Plan) Apply(c *yarnpb.ContainerLaunchContext, job, cluster *schemas.Rel
 			}
 		}
 	}
-	if !job.Has(schemas.SignedCallIDs) && cluster.Has(schemas.ExpandsMarkers) {
+	if !job.Has(schemas.MayWriteMarkers) && cluster.Has(schemas.ExpandsMarkers) {
 		// This job is surely older than the markers, so its double braces are text, as in JSON. The NM would remove them.
 		editSource(c, func(_, source string) string { return keepBraces(source) })
 	}
@@ -81,13 +81,13 @@ func (p *Plan) Apply(c *yarnpb.ContainerLaunchContext, job, cluster *schemas.Rel
 func (p *Plan) variables(job, cluster *schemas.Release) map[string]string {
 	const containerID, localDir = "${PWD##*/}", `"${PWD%/*}"`
 	variables := map[string]string{}
-	switch {
-	case job.Alpha() && !cluster.Alpha():
+	switch expected, set := job.Has(schemas.ContainerVariables), cluster.Has(schemas.ContainerVariables); {
+	case set && !expected:
 		variables["YARN_LOCAL_DIRS"] = "${LOCAL_DIRS:-" + localDir + "}"
 		if p.MaxAttempts > 0 {
 			variables["AM_CONTAINER_ID"] = containerID
 		}
-	case cluster.Alpha() && !job.Alpha():
+	case expected && !set:
 		variables["CONTAINER_ID"], variables["LOCAL_DIRS"], variables["LOG_DIRS"] = containerID, "${YARN_LOCAL_DIRS:-"+localDir+"}", "<LOG_DIR>"
 	}
 	if p.MaxAttempts > 0 && !cluster.Has(schemas.SetsMaxAttempts) && job.Has(schemas.NeedsMaxAttempts) {

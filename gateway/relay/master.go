@@ -214,7 +214,7 @@ func (m *master) mustResync(reply *yarnpb.AllocateResponse, err error) bool {
 func (m *master) shutDown(cause error) ([]byte, error) {
 	m.log.Warn("the RM no longer knows this attempt", "cause", cause)
 	am := m.am.Load().Release()
-	if am.Has(schemas.ShutsDownByException) || m.toldToEnd && !am.Alpha() {
+	if am.Has(schemas.ShutsDownByException) || m.toldToEnd && am.HasField("AllocateResponse", "a_m_command") {
 		return nil, &hrpc.Error{Class: yarn.AttemptNotFoundException, Message: "yarngate-am: the ResourceManager no longer knows this attempt"}
 	}
 	m.toldToEnd = true

@@ -36,11 +36,11 @@ func (r *relay) serve(ctx context.Context, conn net.Conn, target string) error {
 // takesSimple is for alpha AMs, which show no token. Every other must have the password, so it is open only where the AM may be one.
 func (r *relay) takesSimple(dialect hrpc.Dialect) bool {
 	job, _ := schemas.Embedded().Find(r.Job) // it has been found before
-	mayBeAlpha := job.Alpha() || r.release.Alpha()
+	mayLackToken := !job.Has(schemas.AlwaysTokens) || !r.release.Has(schemas.AlwaysTokens)
 	if am := r.am.Load(); am != nil {
-		mayBeAlpha = am.Release().Alpha()
+		mayLackToken = !am.Release().Has(schemas.AlwaysTokens)
 	}
-	return mayBeAlpha && dialect <= hrpc.IPC8
+	return mayLackToken && dialect <= hrpc.IPC8
 }
 
 // call takes a call from the AM's release to the newest schema, through the master or a node, and back.

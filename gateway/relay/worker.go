@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
@@ -46,7 +47,7 @@ func (r *relay) fitWorker(c *yarnpb.ContainerLaunchContext, container mention) e
 	}
 	c.Tokens = r.withoutStandIns(c.GetTokens())
 
-	if r.release.Alpha() && !am.Alpha() { // later NMs set these
+	if am.Has(schemas.ContainerVariables) && !r.release.Has(schemas.ContainerVariables) {
 		node := container.GetNodeId()
 		launch.Set(c, "NM_HOST", node.GetHost())
 		launch.Set(c, "NM_PORT", strconv.Itoa(int(node.GetPort())))
