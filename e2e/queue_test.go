@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/gateway/api"
 )
 
 func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
@@ -42,8 +44,18 @@ func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
 		wantError(t, alice.try("submitApplication", native.Submission(id, nil, nil)), "YarnException", "already used")
 		shown := must(command(g, "queue list"))(t) + must(command(g, "queue show --json "+id))(t)
 
+		submitted := func() time.Time {
+			var described api.Job
+			check(t, json.Unmarshal([]byte(get(t, g, "/api/v1/jobs/"+id).text), &described))
+			return described.Submitted
+		}
+		whileQueued := submitted()
+
 		check(t, rm.Start())
 		awaitEmptyQueue(t, g)
+		if now := submitted(); whileQueued.IsZero() || !now.Equal(whileQueued) {
+			t.Errorf("delivery moved the time of submission from %s to %s", whileQueued, now)
+		}
 		alice.do("submitApplication", job)
 		wantSet(t, rm.Started(), id, old)
 		want(t, rm.Submission(id), "user", "alice", "am_container_spec.environment.0.value", "hunter2")

@@ -104,7 +104,8 @@ func parseID(text string) (yarn.AppID, error) {
 func (g *gateway) describe(a *journal.Application) api.Job {
 	job := api.Job{
 		ID: a.ID.String(), User: a.User, Name: a.Name, Queue: a.Queue, Type: a.Type, Tags: a.Tags,
-		Stage: string(a.Stage), State: a.Last.State.String(), Cluster: a.Cluster, Placed: a.Placed, Warning: a.Warning, Submitted: time.UnixMilli(a.Last.StartTime).UTC(),
+		Stage: string(a.Stage), State: a.Last.State.String(), Cluster: a.Cluster, Placed: a.Placed, Warning: a.Warning,
+		Submitted: time.UnixMilli(cmp.Or(a.Submitted, a.Last.StartTime)).UTC(),
 	}
 	if yarn.Ended(a.Last.State) {
 		job.FinalStatus = web.FinalStatus(a.Last.FinalStatus)

@@ -225,7 +225,7 @@ components:
         eligible: {type: array, items: {type: string}, description: "the clusters that may take it"}
         placed: {type: string, description: "why it went to its cluster"}
         warning: {type: string, description: "what may go wrong with it there"}
-        submitted: {type: string, format: date-time}
+        submitted: {type: string, format: date-time, description: "to the gateway, or else to its cluster"}
         bytes: {type: integer}
         sends: {type: integer}
         reason: {type: string, description: "what it waits for, or why the gateway ended it"}

@@ -42,6 +42,8 @@ type Application struct {
 	Tags  []string `json:"tags,omitempty"`
 	Label string   `json:"label,omitempty"` // of its AM's nodes
 	Last  Status   `json:"last"`
+	// Submitted is when the gateway accepted it, in Unix milliseconds. Last.StartTime becomes the RM's.
+	Submitted int64 `json:"submitted,omitempty"`
 	// The job's own ACLs, as Hadoop writes them.
 	ViewACL   string `json:"view_acl,omitempty"`
 	ModifyACL string `json:"modify_acl,omitempty"`

@@ -172,7 +172,8 @@ func (q *Queue) accept(a *journal.Application, patience time.Duration) (why stri
 		a.Pending.Accepted = u.latest.Add(time.Microsecond)
 	}
 	u.latest, a.Pending.AnswerBy = a.Pending.Accepted, a.Pending.Accepted
-	a.Last = journal.Status{State: yarnpb.YarnApplicationState_ACCEPTED, StartTime: now.UnixMilli()}
+	a.Submitted = now.UnixMilli()
+	a.Last = journal.Status{State: yarnpb.YarnApplicationState_ACCEPTED, StartTime: a.Submitted}
 	if l := u.lanes[keyOf(a)]; l != nil && l.jobs[0].Pending.AnswerBy.Before(now) && !a.Pending.Unmanaged {
 		return "earlier jobs are waiting"
 	}
