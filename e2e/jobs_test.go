@@ -104,14 +104,13 @@ func TestJobMatrix(t *testing.T) {
 }
 
 func directly(t *testing.T, job string, home *hadoop.Cluster) string {
-	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second) // some pairs never return
-	defer cancel()
 	site := hadoop.Settings{"yarn.resourcemanager.scheduler.address": home.RMs[0].Scheduler}
 	for _, setting := range hadoop.Impatient {
 		key, value, _ := strings.Cut(setting, "=")
 		site[key] = value
 	}
-	if _, err := runShell(ctx, job, home, hadoop.Launch{Address: home.RPC, Site: site}); err != nil {
+	// Some pairs never return. The time is for each run, so that one that is repeated has its own.
+	if _, err := runShell(t.Context(), job, home, hadoop.Launch{Address: home.RPC, Site: site, Timeout: 90 * time.Second}); err != nil {
 		t.Logf("with no gateway: %s", tail(err.Error(), 600))
 		return "–"
 	}

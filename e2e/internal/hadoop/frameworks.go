@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/internal/kdctest"
@@ -32,6 +33,7 @@ type Launch struct {
 	Worker  string            // the distributed shell's command, with no arguments
 	KDC     *kdctest.KDC      // if set, the client runs after kinit as alice
 	Site    Settings          // more of its yarn-site.xml
+	Timeout time.Duration     // if set, the client is ended after it
 }
 
 // A Framework submits a job, and returns its id and the client's output once that client has ended.
@@ -63,6 +65,11 @@ func (l Launch) run(ctx context.Context, files map[string]Settings, libs, env []
 	client, err := proc.Start(command, filepath.Join(l.Dir, "client.log"))
 	if err != nil {
 		return "", "", err
+	}
+	if l.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, l.Timeout)
+		defer cancel()
 	}
 	err = client.Wait(ctx)
 	if found := applicationID.FindStringSubmatch(client.Output()); found != nil {
