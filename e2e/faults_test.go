@@ -63,7 +63,8 @@ func TestFaultsCatchAMissingFence(t *testing.T) {
 			mutant, overlay := filepath.Join(dir, c.file), filepath.Join(dir, "overlay.json")
 			check(t, os.WriteFile(mutant, []byte(strings.Replace(source, c.line, c.without, 1)), 0o600))
 			check(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, path, mutant), 0o600))
-			if outcome := runFaults(t, must(gate.Build(t.Context(), dir, "-overlay", overlay))(t), c.state(), 2000); outcome.startedTwice == 0 {
+			// Such a gateway also leaves records with no cluster, and would refuse to start on them.
+			if outcome := runFaults(t, must(gate.Build(t.Context(), dir, "-overlay", overlay))(t), c.state(), 2000, "--force"); outcome.startedTwice == 0 {
 				t.Errorf("no job started twice: %+v", outcome)
 			}
 		})
@@ -76,6 +77,7 @@ type faultRun struct {
 	t        *testing.T
 	rms      []*fakerm.RM
 	gateways []*gate.Gateway
+	flags    []string // for their restarts
 	database string
 	begun    atomic.Int64 // submissions
 	allowed  atomic.Int64 // how many may begin before the next fault
@@ -83,8 +85,9 @@ type faultRun struct {
 	dropped  atomic.Int64
 }
 
-func runFaults(t *testing.T, binary, state string, jobs int) (outcome faultOutcome) {
+func runFaults(t *testing.T, binary, state string, jobs int, flags ...string) (outcome faultOutcome) {
 	run := startFaultRun(t, binary, state)
+	run.flags = flags
 	var clients sync.WaitGroup
 	acknowledged := make([][]string, 16)
 	for i := range acknowledged {
@@ -190,7 +193,7 @@ func (run *faultRun) strike(round int, random *rand.Rand) {
 	switch run.faults[kind]++; kind {
 	case "gateway killed":
 		check(t, g.Configure(run.settings(random.IntN(2))))
-		check(t, g.Restart(ctx))
+		check(t, g.Restart(ctx, run.flags...))
 	case "RM restarted":
 		rm.Stop()
 		during(time.Duration(random.IntN(300)) * time.Millisecond)
