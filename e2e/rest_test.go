@@ -95,10 +95,15 @@ func TestToolsWorkAgainstTheRESTAPI(t *testing.T) {
 			"/nodes/" + node:               "node.: id rack state nodeHostName nodeHTTPAddress",
 		} {
 			prefix, keys, _ := strings.Cut(keys, ":")
-			theirs, ours := own(path), get(t, g, rest+path+"?user.name=alice").doc
-			for key := range strings.FieldsSeq(keys) {
-				want(t, ours, prefix+key, must(theirs.Get(prefix+key), holds(theirs.Get(prefix+key) != ""))(t))
-			}
+			// The job is still starting, and a shared reply may be a moment behind the RM.
+			eventually(t, "the RM's own answer at "+path, func() (err error) {
+				theirs, ours := own(path), get(t, g, rest+path+"?user.name=alice").doc
+				for key := range strings.FieldsSeq(keys) {
+					value := theirs.Get(prefix + key)
+					err = errors.Join(err, holds(value != ""), mismatch(ours, prefix+key, value))
+				}
+				return err
+			})
 		}
 		wantText(t, get(t, g, "/cluster/app/"+id+"?user.name=alice").header.Get("Location"), "http://", "/proxy/"+id)
 	}
