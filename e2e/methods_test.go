@@ -17,7 +17,6 @@ func featureful(release string) hadoop.Options {
 	return hadoop.Options{Release: release, Site: hadoop.Settings{
 		"yarn.resourcemanager.reservation-system.enable":                       "true",
 		"yarn.cluster.max-application-priority":                                "10",
-		"yarn.node-attribute.fs-store.root-dir":                                "file://${hadoop.tmp.dir}/attributes",
 		"yarn.nodemanager.node-attributes.provider":                            "config",
 		"yarn.nodemanager.node-attributes.provider.configured-node-attributes": "arch,STRING,arm64",
 	}, Capacity: hadoop.Settings{

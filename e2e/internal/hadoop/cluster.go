@@ -104,6 +104,9 @@ func (c *Cluster) site() Settings {
 		"yarn.scheduler.minimum-allocation-mb":    "128",
 		"yarn.scheduler.maximum-allocation-mb":    "8192",
 		"ipc.client.connect.max.retries":          "1",
+		// By default all RMs of a user share one folder in /tmp for each, and two that start at once collide there.
+		"yarn.node-attribute.fs-store.root-dir": "file://${hadoop.tmp.dir}/attributes",
+		"yarn.node-labels.fs-store.root-dir":    "file://${hadoop.tmp.dir}/labels",
 	}
 	suffixes := []string{""}
 	if c.HA {
