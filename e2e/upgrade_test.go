@@ -39,24 +39,23 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	defer stop()
 	var clients []hadoop.Client
 	for _, release := range []string{"2.7.7", "3.4.2"} {
-		client := sharedJVM(t, release).Client(g.Address, "alice", "yarn.resourcemanager.connect.retry-interval.ms=200")
-		clients = append(clients, client)
+		clients = append(clients, sharedJVM(t, release).Client(g.Address, "alice", "yarn.resourcemanager.connect.retry-interval.ms=200"))
+	}
+	for _, client := range clients {
+		// The load lasts as long as the upgrade, each step of which has a time limit. A count would run out on a slow machine.
 		stream.Go(func() {
-			for range 60 {
+			for streaming.Err() == nil {
 				id, err := submit(client)
 				for polls := 0; err == nil && polls < 8 && wait.For(streaming, 200*time.Millisecond); polls++ {
 					_, err = client.Call(t.Context(), "getApplicationReport", id)
 				}
 				if err != nil {
-					t.Errorf("a %s client: %v", release, err)
+					t.Errorf("a %s client: %v", client.Release, err)
 					return
 				}
 				mu.Lock()
 				ids = append(ids, id)
 				mu.Unlock()
-				if streaming.Err() != nil {
-					return
-				}
 			}
 		})
 	}
@@ -77,7 +76,7 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	moreJobs()
 	check(t, g.Stop())
 	check(t, g.Restart(t.Context()))
-	after := ownCluster(t, hadoop.Options{Release: "3.4.2", Site: once, RPC: before.RPC, Web: before.Web})
+	after := ownClusterNow(t, hadoop.Options{Release: "3.4.2", Site: once, RPC: before.RPC, Web: before.Web})
 	eventually(t, "the new release", func() error { return holds(statusOf(t, g).Clusters[0].Release == "3.4.2") })
 	if ran(traced) != "" {
 		t.Error("a job ran while the cluster was paused")
