@@ -124,7 +124,7 @@ func chart(paths ...*path) []byte {
 func BenchmarkTelemetry(b *testing.B) {
 	rm, c := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true}), startCollector(b)
 	with := func(name string, env ...string) (*path, *gate.Gateway) {
-		g := startWithEnv(b, unshared+"clusters:\n"+realEntry("a", rm, ""), env...)
+		g := startAsWritten(b, unshared+"clusters:\n"+realEntry("a", rm, ""), env...)
 		return plainPath(b, name, g.Address, g.PID()), g
 	}
 	off, g := with("telemetry off", "OTEL_SDK_DISABLED=true")

@@ -96,9 +96,16 @@ func startGateway(t testing.TB, settings string, args ...any) *gate.Gateway {
 	if settings = fmt.Sprintf(settings, args...); !strings.Contains("\n"+settings, "\nqueue:") {
 		settings += "\nqueue: {confirm: 1m}\n"
 	}
-	g := must(gate.Start(t.Context(), binary, t.TempDir(), settings))(t)
-	stopAtEnd(t, g)
+	g := startAsWritten(t, settings)
 	check(t, g.AwaitClusters(t.Context()))
+	return g
+}
+
+// startAsWritten adds no setting and waits for no cluster. It is for measuring the gateway's own defaults, and for passing env.
+func startAsWritten(t testing.TB, settings string, env ...string) *gate.Gateway {
+	t.Helper()
+	g := must(gate.Start(t.Context(), binary, t.TempDir(), settings, env...))(t)
+	stopAtEnd(t, g)
 	return g
 }
 

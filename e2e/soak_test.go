@@ -82,7 +82,7 @@ func TestSoak(t *testing.T) {
 		return fmt.Sprintf("%sadmin_token: %s\naudit_log: audit.log\nqueue: {ramp: 0s}\nrate_limit: {per_second: %d}",
 			entries(rms, "relay: never", "relay: never", fmt.Sprint("relay: never, max_completed: ", 10_000+round/4)), testToken, 1000+round)
 	}
-	g := startWithEnv(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200", "OTEL_METRIC_EXPORT_INTERVAL=5000")
+	g := startAsWritten(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200", "OTEL_METRIC_EXPORT_INTERVAL=5000")
 	check(t, g.AwaitLog(t.Context(), "cluster is up", len(rms)))
 	for _, release := range []string{"2.0.5-alpha", "3.4.2"} { // what is built at first use is no leak
 		c := dial(t, g.Address, release, "first")

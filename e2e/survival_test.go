@@ -81,7 +81,8 @@ func TestRealJobsSurviveOutages(t *testing.T) {
 	ctx, cluster := t.Context(), ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true})
 	first, second := cluster.RMs[0], cluster.RMs[1]
 	// How long a client waits is what is measured, so the queue has its own defaults and not those of the tests.
-	g := startGateway(t, "queue: {}\nclusters: [{name: ha, rpc: [%q, %q], web: [%q, %q]}]", first.RPC, second.RPC, first.Web, second.Web)
+	g := startAsWritten(t, "clusters:\n"+realEntry("ha", cluster, ""))
+	check(t, g.AwaitClusters(ctx))
 	compare := *tableFlag != ""
 	var alpha *hadoop.Cluster
 	if compare {

@@ -15,19 +15,12 @@ import (
 	"github.com/yarngate/yarngate/e2e/internal/native"
 )
 
-func startWithEnv(t testing.TB, settings string, env ...string) *gate.Gateway {
-	t.Helper()
-	g := must(gate.Start(t.Context(), binary, t.TempDir(), settings, env...))(t)
-	stopAtEnd(t, g)
-	return g
-}
-
 func TestACollectorGetsTracesAndMetrics(t *testing.T) {
 	t.Parallel()
 	for _, protocol := range []string{"grpc", "http/protobuf"} {
 		t.Run(protocol, func(t *testing.T) {
 			c, rm := startCollector(t), startFake(t, "2.2.0")
-			g := startWithEnv(t, clustersOf(rm), append(c.env(protocol), "OTEL_SERVICE_NAME=named-by-the-operator")...)
+			g := startAsWritten(t, clustersOf(rm), append(c.env(protocol), "OTEL_SERVICE_NAME=named-by-the-operator")...)
 			check(t, g.AwaitLog(t.Context(), "cluster is up", 1))
 			alice := dial(t, g.Address, "3.4.2", "alice")
 			id := alice.newID()
@@ -60,7 +53,7 @@ func TestACollectorGetsTracesAndMetrics(t *testing.T) {
 // The span queue holds 2,048, and no export ever ends. A call that waited for it would never return.
 func TestADeadCollectorHoldsUpNothing(t *testing.T) {
 	t.Parallel()
-	g := startWithEnv(t, clustersOf(startFake(t, "3.4.2")), "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+silentServer(t), "OTEL_BSP_SCHEDULE_DELAY=1",
+	g := startAsWritten(t, clustersOf(startFake(t, "3.4.2")), "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+silentServer(t), "OTEL_BSP_SCHEDULE_DELAY=1",
 		"OTEL_EXPORTER_OTLP_TIMEOUT=3600000", "OTEL_BSP_EXPORT_TIMEOUT=3600000", "OTEL_METRIC_EXPORT_INTERVAL=10")
 	alice := dial(t, g.Address, "3.4.2", "alice")
 	for range 1500 {
@@ -72,7 +65,7 @@ func TestADeadCollectorHoldsUpNothing(t *testing.T) {
 func TestTelemetryThatIsOffOrMisspelt(t *testing.T) {
 	t.Parallel()
 	rm := startFake(t, "3.4.2")
-	g := startWithEnv(t, clustersOf(rm), "OTEL_SDK_DISABLED=true")
+	g := startAsWritten(t, clustersOf(rm), "OTEL_SDK_DISABLED=true")
 	id := dial(t, g.Address, "3.4.2", "alice").submit("", nil)
 	awaitStart(t, rm, id)
 	wantNoText(t, fmt.Sprint(rm.Submission(id))+g.Output(), "TRACEPARENT", "trace_id")

@@ -20,7 +20,7 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	once := hadoop.Settings{"yarn.resourcemanager.am.max-attempts": "1"}
 	before, c := ownCluster(t, hadoop.Options{Release: "2.7.7", Site: once}), startCollector(t)
 	settings := "clusters:\n" + realEntry("prod", before, "")
-	g := startWithEnv(t, settings, c.env("grpc")...)
+	g := startAsWritten(t, settings, c.env("grpc")...)
 	awaitSchedulers(t, g)
 	dir := must(os.MkdirTemp(workDir, "upgrade-"))(t)
 	ran := func(id string) string {
