@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/gateway/api"
 )
 
 func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
@@ -45,9 +43,7 @@ func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
 		shown := must(command(g, "queue list"))(t) + must(command(g, "queue show --json "+id))(t)
 
 		submitted := func() time.Time {
-			var described api.Job
-			check(t, json.Unmarshal([]byte(get(t, g, "/api/v1/jobs/"+id).text), &described))
-			return described.Submitted
+			return must(time.Parse(time.RFC3339, get(t, g, "/api/v1/jobs/"+id).Get("submitted")))(t)
 		}
 		whileQueued := submitted()
 
