@@ -145,6 +145,11 @@ func (r *Release) ClientProtocol() string { return r.linked().protocol }
 // Alpha tells whether the release is of the 2.0.x family, whose messages are numbered in their own way.
 func (r *Release) Alpha() bool { return r.ClientService().Name() == "ClientRMProtocolService" }
 
+// BatchesContainers tells whether the release's NMs take several containers in one call.
+func (r *Release) BatchesContainers() bool {
+	return r.ContainerService().Methods().ByName("startContainers") != nil
+}
+
 // HasMethod tells whether the release's client protocol has a method of this name.
 func (r *Release) HasMethod(name string) bool {
 	return r.ClientService().Methods().ByName(protoreflect.Name(name)) != nil

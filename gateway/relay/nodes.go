@@ -57,7 +57,7 @@ func (r *relay) callNode(ctx context.Context, target, method string, body []byte
 	defer client.Close()
 	ctx, cancel = context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if batches := r.release.ContainerService().Methods().ByName(yarn.StartContainers) != nil; !batches && r.cluster().HasMethod(method) {
+	if !r.release.BatchesContainers() && r.cluster().HasMethod(method) {
 		body, err = r.oneByOne(ctx, client, method, yarn.Encode(request), containers)
 	} else {
 		body, err = r.exchange(ctx, client, method, yarn.Encode(request), nil)
