@@ -46,24 +46,29 @@ func awaitSchedulers(t testing.TB, g *gate.Gateway) {
 	})
 }
 
+// maxRuns bounds the runs of a job that keeps meeting a known fault of its own framework.
+const maxRuns = 3
+
 // succeeds runs a framework's job, and returns its client's output and its containers' logs.
-func succeeds(t *testing.T, framework hadoop.Framework, g *gate.Gateway, home *hadoop.Cluster, env map[string]string, repeats ...string) string {
+func succeeds(t *testing.T, framework hadoop.Framework, g *gate.Gateway, home *hadoop.Cluster, env map[string]string) string {
 	t.Helper()
-	launch := hadoop.Launch{Address: g.Address, Dir: must(os.MkdirTemp(workDir, "job-"))(t), Env: env, Site: hadoop.Settings{"own.setting": "kept"}}
-	id, output, err := framework(t.Context(), launch)
-	if err == nil {
-		err = ends(t, g, id, "APP_SUCCEEDED")
-	}
-	logs := home.Logs(id)
-	// Samza's JMX server takes a free port, and then the next one without asking whether that is free.
-	if err != nil && len(repeats) < 2 && strings.Contains(logs, "Port already in use") && strings.Contains(logs, "at org.apache.samza.metrics.JmxServer") {
+	for run := 1; ; run++ {
+		launch := hadoop.Launch{Address: g.Address, Dir: must(os.MkdirTemp(workDir, "job-"))(t), Env: env, Site: hadoop.Settings{"own.setting": "kept"}}
+		id, output, err := framework(t.Context(), launch)
+		if err == nil {
+			err = ends(t, g, id, "APP_SUCCEEDED")
+		}
+		logs := home.Logs(id)
+		if err == nil && logs != "" {
+			return output + logs
+		}
+		// Samza's JMX server takes a free port, and then the next one without asking whether that is free.
+		ownFault := strings.Contains(logs, "Port already in use") && strings.Contains(logs, "at org.apache.samza.metrics.JmxServer")
+		if !ownFault || run == maxRuns {
+			t.Fatalf("%s on %s: %v\n%s", id, home.Release, err, tail(logs, 5000))
+		}
 		t.Logf("%s is run again, since Samza chose a port that was taken", id)
-		return succeeds(t, framework, g, home, env, append(repeats, id)...)
 	}
-	if err != nil || logs == "" {
-		t.Fatalf("%s on %s: %v\n%s", id, home.Release, err, tail(logs, 5000))
-	}
-	return output + logs
 }
 
 func tail(text string, size int) string { return text[max(len(text)-size, 0):] }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -30,8 +31,20 @@ func relayed(t testing.TB, c *hadoop.Cluster, keys string, more ...string) *gate
 	return g
 }
 
+// errThirdWorker is a fault of the shell's own, which docs/relay.md explains: it counts past its two workers.
+var errThirdWorker = errors.New("its AM asked for three workers")
+
 // runShell fails unless the client saw success, and two workers ran with nothing of the relay about them.
-func runShell(ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch, repeats ...string) (logs string, err error) {
+func runShell(ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch) (logs string, err error) {
+	for run := 1; ; run++ {
+		if logs, err = runShellOnce(ctx, release, home, launch); !errors.Is(err, errThirdWorker) || run == maxRuns {
+			return logs, err
+		}
+		fmt.Printf("%s on %s is run again, since %v\n", release, home.Release, errThirdWorker)
+	}
+}
+
+func runShellOnce(ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch) (logs string, err error) {
 	shell, err := hadoop.Shell(ctx, release)
 	if err != nil {
 		return "", err
@@ -43,11 +56,7 @@ func runShell(ctx context.Context, release string, home *hadoop.Cluster, launch 
 	logs = home.Logs(id)
 	switch workers := strings.Count(logs, "\nPWD="); {
 	case err != nil && workers == 3 && strings.Contains(logs, "completedCnt="):
-		// A fault of the shell's own, which docs/relay.md explains: it asked for a third worker, and counted past its two.
-		fmt.Printf("%s on %s is run again, since its AM asked for three workers\n", release, home.Release)
-		if len(repeats) < 2 {
-			return runShell(ctx, release, home, launch, append(repeats, id)...)
-		}
+		err = fmt.Errorf("%w: %w", errThirdWorker, err)
 	case err != nil:
 	case workers < 2:
 		err = fmt.Errorf("%d workers ran", workers)
