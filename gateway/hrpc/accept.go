@@ -58,7 +58,7 @@ func (c *serverConn) step(method Method, mechanism Mechanism, token []byte) ([]b
 }
 
 func (c *serverConn) secure(outcome *Outcome) {
-	c.stream.secure(outcome.Layer, c.peer.Dialect, c.server.maxFrame(), &c.piece)
+	c.secureServer(outcome.Layer, c.peer.Dialect, c.server.maxFrame(), &c.piece)
 }
 
 // readAlphaContext follows the method that the connection's header names.

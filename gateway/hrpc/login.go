@@ -37,7 +37,7 @@ func (l Login) Dial(ctx context.Context, address string, peer Peer) (*Client, er
 		_ = conn.Close()
 		return nil, err
 	}
-	s.secure(outcome.Layer, peer.Dialect, maxReply, nil)
+	s.secureClient(outcome.Layer, peer.Dialect)
 	return startClient(s, peer), nil
 }
 

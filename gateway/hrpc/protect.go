@@ -8,36 +8,46 @@ import (
 	"time"
 )
 
+// secureServer protects a server's stream. held accounts for its client's latest piece, since Java sends a whole request as one.
+func (s *stream) secureServer(layer Layer, d Dialect, limit int, held *reservation) {
+	u := &unwrapper{under: *s, layer: layer, dialect: d, limit: limit, held: held}
+	u.piece = u.fromClient
+	s.secure(u, func(m saslMessage) []byte { return saslReply(d, m) })
+}
+
+func (s *stream) secureClient(layer Layer, d Dialect) {
+	u := &unwrapper{under: *s, layer: layer, dialect: d, limit: maxReply}
+	u.piece, u.under.chosen = u.fromServer, true
+	s.secure(u, func(m saslMessage) []byte { return appendSASLRequest(nil, d, m) })
+}
+
 // secure puts a layer under the stream. Frames keep their own lengths inside it, and may be cut anywhere.
 // IPC 9 carries each piece in a SASL message, and the alphas after a bare length.
-// A server gives the reservation that holds its client's latest piece, since Java sends a whole request as one.
-func (s *stream) secure(layer Layer, d Dialect, limit int, held *reservation) {
-	if layer == nil {
+func (s *stream) secure(u *unwrapper, frame func(saslMessage) []byte) {
+	if u.layer == nil {
 		return
 	}
-	under, server := *s, held != nil
-	under.chosen = !server
-	s.in = bufio.NewReaderSize(&unwrapper{over: s, under: &under, layer: layer, dialect: d, limit: limit, held: held}, s.in.Size())
+	u.over = s
+	s.in = bufio.NewReaderSize(u, s.in.Size())
 	s.wrap = func(plain []byte) []byte {
-		switch token := layer.Wrap(plain); {
-		case d.alpha():
+		token := u.layer.Wrap(plain)
+		if u.dialect.alpha() {
 			return appendSized(nil, token)
-		case server:
-			return saslReply(d, saslMessage{state: saslWrap, token: token})
-		default:
-			return appendSASLRequest(nil, d, saslMessage{state: saslWrap, token: token})
 		}
+		return frame(saslMessage{state: saslWrap, token: token})
 	}
 }
 
 type unwrapper struct {
-	over, under *stream
-	layer       Layer
-	dialect     Dialect
-	limit       int
-	held        *reservation // nil in a client
-	plain       []byte
-	err         error
+	over    *stream
+	under   stream
+	piece   func() (token []byte, err error)
+	layer   Layer
+	dialect Dialect
+	limit   int
+	held    *reservation // nil in a client
+	plain   []byte
+	err     error
 }
 
 func (u *unwrapper) Read(into []byte) (int, error) {
@@ -75,30 +85,17 @@ func (u *unwrapper) next() ([]byte, error) {
 	return plain, nil
 }
 
-func (u *unwrapper) piece() (message []byte, err error) {
-	var callID int32
-	switch {
-	case u.dialect.alpha() && u.held == nil:
+func (u *unwrapper) fromServer() ([]byte, error) {
+	if u.dialect.alpha() {
 		return u.under.readSized(u.limit)
-	case u.dialect.alpha():
-		return u.fromClient()
-	case u.held != nil:
-		var header requestHeader
-		if message, err = u.fromClient(); err == nil {
-			header, message, err = parseSASLFrame(message, u.dialect)
-		}
-		callID = header.callID
-	default:
-		var r response
-		if r, err = u.under.readResponse(u.dialect); r.failure != nil {
-			return nil, r.failure
-		}
-		callID, message = r.callID, r.body
 	}
-	if m := parseSASL(message); err != nil || callID == saslCallID && m.state == saslWrap {
-		return m.token, err
+	r, err := u.under.readResponse(u.dialect)
+	if r.failure != nil {
+		return nil, r.failure
+	} else if err != nil {
+		return nil, err
 	}
-	return nil, saslFailure("a frame came without the protection that was agreed")
+	return wrappedToken(r.callID, r.body)
 }
 
 // fromClient reads a piece under the limits of a request. One that is refused ends the connection, as it cannot be skipped.
@@ -112,5 +109,20 @@ func (u *unwrapper) fromClient() ([]byte, error) {
 	case size > firstBuffer && u.under.frameBy.IsZero():
 		u.under.frameBy = time.Now().Add(u.under.transfer)
 	}
-	return u.under.read(size, u.held.grow)
+	frame, err := u.under.read(size, u.held.grow)
+	if err != nil || u.dialect.alpha() {
+		return frame, err
+	}
+	header, message, err := parseSASLFrame(frame, u.dialect)
+	if err != nil {
+		return nil, err
+	}
+	return wrappedToken(header.callID, message)
+}
+
+func wrappedToken(callID int32, message []byte) ([]byte, error) {
+	if m := parseSASL(message); callID == saslCallID && m.state == saslWrap {
+		return m.token, nil
+	}
+	return nil, saslFailure("a frame came without the protection that was agreed")
 }

@@ -88,7 +88,7 @@ func protected(t *testing.T, address string, d Dialect, level Protection) (net.C
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.secure(outcome.Layer, d, maxReply, nil)
+	s.secureClient(outcome.Layer, d)
 	if err := s.write(handshakeOf(Peer{Dialect: d, Protocol: "P", Method: Token}, nil)); err != nil {
 		t.Fatal(err)
 	}
