@@ -61,7 +61,7 @@ func plainPath(b *testing.B, name, address string, pid int) *path {
 // startedJob has its AM on a node, and lasts through a race.
 func startedJob(b *testing.B, g *gate.Gateway) string {
 	awaitSchedulers(b, g)
-	return must(dial(b, g.Address, "3.4.2", "alice").submitCarrying(nil, doc{"command": []string{"sleep 590"}}))(b)
+	return must(dial(b, g.Address, "3.4.2", "alice").submitCarrying(nil, doc{"command": []string{untilKilled}}))(b)
 }
 
 // BenchmarkPolls polls one report of a real 3.4.2 RM. Like the others here it runs once: use -benchtime 1x.

@@ -106,7 +106,7 @@ func TestKerberizedClusters(t *testing.T) {
 
 		t.Run("one user against another on "+name, func(t *testing.T) {
 			alice, bob := r.dial(t, g, "alice"), r.dial(t, g, "bob")
-			id := alice.submit(name, nil)
+			id := must(alice.submitCarrying(map[string]string{"YARNGATE_CLUSTER": name}, doc{"command": []string{untilKilled}}))(t)
 			eventually(t, "its AM", func() error { _, err := os.Stat(filepath.Join(home.NodeDir(0), "logs", id)); return err })
 			if name == "new" { // the old one's web side knows no users
 				r.send(t, g, "alice", http.MethodGet, rest+"/apps/"+id, "").is(t, http.StatusOK, "containerlogs")
@@ -128,7 +128,7 @@ func TestKerberizedClusters(t *testing.T) {
 
 	t.Run("Hadoop's own web client", func(t *testing.T) {
 		alice := r.dial(t, g, "alice")
-		id := must(alice.submitCarrying(map[string]string{"YARNGATE_CLUSTER": "new"}, doc{"command": []string{"echo said > <LOG_DIR>/stdout; sleep 60"}}))(t)
+		id := must(alice.submitCarrying(map[string]string{"YARNGATE_CLUSTER": "new"}, doc{"command": []string{"echo said > <LOG_DIR>/stdout; " + untilKilled}}))(t)
 		awaitLogs(t, homes["new"], id, "said", 1)
 		dir := t.TempDir()
 		check(t, errors.Join(os.Symlink(r.Conf, filepath.Join(dir, "krb5.conf")), r.Command("kinit", "-c", dir+"/tickets", "-k", "-t", r.Keytab("alice"), "alice").Run(),

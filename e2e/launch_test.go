@@ -27,7 +27,7 @@ type probe struct {
 func (p probe) start(script string, settings ...string) (id, seen string) {
 	p.t.Helper()
 	out := filepath.Join(p.t.TempDir(), "seen")
-	id = must(p.client.Submit(p.t.Context(), append(settings, fmt.Sprintf("command=(pwd; %s) >%s.part 2>&1; mv %[2]s.part %[2]s; sleep 120", script, out))...))(p.t)
+	id = must(p.client.Submit(p.t.Context(), append(settings, fmt.Sprintf("command=(pwd; %s) >%s.part 2>&1; mv %[2]s.part %[2]s; %s", script, out, untilKilled))...))(p.t)
 	eventually(p.t, "the container of "+id, func() error {
 		text, err := os.ReadFile(out)
 		if seen = string(text); err != nil {

@@ -103,6 +103,12 @@ func needHadoop(t testing.TB) {
 	need(t, hadoop.Missing())
 }
 
+// jobLife is how long a real job lasts if its test does not end it: as long as an RM bears with a silent AM.
+// A job spans many steps of a test, each of which may be slow.
+const jobLife = 590 * time.Second
+
+var untilKilled = fmt.Sprint("sleep ", jobLife.Seconds())
+
 // Starting JVMs is what takes time, so tests share them, and start two at most at once.
 var (
 	shared struct {

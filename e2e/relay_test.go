@@ -22,7 +22,8 @@ type gatedWorker struct {
 
 func newGatedWorker(t *testing.T, extra string) gatedWorker {
 	w := gatedWorker{t, must(os.MkdirTemp(workDir, "worker-"))(t)}
-	script := fmt.Sprintf("#!/bin/bash\necho $PWD >>%s/starts\nfor ((i = 0; i < 1500; i++)); do [ -e %[1]s/go ] && break; sleep 0.2; done\necho; env\n%s\n", w.dir, extra)
+	script := fmt.Sprintf("#!/bin/bash\necho $PWD >>%s/starts\nfor ((i = 0; i < %d; i++)); do [ -e %[1]s/go ] && break; sleep 0.2; done\necho; env\n%[3]s\n",
+		w.dir, int(5*jobLife.Seconds()), extra)
 	check(t, os.WriteFile(w.path(), []byte(script), 0o700))
 	return w
 }
@@ -85,9 +86,10 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 		"yarn.am.liveness-monitor.expiry-interval-ms": "30000", rm + "am-rm-tokens.master-key-rolling-interval-secs": "91",
 	}})
 	g := relayed(t, home, "relay: always")
+	alice := sharedJVM(t, "2.2.0").Client(g.Address, "alice")
 	shell := func(release string, w gatedWorker, site hadoop.Settings) <-chan error {
 		return inBackground(func() error {
-			_, err := runShell(t.Context(), release, home, hadoop.Launch{Address: g.Address, Worker: w.path(), Site: site})
+			_, err := runShell(t.Context(), release, home, hadoop.Launch{Address: g.Address, Worker: w.path(), Site: site, Timeout: jobLife})
 			return err
 		})
 	}
@@ -99,7 +101,7 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 		dial(t, g.Address, "3.4.2", "yarn").do("failApplicationAttempt", doc{"application_attempt_id": doc{"application_id": native.ID(id), "attemptId": 1}})
 		wantText(t, w.await(4)[3], "_02_")
 		// This AM's third worker must wait for a node, so its request has to reach the new RM, whose ids start again.
-		other := submitMaster(t, sharedJVM(t, "2.2.0").Client(g.Address, "alice"), "Master 128 128 128", masterOn(t, "2.2.0", spread, "YARNGATE_MAX_WORKERS_PER_NODE", "1"))
+		other := submitMaster(t, alice, "Master 128 128 128", masterOn(t, "2.2.0", spread, "YARNGATE_MAX_WORKERS_PER_NODE", "1"))
 		folders := spread.await(2)
 		wantText(t, strings.Join(folders, " "), home.NodeDir(0)+"/", home.NodeDir(1)+"/", "container_e17_")
 

@@ -79,7 +79,7 @@ func TestToolsWorkAgainstTheRESTAPI(t *testing.T) {
 	client := sharedJVM(t, "3.4.2").Client(g.Address, "alice")
 	var ids []string
 	for i, name := range []string{"a", "b"} {
-		id := must(client.Submit(t.Context(), "env.YARNGATE_CLUSTER="+name, "tag=rest", "command=echo said-by-"+name+" > <LOG_DIR>/stdout; sleep 300"))(t)
+		id := must(client.Submit(t.Context(), "env.YARNGATE_CLUSTER="+name, "tag=rest", "command=echo said-by-"+name+" > <LOG_DIR>/stdout; "+untilKilled))(t)
 		ids = append(ids, id)
 		t.Cleanup(func() { _, _ = client.Call(t.Context(), "killApplication", id) })
 		own := func(path string) doc {

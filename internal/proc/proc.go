@@ -73,10 +73,13 @@ func (p *Process) Stop() error {
 	}
 }
 
-// Wait returns how the process ended. It kills one that outlasts ctx or [Patience].
+// Wait returns how the process ended. It kills one that outlasts ctx, or [Patience] if ctx has no deadline.
 func (p *Process) Wait(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
-	defer cancel()
+	if _, limited := ctx.Deadline(); !limited {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, Patience)
+		defer cancel()
+	}
 	select {
 	case <-p.exited:
 		return p.err

@@ -33,7 +33,7 @@ type Launch struct {
 	Worker  string            // the distributed shell's command, with no arguments
 	KDC     *kdctest.KDC      // if set, the client runs after kinit as alice
 	Site    Settings          // more of its yarn-site.xml
-	Timeout time.Duration     // if set, the client is ended after it
+	Timeout time.Duration     // how long the client may run, if not proc.Patience
 }
 
 // A Framework submits a job, and returns its id and the client's output once that client has ended.
@@ -164,8 +164,9 @@ func Shell(ctx context.Context, release string) (Framework, error) {
 	lib, noLib := Fetch(ctx, release)
 	own, err := fetch(ctx, "shell-"+release, []string{"org.apache.hadoop:" + name + ":" + release + alone})
 	return func(ctx context.Context, l Launch) (string, string, error) {
+		givesUp := max(l.Timeout, proc.Patience) - 10*time.Second // in time to kill its own job
 		return l.run(ctx, map[string]Settings{"yarn-site.xml": {"yarn.application.classpath": l.conf() + "," + lib + "/*"}}, []string{lib, own}, nil,
 			"org.apache.hadoop.yarn.applications.distributedshell.Client", "-jar", filepath.Join(own, name+"-"+release+".jar"),
-			"-shell_command", cmp.Or(l.Worker, "env"), "-num_containers", "2", "-master_memory", "512", "-container_memory", "128", "-timeout", "170000")
+			"-shell_command", cmp.Or(l.Worker, "env"), "-num_containers", "2", "-master_memory", "512", "-container_memory", "128", "-timeout", fmt.Sprint(givesUp.Milliseconds()))
 	}, errors.Join(noLib, err)
 }
