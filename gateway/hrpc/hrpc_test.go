@@ -17,6 +17,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/yarngate/yarngate/internal/proc"
 	"github.com/yarngate/yarngate/internal/socket"
 )
 
@@ -250,15 +251,28 @@ func TestLargeRequestsShareOneBudget(t *testing.T) {
 	server := &Server{MaxBuffered: 1 << 20}
 	address := serve(t, server)
 	client := dial(t, address, IPC9)
-	for range 5 { // each gives its share back
-		if _, err := client.Call(t.Context(), "echo", make([]byte, 400<<10)); err != nil {
+	call := func(size int) error {
+		_, err := client.Call(t.Context(), "echo", make([]byte, size))
+		// A share is held until the write of its reply returns, which may be after the client has read it.
+		if err := proc.Until(t.Context(), "the shares to be given back", func() error {
+			if held := server.requestBytes.Load() + server.replyBytes.Load(); held != 0 {
+				return fmt.Errorf("%d bytes stay reserved", held)
+			}
+			return nil
+		}); err != nil {
+			t.Fatal(err)
+		}
+		return err
+	}
+	for range 5 {
+		if err := call(400 << 10); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if _, err := client.Call(t.Context(), "echo", make([]byte, 2<<20)); err == nil || !strings.Contains(err.Error(), "busy") {
+	if err := call(2 << 20); err == nil || !strings.Contains(err.Error(), "busy") {
 		t.Errorf("over the budget: %v", err)
 	}
-	if _, err := client.Call(t.Context(), "echo", make([]byte, 400<<10)); err != nil {
+	if err := call(400 << 10); err != nil {
 		t.Errorf("the next call: %v", err)
 	}
 }
