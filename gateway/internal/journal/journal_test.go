@@ -157,11 +157,11 @@ func TestNoUpdateIsLostAndEveryReplicaSeesEach(t *testing.T) {
 				if saved := j.Unfinished(func(a *Application) bool { return a.Stage == Saved }); len(saved) != 67 || len(j.Unfinished(all)) != 68 {
 					return fmt.Errorf("it has %d saved jobs", len(saved))
 				}
+				if got := j.Known(id(0)).Last.Attempt; got != 100 {
+					return fmt.Errorf("it has seen %d updates of 100", got)
+				}
 				return nil
 			}))
-			if got := j.Known(id(0)).Last.Attempt; got != 100 {
-				t.Errorf("%d updates of 100 took effect", got)
-			}
 		}
 	})
 }
