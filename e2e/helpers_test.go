@@ -89,7 +89,7 @@ func holds(condition bool) error {
 	return nil
 }
 
-// startGateway returns once each cluster is known to be up or down. From then on, a submit is answered by a ready RM
+// startGateway returns once each cluster is known to be down, or has been read. From then on, a submit is answered by a ready RM
 // and not by the queue, however busy the machine is, unless the test has its own settings for the queue.
 func startGateway(t testing.TB, settings string, args ...any) *gate.Gateway {
 	t.Helper()

@@ -81,6 +81,8 @@ func (g *gateway) keepSnapshot(ctx context.Context, k *keeper) {
 		k.latest.Store(after)
 		if after.fault != before.fault && after.fault != "" && ctx.Err() == nil {
 			g.log.Warn("cannot refresh the scheduler's settings", "cluster", k.cluster.Name, "cause", after.fault)
+		} else if after.fault == "" && (session != before.session || before.fault != "") {
+			g.log.Info("read the scheduler's settings", "cluster", k.cluster.Name)
 		}
 		if after.Snapshot != nil && !reflect.DeepEqual(noted, after.Snapshot) && g.journal.PutNote(ctx, k.key(), after, forGood()) == nil {
 			noted = after.Snapshot

@@ -92,10 +92,10 @@ func (g *Gateway) AwaitLog(ctx context.Context, text string, times int) error {
 
 var (
 	clusterCount = regexp.MustCompile(`msg=listening .*clusters=(\d+)`)
-	clusterState = regexp.MustCompile(`msg="cluster is (?:up|down)" cluster=(\S+)`)
+	clusterState = regexp.MustCompile(`msg="(?:cluster is down|(?:read|cannot refresh) the scheduler's settings)" cluster=(\S+)`)
 )
 
-// AwaitClusters waits until a gateway that has been started once has found each of its clusters up or down.
+// AwaitClusters waits until a gateway that has been started once has found each of its clusters down, or tried to read its scheduler.
 func (g *Gateway) AwaitClusters(ctx context.Context) error {
 	return g.Await(ctx, "the state of each cluster in the gateway's log", func() error {
 		log, known := g.Output(), map[string]bool{}
