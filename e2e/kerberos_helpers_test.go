@@ -55,12 +55,25 @@ func (r realm) dial(t testing.TB, g *gate.Gateway, user string) caller {
 	return dialWith(t, r.ticket(user), g.Address, "3.4.2")
 }
 
+// A patientTransport can repeat a request, since one that has no ticket yet is refused.
+type patientTransport struct{ spnego http.RoundTripper }
+
+func (p patientTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	return kdctest.Patiently(func() (_ *http.Response, err error) {
+		again := request.Clone(request.Context())
+		if again.Body, err = request.GetBody(); err != nil {
+			return nil, err
+		}
+		return p.spnego.RoundTrip(again)
+	})
+}
+
 // send makes an HTTP request with SPNEGO.
 func (r realm) send(t testing.TB, g *gate.Gateway, user, method, path, body string) page {
 	t.Helper()
 	id := must(kerberos.Load(user, r.Keytab(user), r.Conf))(t)
 	defer id.Close()
-	return fetchWith(t, id.Transport(http.DefaultTransport), method, "http://"+g.Address+path, body)
+	return fetchWith(t, patientTransport{id.Transport(http.DefaultTransport)}, method, "http://"+g.Address+path, body)
 }
 
 func (c caller) token(renewer, service string) *yarnpb.Token {

@@ -115,3 +115,15 @@ func (k *KDC) Admin(words string) error { return k.run("kadmin.local", strings.F
 
 // Stop ends the KDC.
 func (k *KDC) Stop() { k.Kill() }
+
+// Patiently repeats a call that timed out on its way to the KDC, twice at most.
+// gokrb5 allows a fixed five seconds, and a test process on a busy machine can stand still for longer.
+func Patiently[T any](call func() (T, error)) (value T, err error) {
+	for range 3 {
+		value, err = call()
+		if text := fmt.Sprint(err); !strings.Contains(text, "no KDC can be reached") || !strings.Contains(text, "i/o timeout") {
+			break
+		}
+	}
+	return value, err
+}
