@@ -44,7 +44,11 @@ func Dial(ctx context.Context, address string, peer Peer) (*Client, error) {
 	return startClient(newStream(conn, clientBuffer, defaultTransfer), peer), nil
 }
 
-const clientBuffer = 16 << 10
+const (
+	clientBuffer = 16 << 10
+	// handshakeDelay is how long the handshake waits to share a write with the first call. Servers drop a client that stays silent.
+	handshakeDelay = time.Second
+)
 
 func startClient(s stream, peer Peer) *Client {
 	s.chosen = true
@@ -57,6 +61,7 @@ func startClient(s stream, peer Peer) *Client {
 	}
 	_, _ = rand.Read(c.clientID[:]) // never fails
 	c.unsent = handshakeOf(peer, c.clientID[:])
+	time.AfterFunc(handshakeDelay, c.wakeWriter)
 	go c.writeLoop()
 	go func() { c.fail(c.readLoop()) }()
 	return c
@@ -92,10 +97,7 @@ func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method 
 		c.writeUnsent()
 	} else {
 		c.mu.Unlock()
-		select {
-		case c.wake <- struct{}{}:
-		default:
-		}
+		c.wakeWriter()
 	}
 
 	select {
@@ -152,6 +154,13 @@ func (c *Client) take(callID int32, replies int) chan response {
 	answer := c.waiting[callID]
 	delete(c.waiting, callID)
 	return answer
+}
+
+func (c *Client) wakeWriter() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
 }
 
 func (c *Client) writeLoop() {

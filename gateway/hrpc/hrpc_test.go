@@ -392,6 +392,27 @@ func TestOtherServersAreNamed(t *testing.T) {
 	}
 }
 
+func TestAClientThatMakesNoCallStillShakesHands(t *testing.T) {
+	greeted := make(chan Peer, len(dialects))
+	address := serve(t, &Server{Accept: func(peer Peer, _ net.Addr) Handler {
+		greeted <- peer
+		return nil
+	}})
+	for _, d := range dialects {
+		dial(t, address, d)
+	}
+	for range dialects {
+		select {
+		case peer := <-greeted:
+			if peer.User != "alice" {
+				t.Errorf("the peer is %+v", peer)
+			}
+		case <-time.After(defaultTransfer):
+			t.Fatal("no handshake came before the server gave up")
+		}
+	}
+}
+
 func TestOnlyAnUnsentCallSaysSo(t *testing.T) {
 	client := dial(t, listen(t, func(conn net.Conn) {
 		_, _ = conn.Read(make([]byte, 1))
