@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -211,8 +212,13 @@ func TestHTTPSOnTheSamePortAndTowardsRMs(t *testing.T) {
 	check(t, g.AwaitLog(t.Context(), "cluster is up", 2))
 
 	dial(t, g.Address, "3.4.2", "alice").submit("", nil)
-	status := fetchWith(t, secure.Client().Transport, http.MethodGet, "https://"+g.Address+"/api/v1/status", "").is(t, http.StatusOK, "unknown authority")
-	want(t, status.doc, "clusters.0.web", secure.URL, "clusters.1.web", "")
+	eventually(t, "both web sides to be judged", func() error { // a read that times out is tried again
+		status := fetchWith(t, secure.Client().Transport, http.MethodGet, "https://"+g.Address+"/api/v1/status", "").is(t, http.StatusOK)
+		if !strings.Contains(status.text, "unknown authority") {
+			return errors.New(status.text)
+		}
+		return mismatch(status.doc, "clusters.0.web", secure.URL, "clusters.1.web", "")
+	})
 	want(t, commandJSON(t, g, "cluster pause b"), "state", "paused")
 	get(t, g, "/healthz").is(t, http.StatusOK)
 	wantText(t, get(t, g, "/api/v1/status").is(t, http.StatusTemporaryRedirect).header.Get("Location"), "https://"+g.Address)
