@@ -41,7 +41,6 @@ func detects(t *testing.T, release, rpc, web string) {
 }
 
 func TestReleasesAreDetected(t *testing.T) {
-	t.Parallel()
 	for _, release := range releases() {
 		t.Run("real/"+release, func(t *testing.T) {
 			t.Parallel()
@@ -99,7 +98,6 @@ func TestOtherServersAreNamed(t *testing.T) {
 }
 
 func TestARealRMsOtherPortsAreNamed(t *testing.T) {
-	t.Parallel()
 	for _, release := range []string{"2.0.5-alpha", "3.4.2"} {
 		rm := sharedCluster(t, release).RMs[0]
 		wantText(t, faultAt(t, rm.Web), "an HTTP server")
@@ -110,7 +108,6 @@ func TestARealRMsOtherPortsAreNamed(t *testing.T) {
 }
 
 func TestEmbeddedSchemasAreThoseOfTheJars(t *testing.T) {
-	t.Parallel()
 	needHadoop(t)
 	dir := t.TempDir()
 	for _, release := range releases() {
@@ -123,7 +120,6 @@ func TestEmbeddedSchemasAreThoseOfTheJars(t *testing.T) {
 
 // A vendor's build that calls itself 2.2.0 has the labels of 2.7.7. Its jars are all that the gateway needs.
 func TestAnImportedSchemaIsUsedWithNoRebuild(t *testing.T) {
-	t.Parallel()
 	needHadoop(t)
 	rm, dir := withGPULabel(startFake(t, "2.7.7")), t.TempDir()
 	rm.Become("2.7.7", "2.2.0-vendor1")

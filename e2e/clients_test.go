@@ -26,7 +26,6 @@ func realGateway(t *testing.T, clusters ...*hadoop.Cluster) *gate.Gateway {
 func on(release string) string { return "env.YARNGATE_CLUSTER=" + release }
 
 func TestYarnCommandOfEachRelease(t *testing.T) {
-	t.Parallel()
 	homes := []string{"2.0.2-alpha", "2.2.0", "3.4.2"}
 	g := realGateway(t, sharedCluster(t, homes[0]), sharedCluster(t, homes[1]), sharedCluster(t, homes[2]))
 	for _, release := range releases() {
@@ -72,7 +71,6 @@ func TestYarnCommandOfEachRelease(t *testing.T) {
 }
 
 func TestRealClientsLogInGetTokensAndReadErrors(t *testing.T) {
-	t.Parallel()
 	g := realGateway(t, sharedCluster(t, "3.4.2"))
 	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) {
@@ -108,7 +106,6 @@ func TestRealClientsLogInGetTokensAndReadErrors(t *testing.T) {
 
 // The gateway's own tokens must behave as those of an RM with simple authentication.
 func TestTokensFollowAnRMsRules(t *testing.T) {
-	t.Parallel()
 	rules := func(t *testing.T, address string) {
 		as := func(user string) caller { return dial(t, address, "3.4.2", user) }
 		token := as("alice").do("getDelegationToken", doc{"renewer": "oozie"})
@@ -131,14 +128,12 @@ func TestTokensFollowAnRMsRules(t *testing.T) {
 }
 
 func TestAHadoop1ClientCanPrintItsRefusal(t *testing.T) {
-	t.Parallel()
 	needHadoop(t)
 	g := inFrontOf(t, "", startFake(t, "3.4.2"))
 	wantText(t, must(hadoop.ListJobsAsHadoop1(t.Context(), t.TempDir(), g.Address))(t), "client version 4", "jars are too old")
 }
 
 func TestWhatOldRealClustersLackIsSuppliedOrRefused(t *testing.T) {
-	t.Parallel()
 	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()

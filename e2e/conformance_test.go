@@ -105,7 +105,6 @@ func conform(t *testing.T, release, address string) {
 
 // The queue's side of the fake: a full queue, the pages that tell of it, and what a restart keeps.
 func TestConformanceOfLimitsAndRecovery(t *testing.T) {
-	t.Parallel()
 	limited := func(t *testing.T, release, rpc, web string, restart func()) {
 		c := dial(t, rpc, release, "carol")
 		first := c.submit("", nil)

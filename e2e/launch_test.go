@@ -80,7 +80,6 @@ func mixed(t *testing.T) *hadoop.Cluster {
 }
 
 func TestRealJobsArePlacedAndFitted(t *testing.T) {
-	t.Parallel()
 	alpha, old, middle, recent := sharedCluster(t, "2.0.5-alpha"), sharedCluster(t, "2.2.0"), sharedCluster(t, "2.7.7"), mixed(t)
 	_, noBubblewrap := exec.LookPath("bwrap")
 	me, staging := must(user.Current())(t).Username, t.TempDir()
@@ -227,7 +226,6 @@ func webHDFS(t *testing.T, h *hadoop.HDFS, method, pathAndQuery, body string) st
 }
 
 func TestResourcesAndStagingOnRealHDFS(t *testing.T) {
-	t.Parallel()
 	h := sharedHDFS(t)
 	home := ownCluster(t, hadoop.Options{Release: hadoop.HDFSRelease, NodeLibs: []string{h.Lib}})
 	webHDFS(t, h, http.MethodPut, "/libs/a%20b.txt?op=CREATE", "from HDFS")

@@ -27,7 +27,6 @@ func featureful(release string) hadoop.Options {
 }
 
 func TestTheRestOfTheProtocolOnRealClusters(t *testing.T) {
-	t.Parallel()
 	ctx, older, newer := t.Context(), ownCluster(t, featureful("2.7.7")), ownCluster(t, featureful("3.4.2"))
 	g := realGateway(t, older, newer)
 	alice := sharedJVM(t, "3.4.2").Client(g.Address, "alice")
@@ -109,7 +108,6 @@ func TestTheRestOfTheProtocolOnRealClusters(t *testing.T) {
 }
 
 func TestARealHAPairFailsOverWithNoClientError(t *testing.T) {
-	t.Parallel()
 	ctx, cluster := t.Context(), ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true})
 	first, second := cluster.RMs[0], cluster.RMs[1]
 	g := startGateway(t, "clusters: [{name: ha, rpc: [%q, %q], web: [%q, %q]}]", second.RPC, first.RPC, second.Web, first.Web)
@@ -137,7 +135,6 @@ func TestARealHAPairFailsOverWithNoClientError(t *testing.T) {
 }
 
 func TestARealClusterIsUpgradedUnderTheGateway(t *testing.T) {
-	t.Parallel()
 	before := ownCluster(t, hadoop.Options{Release: "2.0.5-alpha"})
 	g := realGateway(t, before)
 	alice := sharedJVM(t, "2.2.0").Client(g.Address, "alice")

@@ -76,7 +76,6 @@ func TestEachLimitEndsInTheRetrySignal(t *testing.T) {
 }
 
 func TestRealClientsSurviveBackPressure(t *testing.T) {
-	t.Parallel()
 	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()

@@ -72,7 +72,6 @@ for id in sys.argv[2:]:
 `
 
 func TestToolsWorkAgainstTheRESTAPI(t *testing.T) {
-	t.Parallel()
 	homes := []*hadoop.Cluster{sharedCluster(t, "2.7.7"), sharedCluster(t, "3.4.2")}
 	g := startGateway(t, "clusters:\n%s%s", realEntry("a", homes[0], ""), realEntry("b", homes[1], ""))
 	awaitSchedulers(t, g)

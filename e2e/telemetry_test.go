@@ -16,7 +16,6 @@ import (
 )
 
 func TestACollectorGetsTracesAndMetrics(t *testing.T) {
-	t.Parallel()
 	for _, protocol := range []string{"grpc", "http/protobuf"} {
 		t.Run(protocol, func(t *testing.T) {
 			c, rm := startCollector(t), startFake(t, "2.2.0")
