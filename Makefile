@@ -7,7 +7,7 @@ FUZZ_TIME ?= 30s
 SEED ?= 1
 BENCH ?= .
 
-.PHONY: help build dist test-dist demo test quick matrix matrix-jobs frameworks faults soak outages bench fuzz lint schemas clean
+.PHONY: help build dist test-dist demo test test-all quick matrix matrix-jobs frameworks faults soak outages bench fuzz lint schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,14 +45,17 @@ demo: ## Run jobs across two real clusters of far-apart releases
 # Named one by one, the long suite shows its progress and downloads as it goes.
 test: ## Run the tests, with real clusters of six releases
 	go test -race $$(go list ./... | grep -v '/e2e$$')
-	cd e2e && go test -race -timeout 25m
+	cd e2e && go test -race -timeout 60m -args $(E2E_FLAGS)
+
+test-all: E2E_FLAGS := -long
+test-all: test ## Run those, and the slow tests that each start real clusters of their own
 
 quick: ## Run the tests that need no Java
 	go test -race -short ./...
 
 matrix: ## Run all 256 pairs of real clients and clusters, and rewrite the table in docs/
 	cd e2e && go test -v -timeout 60m -run 'TestMatrix|TestConformance|TestReleases|TestEmbedded|TestYarnCommand|TestRealClients|TestWhatOld' \
-		-args -releases all -table ../docs/compatibility.md
+		-args -long -releases all -table ../docs/compatibility.md
 
 matrix-jobs: ## Run the distributed shell of eight releases on all sixteen clusters, and rewrite the tables in docs/
 	cd e2e && go test -v -timeout 120m -run TestJobMatrix -args -releases all -job-table ../docs/relay.md
@@ -67,7 +70,7 @@ soak: ## Run 20 minutes of flapping clusters, deaf clients, reloads and a slow c
 	cd e2e && go test -v -timeout 40m -run TestSoak -args -soak 20m
 
 outages: ## Put real clients through outages with the gateway and without, and rewrite the table in docs/
-	cd e2e && go test -v -timeout 30m -run TestRealJobsSurviveOutages -args -table ../docs/queue.md
+	cd e2e && go test -v -timeout 30m -run TestRealJobsSurviveOutages -args -long -table ../docs/queue.md
 
 bench: ## Measure the gateway beside its peers and at scale; BENCH=Polls picks some
 	go test -run '^$$' -bench '$(BENCH)' ./translators ./cache ./gateway/internal/place ./gateway/relay

@@ -105,6 +105,7 @@ func conform(t *testing.T, release, address string) {
 
 // The queue's side of the fake: a full queue, the pages that tell of it, and what a restart keeps.
 func TestConformanceOfLimitsAndRecovery(t *testing.T) {
+	needLong(t)
 	limited := func(t *testing.T, release, rpc, web string, restart func()) {
 		c := dial(t, rpc, release, "carol")
 		first := c.submit("", nil)

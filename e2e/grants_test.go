@@ -13,6 +13,7 @@ import (
 
 // TestAnswersMatchRealGrants draws settings and asks from -seed, and holds the gateway's answers to what real RMs do.
 func TestAnswersMatchRealGrants(t *testing.T) {
+	needLong(t)
 	for i, release := range []string{"2.7.7", "3.4.2"} {
 		for j, scheduler := range []string{"capacity.CapacityScheduler", "fair.FairScheduler", "fifo.FifoScheduler"} {
 			t.Run(release+"/"+scheduler, func(t *testing.T) {

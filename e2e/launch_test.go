@@ -226,6 +226,7 @@ func webHDFS(t *testing.T, h *hadoop.HDFS, method, pathAndQuery, body string) st
 }
 
 func TestResourcesAndStagingOnRealHDFS(t *testing.T) {
+	needLong(t)
 	h := sharedHDFS(t)
 	home := ownCluster(t, hadoop.Options{Release: hadoop.HDFSRelease, NodeLibs: []string{h.Lib}})
 	webHDFS(t, h, http.MethodPut, "/libs/a%20b.txt?op=CREATE", "from HDFS")

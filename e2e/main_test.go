@@ -20,6 +20,7 @@ import (
 
 var (
 	releasesFlag = flag.String("releases", "2.0.2-alpha,2.0.5-alpha,2.1.0-beta,2.2.0,2.7.7,3.4.2", `real releases to test, or "all"`)
+	longFlag     = flag.Bool("long", false, "also run the tests that are too slow for every change")
 
 	workDir string
 	binary  = os.Getenv(isolatedVariable)
@@ -95,12 +96,21 @@ func need(t testing.TB, missing error) {
 	}
 }
 
+// needHadoop marks a test of real Hadoop. Such a test does not call t.Parallel, though its subtests may:
+// many JVMs at once starve each other and the tests of the fake RM.
 func needHadoop(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("real Hadoop is left out with -short")
 	}
 	need(t, hadoop.Missing())
+}
+
+func needLong(t *testing.T) {
+	t.Helper()
+	if needHadoop(t); !*longFlag {
+		t.Skip("run by `make test-all`")
+	}
 }
 
 // jobLife is how long a real job lasts if its test does not end it: as long as an RM bears with a silent AM.

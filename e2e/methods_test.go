@@ -27,6 +27,7 @@ func featureful(release string) hadoop.Options {
 }
 
 func TestTheRestOfTheProtocolOnRealClusters(t *testing.T) {
+	needLong(t)
 	ctx, older, newer := t.Context(), ownCluster(t, featureful("2.7.7")), ownCluster(t, featureful("3.4.2"))
 	g := realGateway(t, older, newer)
 	alice := sharedJVM(t, "3.4.2").Client(g.Address, "alice")
@@ -135,6 +136,7 @@ func TestARealHAPairFailsOverWithNoClientError(t *testing.T) {
 }
 
 func TestARealClusterIsUpgradedUnderTheGateway(t *testing.T) {
+	needLong(t)
 	before := ownCluster(t, hadoop.Options{Release: "2.0.5-alpha"})
 	g := realGateway(t, before)
 	alice := sharedJVM(t, "2.2.0").Client(g.Address, "alice")

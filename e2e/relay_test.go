@@ -79,6 +79,7 @@ func processesIn(t *testing.T, text string) (commands []string) {
 }
 
 func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
+	needLong(t)
 	const rm = "yarn.resourcemanager."
 	home := ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true, Nodes: []hadoop.Settings{nil, nil}, Site: hadoop.Settings{
 		rm + "epoch": "17", "hadoop.rpc.protection": "privacy",
@@ -144,6 +145,7 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 }
 
 func TestNewAbilitiesOnOldClusters(t *testing.T) {
+	needLong(t)
 	for _, release := range []string{"2.0.5-alpha", "2.7.7"} {
 		t.Run(release, func(t *testing.T) {
 			home := ownCluster(t, hadoop.Options{Release: release, Nodes: []hadoop.Settings{nil, nil}})
@@ -180,6 +182,7 @@ func TestNewAbilitiesOnOldClusters(t *testing.T) {
 
 // The relay itself comes from HDFS, and the AM's own calls to the NameNode pass through it.
 func TestTheRelayLeavesHDFSWorking(t *testing.T) {
+	needLong(t)
 	h := sharedHDFS(t)
 	home := ownCluster(t, hadoop.Options{Release: hadoop.HDFSRelease, NodeLibs: []string{h.Lib}})
 	webHDFS(t, h, http.MethodPut, "/data/file?op=CREATE", "read through the relay")

@@ -77,6 +77,7 @@ func hangStore(t *testing.T, cluster *hadoop.Cluster, rpc string) (unblock func(
 // TestRealJobsSurviveOutages puts the same clients through the same faults of one real HA cluster, with the
 // gateway and without. With no gateway an alpha client cannot use that cluster, so it gets one of its own release.
 func TestRealJobsSurviveOutages(t *testing.T) {
+	needLong(t)
 	ctx, cluster := t.Context(), ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true})
 	first, second := cluster.RMs[0], cluster.RMs[1]
 	// How long a client waits is what is measured, so the queue has its own defaults and not those of the tests.

@@ -16,6 +16,7 @@ import (
 )
 
 func TestACollectorGetsTracesAndMetrics(t *testing.T) {
+	needLong(t)
 	for _, protocol := range []string{"grpc", "http/protobuf"} {
 		t.Run(protocol, func(t *testing.T) {
 			c, rm := startCollector(t), startFake(t, "2.2.0")

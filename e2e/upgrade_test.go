@@ -16,6 +16,7 @@ import (
 
 // TestAClusterIsUpgradedUnderLoad follows docs/upgrade.md. Each job notes where it runs, and ends.
 func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
+	needLong(t)
 	once := hadoop.Settings{"yarn.resourcemanager.am.max-attempts": "1"}
 	before, c := ownCluster(t, hadoop.Options{Release: "2.7.7", Site: once}), startCollector(t)
 	settings := "clusters:\n" + realEntry("prod", before, "")
