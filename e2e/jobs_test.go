@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -29,44 +27,6 @@ func relayed(t testing.TB, c *hadoop.Cluster, keys string, more ...string) *gate
 	g := startGateway(t, "staging: %s\n%s\nclusters:\n%s", must(os.MkdirTemp(workDir, "staging-"))(t), strings.Join(more, "\n"), realEntry("a", c, keys))
 	awaitSchedulers(t, g)
 	return g
-}
-
-// errThirdWorker is a fault of the shell's own, which docs/relay.md explains: it counts past its two workers.
-var errThirdWorker = errors.New("its AM asked for three workers")
-
-// runShell fails unless the client saw success, and two workers ran with nothing of the relay about them.
-func runShell(ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch) (logs string, err error) {
-	for run := 1; ; run++ {
-		if logs, err = runShellOnce(ctx, release, home, launch); !errors.Is(err, errThirdWorker) || run == maxRuns {
-			return logs, err
-		}
-		fmt.Printf("%s on %s is run again, since %v\n", release, home.Release, errThirdWorker)
-	}
-}
-
-func runShellOnce(ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch) (logs string, err error) {
-	shell, err := hadoop.Shell(ctx, release)
-	if err != nil {
-		return "", err
-	}
-	if launch.Dir, err = os.MkdirTemp(workDir, "shell-"+release+"-"); err != nil {
-		return "", err
-	}
-	id, _, err := shell(ctx, launch)
-	logs = home.Logs(id)
-	switch workers := strings.Count(logs, "\nPWD="); {
-	case err != nil && workers == 3 && strings.Contains(logs, "completedCnt="):
-		err = fmt.Errorf("%w: %w", errThirdWorker, err)
-	case err != nil:
-	case workers < 2:
-		err = fmt.Errorf("%d workers ran", workers)
-	case strings.Contains(logs, "\nJAVA_TOOL_OPTIONS=") || strings.Contains(logs, "\nYARNGATE_AM") || strings.Contains(logs, "/.yarngate/tokens"):
-		err = fmt.Errorf("a worker has the relay's variables")
-	}
-	if err != nil {
-		return logs, fmt.Errorf("%w\n%s", err, tail(logs, 4000))
-	}
-	return logs, nil
 }
 
 // jvmSlots keeps jobs, each of which is two JVMs at their busiest, from starving each other.

@@ -35,6 +35,8 @@ func TestMain(m *testing.M) {
 	if testing.Short() {
 		proc.Patience = time.Minute
 	}
+	// A program built with -race otherwise sleeps for a second as it exits.
+	_ = os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0")
 	os.Exit(run(m))
 }
 

@@ -71,7 +71,7 @@ func (g *Gateway) Restart(ctx context.Context, flags ...string) error {
 		earlier = strings.Count(g.Output(), ready)
 	}
 	command := exec.Command(g.binary, append([]string{"serve", "--config", g.Config}, flags...)...)
-	command.Env = slices.Concat(os.Environ(), g.Env, []string{"GORACE=atexit_sleep_ms=0"})
+	command.Env = slices.Concat(os.Environ(), g.Env)
 	process, err := proc.Start(command, filepath.Join(g.Dir, "yarngate.log"))
 	if err != nil {
 		return err

@@ -62,7 +62,7 @@ func (l Launch) run(ctx context.Context, files map[string]Settings, libs, env []
 	}
 	command := java(l.conf(), libs, append([]string{"-Duser.home=" + l.Dir}, quickStart...), main, args...)
 	command.Env = slices.Concat(command.Env, []string{"HADOOP_USER_NAME=" + current.Username}, env)
-	client, err := proc.Start(command, filepath.Join(l.Dir, "client.log"))
+	client, err := proc.Start(command, l.log())
 	if err != nil {
 		return "", "", err
 	}
@@ -72,16 +72,23 @@ func (l Launch) run(ctx context.Context, files map[string]Settings, libs, env []
 		defer cancel()
 	}
 	err = client.Wait(ctx)
-	if found := applicationID.FindStringSubmatch(client.Output()); found != nil {
-		id = "application" + found[1]
-	}
 	if output = client.Output(); err != nil {
 		err = fmt.Errorf("%s: %w\n%s", main, err, output[max(len(output)-3000, 0):])
 	}
-	return id, output, err
+	return l.ID(), output, err
+}
+
+// ID is the job's id, once its client has printed it.
+func (l Launch) ID() string {
+	output, _ := os.ReadFile(l.log())
+	if found := applicationID.FindSubmatch(output); found != nil {
+		return "application" + string(found[1])
+	}
+	return ""
 }
 
 func (l Launch) conf() string { return filepath.Join(l.Dir, "conf") }
+func (l Launch) log() string  { return filepath.Join(l.Dir, "client.log") }
 
 // each writes every variable of the AM in a format that takes its name and its value.
 func (l Launch) each(format string) (words []string) {
