@@ -48,7 +48,7 @@ test: ## Run the tests, with real clusters of six releases
 	cd e2e && go test -race -timeout 60m -args $(E2E_FLAGS)
 
 test-all: E2E_FLAGS := -long
-test-all: test ## Run those, and the slow tests that each start real clusters of their own
+test-all: test ## Run those, and the slow tests on real servers, such as Kerberized clusters
 
 quick: ## Run the tests that need no Java
 	go test -race -short ./...

@@ -19,7 +19,7 @@ import (
 
 // TestKerberizedClusters has one gateway in front of a 2.7.7 and a 3.4.2 cluster with ACLs on. The second has SPNEGO too.
 func TestKerberizedClusters(t *testing.T) {
-	needHadoop(t)
+	needLong(t)
 	r, site := sharedRealm(t), hadoop.Settings{"yarn.acl.enable": "true", "yarn.admin.acl": "rm"}
 	queues := hadoop.Settings{"yarn.scheduler.capacity.root.acl_administer_queue": "rm", "yarn.scheduler.capacity.root.default.acl_administer_queue": "rm"}
 	h := must(hadoop.StartHDFS(t.Context(), must(os.MkdirTemp(workDir, "secure-hdfs-"))(t), r.KDC))(t)

@@ -45,6 +45,7 @@ func run(m *testing.M) (code int) {
 	if workDir, err = os.MkdirTemp("", "yarngate-e2e-"); err == nil && binary != "" {
 		err = setUpOwnNetwork()
 	} else if err == nil {
+		defer fetchAhead()()
 		binary, err = gate.Build(context.Background(), workDir, raceFlag()...)
 	}
 	if err != nil {
@@ -61,6 +62,20 @@ func run(m *testing.M) (code int) {
 		fmt.Println("Hadoop's logs are kept in", workDir)
 	}
 	return code
+}
+
+// fetchAhead downloads the releases while the gateway is built, if every test is to run.
+// A test that needs a release that failed fetches it again, and reports why.
+func fetchAhead() (wait func()) {
+	var fetching sync.WaitGroup
+	if flag.Lookup("test.run").Value.String() == "" && !testing.Short() && hadoop.Missing() == nil {
+		fetching.Go(func() {
+			for _, release := range releases() {
+				_, _ = hadoop.Fetch(context.Background(), release)
+			}
+		})
+	}
+	return fetching.Wait
 }
 
 // raceFlag has the gateway checked for races whenever the tests are.

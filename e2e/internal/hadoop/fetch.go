@@ -88,6 +88,8 @@ func fetch(ctx context.Context, name string, artifacts []string) (string, error)
 		}
 		command := exec.CommandContext(ctx, "mvn", "--batch-mode", "--file", pom,
 			"org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory="+work)
+		// The first compiler alone halves the CPU time of so short a run.
+		command.Env = append(os.Environ(), "MAVEN_OPTS=-XX:TieredStopAtLevel=1 "+os.Getenv("MAVEN_OPTS"))
 		return runMaven(command, name)
 	})
 }
