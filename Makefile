@@ -47,8 +47,8 @@ test: ## Run the tests, with real clusters of six releases
 	go test -race $$(go list ./... | grep -v '/e2e$$')
 	cd e2e && go test -race -timeout 60m -args $(E2E_FLAGS)
 
-test-all: E2E_FLAGS := -long
-test-all: test ## Run those, and the slow tests on real servers, such as Kerberized clusters
+test-all: ## Run those, and the slow tests on real servers, such as Kerberized clusters
+	$(MAKE) test E2E_FLAGS=-long
 
 quick: ## Run the tests that need no Java
 	go test -race -short ./...

@@ -105,7 +105,6 @@ func conform(t *testing.T, release, address string) {
 
 // The queue's side of the fake: a full queue, the pages that tell of it, and what a restart keeps.
 func TestConformanceOfLimitsAndRecovery(t *testing.T) {
-	needLong(t)
 	limited := func(t *testing.T, release, rpc, web string, restart func()) {
 		c := dial(t, rpc, release, "carol")
 		first := c.submit("", nil)
@@ -136,6 +135,7 @@ func TestConformanceOfLimitsAndRecovery(t *testing.T) {
 	}
 	for _, release := range []string{"2.2.0", "3.4.2"} {
 		t.Run("real/"+release, func(t *testing.T) {
+			needLong(t)
 			t.Parallel()
 			cluster := ownCluster(t, hadoop.Options{Release: release, NoNode: true, Recovery: true,
 				Site:     hadoop.Settings{"yarn.resourcemanager.am.max-attempts": "5"},

@@ -194,12 +194,6 @@ func ownCluster(t testing.TB, options hadoop.Options) *hadoop.Cluster {
 	needHadoop(t)
 	starting <- struct{}{}
 	defer func() { <-starting }()
-	return ownClusterNow(t, options)
-}
-
-// ownClusterNow does not wait for its turn, which can take minutes. It is for a test whose clients are at work meanwhile.
-func ownClusterNow(t testing.TB, options hadoop.Options) *hadoop.Cluster {
-	t.Helper()
 	options.Dir = must(os.MkdirTemp(workDir, "cluster-"+options.Release+"-"))(t)
 	cluster := must(hadoop.Start(t.Context(), options))(t)
 	t.Cleanup(cluster.Stop)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/wait"
 )
 
 // errThirdWorker is a fault of the shell's own, which docs/relay.md explains: it counts past its two workers.
@@ -62,10 +63,8 @@ func runShellOnce(ctx context.Context, release string, home *hadoop.Cluster, lau
 // killIfEndless returns when ctx ends, or when the job never will. The job's client would wait for minutes.
 func killIfEndless(ctx context.Context, home *hadoop.Cluster, launch hadoop.Launch) {
 	for !countedPastTwo(home.Logs(launch.ID())) {
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, time.Second) {
 			return
-		case <-time.After(time.Second):
 		}
 	}
 	// With Kerberos this is refused, and the AM idles until its cluster stops.

@@ -76,7 +76,7 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	moreJobs()
 	check(t, g.Stop())
 	check(t, g.Restart(t.Context()))
-	after := ownClusterNow(t, hadoop.Options{Release: "3.4.2", Site: once, RPC: before.RPC, Web: before.Web})
+	after := ownCluster(t, hadoop.Options{Release: "3.4.2", Site: once, RPC: before.RPC, Web: before.Web})
 	eventually(t, "the new release", func() error { return holds(statusOf(t, g).Clusters[0].Release == "3.4.2") })
 	if ran(traced) != "" {
 		t.Error("a job ran while the cluster was paused")
