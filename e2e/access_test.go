@@ -77,7 +77,7 @@ func TestQueuedJobsAreTheirOwnersByRPCAndHTTP(t *testing.T) {
 	t.Parallel()
 	const token = testToken
 	r := sharedRealm(t)
-	settings := strings.TrimPrefix(clustersOf(downFake(t, "3.4.2")), unshared) + "cache: {ttl: 1h}\nadmins: oozie\nadmin_token: " + token + "\n"
+	settings := clustersOf(downFake(t, "3.4.2")) + "cache: {ttl: 1h}\nadmins: oozie\nadmin_token: " + token + "\n"
 	g := startGateway(t, "%s", settings)
 	cookie := get(t, g, "/cluster?user.name=alice").header.Get("Set-Cookie")
 	unproven := dial(t, g.Address, "3.4.2", "alice").token("alice", "")

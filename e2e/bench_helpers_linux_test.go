@@ -110,3 +110,6 @@ func memoryOf(t testing.TB, pid int, line string) float64 {
 	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))(t)
 	return must(strconv.ParseFloat(string(regexp.MustCompile(line + `:\s*(\d+)`).FindSubmatch(status)[1]), 64))(t) * 1024 / 1e6
 }
+
+// unshared is for measuring a gateway with its cache turned off.
+const unshared = "cache: {ttl: 0s}\n"

@@ -62,9 +62,7 @@ func succeeds(t *testing.T, framework hadoop.Framework, g *gate.Gateway, home *h
 		if err == nil && logs != "" {
 			return output + logs
 		}
-		// Samza's JMX server takes a free port, and then the next one without asking whether that is free.
-		ownFault := strings.Contains(logs, "Port already in use") && strings.Contains(logs, "at org.apache.samza.metrics.JmxServer")
-		if !ownFault || run == maxRuns {
+		if !samzaTookAPort(logs) || run == maxRuns {
 			t.Fatalf("%s on %s: %v\n%s", id, home.Release, err, tail(logs, 5000))
 		}
 		t.Logf("%s is run again, since Samza chose a port that was taken", id)
@@ -76,8 +74,13 @@ func tail(text string, size int) string { return text[max(len(text)-size, 0):] }
 // ends waits for a job to end, and compares its final status.
 func ends(t testing.TB, g *gate.Gateway, id, status string) error {
 	t.Helper()
+	return endsAt(t, g.Address, id, status)
+}
+
+func endsAt(t testing.TB, address, id, status string) error {
+	t.Helper()
 	var report doc
-	watcher := dial(t, g.Address, "3.4.2", "yarn")
+	watcher := dial(t, address, "3.4.2", "yarn")
 	eventually(t, "the end of "+id, func() error {
 		report = watcher.report(id)
 		return holds(slices.Contains([]string{"FINISHED", "FAILED", "KILLED"}, report.Get("yarn_application_state")))
@@ -111,9 +114,9 @@ func fetchMapReduce(t *testing.T, releases ...string) map[string]hadoop.Framewor
 	return frameworks
 }
 
-// These clients know only the gateway's address, and ship their default for the scheduler's with the job.
-func TestMapReduceFinishesOnWhicheverClusterIsChosen(t *testing.T) {
-	needHadoop(t)
+// This client knows only the gateway's address, and ships its default for the scheduler's with the job.
+func TestAClientNeedsOnlyTheGatewaysAddress(t *testing.T) {
+	needLong(t)
 	mapReduce := fetchMapReduce(t, "2.7.7", "3.4.2")
 	if !inOwnNetwork(t) {
 		return
@@ -128,49 +131,31 @@ func TestMapReduceFinishesOnWhicheverClusterIsChosen(t *testing.T) {
 	}
 }
 
-func TestSparkFinishesOnWhicheverClusterIsChosen(t *testing.T) {
-	needFrameworks(t)
-	spark := must(hadoop.Spark(t.Context()))(t)
-	if fetchMapReduce(t, "2.7.7", "3.4.2"); !inOwnNetwork(t) {
-		return
-	}
-	clusters, settings := shuffling(t, "2.7.7", "3.4.2")
-	g := startGateway(t, "%s", settings)
-	awaitSchedulers(t, g)
-	for name, home := range clusters {
-		t.Run(name, func(t *testing.T) {
-			wantText(t, succeeds(t, spark, g, home, map[string]string{"YARNGATE_CLUSTER": name}), "sum 10 setting kept")
-		})
-	}
-}
-
 func TestFrameworksRunOnClustersOfOtherReleases(t *testing.T) {
 	needFrameworks(t)
-	mapReduce := fetchMapReduce(t, "2.2.0", "2.7.7", "3.4.2")
+	mapReduce := fetchMapReduce(t, "2.2.0", "2.7.7", "3.3.6", "3.4.2")
 	spark, samza, flink := must(hadoop.Spark(t.Context()))(t), must(hadoop.Samza(t.Context()))(t), must(hadoop.Flink(t.Context()))(t)
 	if must(hadoop.Fetch(t.Context(), "2.0.5-alpha"))(t); !inOwnNetwork(t) {
 		return
 	}
-	clusters, _ := shuffling(t, "2.2.0", "2.7.7", "3.4.2")
+	clusters, _ := shuffling(t, "2.2.0", "2.7.7", "3.3.6")
 	clusters["2.0.5-alpha"] = ownCluster(t, hadoop.Options{Release: "2.0.5-alpha"})
 	for _, c := range []struct {
 		name      string
 		framework hadoop.Framework
 		cluster   string
-		keys      string
 		want      string
 	}{
-		{"MapReduce 3.4.2", mapReduce["3.4.2"], "2.7.7", "", "Estimated value of Pi"},
-		{"MapReduce 3.4.2", mapReduce["3.4.2"], "2.2.0", "", "Estimated value of Pi"},
-		{"Spark 3.5", spark, "2.2.0", "", "sum 10 setting kept"},
-		{"Samza 0.7", samza, "2.0.5-alpha", "", "processed a message"},
-		{"Samza 0.7", samza, "3.4.2", "relay: always", "processed a message"},
-		{"Flink 1.20", flink, "2.2.0", "relay: always", "printed> an element"},
-		{"Flink 1.20", flink, "3.4.2", "relay: always", "printed> an element"},
+		{"MapReduce 3.4.2", mapReduce["3.4.2"], "3.3.6", "Estimated value of Pi"},
+		{"MapReduce 3.4.2", mapReduce["3.4.2"], "2.7.7", "Estimated value of Pi"},
+		{"MapReduce 3.4.2", mapReduce["3.4.2"], "2.2.0", "Estimated value of Pi"},
+		{"Spark 3.5", spark, "2.2.0", "sum 10 setting kept"},
+		{"Samza 0.7", samza, "2.0.5-alpha", "processed a message"},
+		{"Flink 1.20", flink, "2.2.0", "printed> an element"},
 	} {
 		t.Run(c.name+" on "+c.cluster, func(t *testing.T) {
 			home := clusters[c.cluster]
-			wantText(t, succeeds(t, c.framework, relayed(t, home, c.keys), home, nil), c.want, "msg=registered")
+			wantText(t, succeeds(t, c.framework, before(t, home), home, nil), c.want, "msg=registered")
 		})
 	}
 }

@@ -89,19 +89,15 @@ func holds(condition bool) error {
 	return nil
 }
 
-// startGateway returns once each cluster is known to be down, or has been read. From then on, a submit is answered by a ready RM
-// and not by the queue, however busy the machine is, unless the test has its own settings for the queue.
+// startGateway returns once each cluster is known to be down, or has been read. It adds no setting.
 func startGateway(t testing.TB, settings string, args ...any) *gate.Gateway {
 	t.Helper()
-	if settings = fmt.Sprintf(settings, args...); !strings.Contains("\n"+settings, "\nqueue:") {
-		settings += "\nqueue: {confirm: 1m}\n"
-	}
-	g := startAsWritten(t, settings)
+	g := startAsWritten(t, fmt.Sprintf(settings, args...))
 	check(t, g.AwaitClusters(t.Context()))
 	return g
 }
 
-// startAsWritten adds no setting and waits for no cluster. It is for measuring the gateway's own defaults, and for passing env.
+// startAsWritten waits for no cluster, and passes env.
 func startAsWritten(t testing.TB, settings string, env ...string) *gate.Gateway {
 	t.Helper()
 	g := must(gate.Start(t.Context(), binary, t.TempDir(), settings, env...))(t)
@@ -147,17 +143,8 @@ func restart(t testing.TB, rm *fakerm.RM) {
 	check(t, rm.Start())
 }
 
-// unshared is for tests that change an RM and read it at once.
-const unshared = "cache: {ttl: 0s}\n"
-
-// clustersOf names fake RMs a, b, c and so on. With no weight and no thought of the relay, a job goes to the first that can take it.
-func clustersOf(rms ...*fakerm.RM) string {
-	settings := unshared + "clusters:\n"
-	for i, rm := range rms {
-		settings += fmt.Sprintf("  - {name: %c, rpc: [%q], web: [%q], weight: 0, relay: never}\n", 'a'+i, rm.Address, rm.Web)
-	}
-	return settings
-}
+// clustersOf names fake RMs a, b, c and so on.
+func clustersOf(rms ...*fakerm.RM) string { return entries(rms, make([]string, len(rms))...) }
 
 // inFrontOf starts a gateway, and waits until it has reached all of rms.
 func inFrontOf(t testing.TB, extra string, rms ...*fakerm.RM) *gate.Gateway {

@@ -3,7 +3,6 @@ package e2e
 import (
 	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -21,10 +20,18 @@ var corners = map[string][]string{
 	"2.0.2-alpha": {"3.4.2"}, "2.0.5-alpha": {"2.2.0"}, "2.1.0-beta": {"2.7.7"}, "2.2.0": {"2.0.5-alpha", "3.4.2"}, "3.4.2": {"2.0.5-alpha", "2.1.0-beta"},
 }
 
-// relayed starts a gateway with a staging folder, in front of one cluster called "a".
-func relayed(t testing.TB, c *hadoop.Cluster, keys string, more ...string) *gate.Gateway {
+// before starts a gateway that is told only the web address of one cluster, called "a".
+func before(t testing.TB, c *hadoop.Cluster) *gate.Gateway {
 	t.Helper()
-	g := startGateway(t, "staging: %s\n%s\nclusters:\n%s", must(os.MkdirTemp(workDir, "staging-"))(t), strings.Join(more, "\n"), realEntry("a", c, keys))
+	g := startWithFlags(t, "--cluster", "a="+c.Web)
+	awaitSchedulers(t, g)
+	return g
+}
+
+// beforeWith is for the tests of a cluster's keys, and of more settings.
+func beforeWith(t testing.TB, c *hadoop.Cluster, keys string, more ...string) *gate.Gateway {
+	t.Helper()
+	g := startGateway(t, "%s\nclusters:\n%s", strings.Join(more, "\n"), realEntry("a", c, keys))
 	awaitSchedulers(t, g)
 	return g
 }
@@ -51,13 +58,13 @@ func TestJobMatrix(t *testing.T) {
 				return
 			}
 			home := start()
-			g := relayed(t, home, "")
+			g := before(t, home)
 			for _, job := range jobs {
 				t.Run("job="+job, func(t *testing.T) {
 					t.Parallel()
 					takeSlot(t)
 					logs := must(runShell(t.Context(), job, home, hadoop.Launch{Address: g.Address}))(t)
-					cell := map[bool]string{true: "R", false: "✓"}[strings.Contains(logs, "yarngate-am.log")]
+					cell := map[bool]string{true: "R", false: "✓"}[strings.Contains(logs, "msg=registered")]
 					if cells.Store([2]string{job, server}, cell); full {
 						cells.Store([2]string{job, "direct " + server}, directly(t, job, home))
 					} else if cell != "R" {

@@ -151,7 +151,7 @@ func TestKerberizedClusters(t *testing.T) {
 			id := must(r.dial(t, g, "alice").submitCarrying(map[string]string{"YARNGATE_CLUSTER": "new", "YARNGATE_RELAY": "always", "BIG": "longer than ten bytes"},
 				doc{"command": []string{"cat $BIG_FILE > <LOG_DIR>/stdout"}}, token))(t)
 			awaitLogs(t, homes["new"], id, "longer than ten bytes", 1)
-			wantText(t, homes["new"].Logs(id), "started the AM")
+			wantText(t, homes["new"].Logs(id), "msg=started")
 		})
 	}
 

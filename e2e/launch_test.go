@@ -97,10 +97,10 @@ routes:
   - to: [alpha, old, middle, recent]
 clusters:
 %s%s%s%s`, staging,
-		realEntry("alpha", alpha, `relay: never, weight: 0, filesystems: ["file://"]`),
-		realEntry("old", old, `relay: never, weight: 0, runtimes: [default, bubblewrap], env: {HADOOP_MAPRED_HOME: /opt/mr}, attributes: {glibc.version: "2.9", spot: true}`),
-		realEntry("middle", middle, `relay: never, weight: 0, hosts: [{match: [localhost, "127.*"], attributes: {glibc.version: "2.28", JDK.version: 1.8.0_202, x86_64: true}}]`),
-		realEntry("recent", recent, `relay: never, weight: 0, runtimes: [default, bubblewrap], attributes: {spot: true}`))
+		realEntry("alpha", alpha, `filesystems: ["file://"]`),
+		realEntry("old", old, `runtimes: [default, bubblewrap], env: {HADOOP_MAPRED_HOME: /opt/mr}, attributes: {glibc.version: "2.9", spot: true}`),
+		realEntry("middle", middle, `hosts: [{match: [localhost, "127.*"], attributes: {glibc.version: "2.28", JDK.version: 1.8.0_202, x86_64: true}}]`),
+		realEntry("recent", recent, `runtimes: [default, bubblewrap], attributes: {spot: true}`))
 	awaitSchedulers(t, g)
 	jvm := sharedJVM(t, "3.4.2")
 	run := func(name string, test func(*testing.T, probe)) {

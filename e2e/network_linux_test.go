@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -30,10 +31,18 @@ func inOwnNetwork(t *testing.T) bool {
 	if _, subtests, found := strings.Cut(flag.Lookup("test.run").Value.String(), "/"); found {
 		pattern += "/" + subtests
 	}
-	command := exec.CommandContext(t.Context(), "unshare", append(flags, must(os.Executable())(t), "-test.v", "-test.run", pattern, "-frameworks="+fmt.Sprint(*frameworksFlag))...)
+	command := exec.CommandContext(t.Context(), "unshare", append(flags, must(os.Executable())(t), "-test.v", "-test.timeout=0", "-test.run", pattern)...)
+	flag.Visit(func(given *flag.Flag) {
+		if !strings.HasPrefix(given.Name, "test.") {
+			command.Args = append(command.Args, "-"+given.Name+"="+given.Value.String())
+		}
+	})
 	command.Env = append(os.Environ(), isolatedVariable+"="+binary)
-	output, err := command.CombinedOutput()
-	if t.Log(string(output)); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
+	var output strings.Builder
+	command.Stdout = io.MultiWriter(&output, t.Output())
+	command.Stderr = command.Stdout
+	err := command.Run()
+	if err != nil || !strings.Contains(output.String(), "--- PASS: "+t.Name()) {
 		t.Fatalf("it failed in its own network: %v", err)
 	}
 	return false

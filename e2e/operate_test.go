@@ -196,17 +196,24 @@ func TestANoisyUserAndASlowClusterHarmNobodyElse(t *testing.T) {
 	})
 }
 
+// certificateOf writes a test server's certificate and key to files.
+func certificateOf(t *testing.T, secure *httptest.Server) (cert, key string) {
+	dir := t.TempDir()
+	cert, key = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
+	check(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
+	check(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(secure.TLS.Certificates[0].PrivateKey))(t)}), 0o600))
+	return cert, key
+}
+
 func TestHTTPSOnTheSamePortAndTowardsRMs(t *testing.T) {
 	t.Parallel()
-	rm, dir := startFake(t, "3.4.2"), t.TempDir()
+	rm := startFake(t, "3.4.2")
 	secure := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(must(url.Parse(rm.Web))(t)))
 	t.Cleanup(secure.Close)
 	other := startFake(t, "3.4.2")
 	untrusted := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(must(url.Parse(other.Web))(t)))
 	t.Cleanup(untrusted.Close)
-	cert, key := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	check(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
-	check(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(secure.TLS.Certificates[0].PrivateKey))(t)}), 0o600))
+	cert, key := certificateOf(t, secure)
 	g := startGateway(t, "tls: {cert: %s, key: %s}\nclusters:\n- {name: a, rpc: %q, web: %q, tls: {ca: %[1]s}}\n- {name: b, rpc: %[5]q, web: %[6]q}",
 		cert, key, rm.Address, secure.URL, other.Address, untrusted.URL)
 	check(t, g.AwaitLog(t.Context(), "cluster is up", 2))
@@ -223,7 +230,9 @@ func TestHTTPSOnTheSamePortAndTowardsRMs(t *testing.T) {
 	get(t, g, "/healthz").is(t, http.StatusOK)
 	wantText(t, get(t, g, "/api/v1/status").is(t, http.StatusTemporaryRedirect).header.Get("Location"), "https://"+g.Address)
 	send(t, g, http.MethodPost, "/api/v1/explain", "{}").is(t, http.StatusForbidden, "only https")
-	wantText(t, must(command(g, "client-config"))(t), "webapp.https.address", "HTTPS_ONLY")
+	site := must(command(g, "client-config"))(t)
+	wantText(t, site, "webapp.https.address", "webapp.address")
+	wantNoText(t, site, "yarn.http.policy")
 
 	old := secure.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
 	old.MinVersion, old.MaxVersion = tls.VersionTLS10, tls.VersionTLS11

@@ -87,7 +87,7 @@ func TestTheStatusPage(t *testing.T) {
 	t.Parallel()
 	b, rms := openBrowser(t), []*fakerm.RM{downFake(t, "3.4.2"), downFake(t, "2.7.7"), downFake(t, "2.2.0")}
 	g := startGateway(t, "attribute_types: {disks: long}\n%s", strings.NewReplacer("name: a", "name: prod", "name: b", "name: batch", "name: c", "name: legacy").
-		Replace(entries(rms, "attributes: {disks: 12}, relay: never", "attributes: {disks: 4}, relay: never", "relay: never")))
+		Replace(entries(rms, "attributes: {disks: 12}", "attributes: {disks: 4}", "")))
 	wantText(t, get(t, g, "/cluster").is(t, http.StatusOK).header.Get("Content-Security-Policy"), "default-src 'none'")
 	check(t, chromedp.Do(b.tab, chromedp.Navigate("http://"+g.Address)))
 	b.sees("body", "3 of 3 clusters down", "not reached yet", "No jobs yet", "Nobody has connected")

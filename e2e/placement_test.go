@@ -36,7 +36,7 @@ func (c caller) with(variables env, extra doc) string {
 
 // entries names fake RMs a, b and so on, each with more keys.
 func entries(rms []*fakerm.RM, keys ...string) string {
-	settings := unshared + "clusters:\n"
+	settings := "clusters:\n"
 	for i, rm := range rms {
 		settings += fmt.Sprintf("  - {name: %c, rpc: [%q], web: [%q], %s}\n", 'a'+i, rm.Address, rm.Web, keys[i])
 	}
@@ -97,7 +97,7 @@ func TestARefusalGivesTheDryRunsReasons(t *testing.T) {
 
 func TestAJobWaitsForItsNodeAndANewOneIsSeenAtOnce(t *testing.T) {
 	t.Parallel()
-	rm := startFake(t, "2.7.7")
+	rm := startFake(t, "2.10.2")
 	nodes := func(states ...string) {
 		var reports []doc
 		for i, state := range states {
@@ -117,9 +117,7 @@ func TestAJobWaitsForItsNodeAndANewOneIsSeenAtOnce(t *testing.T) {
 	awaitStart(t, rm, alice.with(nil, nil))
 	nodes("NS_RUNNING", "NS_RUNNING")
 	awaitStart(t, rm, id)
-	eventually(t, "the warning", func() error {
-		return holds(strings.Contains(alice.report(id).Get("diagnostics"), "2.7.7, which cannot pin an AM to hosts, and only 1 of its 2 nodes"))
-	})
+	wantText(t, fmt.Sprint(rm.Submission(id).Each("am_container_resource_request", "resource_name")), "127.0.0.2")
 
 	nodes()
 	eventually(t, "the reason", func() error {
@@ -160,7 +158,7 @@ func TestAMissingResourceTakesItsClusterOut(t *testing.T) {
 	_, err := alice.trySubmit("a", nil)
 	wantError(t, err, `cluster "a" lacks its resource "libs"`, path, "no such file")
 	output, err := exec.Command(binary, "check", "--config", g.Config).CombinedOutput()
-	if wantText(t, string(output), `FAULT  a: the resource "libs"`, "warn   b: the scheduler's address is not known"); err == nil {
+	if wantText(t, string(output), `FAULT  a: the resource "libs"`, "ok     b"); err == nil {
 		t.Error("the check passed")
 	}
 	own := doc{"command": []string{"x"}, "localResources": []doc{{"key": "libs", "value": doc{"resource": doc{"file": "/own"}}}}}
@@ -180,6 +178,8 @@ func TestASubmissionThatNeedsNoChangeKeepsItsBytes(t *testing.T) {
 		arrived <- call.Body
 		return next()
 	})
+	rm.Configure("yarn.resourcemanager.address", "") // so there is no address to point the AM at
+	rm.Configure("yarn.resourcemanager.scheduler.address", "")
 	alice := dial(t, inFrontOf(t, "", rm).Address, "3.4.2", "alice")
 	job := native.Submission(alice.newID(), env{"CLASSPATH": "{{PWD}}<CPS>a"}, doc{"node_label_expression": ""})
 	alice.do("submitApplication", job)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -87,7 +88,11 @@ func awaitEmptyQueue(t testing.TB, g *gate.Gateway) {
 
 // command runs yarngate with a gateway's config. An error holds what it printed.
 func command(g *gate.Gateway, words string) (string, error) {
-	run := exec.Command(binary, append(strings.Fields(words), "--config", g.Config)...)
+	settings := []string{"--config", g.Config}
+	if g.Config == "" {
+		settings = []string{"--gateway", g.Address, "--state", filepath.Join(g.Dir, "yarngate-state")}
+	}
+	run := exec.Command(binary, append(strings.Fields(words), settings...)...)
 	var complaint strings.Builder
 	run.Stderr = &complaint
 	output, err := run.Output()

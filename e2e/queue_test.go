@@ -64,7 +64,7 @@ func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
 func TestAnRMsRefusalReachesAWaitingClientOrEndsTheJob(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
 		rm := refuseUnwelcome(recoveringFake(t, "3.4.2"))
-		g := inFrontOf(t, state+"queue: {confirm: 1m}", rm)
+		g := inFrontOf(t, state, rm)
 		alice := dial(t, g.Address, "3.4.2", "alice")
 		_, err := alice.trySubmit("", unwelcome)
 		wantError(t, err, "InvalidResourceRequestException", "the RM's own reason")
@@ -209,7 +209,9 @@ func TestCallsInFlightAreBoundedAndAStuckOneBlocksNothing(t *testing.T) {
 	eventually(t, "the second stuck call", func() error { return holds(a.Calls("submitApplication") == 3) })
 	bound, free := dial(t, g.Address, "3.4.2", "bob").submit("a", nil), alice.submit("", nil)
 	wantSet(t, awaitStarts(t, b, 1), free)
-	wantText(t, alice.report(bound).Get("diagnostics"), "does not answer submissions")
+	eventually(t, "the cause", func() error {
+		return holds(strings.Contains(alice.report(bound).Get("diagnostics"), "does not answer submissions"))
+	})
 	if calls := a.Calls("submitApplication"); calls != 3 {
 		t.Errorf("the RM got %d calls", calls)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/proc"
 )
 
 // A gatedWorker is a script that notes its start, waits to be let go, and then prints its environment.
@@ -85,7 +86,7 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 		rm + "epoch": "17", "hadoop.rpc.protection": "privacy",
 		"yarn.am.liveness-monitor.expiry-interval-ms": "30000", rm + "am-rm-tokens.master-key-rolling-interval-secs": "91",
 	}})
-	g := relayed(t, home, "relay: always")
+	g := before(t, home)
 	alice := sharedJVM(t, "2.2.0").Client(g.Address, "alice")
 	shell := func(release string, w gatedWorker, site hadoop.Settings) <-chan error {
 		return inBackground(func() error {
@@ -128,7 +129,7 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 		w := newGatedWorker(t, "")
 		done := shell("2.0.5-alpha", w, nil)
 		id := applicationOf(w.await(2)[0])
-		wantText(t, strings.Join(processesIn(t, id), "\n"), "yarngate-am-", "ApplicationMaster", "worker.sh")
+		wantText(t, strings.Join(processesIn(t, id), "\n"), "yarngate-am", "ApplicationMaster", "worker.sh")
 		dial(t, g.Address, "3.4.2", "yarn").do("forceKillApplication", byID(id))
 		eventually(t, "its processes to end", func() error { return holds(processesIn(t, id) == nil) })
 		if <-done == nil {
@@ -151,20 +152,20 @@ func TestNewAbilitiesOnOldClusters(t *testing.T) {
 			home := ownCluster(t, hadoop.Options{Release: release, Nodes: []hadoop.Settings{nil, nil}})
 			note := filepath.Join(must(os.MkdirTemp(workDir, "note-"))(t), "note")
 			check(t, os.WriteFile(note, []byte("from the cluster\n"), 0o600))
-			g := relayed(t, home, fmt.Sprintf(`hosts: [{match: 127.0.0.2, attributes: {ssd: true}}], env: {SITE: here}, runtimes: [default, marked], resources: {note: {path: %s}}`, note),
+			g := beforeWith(t, home, fmt.Sprintf(`env: {SITE: here}, runtimes: [default, marked], resources: {note: {path: %s}}`, note),
 				"runtimes: [{name: marked, needs: MARK, command: [env, 'INSIDE=${MARK}']}]")
 			client := sharedJVM(t, "3.4.2").Client(g.Address, "alice")
 
 			w := newGatedWorker(t, "cat note")
-			id := submitMaster(t, client, "-Dids Master 100 200 120 1100", masterOn(t, "3.4.2", w, "YARNGATE_CONSTRAINT", "ssd", "YARN_CONTAINER_RUNTIME_TYPE", "marked", "MARK", "a b"))
+			id := submitMaster(t, client, "-Dids Master 100 200 120 1100", masterOn(t, "3.4.2", w, "YARN_CONTAINER_RUNTIME_TYPE", "marked", "MARK", "a b"))
 			w.await(4)
 			check(t, g.Stop()) // a running job needs no gateway
 			w.release()
 			awaitLogs(t, home, id, " with 0", 4)
 			check(t, g.Restart(t.Context()))
 			logs := finished(t, g, home, id)
-			wantText(t, logs, "id 100 asked 100 got 128 on 127.0.0.2", "id 101 asked 200 got 256 on 127.0.0.2", "id 102 asked 120 got 128 on 127.0.0.2", "id 103 asked 1100 got 1152 on 127.0.0.2")
-			for _, seen := range []string{"\nSITE=here\n", "\nINSIDE=a b\n", "\nfrom the cluster\n", "\nNM_HOST=127.0.0.2\n", "\nCONTAINER_ID=container_"} {
+			wantText(t, logs, "id 100 asked 100 got 128", "id 101 asked 200 got 256", "id 102 asked 120 got 128", "id 103 asked 1100 got 1152")
+			for _, seen := range []string{"\nSITE=here\n", "\nINSIDE=a b\n", "\nfrom the cluster\n", "\nNM_HOST=", "\nCONTAINER_ID=container_"} {
 				if count := strings.Count(logs, seen); count != 4 || strings.Contains(logs, "unasked") {
 					t.Errorf("%d workers saw %q:\n%s", count, seen, tail(logs, 3000))
 				}
@@ -180,25 +181,24 @@ func TestNewAbilitiesOnOldClusters(t *testing.T) {
 	}
 }
 
-// The relay itself comes from HDFS, and the AM's own calls to the NameNode pass through it.
+// The relay itself comes from HDFS, and the AM's own calls to the NameNode go past it.
 func TestTheRelayLeavesHDFSWorking(t *testing.T) {
 	needLong(t)
 	h := sharedHDFS(t)
 	home := ownCluster(t, hadoop.Options{Release: hadoop.HDFSRelease, NodeLibs: []string{h.Lib}})
-	webHDFS(t, h, http.MethodPut, "/data/file?op=CREATE", "read through the relay")
+	webHDFS(t, h, http.MethodPut, "/data/file?op=CREATE", "read beside the relay")
 	g := startGateway(t, "user: yarn\nstaging: hdfs://%s/relayed\nclusters:\n%s", h.RPC, realEntry("a", home, "relay: always"))
 	awaitSchedulers(t, g)
-	seen := probe{t, sharedJVM(t, "3.4.2").Client(g.Address, "alice")}.sees("printenv JAVA_TOOL_OPTIONS; $JAVA_HOME/bin/java org.apache.hadoop.fs.FsShell -cat hdfs://"+h.RPC+"/data/file",
-		"env.CLASSPATH=$HADOOP_CONF_DIR:"+h.Lib+"/*")
-	wantText(t, seen, "SocksSocketFactory", "read through the relay")
+	seen := probe{t, sharedJVM(t, "3.4.2").Client(g.Address, "alice")}.sees(
+		"cat .yarngate/pins; $JAVA_HOME/bin/java org.apache.hadoop.fs.FsShell -cat hdfs://"+h.RPC+"/data/file", "env.CLASSPATH=$HADOOP_CONF_DIR:"+h.Lib+"/*")
+	wantText(t, seen, "relay=127.0.0.1", "read beside the relay")
 	wantText(t, webHDFS(t, h, http.MethodGet, "/relayed/relay?op=LISTSTATUS", ""), `"owner":"yarn"`, `"permission":"755"`)
 }
 
 func TestWhenTheRelayIsUsed(t *testing.T) {
 	t.Parallel()
 	rms, staging := []*fakerm.RM{startFake(t, "3.4.2"), startFake(t, "2.0.5-alpha")}, t.TempDir()
-	const keys = "weight: 0, scheduler: '127.0.0.1:1'"
-	g := startGateway(t, "staging: %s\n%sroutes: [{match: {name: always}, to: a, relay: always}, {to: [a, b]}]", staging, entries(rms, keys, keys))
+	g := startGateway(t, "staging: %s\n%sroutes: [{match: {name: always}, to: a, relay: always}, {to: a}]", staging, clustersOf(rms...))
 	for _, c := range []struct {
 		client, name, wish string
 		relayed            bool
@@ -218,11 +218,47 @@ func TestWhenTheRelayIsUsed(t *testing.T) {
 	check(t, g.AwaitLog(t.Context(), "only the gateway's user may be able to change it", 1))
 	wantText(t, fmt.Sprint(explain(t, g, env{"YARNGATE_RELAY": "always"})), "cannot give the job the relay", "drwxrwxrwx")
 
-	bare := startGateway(t, "%s", entries(rms, keys, keys))
-	alpha := dial(t, bare.Address, "2.0.5-alpha", "alice")
+	// A job that needs it goes where it does not, or is refused.
+	broken := startGateway(t, "staging: %s\n%s", staging, clustersOf(rms...))
+	alpha := dial(t, broken.Address, "2.0.5-alpha", "alice")
 	awaitStart(t, rms[1], alpha.with(nil, nil))
-	id := alpha.submit("a", nil)
-	awaitStart(t, rms[0], id)
-	wantText(t, alpha.report(id).Get("diagnostics"), "its AM may fail", "IPC 8", "set `staging`")
-	wantText(t, bare.Output(), "its AM may fail", "set `staging`")
+	_, err = alpha.trySubmit("a", nil)
+	wantError(t, err, "cannot give the job the relay", "IPC 8", "drwxrwxrwx")
+}
+
+func TestNodesThatJoinAfterTheSubmitAreJudgedLikeTheRest(t *testing.T) {
+	needLong(t)
+	for _, release := range []string{"2.7.7", "3.4.2"} {
+		t.Run(release, func(t *testing.T) {
+			home := ownCluster(t, hadoop.Options{Release: release})
+			g := beforeWith(t, home, "hosts: [{match: 127.0.0.2, attributes: {spot: true}}]", "routes: [{to: a, constraint: '!spot'}]")
+			w := newGatedWorker(t, "")
+			// With one worker to a node, the second waits for a node to join. The route's constraint outweighs the job's "never".
+			id := submitMaster(t, sharedJVM(t, "3.4.2").Client(g.Address, "alice"), "Master 128 128",
+				masterOn(t, "3.4.2", w, "YARNGATE_MAX_WORKERS_PER_NODE", "1", "YARNGATE_RELAY", "never"))
+			w.await(1)
+			check(t, home.AddNode(t.Context(), nil))
+			awaitLogs(t, home, id, `msg="returned a container" host=127.0.0.2`, 1)
+			check(t, home.AddNode(t.Context(), nil))
+			wantText(t, w.await(2)[1], home.NodeDir(2)+"/")
+			w.release()
+			finished(t, g, home, id)
+		})
+	}
+}
+
+func TestAClusterWithAnAMRMProxy(t *testing.T) {
+	needLong(t)
+	proxy := proc.FreeAddress()
+	home := ownCluster(t, hadoop.Options{Release: "3.4.2", Nodes: []hadoop.Settings{{
+		nodeKey + "amrmproxy.enabled": "true", nodeKey + "amrmproxy.address": proxy,
+	}}})
+	g := before(t, home)
+	for _, mode := range []string{"auto", "always"} {
+		w := newGatedWorker(t, "").release()
+		id := submitMaster(t, sharedJVM(t, "3.4.2").Client(g.Address, "alice"), "Master 128", masterOn(t, "3.4.2", w, "YARNGATE_RELAY", mode))
+		if logs := finished(t, g, home, id); strings.Contains(logs, "msg=registered scheduler="+proxy) != (mode == "always") {
+			t.Errorf("with the relay %s:\n%s", mode, tail(logs, 2000))
+		}
+	}
 }

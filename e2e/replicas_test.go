@@ -17,7 +17,7 @@ func TestAnyReplicaAnswersAndAnotherTakesOver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			rm := refuseUnwelcome(recoveringFake(t, "3.4.2"))
-			settings := "state: " + newDatabase(t) + "\nqueue: {confirm: 1m}"
+			settings := "state: " + newDatabase(t)
 			leader := inFrontOf(t, settings, rm)
 			check(t, leader.AwaitLog(t.Context(), leads, 1))
 			follower := inFrontOf(t, settings, rm)

@@ -27,7 +27,7 @@ func TestEveryPairOnFakes(t *testing.T) {
 			for _, client := range allReleases() {
 				c := dial(t, g.Address, client, "alice")
 				id := c.submit("", doc{"application_name": client})
-				want(t, rm.Submission(id), "application_name", client, "am_container_spec.command.0", "sleep 60")
+				want(t, rm.Submission(id), "application_name", client, "am_container_spec.command.1", "sleep 60") // after what starts the agent
 				want(t, c.report(id), "user", "alice", "host", "am-host")
 				want(t, c.do("getClusterNodes", nil), "nodeReports.0.capability.memory", "65536")
 				if !slices.Contains(c.list(nil), id) {

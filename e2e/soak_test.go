@@ -80,7 +80,7 @@ func TestSoak(t *testing.T) {
 	t.Cleanup(slow.Close)
 	settings := func(round int) string {
 		return fmt.Sprintf("%sadmin_token: %s\naudit_log: audit.log\nqueue: {ramp: 0s}\nrate_limit: {per_second: %d}",
-			entries(rms, "relay: never", "relay: never", fmt.Sprint("relay: never, max_completed: ", 10_000+round/4)), testToken, 1000+round)
+			entries(rms, "", "", fmt.Sprint("max_completed: ", 10_000+round/4)), testToken, 1000+round)
 	}
 	g := startAsWritten(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200", "OTEL_METRIC_EXPORT_INTERVAL=5000")
 	check(t, g.AwaitLog(t.Context(), "cluster is up", len(rms)))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/internal/kerberos"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 // A Checked is what [Check] found.
@@ -34,7 +36,7 @@ type ClusterCheck struct {
 	DetectedBy string   `json:"detected_by,omitempty"`
 	Schema     string   `json:"schema,omitempty"`
 	Schedulers []string `json:"schedulers,omitempty"` // where its AMs are pointed
-	Missing    []string `json:"missing,omitempty"`    // configured resources, without which it takes no job that needs them
+	Missing    []string `json:"missing,omitempty"`    // such as configured resources, without which it takes no job that needs them
 	Warnings   []string `json:"warnings,omitempty"`
 }
 
@@ -59,24 +61,46 @@ func Check(ctx context.Context, options Options, user string) (*Checked, error) 
 			checked.Warnings = append(checked.Warnings, "the keytab has no HTTP principal, so only the admin token opens the status page and the APIs")
 		}
 	}
+	checked.Warnings = append(checked.Warnings, buildWarnings()...)
+	_, port, _ := net.SplitHostPort(settings.Listen)
+	advertised := advertisedAddress(settings, port)
 	rules := place.NewRules(settings, options.Runtimes...)
 	var probes sync.WaitGroup
 	for i, c := range settings.Clusters {
 		probes.Go(func() {
 			check := &checked.Clusters[i]
 			check.Name, check.Warnings = c.Name, c.Warnings
+			hosts := configuredHosts(c)
 			if err := cluster.New(settings, c, cluster.Options{Log: slog.New(slog.DiscardHandler)}).Probe(ctx, func(s *cluster.Session) {
-				if check.describe(s); c.Kerberos.Principal != "" {
+				check.describe(s)
+				hosts = append(hosts, hostsOf(ctx, s, settings.User)...)
+				if c.Kerberos.Principal != "" {
 					check.tryProxying(ctx, s, settings, c, user)
 				}
 			}); err != nil {
 				check.Fault = err.Error()
+			}
+			if err := unreachableFrom(advertised, hosts...); err != nil && needsAdvertised(settings, c) {
+				check.Missing = append(check.Missing, err.Error())
 			}
 			newDepot(settings, c, rules).check(ctx, check)
 		})
 	}
 	probes.Wait()
 	return checked, nil
+}
+
+// hostsOf lists the hosts of a cluster's RM and of its live nodes.
+func hostsOf(ctx context.Context, s *cluster.Session, user string) []string {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	hosts := []string{hostOf(s.Address)}
+	live := &yarnpb.GetClusterNodesRequest{NodeStates: []yarnpb.NodeState{yarnpb.NodeState_NS_RUNNING}}
+	nodes, _ := askFor[yarnpb.GetClusterNodesResponse](ctx, s, cluster.User{Name: user}, yarn.GetClusterNodes, live) // the RM's host must then do
+	for _, node := range nodes.GetNodeReports() {
+		hosts = append(hosts, node.GetNodeId().GetHost())
+	}
+	return hosts
 }
 
 func (check *ClusterCheck) describe(s *cluster.Session) {

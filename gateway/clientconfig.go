@@ -4,11 +4,8 @@ import (
 	"encoding/xml"
 	"fmt"
 	"net"
-	"os"
 	"strconv"
 	"strings"
-
-	"github.com/yarngate/yarngate/gateway/internal/config"
 )
 
 // ClientConfig returns the yarn-site.xml that points clients at these replicas, or at this host if none is given.
@@ -18,7 +15,7 @@ func ClientConfig(options Options, replicas []string) (string, error) {
 		return "", err
 	}
 	if _, port, _ := net.SplitHostPort(settings.Listen); len(replicas) == 0 {
-		replicas = []string{net.JoinHostPort(publicHost(settings.Listen), port)}
+		replicas = []string{advertisedAddress(settings, port)}
 	}
 	type property struct {
 		Name  string `xml:"name"`
@@ -30,13 +27,15 @@ func ClientConfig(options Options, replicas []string) (string, error) {
 	}
 	set := func(name, value string) { site.Properties = append(site.Properties, property{name, value}) }
 	const rm = "yarn.resourcemanager."
-	webapp := rm + "webapp.address"
-	if settings.TLS.Cert != "" {
-		webapp = rm + "webapp.https.address"
-		set("yarn.http.policy", "HTTPS_ONLY")
+	// The scheme is left to the client's own yarn.http.policy, which also decides how it calls NMs and the timeline server.
+	setWeb := func(suffix, address string) {
+		set(rm+"webapp.address"+suffix, address)
+		if settings.TLS.Cert != "" {
+			set(rm+"webapp.https.address"+suffix, address)
+		}
 	}
 	set(rm+"address", replicas[0]) // all that a client from before HA reads
-	set(webapp, replicas[0])
+	setWeb("", replicas[0])
 	if settings.Kerberos.Required() {
 		set(rm+"principal", settings.Kerberos.Principal)
 	}
@@ -51,7 +50,7 @@ func ClientConfig(options Options, replicas []string) (string, error) {
 			ids = append(ids, id)
 			set(rm+"hostname."+id, host)
 			set(rm+"address."+id, address)
-			set(webapp+"."+id, address)
+			setWeb("."+id, address)
 		}
 	}
 	if ids != nil {
@@ -59,21 +58,4 @@ func ClientConfig(options Options, replicas []string) (string, error) {
 	}
 	text, err := xml.MarshalIndent(site, "", "  ")
 	return xml.Header + string(text) + "\n", err
-}
-
-// addressOf names this host where the gateway listens on all of its addresses.
-func (s *server) addressOf(settings *config.Config) string {
-	scheme := "http://"
-	if settings.TLS.Cert != "" {
-		scheme = "https://"
-	}
-	return scheme + net.JoinHostPort(publicHost(settings.Listen), s.port)
-}
-
-func publicHost(listen string) string {
-	host, _, _ := net.SplitHostPort(listen)
-	if name, err := os.Hostname(); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-		return name
-	}
-	return host
 }

@@ -105,11 +105,6 @@ func (d *depot) check(ctx context.Context, check *ClusterCheck) {
 	if err := d.inspect(ctx); err != nil && d.staging != "" {
 		check.Warnings = append(check.Warnings, fmt.Sprintf("the relay cannot be used: %v", err))
 	}
-	for _, b := range d.builds {
-		if b.dynamic {
-			check.Warnings = append(check.Warnings, b.path+" needs shared libraries, which a node or an image may lack; build it with CGO_ENABLED=0")
-		}
-	}
 }
 
 // tend keeps what is known of a depot fresh, and removes the files of jobs that have ended, until ctx ends.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +15,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/launch"
-	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/gateway/relay"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -59,7 +58,7 @@ func (g *gateway) fitMaster(ctx context.Context, request *queue.Request, job pla
 	}
 	home, depot, profile := g.byName[session.Name()], g.depots[session.Name()], session.Profile()
 	fit, err := question.Fit(new(g.view(home)))
-	if err != nil || fit.Relayed || len(fit.Plan.Resources) > 0 { // an NM refuses a file that has changed since it was looked up
+	if err != nil || fit.Relay != (relay.Need{}) || len(fit.Plan.Resources) > 0 { // an NM refuses a file that has changed since it was looked up
 		depot.lookUpBriefly(ctx)
 		fit, err = question.Fit(new(g.view(home)))
 	}
@@ -83,12 +82,16 @@ func (g *gateway) fitMaster(ctx context.Context, request *queue.Request, job pla
 	for name, text := range fit.Quoted {
 		launch.SetText(am, name, text)
 	}
-	if fit.Relayed {
-		if err := g.relayPlan(fit, job, session).Apply(am, depot.relayBuilds()); err != nil {
-			return "", err
+	if pins := g.pinsOf(home, profile); len(pins.Schedulers) > 0 && fit.Sealed == "" {
+		script := launch.AddAgent(am, pins)
+		if fit.Relay != (relay.Need{}) {
+			start, err := g.relayPlan(fit, job, session, pins).Apply(am, fit.Relay, g.relaySource(ctx, home, fit.Relay, am))
+			if err != nil {
+				return "", err
+			}
+			script += start
 		}
-	} else if len(profile.RMs) > 0 && fit.Sealed == "" {
-		schedulerOverlay(profile.RMs).Apply(am)
+		launch.Wrap(am, script+"exec")
 	}
 	fit.Runtime.Apply(am)
 	pin(edited, fit.PinnedTo())
@@ -107,34 +110,6 @@ func maxAttemptsOf(given *yarnpb.ApplicationSubmissionContext, profile *cluster.
 		return min(own, max(cmp.Or(ceiling, preset), 1))
 	}
 	return max(preset, 1)
-}
-
-// schedulerOverlay points an AM at its own cluster. The web addresses let it send browsers to that cluster's proxy.
-func schedulerOverlay(rms []hadoopconf.RM) launch.Overlay {
-	const prefix = "yarn.resourcemanager."
-	overlay := launch.Overlay{prefix + "ha.enabled": strconv.FormatBool(len(rms) > 1)}
-	add := func(suffix string, rm hadoopconf.RM) {
-		overlay[prefix+"scheduler.address"+suffix] = rm.Scheduler
-		if address, secure := strings.CutPrefix(rm.Web, "https://"); secure {
-			overlay[prefix+"webapp.https.address"+suffix] = address
-		} else if rm.Web != "" {
-			overlay[prefix+"webapp.address"+suffix] = strings.TrimPrefix(rm.Web, "http://")
-		}
-	}
-	add("", rms[0]) // all that an AM from before HA reads
-	if len(rms) == 1 {
-		return overlay
-	}
-	var ids []string
-	for i, rm := range rms {
-		id := "yarngate" + strconv.Itoa(i+1)
-		ids = append(ids, id)
-		add("."+id, rm)
-		overlay[prefix+"address."+id] = rm.RPC
-		overlay[prefix+"hostname."+id], _, _ = net.SplitHostPort(rm.Scheduler)
-	}
-	overlay[prefix+"ha.rm-ids"] = strings.Join(ids, ",")
-	return overlay
 }
 
 // pin asks for each host, and forbids the scheduler to fall back to their racks or to any host.

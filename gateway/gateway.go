@@ -33,7 +33,8 @@ type gateway struct {
 	rules      *place.Rules
 	clients    map[hrpc.Dialect]func() *translators.Adapter
 	adminToken string
-	address    string // as a URL, for links
+	advertised string // the HOST:PORT at which nodes and browsers reach it
+	address    string // the same as a URL, for links
 	web        http.Handler
 	retire     func()
 }

@@ -114,11 +114,11 @@ func (g *gateway) views(ctx context.Context, question *place.Case, user cluster.
 	defer asking.Wait()
 	for i, c := range g.clusters {
 		if !slices.Contains(question.Candidates, c.Name) {
-			views[i] = place.Cluster{Name: c.Name, Up: c.Current() != nil, Site: g.surveyors[c.Name].site()}
+			views[i] = g.view(c)
 			continue
 		}
 		g.keepers[c.Name].current(ctx)
-		g.surveyors[c.Name].await(ctx, question.WantsRuntime())
+		g.surveyors[c.Name].await(ctx)
 		g.depots[c.Name].await(ctx)
 		views[i] = g.view(c)
 		views[i].Lacks = unfit(c, method, request, spared)
@@ -135,14 +135,17 @@ func (g *gateway) view(c *cluster.Cluster) place.Cluster {
 		Name: c.Name, Up: c.Current() != nil, Kerberized: c.Kerberized(), NeedsProof: c.UsesKerberos() && !c.TrustsSimpleClients(), State: g.states.of(c.Name),
 		Setting:  func(string) string { return "" },
 		Snapshot: g.keepers[c.Name].latest.Load().Snapshot, Site: g.surveyors[c.Name].site(), Runtimes: g.surveyors[c.Name].runtimes.Load(),
-		Files: g.depots[c.Name].known(), Relay: g.depots[c.Name].relayFault(),
+		Files: g.depots[c.Name].known(), Relay: g.relayFault(c),
+	}
+	if node := g.surveyors[c.Name].sample.Load(); node != nil {
+		view.NodeSetting = node.conf.Get
 	}
 	_, view.Waiting, _ = g.queue.Jobs(c.Name)
 	if session := c.Current(); session != nil {
 		view.Settling = session.Settling()
 	}
 	if profile := c.Profile(); profile != nil {
-		view.Release, view.Pins, view.Setting = profile.Adapter.Release(), len(profile.RMs) > 0, profile.Setting
+		view.Release, view.Pins, view.Setting = profile.Adapter.Release(), len(g.rmsOf(c, profile)) > 0, profile.Setting
 		if c.UsesKerberos() && !view.Release.Has(schemas.AlwaysTokens) {
 			view.Relay = errors.New("the relay cannot log in to a Kerberized alpha cluster")
 		}

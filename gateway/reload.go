@@ -79,8 +79,13 @@ func offerOf(c *config.Config) string {
 // apply does all that can fail before it changes anything.
 func (s *server) apply(ctx context.Context, settings *config.Config, force bool) (err error) {
 	g := &gateway{
-		server: s, config: settings, rules: place.NewRules(settings, s.options.Runtimes...), clients: clientAdapters(settings), address: s.addressOf(settings),
-		byName: map[string]*cluster.Cluster{}, keepers: map[string]*keeper{}, surveyors: map[string]*surveyor{}, depots: map[string]*depot{},
+		server: s, config: settings, rules: place.NewRules(settings, s.options.Runtimes...), clients: clientAdapters(settings),
+		advertised: advertisedAddress(settings, s.port),
+		byName:     map[string]*cluster.Cluster{}, keepers: map[string]*keeper{}, surveyors: map[string]*surveyor{}, depots: map[string]*depot{},
+	}
+	g.address = g.scheme() + g.advertised
+	if err := g.checkAdvertised(); err != nil {
+		return err
 	}
 	if g.adminToken, err = adminToken(ctx, settings); err != nil {
 		return err
@@ -129,7 +134,9 @@ func (g *gateway) addCluster(ctx context.Context, settings config.Cluster, befor
 	name := settings.Name
 	c := before.byName[name]
 	if c == nil {
-		c = cluster.New(g.config, settings, cluster.Options{Log: g.log, Telemetry: g.telemetry, IsOwnTimestamp: g.journal.Minted})
+		c = cluster.New(g.config, settings, cluster.Options{
+			Log: g.log, Telemetry: g.telemetry, IsOwnTimestamp: g.journal.Minted, Memory: rmNotes{g.server},
+		})
 		g.unlink[name] = inBackground(ctx, c.Run, func(ctx context.Context) { g.noteLimits(ctx, c) })
 	} else {
 		c.Reconfigure(g.config, settings)
@@ -145,7 +152,7 @@ func (g *gateway) addCluster(ctx context.Context, settings config.Cluster, befor
 	}
 	return []func(context.Context){
 		func(ctx context.Context) { g.keepSnapshot(ctx, k) },
-		func(ctx context.Context) { s.run(ctx, g.log) },
+		func(ctx context.Context) { s.run(ctx, g.log, func(host string) { g.logUnreachable(settings, host) }) },
 		func(ctx context.Context) { g.tend(ctx, d) },
 	}
 }

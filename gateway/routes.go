@@ -2,13 +2,17 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/web"
+	"github.com/yarngate/yarngate/gateway/relay"
+	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 const (
@@ -66,7 +70,11 @@ func (g *gateway) routes() http.Handler {
 	open := http.NewServeMux()
 	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	open.HandleFunc("GET /readyz", g.readyz)
-	open.Handle("/", g.overHTTPS(http.NewCrossOriginProtection().Handler(g.authenticated(routes))))
+	// A node has no login and may lack our certificate. It checks the relay by its hash, which came with the job.
+	open.HandleFunc("GET "+relay.Route+"{hash}", g.serveRelay)
+	guarded := g.overHTTPS(http.NewCrossOriginProtection().Handler(g.authenticated(routes)))
+	open.Handle("/", guarded)
+	open.Handle("GET /ws/v1/cluster/apps/{id}/appattempts", g.toPlainHome(guarded))
 	if g.config.Kerberos.OpenMetrics {
 		open.Handle("GET /metrics", g.overHTTPS(metrics))
 	}
@@ -86,4 +94,31 @@ func (g *gateway) overHTTPS(next http.Handler) http.HandlerFunc {
 			failWith(http.StatusForbidden, "this gateway takes only https://").ServeHTTP(w, r)
 		}
 	}
+}
+
+// toPlainHome is for `yarn logs` with a gateway that has a certificate, before a cluster that has none. That client
+// uses one scheme for the RM and the NMs, and follows no redirect to another. So it is sent to the job's own RM.
+func (g *gateway) toPlainHome(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.TLS == nil && g.config.TLS.Loaded != nil {
+			if web := g.webOfHome(r.Context(), r.PathValue("id")); strings.HasPrefix(web, "http://") {
+				http.Redirect(w, r, web+r.URL.RequestURI(), http.StatusTemporaryRedirect) //nolint:gosec // to a configured cluster
+				return
+			}
+		}
+		next.ServeHTTP(w, r)
+	}
+}
+
+// webOfHome goes by the journal alone, since its caller has not authenticated. It returns "" if that does not tell.
+func (g *gateway) webOfHome(ctx context.Context, application string) string {
+	id, err := yarn.ParseID(application)
+	if err != nil {
+		return ""
+	}
+	record, _ := g.journal.Get(ctx, id)
+	if record == nil || g.byName[record.Cluster] == nil || g.byName[record.Cluster].Profile() == nil {
+		return ""
+	}
+	return g.byName[record.Cluster].Profile().Web()
 }

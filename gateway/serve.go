@@ -25,8 +25,9 @@ import (
 // Options says where a gateway's settings come from. Give ConfigFile or Clusters.
 type Options struct {
 	ConfigFile string
-	Clusters   []string // each is [NAME=]HOST:PORT, with more addresses after commas for HA
+	Clusters   []string // each is [NAME=] and a web address, a conf folder or HOST:PORT; commas part several addresses
 	Listen     string   // overrides the file
+	Advertise  string   // overrides the file
 	State      string   // overrides the file
 	// Force lets the gateway start without a cluster that still has unfinished jobs.
 	Force bool
@@ -39,7 +40,7 @@ type Options struct {
 }
 
 func (o Options) flags() config.Flags {
-	return config.Flags{File: o.ConfigFile, Clusters: o.Clusters, Listen: o.Listen, State: o.State}
+	return config.Flags{File: o.ConfigFile, Clusters: o.Clusters, Listen: o.Listen, Advertise: o.Advertise, State: o.State}
 }
 
 // A server is what lasts through reloads.
@@ -61,6 +62,7 @@ type server struct {
 	history    history
 	readiness  readiness
 	calls      atomic.Int64
+	shelf      *shelf
 
 	reloading sync.Mutex
 	current   atomic.Pointer[gateway]
@@ -82,6 +84,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	defer listener.Close()
 	s := &server{options: options, started: time.Now(), log: telemetry.WithTraceIDs(cmp.Or(options.Log, slog.Default())), unlink: map[string]func(){}}
 	_, s.port, _ = net.SplitHostPort(listener.Addr().String())
+	s.shelf = newShelf(settings.State)
 	if s.telemetry, err = telemetry.New(ctx, options.Version, s.log); err != nil {
 		return err
 	}

@@ -2,17 +2,20 @@ package gateway
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/hadoopconf"
 )
 
 func (o Options) stateSettings() (*config.Config, error) {
@@ -101,3 +104,22 @@ func Restore(ctx context.Context, options Options, path string) (*api.Backup, er
 
 // forGood is the expiry of a note that is to stay.
 func forGood() time.Time { return time.Now().AddDate(100, 0, 0) }
+
+// rmNotes keeps in the journal the RMs that clusters' web addresses have told of.
+type rmNotes struct{ *server }
+
+// rmKey is a hash, since a web address may hold a password.
+func rmKey(webs []string) string {
+	return fmt.Sprintf("rms/%.16x", sha256.Sum256([]byte(strings.Join(webs, ","))))
+}
+
+func (n rmNotes) Recall(ctx context.Context, webs []string) (rms []hadoopconf.RM) {
+	_, _ = n.journal.Note(ctx, rmKey(webs), &rms) // without it, the web addresses are asked
+	return rms
+}
+
+func (n rmNotes) Remember(ctx context.Context, webs []string, rms []hadoopconf.RM) {
+	if err := n.journal.PutNote(ctx, rmKey(webs), rms, forGood()); err != nil && ctx.Err() == nil {
+		n.log.Warn("cannot store the addresses of a cluster's RMs", "cause", err)
+	}
+}

@@ -47,6 +47,7 @@ func readSubmission(request *queue.Request) (*yarnpb.ApplicationSubmissionContex
 		Launch: given.GetAmContainerSpec(), Client: request.Client, Accepted: !request.Accepted.IsZero(), Followed: request.Eligible,
 	}
 	job.Unproven = !request.User.Proven
+	job.Unmanaged = given.GetUnmanagedAm()
 	for _, acl := range job.Launch.GetApplication_ACLs() {
 		if acl.GetAccessType() == yarnpb.ApplicationAccessType_APPACCESS_VIEW_APP {
 			job.ViewACL = strings.TrimRight(acl.GetAcl(), " ")

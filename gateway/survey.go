@@ -11,6 +11,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -20,7 +21,7 @@ const (
 	surveyEvery = 5 * time.Second
 	// surveyShare keeps surveys to a tenth of the time, on an RM whose list of nodes is slow to make.
 	surveyShare = 10
-	// Runtimes are read from so many NMs. They and users' ACLs are read again after this long.
+	// Settings are read from so many NMs. They and users' ACLs are read again after this long.
 	sampledNodes, settingsEvery = 3, time.Minute
 	aclTimeout                  = time.Second
 	// maxACLUsers bounds the ACLs that are kept for one cluster. Past it, they are all asked for again.
@@ -34,6 +35,7 @@ type surveyor struct {
 	user     cluster.User
 	latest   atomic.Pointer[surveyed]
 	runtimes atomic.Pointer[place.NodeRuntimes]
+	sample   atomic.Pointer[sampledNode]
 	reading  atomic.Bool // NMs are being asked
 	wanted   atomic.Bool // a job is about to be refused on the latest
 
@@ -41,11 +43,19 @@ type surveyor struct {
 	acls map[string]userACLs
 }
 
+// A sampledNode is the settings of one NM, and the RMs that they name.
+type sampledNode struct {
+	conf *hadoopconf.Conf
+	rms  []hadoopconf.RM
+}
+
 type surveyed struct {
 	site    *place.Site // nil if there has never been one
 	survey  place.Survey
 	session *cluster.Session
 	began   time.Time
+	// remoteHost is a node's that is not the gateway's own, if there is one.
+	remoteHost string
 }
 
 func newSurveyor(c *cluster.Cluster, rules *place.Rules, user string) *surveyor {
@@ -62,12 +72,14 @@ func (s *surveyor) succeed(earlier *surveyor) {
 	}
 	s.latest.Store(&known)
 	s.runtimes.Store(earlier.runtimes.Load())
+	s.sample.Store(earlier.sample.Load())
 }
 
 func (s *surveyor) site() *place.Site { return s.latest.Load().site }
 
 // run surveys when the RM or its number of nodes changes, and from time to time, until ctx ends.
-func (s *surveyor) run(ctx context.Context, log *slog.Logger) {
+// It tells foundRemote when the cluster turns out to have a node on another host than this.
+func (s *surveyor) run(ctx context.Context, log *slog.Logger, foundRemote func(host string)) {
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	var next, soonest, nextSettings time.Time
@@ -79,10 +91,14 @@ func (s *surveyor) run(ctx context.Context, log *slog.Logger) {
 		changed := session != before.session || session.Nodes() != nodes
 		nodes = session.Nodes()
 		s.wanted.Store(false)
-		after := &surveyed{before.site, before.survey, session, began}
+		after := &surveyed{before.site, before.survey, session, began, before.remoteHost}
 		survey, webs, err := s.survey(ctx, session)
 		if err == nil {
 			after.site, after.survey, reported = s.rules.NewSite(s.cluster.Name, survey), survey, ""
+			after.remoteHost = remoteHost(survey.Nodes)
+			if before.remoteHost == "" && after.remoteHost != "" {
+				foundRemote(after.remoteHost)
+			}
 		} else if ctx.Err() == nil && err.Error() != reported {
 			reported = err.Error()
 			log.Warn("cannot survey the cluster's nodes", "cluster", s.cluster.Name, "cause", err)
@@ -130,19 +146,22 @@ func (s *surveyor) survey(ctx context.Context, session *cluster.Session) (survey
 	return survey, webs, nil
 }
 
+func remoteHost(nodes []place.Node) string {
+	for _, node := range nodes {
+		if node.Live && !isThisHost(node.Host) {
+			return node.Host
+		}
+	}
+	return ""
+}
+
 func nodeOf(report *yarnpb.NodeReport) place.Node {
 	node := place.Node{
 		Host: report.GetNodeId().GetHost(), Rack: report.GetRackName(), Live: report.GetNodeState() == yarnpb.NodeState_NS_RUNNING,
 		Capacity:   cluster.ResourcesOf(report.GetCapability()),
 		FreeMemory: max(report.GetCapability().GetMemory()-report.GetUsed().GetMemory(), 0), Label: strings.Join(report.GetNodeLabels(), ","),
 	}
-	for _, attribute := range report.GetNodeAttributes() {
-		if node.Attributes == nil {
-			node.Attributes = map[string]string{}
-		}
-		key := attribute.GetAttributeKey()
-		node.Attributes[key.GetAttributePrefix()+"/"+key.GetAttributeName()] = attribute.GetAttributeValue()
-	}
+	node.Attributes = yarn.AttributesOf(report)
 	return node
 }
 
@@ -175,6 +194,9 @@ func (s *surveyor) readRuntimes(ctx context.Context, session *cluster.Session, w
 	fault := ""
 	for _, web := range webs {
 		if conf, err := session.NodeSettings(ctx, web); err == nil {
+			if settings == nil {
+				s.sample.Store(&sampledNode{conf, session.RMsOf(conf)})
+			}
 			settings = append(settings, conf.Get)
 		} else {
 			fault = fmt.Sprintf("the settings of its NodeManager at %s cannot be read (%v)", web, err)
@@ -188,9 +210,9 @@ func (s *surveyor) readRuntimes(ctx context.Context, session *cluster.Session, w
 }
 
 // await gives a new RM a moment to be surveyed, so that it is not judged by the one before it.
-func (s *surveyor) await(ctx context.Context, runtimes bool) {
+func (s *surveyor) await(ctx context.Context) {
 	for session := s.cluster.Current(); session != nil && time.Since(session.Opened) < snapshotWait; session = s.cluster.Current() {
-		if s.latest.Load().session == session && (!runtimes || !s.reading.Load()) || !wait.For(ctx, 5*time.Millisecond) {
+		if s.latest.Load().session == session && !s.reading.Load() || !wait.For(ctx, 5*time.Millisecond) {
 			return
 		}
 	}

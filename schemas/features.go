@@ -80,6 +80,12 @@ const (
 	MaxAttemptsKey
 	// AlwaysTokens means that an AM has tokens for its RM and NMs even without Kerberos, in its token file.
 	AlwaysTokens
+	// RequestIDs means that an AM may tell its requests apart by allocation ids.
+	RequestIDs
+	// InheritsEnvironment means that a container gets all of its NM's variables, and not only those of a list.
+	InheritsEnvironment
+	// KeepsRPCEngine means that an RPC engine which the settings name stands, even one that the release cannot use.
+	KeepsRPCEngine
 )
 
 // firstWith gives the first minor line, or patch among the alphas, whose reference release has each feature.
@@ -121,10 +127,20 @@ var firstWith = map[Feature]version{
 	DockerRuntime:            {2, 8, 0},
 	PluggableRuntimes:        {3, 1, 0},
 	RuncRuntime:              {3, 3, 0},
+	RequestIDs:               {2, 9, 0},
+	KeepsRPCEngine:           {3, 3, 0},
 }
 
 // firstWithout gives the line in which a feature went away again.
-var firstWithout = map[Feature]version{FairRoundsAMsTwice: {2, 10, 0}, SetsMaxAttempts: {3, 0, 0}, NeedsMaxAttempts: {2, 6, 0}}
+var firstWithout = map[Feature]version{
+	FairRoundsAMsTwice:  {2, 10, 0},
+	SetsMaxAttempts:     {3, 0, 0},
+	NeedsMaxAttempts:    {2, 6, 0},
+	InheritsEnvironment: {3, 0, 0},
+}
+
+// Since gives the minor line that brought a feature, as 100 × major + minor. It is for a script, which has only numbers.
+func (f Feature) Since() int { return 100*firstWith[f][0] + firstWith[f][1] }
 
 // Has tells whether the release has a feature.
 func (r *Release) Has(feature Feature) bool {

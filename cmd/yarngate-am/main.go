@@ -1,4 +1,4 @@
-// Command yarngate-am runs in an application master's container, in front of its command, and translates
+// Command yarngate-am runs in an application master's container, beside its command, and translates
 // between that AM and a cluster of another release. The gateway adds it to jobs; nobody runs it by hand.
 package main
 

@@ -16,7 +16,7 @@ func checkCommand() *cobra.Command {
 		Short: "Check the settings, then each cluster",
 		Long:  "Check the settings, log in if there is a keytab, then connect to each cluster. The exit code is 1 if there is a fault; warnings leave it 0.",
 		Example: `  yarngate check --config yarngate.yaml
-  yarngate check --cluster rm.example.com:8032 --json`,
+  yarngate check --listen :8032 --cluster prod=http://rm.example.com:8088 --json`,
 		Args: cobra.NoArgs,
 	}
 	options, asJSON := settingsFlags(command), jsonFlag(command)

@@ -29,7 +29,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "yarngate",
 		Short: "One endpoint for YARN clients of any release, in front of clusters of any release",
-		Example: `  yarngate serve --cluster rm.example.com:8032
+		Example: `  yarngate serve --listen :8032 --cluster prod=http://rm.example.com:8088
   yarngate check --config yarngate.yaml
   yarngate status --gateway gw.example.com:8032`,
 		Version:       readVersion().Version,

@@ -17,15 +17,14 @@ func serveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
-		Long: "Run the gateway. Clients set yarn.resourcemanager.address to its address, and nothing else.\n" +
+		Long: "Run the gateway. `yarngate client-config` prints what its clients must set.\n" +
 			"SIGHUP reloads the settings. Telemetry is set by the standard OTEL_* variables.",
 		Example: `  yarngate serve --config yarngate.yaml
-  yarngate serve --cluster rm.example.com:8032
-  yarngate serve --listen 0.0.0.0:8032 --cluster old=rm0:8032 --cluster new=rm1:8032,rm2:8032`,
+  yarngate serve --listen :8032 --cluster prod=/etc/hadoop/conf
+  yarngate serve --listen :8032 --cluster old=http://rm0:8088 --cluster new=http://rm1:8088`,
 		Args: cobra.NoArgs,
 	}
 	options, flags := settingsFlags(command), command.Flags()
-	flags.StringVar(&options.Listen, "listen", "", "`address` for Hadoop RPC and HTTP (default 127.0.0.1:8032)")
 	flags.StringVar(&options.State, "state", "", stateUsage)
 	flags.BoolVar(&options.Force, "force", false, "start even if a cluster with unfinished jobs is no longer in the settings")
 	format := flags.String("log-format", "text", "text or json")
@@ -54,8 +53,11 @@ func serveCommand() *cobra.Command {
 
 func settingsFlags(command *cobra.Command) *gateway.Options {
 	options := &gateway.Options{}
-	command.Flags().StringVarP(&options.ConfigFile, "config", "c", "", "YAML `file` of settings")
-	command.Flags().StringArrayVar(&options.Clusters, "cluster", nil,
-		"a cluster as [NAME=]`HOST:PORT`, with its other RM after a comma; repeat it for more, in place of --config")
+	flags := command.Flags()
+	flags.StringVarP(&options.ConfigFile, "config", "c", "", "YAML `file` of settings")
+	flags.StringArrayVar(&options.Clusters, "cluster", nil,
+		"a cluster as [NAME=]`WHERE`: an RM's web address, a conf folder, or HOST:PORT[,HOST:PORT]; repeat it for more, in place of --config")
+	flags.StringVar(&options.Listen, "listen", "", "`address` for Hadoop RPC and HTTP (default 127.0.0.1:8032)")
+	flags.StringVar(&options.Advertise, "advertise", "", "`address` at which nodes and browsers reach the gateway (default: that of --listen, or this host's name)")
 	return options
 }

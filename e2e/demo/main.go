@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"regexp"
@@ -50,8 +51,8 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	clusters, settings := map[string]*hadoop.Cluster{}, "staging: staging\nroutes:\n  - {match: {name: DistributedShell}, to: hadoop-"+newRelease+"}\n"+
-		"  - {to: [hadoop-"+oldRelease+", hadoop-"+newRelease+"]}\nclusters:\n"
+	clusters := map[string]*hadoop.Cluster{}
+	var flags []string
 	for _, release := range []string{oldRelease, newRelease} {
 		fmt.Printf("Starting a ResourceManager and a NodeManager of Hadoop %s\n", release)
 		cluster, err := hadoop.Start(ctx, hadoop.Options{Release: release, Dir: filepath.Join(dir, release)})
@@ -60,9 +61,9 @@ func run(ctx context.Context) error {
 		}
 		defer cluster.Stop()
 		clusters[release] = cluster
-		settings += fmt.Sprintf("  - {name: hadoop-%s, rpc: [%q], web: [%q]}\n", release, cluster.RPC, cluster.Web)
+		flags = append(flags, "--cluster", "hadoop-"+release+"="+cluster.Web)
 	}
-	gateway, err := gate.Start(ctx, binary, filepath.Join(dir, "gateway"), settings)
+	gateway, err := gate.StartWithFlags(ctx, binary, filepath.Join(dir, "gateway"), flags...)
 	if err != nil {
 		return err
 	}
@@ -70,13 +71,19 @@ func run(ctx context.Context) error {
 	if err := gateway.AwaitLog(ctx, "cluster is up", len(clusters)); err != nil {
 		return err
 	}
-	fmt.Printf("yarngate is listening on %s, with these settings:\n\n%s", gateway.Address, settings)
+	fmt.Printf("yarngate is listening on %s, started as:\n\n  yarngate serve %s\n", gateway.Address, strings.Join(flags, " "))
 
 	if err := cross(ctx, dir, oldRelease, clusters[newRelease], gateway); err != nil {
 		return err
 	}
 	if err := cross(ctx, dir, newRelease, clusters[oldRelease], gateway); err != nil {
 		return err
+	}
+	fmt.Printf("\nThe old cluster is to be retired:\n\n  yarngate cluster drain hadoop-%s\n", oldRelease)
+	drain := exec.CommandContext(ctx, binary, "cluster", "drain", "hadoop-"+oldRelease, "--gateway", gateway.Address)
+	drain.Dir = gateway.Dir // which has its state, and so the admin token
+	if output, err := drain.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
 	}
 	return wholeJob(ctx, dir, clusters[newRelease], gateway)
 }

@@ -3,8 +3,10 @@ package launch
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -30,6 +32,8 @@ type Inspection struct {
 	Warnings []string
 
 	markers, addOpens bool
+	uses              []string        // the variables that its class path takes from the node
+	doubtful          map[string]bool // the settings that bash may never read, since they are within a substitution or quotes
 	noResources       bool
 	badName           string
 	openQuote         []string          // variables
@@ -42,20 +46,22 @@ func Inspect(c *yarnpb.ContainerLaunchContext) (*Inspection, error) {
 	if count := len(c.GetEnvironment()); count > maxNames {
 		return nil, fmt.Errorf("it has %d variables, over the limit of %d", count, maxNames)
 	}
-	in := &Inspection{noResources: len(c.GetLocalResources()) == 0, oversize: map[string]int{}, settings: map[string]string{}}
+	in := &Inspection{noResources: len(c.GetLocalResources()) == 0, oversize: map[string]int{}, settings: map[string]string{}, doubtful: map[string]bool{}}
 	for _, resource := range c.GetLocalResources() {
 		if resource.GetKey() == "" || resource.GetValue().GetResource().GetFile() == "" {
 			return nil, fmt.Errorf("the local resource %.100q lacks a name or a path", resource.GetKey())
 		}
 	}
 	command := strings.Join(c.GetCommand(), " ")
-	if size := leastSize(command); size > maxString && bareQuotes(command) == 0 {
+	if size := leastSize(command); size > maxString && isPlain(command) {
 		return nil, fmt.Errorf("the command has %d bytes, and Linux starts none over %d; move its long arguments into a file", size, maxString)
 	}
 	if leavesQuoteOpen(command) {
 		return nil, errors.New("the command has a quote that is never closed; a NodeManager puts it between double quotes, so write each of its own as \\\"")
 	}
 	in.read("", command)
+	in.readWindows("", command)
+	in.uses = usedByClassPath(Environment(c))
 	for _, variable := range c.GetEnvironment() {
 		name, value := variable.GetKey(), variable.GetValue()
 		if !IsVariable(name) && !strings.ContainsAny(name, " =+") { // with those, the line may still mean something
@@ -67,7 +73,11 @@ func Inspect(c *yarnpb.ContainerLaunchContext) (*Inspection, error) {
 		if len(value) > maxString/2 && len(name)+1+leastSize(value) > maxString {
 			in.oversize[name] = len(value)
 		}
-		if in.read(name, value); name == classPath && strings.Contains(value, ";") {
+		in.read(name, value)
+		if name == classPath {
+			in.readWindows(name, value)
+		}
+		if name == classPath && strings.Contains(value, ";") && isPlain(value) {
 			in.Warnings = append(in.Warnings, "CLASSPATH is joined with ';', as on Windows, so Java on Linux will not find its entries; join it with ':' or <CPS>")
 		}
 	}
@@ -75,6 +85,46 @@ func Inspect(c *yarnpb.ContainerLaunchContext) (*Inspection, error) {
 		return nil, fmt.Errorf("it refers to more keys, as in ${some.key}, than the limit of %d", maxNames)
 	}
 	return in, nil
+}
+
+var windowsVariable = regexp.MustCompile(`%[A-Z][A-Z0-9]*_[A-Z0-9_]+%|%(PWD|CLASSPATH|PATH)%`)
+
+// readWindows is for a client on Windows that was not told to write for any system.
+func (in *Inspection) readWindows(variable, source string) {
+	if !strings.Contains(source, "%") {
+		return
+	}
+	if found := windowsVariable.FindString(source); found != "" {
+		in.Warnings = append(in.Warnings, fmt.Sprintf(
+			"%s has %.100s, as on Windows, which bash leaves as it is; write {{%.100s}}, or for MapReduce set mapreduce.app-submission.cross-platform",
+			describe(variable), found, strings.Trim(found, "%")))
+	}
+}
+
+// usedByClassPath lists the variables that the class path refers to, and that the job does not set.
+func usedByClassPath(env map[string]string) (names []string) {
+	replaceReferences(env[classPath], func(name, _ string) (string, bool) {
+		_, own := env[name]
+		if !own && IsVariable(name) && len(names) < maxWarnings && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		return "", false
+	})
+	return names
+}
+
+// Uses lists the variables that the context's class path expects of the node.
+func (in *Inspection) Uses() []string { return in.uses }
+
+// isPlain tells whether all of source is read as it stands between the NM's double quotes. Within a substitution,
+// or after a quote of its own, the rules start over, and only bash can tell what it means.
+func isPlain(source string) bool { return !hasSubstitution(source) && bareQuotes(source) == 0 }
+
+var parameterWithWord = regexp.MustCompile(`\$\{[^}]*["'$]`)
+
+func hasSubstitution(source string) bool {
+	return strings.Contains(source, "$(") || strings.Contains(source, "`") ||
+		strings.Contains(source, "${") && parameterWithWord.MatchString(source)
 }
 
 // describe names a variable, where "" is the command.
@@ -88,7 +138,7 @@ func describe(variable string) string {
 // leavesQuoteOpen tells whether source, between double quotes, runs on into the next line of the script.
 // It judges only what has no substitution, within which quotes start over.
 func leavesQuoteOpen(source string) bool {
-	if !strings.ContainsAny(source, `"\`) || strings.Contains(source, "$(") || strings.Contains(source, "`") {
+	if !strings.ContainsAny(source, `"\`) || hasSubstitution(source) {
 		return false
 	}
 	quote := byte('"')
@@ -128,10 +178,16 @@ func leastSize(source string) (size int) {
 func (in *Inspection) read(variable, source string) {
 	in.markers = in.markers || strings.Contains(source, classPathMarker)
 	in.addOpens = in.addOpens || strings.Contains(source, addOpensMarker)
+	plain := sync.OnceValue(func() bool { return isPlain(source) })
 	replaceReferences(source, func(name, written string) (string, bool) {
 		in.markers = in.markers || written[0] == '{'
-		if earlier, seen := in.settings[name]; IsSetting(name) && len(in.settings) <= maxNames && (!seen || !vital(earlier)) {
+		if !IsSetting(name) || len(in.settings) > maxNames {
+			return "", false
+		}
+		earlier, seen := in.settings[name]
+		if !seen || plain() && (in.doubtful[name] || !vital(earlier)) {
 			in.settings[name] = variable
+			in.doubtful[name] = !plain()
 		}
 		return "", false
 	})
@@ -189,7 +245,7 @@ func (in *Inspection) On(node Node) (settings map[string]string, warnings []stri
 				settings = map[string]string{}
 			}
 			settings[key] = value
-		} else if !node.Moves(variable) {
+		} else if !node.Moves(variable) && !in.doubtful[key] {
 			report(strict || vital(variable), "%s has ${%.100s}, which is a bad substitution to bash, and the cluster's env does not give that key", describe(variable), key)
 		}
 	}

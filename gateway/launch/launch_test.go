@@ -109,18 +109,17 @@ func TestAContextThatNeedsNoChangeGetsNone(t *testing.T) {
 
 func TestWrappersKeepTheCommandAndItsExitCode(t *testing.T) {
 	dir := t.TempDir()
-	c := container(`echo \"$HOME  x\" '\$B' \$B \$JAVA_TOOL_OPTIONS; cat .yarngate/*`, "JAVA_TOOL_OPTIONS", "-ea")
-	Resource{Name: OverlayFile}.AddTo(c)
-	Overlay{"k": "a'<${b}}"}.Apply(c)
+	c := container(`echo \"$HOME  x\" '\$B' \$B \$JAVA_TOOL_OPTIONS; cat .yarngate/pins`, "JAVA_TOOL_OPTIONS", "-ea")
+	Wrap(c, AddAgent(c, Pins{Schedulers: []string{"a:1", "b:2"}, Set: map[string]string{"k": "a'<${b}}\n"}})+"exec")
 	Preparation{Wrapper: "env B=b"}.Apply(c)
-	want := `/home  x $B b -Xbootclasspath/a:DIR/.yarngate -ea
-<configuration xmlns:xi="http://www.w3.org/2001/XInclude"><property><name>k</name><value>a&#39;&lt;${b}}</value><final>true</final></property>` +
-		`<xi:include href="file://DIR/hadoop-site.xml"><xi:fallback/></xi:include></configuration>`
+	want := `/home  x $B b -javaagent:DIR/.yarngate/agent.jar=DIR/.yarngate/pins -ea
+schedulers=a:1,b:2
+set.k=a'<${b}}\n`
 	if got := run(dir, c, "3.4.2"); got != want {
 		t.Errorf("got %s", got)
 	}
 	c = container("exit 7")
-	Overlay{}.Apply(c)
+	Wrap(c, AddAgent(c, Pins{})+"exec")
 	if Wrap(c, `f() { "$@"; echo $?; }; f`); run(dir, c, "2.2.0") != "7" {
 		t.Errorf("the exit code is %s", run(dir, c, "2.2.0"))
 	}
@@ -184,6 +183,10 @@ func TestWhatCannotLaunchIsFound(t *testing.T) {
 		{"3.4.2", container("x", "A", `C:\`), "the variable A has a quote"},
 		{"3.4.2", container(`say "it's"`), "the command has a quote"},
 		{"3.4.2", container(`say "a" 'b' \"c`, "A", `"'"'"`, "MOVED", `"`), "[] [] <nil>"},
+		{"3.4.2", container(`echo $(echo 'x${a.b}')`, "A", `${X:-"it's"}`, "B", `${HOME:-${a.b}}`, "C", `"'${a.b}'"`), "[] [] <nil>"},
+		{"3.4.2", container(`echo $(echo '${a.b}')`, "A", "${a.b}"), "the variable A has ${a.b}"},
+		{"3.4.2", container(`%JAVA_HOME%/bin/java`), "the command has %JAVA_HOME%, as on Windows"},
+		{"3.4.2", container(`date +%Y%m%d -Dpattern=%C3%A9%AB%`), "[] [] <nil>"},
 		{"2.0.2-alpha", container("x"), "no local resource] <nil>"},
 		{"3.4.2", &yarnpb.ContainerLaunchContext{LocalResources: []*yarnpb.StringLocalResourceMap{{Key: new("app.jar")}}}, `"app.jar" lacks`},
 	} {
@@ -200,4 +203,21 @@ func TestWhatCannotLaunchIsFound(t *testing.T) {
 			t.Errorf("%.100v on %s: got %s, want %s", c.context.String(), c.cluster, got, c.want)
 		}
 	}
+}
+
+// bash is the judge: whatever it runs from an NM's script must not be refused.
+func TestNothingThatANodeRunsIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	pieces := rapid.SampledFrom([]string{`"`, `'`, `\`, " ", "x", "#", "${a.b}", "${X:-", "${HOME:-", "}", "$(echo ", ")", "`"})
+	rapid.Check(t, func(t *rapid.T) {
+		c := container("echo ran", "A", strings.Join(rapid.SliceOfN(pieces, 1, 6).Draw(t, "value"), ""))
+		in, err := Inspect(c)
+		if err == nil {
+			never := func(string) bool { return false }
+			_, _, err = in.On(Node{Release: release("3.4.2"), Moves: never, Quoted: never, Setting: func(string) string { return "" }})
+		}
+		if got := run(dir, c, "3.4.2"); err != nil && got == "ran" {
+			t.Fatalf("bash runs it, and it is refused: %v", err)
+		}
+	})
 }

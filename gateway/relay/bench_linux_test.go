@@ -48,17 +48,22 @@ func BenchmarkRelay(b *testing.B) {
 	bare := medianMillis(21, func(int) time.Duration {
 		return timed(func() { check(b, exec.Command("bash", "-c", "exec /bin/bash -c true").Run()) })
 	})
-	launched := medianMillis(21, func(int) time.Duration {
-		_, launcher := prepareContainer(b, binary, nowhere, "true")
-		return timed(func() { check(b, launcher.Run()) })
-	})
+	launched := func(how start) float64 {
+		return medianMillis(21, func(int) time.Duration {
+			_, launcher := prepareContainer(b, how, nowhere, "true")
+			return timed(func() { check(b, launcher.Run()) })
+		})
+	}
+	fromStaging := launched(staged(binary))
+	fromGateway := launched(start{need: Need{Required: true}, source: serving(b, binary)})
 	var a *am
 	rm := startPeer(b)
 	registering := medianMillis(11, func(int) time.Duration {
 		a = startAM(b, binary, Plan{Release: "2.7.7", Schedulers: []string{rm.address}})
 		return timed(func() { expect(b, a.call(rm, yarn.RegisterApplicationMaster, ""), "queue") })
 	})
-	report(launched-bare+registering, 100, "ms-added-to-start")
+	report(fromStaging-bare+registering, 100, "ms-added-to-start")
+	report(fromGateway-bare+registering, 300, "ms-added-with-the-fetch")
 
 	to := hrpc.Peer{Dialect: hrpc.IPC9, Protocol: schemas.Protocol(schemas.Newest().MasterService())}
 	direct := must(hrpc.TokenLogin(nil, []byte(realPassword), hrpc.Authentication).Dial(b.Context(), rm.address, to))
@@ -71,6 +76,6 @@ func BenchmarkRelay(b *testing.B) {
 		})
 	}
 	report(beat(a.clients[rm.address])-beat(direct), 1, "ms-added-to-heartbeat")
-	peak := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", a.PID()))))
+	peak := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", a.relayPID()))))
 	report(must(strconv.ParseFloat(string(peak[1]), 64))*1024/1e6, 30, "MB-resident")
 }

@@ -36,7 +36,6 @@ type book struct {
 	own     containerKey // the AM's
 	nodes   map[nodeKey]*yarnpb.Token
 	told    map[nodeKey]bool // the AM has a stand-in for that token
-	ports   map[int32]bool
 }
 
 type containerKey struct {
@@ -60,7 +59,7 @@ type entry struct {
 func newBook(password []byte, own containerKey) *book {
 	return &book{
 		password: password, own: own, byReal: map[containerKey]*entry{}, byShown: map[containerKey]*entry{}, byToken: map[string]*entry{},
-		nodes: map[nodeKey]*yarnpb.Token{}, told: map[nodeKey]bool{}, ports: map[int32]bool{},
+		nodes: map[nodeKey]*yarnpb.Token{}, told: map[nodeKey]bool{},
 	}
 }
 
@@ -91,12 +90,6 @@ func (b *book) nodeToken(node *yarnpb.NodeId) *yarnpb.Token {
 	return b.nodes[keyOfNode(node)]
 }
 
-func (b *book) hasPort(port int32) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.ports[port]
-}
-
 // admit records a container or its update, and changes it into what the AM is shown. With the first
 // container on a node, it returns a stand-in for that node's token.
 func (b *book) admit(container *yarnpb.Container, wide bool) (isNew bool, nodeToken *yarnpb.NMToken) {
@@ -120,7 +113,7 @@ func (b *book) admit(container *yarnpb.Container, wide bool) (isNew bool, nodeTo
 	identifier := string(container.GetContainerToken().GetIdentifier())
 	b.byToken[identifier], e.tokens = e, append(e.tokens, identifier)
 	if !b.told[keyOfNode(node)] {
-		b.told[keyOfNode(node)], b.ports[node.GetPort()] = true, true
+		b.told[keyOfNode(node)] = true
 		nodeToken = &yarnpb.NMToken{NodeId: node, Token: b.standInOr(b.nodes[keyOfNode(node)], "NMToken", node, node)}
 	}
 	return isNew, nodeToken

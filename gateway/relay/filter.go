@@ -12,11 +12,11 @@ import (
 type nodeFilter struct {
 	plan         *Plan
 	hasBlacklist bool
-	fit          map[string]bool
+	satisfies    func(host string) bool
 	workers      map[nodeKey]int
 	// These are by host. The AM's list may also name racks.
-	unfit, full, byAM map[string]bool
-	sent, changed     map[string]bool
+	fit, unfit, full, byAM map[string]bool
+	sent, changed          map[string]bool
 }
 
 type nodeKey struct {
@@ -34,18 +34,23 @@ func setOf(names []string) map[string]bool {
 	return set
 }
 
-func newNodeFilter(plan *Plan, hasBlacklist bool) *nodeFilter {
+func newNodeFilter(plan *Plan, hasBlacklist bool, satisfies func(host string) bool) *nodeFilter {
 	return &nodeFilter{
-		plan: plan, hasBlacklist: hasBlacklist, fit: setOf(plan.Fit), workers: map[nodeKey]int{},
+		plan: plan, hasBlacklist: hasBlacklist, satisfies: satisfies, fit: setOf(nil), workers: map[nodeKey]int{},
 		unfit: setOf(plan.Unfit), full: setOf(nil), byAM: setOf(nil), sent: setOf(nil), changed: setOf(plan.Unfit),
 	}
 }
 
 // objection is empty if a node may run another worker.
 func (f *nodeFilter) objection(node *yarnpb.NodeId) string {
-	switch host := node.GetHost(); {
-	case len(f.fit) > 0 && !f.fit[host]:
-		f.unfit[host], f.changed[host] = true, true
+	host := node.GetHost()
+	if !f.fit[host] && !f.unfit[host] {
+		f.fit[host] = f.satisfies(host)
+		f.unfit[host] = !f.fit[host]
+		f.changed[host] = true
+	}
+	switch {
+	case f.unfit[host]:
 		return "its node is not known to satisfy the job's constraint"
 	case f.plan.PerNode > 0 && f.workers[keyOfNode(node)] >= f.plan.PerNode:
 		return fmt.Sprintf("its node already has %d of the job's workers", f.plan.PerNode)

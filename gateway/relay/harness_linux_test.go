@@ -3,17 +3,22 @@ package relay
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/prototext"
@@ -30,7 +35,7 @@ import (
 
 // Under the relay's name, this binary is the relay.
 func TestMain(m *testing.M) {
-	if strings.HasPrefix(filepath.Base(os.Args[0]), "yarngate-am-") {
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "yarngate-am") {
 		os.Exit(Run(os.Args[1:]))
 	}
 	os.Exit(m.Run())
@@ -51,11 +56,13 @@ func check(t testing.TB, err error) {
 }
 
 func methodOf(name string) (protoreflect.ServiceDescriptor, protoreflect.MethodDescriptor) {
-	service := schemas.Newest().MasterService()
-	if service.Methods().ByName(protoreflect.Name(name)) == nil {
-		service = schemas.Newest().ContainerService()
+	newest := schemas.Newest()
+	for _, service := range []protoreflect.ServiceDescriptor{newest.MasterService(), newest.ContainerService(), newest.ClientService()} {
+		if method := service.Methods().ByName(protoreflect.Name(name)); method != nil {
+			return service, method
+		}
 	}
-	return service, service.Methods().ByName(protoreflect.Name(name))
+	panic("no method is called " + name)
 }
 
 func parse(declared protoreflect.MessageDescriptor, text string) []byte {
@@ -75,6 +82,7 @@ const realPassword = "the real password"
 // A peer is a scheduler or an NM of IPC 9 that answers from a script. It takes only the real password.
 type peer struct {
 	address string
+	open    atomic.Bool // it needs no token, as an RM's client port
 	mu      sync.Mutex
 	replies []string // each in protobuf's text format, or after a "!" an exception's class. After them, replies are empty
 	heard   []string
@@ -101,6 +109,7 @@ func startPeer(t testing.TB) *peer {
 			p.logins = append(p.logins, string(identifier))
 			return []byte(realPassword), "attempt", "", nil
 		})},
+		Simple: func(hrpc.Dialect) bool { return p.open.Load() },
 		Accept: func(hrpc.Peer, net.Addr) hrpc.Handler { return p.answer },
 	}
 	p.address = listen(t, func(conn net.Conn) { _ = server.ServeConn(t.Context(), conn) })
@@ -141,17 +150,29 @@ type container struct {
 	dir string
 }
 
-func prepareContainer(t testing.TB, binary string, plan Plan, command string, env ...string) (dir string, launcher *exec.Cmd) {
+// A start says how a container gets the relay.
+type start struct {
+	need   Need
+	source Source
+	binary string // the staged one, if source is empty
+}
+
+func staged(binary string) start { return start{need: Need{Required: true}, binary: binary} }
+
+func prepareContainer(t testing.TB, how start, plan Plan, command string, env ...string) (dir string, launcher *exec.Cmd) {
 	dir = t.TempDir()
 	held := credentials.Credentials{Tokens: []credentials.Entry{
 		{Token: &yarnpb.Token{Identifier: []byte("first"), Password: []byte(realPassword), Kind: new(amTokenKind)}},
 		{Alias: "hdfs", Token: &yarnpb.Token{Kind: new("HDFS_DELEGATION_TOKEN")}},
 	}}
 	check(t, os.WriteFile(filepath.Join(dir, "container_tokens"), held.Encode(), 0o600))
-	check(t, os.Symlink(binary, filepath.Join(dir, "yarngate-am-"+runtime.GOARCH)))
+	if how.binary != "" {
+		check(t, os.Symlink(how.binary, filepath.Join(dir, "yarngate-am-"+runtime.GOARCH)))
+		how.source.Staged = map[string]launch.Resource{runtime.GOARCH: {}}
+	}
 	am := &yarnpb.ContainerLaunchContext{Command: []string{command}}
 	plan.Cluster, plan.Release, plan.Job = "a", cmp.Or(plan.Release, "3.4.2"), cmp.Or(plan.Job, "2.2.0")
-	check(t, plan.Apply(am, map[string]launch.Resource{runtime.GOARCH: {}}))
+	launch.Wrap(am, launch.AddAgent(am, launch.Pins{})+must(plan.Apply(am, how.need, how.source))+"exec")
 	script := "export CONTAINER_ID=container_e17_5_0006_01_000001 HADOOP_TOKEN_FILE_LOCATION=$PWD/container_tokens GORACE=atexit_sleep_ms=0\n"
 	for name, value := range launch.Environment(am) {
 		script += fmt.Sprintf("export %s=\"%s\"\n", name, strings.ReplaceAll(value, "<LOG_DIR>", dir))
@@ -161,11 +182,28 @@ func prepareContainer(t testing.TB, binary string, plan Plan, command string, en
 	return dir, launcher
 }
 
-func startContainer(t testing.TB, binary string, plan Plan, command string, env ...string) *container {
-	dir, launcher := prepareContainer(t, binary, plan, command, env...)
+func startContainer(t testing.TB, how start, plan Plan, command string, env ...string) *container {
+	dir, launcher := prepareContainer(t, how, plan, command, env...)
 	c := &container{must(proc.Start(launcher, filepath.Join(dir, "prelaunch.err"))), t, dir}
 	t.Cleanup(c.Kill)
 	return c
+}
+
+// relayPID is that of a relay which has started.
+func (c *container) relayPID() int {
+	return must(strconv.Atoi(regexp.MustCompile(`pid=(\d+)`).FindStringSubmatch(c.read("yarngate-am.log"))[1]))
+}
+
+// serving is a gateway's route for one build.
+func serving(t testing.TB, binary string) Source {
+	content := must(os.ReadFile(binary))
+	hash := fmt.Sprintf("%x", sha256.Sum256(content))
+	routes := http.NewServeMux()
+	routes.HandleFunc(Route+hash, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) })
+	routes.HandleFunc(Route+"damaged", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) })
+	server := httptest.NewServer(routes)
+	t.Cleanup(server.Close)
+	return Source{Gateway: server.Listener.Addr().String(), Hashes: map[string]string{runtime.GOARCH: hash}}
 }
 
 func (c *container) read(name string) string {
@@ -181,28 +219,28 @@ type am struct {
 	clients    map[string]*hrpc.Client
 }
 
-func startAM(t testing.TB, binary string, plan Plan) *am {
-	c := startContainer(t, binary, plan, "echo earlier >stderr; env >env.part; mv env.part env; exec sleep 300", "JAVA_TOOL_OPTIONS=-ea")
+func startAM(t testing.TB, binary string, plan Plan, env ...string) *am {
+	c := startContainer(t, staged(binary), plan, "echo earlier >stderr; env >env.part; mv env.part env; exec sleep 300", env...)
 	check(t, c.Await(t.Context(), "the AM's start", func() error { return second(os.Stat(filepath.Join(c.dir, "env"))) }))
 	tokens := must(credentials.Parse([]byte(c.read(".yarngate/tokens")))).Tokens
-	return &am{c, c.read("env"), regexp.MustCompile(`socks.server=(\S+)`).FindStringSubmatch(c.read("env"))[1], tokens[len(tokens)-1].Token, map[string]*hrpc.Client{}}
+	return &am{c, c.read("env"), regexp.MustCompile(`relay=(\S+)`).FindStringSubmatch(c.read(launch.PinsFile))[1], tokens[len(tokens)-1].Token, map[string]*hrpc.Client{}}
 }
 
 func second[T any](_ T, err error) error { return err }
 
 // connect speaks SOCKS as Java does.
-func (a *am) connect(target string) (net.Conn, byte) {
+func (a *am) connect(target string) net.Conn {
 	conn, address, reply := must(net.Dial("tcp", a.socks)), netip.MustParseAddrPort(target), make([]byte, 12)
 	must(conn.Write(append(append([]byte{5, 2, 0, 2, 5, 1, 0, 1}, address.Addr().AsSlice()...), byte(address.Port()>>8), byte(address.Port()))))
 	must(io.ReadFull(conn, reply))
-	return conn, reply[3]
+	return conn
 }
 
 // through returns an address that leads to target through the relay.
 func (a *am) through(target string) string {
 	return listen(a.t, func(conn net.Conn) {
 		defer conn.Close()
-		relayed, _ := a.connect(target)
+		relayed := a.connect(target)
 		go func() {
 			_, _ = io.Copy(relayed, conn)
 			relayed.Close()

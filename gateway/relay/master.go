@@ -78,7 +78,9 @@ func (m *master) register(body []byte, facts *translators.Facts) ([]byte, error)
 	}
 	if m.ledger == nil {
 		m.ledger = newLedger(!m.release.HasField("ResourceRequest", "allocation_request_id"))
-		m.nodes = newNodeFilter(m.Plan, m.release.HasField("AllocateRequest", "blacklist_request"))
+		m.nodes = newNodeFilter(m.Plan, m.release.HasField("AllocateRequest", "blacklist_request"), func(host string) bool {
+			return m.satisfies(m.lifetime, host)
+		})
 	}
 	reply, err := m.introduce(request, facts)
 	if err != nil {
@@ -162,7 +164,7 @@ func (m *master) allocate(body []byte) ([]byte, error) {
 			m.nodes.count(node, -1)
 		}
 	}
-	if len(request.GetSchedulingRequests()) > 0 && (m.PerNode > 0 || len(m.Fit) > 0) {
+	if len(request.GetSchedulingRequests()) > 0 && (m.PerNode > 0 || m.Rule != nil) {
 		return nil, m.refusal(errors.New("scheduling requests cannot be held to the job's constraint or its limit per node; put those in the requests"))
 	}
 	asks, forgetAsks, err := m.ledger.record(request.GetAsk())

@@ -7,32 +7,29 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
+	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/launch"
-	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 const (
 	planVariable   = "YARNGATE_AM_PLAN"
 	logDirVariable = "YARNGATE_AM_LOG_DIR"
 	// planFormat changes whenever a relay could misread a plan, since an operator may stage one of another version.
-	planFormat = 1
+	planFormat = 2
 	// maxPlanBytes is what fits in one variable. Host names pack well, so that is room for tens of thousands.
 	maxPlanBytes, maxUnpackedBytes = 120 << 10, 16 << 20
 )
 
 // A Plan is all that the relay is told. It holds no secret. Its fields are between the gateway and its own relay, and may change.
 type Plan struct {
-	Format     int            `json:"format"`
-	Cluster    string         `json:"cluster"`
-	Release    string         `json:"release"` // the cluster's
-	Job        string         `json:"job"`     // the oldest release that the job's client could be
-	Schedulers []string       `json:"schedulers"`
-	Overlay    launch.Overlay `json:"overlay"`
-	Queue      string         `json:"queue"`
+	Format     int      `json:"format"`
+	Cluster    string   `json:"cluster"`
+	Release    string   `json:"release"`    // the cluster's
+	Job        string   `json:"job"`        // the oldest release that the job's client could be
+	Schedulers []string `json:"schedulers"` // as in [launch.Pins]
+	Queue      string   `json:"queue"`
 	// The smallest container, which alpha AMs are told.
 	MinimumMemory int32 `json:"minimum_memory"`
 	MinimumVCores int32 `json:"minimum_vcores"`
@@ -40,34 +37,25 @@ type Plan struct {
 	Workers launch.Plan        `json:"workers"`
 	Runtime launch.Preparation `json:"runtime"`
 	// RuntimeType is how the AM named its runtime, and NodeRuntimes are those that NMs carry out themselves.
-	RuntimeType  string           `json:"runtime_type,omitempty"`
-	NodeRuntimes []string         `json:"node_runtimes,omitempty"`
-	Filler       *launch.Resource `json:"filler,omitempty"` // for a worker that has no resource, where NMs need one
+	RuntimeType  string   `json:"runtime_type,omitempty"`
+	NodeRuntimes []string `json:"node_runtimes,omitempty"`
+	// NeedsFiller is for NMs that start no container without a local resource. [Plan.Apply] then chooses Filler.
+	NeedsFiller bool             `json:"-"`
+	Filler      *launch.Resource `json:"filler,omitempty"`
 
-	// Fit, if it is not empty, has the only hosts that may run workers. Unfit has those that are known not to.
-	Fit   []string `json:"fit,omitempty"`
-	Unfit []string `json:"unfit,omitempty"`
+	// Rule, if set, says which nodes may run the job. Unfit has the hosts that were known not to when it was sent.
+	Rule  *constraint.Rule `json:"rule,omitempty"`
+	Unfit []string         `json:"unfit,omitempty"`
+	// RMs has the cluster's client addresses if the rule rests on what nodes report, and Fit then has the hosts
+	// that were known to satisfy it. The RM is asked about any other.
+	RMs []string `json:"rms,omitempty"`
+	Fit []string `json:"fit,omitempty"`
 	// PerNode, if set, bounds the workers on one NM. SharedHosts have several NMs, so they are not blacklisted for it.
 	PerNode     int      `json:"per_node,omitempty"`
 	SharedHosts []string `json:"shared_hosts,omitempty"`
 }
 
-// hostTypes has bash's names of processors, by Go's.
-var hostTypes = map[string]string{"amd64": "x86_64", "arm64": "aarch64", "ppc64le": "powerpc64le", "s390x": "s390x", "riscv64": "riscv64"}
-
-// Apply puts the relay in front of an AM's command. builds has its binary for each processor, by Go's name for that.
-func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, builds map[string]launch.Resource) error {
-	archs, script := slices.Sorted(maps.Keys(builds)), "case $HOSTTYPE in "
-	for _, arch := range archs {
-		build := builds[arch]
-		if build.Name = "yarngate-am-" + arch; launch.HasResource(am, build.Name) {
-			return fmt.Errorf("the job has a local resource called %s, which is the relay's name", build.Name)
-		}
-		if build.AddTo(am); p.Filler != nil {
-			p.Filler = &build
-		}
-		script += hostTypes[arch] + ") relay=" + build.Name + ";; "
-	}
+func (p Plan) pack() (string, error) {
 	p.Format = planFormat
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
@@ -75,13 +63,10 @@ func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, builds map[string]launch.
 	_ = zip.Close()
 	text := base64.StdEncoding.EncodeToString(packed.Bytes())
 	if len(text) > maxPlanBytes {
-		return fmt.Errorf("the relay's plan has %d bytes, over the limit of %d; it lists %d hosts", len(text), maxPlanBytes, len(p.Fit)+len(p.Unfit))
+		return "", fmt.Errorf("the relay's plan has %d bytes, over the limit of %d; it lists %d hosts",
+			len(text), maxPlanBytes, len(p.Fit)+len(p.Unfit))
 	}
-	launch.Set(am, planVariable, text)
-	launch.Set(am, logDirVariable, "<LOG_DIR>")
-	launch.Wrap(am, script+`*) echo "yarngate-am: this node is $HOSTTYPE, and the gateway has the relay only for `+strings.Join(archs, " and ")+
-		`; put a build for it beside yarngate" | tee "$`+logDirVariable+`/stderr" >&2; exit 1;; esac; exec "$PWD/$relay"`)
-	return nil
+	return text, nil
 }
 
 func readPlan(text string) (*Plan, error) {

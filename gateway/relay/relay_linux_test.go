@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/proc"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -21,24 +22,6 @@ var (
 	self    = must(os.Executable())
 	nowhere = Plan{Schedulers: []string{"127.0.0.1:1"}}
 )
-
-func TestOutputSignalsAndTheExitCodeArePassedOn(t *testing.T) {
-	for command, code := range map[string]string{"echo out; echo err >&2; exit 7": "exit status 7", "echo out err; kill -9 \\$\\$": "exit status 137"} {
-		c := startContainer(t, self, nowhere, command)
-		expect(t, fmt.Sprint(c.Wait(t.Context()))+c.Output(), code, "out", "err")
-	}
-	// As a JVM is, the AM is a child of the command's shell.
-	c := startContainer(t, self, nowhere, `bash -c 'dump() { echo dumped; }; hook() { sleep 0.1; echo its hook ran; exit; }; trap dump USR1; trap hook TERM; `+
-		`echo ready; while :; do sleep 0.05; done' 2>/dev/null; true`)
-	for _, step := range []struct {
-		after  string
-		signal syscall.Signal
-	}{{"ready", syscall.SIGUSR1}, {"dumped", syscall.SIGTERM}} {
-		awaitText(c, c.Output, step.after)
-		c.Signal(step.signal)
-	}
-	expect(t, fmt.Sprint(c.Wait(t.Context()))+c.Output(), "exit status 143", "its hook ran")
-}
 
 func awaitText(c *container, text func() string, part string) {
 	c.t.Helper()
@@ -50,54 +33,16 @@ func awaitText(c *container, text func() string, part string) {
 	}))
 }
 
-func TestAFailureIsTheFirstLineOfStderr(t *testing.T) {
-	fails := func(c *container, want string) {
-		t.Helper()
-		err := c.Wait(t.Context())
-		line, _, _ := strings.Cut(c.read("stderr"), "\n")
-		expect(t, fmt.Sprint(err, " ", line), "exit status 1 yarngate-am: ", want)
-		expect(t, c.Output(), line)
-	}
-	for variable, want := range map[string]string{
-		"HOSTTYPE=sparc": "this node is sparc", planVariable + "=": "is not set", planVariable + "=AAAA": "cannot be read", "CONTAINER_ID=x": "not a container's id",
-		tokenFileVariable + "=/missing": "no such file", tokenFileVariable + "=/etc/passwd": "not a whole token file", tokenFileVariable + "=/dev/null": "has no YARN_AM_RM_TOKEN",
-	} {
-		fails(startContainer(t, self, nowhere, "true", variable), want)
-	}
-
-	ancient := startAM(t, self, nowhere)
-	conn, _ := ancient.connect(nowhere.Schedulers[0])
-	must(conn.Write([]byte("hrpc\x05\x50\x00")))
-	conn.Close()
-	fails(ancient.container, "client version 5")
-	expect(t, ancient.read("stderr"), "\nearlier\n")
-
-	web := &peer{address: listen(t, func(conn net.Conn) { _, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n") })}
-	misled := startAM(t, self, Plan{Schedulers: []string{web.address}})
-	misled.call(web, yarn.RegisterApplicationMaster, "")
-	fails(misled.container, "is not the scheduler")
-}
-
 func TestThePortServesOnlyItsAM(t *testing.T) {
 	rm := startPeer(t)
 	a := startAM(t, self, Plan{Schedulers: []string{rm.address}})
-	expect(t, a.env, "CONTAINER_ID=container_5_0006_01_000001\n", "AM_CONTAINER_ID=container_5_", " -ea\n", "!YARNGATE_AM")
+	expect(t, a.env, "CONTAINER_ID=container_5_0006_01_000001\n", "AM_CONTAINER_ID=container_5_", "!YARNGATE_AM")
 	expect(t, a.read(".yarngate/tokens"), "HDFS_DELEGATION_TOKEN", "!"+realPassword)
 	to := hrpc.Peer{Dialect: hrpc.IPC9, Protocol: "P", User: "alice"}
 	expect(t, fmt.Sprint(hrpc.TokenLogin(nil, []byte("guess"), hrpc.AnyProtection).Dial(t.Context(), a.through(rm.address), to)), "Mismatched response")
 	for _, to.Dialect = range []hrpc.Dialect{hrpc.IPC9, hrpc.IPC8} {
 		client := must(hrpc.Dial(t.Context(), a.through(rm.address), to))
 		expect(t, fmt.Sprint(second(client.Call(t.Context(), yarn.Allocate, nil))), "SIMPLE authentication is not enabled")
-	}
-
-	conn, _ := a.connect(listen(t, func(conn net.Conn) {
-		_, _ = io.Copy(conn, conn)
-		conn.Close()
-	}))
-	must(conn.Write([]byte("unread")))
-	check(t, conn.(*net.TCPConn).CloseWrite())
-	if _, reply := a.connect(proc.FreeAddress()); string(must(io.ReadAll(conn))) != "unread" || reply != socksRefused {
-		t.Errorf("other traffic does not pass as it is; a closed port gives %d", reply)
 	}
 
 	if os.Geteuid() != 0 {
@@ -130,10 +75,10 @@ func ended(number int64) string {
 	return "completed_container_statuses {container_id " + id(number) + "} "
 }
 
-func registered(t testing.TB, binary string, plan Plan) (*am, *peer) {
+func registered(t testing.TB, binary string, plan Plan, env ...string) (*am, *peer) {
 	rm := startPeer(t)
 	plan.Schedulers, plan.Queue = []string{proc.FreeAddress(), rm.address}, "etl"
-	a := startAM(t, binary, plan)
+	a := startAM(t, binary, plan, env...)
 	expect(t, a.call(rm, yarn.RegisterApplicationMaster, `host: "h"`), `queue:"etl"`)
 	return a, rm
 }
@@ -176,7 +121,7 @@ func TestRepeatedRegistrationsAndRefusals(t *testing.T) {
 
 func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 	const e17, e18 = 17 << 40, 18 << 40
-	a, rm := registered(t, self, Plan{Fit: []string{"127.0.0.1"}, Unfit: []string{"unfit"}})
+	a, rm := registered(t, self, Plan{Rule: onlyOn("127.*"), Unfit: []string{"unfit"}})
 	nm := startPeer(t)
 	const plain = `ask {priority {priority: 1} resource_name: "*" num_containers: 3} `
 	token := func(identifier string) string {
@@ -227,7 +172,7 @@ func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
 	start := func(extra string) string {
 		context := fmt.Sprintf(`command: "{{JAVA_HOME}}/java" tokens: %q `, a.read(".yarngate/tokens")) + extra
 		for line := range strings.Lines(a.env) { // as an AM does that hands on all that it has
-			if name, value, _ := strings.Cut(strings.TrimSpace(line), "="); name == javaOptionsVariable || name == tokenFileVariable {
+			if name, value, _ := strings.Cut(strings.TrimSpace(line), "="); name == tokenFileVariable {
 				context += fmt.Sprintf("environment {key: %q value: %q}", name, value)
 			}
 		}
@@ -235,7 +180,7 @@ func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
 	}
 	heard := nm.will("")
 	start("")
-	expect(t, heard(), "${JAVA_HOME}/java", "exec box", `value:"here"`, `value:"-ea"`, `password:"real"`, "HDFS_DELEGATION_TOKEN", "!socks", "!.yarngate", "!"+amTokenKind)
+	expect(t, heard(), "${JAVA_HOME}/java", "exec box", `value:"here"`, `password:"real"`, "HDFS_DELEGATION_TOKEN", "!.yarngate", "!"+amTokenKind)
 	expect(t, start(`environment {key: "IMAGE" value: "b"}`), "sets IMAGE otherwise")
 	expect(t, start(`environment {key: "YARN_CONTAINER_RUNTIME_TYPE" value: "docker"}`), `a worker asks for the runtime "docker"`)
 
@@ -243,6 +188,45 @@ func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
 	a.call(rm, yarn.Allocate, "response_id: 1")
 	a.call(rm, yarn.Allocate, "response_id: 2")
 	expect(t, heard(), `blacklist_additions:"127.0.0.1"`, `blacklist_removals:"127.0.0.1"`)
+}
+
+func onlyOn(pattern string) *constraint.Rule {
+	return &constraint.Rule{
+		Expressions: []string{"fit"}, Hosts: []constraint.Hosts{{Match: []string{pattern}, Attributes: map[string]string{"fit": "true"}}},
+	}
+}
+
+func TestNodesThatJoinLaterAreJudgedLikeTheRest(t *testing.T) {
+	a, rm := registered(t, self, Plan{Rule: onlyOn("steady*"), Unfit: []string{"spot1"}})
+	heard := rm.will(given(2, 1, "steady9:1")+given(3, 1, "spot9:1"), "")
+	expect(t, a.call(rm, yarn.Allocate, ask(1, 0, 2)), "steady9", "!spot9")
+	a.call(rm, yarn.Allocate, "response_id: 1")
+	expect(t, heard(), `blacklist_additions:"spot9"`, `!blacklist_additions:"steady9"`)
+
+	// What a node reports of itself, the RM is asked for.
+	clients := startPeer(t)
+	clients.open.Store(true)
+	const nodes = `nodeReports {nodeId {host: "steady8"} node_attributes {attributeKey {attributePrefix: "nm.yarn.io" attributeName: "fit"} attributeValue: "no"}}
+		nodeReports {nodeId {host: "other"} node_attributes {attributeKey {attributePrefix: "nm.yarn.io" attributeName: "fit"} attributeValue: "yes"}}`
+	clients.will(nodes, nodes, nodes)
+	a, rm = registered(t, self, Plan{Rule: onlyOn("steady*"), Fit: []string{"known"}, RMs: []string{proc.FreeAddress(), clients.address}})
+	rm.will(given(2, 1, "known:1") + given(3, 1, "steady8:1") + given(4, 1, "other:1") + given(5, 1, "unlisted:1"))
+	expect(t, a.call(rm, yarn.Allocate, ask(1, 0, 4)), `"known"`, `"other"`, "!steady8", "!unlisted")
+}
+
+func TestOnlyTheWorkersOfAnOldAMLoseTheEpoch(t *testing.T) {
+	for release, cut := range map[string]bool{"2.4.1": true, "2.7.7": false} {
+		a, rm := registered(t, self, Plan{}, "CLASSPATH="+jarOf(t, release))
+		nm := startPeer(t)
+		_, port, _ := net.SplitHostPort(nm.address)
+		rm.will(given(17<<40|2, 0, nm.address) + `nm_tokens {nodeId {host: "127.0.0.1" port: ` + port + `} token {identifier: "n" password: "` + realPassword + `"}}`)
+		a.call(rm, yarn.Allocate, "")
+		heard := nm.will("")
+		a.call(nm, yarn.StartContainers, fmt.Sprintf(`start_container_request {container_token {identifier: "c%d" password: "" kind: "" service: ""} container_launch_context {command: "work"}}`, 17<<40|2))
+		if got := heard(); !strings.Contains(got, "work") || strings.Contains(got, "CONTAINER_ID") != cut || strings.Contains(a.env, "_e17_") == cut {
+			t.Errorf("an AM of %s has an epoch: %v, and started %s", release, strings.Contains(a.env, "_e17_"), got)
+		}
+	}
 }
 
 func FuzzSOCKS(f *testing.F) {

@@ -1,9 +1,12 @@
-// Package relay is what yarngate-am does: it runs an application master, and stands between it and its cluster.
+// Package relay is what yarngate-am does: it stands between an application master and its cluster.
 //
 //	AM ─ SOCKS ─ hrpc ─ AM's adapter ─┬─ master ─ cluster's adapter ─ hrpc ─ ResourceManager
-//	       └─ all else, unread        └─ nodes ── cluster's adapter ─ hrpc ─ NodeManagers
+//	                                  └─ nodes ── cluster's adapter ─ hrpc ─ NodeManagers
 //
 // The AM gets tokens that are good only here. The relay needs nothing of the gateway once it has started.
+//
+// It runs beside the container's processes, and not among them. An NM adds up the virtual memory of a container's
+// process tree, and a Go program reserves over a gigabyte that it never uses. start.sh sets it apart.
 package relay
 
 import (
@@ -13,7 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -30,7 +32,10 @@ import (
 	"github.com/yarngate/yarngate/translators"
 )
 
-const tokenFileVariable, javaOptionsVariable = "HADOOP_TOKEN_FILE_LOCATION", "JAVA_TOOL_OPTIONS" //nolint:gosec // names
+const (
+	tokenFileVariable = "HADOOP_TOKEN_FILE_LOCATION" //nolint:gosec // a name
+	tokenFile         = launch.Folder + "/tokens"    //nolint:gosec // a name
+)
 
 type relay struct {
 	*Plan
@@ -44,21 +49,44 @@ type relay struct {
 	am       atomic.Pointer[translators.Adapter] // for the releases that the AM could be; nil until it has called
 	book     *book
 	master   *master
-	// steering is what was added to the AM's environment, by variable. Workers get none of it.
-	steering map[string]string
+	arguments
+	job    *schemas.Release // the oldest that the AM could be, before it has called
+	folder string           // the container's
 }
 
-// Run runs a command as the AM, and returns its exit code. If the relay fails, the cause is the first line of the container's stderr.
-func Run(command []string) int {
-	logDir := os.Getenv(logDirVariable)
-	code, err := run(command, logDir)
+// arguments are what start.sh tells of the container that the relay serves.
+type arguments struct {
+	process   int  // the container's first, which becomes the AM's command
+	hadoop    int  // the line of the AM's jars, as [schemas.Feature.Since] gives one; 0 if it is not known
+	oldEngine bool // its workers need the agent
+	logDir    string
+}
+
+func readArguments(words []string) (c arguments, err error) {
+	if len(words) != 4 {
+		return c, errors.New("the gateway adds this program to jobs, and it is not run by hand")
+	}
+	c.oldEngine = words[2] == "1"
+	c.logDir = words[3]
+	c.hadoop, _ = strconv.Atoi(words[1])
+	c.process, err = strconv.Atoi(words[0])
+	return c, err
+}
+
+// Run serves an AM until it has ended, and returns an exit code. If the relay fails, the container ends too,
+// and the cause is the first line of its stderr.
+func Run(words []string) int {
+	c, err := readArguments(words)
 	if err == nil {
-		return code
+		err = run(c)
+	}
+	if err == nil {
+		return 0
 	}
 	cause := "yarngate-am: " + strings.Join(strings.Fields(err.Error()), " ") + "\n"
 	fmt.Fprint(os.Stderr, cause)
-	if logDir != "" {
-		prepend(filepath.Join(logDir, "stderr"), cause)
+	if c.logDir != "" {
+		prepend(filepath.Join(c.logDir, "stderr"), cause)
 	}
 	return 1
 }
@@ -78,95 +106,122 @@ func prepend(path, line string) {
 	_ = os.Rename(file.Name(), path)
 }
 
-func run(command []string, logDir string) (int, error) {
+func run(c arguments) error {
+	leaveSession()
 	plan, err := readPlan(os.Getenv(planVariable))
 	if err != nil {
-		return 0, err
-	} else if len(command) == 0 {
-		return 0, errors.New("no command is given")
+		return err
 	}
-	logFile, err := os.OpenFile(filepath.Join(logDir, "yarngate-am.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o640) //nolint:gosec // the NM serves logs by its group
+	logPath := filepath.Join(c.logDir, "yarngate-am.log")
+	logFile, err := os.OpenFile(logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o640) //nolint:gosec // the NM serves logs by its group
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer logFile.Close()
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
-	r := &relay{Plan: plan, log: slog.New(slog.NewTextHandler(logFile, nil)), fail: fail, user: os.Getenv("USER"), password: []byte(rand.Text())}
+	r := &relay{
+		Plan: plan, arguments: c, fail: fail, user: os.Getenv("USER"), password: []byte(rand.Text()),
+		log: slog.New(slog.NewTextHandler(logFile, nil)),
+	}
 	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer listener.Close()
-	if err := r.prepare(ctx, listener.Addr().String()); err != nil {
-		return 0, err
+	shownID, err := r.prepare(ctx, listener.Addr().String())
+	if err != nil {
+		return err
+	}
+	if err := endWithThisProcess(c.process); err != nil {
+		return fmt.Errorf("the container cannot be tied to its relay: %w", err)
 	}
 	go r.listen(ctx, listener)
-	return r.supervise(ctx, command)
+	r.log.Info("started", "cluster", r.Cluster, "release", r.Release, "pid", os.Getpid())
+	fmt.Println(shownID) // start.sh waits for this line
+	go r.cluster()       // while the AM's JVM starts
+	go func() {
+		awaitEnd(c.process)
+		fail(errEnded)
+	}()
+	<-ctx.Done()
+	if cause := context.Cause(ctx); !errors.Is(cause, errEnded) {
+		return cause
+	}
+	return nil
 }
+
+var errEnded = errors.New("the AM has ended")
 
 var containerName = regexp.MustCompile(`^container_(?:e\d+_)?((\d+)_(\d+)_(\d+)_(\d+))$`)
 
-// prepare changes this process's environment into the AM's, and writes the files that it names.
-func (r *relay) prepare(ctx context.Context, address string) (err error) {
-	release, badRelease := schemas.Embedded().Find(r.Release)
-	job, badJob := schemas.Embedded().Find(r.Job)
-	here, lost := os.Getwd()
-	if err := cmp.Or(badRelease, badJob, lost); err != nil {
-		return err
+// prepare writes the AM's token file and steers its agent here. It returns the container's id as the AM is to see it.
+func (r *relay) prepare(ctx context.Context, address string) (shownID string, err error) {
+	if r.release, err = schemas.Embedded().Find(r.Release); err != nil {
+		return "", err
 	}
-	name := cmp.Or(os.Getenv("CONTAINER_ID"), os.Getenv("AM_CONTAINER_ID"))
-	parts := containerName.FindStringSubmatch(name)
+	if r.job, err = schemas.Embedded().Find(r.Job); err != nil {
+		return "", err
+	}
+	if r.folder, err = os.Getwd(); err != nil {
+		return "", err
+	}
+	r.cluster = sync.OnceValue(func() *translators.Adapter { return translators.NewMaster(r.release) })
+	host := os.Getenv("NM_HOST")
+	for i, scheduler := range r.Schedulers {
+		if strings.HasPrefix(scheduler, ":") {
+			r.Schedulers[i] = host + scheduler
+		}
+	}
+
+	shownID = cmp.Or(os.Getenv("CONTAINER_ID"), os.Getenv("AM_CONTAINER_ID"))
+	parts := containerName.FindStringSubmatch(shownID)
 	if parts == nil {
-		return fmt.Errorf("CONTAINER_ID is %.100q, which is not a container's id", name)
+		return "", fmt.Errorf("CONTAINER_ID is %.100q, which is not a container's id", shownID)
 	}
 	number := func(i int) int64 {
 		value, _ := strconv.ParseInt(parts[i], 10, 64) // they are digits
 		return value
 	}
-	r.attempt = &yarnpb.ApplicationAttemptId{ApplicationId: yarn.AppID{Timestamp: number(2), Number: int32(number(3))}.Proto(), AttemptId: new(int32(number(4)))}
-	if !job.Has(schemas.Epochs) {
-		name = "container_" + parts[1]
-	}
-	r.release, r.cluster = release, sync.OnceValue(func() *translators.Adapter { return translators.NewMaster(release) })
+	application := yarn.AppID{Timestamp: number(2), Number: int32(number(3))}
+	r.attempt = &yarnpb.ApplicationAttemptId{ApplicationId: application.Proto(), AttemptId: new(int32(number(4)))}
 	r.book = newBook(r.password, containerKey{r.attempt.GetAttemptId(), number(5)})
+	if !r.readsEpochs(r.job) {
+		shownID = "container_" + parts[1]
+	}
 
-	folder := filepath.Join(here, launch.OverlayFolder)
-	token, tokenFile, err := r.swapToken(os.Getenv(tokenFileVariable))
+	// An RM before 2.10 starts an AM wherever it likes, also on a node that has joined since the job was sent.
+	if host != "" && !r.satisfies(ctx, host) {
+		return "", fmt.Errorf("the AM was started on %s, which does not satisfy the job's constraint", host)
+	}
+	token, tokens, err := r.swapToken(os.Getenv(tokenFileVariable))
+	if err != nil {
+		return "", err
+	}
+	r.master = newMaster(ctx, r, token)
+	return shownID, errors.Join(os.WriteFile(tokenFile, tokens, 0o600), r.steer(address))
+}
+
+// readsEpochs tells whether the AM is known to keep a container's whole id. Its jars say more than its client's release,
+// or than its own calls, both of which look alike from 2.2 to 2.7.
+func (r *relay) readsEpochs(atLeast *schemas.Release) bool {
+	if r.hadoop > 0 {
+		return r.hadoop >= schemas.Epochs.Since()
+	}
+	return atLeast.Has(schemas.Epochs)
+}
+
+// steer has the agent send the AM's calls for the scheduler and the NMs to this address.
+func (r *relay) steer(address string) error {
+	pins := "relay=" + address + "\n"
+	if !r.job.Has(schemas.AlwaysTokens) {
+		// With Kerberos on, an alpha would look for tokens that later RMs do not give. The relay holds the real ones.
+		pins += "set.hadoop.security.authentication=simple\n"
+	}
+	file, err := os.OpenFile(launch.PinsFile, os.O_APPEND|os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	r.master = newMaster(ctx, r, token)
-	own := ""
-	if _, err := os.Stat(launch.OverlayFile); err == nil {
-		own = "file://" + filepath.Join(here, launch.OverlayFile)
-	}
-	overlay, options := steer(r.Overlay, address)
-	if !job.Has(schemas.AlwaysTokens) { // with Kerberos on, it would look for tokens that later RMs do not give; the relay holds the real ones
-		overlay["hadoop.security.authentication"] = "simple"
-	}
-	r.steering = map[string]string{tokenFileVariable: filepath.Join(folder, "tokens"), javaOptionsVariable: "-Xbootclasspath/a:" + folder + " " + options}
-	return errors.Join(
-		os.MkdirAll(folder, 0o700),
-		os.WriteFile(r.steering[tokenFileVariable], tokenFile, 0o600),
-		os.WriteFile(filepath.Join(folder, launch.OverlayFile), []byte(overlay.XML(own)), 0o600),
-		os.Setenv(tokenFileVariable, r.steering[tokenFileVariable]),
-		os.Setenv(javaOptionsVariable, strings.TrimSpace(r.steering[javaOptionsVariable]+" "+os.Getenv(javaOptionsVariable))),
-		os.Setenv("CONTAINER_ID", name), os.Setenv("AM_CONTAINER_ID", name),
-		os.Unsetenv(planVariable), os.Unsetenv(logDirVariable),
-	)
-}
-
-// steer sends the AM's RPC through a SOCKS server. The settings refer to system properties that only the AM's JVM has.
-// So where an AM hands its settings on, as Spark's does, workers fall back to plain sockets.
-func steer(pins launch.Overlay, address string) (overlay launch.Overlay, javaOptions string) {
-	const factory, server, standard = "yarngate.socket.factory", "yarngate.socks.server", "org.apache.hadoop.net.StandardSocketFactory"
-	overlay = launch.Overlay{
-		"hadoop.rpc.socket.factory.class.default": "${" + factory + "}", factory: standard,
-		"hadoop.socks.server": "${" + server + "}",
-		// HDFS reads blocks through channels, which a SOCKS socket lacks.
-		"hadoop.rpc.socket.factory.class.ClientProtocol": standard,
-	}
-	maps.Copy(overlay, pins)
-	return overlay, "-D" + factory + "=org.apache.hadoop.net.SocksSocketFactory -D" + server + "=" + address
+	_, err = file.WriteString(pins)
+	return errors.Join(err, file.Close())
 }

@@ -35,8 +35,7 @@ func (r *relay) serve(ctx context.Context, conn net.Conn, target string) error {
 
 // takesSimple is for alpha AMs, which show no token. Every other must have the password, so it is open only where the AM may be one.
 func (r *relay) takesSimple(dialect hrpc.Dialect) bool {
-	job, _ := schemas.Embedded().Find(r.Job) // it has been found before
-	mayLackToken := !job.Has(schemas.AlwaysTokens) || !r.release.Has(schemas.AlwaysTokens)
+	mayLackToken := !r.job.Has(schemas.AlwaysTokens) || !r.release.Has(schemas.AlwaysTokens)
 	if am := r.am.Load(); am != nil {
 		mayLackToken = !am.Release().Has(schemas.AlwaysTokens)
 	}
@@ -72,7 +71,7 @@ func (r *relay) call(ctx context.Context, rpc *hrpc.Call, target string) (reply 
 }
 
 // wide tells whether the AM is known to keep a container's whole id.
-func (r *relay) wide() bool { return r.am.Load().Release().Has(schemas.Epochs) }
+func (r *relay) wide() bool { return r.readsEpochs(r.am.Load().Release()) }
 
 // exchange makes one call on the cluster, in the newest schema. What the peer threw is an [*hrpc.Error].
 func (r *relay) exchange(ctx context.Context, client *hrpc.Client, method string, request []byte, facts *translators.Facts) ([]byte, error) {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
 	"strconv"
 	"time"
 
@@ -19,9 +18,6 @@ const (
 	socksTimeout = 30 * time.Second
 	dialTimeout  = 20 * time.Second
 )
-
-// Replies of SOCKS 5, RFC 1928.
-const socksConnected, socksRefused = 0, 5
 
 func (r *relay) listen(ctx context.Context, listener *net.TCPListener) {
 	for {
@@ -39,8 +35,7 @@ func (r *relay) listen(ctx context.Context, listener *net.TCPListener) {
 	}
 }
 
-// route goes by the target's port, because SASL comes before a protocol's name. It leaves hosts alone,
-// since Java may resolve a name otherwise than Go does.
+// route takes a connection for the scheduler or an NM. The agent sends no other kind here.
 func (r *relay) route(ctx context.Context, conn *net.TCPConn) error {
 	owner, err := ownerOf(conn.RemoteAddr().(*net.TCPAddr).AddrPort(), conn.LocalAddr().(*net.TCPAddr).AddrPort())
 	if err == nil && owner != os.Geteuid() {
@@ -55,18 +50,11 @@ func (r *relay) route(ctx context.Context, conn *net.TCPConn) error {
 		return err
 	}
 	_ = conn.SetDeadline(time.Time{})
-	target := net.JoinHostPort(host, strconv.Itoa(port))
-	toScheduler := slices.ContainsFunc(r.Schedulers, func(address string) bool {
-		_, own, _ := net.SplitHostPort(address)
-		return own == strconv.Itoa(port)
-	})
-	if !toScheduler && !r.book.hasPort(int32(port)) {
-		return passThrough(ctx, conn, target)
-	}
-	if err := answer(conn, socksConnected); err != nil {
+	// SOCKS 5, RFC 1928: connected, from an address that nobody reads.
+	if _, err := conn.Write([]byte{5, 0, 0, 1, 0, 0, 0, 0, 0, 0}); err != nil {
 		return err
 	}
-	return r.serve(ctx, conn, target)
+	return r.serve(ctx, conn, net.JoinHostPort(host, strconv.Itoa(port)))
 }
 
 // readTarget takes a client up to its request.
@@ -101,34 +89,4 @@ func readTarget(conn io.ReadWriter) (host string, port int, err error) {
 	}
 	port = int(binary.BigEndian.Uint16(read(2)))
 	return host, port, err
-}
-
-func answer(conn io.Writer, reply byte) error {
-	_, err := conn.Write([]byte{5, reply, 0, 1, 0, 0, 0, 0, 0, 0})
-	return err
-}
-
-// passThrough carries what is not YARN's, such as calls to a NameNode. The AM's user could have connected there by itself.
-func passThrough(ctx context.Context, conn *net.TCPConn, target string) error {
-	dialled, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", target)
-	if err != nil {
-		return errors.Join(err, answer(conn, socksRefused))
-	}
-	other := dialled.(*net.TCPConn)
-	defer other.Close()
-	if err := answer(conn, socksConnected); err != nil {
-		return err
-	}
-	carry := func(to, from *net.TCPConn) {
-		_, _ = io.Copy(to, from) // the two ends tell each other of any fault
-		_ = to.CloseWrite()
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		carry(other, conn)
-	}()
-	carry(conn, other)
-	<-done
-	return nil
 }

@@ -2,53 +2,69 @@ package relay
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-func endsWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+// leaveSession completes the relay's leaving of the container's tree: an NM counts an orphan with its session's leader.
+func leaveSession() { _, _ = unix.Setsid() } // it fails only for the leader of a group, which is in no container's
 
-// adoptOrphans keeps the AM's processes below this one when their parents end.
-func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) } // without it, only its last words are lost
-
-// signalDescendants reaches the AM below the shells that start it. Signals other than those to end go only to
-// processes that catch them, since they would kill a shell.
-func signalDescendants(signal syscall.Signal) {
-	children := map[int][]int{}
-	files, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, file := range files {
-		stat, _ := os.ReadFile(file)
-		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 1 {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
-			parent, _ := strconv.Atoi(fields[1])
-			children[parent] = append(children[parent], pid)
+// endWithThisProcess has the kernel end a process when this one ends, however that comes about. An AM whose relay
+// has gone would otherwise hold its containers until the RM gives up on it.
+//
+// When one end of a pipe closes, the owner of the other gets SIGIO, which ends a process that does not catch it.
+// Both ends stay open here, and the kernel may close either first.
+func endWithThisProcess(pid int) error {
+	var pipe [2]int
+	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+		return err
+	}
+	for _, end := range pipe {
+		_, noOwner := unix.FcntlInt(uintptr(end), unix.F_SETOWN, pid)
+		_, noSignal := unix.FcntlInt(uintptr(end), unix.F_SETFL, unix.O_ASYNC)
+		if err := errors.Join(noOwner, noSignal); err != nil {
+			return err
 		}
 	}
-	ends := signal == syscall.SIGTERM || signal == syscall.SIGKILL || signal == syscall.SIGINT || signal == syscall.SIGHUP
-	for below := children[os.Getpid()]; len(below) > 0; below = below[1:] {
-		if pid := below[0]; ends || catches(pid, signal) {
-			_ = syscall.Kill(pid, signal) // it may just have ended
+	return nil
+}
+
+const (
+	// lastWords is how long the relay goes on serving what is left of an AM whose command has ended.
+	// That command's shell dies of a signal at once, while its JVM may still want to unregister.
+	lastWords = 5 * time.Second
+	lookEvery = 200 * time.Millisecond
+)
+
+// awaitEnd returns once a container's first process has ended, and with it all that hold the pipe on our stdout.
+// It is prompt, since an NM cannot remove a container's cgroup while a process is in it.
+func awaitEnd(pid int) {
+	process, _ := os.FindProcess(pid) // it never fails on Linux
+	for process.Signal(syscall.Signal(0)) == nil {
+		if readersGone(lookEvery) {
+			time.Sleep(lookEvery / 10)
 		}
-		below = append(below, children[below[0]]...)
+	}
+	for until := time.Now().Add(lastWords); time.Now().Before(until); {
+		if readersGone(lookEvery) {
+			return
+		}
 	}
 }
 
-func catches(pid int, signal syscall.Signal) bool {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "SigCgt:\t")
-	mask, _ := strconv.ParseUint(rest[:min(len(rest), 16)], 16, 64)
-	return mask&(1<<(signal-1)) != 0
+func readersGone(within time.Duration) bool {
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(syscall.Stdout)}}, int(within.Milliseconds()))
+	return ready > 0
 }
 
 // ownerOf returns the user of this host's socket that is connected from one address to another.

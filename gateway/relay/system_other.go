@@ -5,13 +5,14 @@ package relay
 import (
 	"errors"
 	"net/netip"
-	"syscall"
 )
 
-func endsWithParent() *syscall.SysProcAttr { return nil }
+func leaveSession() {}
 
-func adoptOrphans() {}
+func endWithThisProcess(int) error { return errNotLinux }
 
-func signalDescendants(syscall.Signal) {}
+func awaitEnd(int) {}
 
-func ownerOf(_, _ netip.AddrPort) (int, error) { return 0, errors.New("the relay runs only on Linux") }
+var errNotLinux = errors.New("the relay runs only on Linux")
+
+func ownerOf(_, _ netip.AddrPort) (int, error) { return 0, errNotLinux }

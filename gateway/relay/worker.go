@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,12 +39,8 @@ func (r *relay) fitWorker(c *yarnpb.ContainerLaunchContext, container mention) e
 		return errors.New("the container has no launch context")
 	}
 	env, am := launch.Environment(c), r.am.Load().Release()
-	for name, added := range r.steering {
-		if rest := strings.TrimSpace(strings.Replace(env[name], added, "", 1)); rest == "" && env[name] != "" {
-			launch.Unset(c, name)
-		} else if strings.Contains(env[name], added) {
-			launch.Set(c, name, rest)
-		}
+	if env[tokenFileVariable] == filepath.Join(r.folder, tokenFile) {
+		launch.Unset(c, tokenFileVariable)
 	}
 	c.Tokens = r.withoutStandIns(c.GetTokens())
 
@@ -62,6 +59,9 @@ func (r *relay) fitWorker(c *yarnpb.ContainerLaunchContext, container mention) e
 	named := env[launch.RuntimeVariable]
 	if launch.RunsEntryPoint(env) {
 		return r.checkRuntime(named)
+	}
+	if r.oldEngine {
+		launch.Wrap(c, launch.AddAgent(c, launch.Pins{})+"exec")
 	}
 	if cut := int32(container.shown); !r.wide() && int64(cut) != container.GetId().GetId() { // its code is as old as the AM's
 		attempt := container.GetId().GetAppAttemptId()

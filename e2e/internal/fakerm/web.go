@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strings"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
 )
@@ -30,6 +31,9 @@ func (rm *RM) serveWeb(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(native.Doc{"scheduler": native.Doc{"schedulerInfo": root}})
 	case "/conf":
 		conf := map[string]string{
+			"yarn.resourcemanager.address":                    rm.Address,
+			"yarn.resourcemanager.webapp.address":             strings.TrimPrefix(rm.Web, "http://"),
+			"yarn.resourcemanager.scheduler.address":          "127.0.0.1:1", // it starts no AM that could call
 			"yarn.resourcemanager.recovery.enabled":           fmt.Sprint(rm.recovery),
 			"yarn.resourcemanager.store.class":                "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore",
 			"yarn.resourcemanager.max-completed-applications": "1000000",

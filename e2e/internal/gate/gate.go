@@ -43,6 +43,7 @@ type Gateway struct {
 	Config  string
 	Env     []string
 	binary  string
+	flags   []string // in place of Config
 }
 
 // Start serves the given settings on a free loopback port.
@@ -52,6 +53,17 @@ func Start(ctx context.Context, binary, dir, settings string, env ...string) (*G
 		return nil, err
 	}
 	if err := g.Restart(ctx); err != nil {
+		g.Kill()
+		return nil, err
+	}
+	return g, nil
+}
+
+// StartWithFlags serves with no config file, in dir, on a free loopback port.
+func StartWithFlags(ctx context.Context, binary, dir string, flags ...string) (*Gateway, error) {
+	g := &Gateway{Address: proc.FreeAddress(), Dir: dir, binary: binary}
+	g.flags = append([]string{"--listen", g.Address}, flags...)
+	if err := errors.Join(os.MkdirAll(dir, 0o750), g.Restart(ctx)); err != nil {
 		g.Kill()
 		return nil, err
 	}
@@ -70,7 +82,12 @@ func (g *Gateway) Restart(ctx context.Context, flags ...string) error {
 	if g.Kill(); g.Process != nil {
 		earlier = strings.Count(g.Output(), ready)
 	}
-	command := exec.Command(g.binary, append([]string{"serve", "--config", g.Config}, flags...)...)
+	settings := g.flags
+	if g.Config != "" {
+		settings = []string{"--config", g.Config}
+	}
+	command := exec.Command(g.binary, slices.Concat([]string{"serve"}, settings, flags)...)
+	command.Dir = g.Dir
 	command.Env = slices.Concat(os.Environ(), g.Env)
 	process, err := proc.Start(command, filepath.Join(g.Dir, "yarngate.log"))
 	if err != nil {

@@ -19,26 +19,30 @@ const server = "org.apache.hadoop.yarn.server."
 
 // Options describes a cluster. Only Release and Dir must be given.
 type Options struct {
-	Release   string
-	Dir       string // for its settings, logs and files
-	NoNode    bool   // jobs then stay ACCEPTED
-	HA        bool   // two RMs with manual failover; it implies Recovery
-	Recovery  bool
-	FullSpeed bool         // for benchmarks: a JVM as it runs in production
-	RPC, Web  string       // addresses to take over, as in an upgrade
-	Site      Settings     // for yarn-site.xml
-	Capacity  Settings     // for capacity-scheduler.xml
-	Nodes     []Settings   // one for each NM, at 127.0.0.1, 127.0.0.2 and so on; by default there is one
-	KDC       *kdctest.KDC // makes it Kerberized
-	NodeLibs  []string     // more folders of jars for the NMs
+	Release     string
+	Dir         string // for its settings, logs and files
+	NoNode      bool   // jobs then stay ACCEPTED
+	HA          bool   // two RMs with manual failover; it implies Recovery
+	Recovery    bool
+	FirstActive int          // the RM of the pair that is made active at the start
+	FullSpeed   bool         // for benchmarks: a JVM as it runs in production
+	RPC, Web    string       // addresses to take over, as in an upgrade
+	Site        Settings     // for yarn-site.xml
+	Capacity    Settings     // for capacity-scheduler.xml
+	Nodes       []Settings   // one for each NM, at 127.0.0.1, 127.0.0.2 and so on; by default there is one
+	KDC         *kdctest.KDC // makes it Kerberized
+	HDFS        *HDFS        // makes it the default file system, and gives the NMs Hadoop's own defaults; see [Production]
+	NodeLibs    []string     // more folders of jars for the NMs
 }
 
 // A Cluster is one or two ResourceManagers and their NodeManagers.
 type Cluster struct {
 	Options
-	RMs   []*RM
-	lib   string
-	nodes []*proc.Process
+	RMs    []*RM
+	lib    string
+	tree   string   // as [Install] makes it, with HDFS
+	shared Settings // the yarn-site.xml that every host has
+	nodes  []*proc.Process
 }
 
 // An RM is one ResourceManager of a cluster.
@@ -63,7 +67,13 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if c.lib, err = Fetch(ctx, c.Release); err != nil {
 		return err
 	}
+	if c.HDFS != nil {
+		if c.tree, err = Install(ctx, c.Release); err != nil {
+			return err
+		}
+	}
 	site := c.site()
+	c.shared = site
 	for i, rm := range c.RMs {
 		own := maps.Clone(site)
 		if c.HA {
@@ -74,12 +84,12 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		}
 	}
 	if c.HA {
-		if err := c.Activate(ctx, 0); err != nil {
+		if err := c.Activate(ctx, c.FirstActive); err != nil {
 			return err
 		}
 	}
 	// An old NM gives up if its RM is not there yet.
-	if err := c.RMs[0].await(ctx); err != nil || c.NoNode {
+	if err := c.ActiveRM().await(ctx); err != nil || c.NoNode {
 		return err
 	}
 	if len(c.Nodes) == 0 {
@@ -90,7 +100,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return c.nodes[0].Await(ctx, "the NodeManagers", func() error { return c.RMs[0].hasNodes(ctx, int64(len(c.Nodes))) })
+	return c.nodes[0].Await(ctx, "the NodeManagers", func() error { return c.ActiveRM().hasNodes(ctx, int64(len(c.Nodes))) })
 }
 
 // site also gives the RMs their addresses. Hadoop's defaults would bind every interface.
@@ -142,6 +152,9 @@ func (c *Cluster) site() Settings {
 	return site
 }
 
+// ActiveRM is the RM that was active at the start.
+func (c *Cluster) ActiveRM() *RM { return c.RMs[c.FirstActive] }
+
 // StoreDir is where the RMs save applications, if they have recovery on.
 func (c *Cluster) StoreDir() string { return filepath.Join(c.Dir, "store") }
 
@@ -156,9 +169,21 @@ func (c *Cluster) writeConf(dir string, site Settings) error {
 	maps.Copy(capacity, c.Capacity)
 	core := secureServer(c.KDC)
 	core["hadoop.tmp.dir"] = dir
-	return errors.Join(joinRealm(dir, c.KDC), writeConf(dir, "INFO", map[string]Settings{
+	files := Files{
 		"yarn-site.xml": site, "capacity-scheduler.xml": capacity, "core-site.xml": core, "mapred-site.xml": {"mapreduce.shuffle.port": "0"},
-	}))
+	}
+	if c.HDFS != nil {
+		files = c.HDFS.clientFiles().With(files)
+	}
+	return errors.Join(joinRealm(dir, c.KDC), writeConf(dir, "INFO", files))
+}
+
+// libs has the folders of jars for its daemons.
+func (c *Cluster) libs() []string {
+	if c.tree != "" {
+		return libsOf(c.tree)
+	}
+	return []string{c.lib}
 }
 
 // Stop ends the cluster's processes.
@@ -176,7 +201,7 @@ func (r *RM) launch() (err error) {
 	if r.cluster.FullSpeed {
 		options = nil
 	}
-	r.Process, err = proc.Start(java(r.conf, []string{r.cluster.lib}, options, server+"resourcemanager.ResourceManager"), r.conf+".log")
+	r.Process, err = proc.Start(java(r.conf, r.cluster.libs(), options, server+"resourcemanager.ResourceManager"), r.conf+".log")
 	return err
 }
 

@@ -25,7 +25,7 @@ func compile(ctx context.Context, class string, libs ...string) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	return cached(fmt.Sprintf("%s-%.6x", class, sha256.Sum256(text)), func(work string) error {
+	return cached(fmt.Sprintf("%s-%.6x", class, sha256.Sum256(fmt.Append(text, libs))), func(work string) error {
 		source, classes, jar := filepath.Join(work, class+".java"), filepath.Join(work, "classes"), filepath.Join(work, class+".jar")
 		if err := os.WriteFile(source, text, 0o600); err != nil {
 			return err
@@ -57,6 +57,17 @@ func Master(ctx context.Context) (string, error) {
 	}
 	dir, err := compile(ctx, "Master", lib)
 	return filepath.Join(dir, "Master.jar"), err
+}
+
+// Lookup returns a class path for that class, on a release's jars.
+func Lookup(ctx context.Context, release string) (string, error) {
+	oldest, noOldest := Fetch(ctx, "2.2.0")
+	lib, noLib := Fetch(ctx, release)
+	if err := errors.Join(noOldest, noLib); err != nil {
+		return "", err
+	}
+	dir, err := compile(ctx, "Lookup", oldest)
+	return classPath(dir, lib), err
 }
 
 func writeZip(path string, files fs.FS) error {

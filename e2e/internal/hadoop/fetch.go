@@ -4,6 +4,7 @@ package hadoop
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -123,22 +124,19 @@ func cached(name string, build func(work string) error) (string, error) {
 	return dir, nil
 }
 
-// alone ends the name of an artifact that is fetched without its dependencies.
-const alone = " alone"
+// These end the name of an artifact that is fetched without its dependencies, or without Hadoop's among them.
+const alone, withoutHadoop = " *", " org.apache.hadoop"
 
 // project takes artifacts as group:artifact:version, with :type:classifier if need be.
 func project(artifacts []string) string {
 	var pom strings.Builder
 	pom.WriteString("<project><modelVersion>4.0.0</modelVersion><groupId>yarngate</groupId><artifactId>e2e</artifactId><version>1</version><dependencies>\n")
 	for _, artifact := range artifacts {
-		excluded := "jdk.tools"
-		if strings.HasSuffix(artifact, alone) {
-			excluded = "*"
-		}
-		parts := append(strings.Split(strings.TrimSuffix(artifact, alone), ":"), "jar", "")
+		artifact, excluded, _ := strings.Cut(artifact, " ")
+		parts := append(strings.Split(artifact, ":"), "jar", "")
 		fmt.Fprintf(&pom, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version><type>%s</type><classifier>%s</classifier>"+
-			"<exclusions><exclusion><groupId>%s</groupId><artifactId>%[6]s</artifactId></exclusion></exclusions></dependency>\n",
-			parts[0], parts[1], parts[2], parts[3], parts[4], excluded)
+			"<exclusions><exclusion><groupId>%s</groupId><artifactId>*</artifactId></exclusion></exclusions></dependency>\n",
+			parts[0], parts[1], parts[2], parts[3], parts[4], cmp.Or(excluded, "jdk.tools"))
 	}
 	pom.WriteString("</dependencies></project>\n")
 	return pom.String()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"os/user"
 	"path/filepath"
 	"regexp"
@@ -27,7 +28,10 @@ var ContainerJava = strings.Join(append([]string{openJava, "-XX:-UsePerfData", "
 
 // A Launch is one run of a framework's own client.
 type Launch struct {
-	Address string            // yarn.resourcemanager.address, the only address that the client is given
+	// Files are what a site hands its users. Jobs are then staged on its file system, and most run on its nodes' jars.
+	// Without them, Address is yarn.resourcemanager.address, the only address that the client is given.
+	Files   Files
+	Address string
 	Dir     string            // for its settings, staged files and output
 	Env     map[string]string // for the AM
 	Worker  string            // the distributed shell's command, with no arguments
@@ -41,27 +45,42 @@ type Framework func(context.Context, Launch) (id, output string, err error)
 
 var applicationID = regexp.MustCompile(`(?:application|job)(_\d+_\d+)`)
 
-// run starts the client as the user of this process, who owns what it stages.
-func (l Launch) run(ctx context.Context, files map[string]Settings, libs, env []string, main string, args ...string) (id, output string, err error) {
-	site := Settings{"yarn.resourcemanager.address": l.Address}
-	maps.Copy(site, files["yarn-site.xml"])
-	maps.Copy(site, l.Site)
-	files["yarn-site.xml"] = site
+// prepare writes the client's settings, and returns its variables. It runs as the user of this process, who owns what it stages.
+func (l Launch) prepare(own Files) (env []string, err error) {
+	files := l.Files
+	if files == nil {
+		files = Files{"yarn-site.xml": {"yarn.resourcemanager.address": l.Address}}
+	}
+	files = files.With(own).With(Files{"yarn-site.xml": l.Site})
 	if l.KDC != nil {
 		files["core-site.xml"] = secure(l.KDC)
 		cache := filepath.Join(l.Dir, "tickets")
 		env = append(env, "KRB5CCNAME="+cache)
 		if err := errors.Join(joinRealm(l.conf(), l.KDC), l.KDC.Command("kinit", "-c", cache, "-k", "-t", l.KDC.Keytab("alice"), "alice").Run()); err != nil {
-			return "", "", err
+			return nil, err
 		}
 	}
 	current, err := user.Current()
+	if err != nil {
+		return nil, err
+	}
 	const log4j2 = "rootLogger.level=info\nrootLogger.appenderRef.out.ref=out\nappender.out.type=Console\nappender.out.name=out\n"
-	if err = errors.Join(err, writeConf(l.conf(), "INFO", files), os.WriteFile(filepath.Join(l.conf(), "log4j2.properties"), []byte(log4j2), 0o600)); err != nil {
+	err = errors.Join(writeConf(l.conf(), "INFO", files), os.WriteFile(filepath.Join(l.conf(), "log4j2.properties"), []byte(log4j2), 0o600))
+	return append(env, "HADOOP_USER_NAME="+current.Username), err
+}
+
+// run starts a client in Java, with settings of the framework's own beside the site's.
+func (l Launch) run(ctx context.Context, own Files, libs, env []string, main string, args ...string) (id, output string, err error) {
+	variables, err := l.prepare(own)
+	if err != nil {
 		return "", "", err
 	}
 	command := java(l.conf(), libs, append([]string{"-Duser.home=" + l.Dir}, quickStart...), main, args...)
-	command.Env = slices.Concat(command.Env, []string{"HADOOP_USER_NAME=" + current.Username}, env)
+	command.Env = slices.Concat(command.Env, variables, env)
+	return l.await(ctx, command)
+}
+
+func (l Launch) await(ctx context.Context, command *exec.Cmd) (id, output string, err error) {
 	client, err := proc.Start(command, l.log())
 	if err != nil {
 		return "", "", err
@@ -72,8 +91,9 @@ func (l Launch) run(ctx context.Context, files map[string]Settings, libs, env []
 		defer cancel()
 	}
 	err = client.Wait(ctx)
-	if output = client.Output(); err != nil {
-		err = fmt.Errorf("%s: %w\n%s", main, err, output[max(len(output)-3000, 0):])
+	output = client.Output()
+	if err != nil {
+		err = fmt.Errorf("its client: %w\n%s", err, output[max(len(output)-3000, 0):])
 	}
 	return l.ID(), output, err
 }
@@ -116,18 +136,37 @@ var Shuffle = Settings{
 	"yarn.nodemanager.aux-services.mapreduce_shuffle.class": "org.apache.hadoop.mapred.ShuffleHandler",
 }
 
-// MapReduce runs the example pi, on its release's own jars. Its AM listens on every interface.
+// MapReduce runs the example pi. On a site it runs on the nodes' jars, as by default, and otherwise on its release's own.
+// Its AM listens on every interface.
 func MapReduce(ctx context.Context, release string) (Framework, error) {
 	lib, noLib := Fetch(ctx, release)
 	own, err := MapReduceLib(ctx, release)
 	return func(ctx context.Context, l Launch) (string, string, error) {
 		options := "-Xmx256m " + ContainerJava
-		return l.run(ctx, map[string]Settings{"mapred-site.xml": {
-			"mapreduce.framework.name": "yarn", "mapreduce.application.classpath": lib + "/*," + own + "/*", "yarn.application.classpath": lib + "/*",
-			"yarn.app.mapreduce.am.staging-dir": filepath.Join(l.Dir, "staging"), "yarn.app.mapreduce.am.env": strings.Join(l.each("%s=%s"), ","),
+		libs := []string{lib, own}
+		files := Files{"mapred-site.xml": {
+			"mapreduce.framework.name": "yarn", "yarn.app.mapreduce.am.env": strings.Join(l.each("%s=%s"), ","),
 			"yarn.app.mapreduce.am.command-opts": options, "mapreduce.map.java.opts": options, "mapreduce.reduce.java.opts": options,
 			"yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": "200", "mapreduce.client.progressmonitor.pollinterval": "200",
-		}}, []string{lib, own}, nil, "org.apache.hadoop.examples.ExampleDriver", "pi", "1", "10")
+		}}
+		if l.Files == nil {
+			files = files.With(Files{"mapred-site.xml": {
+				"mapreduce.application.classpath": classPath(libs...), "yarn.application.classpath": lib + "/*",
+				"yarn.app.mapreduce.am.staging-dir": filepath.Join(l.Dir, "staging"),
+			}})
+		} else {
+			tree, err := Install(ctx, release)
+			if err != nil {
+				return "", "", err
+			}
+			libs = libsOf(tree)
+			// The AM's heap is the four fifths of its container that sites commonly give it.
+			files = files.With(Files{"mapred-site.xml": {
+				"yarn.app.mapreduce.am.resource.mb": "2048", "yarn.app.mapreduce.am.command-opts": "-Xmx1638m " + ContainerJava,
+				"mapreduce.map.memory.mb": "2048", "mapreduce.reduce.memory.mb": "2048", "mapreduce.am.max-attempts": "1",
+			}})
+		}
+		return l.run(ctx, files, libs, nil, "org.apache.hadoop.examples.ExampleDriver", "pi", "1", "10")
 	}, errors.Join(noLib, err)
 }
 
@@ -140,11 +179,15 @@ func Spark(ctx context.Context) (Framework, error) {
 	job, err := compile(ctx, "SparkJob", lib)
 	return func(ctx context.Context, l Launch) (string, string, error) {
 		args := []string{"--master", "yarn", "--deploy-mode", "cluster", "--num-executors", "1", "--class", "SparkJob"}
-		for _, setting := range append(l.each("spark.yarn.appMasterEnv.%s=%s"), "spark.yarn.stagingDir=file://"+l.Dir, "spark.yarn.jars=local:"+lib+"/*",
-			"spark.ui.enabled=false", "spark.yarn.maxAppAttempts=1", "spark.driver.extraJavaOptions="+ContainerJava, "spark.executor.extraJavaOptions="+ContainerJava) {
+		settings := append(l.each("spark.yarn.appMasterEnv.%s=%s"), "spark.yarn.jars=local:"+lib+"/*", "spark.ui.enabled=false",
+			"spark.yarn.maxAppAttempts=1", "spark.driver.extraJavaOptions="+ContainerJava, "spark.executor.extraJavaOptions="+ContainerJava)
+		if l.Files == nil {
+			settings = append(settings, "spark.yarn.stagingDir=file://"+l.Dir)
+		}
+		for _, setting := range settings {
 			args = append(args, "--conf", setting)
 		}
-		return l.run(ctx, map[string]Settings{}, []string{lib}, nil, "org.apache.spark.deploy.SparkSubmit", append(args, filepath.Join(job, "SparkJob.jar"))...)
+		return l.run(ctx, nil, []string{lib}, nil, "org.apache.spark.deploy.SparkSubmit", append(args, filepath.Join(job, "SparkJob.jar"))...)
 	}, err
 }
 
@@ -172,7 +215,7 @@ func Shell(ctx context.Context, release string) (Framework, error) {
 	own, err := fetch(ctx, "shell-"+release, []string{"org.apache.hadoop:" + name + ":" + release + alone})
 	return func(ctx context.Context, l Launch) (string, string, error) {
 		givesUp := max(l.Timeout, proc.Patience) - 10*time.Second // in time to kill its own job
-		return l.run(ctx, map[string]Settings{"yarn-site.xml": {"yarn.application.classpath": l.conf() + "," + lib + "/*"}}, []string{lib, own}, nil,
+		return l.run(ctx, Files{"yarn-site.xml": {"yarn.application.classpath": l.conf() + "," + lib + "/*"}}, []string{lib, own}, nil,
 			"org.apache.hadoop.yarn.applications.distributedshell.Client", "-jar", filepath.Join(own, name+"-"+release+".jar"),
 			"-shell_command", cmp.Or(l.Worker, "env"), "-num_containers", "2", "-master_memory", "512", "-container_memory", "128", "-timeout", fmt.Sprint(givesUp.Milliseconds()))
 	}, errors.Join(noLib, err)

@@ -33,9 +33,17 @@ func StartHDFS(ctx context.Context, dir string, kdc *kdctest.KDC) (*HDFS, error)
 	return h, nil
 }
 
+// FetchHDFS returns the folder of its jars.
+func FetchHDFS(ctx context.Context) (string, error) {
+	var artifacts []string
+	for _, name := range []string{"hdfs", "hdfs-client", "common"} {
+		artifacts = append(artifacts, "org.apache.hadoop:hadoop-"+name+":"+HDFSRelease)
+	}
+	return fetch(ctx, "hdfs-"+HDFSRelease, artifacts)
+}
+
 func (h *HDFS) start(ctx context.Context, dir string, kdc *kdctest.KDC) (err error) {
-	const apache = "org.apache.hadoop:hadoop-"
-	if h.Lib, err = fetch(ctx, "hdfs-"+HDFSRelease, []string{apache + "hdfs:" + HDFSRelease, apache + "hdfs-client:" + HDFSRelease, apache + "common:" + HDFSRelease}); err != nil {
+	if h.Lib, err = FetchHDFS(ctx); err != nil {
 		return err
 	}
 	core := secureServer(kdc)

@@ -37,7 +37,7 @@ log4j.appender.out.layout.ConversionPattern=%%d{HH:mm:ss.SSS} %%p %%c{1}: %%m%%n
 type Settings = map[string]string
 
 // writeConf writes a folder of Hadoop's settings, by file name.
-func writeConf(dir, logLevel string, files map[string]Settings) error {
+func writeConf(dir, logLevel string, files Files) error {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return err
 	}

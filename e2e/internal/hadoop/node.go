@@ -1,6 +1,7 @@
 package hadoop
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -60,6 +61,16 @@ func Home() string {
 	return filepath.Dir(filepath.Dir(launcher))
 }
 
+// AddNode starts one more NM, at the next address, and returns once it has registered.
+func (c *Cluster) AddNode(ctx context.Context, settings Settings) error {
+	c.Nodes = append(c.Nodes, settings)
+	last := len(c.Nodes) - 1
+	if err := c.startNode(last, c.shared); err != nil {
+		return err
+	}
+	return c.nodes[last].Await(ctx, "the NodeManager", func() error { return c.ActiveRM().hasNodes(ctx, int64(len(c.Nodes))) })
+}
+
 func (c *Cluster) startNode(index int, shared Settings) error {
 	const nm = "yarn.nodemanager."
 	dir, host := c.NodeDir(index), "127.0.0."+strconv.Itoa(index+1)
@@ -68,10 +79,16 @@ func (c *Cluster) startNode(index int, shared Settings) error {
 		nm + "collector-service.address": proc.FreeAddress(), nm + "webapp.address": proc.FreeAddress(),
 		nm + "local-dirs": filepath.Join(dir, "local"), nm + "log-dirs": filepath.Join(dir, "logs"),
 		nm + "resource.memory-mb": "65536", nm + "resource.cpu-vcores": "64", nm + "resource.cpu-cores": "64",
-		nm + "vmem-check-enabled": "false", nm + "pmem-check-enabled": "false", nm + "vmem-pmem-ratio": "100",
 		nm + "disk-health-checker.max-disk-utilization-per-disk-percentage": "100",
-		nm + "env-whitelist":         "JAVA_HOME,HADOOP_CONF_DIR,PATH,JDK_JAVA_OPTIONS",
-		nm + "heartbeat.interval-ms": "300",
+		nm + "heartbeat.interval-ms":                                        "300",
+	}
+	variables := scriptVariables(c.tree)
+	if c.HDFS == nil {
+		maps.Copy(site, Settings{
+			nm + "vmem-check-enabled": "false", nm + "pmem-check-enabled": "false", nm + "vmem-pmem-ratio": "100",
+			nm + "env-whitelist": "JAVA_HOME,HADOOP_CONF_DIR,PATH,JDK_JAVA_OPTIONS",
+		})
+		variables = []string{"JDK_JAVA_OPTIONS=" + strings.Join(append(realmOptions(dir), quickStart[1:]...), " ")}
 	}
 	maps.Copy(site, shared)
 	maps.Copy(site, c.Nodes[index])
@@ -85,8 +102,9 @@ func (c *Cluster) startNode(index int, shared Settings) error {
 	if err := os.WriteFile(filepath.Join(bin, "kill"), []byte(killWrapper), 0o700); err != nil {
 		return err
 	}
-	command := java(dir, append([]string{c.lib}, c.NodeLibs...), quickStart, server+"nodemanager.NodeManager")
-	command.Env = append(command.Env, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "JAVA_HOME="+Home(), "JDK_JAVA_OPTIONS="+strings.Join(append(realmOptions(dir), quickStart[1:]...), " "))
+	command := java(dir, append(c.libs(), c.NodeLibs...), quickStart, server+"nodemanager.NodeManager")
+	command.Env = append(command.Env, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "JAVA_HOME="+Home())
+	command.Env = append(command.Env, variables...)
 	// An old NM hands its whole environment to containers.
 	command.Env = slices.DeleteFunc(command.Env, func(variable string) bool { return strings.HasPrefix(variable, "HADOOP_USER_NAME=") })
 	if prefix := ownPIDs(); prefix != nil {

@@ -40,18 +40,19 @@ func Samza(ctx context.Context) (Framework, error) {
 		if err := os.WriteFile(properties, []byte(strings.Join([]string{
 			"job.name=yarngate", "job.factory.class=org.apache.samza.job.yarn.YarnJobFactory", "yarn.package.path=file://" + filepath.Join(packed, "job.tar.gz"),
 			"task.class=SamzaJob", "task.inputs=own.messages", "systems.own.samza.factory=SamzaJob", "yarn.am.opts=" + ContainerJava, "task.opts=" + ContainerJava,
+			"yarn.am.container.memory.mb=2048", "yarn.container.memory.mb=2048",
 		}, "\n")), 0o600); err != nil {
 			return "", "", err
 		}
-		return l.run(ctx, map[string]Settings{}, []string{lib, job}, nil, "org.apache.samza.job.JobRunner",
+		return l.run(ctx, nil, []string{lib, job}, nil, "org.apache.samza.job.JobRunner",
 			"--config-factory=org.apache.samza.config.factories.PropertiesConfigFactory", "--config-path=file://"+properties)
 	}, err
 }
 
-// Flink runs a job of Flink 1.20 on the jars of Hadoop 3.4.2. Its client returns once the AM runs.
+// Flink runs a job of Flink 1.20, on a site's jars or else on those of Hadoop 3.4.2. Its client returns once the AM runs.
 // Flink's own jar is not on Maven Central, so this needs pip, which has it from the same makers.
 func Flink(ctx context.Context) (Framework, error) {
-	lib, noLib := Fetch(ctx, "3.4.2")
+	tree, noLib := Install(ctx, "3.4.2")
 	own, err := cached("flink-1.20.3", func(work string) error {
 		fmt.Fprintln(Progress, "fetching flink-1.20.3 with pip, 232 MB")
 		return shell(ctx, work, `python3 -m pip download --quiet --no-deps apache-flink-libraries==1.20.3
@@ -62,12 +63,17 @@ func Flink(ctx context.Context) (Framework, error) {
 	}
 	job, err := compile(ctx, "FlinkJob", own)
 	return func(ctx context.Context, l Launch) (string, string, error) {
-		settings := append(l.each("containerized.master.env.%s: %s"), "jobmanager.memory.process.size: 1024m", "taskmanager.memory.process.size: 1280m",
-			"yarn.staging-directory: file://"+l.Dir, "env.java.opts.all: --add-opens=java.base/java.util=ALL-UNNAMED "+ContainerJava)
+		settings := append(l.each("containerized.master.env.%s: %s"), "jobmanager.memory.process.size: 2048m", "taskmanager.memory.process.size: 2048m",
+			"env.java.opts.all: --add-opens=java.base/java.util=ALL-UNNAMED "+ContainerJava)
+		var files Files
+		if l.Files == nil {
+			settings = append(settings, "yarn.staging-directory: file://"+l.Dir)
+			files = Files{"yarn-site.xml": {"yarn.application.classpath": l.conf() + "," + strings.Join(libsOf(tree), "/*,") + "/*"}}
+		}
 		if err := errors.Join(os.MkdirAll(l.conf(), 0o750), os.WriteFile(filepath.Join(l.conf(), "flink-conf.yaml"), []byte(strings.Join(settings, "\n")), 0o600)); err != nil {
 			return "", "", err
 		}
-		return l.run(ctx, map[string]Settings{"yarn-site.xml": {"yarn.application.classpath": l.conf() + "," + lib + "/*"}}, []string{own, lib},
+		return l.run(ctx, files, append([]string{own}, libsOf(tree)...),
 			[]string{"FLINK_CONF_DIR=" + l.conf(), "FLINK_LIB_DIR=" + own},
 			"org.apache.flink.client.cli.CliFrontend", "run-application", "-t", "yarn-application", "-c", "FlinkJob", filepath.Join(job, "FlinkJob.jar"))
 	}, err

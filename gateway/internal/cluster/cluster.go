@@ -14,6 +14,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
+	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -31,6 +32,7 @@ type Options struct {
 	Telemetry *telemetry.Telemetry // may be nil
 	// IsOwnTimestamp, if set, recognises the gateway's own ids, and so an address that leads back to it.
 	IsOwnTimestamp func(timestamp int64) bool
+	Memory         Memory // may be nil
 }
 
 // A Cluster is one configured cluster. It is down until Run has connected.
@@ -60,17 +62,22 @@ func New(all *config.Config, c config.Cluster, options Options) *Cluster {
 	return cluster
 }
 
-// settings are never changed, only replaced.
+// settings are never changed, only replaced, but for what has been discovered with them.
 type settings struct {
 	config.Cluster
 	Catalog *schemas.Catalog
 	User    string // for the gateway's own calls
 	web     webClient
 	own     *config.Kerberos
+	// discovered has the RMs of a cluster that the config gives only a web address.
+	discovered *atomic.Pointer[[]hadoopconf.RM]
 }
 
 func newSettings(all *config.Config, c config.Cluster) *settings {
-	return &settings{c, all.Catalog, all.User, newWebClient(c.TLS.Loaded, all.Kerberos.Identity), &all.Kerberos}
+	return &settings{
+		Cluster: c, Catalog: all.Catalog, User: all.User, own: &all.Kerberos,
+		web: newWebClient(c.TLS.Loaded, all.Kerberos.Identity), discovered: &atomic.Pointer[[]hadoopconf.RM]{},
+	}
 }
 
 // Reconfigure applies new settings. It connects anew only if they bear on how the RM is reached or what it is taken for.
@@ -84,7 +91,13 @@ func (c *Cluster) Reconfigure(all *config.Config, next config.Cluster) {
 		return string(text)
 	}
 	after := newSettings(all, next)
-	if cancel := c.cancelLink.Load(); link(c.settings.Swap(after)) != link(after) && cancel != nil {
+	before := c.settings.Load()
+	changed := link(before) != link(after)
+	if !changed {
+		after.discovered = before.discovered
+	}
+	c.settings.Store(after)
+	if cancel := c.cancelLink.Load(); changed && cancel != nil {
 		(*cancel)(errors.New("its settings have changed"))
 	}
 }

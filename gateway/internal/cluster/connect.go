@@ -22,15 +22,15 @@ const connectTimeout = 10 * time.Second
 
 var errKerberos = errors.New("it needs Kerberos; set `kerberos` for the gateway and for this cluster")
 
-// connect tries every address at once, so that a dead RM of an HA pair costs no time. A standby does not listen.
+// connectToAny tries every address at once, so that a dead RM of an HA pair costs no time. A standby does not listen.
 // With retry set, each address is tried until one is active, and retry is told whenever all of them have failed.
-func (c *Cluster) connect(ctx context.Context, retry func(error)) (*Session, error) {
+func (c *Cluster) connectToAny(ctx context.Context, addresses []string, retry func(error)) (*Session, error) {
 	type attempt struct {
 		index   int
 		session *Session
 		err     error
 	}
-	attempts, addresses := make(chan attempt), c.settings.Load().RPC
+	attempts := make(chan attempt)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	try := func(index int, after time.Duration) {
@@ -126,7 +126,7 @@ func dialFault(err error) error {
 
 // explain says what kind of server is at an address that did not answer as a ResourceManager.
 func explain(ctx context.Context, address string, err error) error {
-	const advice = "give the address in yarn.resourcemanager.address, usually port 8032"
+	const advice = "give the address in yarn.resourcemanager.address, usually port 8032, or the web address with http:// before it"
 	refusal, answered := errors.AsType[*hrpc.Error](err)
 	switch {
 	case errors.Is(err, hrpc.ErrNotHadoop):

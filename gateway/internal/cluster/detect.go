@@ -93,7 +93,7 @@ func (p *Profile) readLimits(newApplication []byte) error {
 func (s *Session) readWeb(ctx context.Context, profile *Profile) {
 	served := ""
 	profile.warnings = nil
-	if web := s.cluster.settings.Load().Web; len(web) > 0 {
+	if web := s.cluster.settings.Load().webAddresses(); len(web) > 0 {
 		var err error
 		if profile.web, served, err = s.web().findWeb(ctx, web, profile.Timestamp); err != nil {
 			profile.warnings = append(profile.warnings, "the release cannot be read from `web`: "+err.Error())
@@ -102,7 +102,7 @@ func (s *Session) readWeb(ctx context.Context, profile *Profile) {
 	s.nameRelease(profile, served)
 	conf, _ := s.web().readConf(ctx, profile.web) // the store then has no source, and the page is tried again
 	profile.Store = readStore(conf, profile.web, s.cluster.settings.Load().Cluster)
-	s.learnSettings(profile, conf)
+	s.learnSettings(ctx, profile, conf)
 }
 
 // nameRelease takes the release from the config or else from REST, unless the RM's dialect belies it.

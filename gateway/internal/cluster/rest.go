@@ -20,7 +20,7 @@ const (
 	maxRESTBytes = 16 << 20
 )
 
-// A webClient goes only where the config says: through no proxy, and after no redirect.
+// A webClient goes only where the config or the cluster says: through no proxy, and after no redirect.
 type webClient struct{ client *http.Client }
 
 func newWebClient(trust *tls.Config, id *kerberos.Identity) webClient {
@@ -57,22 +57,14 @@ func (w webClient) findWeb(ctx context.Context, addresses []string, timestamp in
 	answers := make(chan answer, len(addresses))
 	for _, address := range addresses {
 		go func() {
-			var page struct {
-				ClusterInfo struct {
-					ID      int64  `json:"id"`
-					Release string `json:"resourceManagerVersion"`
-				} `json:"clusterInfo"`
-			}
-			err := w.getJSON(ctx, address+"/ws/v1/cluster/info", &page)
-			if err == nil && page.ClusterInfo.Release == "" {
-				err = errors.New("it is not a ResourceManager's web address")
-			} else if err == nil && page.ClusterInfo.ID != timestamp {
+			info, err := w.readInfo(ctx, address)
+			if err == nil && info.ID != timestamp {
 				err = errors.New("it belongs to a standby RM, or to another cluster")
 			}
 			if err != nil {
 				err = fmt.Errorf("%s: %w", redacted(address), err)
 			}
-			answers <- answer{address, page.ClusterInfo.Release, err}
+			answers <- answer{address, info.Release, err}
 		}()
 	}
 	var faults []string
@@ -85,6 +77,29 @@ func (w webClient) findWeb(ctx context.Context, addresses []string, timestamp in
 	}
 	return "", "", errors.New(strings.Join(faults, "; "))
 }
+
+type clusterInfo struct {
+	ID      int64  `json:"id"`
+	Release string `json:"resourceManagerVersion"`
+}
+
+func (w webClient) readInfo(ctx context.Context, address string) (clusterInfo, error) {
+	var page struct {
+		Info clusterInfo `json:"clusterInfo"`
+	}
+	err := w.getJSON(ctx, address+"/ws/v1/cluster/info", &page)
+	if err == nil && page.Info.Release == "" {
+		err = wrongAnswer("it is not a ResourceManager's web address")
+	}
+	return page.Info, err
+}
+
+// A wrongAnswer comes from a server that is there, and is not what it was taken for.
+type wrongAnswer string
+
+func (w wrongAnswer) Error() string { return string(w) }
+
+const webAdvice = "give yarn.resourcemanager.webapp.address, usually port 8088"
 
 func redacted(address string) string {
 	parsed, err := url.Parse(address)
@@ -119,9 +134,11 @@ func (w webClient) getOK(ctx context.Context, address, accept string) ([]byte, e
 	status, body, err := w.get(ctx, address, accept)
 	switch {
 	case strings.Contains(string(body), ipcPortPage):
-		return nil, errors.New("it is a Hadoop RPC port; give yarn.resourcemanager.webapp.address, usually port 8088")
-	case err == nil && status != http.StatusOK:
+		return nil, errors.New("it is a Hadoop RPC port; " + webAdvice)
+	case err == nil && (status == http.StatusUnauthorized || status == http.StatusForbidden):
 		return nil, fmt.Errorf("it answers %d %s", status, http.StatusText(status))
+	case err == nil && status != http.StatusOK:
+		return nil, wrongAnswer(fmt.Sprintf("it answers %d %s", status, http.StatusText(status)))
 	}
 	return body, err
 }
@@ -129,7 +146,7 @@ func (w webClient) getOK(ctx context.Context, address, accept string) ([]byte, e
 func (w webClient) getJSON(ctx context.Context, address string, into any) error {
 	body, err := w.getOK(ctx, address, "application/json")
 	if err == nil && json.Unmarshal(body, into) != nil {
-		return errors.New("it does not answer with a ResourceManager's JSON")
+		return wrongAnswer("it does not answer with a ResourceManager's JSON")
 	}
 	return err
 }

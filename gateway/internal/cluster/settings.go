@@ -24,8 +24,8 @@ func (w webClient) readConf(ctx context.Context, web string) (*hadoopconf.Conf, 
 }
 
 // learnSettings keeps the last page that was read, so that a web side which is slow to start leaves no AM unpinned.
-func (s *Session) learnSettings(p *Profile, served *hadoopconf.Conf) {
-	config := s.cluster.settings.Load().Cluster
+func (s *Session) learnSettings(ctx context.Context, p *Profile, served *hadoopconf.Conf) {
+	config := s.cluster.settings.Load()
 	if earlier := s.cluster.Profile(); served == nil && earlier != nil {
 		served = earlier.served
 	}
@@ -36,26 +36,48 @@ func (s *Session) learnSettings(p *Profile, served *hadoopconf.Conf) {
 			p.RMs, _ = conf.ResourceManagers(host) // with none, the operator is warned
 		}
 	}
+	if len(config.RPC) == 0 && len(p.RMs) > 0 { // the pair may have a new member
+		s.cluster.learnRMs(ctx, config, slices.Clone(p.RMs))
+	}
 	if len(config.Scheduler) > 0 {
 		found := p.RMs
+		clients := config.rpcAddresses()
 		p.RMs = nil
 		for i, address := range config.Scheduler {
-			rm := hadoopconf.RM{RPC: config.RPC[i%len(config.RPC)], Scheduler: address}
+			rm := hadoopconf.RM{RPC: clients[i%len(clients)], Scheduler: address}
 			if len(found) > 0 {
 				rm.Web = found[i%len(found)].Web
 			}
 			p.RMs = append(p.RMs, rm)
 		}
 	}
-	active := slices.IndexFunc(p.RMs, func(rm hadoopconf.RM) bool { return rm.RPC == s.Address })
-	if active < 0 { // the cluster may call its hosts otherwise than the gateway does
-		active = slices.IndexFunc(p.RMs, func(rm hadoopconf.RM) bool {
-			return strings.HasPrefix(rm.RPC, host+".") || strings.HasPrefix(host, hostOf(rm.RPC)+".")
-		})
-	}
-	if active > 0 {
+	if active := s.indexIn(p.RMs); active > 0 {
 		p.RMs[0], p.RMs[active] = p.RMs[active], p.RMs[0]
 	}
+}
+
+// indexIn finds the session's RM in a list, or returns -1.
+func (s *Session) indexIn(rms []hadoopconf.RM) int {
+	if i := slices.IndexFunc(rms, func(rm hadoopconf.RM) bool { return rm.RPC == s.Address }); i >= 0 {
+		return i
+	}
+	// The cluster may call its hosts otherwise than the gateway does.
+	host := hostOf(s.Address)
+	return slices.IndexFunc(rms, func(rm hadoopconf.RM) bool {
+		return strings.HasPrefix(rm.RPC, host+".") || strings.HasPrefix(host, hostOf(rm.RPC)+".")
+	})
+}
+
+// RMsOf returns the RMs that one of the cluster's NMs names, the active one first. It returns nil unless this RM is
+// among them, since an NM needs no client or scheduler address, and its settings may have only the defaults.
+func (s *Session) RMsOf(node *hadoopconf.Conf) []hadoopconf.RM {
+	rms, _ := node.ResourceManagers("")
+	active := s.indexIn(rms)
+	if active < 0 {
+		return nil
+	}
+	rms[0], rms[active] = rms[active], rms[0]
+	return rms
 }
 
 func hostOf(address string) string {

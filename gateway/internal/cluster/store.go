@@ -103,8 +103,8 @@ func (p *Profile) Warnings() []string {
 	const effect = `, so a job that is on its way when the RM restarts ends FAILED with "outcome unknown"`
 	warnings := slices.Clip(p.warnings)
 	if len(p.RMs) == 0 {
-		warnings = append(warnings, "the scheduler's address is not known, so AMs go by their own settings, "+
-			"and those of MapReduce and Spark may not find it; set `scheduler`, `web` or `hadoop_conf`")
+		warnings = append(warnings, "the scheduler's address is not known unless a NodeManager's web page tells it; "+
+			"AMs that go by their own settings may not find it, so set `web`, `hadoop_conf` or `scheduler`")
 	}
 	switch {
 	case !p.Store.knowsRecovery:

@@ -2,9 +2,11 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -25,6 +27,7 @@ const maxFileBytes = 1 << 20
 // Config is the whole of the settings. docs/configuration.md describes each key.
 type Config struct {
 	Listen         string        `yaml:"listen"`
+	Advertise      string        `yaml:"advertise"`
 	State          string        `yaml:"state"`
 	Schemas        string        `yaml:"schemas"`
 	User           string        `yaml:"user"`
@@ -77,7 +80,7 @@ type Cluster struct {
 	Weight      *int                `yaml:"weight"`
 	Filesystems []string            `yaml:"filesystems"`
 	Attributes  map[string]string   `yaml:"attributes"`
-	Hosts       []Hosts             `yaml:"hosts"`
+	Hosts       []constraint.Hosts  `yaml:"hosts"`
 	Runtimes    []string            `yaml:"runtimes"`
 	Staging     string              `yaml:"staging"`
 	Env         map[string]string   `yaml:"env"`
@@ -143,8 +146,9 @@ type Bytes int64
 type Flags struct {
 	File      string
 	Listen    string
+	Advertise string
 	State     string
-	Clusters  []string // [NAME=]HOST:PORT[,HOST:PORT]
+	Clusters  []string // see clusterOf
 	StateOnly bool     // the caller needs no clusters
 }
 
@@ -184,19 +188,13 @@ func Load(flags Flags) (*Config, error) {
 		}
 		c.resolvePaths(filepath.Dir(flags.File))
 	case len(flags.Clusters) == 0 && !flags.StateOnly:
-		return nil, errors.New("no clusters: give --config FILE, or --cluster HOST:PORT")
+		return nil, errors.New("no clusters: give --config FILE, or --cluster NAME=http://HOST:8088")
 	}
 	for _, flag := range flags.Clusters {
-		name, addresses, named := strings.Cut(flag, "=")
-		if !named {
-			addresses = flag
-			name, _, _ = strings.Cut(flag, ",")
-		}
-		c.Clusters = append(c.Clusters, Cluster{Name: name, RPC: strings.Split(addresses, ",")})
+		c.Clusters = append(c.Clusters, clusterOf(flag))
 	}
-	if flags.Listen != "" {
-		c.Listen = flags.Listen
-	}
+	c.Listen = cmp.Or(flags.Listen, c.Listen)
+	c.Advertise = cmp.Or(flags.Advertise, c.Advertise)
 	if flags.State != "" {
 		c.State = flags.State
 	}
@@ -210,6 +208,28 @@ func Load(flags Flags) (*Config, error) {
 		c.loadKerberos(faults)
 	}
 	return c, faults.err()
+}
+
+// clusterOf reads [NAME=]WHERE. That is web addresses, or client addresses, with commas between them, or a conf folder.
+func clusterOf(flag string) Cluster {
+	name, where, named := strings.Cut(flag, "=")
+	if !named || strings.Contains(name, "/") { // a URL or a path may have an = of its own
+		name, where = "", flag
+	}
+	addresses := strings.Split(where, ",")
+	switch {
+	case strings.Contains(where, "://"):
+		first, err := url.Parse(addresses[0])
+		if name == "" && err == nil {
+			name = first.Host
+		}
+		return Cluster{Name: name, Web: addresses}
+	case strings.Contains(where, "/"):
+		return Cluster{Name: cmp.Or(name, filepath.Base(where)), HadoopConf: where}
+	case !named:
+		name = addresses[0]
+	}
+	return Cluster{Name: name, RPC: addresses}
 }
 
 // resolvePaths makes paths relative to the file, so that the folder a gateway starts in cannot change its state.

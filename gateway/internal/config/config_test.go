@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -96,7 +97,7 @@ func TestFaultsGiveFileLineAndCause(t *testing.T) {
 		edit("prod", "pr\xf6d"):                 `:3: the text is not UTF-8`,
 		clean + "retention: 1h\n":               `:11: mapping key "retention" already defined`,
 		clean + "---\nlisten: x\n":              `:12: a second YAML document`,
-		"clusters: [{name: a}]":                 `:1: clusters[0].rpc: give the ResourceManager's client address`,
+		"clusters: [{name: a}]":                 ":1: clusters[0]: give `web`, the ResourceManager's web address",
 		"clusters: [rm:8032]":                   "clusters[0]: expected `key: value` lines",
 		"":                                      `:1: clusters: name at least one cluster`,
 		"x: " + strings.Repeat("[", 500_000):    `:1: nesting is over the limit`,
@@ -118,7 +119,29 @@ func TestFlags(t *testing.T) {
 	if got := fmt.Sprint(c.Clusters[0].Name, c.Clusters[1].RPC, c.Listen); err != nil || got != "old:8032[rm1:8032 [::1]:9]:0" {
 		t.Errorf("got %s, %v", got, err)
 	}
-	for _, flags := range []Flags{{}, {File: "f", Clusters: []string{"a"}}, {Clusters: []string{"8032"}}, {Clusters: []string{"a=x", "a=y"}}} {
+	dir := filepath.Join(t.TempDir(), "a=b", "conf")
+	_, err = Load(Flags{Clusters: []string{"site=" + dir}})
+	if !strings.Contains(fmt.Sprint(err), "give the folder that has the cluster's yarn-site.xml") {
+		t.Errorf("an empty folder gives %v", err)
+	}
+	const site = "<configuration><property><name>yarn.resourcemanager.hostname</name><value>rm9</value></property></configuration>"
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "yarn-site.xml"), []byte(site), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for flag, want := range map[string]string{
+		"a=http://rm:8088":                        "a [] [http://rm:8088]",
+		"a=https://rm1:8090/, https://rm2:8090":   "a [] [https://rm1:8090 https://rm2:8090]",
+		"http://rm:8088/cluster/apps?user.name=x": "rm:8088 [] [http://rm:8088]",
+		"a=http://rm:8088/ui2/#/cluster-overview": "a [] [http://rm:8088]",
+		"a=" + dir: "a [rm9:8032] [http://rm9:8088]",
+		dir:        "conf [rm9:8032] [http://rm9:8088]",
+	} {
+		c, err := Load(Flags{Clusters: []string{flag}})
+		if got := fmt.Sprintln(c.Clusters[0].Name, c.Clusters[0].RPC, c.Clusters[0].Web); err != nil || got != want+"\n" {
+			t.Errorf("%s: got %s, %v", flag, got, err)
+		}
+	}
+	for _, flags := range []Flags{{Clusters: []string{"a=http://rm", "b=http://rm/"}}, {Clusters: []string{"a"}, Advertise: "0.0.0.0"}, {}, {File: "f", Clusters: []string{"a"}}, {Clusters: []string{"8032"}}, {Clusters: []string{"a=x", "a=y"}}} {
 		if _, err := Load(flags); err == nil {
 			t.Errorf("%+v was accepted", flags)
 		}

@@ -13,12 +13,6 @@ import (
 	"github.com/yarngate/yarngate/gateway/launch"
 )
 
-// Hosts gives attributes to the nodes whose names fit a pattern.
-type Hosts struct {
-	Match      []string          `yaml:"match"`
-	Attributes map[string]string `yaml:"attributes"`
-}
-
 // A Resource is a file that is added to jobs' containers.
 type Resource struct {
 	Path      string   `yaml:"path"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/url"
 	"reflect"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/hadoopconf"
@@ -22,6 +24,7 @@ import (
 var (
 	clusterName = regexp.MustCompile(`^[\p{L}\p{N}_.:\[\]-]+$`)
 	adminToken  = regexp.MustCompile(`^[!-~]{16,}$`)
+	rmPage      = regexp.MustCompile(`(/(cluster|ui2|ws/v1/cluster)(/(apps?|nodes|scheduler|info|cluster|index.html)(/.*)?)?)?/*$`)
 	hostName    = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 )
 
@@ -30,6 +33,13 @@ func (c *Config) validate(f *faults) {
 	var err error
 	if c.Listen, err = hostPort(c.Listen, clientPort, true); err != nil {
 		f.add("listen", "%v", err)
+	}
+	if c.Advertise != "" {
+		_, port, _ := net.SplitHostPort(c.Listen)
+		c.Advertise, err = hostPort(c.Advertise, port, false)
+		if err != nil {
+			f.add("advertise", "%v", err)
+		}
 	}
 	if scheme, _, isURL := strings.Cut(c.State, "://"); c.State == "" || isURL && scheme != "postgres" && scheme != "postgresql" {
 		f.add("state", "give a folder, or a postgres:// URL")
@@ -140,6 +150,9 @@ func (c *Cluster) readHadoopConf(f *faults, path string) bool {
 		return true
 	}
 	conf, err := hadoopconf.Load(c.HadoopConf)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		err = fmt.Errorf("%w; give the folder that has the cluster's yarn-site.xml, such as /etc/hadoop/conf", err)
+	}
 	if err != nil {
 		f.add(path, "%v", err)
 		return false
@@ -163,8 +176,8 @@ func (c *Cluster) readHadoopConf(f *faults, path string) bool {
 }
 
 func (c *Cluster) checkAddresses(f *faults, path string, owners map[string]string) {
-	if len(c.RPC) == 0 {
-		f.add(path+".rpc", "give the ResourceManager's client address (yarn.resourcemanager.address)")
+	if len(c.RPC)+len(c.Web) == 0 {
+		f.add(path, "give `web`, the ResourceManager's web address; or `hadoop_conf`; or `rpc`, its client address")
 	}
 	var err error
 	for i := range c.RPC {
@@ -184,8 +197,16 @@ func (c *Cluster) checkAddresses(f *faults, path string, owners map[string]strin
 		}
 	}
 	for i := range c.Web {
-		if c.Web[i], err = webAddress(c.Web[i]); err != nil {
-			f.add(fmt.Sprintf("%s.web[%d]", path, i), "%v", err)
+		at := fmt.Sprintf("%s.web[%d]", path, i)
+		c.Web[i], err = webAddress(c.Web[i])
+		switch {
+		case err != nil:
+			f.add(at, "%v", err)
+		case len(c.RPC) > 0: // those addresses say which cluster it is
+		case owners[c.Web[i]] != "":
+			f.add(at, "it is already %s", owners[c.Web[i]])
+		default:
+			owners[c.Web[i]] = fmt.Sprintf("an address of cluster %q", c.Name)
 		}
 	}
 }
@@ -215,13 +236,14 @@ func hostPort(address, defaultPort string, listener bool) (string, error) {
 	case ip == nil && (!hostName.MatchString(host) || onlyDigits == nil):
 		return "", fmt.Errorf("%q is not HOST:PORT", address)
 	case ip.IsUnspecified() && !listener:
-		return "", fmt.Errorf("%q is where a server listens; give the ResourceManager's host", address)
+		return "", fmt.Errorf("%q is where a server listens; give its host", address)
 	}
 	return net.JoinHostPort(host, port), nil
 }
 
 // webAddress accepts what yarn-site.xml has, and what a browser's address bar shows.
 func webAddress(address string) (string, error) {
+	address = strings.TrimSpace(address)
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
@@ -229,7 +251,7 @@ func webAddress(address string) (string, error) {
 	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return "", errors.New("give a URL such as http://rm1:8088")
 	}
-	parsed.Path = strings.TrimSuffix(strings.TrimRight(parsed.Path, "/"), "/cluster")
+	parsed.Path = rmPage.ReplaceAllString(parsed.Path, "")
 	parsed.RawQuery, parsed.Fragment = "", ""
 	return parsed.String(), nil
 }

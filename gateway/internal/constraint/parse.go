@@ -67,6 +67,15 @@ func unquoted(text string) string {
 	return text
 }
 
+// Names returns the attributes that it tests, in lower case.
+func (e *Expression) Names() []string {
+	var names []string
+	for _, name := range e.names {
+		names = append(names, strings.ToLower(name.text))
+	}
+	return names
+}
+
 // CheckNames reports the first attribute that is not among known, whose names are in lower case.
 func (e *Expression) CheckNames(known []string) error {
 	for _, name := range e.names {

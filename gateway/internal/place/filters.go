@@ -8,10 +8,8 @@ import (
 	"strings"
 
 	"github.com/yarngate/yarngate/cache"
-	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/internal/spelling"
 	"github.com/yarngate/yarngate/internal/yarn"
-	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 func (t *trial) routed() {
@@ -61,31 +59,6 @@ func (t *trial) size() {
 	} else if above := snapshot.AboveNodes(t.AM); above != "" {
 		t.waits("has no node for the AM: %s", above)
 	}
-}
-
-func (t *trial) fileSystems() {
-	if len(t.config.Filesystems) == 0 || t.AM == nil {
-		return
-	}
-	var last *yarnpb.URL
-	for _, resource := range t.Launch.GetLocalResources() {
-		url := resource.GetValue().GetResource()
-		if last != nil && url.GetScheme() == last.GetScheme() && url.GetHost() == last.GetHost() && url.GetPort() == last.GetPort() {
-			continue
-		}
-		if last = url; !slices.ContainsFunc(t.config.Filesystems, func(system string) bool { return isOn(url, files.Split(system)) }) {
-			t.out("reads only %s, and the local resource %.100q is on %.20s://%.100s", strings.Join(t.config.Filesystems, ", "),
-				resource.GetKey(), url.GetScheme(), url.GetHost())
-			return
-		}
-	}
-}
-
-// isOn compares what both sides give. A URL with no scheme is on the cluster's own default file system.
-func isOn(url *yarnpb.URL, system files.Path) bool {
-	host, port := system.HostPort()
-	return url.GetScheme() == "" || strings.EqualFold(url.GetScheme(), system.Scheme) &&
-		(host == "" || url.GetHost() == "" || strings.EqualFold(host, url.GetHost())) && (port == 0 || url.GetPort() <= 0 || port == int(url.GetPort()))
 }
 
 func (t *trial) affinity() {

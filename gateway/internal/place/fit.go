@@ -13,6 +13,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/gateway/relay"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -30,13 +31,15 @@ type Fit struct {
 	Quoted   map[string]string      // variables that are text to the gateway, and that bash would stumble on
 	Sealed   string                 // why the command must stay as it is, if it must
 	Warnings []string
-	Relayed  bool // the relay runs in front of the AM
+	Relay    relay.Need // when the AM's container starts the relay; zero if never
 
 	question *Case
 	runtimes *NodeRuntimes
 	site     *Site
 	nodes    constraint.Set // those that satisfy the constraint; nil if all do
 	pin      bool
+	rule     *constraint.Rule // if nodes may differ on the constraint
+	reported bool             // the rule rests on what they report
 }
 
 // Fit works out the edits for the cluster that was chosen. An error that may pass wraps [yarn.ErrUnavailable].
@@ -110,7 +113,10 @@ func (t *trial) launch() {
 	if t.Warnings = append(t.Warnings, t.inspection.Warnings...); !known {
 		return
 	}
-	t.Warnings, t.fit.Plan.Settings = append(t.Warnings, warnings...), settings
+	for _, warning := range warnings {
+		t.doubts(lacking, "may not launch the AM: %s", warning)
+	}
+	t.fit.Plan.Settings = settings
 	for name, value := range env {
 		if launch.IsSetting(name) {
 			t.fit.Plan.Settings = overlaid(t.fit.Plan.Settings, map[string]string{name: value})
@@ -126,8 +132,11 @@ func (t *trial) launch() {
 	switch {
 	case !t.cluster.Pins:
 		t.Notes = append(t.Notes, "its scheduler's address is not known, so the AM goes by its own settings")
+	case t.fit.Sealed != "" && len(t.Candidates) > 1:
+		t.out("cannot point the AM at its scheduler, because %s; it takes such a job only if the route or %s names no other cluster",
+			t.fit.Sealed, clusterVariable)
 	case t.fit.Sealed != "":
-		t.Warnings = append(t.Warnings, "the AM is not pointed at its cluster's scheduler, because "+t.fit.Sealed)
+		t.Notes = append(t.Notes, "the AM goes by its own settings, because "+t.fit.Sealed)
 	}
 }
 

@@ -36,6 +36,7 @@ type Job struct {
 	ViewACL, ModifyACL      string
 	Unproven                bool            // its client has not authenticated
 	AM                      cache.Resources // nil if the cluster starts none
+	Unmanaged               bool            // its client starts the AM
 	OwnHosts                bool            // the AM asks for hosts or racks itself
 	Launch                  *yarnpb.ContainerLaunchContext
 	Client                  *schemas.Release // the oldest that could have sent it
@@ -52,14 +53,17 @@ type Case struct {
 	Candidates []string // in the route's order
 	Near, Far  Peers
 
-	rules       *Rules
-	route       *route
-	env         map[string]string
-	constraints []*constraint.Expression
-	inspection  *launch.Inspection // nil if nothing is launched
-	runtimes    []launch.Runtime   // those that it requests, in order
-	relayMode   string
-	perNode     int
+	rules          *Rules
+	route          *route
+	env            map[string]string
+	constraints    []*constraint.Expression
+	attributeNames []string           // that they test
+	inspection     *launch.Inspection // nil if nothing is launched
+	runtimes       []launch.Runtime   // those that it requests, in order
+	relayMode      string
+	perNode        int
+	// services are the HDFS name services that its local resources are on.
+	services []string
 }
 
 // Peers are the applications that a job wants to be with, or away from.
@@ -81,7 +85,7 @@ func (r *Rules) Read(job Job) (*Case, error) {
 			job.User, job.Queue, job.Name, job.Type, job.Tags)
 	}
 	c.route = r.routes[i]
-	for _, read := range []func() error{c.readCandidates, c.readConstraints, c.readPeers, c.readLaunch, c.readRelay} {
+	for _, read := range []func() error{c.readCandidates, c.checkUnmanaged, c.readConstraints, c.readPeers, c.readLaunch, c.readRelay} {
 		if err := read(); err != nil {
 			return nil, err
 		}
@@ -118,6 +122,20 @@ func (c *Case) readCandidates() error {
 	return nil
 }
 
+// checkUnmanaged is for an AM that its client starts, beyond our reach. It calls the one scheduler that its settings name.
+// A job that was accepted with one candidate keeps its cluster if the routes widen.
+func (c *Case) checkUnmanaged() error {
+	switch {
+	case !c.Unmanaged || len(c.Candidates) == 1:
+	case c.Accepted && len(c.Followed) == 1 && slices.Contains(c.Candidates, c.Followed[0]):
+		c.Candidates = c.Followed
+	default:
+		return fmt.Errorf("an unmanaged AM calls the scheduler that its own settings name, and this job may go to any of %s; "+
+			"give it a route to one cluster, or set %s in its launch context", strings.Join(c.Candidates, ", "), clusterVariable)
+	}
+	return nil
+}
+
 func (c *Case) readConstraints() error {
 	// A framework that escapes values for the shell has escaped any quotes in it.
 	own, err := constraint.Parse(launch.Unescape(c.env[constraintVariable]), c.rules.config.AttributeTypes)
@@ -125,6 +143,9 @@ func (c *Case) readConstraints() error {
 		return fmt.Errorf("%s: %w", constraintVariable, err)
 	}
 	c.constraints = slices.DeleteFunc([]*constraint.Expression{c.route.constraint, own}, func(e *constraint.Expression) bool { return e == nil })
+	for _, expression := range c.constraints {
+		c.attributeNames = append(c.attributeNames, expression.Names()...)
+	}
 	return nil
 }
 
@@ -209,6 +230,7 @@ func (c *Case) readLaunch() (err error) {
 func (c *Case) Likeness() uint64 {
 	hash := fnv.New64a()
 	fmt.Fprint(hash, c.Candidates, c.constraints, c.Near.Names, c.Far.Names, c.Label, c.AM, c.Reserved, c.Client, c.relayMode, c.perNode)
+	fmt.Fprint(hash, frameworks[c.Type], c.services)
 	for _, runtime := range c.runtimes {
 		fmt.Fprint(hash, runtime.Name())
 	}

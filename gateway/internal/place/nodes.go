@@ -45,7 +45,7 @@ func (t *trial) constrain(site *Site, label string) {
 		all.Keep(partition)
 		known.Keep(partition)
 	} else if known.Len() > 0 {
-		t.doubts(unpinned, "satisfies %s only on labelled nodes, which the AM gets only if its queue has that label by default", t.constraint())
+		t.doubts(mayRefuse, "satisfies %s only on labelled nodes, which the AM gets only if its queue has that label by default", t.constraint())
 	}
 	fit, configured := slices.Clone(known).Keep(site.live), t.satisfying(site.configured)
 	count, idle := fit.Len(), slices.Clone(all).Keep(site.live).Len() == 0
@@ -67,21 +67,49 @@ func (t *trial) constrain(site *Site, label string) {
 	if !site.anyHolds(fit, t) {
 		t.waits("has no node that satisfies %s and is large enough for the AM", t.constraint())
 	}
-	if known.Len() == all.Len() { // a node that is away counts too, since it may come back before the AM starts
+	// A node that is away counts too, since it may come back before the AM starts. So does one that has yet to join.
+	mixed := known.Len() < all.Len()
+	if t.AM == nil || !mixed && !t.nodesMayDiffer() {
 		return
 	}
 	t.fit.nodes = fit
 	some := fmt.Sprintf("only %d of its %d nodes satisfy %s", count, all.Len(), t.constraint())
+	canPin := t.cluster.Release.Has(schemas.PinsAM) && !t.OwnHosts
 	switch {
-	case t.AM == nil:
-	case t.OwnHosts:
-		t.out("cannot start the AM both on the hosts that it asks for and by its constraint: %s", some)
-	case !t.cluster.Release.Has(schemas.PinsAM):
-		t.doubts(unpinned, "runs Hadoop %s, which cannot pin an AM to hosts, and %s: the AM may start on another", t.cluster.Release, some)
-	default:
+	case canPin && mixed:
 		t.fit.pin = true
 		t.Notes = append(t.Notes, some+"; the AM is pinned to them")
+	case canPin:
+		t.fit.pin = true
+		t.Notes = append(t.Notes, "a node that joins may not satisfy "+t.constraint()+"; the AM is pinned to those that it has")
+	case !mixed: // the relay ends an attempt that starts on a later node which is unfit
+	case t.OwnHosts:
+		t.out("cannot start the AM both on the hosts that it asks for and by its constraint: %s", some)
+	default:
+		t.outForNow("runs Hadoop %s, which cannot pin an AM to hosts, and %s", t.cluster.Release, some)
 	}
+}
+
+// nodesMayDiffer tells whether a constraint can hold for some of the cluster's nodes and not for others, now or later.
+func (t *trial) nodesMayDiffer() bool {
+	for _, name := range t.attributeNames {
+		for _, hosts := range t.config.Hosts {
+			if _, set := hosts.Attributes[name]; set {
+				return true
+			}
+		}
+	}
+	return t.restsOnReports()
+}
+
+// restsOnReports tells whether a constraint tests an attribute that nodes report, or that only they could give.
+func (t *trial) restsOnReports() bool {
+	if t.cluster.Site == nil || !t.cluster.Release.HasField("NodeReport", "node_attributes") {
+		return false
+	}
+	return slices.ContainsFunc(t.attributeNames, func(name string) bool {
+		return slices.Contains(t.cluster.Site.reported, name) || !slices.Contains(t.rules.configured, name)
+	})
 }
 
 func (s *Site) anyHolds(nodes constraint.Set, t *trial) bool {

@@ -25,6 +25,7 @@ type Rules struct {
 	routes     []*route
 	runtimes   []launch.Runtime // the pluggable ones
 	attributes []string         // all that the config names
+	configured []string         // those of them that it gives a value
 }
 
 // NewRules compiles checked settings. The runtimes come after those of the settings.
@@ -33,10 +34,11 @@ func NewRules(c *config.Config, runtimes ...launch.Runtime) *Rules {
 	for i, cluster := range c.Clusters {
 		r.names, r.clusters[cluster.Name] = append(r.names, cluster.Name), &c.Clusters[i]
 		for _, attributes := range configuredNodes(&cluster) {
-			r.attributes = slices.AppendSeq(r.attributes, maps.Keys(attributes))
+			r.configured = slices.AppendSeq(r.configured, maps.Keys(attributes))
 		}
 	}
-	r.attributes = slices.Compact(slices.Sorted(slices.Values(r.attributes)))
+	r.configured = slices.Compact(slices.Sorted(slices.Values(r.configured)))
+	r.attributes = slices.Compact(slices.Sorted(slices.Values(append(r.attributes, r.configured...))))
 	for _, route := range c.Routes {
 		r.routes = append(r.routes, compileRoute(route, c.AttributeTypes))
 	}
@@ -62,13 +64,15 @@ type Cluster struct {
 	Lacks      error // what the submission needs of the RM that it does not have
 	Pins       bool  // the scheduler's address is known
 	Setting    func(key string) string
-	Snapshot   *cache.Snapshot
-	Site       *Site
-	Runtimes   *NodeRuntimes
-	Files      map[string]File // the configured resources, by path
-	Relay      error           // why the relay cannot be used there. It wraps yarn.ErrUnavailable while that may pass
-	MaySubmit  map[string]bool // by queue, for the job's user
-	Waiting    int             // jobs that it has and has not started
+	// NodeSetting reads the settings of one of its NMs.
+	NodeSetting func(key string) string
+	Snapshot    *cache.Snapshot
+	Site        *Site
+	Runtimes    *NodeRuntimes
+	Files       map[string]File // the configured resources, by path
+	Relay       error           // why the relay cannot be used there. It wraps yarn.ErrUnavailable while that may pass
+	MaySubmit   map[string]bool // by queue, for the job's user
+	Waiting     int             // jobs that it has and has not started
 }
 
 // A State is what an operator has made of a cluster.
@@ -119,10 +123,10 @@ type doubt int
 
 const (
 	noDoubt doubt = iota
-	unpinned
 	noNode
-	unrelayed
 	mayRefuse
+	// lacking is for a cluster without something that the job most likely needs. It is worth waiting for another.
+	lacking
 )
 
 // A Decision has a verdict on every cluster: those that are in first, the best of them at the front.
@@ -135,16 +139,23 @@ type Decision struct {
 	Live    bool // a fresher survey might have given another refusal, or none
 }
 
-// Decide is a pure function of the case and of all the clusters.
+// Decide depends only on the case and on all the clusters.
 func (c *Case) Decide(clusters []Cluster) *Decision {
 	if err := c.checkNames(clusters); err != nil {
 		return &Decision{Refusal: err, Live: true}
 	}
-	d, least := &Decision{Verdicts: make([]Verdict, 0, len(clusters))}, mayRefuse
+	c.findNameServices(clusters)
+	d := &Decision{Verdicts: make([]Verdict, 0, len(clusters))}
+	least := lacking
 	for i := range clusters {
 		t := c.try(&clusters[i], filters)
-		if d.Verdicts = append(d.Verdicts, t.Verdict); t.Standing == In && t.cluster.Site != nil {
+		d.Verdicts = append(d.Verdicts, t.Verdict)
+		switch {
+		case t.cluster.Site == nil:
+		case t.Standing == In:
 			least = min(least, t.doubt)
+		case t.Standing == Waits:
+			least = min(least, max(t.doubt, mayRefuse))
 		}
 	}
 	hope := slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Standing != Out })
@@ -210,9 +221,13 @@ type trial struct {
 
 // filters run in this order, until one puts the cluster out. The last ones also work out the fit.
 var (
-	fitting = []func(*trial){(*trial).findQueue, (*trial).runtime, (*trial).launch, (*trial).resources, (*trial).nodes, (*trial).relay}
+	fitting = []func(*trial){
+		(*trial).findQueue, (*trial).runtime,
+		(*trial).launch, (*trial).resources, (*trial).framework, (*trial).nodes, (*trial).relay,
+	}
 	filters = slices.Concat([]func(*trial){
-		(*trial).routed, (*trial).state, (*trial).security, (*trial).features, (*trial).size, (*trial).fileSystems, (*trial).affinity,
+		(*trial).routed, (*trial).state, (*trial).security, (*trial).features, (*trial).size,
+		(*trial).fileSystems, (*trial).nameServices, (*trial).affinity,
 	}, fitting[:1], []func(*trial){(*trial).queueAdmits, (*trial).label}, fitting[1:])
 )
 
@@ -251,7 +266,7 @@ func (t *trial) doubts(level doubt, format string, args ...any) {
 	if level > t.doubt {
 		t.doubt, t.doubtText = level, text
 	}
-	if level == noNode || level == mayRefuse { // the RM will have the last word, and the job's report will show it
+	if level < lacking { // the RM will have the last word, and the job's report will show it
 		t.Notes = append(t.Notes, text)
 	} else {
 		t.Warnings = append(t.Warnings, text)

@@ -54,7 +54,7 @@ func view(r *Rules, name, release string, survey Survey, keys ...string) Cluster
 		survey.Queues = []Queue{{Path: "default", Running: true}}
 	}
 	setting := func(key string) string { return values[key] }
-	return Cluster{Name: name, Up: true, Pins: true, Release: schema, Snapshot: snapshot, Site: r.NewSite(name, survey), Setting: setting, Runtimes: ReadRuntimes(setting)}
+	return Cluster{Name: name, Up: true, Pins: true, Release: schema, Snapshot: snapshot, Site: r.NewSite(name, survey), Setting: setting, NodeSetting: setting, Runtimes: ReadRuntimes(setting)}
 }
 
 func job(env ...string) Job {
@@ -185,7 +185,7 @@ clusters:
 	needs := func(text string, more ...string) Job { return job(append(more, constraintVariable, text)...) }
 
 	wantIn(t, decided(rules, needs("disks >= 8"), a, b), "[a]", "only 2 of its 4 nodes", "pinned", "2.7.7, which cannot pin an AM")
-	wantIn(t, decided(rules, needs("disks >= 8", clusterVariable, "b"), a, b), "[b]", "the AM may start on another")
+	wantIn(t, decided(rules, needs("disks >= 8", clusterVariable, "b"), a, b), "no cluster can run", "cannot pin an AM")
 	wantIn(t, decided(rules, needs(`os == \"linux\"`), a, b), "[a]", "a in: [][]")
 	wantIn(t, decided(rules, needs("arch == arm"), a, b), "[] <nil>", "large enough")
 	wantIn(t, decided(rules, needs("arch == sparc"), a, b), "no cluster can run")
@@ -198,7 +198,7 @@ clusters:
 	mapped := view(rules, "a", "3.4.2", Survey{Nodes: []Node{node("h"), labelled}}, "yarn.scheduler.capacity.queue-mappings", "u:a:b")
 	wantIn(t, decided(rules, needs("arch == sparc"), mapped), "only on labelled nodes")
 	if c, _ := rules.Read(needs(`os == "Red Hat" || os == "5"`)); c != nil {
-		if fit, err := c.Fit(&Cluster{Name: "a", Release: a.Release, Setting: a.Setting, Site: rules.NewSite("a", Survey{Nodes: []Node{node("h", "os", "5")}})}); err != nil || fit.Quoted[constraintVariable] == "" {
+		if fit, err := c.Fit(&Cluster{Name: "a", Pins: true, Release: a.Release, Setting: a.Setting, Site: rules.NewSite("a", Survey{Nodes: []Node{node("h", "os", "5")}})}); err != nil || fit.Quoted[constraintVariable] == "" {
 			t.Errorf("got %+v, %v", fit, err)
 		}
 	}
@@ -240,7 +240,7 @@ func TestRuntimes(t *testing.T) {
 		{"3.4.2", "", "default,Kata", []string{linux + "Kata.class", "x.Kata"}, []string{kind, "Kata"}, "[a]"},
 		{"3.4.2", "default, docker", "", []string{executor, ""}, []string{image, "i"}, "DefaultContainerExecutor"},
 		{"3.4.2", "", "docker,javasandbox", []string{linux + "sandbox-mode", "permissive"}, []string{image, "i"}, "every container in the Java sandbox"},
-		{"3.4.2", "", "javasandbox", []string{linux + "sandbox-mode", "enforcing"}, nil, "not pointed at its cluster's scheduler"},
+		{"3.4.2", "", "javasandbox", []string{linux + "sandbox-mode", "enforcing"}, nil, "goes by its own settings, because its Java sandbox"},
 		{"3.4.2", "", "default,javasandbox", nil, []string{kind, "javasandbox"}, "sandbox-mode is disabled"},
 		{"3.4.2", "default, docker, podman", "", nil, []string{image, "i", "OWN", "1"}, "runtime docker\"]"},
 		{"2.7.7", "default, docker, podman", "", nil, []string{image, "i"}, "runtime podman\" \"the relay"},

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/internal/dialects"
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/gateway/relay"
@@ -29,53 +30,140 @@ func (c *Case) readRelay() (err error) {
 	return nil
 }
 
-// needsRelay says what goes wrong without the relay, or is empty. A submission does not show every need.
-func (t *trial) needsRelay() string {
-	switch release, site := t.cluster.Release, t.cluster.Site; {
-	case dialects.Of(t.Client) != dialects.Of(release):
-		return fmt.Sprintf("its AM may fail, since the job speaks %s and the cluster %s", dialects.Of(t.Client), dialects.Of(release))
-	case t.inspection.Unexpanded(release):
-		return fmt.Sprintf("its AM may fail to start workers, since the job uses markers that Hadoop %s does not expand", release)
-	case t.fit.Runtime.Wrapper != "":
-		return "its workers run outside its runtime"
-	case len(t.constraints) > 0 && site != nil && t.satisfying(site.attributes).Len() < len(site.nodes):
-		return "its workers may run on nodes that do not satisfy its constraint"
-	case t.perNode > 0:
-		return perNodeVariable + " is not heeded"
+// A need is something that goes wrong without the relay.
+type need struct {
+	effect string
+	// ofOperator marks what the settings ask for, which a job cannot turn off.
+	ofOperator bool
+	// binding marks a rule for where or how workers run. Without the relay, the job must not run at all.
+	binding bool
+}
+
+// needs lists what the submission shows. The container looks for the rest: see mayNeed.
+func (t *trial) needs() (needs []need) {
+	release := t.cluster.Release
+	if t.fit.rule != nil {
+		effect := "its workers may run on nodes that do not satisfy its constraint"
+		needs = append(needs, need{effect: effect, ofOperator: t.route.constraint != nil, binding: true})
 	}
-	return ""
+	if t.fit.Runtime.Wrapper != "" {
+		needs = append(needs, need{effect: "its workers run outside its runtime", binding: true})
+	}
+	if t.perNode > 0 {
+		needs = append(needs, need{effect: perNodeVariable + " is not heeded", binding: true})
+	}
+	if len(t.config.Env)+len(t.route.Env)+len(t.fit.Plan.Resources) > 0 {
+		needs = append(needs, need{effect: "its workers lack the configured `env` and `resources`", ofOperator: true})
+	}
+	if own, theirs := dialects.Of(t.Client), dialects.Of(release); own != theirs {
+		needs = append(needs, need{effect: fmt.Sprintf("its AM may fail, since the job speaks %s and the cluster %s", own, theirs)})
+	}
+	if t.inspection.Unexpanded(release) {
+		effect := fmt.Sprintf("its AM may fail to start workers, since the job uses markers that Hadoop %s does not expand", release)
+		needs = append(needs, need{effect: effect})
+	}
+	return needs
+}
+
+// mayNeed has the needs that depend on the AM's own jars.
+func (t *trial) mayNeed() relay.Need {
+	release := t.cluster.Release
+	// Workers that refer to what we supply the AM need the same.
+	may := relay.Need{Wanted: len(t.fit.Plan.Env)+len(t.fit.Plan.Settings) > 0}
+	// An RM gets an epoch when it restarts with recovery, which it may do while the job runs.
+	recovers := !strings.EqualFold(t.cluster.Setting("yarn.resourcemanager.recovery.enabled"), "false")
+	if release.Has(schemas.Epochs) && recovers && !t.Client.Has(schemas.Epochs) {
+		may.Before = schemas.Epochs.Since()
+	}
+	if !release.Has(schemas.RequestIDs) {
+		may.Since = schemas.RequestIDs.Since()
+	}
+	may.OldEngine = release.Has(schemas.KeepsRPCEngine) && frameworks[t.Type].shipsSettings
+	return may
 }
 
 func (t *trial) relay() {
 	if t.AM == nil || t.cluster.Release == nil {
 		return
 	}
-	mode, need, fault := cmp.Or(t.relayMode, t.route.Relay, t.config.Relay), t.needsRelay(), t.cluster.Relay
-	if fault == nil && !t.cluster.Pins {
-		fault = errors.New("the scheduler's address is not known; set `scheduler` or `web` for the cluster")
-	} else if t.fit.Sealed != "" {
-		fault = errors.New(t.fit.Sealed)
+	if len(t.constraints) > 0 && t.nodesMayDiffer() {
+		t.fit.rule = t.rule()
+		t.fit.reported = t.restsOnReports()
 	}
+	needs := t.needs()
+	configured := cmp.Or(t.route.Relay, t.config.Relay)
+	mode := cmp.Or(t.relayMode, configured)
+	if mode == "never" && configured != "never" && slices.ContainsFunc(needs, func(n need) bool { return n.ofOperator }) {
+		t.Notes = append(t.Notes, relayVariable+"=never is not heeded, since the gateway's settings for this job need the relay")
+		mode = "always"
+	}
+	if mode == "never" {
+		t.withoutRelay(needs)
+		return
+	}
+	if mode == "always" {
+		needs = append(needs, need{effect: "the job might run, but the relay is always on for it"})
+	}
+
+	fault := t.relayFault()
 	switch {
-	case mode == "never" && need != "":
-		t.Notes = append(t.Notes, "the relay is turned off, so "+need)
-	case mode == "never" || need == "" && mode != "always":
+	case len(needs) == 0 && fault == nil:
+		t.fit.Relay = t.mayNeed()
+		if t.fit.Relay != (relay.Need{}) {
+			t.Notes = append(t.Notes, "its container starts the relay if the AM turns out to need it")
+		}
+	case len(needs) == 0 && t.mayNeed().Wanted:
+		t.doubts(lacking, "cannot give the job the relay, so its workers lack the variables that its AM is given: %v", fault)
+	case len(needs) == 0:
 	case errors.Is(fault, yarn.ErrUnavailable):
 		t.waits("cannot have the relay yet: %v", fault)
 	case fault != nil:
-		t.doubts(unrelayed, "cannot give the job the relay, so %s: %v", cmp.Or(need, "its AM may fail"), fault)
+		t.outForNow("cannot give the job the relay, without which %s: %v", needs[0].effect, fault)
 	default:
-		t.fit.Relayed = true
-		t.Notes = append(t.Notes, "the relay runs in front of the AM; without it "+cmp.Or(need, "the job might run, but the relay is always on for it"))
+		t.fit.Relay = relay.Need{Required: true}
+		t.Notes = append(t.Notes, "the relay runs beside the AM; without it "+needs[0].effect)
 	}
 }
 
-// RelayPlan has what the relay must know of the job's workers.
-func (f *Fit) RelayPlan(release *schemas.Release) relay.Plan {
+func (t *trial) withoutRelay(needs []need) {
+	for _, n := range needs {
+		if n.binding {
+			t.out("has the relay turned off for this job, without which %s", n.effect)
+			return
+		}
+		t.Notes = append(t.Notes, "the relay is turned off, so "+n.effect)
+	}
+}
+
+func (t *trial) relayFault() error {
+	switch {
+	case t.fit.Sealed != "":
+		return errors.New(t.fit.Sealed)
+	case t.cluster.Relay != nil || t.cluster.Pins:
+		return t.cluster.Relay
+	case t.cluster.Runtimes == nil:
+		return fmt.Errorf("the scheduler's address is %w until a NodeManager tells it, or `web` or `scheduler` is set", yarn.ErrUnavailable)
+	}
+	return errors.New("the scheduler's address is not known; set `web` or `scheduler` for the cluster")
+}
+
+func (t *trial) rule() *constraint.Rule {
+	rule := &constraint.Rule{Types: t.rules.config.AttributeTypes, Common: t.config.Attributes, Hosts: t.config.Hosts}
+	for _, expression := range t.constraints {
+		rule.Expressions = append(rule.Expressions, expression.String())
+	}
+	return rule
+}
+
+// RelayPlan has what the relay must know of the job's workers. It takes the cluster's client addresses.
+func (f *Fit) RelayPlan(release *schemas.Release, rms []string) relay.Plan {
 	c := f.question
-	plan := relay.Plan{Workers: f.Plan, Runtime: f.Runtime, RuntimeType: c.env[launch.RuntimeVariable], PerNode: c.perNode}
-	if !release.Has(schemas.LaunchesWithoutResources) {
-		plan.Filler = &launch.Resource{} // the relay's own binary will do
+	plan := relay.Plan{
+		Workers: f.Plan, Runtime: f.Runtime, RuntimeType: c.env[launch.RuntimeVariable], PerNode: c.perNode, Rule: f.rule,
+		NeedsFiller: !release.Has(schemas.LaunchesWithoutResources),
+	}
+	if f.reported {
+		plan.RMs = rms
 	}
 	if f.Runtime.Wrapper == "" && c.WantsRuntime() { // one of the NM's own
 		plan.Runtime.Env = map[string]string{}
@@ -95,18 +183,15 @@ func (f *Fit) RelayPlan(release *schemas.Release) relay.Plan {
 	}
 	fit, seen := c.satisfying(f.site.attributes), map[string]bool{}
 	for i, node := range f.site.nodes {
-		if fit.Has(i) {
-			plan.Fit = append(plan.Fit, node.Host)
-		} else {
+		if !fit.Has(i) {
 			plan.Unfit = append(plan.Unfit, node.Host)
+		} else if f.reported {
+			plan.Fit = append(plan.Fit, node.Host)
 		}
 		if node.Live && seen[node.Host] && c.perNode > 0 {
 			plan.SharedHosts = append(plan.SharedHosts, node.Host)
 		}
 		seen[node.Host] = seen[node.Host] || node.Live
-	}
-	if len(plan.Unfit) == 0 { // nodes that join later are then taken to be like the rest
-		plan.Fit = nil
 	}
 	slices.Sort(plan.Fit) // to pack well
 	slices.Sort(plan.Unfit)

@@ -2,13 +2,11 @@ package place
 
 import (
 	"maps"
-	"regexp"
 	"strings"
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/constraint"
-	"github.com/yarngate/yarngate/internal/glob"
 )
 
 // A Survey is what an RM tells of its nodes, queues and labels.
@@ -71,32 +69,24 @@ func overlaid[V any](under, over map[string]V) map[string]V {
 	return both
 }
 
-// NewSite gives each node the cluster's attributes, then those of each pattern that it fits, then its own.
+// NewSite indexes a survey, with the attributes that the config gives its nodes.
 func (r *Rules) NewSite(cluster string, survey Survey) *Site {
 	c, count := r.clusters[cluster], len(survey.Nodes)
 	s := &Site{
 		nodes: survey.Nodes, labels: survey.Labels, live: constraint.NewSet(count), partitions: map[string]constraint.Set{},
 		configured: constraint.NewIndex(configuredNodes(c), r.config.AttributeTypes), queues: map[string]*Queue{}, byLeaf: map[string]*Queue{},
 	}
-	var patterns []*regexp.Regexp
-	for _, hosts := range c.Hosts {
-		patterns = append(patterns, glob.Compile(true, hosts.Match...))
-	}
+	describe := constraint.NewDescriber(c.Attributes, c.Hosts)
 	attributes, reported := make([]map[string]string, count), map[string]bool{}
 	for i, node := range survey.Nodes {
-		attributes[i] = c.Attributes
-		for j, pattern := range patterns {
-			if pattern.MatchString(node.Host) {
-				attributes[i] = overlaid(attributes[i], c.Hosts[j].Attributes)
-			}
-		}
-		own := withShortNames(node.Attributes)
+		own := constraint.WithShortNames(node.Attributes)
 		for name := range own {
 			if !reported[name] {
 				reported[name], s.reported = true, append(s.reported, name)
 			}
 		}
-		if attributes[i] = overlaid(attributes[i], own); s.partitions[node.Label] == nil {
+		attributes[i] = describe(node.Host, own)
+		if s.partitions[node.Label] == nil {
 			s.partitions[node.Label] = constraint.NewSet(count)
 		}
 		if s.partitions[node.Label].Add(i); node.Live {
@@ -113,22 +103,6 @@ func (r *Rules) NewSite(cluster string, survey Survey) *Site {
 		}
 	}
 	return s
-}
-
-// withShortNames adds each attribute without its prefix. Where two then clash, an administrator's wins over a node's.
-func withShortNames(attributes map[string]string) map[string]string {
-	if len(attributes) == 0 {
-		return nil
-	}
-	named, from := map[string]string{}, map[string]string{}
-	for full, value := range attributes {
-		full = strings.ToLower(full)
-		prefix, short, _ := strings.Cut(full, "/")
-		if named[full] = value; prefix >= from[short] { // rm.yarn.io comes after nm.yarn.io
-			named[short], from[short] = value, prefix
-		}
-	}
-	return named
 }
 
 func leafName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }

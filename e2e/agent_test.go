@@ -1,0 +1,80 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/yarngate/yarngate/e2e/internal/hadoop"
+	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// lookUp runs a JVM with the agent on a release's jars, as an NM would. Keys are given without "yarn.resourcemanager.".
+func lookUp(t *testing.T, release, launcher string, pins launch.Pins, keys string) string {
+	const rm = "yarn.resourcemanager."
+	am := &yarnpb.ContainerLaunchContext{Command: []string{launcher, hadoop.ContainerJava, "Lookup"}}
+	for key := range strings.FieldsSeq(keys) {
+		am.Command = append(am.Command, rm+key)
+	}
+	launch.Wrap(am, launch.AddAgent(am, pins)+"exec")
+	container := exec.Command("bash", "-c", `exec /bin/bash -c "`+strings.Join(am.GetCommand(), " ")+`"`)
+	container.Dir = t.TempDir()
+	container.Env = append(os.Environ(), "NM_HOST=node7", "CLASSPATH="+must(hadoop.Lookup(t.Context(), release))(t))
+	output, err := container.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return strings.ReplaceAll(string(output), rm, "")
+}
+
+var pairPins = launch.Pins{
+	Schedulers: []string{"rm1:30", "rm2:30"}, Webs: []string{"rm1:88", "rm2:88"}, RMs: []string{"rm1:8032", "rm2:8032"}, Gateway: []string{"gateway:32"},
+}
+
+func TestTheAgentPinsSettingsThatAreMadeInCode(t *testing.T) {
+	needHadoop(t)
+	for _, release := range releases() {
+		seen := lookUp(t, release, "java", pairPins, "scheduler.address=own:30 ha.enabled=false scheduler.address ha.enabled scheduler.address.yarngate1")
+		answers, handedOn, _ := strings.Cut(seen, "handed on:")
+		wantText(t, answers, "scheduler.address is rm1:30\n", "ha.enabled is true\n", "scheduler.address.yarngate1 is rm2:30\n")
+		wantText(t, handedOn, "own:30", "false")
+		wantNoText(t, handedOn, "rm1")
+		wantNoText(t, seen, "JAVA_TOOL_OPTIONS", "yarngate: ")
+	}
+}
+
+func TestTheAgentSendsAJobsOwnCallsToTheGateway(t *testing.T) {
+	needHadoop(t)
+	single := launch.Pins{Schedulers: []string{":8049"}, RMs: []string{"rm1:8032"}, Gateway: []string{"gateway:32"}}
+	for _, c := range []struct {
+		name string
+		pins launch.Pins
+		keys string
+		want []string
+	}{
+		{"no address", pairPins, "address.yarngate1", []string{"is gateway:32"}},
+		{"a node's settings", pairPins, "ha.enabled=true ha.rm-ids=a,b hostname.a=rm1 hostname.b=rm2 address.yarngate0", []string{"is gateway:32"}},
+		{"some other cluster", pairPins, "address=elsewhere:32 address.yarngate1", []string{"is elsewhere:32"}},
+		{
+			"three replicas", pairPins, "ha.enabled=true ha.rm-ids=a,b,c address.a=g1:1 address.b=g2:1 address.c=g3:1 ha.rm-ids address.yarngate2 scheduler.address.yarngate2",
+			[]string{"is yarngate0,yarngate1,yarngate2\n", "is g3:1\n", "is rm1:30\n"},
+		},
+		{
+			"replicas before one RM", single, "ha.enabled=true ha.rm-ids=a,b address.b=g2:1 ha.rm-ids address.b scheduler.address.b",
+			[]string{"is a,b\n", "is g2:1\n", "is node7:8049\n"},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) { wantText(t, lookUp(t, "3.4.2", "java", c.pins, c.keys), c.want...) })
+	}
+}
+
+func TestAScriptsJVMHasTheAgentAndItsChildrenDoNot(t *testing.T) {
+	needHadoop(t)
+	own, child, _ := strings.Cut(lookUp(t, "2.7.7", "cd /; java", pairPins, "scheduler.address"), "its child:")
+	wantText(t, own, "scheduler.address is rm1:30\n")
+	wantText(t, child, "Runtime Environment")
+	wantNoText(t, own+child, "yarngate: ")
+	wantNoText(t, child, "JAVA_TOOL_OPTIONS")
+}

@@ -1,0 +1,149 @@
+package place
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/yarngate/yarngate/gateway/internal/files"
+	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/gateway/relay"
+	"github.com/yarngate/yarngate/schemas"
+)
+
+var oneNode = Survey{Nodes: []Node{node("h")}}
+
+func from(release string, j Job) Job {
+	j.Client, _ = schemas.Embedded().Find(release)
+	return j
+}
+
+func fitted(t *testing.T, r *Rules, j Job, cluster Cluster) *Fit {
+	t.Helper()
+	c, err := r.Read(j)
+	if err != nil {
+		t.Fatal(err)
+	}
+	fit, err := c.Fit(&cluster)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fit
+}
+
+const relayRules = `
+runtimes: [{name: box, command: box}]
+clusters:
+  - {name: a, rpc: a, runtimes: [default, box], hosts: [{match: "spot*", attributes: {spot: true}}]}
+  - {name: b, rpc: b, env: {SITE: here}}
+routes:
+  - {match: {name: steady}, to: a, constraint: "!spot"}
+  - {match: {name: off}, to: a, constraint: "!spot", relay: never}
+  - {match: {name: site}, to: b}
+  - to: a`
+
+func named(name string, j Job) Job { return with(j, func(j *Job) { j.Name = name }) }
+
+func TestWhenTheRelayIsNeeded(t *testing.T) {
+	rules := rulesOf(t, relayRules)
+	const recovery = "yarn.resourcemanager.recovery.enabled"
+	a, b := view(rules, "a", "3.4.2", oneNode), view(rules, "b", "3.4.2", oneNode)
+	required := relay.Need{Required: true}
+	for name, c := range map[string]struct {
+		job     Job
+		cluster Cluster
+		want    relay.Need
+	}{
+		"a job of the cluster's release":   {job(), a, relay.Need{}},
+		"another dialect":                  {from("2.0.5-alpha", job()), a, required},
+		"another dialect, turned off":      {from("2.0.5-alpha", job(relayVariable, "never")), a, relay.Need{}},
+		"an AM that may meet an epoch":     {from("2.2.0", job()), a, relay.Need{Before: 206}},
+		"an RM that will have none":        {from("2.2.0", job()), view(rules, "a", "3.4.2", oneNode, recovery, "false"), relay.Need{}},
+		"an RM without request ids":        {job(), view(rules, "a", "2.7.7", oneNode), relay.Need{Since: 209}},
+		"the cluster's env":                {named("site", job()), b, required},
+		"the cluster's env, turned off":    {named("site", job(relayVariable, "never")), b, required},
+		"a runtime":                        {job(launch.RuntimeVariable, "box"), a, required},
+		"a constraint that all nodes meet": {named("steady", job()), a, required},
+		"a route's constraint, turned off": {named("steady", job(relayVariable, "never")), a, required},
+	} {
+		if got := fitted(t, rules, c.job, c.cluster).Relay; got != c.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+	fit := fitted(t, rules, named("steady", job()), a)
+	if rule := fit.RelayPlan(a.Release, nil).Rule; !rule.Holds("later", nil) || rule.Holds("spot7", nil) || len(fit.PinnedTo()) != 1 {
+		t.Errorf("the rule is %+v, and the AM is pinned to %v", rule, fit.PinnedTo())
+	}
+}
+
+func TestAJobThatCannotHaveWhatItNeedsIsRefusedByName(t *testing.T) {
+	rules := rulesOf(t, relayRules)
+	a := view(rules, "a", "3.4.2", oneNode)
+	for want, j := range map[string]Job{
+		"its workers run outside its runtime":               job(launch.RuntimeVariable, "box", relayVariable, "never"),
+		"YARNGATE_MAX_WORKERS_PER_NODE is not heeded":       job(perNodeVariable, "1", relayVariable, "never"),
+		"on nodes that do not satisfy its constraint. Chan": job(constraintVariable, "!spot", relayVariable, "never"),
+		"has the relay turned off for this job":             named("off", job()),
+	} {
+		wantIn(t, decided(rules, j, a), "no cluster can run", want)
+	}
+	a.Relay = errors.New("the cause")
+	for _, j := range []Job{job(launch.RuntimeVariable, "box"), named("steady", job()), from("2.0.5-alpha", job()), job(relayVariable, "always")} {
+		wantIn(t, decided(rules, j, a), "no cluster can run", "cannot give the job the relay", "the cause")
+	}
+	wantIn(t, decided(rules, from("2.2.0", job()), a), "[a] <nil>")
+}
+
+func TestAnAMThatCannotBePointedNeedsOneCandidate(t *testing.T) {
+	rules := rulesOf(t, "clusters: [{name: a, rpc: a}, {name: b, rpc: b}]")
+	const linux = "yarn.nodemanager.runtime.linux."
+	a, b := view(rules, "a", "3.4.2", oneNode), view(rules, "b", "3.4.2", oneNode)
+	unmanaged := func(j Job) Job { return with(j, func(j *Job) { j.Unmanaged, j.AM = true, nil }) }
+	wantIn(t, decided(rules, unmanaged(job()), a, b), "an unmanaged AM", "any of a, b", clusterVariable)
+	wantIn(t, decided(rules, unmanaged(job(clusterVariable, "b")), a, b), "[b] <nil>")
+
+	sandbox := view(rules, "a", "3.4.2", oneNode, "yarn.nodemanager.container-executor.class", "x.Linux",
+		linux+"allowed-runtimes", "javasandbox", linux+"sandbox-mode", "enforcing")
+	wantIn(t, decided(rules, job(), sandbox, b), "[b] <nil>", "cannot point the AM at its scheduler")
+	wantIn(t, decided(rules, job(clusterVariable, "a"), sandbox, b), "[a] <nil>")
+}
+
+func TestAJobGoesWhereItsFilesAndItsShuffleAre(t *testing.T) {
+	rules := rulesOf(t, "clusters: [{name: a, rpc: a}, {name: b, rpc: b}]")
+	plain := view(rules, "a", "3.4.2", oneNode)
+	full := view(rules, "b", "3.4.2", oneNode, "yarn.nodemanager.aux-services", "spark_shuffle, mapreduce_shuffle", "dfs.ha.namenodes.oldns", "n1,n2")
+	paused := full
+	paused.State = Paused
+	tez := with(job(), func(j *Job) { j.Type = "TEZ" })
+	wantIn(t, decided(rules, tez, plain, full), "[b] <nil>", "has no mapreduce_shuffle")
+	wantIn(t, decided(rules, tez, plain, paused), "[] <nil>", "b waits")
+	wantIn(t, decided(rules, job(), plain, full), "[a b] <nil>")
+
+	reading := func(url string, env ...string) Job {
+		return with(job(env...), func(j *Job) { launch.Resource{Name: "app.jar", URL: files.Split(url).URL()}.AddTo(j.Launch) })
+	}
+	wantIn(t, decided(rules, reading("hdfs://oldns/a"), plain, full), "[b] <nil>", "not known to resolve hdfs://oldns")
+	wantIn(t, decided(rules, reading("hdfs://host/a"), plain, full), "[a b] <nil>")
+	usesHDFS := view(rules, "a", "3.4.2", oneNode, "dfs.replication", "3")
+	wantIn(t, decided(rules, reading("hdfs://oldns/a", clusterVariable, "a"), usesHDFS, full), "no cluster can run", "cannot resolve hdfs://oldns")
+}
+
+func TestVariablesThatNodesLackAreSuppliedOrNamed(t *testing.T) {
+	rules := rulesOf(t, "clusters: [{name: a, rpc: a}]")
+	const whitelist = "yarn.nodemanager.env-whitelist"
+	keys := []string{"yarn.nodemanager.aux-services", "mapreduce_shuffle", whitelist, "JAVA_HOME,HADOOP_YARN_HOME"}
+	j := with(job("CLASSPATH", "$PWD:$HADOOP_YARN_HOME/*:$HADOOP_MAPRED_HOME/*:$OWN:{{SITE_LIBS}}", "OWN", "x"), func(j *Job) { j.Type = "MAPREDUCE" })
+	fit := fitted(t, rules, j, view(rules, "a", "3.4.2", oneNode, keys...))
+	if fit.Plan.Env["HADOOP_MAPRED_HOME"] == "" || !fit.Relay.Wanted || len(fit.Warnings) != 1 {
+		t.Errorf("got %+v", fit)
+	}
+	wantIn(t, fmt.Sprint(fit.Warnings), "does not give containers SITE_LIBS")
+	for _, cluster := range []Cluster{
+		view(rules, "a", "2.10.2", oneNode, keys...),
+		view(rules, "a", "3.4.2", oneNode, append(keys, whitelist, "HADOOP_YARN_HOME,HADOOP_MAPRED_HOME,SITE_LIBS")...),
+	} {
+		if fit := fitted(t, rules, j, cluster); len(fit.Plan.Env)+len(fit.Warnings) > 0 || fit.Relay.Wanted {
+			t.Errorf("%s has them all, and got %+v", cluster.Release, fit)
+		}
+	}
+}
