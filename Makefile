@@ -7,7 +7,7 @@ FUZZ_TIME ?= 30s
 SEED ?= 1
 BENCH ?= .
 
-.PHONY: help build dist test-dist demo test test-all quick matrix matrix-jobs frameworks faults soak outages bench fuzz lint schemas clean
+.PHONY: help build dist test-dist demo test test-all quick matrix matrix-jobs frameworks faults soak outages bench fuzz lint agent schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -60,8 +60,8 @@ matrix: ## Run all 256 pairs of real clients and clusters, and rewrite the table
 matrix-jobs: ## Run the distributed shell of eight releases on all sixteen clusters, and rewrite the tables in docs/
 	cd e2e && go test -v -timeout 120m -run TestJobMatrix -args -releases all -job-table ../docs/relay.md
 
-frameworks: ## Run real jobs of MapReduce, Spark, Samza and Flink on old and new clusters
-	cd e2e && go test -v -timeout 60m -run 'TestMapReduce|TestSpark|TestFrameworks' -args -frameworks
+frameworks: ## Run Tez, Oozie, MapReduce, Spark, Flink, Samza and skein with and without the gateway, and rewrite the table in docs/
+	cd e2e && go test -v -timeout 90m -run TestFrameworks -args -frameworks -framework-table ../docs/frameworks.md
 
 faults: ## Run 10,000 submissions through crashes on each journal, and again without the fence
 	cd e2e && go test -v -timeout 90m -run 'TestFaults' -args -jobs 10000 -seed $(SEED)
@@ -89,6 +89,9 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint, and check that generated
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(lastword $(subst -, ,$@))
 	mv bin/golangci-lint $@
+
+agent: ## Compile the Java agent again, after a change to its sources
+	cd gateway/launch/agent && go run ./build
 
 schemas: build ## Extract the embedded schemas from their jars again, and generate the typed messages
 	go run ./e2e/fetch > bin/releases.txt

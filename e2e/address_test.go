@@ -64,7 +64,7 @@ func TestOneAddressDefinesARealCluster(t *testing.T) {
 		c := sharedCluster(t, release)
 		for _, where := range []string{c.Web, c.Web + "/cluster/apps", filepath.Join(c.Dir, "rm0")} {
 			output, err := checkWith("--cluster", "a="+where)
-			wantText(t, fmt.Sprint(output, err), "ok     a: Hadoop "+release, c.RPC, "<nil>")
+			wantText(t, fmt.Sprint(output, err), "ok     a: Hadoop "+release, strings.TrimPrefix(c.RPC, "127.0.0.1"), "<nil>")
 		}
 	}
 	c := sharedCluster(t, "3.4.2")

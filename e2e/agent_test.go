@@ -70,11 +70,9 @@ func TestTheAgentSendsAJobsOwnCallsToTheGateway(t *testing.T) {
 	}
 }
 
-func TestAScriptsJVMHasTheAgentAndItsChildrenDoNot(t *testing.T) {
+// An AM may copy its environment to workers, whose JVMs would not start without the agent's file.
+func TestAScriptsJVMHasTheAgentAndDoesNotHandItOn(t *testing.T) {
 	needHadoop(t)
-	own, child, _ := strings.Cut(lookUp(t, "2.7.7", "cd /; java", pairPins, "scheduler.address"), "its child:")
-	wantText(t, own, "scheduler.address is rm1:30\n")
-	wantText(t, child, "Runtime Environment")
-	wantNoText(t, own+child, "yarngate: ")
-	wantNoText(t, child, "JAVA_TOOL_OPTIONS")
+	wantText(t, lookUp(t, "2.7.7", "cd /; java", pairPins, "scheduler.address"), "scheduler.address is rm1:30\n", "its environment: null\n")
+	wantText(t, lookUp(t, "2.7.7", `JAVA_TOOL_OPTIONS+=' -ea'; java`, pairPins, "scheduler.address"), "its environment: -ea\n")
 }

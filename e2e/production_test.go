@@ -80,6 +80,7 @@ func TestTezAndMapReduceOnProductionClusters(t *testing.T) {
 			return seen
 		})
 		check(t, direct.fault)
+		wantText(t, strings.Join(direct.same["what its workers see"], "\n"), "CLASSPATH=", "TezChild")
 	})
 	// Its AM has a heap of 1638 MB in 2 GB, with which the relay's virtual memory would be too much.
 	t.Run("an old MapReduce runs on the nodes' jars", func(t *testing.T) {

@@ -177,9 +177,8 @@ const jobTime = 150 * time.Second
 var (
 	complaint = regexp.MustCompile(`(?m)(\b(WARN|ERROR|FATAL)\b|^Exception|^yarngate).*$`)
 	trace     = regexp.MustCompile(`Picked up JAVA_TOOL_OPTIONS|override final parameter|hadoop-site\.xml found|yarngate: .*`)
-	launched  = regexp.MustCompile(`(?m)^(export|exec) .*$`)
 	// What differs between any two runs: ids, ports, random names, and the folders of clients and of nodes.
-	particular = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f-]{27}|\b[0-9a-f]{32}\b|NM_AUX_SERVICE_\w+="[^"]*"?|/nm\d*\b|localhost|-?\d+(\.\d+)*`)
+	particular = regexp.MustCompile(`-?[0-9a-f]{8}-[0-9a-f-]{27}|\b[0-9a-f]{32}\b|NM_AUX_SERVICE_\w+=(?s:.*)|/nm\d*\b|localhost|-?\d+(\.\d+)*`)
 )
 
 func general(lines []string) []string {
@@ -210,9 +209,9 @@ func (j job) observe(t *testing.T, s side, home *hadoop.Cluster) (seen observati
 		if err != nil {
 			return observation{fault: fmt.Errorf("%s in %s: %w\n%s", id, filepath.Base(launch.Dir), err, tail(logs, 3000))}, logs
 		}
-		workers := launched.FindAllString(strings.Join(home.LaunchScripts(id), ""), -1)
+		workers := must(home.Workers(t.Context(), id))(t)
 		return observation{
-			same: map[string][]string{"its result": result, "what its workers are given": general(workers)},
+			same: map[string][]string{"its result": result, "what its workers see": general(workers)},
 			noMore: map[string][]string{
 				"its client's warnings":    general(complaint.FindAllString(printed, -1)),
 				"our traces in containers": trace.FindAllString(logs, -1),

@@ -74,7 +74,9 @@ func (g *gateway) routes() http.Handler {
 	open.HandleFunc("GET "+relay.Route+"{hash}", g.serveRelay)
 	guarded := g.overHTTPS(http.NewCrossOriginProtection().Handler(g.authenticated(routes)))
 	open.Handle("/", guarded)
-	open.Handle("GET /ws/v1/cluster/apps/{id}/appattempts", g.toPlainHome(guarded))
+	for _, method := range []string{http.MethodGet, http.MethodOptions} { // Hadoop's client logs in with the second
+		open.Handle(method+" /ws/v1/cluster/apps/{id}/appattempts", g.toPlainHome(guarded))
+	}
 	if g.config.Kerberos.OpenMetrics {
 		open.Handle("GET /metrics", g.overHTTPS(metrics))
 	}

@@ -8,4 +8,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/relay"
 )
 
-func main() { os.Exit(relay.Run(os.Args[1:])) }
+func main() {
+	relay.ReleaseReserves()
+	os.Exit(relay.Run(os.Args[1:]))
+}

@@ -30,6 +30,8 @@ const (
 // An Inspection is what one reading of a launch context found, so that many clusters can be held against it.
 type Inspection struct {
 	Warnings []string
+	// OwnLoader marks a JVM with a system class loader of its own, which may not start with an agent.
+	OwnLoader bool
 
 	markers, addOpens bool
 	uses              []string        // the variables that its class path takes from the node
@@ -176,6 +178,7 @@ func leastSize(source string) (size int) {
 }
 
 func (in *Inspection) read(variable, source string) {
+	in.OwnLoader = in.OwnLoader || strings.Contains(source, "-Djava.system.class.loader=")
 	in.markers = in.markers || strings.Contains(source, classPathMarker)
 	in.addOpens = in.addOpens || strings.Contains(source, addOpensMarker)
 	plain := sync.OnceValue(func() bool { return isPlain(source) })

@@ -76,6 +76,10 @@ func BenchmarkRelay(b *testing.B) {
 		})
 	}
 	report(beat(a.clients[rm.address])-beat(direct), 1, "ms-added-to-heartbeat")
-	peak := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", a.relayPID()))))
-	report(must(strconv.ParseFloat(string(peak[1]), 64))*1024/1e6, 30, "MB-resident")
+	megabytes := func(key string) float64 {
+		status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", a.relayPID())))
+		return must(strconv.ParseFloat(string(regexp.MustCompile(key + `:\s*(\d+) kB`).FindSubmatch(status)[1]), 64)) * 1024 / 1e6
+	}
+	report(megabytes("VmHWM"), 30, "MB-resident")
+	report(megabytes("VmSize"), 400, "MB-virtual")
 }

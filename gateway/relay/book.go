@@ -35,7 +35,8 @@ type book struct {
 	aliases int64
 	own     containerKey // the AM's
 	nodes   map[nodeKey]*yarnpb.Token
-	told    map[nodeKey]bool // the AM has a stand-in for that token
+	told    map[nodeKey]bool          // the AM has a stand-in for that token
+	opens   map[string]*yarnpb.NodeId // by the identifier of such a stand-in
 }
 
 type containerKey struct {
@@ -59,7 +60,7 @@ type entry struct {
 func newBook(password []byte, own containerKey) *book {
 	return &book{
 		password: password, own: own, byReal: map[containerKey]*entry{}, byShown: map[containerKey]*entry{}, byToken: map[string]*entry{},
-		nodes: map[nodeKey]*yarnpb.Token{}, told: map[nodeKey]bool{},
+		nodes: map[nodeKey]*yarnpb.Token{}, told: map[nodeKey]bool{}, opens: map[string]*yarnpb.NodeId{},
 	}
 }
 
@@ -90,6 +91,12 @@ func (b *book) nodeToken(node *yarnpb.NodeId) *yarnpb.Token {
 	return b.nodes[keyOfNode(node)]
 }
 
+func (b *book) nodeOpenedBy(identifier []byte) *yarnpb.NodeId {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.opens[string(identifier)]
+}
+
 // admit records a container or its update, and changes it into what the AM is shown. With the first
 // container on a node, it returns a stand-in for that node's token.
 func (b *book) admit(container *yarnpb.Container, wide bool) (isNew bool, nodeToken *yarnpb.NMToken) {
@@ -115,6 +122,7 @@ func (b *book) admit(container *yarnpb.Container, wide bool) (isNew bool, nodeTo
 	if !b.told[keyOfNode(node)] {
 		b.told[keyOfNode(node)] = true
 		nodeToken = &yarnpb.NMToken{NodeId: node, Token: b.standInOr(b.nodes[keyOfNode(node)], "NMToken", node, node)}
+		b.opens[string(nodeToken.GetToken().GetIdentifier())] = node
 	}
 	return isNew, nodeToken
 }

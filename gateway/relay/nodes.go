@@ -28,8 +28,8 @@ func decodeAs(declared protoreflect.MessageDescriptor, data []byte) (proto.Messa
 	return message, proto.UnmarshalOptions{AllowPartial: true, RecursionLimit: yarn.MaxDepth}.Unmarshal(data, message)
 }
 
-// callNode makes a call on the NM at target. The containers that it names say which NM that is, and so which token opens it.
-func (r *relay) callNode(ctx context.Context, target, method string, body []byte) ([]byte, error) {
+// callNode makes a call on an NM. The containers that it names say which NM that is, and so which token opens it.
+func (r *relay) callNode(ctx context.Context, to destination, method string, body []byte) ([]byte, error) {
 	declared := schemas.Newest().ContainerService().Methods().ByName(protoreflect.Name(method))
 	if declared == nil {
 		return nil, r.refusal(fmt.Errorf("%s is not a call for a NodeManager", method))
@@ -41,8 +41,14 @@ func (r *relay) callNode(ctx context.Context, target, method string, body []byte
 	containers := r.book.restore(request)
 	if len(containers) == 0 {
 		return nil, nil
-	} else if slices.ContainsFunc(containers, func(m mention) bool { return m.Container == nil }) {
-		return nil, r.refusal(errors.New("the call names a container that this AM was not given, or that ended long ago"))
+	}
+	node := containers[0].GetNodeId()
+	if slices.ContainsFunc(containers, func(m mention) bool { return m.Container == nil }) {
+		// The AM may ask about any container of its job, such as its own. The NM judges that, if we know which NM it is.
+		if to.node == nil || !r.release.BatchesContainers() || method == yarn.StartContainers {
+			return nil, r.refusal(errors.New("the call names a container that this AM was not given, or that ended long ago"))
+		}
+		node = to.node
 	}
 	if err := r.fitWorkers(request, containers); err != nil {
 		return nil, r.refusal(err)
@@ -50,7 +56,7 @@ func (r *relay) callNode(ctx context.Context, target, method string, body []byte
 
 	dialling, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	client, err := r.dial(dialling, target, r.release.ContainerService(), r.book.nodeToken(containers[0].GetNodeId()))
+	client, err := r.dial(dialling, to.address, r.release.ContainerService(), r.book.nodeToken(node))
 	if err != nil {
 		return nil, err
 	}

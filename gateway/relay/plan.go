@@ -37,8 +37,9 @@ type Plan struct {
 	Workers launch.Plan        `json:"workers"`
 	Runtime launch.Preparation `json:"runtime"`
 	// RuntimeType is how the AM named its runtime, and NodeRuntimes are those that NMs carry out themselves.
-	RuntimeType  string   `json:"runtime_type,omitempty"`
-	NodeRuntimes []string `json:"node_runtimes,omitempty"`
+	RuntimeType   string   `json:"runtime_type,omitempty"`
+	NodeRuntimes  []string `json:"node_runtimes,omitempty"`
+	KnowsRuntimes bool     `json:"knows_runtimes,omitempty"`
 	// NeedsFiller is for NMs that start no container without a local resource. [Plan.Apply] then chooses Filler.
 	NeedsFiller bool             `json:"-"`
 	Filler      *launch.Resource `json:"filler,omitempty"`

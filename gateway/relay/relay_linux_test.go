@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/launch"
@@ -148,6 +150,12 @@ func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 	expect(t, a.call(nm, yarn.StopContainers, "container_id "+id(firstAlias+1)+" container_id "+id(2)), fmt.Sprint("id:", alias))
 	expect(t, heard()+fmt.Sprint(nm.logins), fmt.Sprint("id:", e18|2), fmt.Sprint("id:", e17|2), "[node]")
 	expect(t, a.call(nm, yarn.StopContainers, "container_id "+id(77)), "was not given")
+	// With that node's token, it may ask about its own container.
+	own := &am{container: a.container, socks: a.socks, token: proto.CloneOf(a.token), clients: map[string]*hrpc.Client{}}
+	own.token.Identifier = []byte("node")
+	heard = nm.will("")
+	own.call(nm, yarn.GetContainerStatuses, "container_id "+id(e17|1))
+	expect(t, heard(), fmt.Sprint("id:", e17|1))
 
 	// An RM goes away again between the registration and the first heartbeat.
 	rm.will("!"+yarn.NotRegisteredException, "", "!"+yarn.NotRegisteredException, "", ended(e17|2), ended(e17|2), "!"+yarn.AttemptNotFoundException, "!"+yarn.AttemptNotFoundException)
@@ -163,7 +171,7 @@ func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 
 func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
 	a, rm := registered(t, self, Plan{
-		Release: "2.2.0", PerNode: 1, RuntimeType: "box", Runtime: launch.Preparation{Wrapper: "box", Env: map[string]string{"IMAGE": "a"}}, Workers: launch.Plan{Env: map[string]string{"SITE": "here"}},
+		Release: "2.2.0", PerNode: 1, KnowsRuntimes: true, RuntimeType: "box", Runtime: launch.Preparation{Wrapper: "box", Env: map[string]string{"IMAGE": "a"}}, Workers: launch.Plan{Env: map[string]string{"SITE": "here"}},
 	})
 	nm := startPeer(t)
 	_, port, _ := net.SplitHostPort(nm.address)

@@ -10,19 +10,31 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/dialects"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 	"github.com/yarngate/yarngate/translators"
 )
 
+// A destination is where the AM meant a connection to go.
+type destination struct {
+	address string
+	node    *yarnpb.NodeId // whose token it showed; nil for the scheduler, and for an alpha, which shows none
+}
+
 // serve ends a connection that the AM meant for the scheduler or for a NodeManager at target.
 func (r *relay) serve(ctx context.Context, conn net.Conn, target string) error {
+	to := destination{address: target}
+	login := func(identifier []byte) ([]byte, string, string, error) {
+		to.node = r.book.nodeOpenedBy(identifier)
+		return r.password, "am", "", nil
+	}
 	server := &hrpc.Server{
-		Offers: []hrpc.Offer{hrpc.TokenOffer(hrpc.AnyProtection, func([]byte) ([]byte, string, string, error) { return r.password, "am", "", nil })},
+		Offers: []hrpc.Offer{hrpc.TokenOffer(hrpc.AnyProtection, login)},
 		Simple: r.takesSimple,
 		Accept: func(peer hrpc.Peer, _ net.Addr) hrpc.Handler {
 			if r.am.Load() == nil && r.am.CompareAndSwap(nil, translators.NewMaster(dialects.Releases(peer.Dialect)...)) {
 				r.log.Info("the AM has called", "dialect", peer.Dialect.String())
 			}
-			return func(ctx context.Context, rpc *hrpc.Call) ([]byte, error) { return r.call(ctx, rpc, target) }
+			return func(ctx context.Context, rpc *hrpc.Call) ([]byte, error) { return r.call(ctx, rpc, to) }
 		},
 		Exception: r.exception,
 	}
@@ -43,7 +55,7 @@ func (r *relay) takesSimple(dialect hrpc.Dialect) bool {
 }
 
 // call takes a call from the AM's release to the newest schema, through the master or a node, and back.
-func (r *relay) call(ctx context.Context, rpc *hrpc.Call, target string) (reply []byte, err error) {
+func (r *relay) call(ctx context.Context, rpc *hrpc.Call, to destination) (reply []byte, err error) {
 	known := r.am.Load()
 	toMaster := rpc.Protocol == schemas.Protocol(known.Release().MasterService())
 	if !toMaster && rpc.Protocol != schemas.Protocol(known.Release().ContainerService()) {
@@ -61,7 +73,7 @@ func (r *relay) call(ctx context.Context, rpc *hrpc.Call, target string) (reply 
 	if toMaster {
 		reply, err = r.master.call(method, request, facts)
 	} else {
-		reply, err = r.callNode(ctx, target, method, request)
+		reply, err = r.callNode(ctx, to, method, request)
 	}
 	if err != nil {
 		r.log.Warn("a call failed", "method", method, "cause", err)

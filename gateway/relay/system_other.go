@@ -7,6 +7,9 @@ import (
 	"net/netip"
 )
 
+// ReleaseReserves does nothing here.
+func ReleaseReserves() {}
+
 func leaveSession() {}
 
 func endWithThisProcess(int) error { return errNotLinux }

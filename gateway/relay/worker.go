@@ -63,7 +63,7 @@ func (r *relay) fitWorker(c *yarnpb.ContainerLaunchContext, container mention) e
 	if r.oldEngine {
 		launch.Wrap(c, launch.AddAgent(c, launch.Pins{})+"exec")
 	}
-	if cut := int32(container.shown); !r.wide() && int64(cut) != container.GetId().GetId() { // its code is as old as the AM's
+	if cut := int32(container.shown); !r.wide() && container.Container != nil && int64(cut) != container.GetId().GetId() { // its code is as old as the AM's
 		attempt := container.GetId().GetAppAttemptId()
 		launch.Wrap(c, fmt.Sprintf("CONTAINER_ID=container_%d_%04d_%02d_%06d exec",
 			attempt.GetApplicationId().GetClusterTimestamp(), attempt.GetApplicationId().GetId(), attempt.GetAttemptId(), cut))
@@ -91,8 +91,8 @@ func (r *relay) applyRuntime(c *yarnpb.ContainerLaunchContext, own map[string]st
 
 // checkRuntime is for a worker that names a runtime of its own, which an NM would ignore if it lacks it.
 func (r *relay) checkRuntime(named string) error {
-	if named != "default" && !slices.Contains(r.NodeRuntimes, strings.ToLower(named)) {
-		return fmt.Errorf("a worker asks for the runtime %.100q, which is neither the AM's nor one that cluster %q is known to allow", named, r.Cluster)
+	if r.KnowsRuntimes && named != "default" && !slices.Contains(r.NodeRuntimes, strings.ToLower(named)) {
+		return fmt.Errorf("a worker asks for the runtime %.100q, which is neither the AM's nor one that cluster %q allows", named, r.Cluster)
 	}
 	return nil
 }

@@ -145,10 +145,13 @@ func MapReduce(ctx context.Context, release string) (Framework, error) {
 		options := "-Xmx256m " + ContainerJava
 		libs := []string{lib, own}
 		files := Files{"mapred-site.xml": {
-			"mapreduce.framework.name": "yarn", "yarn.app.mapreduce.am.env": strings.Join(l.each("%s=%s"), ","),
+			"mapreduce.framework.name":           "yarn",
 			"yarn.app.mapreduce.am.command-opts": options, "mapreduce.map.java.opts": options, "mapreduce.reduce.java.opts": options,
 			"yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": "200", "mapreduce.client.progressmonitor.pollinterval": "200",
 		}}
+		if len(l.Env) > 0 {
+			files["mapred-site.xml"]["yarn.app.mapreduce.am.env"] = strings.Join(l.each("%s=%s"), ",")
+		}
 		if l.Files == nil {
 			files = files.With(Files{"mapred-site.xml": {
 				"mapreduce.application.classpath": classPath(libs...), "yarn.application.classpath": lib + "/*",

@@ -1,6 +1,7 @@
 package hadoop
 
 import (
+	"context"
 	"encoding/xml"
 	"fmt"
 	"maps"
@@ -62,4 +63,19 @@ func writeConf(dir, logLevel string, files Files) error {
 		}
 	}
 	return os.WriteFile(filepath.Join(dir, "log4j.properties"), fmt.Appendf(nil, log4j, logLevel), 0o600)
+}
+
+// Java8 returns the home of a JDK 8: JAVA8_HOME, or else conda-forge's, which micromamba fetches.
+func Java8(ctx context.Context) (string, error) {
+	if home := os.Getenv("JAVA8_HOME"); home != "" {
+		return home, nil
+	}
+	dir, err := cached("java-8", func(work string) error {
+		if _, err := exec.LookPath("micromamba"); err != nil {
+			return fmt.Errorf("set JAVA8_HOME, or install micromamba: %w", err)
+		}
+		fmt.Fprintln(Progress, "fetching java-8 with micromamba")
+		return shell(ctx, work, "micromamba create --yes --quiet --prefix ./jdk --override-channels --channel conda-forge openjdk=8")
+	})
+	return filepath.Join(dir, "jdk"), err
 }

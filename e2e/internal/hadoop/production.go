@@ -3,9 +3,13 @@ package hadoop
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/yarngate/yarngate/e2e/internal/native"
@@ -54,7 +58,13 @@ func Production(release string, files *HDFS) Options {
 
 // ClientFiles is what a production-shaped cluster's site hands to its users.
 func (c *Cluster) ClientFiles() Files {
-	return c.HDFS.clientFiles().With(Files{"yarn-site.xml": c.shared, "mapred-site.xml": {"mapreduce.framework.name": "yarn"}})
+	mapReduce := Settings{"mapreduce.framework.name": "yarn"}
+	if !native.Release(c.Release).Predates("3.0") { // as its own error message tells every site to
+		for _, key := range []string{"yarn.app.mapreduce.am.env", "mapreduce.map.env", "mapreduce.reduce.env"} {
+			mapReduce[key] = "HADOOP_MAPRED_HOME=" + c.tree
+		}
+	}
+	return c.HDFS.clientFiles().With(Files{"yarn-site.xml": c.shared, "mapred-site.xml": mapReduce})
 }
 
 func (h *HDFS) clientFiles() Files {
@@ -113,14 +123,31 @@ func scriptVariables(tree string) []string {
 	return variables
 }
 
-// LaunchScripts returns the script by which an NM started each of an application's workers.
-// They are kept only on a production-shaped cluster.
-func (c *Cluster) LaunchScripts(id string) (scripts []string) {
-	paths, _ := filepath.Glob(filepath.Join(c.Dir, "nm*", "local", "usercache", "*", "appcache", id, "*", "launch_container.sh"))
+// Workers returns each variable that an application's workers had, as NAME=value, and each one's command.
+// The scripts that tell them are kept only on a production-shaped cluster.
+func (c *Cluster) Workers(ctx context.Context, id string) (seen []string, err error) {
+	pattern := filepath.Join(c.Dir, "nm*", "local", "usercache", "*", "appcache", id, "*", "launch_container.sh")
+	paths, _ := filepath.Glob(pattern) // it is well formed
 	for _, path := range paths {
-		if text, err := os.ReadFile(path); err == nil && !strings.HasSuffix(filepath.Dir(path), "_000001") {
-			scripts = append(scripts, string(text))
+		if strings.HasSuffix(filepath.Dir(path), "_000001") {
+			continue
 		}
+		script, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		bash := exec.CommandContext(ctx, "bash", "-c", strings.Join(exports.FindAllString(string(script), -1), "\n")+"\ncommand -p env -0")
+		bash.Env = scriptVariables(c.tree)
+		variables, err := bash.Output()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		seen = slices.Concat(seen, strings.Split(string(variables), "\x00"), execLine.FindAllString(string(script), -1))
 	}
-	return scripts
+	return seen, nil
 }
+
+var (
+	exports  = regexp.MustCompile(`(?m)^export \w+=("([^"\\]|\\.)*"|.*)$`)
+	execLine = regexp.MustCompile(`(?m)^exec /bin/bash .*$`)
+)

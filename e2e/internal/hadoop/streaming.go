@@ -39,7 +39,8 @@ func Samza(ctx context.Context) (Framework, error) {
 		properties := filepath.Join(l.Dir, "job.properties")
 		if err := os.WriteFile(properties, []byte(strings.Join([]string{
 			"job.name=yarngate", "job.factory.class=org.apache.samza.job.yarn.YarnJobFactory", "yarn.package.path=file://" + filepath.Join(packed, "job.tar.gz"),
-			"task.class=SamzaJob", "task.inputs=own.messages", "systems.own.samza.factory=SamzaJob", "yarn.am.opts=" + ContainerJava, "task.opts=" + ContainerJava,
+			"task.class=SamzaJob", "task.inputs=own.messages", "systems.own.samza.factory=SamzaJob",
+			"yarn.am.opts=-Xmx768m " + ContainerJava, "task.opts=-Xmx768m " + ContainerJava,
 			"yarn.am.container.memory.mb=2048", "yarn.container.memory.mb=2048",
 		}, "\n")), 0o600); err != nil {
 			return "", "", err

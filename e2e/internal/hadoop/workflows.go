@@ -25,6 +25,14 @@ func Tez(ctx context.Context, version string, dags int) (Framework, error) {
 	if err := errors.Join(noTez, noTree); err != nil {
 		return nil, err
 	}
+	home, options := Home(), ContainerJava
+	if version == "0.9.2" { // it takes the system class loader for a URLClassLoader
+		eight, err := Java8(ctx)
+		if err != nil {
+			return nil, err
+		}
+		home, options = eight, strings.TrimPrefix(options, openJava)
+	}
 	libs := append(libsOf(tree), own)
 	job, err := compile(ctx, "TezJob", libs...)
 	return func(ctx context.Context, l Launch) (string, string, error) {
@@ -32,9 +40,10 @@ func Tez(ctx context.Context, version string, dags int) (Framework, error) {
 		return l.run(ctx, Files{"tez-site.xml": {
 			"tez.ignore.lib.uris": "true", "tez.cluster.additional.classpath.prefix": classPath(libs...),
 			"tez.am.resource.memory.mb": "2048", "tez.task.resource.memory.mb": "2048", "tez.am.max.app.attempts": "1",
-			"tez.am.launch.cmd-opts": ContainerJava, "tez.task.launch.cmd-opts": ContainerJava + " -Xmx512m",
+			"tez.am.launch.cmd-opts": options, "tez.task.launch.cmd-opts": options + " -Xmx512m",
 			"tez.am.launch.cluster-default.cmd-opts": "-server", "tez.task.launch.cluster-default.cmd-opts": "-server",
-			"tez.am.launch.env": strings.Join(l.each("%s=%s"), ","), "tez.am.sleep.time.before.exit.millis": "1000",
+			"tez.am.launch.env": strings.Join(append(l.each("%s=%s"), "JAVA_HOME="+home), ","), "tez.task.launch.env": "JAVA_HOME=" + home,
+			"tez.am.sleep.time.before.exit.millis": "1000",
 		}}, libs, nil, "TezJob", fmt.Sprint(dags))
 	}, err
 }

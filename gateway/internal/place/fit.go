@@ -33,13 +33,14 @@ type Fit struct {
 	Warnings []string
 	Relay    relay.Need // when the AM's container starts the relay; zero if never
 
-	question *Case
-	runtimes *NodeRuntimes
-	site     *Site
-	nodes    constraint.Set // those that satisfy the constraint; nil if all do
-	pin      bool
-	rule     *constraint.Rule // if nodes may differ on the constraint
-	reported bool             // the rule rests on what they report
+	question      *Case
+	runtimes      *NodeRuntimes
+	site          *Site
+	nodes         constraint.Set // those that satisfy the constraint; nil if all do
+	pin           bool
+	alwaysRelayed bool
+	rule          *constraint.Rule // if nodes may differ on the constraint
+	reported      bool             // the rule rests on what they report
 }
 
 // Fit works out the edits for the cluster that was chosen. An error that may pass wraps [yarn.ErrUnavailable].
@@ -82,6 +83,9 @@ func (t *trial) launch() {
 	env := overlaid(t.config.Env, t.route.Env)
 	t.fit.Moved, _ = t.Moved()
 	t.fit.Quoted = t.quoted()
+	if t.inspection.OwnLoader {
+		t.fit.Sealed = "the job replaces Java's system class loader"
+	}
 	for _, variable := range t.fit.Moved {
 		t.Notes = append(t.Notes, fmt.Sprintf("%s is moved to a file, whose path is in %s", variable.Name, variable.PathIn))
 	}

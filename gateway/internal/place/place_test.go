@@ -242,7 +242,7 @@ func TestRuntimes(t *testing.T) {
 		{"3.4.2", "", "docker,javasandbox", []string{linux + "sandbox-mode", "permissive"}, []string{image, "i"}, "every container in the Java sandbox"},
 		{"3.4.2", "", "javasandbox", []string{linux + "sandbox-mode", "enforcing"}, nil, "goes by its own settings, because its Java sandbox"},
 		{"3.4.2", "", "default,javasandbox", nil, []string{kind, "javasandbox"}, "sandbox-mode is disabled"},
-		{"3.4.2", "default, docker, podman", "", nil, []string{image, "i", "OWN", "1"}, "runtime docker\"]"},
+		{"3.4.2", "default, docker, podman", "", nil, []string{image, "i", "OWN", "1"}, "runtime docker\" \"the relay"},
 		{"2.7.7", "default, docker, podman", "", nil, []string{image, "i"}, "runtime podman\" \"the relay"},
 		{"2.7.7", "default, docker", "", nil, []string{image, "i"}, "2.7.7 has no such runtime"},
 		{"2.7.7", "default, kata", "", nil, []string{kind, "kata"}, "2.7.7 has no such runtime"},

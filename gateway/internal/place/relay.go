@@ -46,7 +46,7 @@ func (t *trial) needs() (needs []need) {
 		effect := "its workers may run on nodes that do not satisfy its constraint"
 		needs = append(needs, need{effect: effect, ofOperator: t.route.constraint != nil, binding: true})
 	}
-	if t.fit.Runtime.Wrapper != "" {
+	if t.fit.Runtime.Wrapper != "" || len(t.fit.Runtime.Env) > 0 { // NMs would not choose it for them
 		needs = append(needs, need{effect: "its workers run outside its runtime", binding: true})
 	}
 	if t.perNode > 0 {
@@ -102,6 +102,7 @@ func (t *trial) relay() {
 		return
 	}
 	if mode == "always" {
+		t.fit.alwaysRelayed = true
 		needs = append(needs, need{effect: "the job might run, but the relay is always on for it"})
 	}
 
@@ -165,7 +166,8 @@ func (f *Fit) RelayPlan(release *schemas.Release, rms []string) relay.Plan {
 	if f.reported {
 		plan.RMs = rms
 	}
-	if f.Runtime.Wrapper == "" && c.WantsRuntime() { // one of the NM's own
+	// A job that names one of the NM's own runtimes for its AM says for itself what its workers get, as with no gateway.
+	if f.Runtime.Wrapper == "" && c.WantsRuntime() && (len(f.Runtime.Env) > 0 || f.alwaysRelayed) {
 		plan.Runtime.Env = map[string]string{}
 		for name, value := range overlaid(c.env, f.Runtime.Env) {
 			if strings.HasPrefix(name, "YARN_CONTAINER_RUNTIME_") {
@@ -173,7 +175,8 @@ func (f *Fit) RelayPlan(release *schemas.Release, rms []string) relay.Plan {
 			}
 		}
 	}
-	if f.runtimes != nil && f.runtimes.ignored == "" {
+	plan.KnowsRuntimes = f.runtimes != nil && f.runtimes.Fault == ""
+	if plan.KnowsRuntimes && f.runtimes.ignored == "" {
 		plan.NodeRuntimes = slices.DeleteFunc(slices.Clone(f.runtimes.allowed), func(name string) bool {
 			return !(native{name: name}).in(release) || !slices.Contains(config.BuiltInRuntimes, name) && !slices.Contains(f.runtimes.classes, name)
 		})

@@ -102,6 +102,8 @@ func TestAnAMThatCannotBePointedNeedsOneCandidate(t *testing.T) {
 	wantIn(t, decided(rules, unmanaged(job()), a, b), "an unmanaged AM", "any of a, b", clusterVariable)
 	wantIn(t, decided(rules, unmanaged(job(clusterVariable, "b")), a, b), "[b] <nil>")
 
+	wantIn(t, decided(rules, job("OPTS", "-Djava.system.class.loader=Own"), a, b), "no cluster can run", "system class loader")
+
 	sandbox := view(rules, "a", "3.4.2", oneNode, "yarn.nodemanager.container-executor.class", "x.Linux",
 		linux+"allowed-runtimes", "javasandbox", linux+"sandbox-mode", "enforcing")
 	wantIn(t, decided(rules, job(), sandbox, b), "[b] <nil>", "cannot point the AM at its scheduler")

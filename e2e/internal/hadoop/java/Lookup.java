@@ -19,7 +19,7 @@ public final class Lookup {
     StringWriter written = new StringWriter();
     conf.writeXml(written);
     System.out.println("handed on: " + written.toString().replace("\n", ""));
-    System.out.println("its child:");
+    System.out.println("options of its environment: " + System.getenv("JAVA_TOOL_OPTIONS"));
     new ProcessBuilder(System.getProperty("java.home") + "/bin/java", "-version").inheritIO().start().waitFor();
   }
 }
