@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/yarngate/yarngate/e2e/internal/fakerm"
@@ -47,6 +48,21 @@ func TestOneWebAddressFindsAPairEvenWhileItIsDown(t *testing.T) {
 	check(t, g.Restart(t.Context()))
 	awaitStart(t, second, dial(t, g.Address, "3.4.2", "alice").submit("", nil))
 	eventually(t, "its web side", func() error { return holds(statusOf(t, g).Clusters[0].Web == second.Web) })
+}
+
+func TestAWebAddressThatIsMovedToAnotherClusterIsFollowed(t *testing.T) {
+	t.Parallel()
+	old, next := startFake(t, "2.10.2"), startFake(t, "3.4.2")
+	var behind atomic.Pointer[fakerm.RM]
+	behind.Store(old)
+	door := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(must(url.Parse(behind.Load().Web))(t))
+	}})
+	t.Cleanup(door.Close)
+	g := startWithFlags(t, "--cluster", "prod="+door.URL)
+	behind.Store(next)
+	check(t, g.Restart(t.Context()))
+	awaitStart(t, next, dial(t, g.Address, "3.4.2", "alice").submit("", nil))
 }
 
 func TestAClusterIsFoundAgainOnAnotherPort(t *testing.T) {

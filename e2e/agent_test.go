@@ -3,11 +3,13 @@ package e2e
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/proc"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
@@ -30,7 +32,8 @@ func lookUp(t *testing.T, release, launcher string, pins launch.Pins, keys strin
 }
 
 var pairPins = launch.Pins{
-	Schedulers: []string{"rm1:30", "rm2:30"}, Webs: []string{"rm1:88", "rm2:88"}, RMs: []string{"rm1:8032", "rm2:8032"}, Gateway: []string{"gateway:32"},
+	Schedulers: []string{"rm1:30", "rm2:30"}, Webs: []string{"rm1:88", "rm2:88"}, RMs: []string{"rm1:8032", "rm2:8032"},
+	Admins: []string{"rm1:33", "rm2:33"},
 }
 
 func TestTheAgentPinsSettingsThatAreMadeInCode(t *testing.T) {
@@ -41,22 +44,29 @@ func TestTheAgentPinsSettingsThatAreMadeInCode(t *testing.T) {
 		wantText(t, answers, "scheduler.address is rm1:30\n", "ha.enabled is true\n", "scheduler.address.yarngate1 is rm2:30\n")
 		wantText(t, handedOn, "own:30", "false")
 		wantNoText(t, handedOn, "rm1")
-		wantNoText(t, seen, "JAVA_TOOL_OPTIONS", "yarngate: ")
+		wantNoText(t, seen, "JAVA_TOOL_OPTIONS", "yarngate: ", "VM warning")
 	}
 }
 
 func TestTheAgentSendsAJobsOwnCallsToTheGateway(t *testing.T) {
 	needHadoop(t)
-	single := launch.Pins{Schedulers: []string{":8049"}, RMs: []string{"rm1:8032"}, Gateway: []string{"gateway:32"}}
+	single := launch.Pins{Schedulers: []string{":8049"}, RMs: []string{"rm1:8032"}}
+	reached, unreached, loopback := pairPins, pairPins, pairPins
+	reached.Gateway = silentServer(t)
+	unreached.Gateway = proc.FreeAddress()
+	loopback.Unusable = []string{"127.0.0.1:1"}
 	for _, c := range []struct {
 		name string
 		pins launch.Pins
 		keys string
 		want []string
 	}{
-		{"no address", pairPins, "address.yarngate1", []string{"is gateway:32"}},
-		{"a node's settings", pairPins, "ha.enabled=true ha.rm-ids=a,b hostname.a=rm1 hostname.b=rm2 address.yarngate0", []string{"is gateway:32"}},
-		{"some other cluster", pairPins, "address=elsewhere:32 address.yarngate1", []string{"is elsewhere:32"}},
+		{"no address", reached, "address.yarngate1", []string{"is " + reached.Gateway}},
+		{"a gateway that the node cannot reach", unreached, "address.yarngate1", []string{"is rm2:8032", "cannot be reached"}},
+		{"a gateway on another host's loopback", loopback, "address=127.0.0.1:1 address.yarngate1", []string{"is rm2:8032"}},
+		{"the other addresses of our ids", pairPins, "hostname.yarngate1 admin.address.yarngate1", []string{"is rm2\n", "is rm2:33\n"}},
+		{"a node's settings", reached, "ha.enabled=true ha.rm-ids=a,b hostname.a=rm1 hostname.b=rm2 address.yarngate0", []string{"is " + reached.Gateway}},
+		{"some other cluster", reached, "address=elsewhere:32 address.yarngate1", []string{"is elsewhere:32"}},
 		{
 			"three replicas", pairPins, "ha.enabled=true ha.rm-ids=a,b,c address.a=g1:1 address.b=g2:1 address.c=g3:1 ha.rm-ids address.yarngate2 scheduler.address.yarngate2",
 			[]string{"is yarngate0,yarngate1,yarngate2\n", "is g3:1\n", "is rm1:30\n"},
@@ -75,4 +85,16 @@ func TestAScriptsJVMHasTheAgentAndDoesNotHandItOn(t *testing.T) {
 	needHadoop(t)
 	wantText(t, lookUp(t, "2.7.7", "cd /; java", pairPins, "scheduler.address"), "scheduler.address is rm1:30\n", "its environment: null\n")
 	wantText(t, lookUp(t, "2.7.7", `JAVA_TOOL_OPTIONS+=' -ea'; java`, pairPins, "scheduler.address"), "its environment: -ea\n")
+}
+
+func TestTheAgentWorksUnderASecurityManager(t *testing.T) {
+	needHadoop(t)
+	grants := ""
+	for entry := range strings.SplitSeq(must(hadoop.Lookup(t.Context(), "3.4.2"))(t), ":") {
+		grants += `grant codeBase "file:` + entry + `" { permission java.security.AllPermission; };` + "\n"
+	}
+	policy := filepath.Join(t.TempDir(), "policy")
+	check(t, os.WriteFile(policy, []byte(grants), 0o600))
+	java := "java -Djava.security.manager -Djava.security.policy=" + policy
+	wantText(t, lookUp(t, "3.4.2", java, pairPins, "scheduler.address"), "scheduler.address is rm1:30\n")
 }

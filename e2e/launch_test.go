@@ -183,7 +183,7 @@ clusters:
 		own := filepath.Join(t.TempDir(), "hadoop-site.xml")
 		check(t, os.WriteFile(own, []byte("<configuration><property><name>own</name><value>kept</value></property></configuration>"), 0o600))
 		for _, home := range []*hadoop.Cluster{old, recent} {
-			id := submitMaster(t, sharedJVM(t, "2.2.0").Client(g.Address, "alice"), "-Dkey=own Master", env{"YARNGATE_CLUSTER": home.Release}, "file.hadoop-site.xml="+own)
+			id := submitMaster(t, sharedJVM(t, "2.2.0").Client(g.Address, "alice"), "-Dkey=own Master", env{"YARNGATE_CLUSTER": home.Release, "CLASSPATH": ".:master.jar"}, "file.hadoop-site.xml="+own)
 			wantText(t, finished(t, g, home, id), "hadoop "+home.Release+" setting kept")
 		}
 	})

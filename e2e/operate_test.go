@@ -230,6 +230,8 @@ func TestHTTPSOnTheSamePortAndTowardsRMs(t *testing.T) {
 	get(t, g, "/healthz").is(t, http.StatusOK)
 	wantText(t, get(t, g, "/api/v1/status").is(t, http.StatusTemporaryRedirect).header.Get("Location"), "https://"+g.Address)
 	send(t, g, http.MethodPost, "/api/v1/explain", "{}").is(t, http.StatusForbidden, "only https")
+	onHTTPS := dial(t, g.Address, "3.4.2", "alice").submit("a", nil)
+	get(t, g, rest+"/apps/"+onHTTPS+"/appattempts").is(t, http.StatusTemporaryRedirect)
 	site := must(command(g, "client-config"))(t)
 	wantText(t, site, "webapp.https.address", "webapp.address")
 	wantNoText(t, site, "yarn.http.policy")

@@ -81,7 +81,7 @@ func TestIDsAndHomesOutliveARestartWithEveryClusterDown(t *testing.T) {
 	held := inBackground(func() error { return alpha.try("getClusterMetrics", nil) })
 	check(t, b.Start())
 	check(t, <-held)
-	want(t, alice.report(id), "diagnostics", "", "host", "am-host")
+	alice.awaitReport(id, "diagnostics", "", "host", "am-host") // once the shared reply has expired
 }
 
 func TestAJobThatItsClusterForgotIsNeverNotFound(t *testing.T) {

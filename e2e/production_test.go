@@ -139,6 +139,9 @@ func TestFrameworksOnProductionClusters(t *testing.T) {
 				}
 				cells[j.name] = append(cells[j.name], cell(direct.fault, ""), cell(through.fault, logs))
 				check(t, through.fault)
+				if !strings.HasPrefix(j.name, "Oozie") { // which has no workers
+					wantText(t, strings.Join(through.same["what its workers see"], "\n"), "CONTAINER_ID=", "exec /bin/bash")
+				}
 
 				relayedLogs := j.finishes(t, relayed, home)
 				wantText(t, relayedLogs, "msg=registered")

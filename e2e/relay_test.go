@@ -86,7 +86,7 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 		rm + "epoch": "17", "hadoop.rpc.protection": "privacy",
 		"yarn.am.liveness-monitor.expiry-interval-ms": "30000", rm + "am-rm-tokens.master-key-rolling-interval-secs": "91",
 	}})
-	g := before(t, home)
+	g := beforeWith(t, home, "relay: always")
 	alice := sharedJVM(t, "2.2.0").Client(g.Address, "alice")
 	shell := func(release string, w gatedWorker, site hadoop.Settings) <-chan error {
 		return inBackground(func() error {
@@ -215,7 +215,7 @@ func TestWhenTheRelayIsUsed(t *testing.T) {
 	wantError(t, err, `YARNGATE_RELAY is "yes"`, "always")
 
 	check(t, os.Chmod(filepath.Join(staging, "relay"), 0o777))
-	check(t, g.AwaitLog(t.Context(), "only the gateway's user may be able to change it", 1))
+	check(t, g.AwaitLog(t.Context(), "only the gateway's user may be able to change it", len(rms)))
 	wantText(t, fmt.Sprint(explain(t, g, env{"YARNGATE_RELAY": "always"})), "cannot give the job the relay", "drwxrwxrwx")
 
 	// A job that needs it goes where it does not, or is refused.

@@ -88,7 +88,8 @@ func (g *gateway) takeProof(w http.ResponseWriter, r *http.Request) (user cluste
 		g.audit.record(r.Context(), "login", err, "user", cmp.Or(principal, "-"), "client", r.RemoteAddr)
 		return user, refuse(http.StatusForbidden, "%v", err)
 	}
-	if given != "" {
+	// With a certificate, a cookie that was sent in the clear would open all that is served over HTTPS.
+	if given != "" && (r.TLS != nil || g.config.TLS.Loaded == nil) {
 		cookies.Set(w, r, principal)
 	}
 	return user, nil

@@ -30,6 +30,9 @@ func (g *gateway) pinsOf(c *cluster.Cluster, profile *cluster.Profile) launch.Pi
 	for _, rm := range g.rmsOf(c, profile) {
 		pins.Schedulers = append(pins.Schedulers, rm.Scheduler)
 		pins.RMs = append(pins.RMs, rm.RPC)
+		if rm.Admin != "" {
+			pins.Admins = append(pins.Admins, rm.Admin)
+		}
 		if _, address, known := strings.Cut(rm.Web, "://"); known {
 			pins.Webs = append(pins.Webs, address)
 		}
@@ -49,12 +52,15 @@ func (g *gateway) pinsOf(c *cluster.Cluster, profile *cluster.Profile) launch.Pi
 	}
 
 	// The job's own calls stay with its cluster if they could not reach the gateway, or log in there.
-	pins.Gateway = pins.RMs
-	if g.unreachable(c) == nil && c.UsesKerberos() == g.config.Kerberos.Required() {
-		pins.Gateway = []string{g.advertised}
-		if c.UsesKerberos() {
-			pins.Principal = g.config.Kerberos.Identity.String()
-		}
+	switch {
+	case g.unreachable(c) != nil:
+		pins.Unusable = []string{g.advertised, net.JoinHostPort("localhost", g.port)}
+	case c.UsesKerberos() != g.config.Kerberos.Required():
+	case c.UsesKerberos():
+		pins.Gateway = g.advertised
+		pins.Principal = g.config.Kerberos.Identity.String()
+	default:
+		pins.Gateway = g.advertised
 	}
 	return pins
 }

@@ -75,7 +75,7 @@ func (g *gateway) routes() http.Handler {
 	guarded := g.overHTTPS(http.NewCrossOriginProtection().Handler(g.authenticated(routes)))
 	open.Handle("/", guarded)
 	for _, method := range []string{http.MethodGet, http.MethodOptions} { // Hadoop's client logs in with the second
-		open.Handle(method+" /ws/v1/cluster/apps/{id}/appattempts", g.toPlainHome(guarded))
+		open.Handle(method+" /ws/v1/cluster/apps/{id}/appattempts", g.asPlainAsItsHome(guarded, routes))
 	}
 	if g.config.Kerberos.OpenMetrics {
 		open.Handle("GET /metrics", g.overHTTPS(metrics))
@@ -98,17 +98,17 @@ func (g *gateway) overHTTPS(next http.Handler) http.HandlerFunc {
 	}
 }
 
-// toPlainHome is for `yarn logs` with a gateway that has a certificate, before a cluster that has none. That client
-// uses one scheme for the RM and the NMs, and follows no redirect to another. So it is sent to the job's own RM.
-func (g *gateway) toPlainHome(next http.Handler) http.HandlerFunc {
+// asPlainAsItsHome is for `yarn logs` with a gateway that has a certificate, before a cluster that has none. That client
+// uses one scheme for the RM and the NMs, and follows no redirect. So a job's attempts are served in the clear
+// if its own RM serves them so.
+func (g *gateway) asPlainAsItsHome(guarded, routes http.Handler) http.HandlerFunc {
+	plain := g.authenticated(routes)
 	return func(w http.ResponseWriter, r *http.Request) {
-		if r.TLS == nil && g.config.TLS.Loaded != nil {
-			if web := g.webOfHome(r.Context(), r.PathValue("id")); strings.HasPrefix(web, "http://") {
-				http.Redirect(w, r, web+r.URL.RequestURI(), http.StatusTemporaryRedirect) //nolint:gosec // to a configured cluster
-				return
-			}
+		if r.TLS == nil && g.config.TLS.Loaded != nil && strings.HasPrefix(g.webOfHome(r.Context(), r.PathValue("id")), "http://") {
+			plain.ServeHTTP(w, r)
+		} else {
+			guarded.ServeHTTP(w, r)
 		}
-		next.ServeHTTP(w, r)
 	}
 }
 

@@ -195,7 +195,7 @@ func (s *surveyor) readRuntimes(ctx context.Context, session *cluster.Session, w
 	for _, web := range webs {
 		if conf, err := session.NodeSettings(ctx, web); err == nil {
 			if settings == nil {
-				s.sample.Store(&sampledNode{conf, session.RMsOf(conf)})
+				s.sample.Store(&sampledNode{conf, session.RMsOf(ctx, conf)})
 			}
 			settings = append(settings, conf.Get)
 		} else {

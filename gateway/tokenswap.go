@@ -117,7 +117,7 @@ func (g *gateway) tokenAt(ctx context.Context, session *cluster.Session, id yarn
 	case token == nil:
 		return nil, fmt.Errorf("cluster %q has issued no token for the job", session.Name())
 	}
-	token.Service = new(c.Token.GetService() + "," + session.TokenService(ctx))
+	token.Service = new(c.Token.GetService() + "," + session.TokenService(ctx, g.advertised))
 	note.Password, note.Application, note.Original = token.GetPassword(), id.String(), cmp.Or(note.Original, tokenKey(c.Token.GetIdentifier()))
 	return token, g.journal.PutNote(ctx, tokenKey(token.GetIdentifier()), note, note.MaxDate)
 }

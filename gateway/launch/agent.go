@@ -31,9 +31,14 @@ type Pins struct {
 	Schedulers []string
 	// Webs has each RM's web address, by which an AM knows its proxy. It may be empty.
 	Webs []string
+	// Admins has each RM's admin address. It may be empty.
+	Admins []string
 	// RMs are the cluster's client addresses. A job whose settings name one of them, or none, is given Gateway instead,
-	// so that the jobs which it submits are routed like any other.
-	RMs, Gateway []string
+	// so that the jobs which it submits are routed like any other. It is given RMs if that is empty, or does not answer.
+	RMs     []string
+	Gateway string
+	// Unusable has addresses that are right only on the gateway's host. They count as none.
+	Unusable []string
 	// Principal is that of Gateway, if it has one.
 	Principal string
 	// Set has other keys of Hadoop's. An empty value unsets one.
@@ -46,7 +51,8 @@ func (p Pins) properties() string {
 	var text strings.Builder
 	write := func(key, value string) { text.WriteString(key + "=" + propertyEscapes.Replace(value) + "\n") }
 	lists := map[string][]string{
-		"schedulers": p.Schedulers, "webs": p.Webs, "rms": p.RMs, "gateway": p.Gateway, "principal": {p.Principal},
+		"schedulers": p.Schedulers, "webs": p.Webs, "admins": p.Admins, "rms": p.RMs,
+		"gateway": {p.Gateway}, "unusable": p.Unusable, "principal": {p.Principal},
 	}
 	for _, key := range slices.Sorted(maps.Keys(lists)) {
 		if value := strings.Join(lists[key], ","); value != "" {

@@ -36,6 +36,10 @@ func (r *relay) swapToken(path string) (token *yarnpb.Token, file []byte, err er
 	if token == nil && r.release.Has(schemas.AlwaysTokens) {
 		return nil, nil, errors.New(path + " has no " + amTokenKind)
 	}
+	if r.Optional && token != nil {
+		r.kept = token
+		return token, data, nil
+	}
 	entry.Token = r.book.standIn(entry.Token)
 	held.Tokens = append(held.Tokens, entry)
 	return token, held.Encode(), nil

@@ -40,6 +40,8 @@ type Plan struct {
 	RuntimeType   string   `json:"runtime_type,omitempty"`
 	NodeRuntimes  []string `json:"node_runtimes,omitempty"`
 	KnowsRuntimes bool     `json:"knows_runtimes,omitempty"`
+	// Optional leaves the AM its real token, so that one which misses the agent runs as it would with no relay.
+	Optional bool `json:"optional,omitempty"`
 	// NeedsFiller is for NMs that start no container without a local resource. [Plan.Apply] then chooses Filler.
 	NeedsFiller bool             `json:"-"`
 	Filler      *launch.Resource `json:"filler,omitempty"`

@@ -43,7 +43,8 @@ type relay struct {
 	fail     context.CancelCauseFunc // ends the container
 	user     string
 	attempt  *yarnpb.ApplicationAttemptId
-	password []byte // of every token that the AM is given
+	password []byte        // of every token that the AM is given
+	kept     *yarnpb.Token // the AM's real token, if it was left that
 	release  *schemas.Release
 	cluster  func() *translators.Adapter
 	am       atomic.Pointer[translators.Adapter] // for the releases that the AM could be; nil until it has called
@@ -129,12 +130,15 @@ func run(c arguments) error {
 		return err
 	}
 	defer listener.Close()
-	shownID, err := r.prepare(ctx, listener.Addr().String())
+	shownID, err := r.prepare(ctx)
 	if err != nil {
 		return err
 	}
 	if err := endWithThisProcess(c.process); err != nil {
 		return fmt.Errorf("the container cannot be tied to its relay: %w", err)
+	}
+	if err := r.steer(listener.Addr().String()); err != nil {
+		return err
 	}
 	go r.listen(ctx, listener)
 	r.log.Info("started", "cluster", r.Cluster, "release", r.Release, "pid", os.Getpid())
@@ -155,8 +159,8 @@ var errEnded = errors.New("the AM has ended")
 
 var containerName = regexp.MustCompile(`^container_(?:e\d+_)?((\d+)_(\d+)_(\d+)_(\d+))$`)
 
-// prepare writes the AM's token file and steers its agent here. It returns the container's id as the AM is to see it.
-func (r *relay) prepare(ctx context.Context, address string) (shownID string, err error) {
+// prepare writes the AM's token file. It returns the container's id as the AM is to see it.
+func (r *relay) prepare(ctx context.Context) (shownID string, err error) {
 	if r.release, err = schemas.Embedded().Find(r.Release); err != nil {
 		return "", err
 	}
@@ -199,7 +203,7 @@ func (r *relay) prepare(ctx context.Context, address string) (shownID string, er
 		return "", err
 	}
 	r.master = newMaster(ctx, r, token)
-	return shownID, errors.Join(os.WriteFile(tokenFile, tokens, 0o600), r.steer(address))
+	return shownID, os.WriteFile(tokenFile, tokens, 0o600)
 }
 
 // readsEpochs tells whether the AM is known to keep a container's whole id. Its jars say more than its client's release,

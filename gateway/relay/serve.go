@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,9 @@ type destination struct {
 func (r *relay) serve(ctx context.Context, conn net.Conn, target string) error {
 	to := destination{address: target}
 	login := func(identifier []byte) ([]byte, string, string, error) {
+		if r.kept != nil && bytes.Equal(identifier, r.kept.GetIdentifier()) {
+			return r.kept.GetPassword(), "am", "", nil
+		}
 		to.node = r.book.nodeOpenedBy(identifier)
 		return r.password, "am", "", nil
 	}

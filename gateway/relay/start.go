@@ -95,6 +95,7 @@ func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, need Need, source Source)
 		fmt.Fprintf(&text, "%s=%s\n", name, launch.Quote(fmt.Sprint(variables[name])))
 	}
 
+	p.Optional = !need.Required
 	if p.NeedsFiller {
 		p.Filler = smallestResource(am)
 	}

@@ -66,9 +66,9 @@ start_relay() {
   # The AM's processes inherit this pipe, by which the relay knows when the last of them has gone.
   exec 9< <(YARNGATE_AM_PLAN=$plan "$PWD/$relay" "$$" "$hadoop" "$old_engine" "$logs" &)
   if ! read -r container <&9; then
-    log=stderr
-    [[ -s $logs/stderr ]] || say "$PWD/$relay did not start"
-    exit 1
+    exec 9<&-
+    [[ -s $logs/stderr ]] && ((required)) || say "$PWD/$relay did not start"
+    return 1
   fi
   export CONTAINER_ID=$container AM_CONTAINER_ID=$container HADOOP_TOKEN_FILE_LOCATION=$PWD/$tokens
 }

@@ -159,3 +159,14 @@ func TestTheAMsJarsDecideWhereTheNeedIsInDoubt(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAMLosesNothingByARelayThatItMayNotNeed(t *testing.T) {
+	const command = `echo \$CONTAINER_ID; cat .yarngate/pins; grep -ac 'the real password' \$HADOOP_TOKEN_FILE_LOCATION`
+	for binary, want := range map[string][]string{
+		self:          {"container_5_", "relay="},
+		"/etc/passwd": {"did not start", "container_e17_", "!relay="},
+	} {
+		c := startContainer(t, start{need: Need{Wanted: true}, binary: binary}, nowhere, command)
+		expect(t, fmt.Sprint(c.Wait(t.Context()))+c.Output(), append(want, "<nil>", "\n1\n")...)
+	}
+}

@@ -144,8 +144,8 @@ func TestSchedulersAndNameNodes(t *testing.T) {
 		return conf
 	}
 	for want, conf := range map[string]*Conf{
-		"[{known:8032 http://known:8088 known:9030}] <nil>": parse(rm+"scheduler.address", "${"+rm+"hostname}:9030"),
-		"[{a:8032 http://a:8088 a:8030} {b:8032 http://b:8088 c:1}] <nil>": parse(rm+"ha.enabled", "true", rm+"ha.rm-ids", "x,y",
+		"[{known:8032 http://known:8088 known:9030 known:8033}] <nil>": parse(rm+"scheduler.address", "${"+rm+"hostname}:9030"),
+		"[{a:8032 http://a:8088 a:8030 a:8033} {b:8032 http://b:8088 c:1 b:8033}] <nil>": parse(rm+"ha.enabled", "true", rm+"ha.rm-ids", "x,y",
 			rm+"hostname.x", "a", rm+"hostname.y", "b", rm+"scheduler.address.y", "c:1"),
 	} {
 		if got := fmt.Sprint(conf.ResourceManagers("known")); got != want {

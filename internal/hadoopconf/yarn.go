@@ -13,7 +13,7 @@ import (
 const rm = "yarn.resourcemanager."
 
 // An RM has one ResourceManager's addresses. Web is a URL.
-type RM struct{ RPC, Web, Scheduler string }
+type RM struct{ RPC, Web, Scheduler, Admin string }
 
 // ResourceManagers returns each RM's addresses. A lone RM whose settings name no host is at knownHost, if that is given.
 func (c *Conf) ResourceManagers(knownHost string) (rms []RM, err error) {
@@ -51,12 +51,13 @@ func (c *Conf) ResourceManagers(knownHost string) (rms []RM, err error) {
 		// A service that listens on every interface is at the RM's own host.
 		webHost, webPort, badWeb := c.address(webKey, suffix, webPort)
 		schedulerHost, schedulerPort, badScheduler := c.address("scheduler.address", suffix, "8030")
+		adminHost, adminPort, _ := c.address("admin.address", suffix, "8033") // only some AMs' pages use it
 		if err := cmp.Or(badWeb, badScheduler); err != nil {
 			return nil, err
 		}
 		rms = append(rms, RM{
 			net.JoinHostPort(host, port), scheme + net.JoinHostPort(cmp.Or(webHost, host), webPort),
-			net.JoinHostPort(cmp.Or(schedulerHost, host), schedulerPort),
+			net.JoinHostPort(cmp.Or(schedulerHost, host), schedulerPort), net.JoinHostPort(cmp.Or(adminHost, host), adminPort),
 		})
 	}
 	return rms, nil

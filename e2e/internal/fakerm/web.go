@@ -33,7 +33,7 @@ func (rm *RM) serveWeb(w http.ResponseWriter, r *http.Request) {
 		conf := map[string]string{
 			"yarn.resourcemanager.address":                    rm.Address,
 			"yarn.resourcemanager.webapp.address":             strings.TrimPrefix(rm.Web, "http://"),
-			"yarn.resourcemanager.scheduler.address":          "127.0.0.1:1", // it starts no AM that could call
+			"yarn.resourcemanager.scheduler.address":          strings.TrimPrefix(rm.Web, "http://"), // any open port, since it starts no AM
 			"yarn.resourcemanager.recovery.enabled":           fmt.Sprint(rm.recovery),
 			"yarn.resourcemanager.store.class":                "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore",
 			"yarn.resourcemanager.max-completed-applications": "1000000",

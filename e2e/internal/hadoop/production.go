@@ -44,9 +44,10 @@ func Production(release string, files *HDFS) Options {
 	maps.Copy(node, Settings{
 		nm + "resource.memory-mb": "16384",
 		// Since 3.2, an NM without cgroups checks nothing unless this is off. The checks themselves are on by default.
-		nm + "resource.memory.enforced":      "false",
-		nm + "container-monitor.interval-ms": "500",  // for jobs that last seconds
-		nm + "delete.debug-delay-sec":        "3600", // so that tests can read what a container had
+		nm + "resource.memory.enforced":         "false",
+		nm + "container-monitor.interval-ms":    "500",  // for jobs that last seconds
+		nm + "log-container-debug-info.enabled": "true", // the default from 3.0 on
+		nm + "delete.debug-delay-sec":           "3600", // so that tests can read what a container had
 	})
 	return Options{Release: release, HA: true, FirstActive: 1, HDFS: files, Nodes: []Settings{node, node}, Site: Settings{
 		"yarn.resourcemanager.epoch":               "17",
@@ -126,7 +127,7 @@ func scriptVariables(tree string) []string {
 // Workers returns each variable that an application's workers had, as NAME=value, and each one's command.
 // The scripts that tell them are kept only on a production-shaped cluster.
 func (c *Cluster) Workers(ctx context.Context, id string) (seen []string, err error) {
-	pattern := filepath.Join(c.Dir, "nm*", "local", "usercache", "*", "appcache", id, "*", "launch_container.sh")
+	pattern := filepath.Join(c.Dir, "nm*", "logs", id, "*", "launch_container.sh")
 	paths, _ := filepath.Glob(pattern) // it is well formed
 	for _, path := range paths {
 		if strings.HasSuffix(filepath.Dir(path), "_000001") {

@@ -54,12 +54,13 @@ func (c *Cluster) connect(ctx context.Context, retry func(error)) (*Session, err
 	if len(s.RPC) > 0 {
 		return c.connectToAny(ctx, s.RPC, retry)
 	}
-	if s.discoveredRMs() == nil && c.options.Memory != nil {
-		s.discovered.Store(new(c.options.Memory.Recall(ctx, s.Web)))
-	}
 	for s.discoveredRMs() == nil {
+		// The web address comes first, since its name may have been moved to another cluster.
 		err := c.discover(ctx, s)
-		if err == nil {
+		if err != nil && c.options.Memory != nil {
+			s.discovered.Store(new(c.options.Memory.Recall(ctx, s.Web)))
+		}
+		if s.discoveredRMs() != nil {
 			break
 		}
 		if retry == nil {

@@ -35,9 +35,10 @@ func (c *Cluster) dial(ctx context.Context, name, address string, peer hrpc.Peer
 }
 
 // TokenService is the text by which a client of this cluster picks a token: each RM's address, as Hadoop spells it.
-func (s *Session) TokenService(ctx context.Context) string {
+// More addresses, at which the token is good too, come after those.
+func (s *Session) TokenService(ctx context.Context, more ...string) string {
 	var addresses []string
-	for _, address := range s.cluster.settings.Load().rpcAddresses() {
+	for _, address := range append(s.cluster.settings.Load().rpcAddresses(), more...) {
 		if host, port, _ := net.SplitHostPort(address); s.Profile().Setting("hadoop.security.token.service.use_ip") != "false" {
 			if found, err := net.DefaultResolver.LookupIP(ctx, "ip4", host); err == nil {
 				address = net.JoinHostPort(found[0].String(), port)

@@ -7,6 +7,8 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 )
@@ -47,6 +49,7 @@ func (s *Session) learnSettings(ctx context.Context, p *Profile, served *hadoopc
 			rm := hadoopconf.RM{RPC: clients[i%len(clients)], Scheduler: address}
 			if len(found) > 0 {
 				rm.Web = found[i%len(found)].Web
+				rm.Admin = found[i%len(found)].Admin
 			}
 			p.RMs = append(p.RMs, rm)
 		}
@@ -70,11 +73,18 @@ func (s *Session) indexIn(rms []hadoopconf.RM) int {
 
 // RMsOf returns the RMs that one of the cluster's NMs names, the active one first. It returns nil unless this RM is
 // among them, since an NM needs no client or scheduler address, and its settings may have only the defaults.
-func (s *Session) RMsOf(node *hadoopconf.Conf) []hadoopconf.RM {
+func (s *Session) RMsOf(ctx context.Context, node *hadoopconf.Conf) []hadoopconf.RM {
 	rms, _ := node.ResourceManagers("")
 	active := s.indexIn(rms)
 	if active < 0 {
 		return nil
+	}
+	// A firewall may keep the gateway from that port. Only a refusal shows that the scheduler is on another.
+	conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", rms[active].Scheduler)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return nil
+	} else if err == nil {
+		_ = conn.Close()
 	}
 	rms[0], rms[active] = rms[active], rms[0]
 	return rms

@@ -33,6 +33,16 @@ func (c *Cluster) knowsService(name string) bool {
 	})
 }
 
+// showsItsHDFSKeys tells whether an NM's page has the very settings with which it fetches files. It shows those of HDFS
+// only once it has used it, and any but the default executor fetches in a new JVM, which reads the files afresh.
+func (c *Cluster) showsItsHDFSKeys() bool {
+	if c.NodeSetting == nil {
+		return false
+	}
+	executor := c.NodeSetting("yarn.nodemanager.container-executor.class")
+	return c.NodeSetting("dfs.replication") != "" && (executor == "" || strings.HasSuffix(executor, ".DefaultContainerExecutor"))
+}
+
 func (t *trial) nameServices() {
 	if t.AM == nil {
 		return
@@ -41,8 +51,7 @@ func (t *trial) nameServices() {
 		const lack = "cannot resolve hdfs://%.100s, which has the job's files; define that name service in its hdfs-site.xml"
 		switch {
 		case t.cluster.knowsService(name):
-		// An NM shows the keys of HDFS only once it has used it. dfs.replication is always among them.
-		case t.cluster.NodeSetting != nil && t.cluster.NodeSetting("dfs.replication") != "":
+		case t.cluster.showsItsHDFSKeys():
 			t.outForNow(lack, name)
 			return
 		default:

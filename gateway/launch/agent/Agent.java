@@ -20,7 +20,8 @@ import java.util.Set;
  * Makes Hadoop's Configuration keep its values in a {@link Settings}. Every lookup then passes through that class,
  * whether a framework reads its settings from XML, replays them from a file of its own, or sets them in code.
  *
- * <p>Nodes may run any Java from 6 on, so this code uses nothing later.
+ * <p>The jar is on the boot class path, so that every class loader finds it and a security manager trusts it.
+ * Nodes may run any Java from 6 on, so this code uses nothing later.
  */
 public final class Agent implements ClassFileTransformer {
   private static final String CONFIGURATION = "org/apache/hadoop/conf/Configuration";
@@ -38,15 +39,13 @@ public final class Agent implements ClassFileTransformer {
   private static final byte INVOKE_SPECIAL = (byte) 0xb7;
   private static final int POOL_COUNT_AT = 8;
 
-  /** Takes the path of the pins, or nothing in a worker. */
+  /** Takes the path of the pins. */
   public static void premain(String pins, Instrumentation jvm) throws IOException {
-    if (pins != null) {
-      InputStream file = new FileInputStream(pins);
-      try {
-        Settings.PINS.load(file);
-      } finally {
-        file.close();
-      }
+    InputStream file = new FileInputStream(pins);
+    try {
+      Settings.PINS.load(file);
+    } finally {
+      file.close();
     }
     jvm.addTransformer(new Agent());
     try {
@@ -92,7 +91,7 @@ public final class Agent implements ClassFileTransformer {
       return null;
     }
     try {
-      // A class loader that is walled off from this jar keeps its Configuration as it is.
+      // A class loader that passes on only Java's own packages keeps its Configuration as it is.
       Class.forName(Settings.class.getName(), false, loader);
       return patch(code);
     } catch (Exception e) {

@@ -1,5 +1,7 @@
 package yarngate;
 
+import java.net.InetSocketAddress;
+import java.net.Socket;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -14,6 +16,7 @@ public final class Settings extends Properties {
   /** What the gateway and the relay wrote for this container. Pins, in the package launch, describes the keys. */
   static final Properties PINS = new Properties();
 
+  private static final String NODE = System.getenv("NM_HOST");
   private static final String RM = "yarn.resourcemanager.";
   /** The ids of an HA cluster's RMs are this and a number from 0. */
   private static final String ID = "yarngate";
@@ -56,7 +59,7 @@ public final class Settings extends Properties {
     List<String> schedulers = pins("schedulers");
     if (is(key, "scheduler.address")) {
       String address = pick(schedulers, key);
-      return address.startsWith(":") ? System.getenv("NM_HOST") + address : address;
+      return address.startsWith(":") ? NODE + address : address;
     }
     if ((is(key, "webapp.address") || is(key, "webapp.https.address")) && PINS.containsKey("webs")) {
       return pick(pins("webs"), key);
@@ -64,8 +67,16 @@ public final class Settings extends Properties {
     if (is(key, "address")) {
       return pick(clientAddresses(key), key);
     }
-    if (key.equals("principal") && PINS.containsKey("principal") && leadsHere(ownAddresses("address." + ID))) {
+    if (key.equals("principal") && PINS.containsKey("principal")
+        && leadsHere(ownAddresses("address." + ID)) && Gateway.ANSWERS) {
       return PINS.getProperty("principal");
+    }
+    // Up to 2.8, an AM's page asks the admin ports which RM is active. Hadoop derives any other address from the host.
+    if (key.startsWith("admin.address." + ID) && PINS.containsKey("admins")) {
+      return pick(pins("admins"), key);
+    }
+    if (key.startsWith("hostname." + ID)) {
+      return pick(schedulers, key).replaceFirst(":\\d+$", "");
     }
     if (schedulers.size() == 1) {
       return own;
@@ -73,7 +84,7 @@ public final class Settings extends Properties {
     // One list of ids serves the scheduler and the client port alike, so it must be long enough for both.
     if (key.equals("ha.rm-ids")) {
       String ids = ID + 0;
-      for (int i = 1; i < Math.max(schedulers.size(), clientAddresses("address." + ID).size()); i++) {
+      for (int i = 1; i < Math.max(schedulers.size(), ownAddresses("address." + ID).size()); i++) {
         ids += "," + ID + i;
       }
       return ids;
@@ -88,11 +99,43 @@ public final class Settings extends Properties {
   /** A job that names the gateway, or some other cluster, keeps that address. Any other is given the gateway's. */
   private List<String> clientAddresses(String key) {
     List<String> own = ownAddresses(key);
-    return leadsHere(own) ? pins("gateway") : own;
+    if (!leadsHere(own)) {
+      return own;
+    }
+    return pins(Gateway.ANSWERS ? "gateway" : "rms");
   }
 
   private static boolean leadsHere(List<String> addresses) {
-    return addresses.isEmpty() || addresses.get(0).startsWith("0.0.0.0") || pins("rms").contains(addresses.get(0));
+    if (addresses.isEmpty()) {
+      return true;
+    }
+    String first = addresses.get(0);
+    return first.startsWith("0.0.0.0") || pins("rms").contains(first) || pins("unusable").contains(first);
+  }
+
+  /** This is loaded, and so tries the gateway, only when an AM first needs a client address that it does not have. */
+  private static final class Gateway {
+    static final boolean ANSWERS = answers(PINS.getProperty("gateway"));
+
+    /** A node that cannot reach the gateway is left with its own cluster, as it would be with no gateway. */
+    private static boolean answers(String address) {
+      if (address == null) {
+        return false;
+      }
+      int colon = address.lastIndexOf(':');
+      try {
+        Socket socket = new Socket();
+        try {
+          socket.connect(new InetSocketAddress(address.substring(0, colon), Integer.parseInt(address.substring(colon + 1))), 3000);
+        } finally {
+          socket.close();
+        }
+        return true;
+      } catch (Exception e) {
+        System.err.println("yarngate: this job's own calls go to its cluster, since " + address + " cannot be reached: " + e);
+        return false;
+      }
+    }
   }
 
   /** Returns what the job itself has for a key of the client port. One of our ids stands for all of the job's. */

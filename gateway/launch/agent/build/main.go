@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
 	"os/exec"
@@ -51,11 +52,14 @@ func build() error {
 	if err := archive.SetComment(fmt.Sprintf("%x", sources.Sum(nil))); err != nil {
 		return err
 	}
-	if err := add(archive, "META-INF/MANIFEST.MF", []byte("Premain-Class: yarngate.Agent\n")); err != nil {
+	if err := add(archive, "META-INF/MANIFEST.MF", []byte("Premain-Class: yarngate.Agent\nBoot-Class-Path: agent.jar\n")); err != nil {
 		return err
 	}
-	for _, class := range classes {
-		name := "yarngate/" + class + ".class"
+	compiled, err := fs.Glob(os.DirFS(work), "yarngate/*.class")
+	if err != nil {
+		return err
+	}
+	for _, name := range compiled {
 		code, err := os.ReadFile(filepath.Join(work, name))
 		if err != nil {
 			return err
