@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -16,6 +17,8 @@ import (
 //
 //go:embed agent/agent.jar
 var agentJar []byte
+
+var agentText = sync.OnceValue(func() string { return base64.StdEncoding.EncodeToString(agentJar) })
 
 // Folder holds all that the gateway and the relay write, within the container's own folder.
 const Folder = ".yarngate"
@@ -70,7 +73,7 @@ func (p Pins) properties() string {
 func AddAgent(c *yarnpb.ContainerLaunchContext, pins Pins) (script string) {
 	// `command -p` finds these programs whatever PATH the job has set.
 	script = "command -p mkdir -p " + Folder +
-		" && echo " + base64.StdEncoding.EncodeToString(agentJar) + " | command -p base64 -d >" + agentFile +
+		" && echo " + agentText() + " | command -p base64 -d >" + agentFile +
 		" && printf %s " + Quote(pins.properties()) + " >" + PinsFile + " || exit; "
 	command := strings.Join(c.GetCommand(), " ")
 	if java := javaCommand.FindString(command); java != "" && !hasMoreCommands(command) {

@@ -67,13 +67,23 @@ var (
 	escapes        = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
 	unescapes      = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\$`, `$`, "\\`", "`")
 	withoutEscapes = strings.NewReplacer(`\\`, "", `\"`, "")
-	markerStart    = regexp.MustCompile(`\{\{+|\}\}+|<[A-Z]`)
 )
 
 // literal is the source that reaches a container as this very text. An NM replaces its markers before bash
 // reads anything, and would turn {{ into $, so they are broken up with empty quotes.
 func literal(text string) string {
-	return markerStart.ReplaceAllStringFunc(escapes.Replace(text), breakUp)
+	escaped := escapes.Replace(text)
+	source := make([]byte, 0, len(escaped)+len(escaped)/8)
+	var last byte
+	for _, char := range []byte(escaped) {
+		doubled := char == last && (char == '{' || char == '}')
+		if doubled || last == '<' && 'A' <= char && char <= 'Z' {
+			source = append(source, `""`...)
+		}
+		source = append(source, char)
+		last = char
+	}
+	return string(source)
 }
 
 func breakUp(text string) string { return strings.Join(strings.Split(text, ""), `""`) }

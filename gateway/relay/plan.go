@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/launch"
@@ -58,10 +59,15 @@ type Plan struct {
 	SharedHosts []string `json:"shared_hosts,omitempty"`
 }
 
+// zips are reused, since each takes a megabyte, and most jobs get a plan.
+var zips = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
 func (p Plan) pack() (string, error) {
 	p.Format = planFormat
 	var packed bytes.Buffer
-	zip := gzip.NewWriter(&packed)
+	zip := zips.Get().(*gzip.Writer)
+	defer zips.Put(zip)
+	zip.Reset(&packed)
 	_ = json.NewEncoder(zip).Encode(p) // nothing in it can fail, and nor can a buffer
 	_ = zip.Close()
 	text := base64.StdEncoding.EncodeToString(packed.Bytes())

@@ -126,6 +126,8 @@ func MapReduceLib(ctx context.Context, release string) (string, error) {
 	}
 	if !native.Release(release).Predates("3.4") {
 		list = append(list, "io.netty:netty-codec-http:4.1.118.Final"+alone)
+	} else if release == "3.3.6" { // its shuffle is on a Netty that nothing else of it brings
+		list = append(list, "io.netty:netty:3.10.6.Final"+alone)
 	}
 	return fetch(ctx, "mapreduce-"+release, list)
 }
