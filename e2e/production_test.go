@@ -140,10 +140,14 @@ func TestFrameworksOnProductionClusters(t *testing.T) {
 				cells[j.name] = append(cells[j.name], cell(direct.fault, ""), cell(through.fault, logs))
 				check(t, through.fault)
 				if !strings.HasPrefix(j.name, "Oozie") { // which has no workers
-					wantText(t, strings.Join(through.same["what its workers see"], "\n"), "CONTAINER_ID=", "exec /bin/bash")
+					wantText(t, strings.Join(through.same["what its workers see"], "\n"), "CONTAINER_ID=", "\n/bin/bash\n")
 				}
 
-				relayedLogs := j.finishes(t, relayed, home)
+				replicas := relayed
+				if strings.HasPrefix(j.name, "Samza") { // its client is from before HA, and calls only the first
+					replicas.files = mergedConfig(t, f.first, relaying.Address, proc.FreeAddress())
+				}
+				relayedLogs := j.finishes(t, replicas, home)
 				wantText(t, relayedLogs, "msg=registered")
 				if strings.HasPrefix(j.name, "Oozie") {
 					wantChildPlaced(t, f.gateway, logs)

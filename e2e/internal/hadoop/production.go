@@ -124,7 +124,7 @@ func scriptVariables(tree string) []string {
 	return variables
 }
 
-// Workers returns each variable that an application's workers had, as NAME=value, and each one's command.
+// Workers returns each variable that an application's workers had, as NAME=value, and each word of their commands.
 // The scripts that tell them are kept only on a production-shaped cluster.
 func (c *Cluster) Workers(ctx context.Context, id string) (seen []string, err error) {
 	pattern := filepath.Join(c.Dir, "nm*", "logs", id, "*", "launch_container.sh")
@@ -143,7 +143,7 @@ func (c *Cluster) Workers(ctx context.Context, id string) (seen []string, err er
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		seen = slices.Concat(seen, strings.Split(string(variables), "\x00"), execLine.FindAllString(string(script), -1))
+		seen = slices.Concat(seen, strings.Split(string(variables), "\x00"), strings.Fields(execLine.FindString(string(script))))
 	}
 	return seen, nil
 }
