@@ -84,7 +84,17 @@ func TestTezAndMapReduceOnProductionClusters(t *testing.T) {
 	})
 	// Its AM has a heap of 1638 MB in 2 GB, with which the relay's virtual memory would be too much.
 	t.Run("an old MapReduce runs on the nodes' jars", func(t *testing.T) {
-		wantText(t, mapReduce.finishes(t, tw.through, home), "msg=registered")
+		// A client of a lone NameNode records its RPC engine in the job's settings. One of a name service does not.
+		direct, through := tw.compare(t, func(s side) observation {
+			s.files = s.files.With(hadoop.Files{"core-site.xml": {"fs.defaultFS": "hdfs://" + home.HDFS.RPC}})
+			seen, logs := mapReduce.observe(t, s, home)
+			if seen.fault != nil {
+				wantText(t, logs, "at org.apache.hadoop.ipc.ProtobufRpcEngine.getProxy")
+			}
+			return seen
+		})
+		wantError(t, direct.fault, "exit status 1")
+		check(t, through.fault)
 	})
 	t.Run("only an AM from before epochs gets the relay", func(t *testing.T) {
 		client := sharedJVM(t, "2.2.0").Client(f.gateway.Address, "alice")
