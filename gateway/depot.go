@@ -102,7 +102,7 @@ func (d *depot) check(ctx context.Context, check *ClusterCheck) {
 				"the time of %s is not in whole seconds, so an NM on an early Java 8 takes it for changed; set it with `touch -d`", path))
 		}
 	}
-	if err := d.inspect(ctx); err != nil && d.staging != "" {
+	if err := d.inspect(ctx); err != nil {
 		check.Warnings = append(check.Warnings, fmt.Sprintf("the relay cannot be used: %v", err))
 	}
 }
@@ -112,7 +112,7 @@ func (g *gateway) tend(ctx context.Context, d *depot) {
 	for more := true; more; more = wait.For(ctx, tendEvery) {
 		d.lookUp(ctx)
 		err := d.stage(ctx)
-		if earlier := d.staged.Swap(&err); err != nil && d.staging != "" && ctx.Err() == nil && (earlier == nil || *earlier == nil) {
+		if earlier := d.staged.Swap(&err); err != nil && ctx.Err() == nil && (earlier == nil || *earlier == nil) {
 			g.log.Warn("the relay cannot be used", "staging", d.staging, "cause", err)
 		}
 		if d.staging == "" || d.known()[d.staging].Err != nil {

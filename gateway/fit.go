@@ -58,7 +58,8 @@ func (g *gateway) fitMaster(ctx context.Context, request *queue.Request, job pla
 	}
 	home, depot, profile := g.byName[session.Name()], g.depots[session.Name()], session.Profile()
 	fit, err := question.Fit(new(g.view(home)))
-	if err != nil || fit.Relay != (relay.Need{}) || len(fit.Plan.Resources) > 0 { // an NM refuses a file that has changed since it was looked up
+	// An NM refuses a file that has changed since it was looked up.
+	if err != nil || len(fit.Plan.Resources) > 0 || fit.Relay != (relay.Need{}) && depot.staging != "" {
 		depot.lookUpBriefly(ctx)
 		fit, err = question.Fit(new(g.view(home)))
 	}

@@ -38,12 +38,12 @@ func (g *gateway) pinsOf(c *cluster.Cluster, profile *cluster.Profile) launch.Pi
 		}
 	}
 	setting := profile.Setting
+	nodeSetting := profile.Setting
 	if node := g.surveyors[c.Name].sample.Load(); node != nil {
-		setting = func(key string) string { return cmp.Or(profile.Setting(key), node.conf.Get(key)) }
-		if proxy := amrmProxy(node.conf.Get); proxy != "" {
-			pins.Schedulers = []string{proxy}
-		}
-	} else if proxy := amrmProxy(setting); proxy != "" {
+		nodeSetting = node.conf.Get
+		setting = func(key string) string { return cmp.Or(profile.Setting(key), nodeSetting(key)) }
+	}
+	if proxy := amrmProxy(nodeSetting); proxy != "" {
 		pins.Schedulers = []string{proxy}
 	}
 	// An AM's own page admits only its cluster's proxy, and sends browsers there.

@@ -156,13 +156,12 @@ func remoteHost(nodes []place.Node) string {
 }
 
 func nodeOf(report *yarnpb.NodeReport) place.Node {
-	node := place.Node{
+	return place.Node{
 		Host: report.GetNodeId().GetHost(), Rack: report.GetRackName(), Live: report.GetNodeState() == yarnpb.NodeState_NS_RUNNING,
 		Capacity:   cluster.ResourcesOf(report.GetCapability()),
 		FreeMemory: max(report.GetCapability().GetMemory()-report.GetUsed().GetMemory(), 0), Label: strings.Join(report.GetNodeLabels(), ","),
+		Attributes: yarn.AttributesOf(report),
 	}
-	node.Attributes = yarn.AttributesOf(report)
-	return node
 }
 
 // leavesOf lists the leaves under a queue. A scheduler that knows of labels gives its root all of them.

@@ -36,11 +36,7 @@ func (c *Cluster) knowsService(name string) bool {
 // showsItsHDFSKeys tells whether an NM's page has the very settings with which it fetches files. It shows those of HDFS
 // only once it has used it, and any but the default executor fetches in a new JVM, which reads the files afresh.
 func (c *Cluster) showsItsHDFSKeys() bool {
-	if c.NodeSetting == nil {
-		return false
-	}
-	executor := c.NodeSetting("yarn.nodemanager.container-executor.class")
-	return c.NodeSetting("dfs.replication") != "" && (executor == "" || strings.HasSuffix(executor, ".DefaultContainerExecutor"))
+	return c.NodeSetting != nil && c.NodeSetting("dfs.replication") != "" && hasDefaultExecutor(c.NodeSetting)
 }
 
 func (t *trial) nameServices() {

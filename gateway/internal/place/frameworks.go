@@ -46,7 +46,7 @@ func (t *trial) framework() {
 	}
 
 	// An image has variables of its own, which we cannot see.
-	if t.cluster.Release.Has(schemas.InheritsEnvironment) || t.WantsRuntime() {
+	if t.cluster.Release.Has(schemas.InheritsEnvironment) || t.wantsRuntime() {
 		return
 	}
 	passed := slices.Concat(setByNodes, t.nodeList(prefix+"env-whitelist"), t.nodeList(prefix+"admin-env"))

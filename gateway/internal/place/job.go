@@ -237,5 +237,5 @@ func (c *Case) Likeness() uint64 {
 	return hash.Sum64()
 }
 
-// WantsRuntime tells whether the job asks for another runtime than the default.
-func (c *Case) WantsRuntime() bool { return len(c.runtimes) > 0 }
+// wantsRuntime tells whether the job asks for another runtime than the default.
+func (c *Case) wantsRuntime() bool { return len(c.runtimes) > 0 }

@@ -167,7 +167,7 @@ func (f *Fit) RelayPlan(release *schemas.Release, rms []string) relay.Plan {
 		plan.RMs = rms
 	}
 	// A job that names one of the NM's own runtimes for its AM says for itself what its workers get, as with no gateway.
-	if f.Runtime.Wrapper == "" && c.WantsRuntime() && (len(f.Runtime.Env) > 0 || f.alwaysRelayed) {
+	if f.Runtime.Wrapper == "" && c.wantsRuntime() && (len(f.Runtime.Env) > 0 || f.alwaysRelayed) {
 		plan.Runtime.Env = map[string]string{}
 		for name, value := range overlaid(c.env, f.Runtime.Env) {
 			if strings.HasPrefix(name, "YARN_CONTAINER_RUNTIME_") {

@@ -38,7 +38,7 @@ func ReadRuntimes(nodes ...func(key string) string) *NodeRuntimes {
 			r.allowed = listed
 		}
 		r.allowed = slices.DeleteFunc(r.allowed, func(name string) bool { return !slices.Contains(listed, name) })
-		if class := setting("yarn.nodemanager.container-executor.class"); class == "" || strings.HasSuffix(class, ".DefaultContainerExecutor") {
+		if hasDefaultExecutor(setting) {
 			r.ignored = "its NodeManagers use the DefaultContainerExecutor, which runs everything on the bare host"
 			continue
 		}
@@ -56,6 +56,11 @@ func ReadRuntimes(nodes ...func(key string) string) *NodeRuntimes {
 		}
 	}
 	return r
+}
+
+func hasDefaultExecutor(setting func(key string) string) bool {
+	class := setting("yarn.nodemanager.container-executor.class")
+	return class == "" || strings.HasSuffix(class, ".DefaultContainerExecutor")
 }
 
 // A native runtime is one that NMs carry out themselves.
