@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
-	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/writable"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )

@@ -14,9 +14,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
+	"github.com/yarngate/yarngate/internal/fakerm"
 )
 
 // checkWith runs `yarngate check` with flags, and returns what it printed.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 // A path is one way to an RM, in a race of several. Each has a figure per round.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/proc"
 )
 

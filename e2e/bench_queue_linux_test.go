@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/wire"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/gate"
+	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 

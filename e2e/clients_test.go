@@ -8,7 +8,7 @@ import (
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/proc"
 )
 

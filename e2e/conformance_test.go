@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 // TestConformance asks real RMs and the fake the same things, with no gateway, so that the fake stays honest.

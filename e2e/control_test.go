@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/internal/fakerm"
 )
 
 func TestAQueuedJobThatIsKilledOrExpiresNeverStarts(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 func TestWithAFullDiskNothingIsAcknowledgedThatWasNotStored(t *testing.T) {

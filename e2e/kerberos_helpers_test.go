@@ -9,11 +9,11 @@ import (
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/internal/credentials"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/kdctest"
 	"github.com/yarngate/yarngate/internal/kerberos"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"

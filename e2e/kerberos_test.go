@@ -13,8 +13,8 @@ import (
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 // TestKerberizedClusters has one gateway in front of a 2.7.7 and a 3.4.2 cluster with ACLs on. The second has SPNEGO too.

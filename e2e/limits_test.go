@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 

@@ -3,8 +3,8 @@ package e2e
 import (
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/fakerm"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 func TestListsAreFilteredAndLimitedAcrossReleases(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 // featureful has a queue for reservations, priorities, labels and node attributes.

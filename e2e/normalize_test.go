@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/gate"
+	"github.com/yarngate/yarngate/internal/fakerm"
 )
 
 // normalize returns the reply, with its status under "status".

@@ -20,9 +20,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
-	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/internal/fakerm"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 func TestDrainingAndPausing(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/gate"
-	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/internal/fakerm"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 type env = map[string]string

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 // submitLater starts a submit that is expected to be parked.

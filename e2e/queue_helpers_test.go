@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/gateway/api"
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/fakerm"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/pgtest"
 )
 

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/fakerm"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/fakerm"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/proc"
 )
 

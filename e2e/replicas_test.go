@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/pgtest"
 )
 

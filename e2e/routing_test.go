@@ -10,9 +10,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
-	"github.com/yarngate/yarngate/e2e/internal/native"
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/fakerm"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/wire"
 )
 

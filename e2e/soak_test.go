@@ -21,10 +21,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarngate/yarngate/e2e/internal/fakerm"
 	"github.com/yarngate/yarngate/e2e/internal/gate"
-	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/internal/fakerm"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/wire"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 func TestACollectorGetsTracesAndMetrics(t *testing.T) {

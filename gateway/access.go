@@ -7,10 +7,10 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/kerberos"
 )
 

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/gateway/internal/dialects"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
+	"github.com/yarngate/yarngate/internal/dialects"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/translators"

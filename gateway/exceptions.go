@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/translators"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/launch"
-	"github.com/yarngate/yarngate/gateway/relay"
+	"github.com/yarngate/yarngate/internal/relay"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"

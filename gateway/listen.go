@@ -13,7 +13,7 @@ import (
 
 	"github.com/soheilhy/cmux"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/socket"
 )
 

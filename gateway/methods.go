@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/translators"

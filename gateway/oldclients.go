@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/api"
-	"github.com/yarngate/yarngate/gateway/hrpc"
-	"github.com/yarngate/yarngate/gateway/internal/dialects"
+	"github.com/yarngate/yarngate/internal/dialects"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wait"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/launch"
-	"github.com/yarngate/yarngate/gateway/relay"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/internal/relay"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/web"
-	"github.com/yarngate/yarngate/gateway/relay"
+	"github.com/yarngate/yarngate/internal/relay"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 

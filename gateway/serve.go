@@ -12,13 +12,13 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/cache"
-	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/schemas"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/translators"
 )

@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/yarngate/yarngate/gateway/relay"
+	"github.com/yarngate/yarngate/internal/relay"
 )
 
 func main() {

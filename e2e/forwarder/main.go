@@ -9,7 +9,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/schemas"
 )
 

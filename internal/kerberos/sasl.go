@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
 )
 
 // This file is SASL's GSSAPI, RFC 4752.

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/yarngate/yarngate/e2e/internal/native"
 	"github.com/yarngate/yarngate/internal/kdctest"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/proc"
 )
 

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 // Progress is where downloads are reported.

@@ -3,7 +3,7 @@ package hadoop
 import (
 	"context"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/proc"
 )
 

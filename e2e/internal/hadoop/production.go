@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 )
 
 // NameService is what production-shaped clusters call their HDFS.

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
-	"github.com/yarngate/yarngate/gateway/internal/dialects"
+	"github.com/yarngate/yarngate/internal/dialects"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )

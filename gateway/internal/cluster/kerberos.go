@@ -7,7 +7,7 @@ import (
 	"net"
 	"strings"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
 )
 
 // UsesKerberos tells whether the gateway logs in to the cluster.

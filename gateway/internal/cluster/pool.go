@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
 )
 
 // idleTimeout matches Hadoop's own clients. An RM with many connections closes those idle for twice as long.

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/yarngate/yarngate/gateway/internal/constraint"
+	"github.com/yarngate/yarngate/internal/constraint"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/schemas"
 )

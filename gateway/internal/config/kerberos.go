@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/kerberos"
 )
 

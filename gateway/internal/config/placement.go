@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/constraint"
 )
 
 // A Resource is a file that is added to jobs' containers.

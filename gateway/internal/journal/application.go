@@ -8,7 +8,7 @@ import (
 
 	fastjson "github.com/segmentio/encoding/json"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )

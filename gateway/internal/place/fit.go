@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/launch"
-	"github.com/yarngate/yarngate/gateway/relay"
+	"github.com/yarngate/yarngate/internal/constraint"
+	"github.com/yarngate/yarngate/internal/relay"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/yarngate/yarngate/cache"
-	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/constraint"
 	"github.com/yarngate/yarngate/internal/spelling"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"

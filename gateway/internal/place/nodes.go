@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarngate/yarngate/gateway/internal/constraint"
+	"github.com/yarngate/yarngate/internal/constraint"
 	"github.com/yarngate/yarngate/schemas"
 )
 

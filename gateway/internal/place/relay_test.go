@@ -7,7 +7,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/launch"
-	"github.com/yarngate/yarngate/gateway/relay"
+	"github.com/yarngate/yarngate/internal/relay"
 	"github.com/yarngate/yarngate/schemas"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/gateway/internal/constraint"
+	"github.com/yarngate/yarngate/internal/constraint"
 	"github.com/yarngate/yarngate/internal/glob"
 	"github.com/yarngate/yarngate/internal/yarn"
 )

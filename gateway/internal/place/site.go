@@ -6,7 +6,7 @@ import (
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/gateway/internal/constraint"
+	"github.com/yarngate/yarngate/internal/constraint"
 )
 
 // A Survey is what an RM tells of its nodes, queues and labels.

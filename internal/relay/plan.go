@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/yarngate/yarngate/gateway/internal/constraint"
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/constraint"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
-	"github.com/yarngate/yarngate/gateway/internal/dialects"
+	"github.com/yarngate/yarngate/internal/dialects"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"

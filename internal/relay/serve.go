@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
-	"github.com/yarngate/yarngate/gateway/internal/dialects"
+	"github.com/yarngate/yarngate/internal/dialects"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/kdctest"
 	"github.com/yarngate/yarngate/internal/kerberos"
 )

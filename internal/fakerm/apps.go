@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/yarngate/yarngate/e2e/internal/native"
+	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/wire"
 )
 

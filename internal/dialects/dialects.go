@@ -4,7 +4,7 @@ package dialects
 import (
 	"slices"
 
-	"github.com/yarngate/yarngate/gateway/hrpc"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/schemas"
 )
 
