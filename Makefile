@@ -91,7 +91,7 @@ $(GOLANGCI_LINT):
 	mv bin/golangci-lint $@
 
 agent: ## Compile the Java agent again, after a change to its sources
-	cd gateway/launch/agent && go run ./build
+	cd internal/launchedit/agent && go run ./build
 
 schemas: build ## Extract the embedded schemas from their jars again, and generate the typed messages
 	go run ./e2e/fetch > bin/releases.txt

@@ -8,19 +8,19 @@ import (
 	"testing"
 
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/proc"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 // lookUp runs a JVM with the agent on a release's jars, as an NM would. Keys are given without "yarn.resourcemanager.".
-func lookUp(t *testing.T, release, launcher string, pins launch.Pins, keys string) string {
+func lookUp(t *testing.T, release, launcher string, pins launchedit.Pins, keys string) string {
 	const rm = "yarn.resourcemanager."
 	am := &yarnpb.ContainerLaunchContext{Command: []string{launcher, hadoop.ContainerJava, "Lookup"}}
 	for key := range strings.FieldsSeq(keys) {
 		am.Command = append(am.Command, rm+key)
 	}
-	launch.Wrap(am, launch.AddAgent(am, pins)+"exec")
+	launchedit.Wrap(am, launchedit.AddAgent(am, pins)+"exec")
 	container := exec.Command("bash", "-c", `exec /bin/bash -c "`+strings.Join(am.GetCommand(), " ")+`"`)
 	container.Dir = t.TempDir()
 	container.Env = append(os.Environ(), "NM_HOST=node7", "CLASSPATH="+must(hadoop.Lookup(t.Context(), release))(t))
@@ -31,7 +31,7 @@ func lookUp(t *testing.T, release, launcher string, pins launch.Pins, keys strin
 	return strings.ReplaceAll(string(output), rm, "")
 }
 
-var pairPins = launch.Pins{
+var pairPins = launchedit.Pins{
 	Schedulers: []string{"rm1:30", "rm2:30"}, Webs: []string{"rm1:88", "rm2:88"}, RMs: []string{"rm1:8032", "rm2:8032"},
 	Admins: []string{"rm1:33", "rm2:33"},
 }
@@ -50,14 +50,14 @@ func TestTheAgentPinsSettingsThatAreMadeInCode(t *testing.T) {
 
 func TestTheAgentSendsAJobsOwnCallsToTheGateway(t *testing.T) {
 	needHadoop(t)
-	single := launch.Pins{Schedulers: []string{":8049"}, RMs: []string{"rm1:8032"}}
+	single := launchedit.Pins{Schedulers: []string{":8049"}, RMs: []string{"rm1:8032"}}
 	reached, unreached, loopback := pairPins, pairPins, pairPins
 	reached.Gateway = silentServer(t)
 	unreached.Gateway = proc.FreeAddress()
 	loopback.Unusable = []string{"127.0.0.1:1"}
 	for _, c := range []struct {
 		name string
-		pins launch.Pins
+		pins launchedit.Pins
 		keys string
 		want []string
 	}{

@@ -16,7 +16,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
-	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -141,7 +141,7 @@ func (g *gateway) hasEnded(ctx context.Context, id yarn.AppID) bool {
 // moveToFile writes a variable to a file that only the job's user can read.
 func (d *depot) moveToFile(ctx context.Context, request *queue.Request, am *yarnpb.ContainerLaunchContext, variable config.LargeVariable) error {
 	folder, asUser, link := files.Split(d.staging).Join(jobsFolder), d.client, "yarngate-"+variable.Name
-	if launch.HasResource(am, link) {
+	if launchedit.HasResource(am, link) {
 		return fmt.Errorf("the job has a local resource called %s", link)
 	}
 	if err := d.client.MakeFolder(ctx, folder, jobsMode); err != nil {
@@ -150,12 +150,12 @@ func (d *depot) moveToFile(ctx context.Context, request *queue.Request, am *yarn
 	// The name cannot be guessed, so no other user can have made the file first.
 	path := folder.Join(request.ID.String() + "." + variable.Name + "." + rand.Text())
 	asUser.User, asUser.ForOther = request.User.Short(), true
-	info, err := asUser.Create(ctx, path, 0o600, []byte(launch.Unescape(launch.Environment(am)[variable.Name])))
+	info, err := asUser.Create(ctx, path, 0o600, []byte(launchedit.Unescape(launchedit.Environment(am)[variable.Name])))
 	if err != nil {
 		return err
 	}
-	launch.Resource{Name: link, URL: path.URL(), Size: info.Size, Timestamp: info.Timestamp, Private: true}.AddTo(am)
-	launch.Unset(am, variable.Name)
-	launch.Set(am, variable.PathIn, "$PWD/"+link)
+	launchedit.Resource{Name: link, URL: path.URL(), Size: info.Size, Timestamp: info.Timestamp, Private: true}.AddTo(am)
+	launchedit.Unset(am, variable.Name)
+	launchedit.Set(am, variable.PathIn, "$PWD/"+link)
 	return nil
 }

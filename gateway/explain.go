@@ -12,7 +12,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
-	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -82,7 +82,7 @@ func (g *gateway) submissionOf(trial api.DryRun) (*queue.Request, error) {
 	}
 	for name, path := range trial.Files {
 		one := &yarnpb.ContainerLaunchContext{}
-		launch.Resource{Name: name, URL: files.Split(path).URL()}.AddTo(one)
+		launchedit.Resource{Name: name, URL: files.Split(path).URL()}.AddTo(one)
 		am.LocalResources = append(am.LocalResources, one.GetLocalResources()...)
 	}
 	body := yarn.Encode(&yarnpb.SubmitApplicationRequest{ApplicationSubmissionContext: &yarnpb.ApplicationSubmissionContext{

@@ -14,8 +14,8 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
-	"github.com/yarngate/yarngate/gateway/launch"
-	"github.com/yarngate/yarngate/internal/relay"
+	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -59,7 +59,7 @@ func (g *gateway) fitMaster(ctx context.Context, request *queue.Request, job pla
 	home, depot, profile := g.byName[session.Name()], g.depots[session.Name()], session.Profile()
 	fit, err := question.Fit(new(g.view(home)))
 	// An NM refuses a file that has changed since it was looked up.
-	if err != nil || len(fit.Plan.Resources) > 0 || fit.Relay != (relay.Need{}) && depot.staging != "" {
+	if err != nil || len(fit.Plan.Resources) > 0 || fit.Relay != (relayplan.Need{}) && depot.staging != "" {
 		depot.lookUpBriefly(ctx)
 		fit, err = question.Fit(new(g.view(home)))
 	}
@@ -74,27 +74,27 @@ func (g *gateway) fitMaster(ctx context.Context, request *queue.Request, job pla
 		}
 	}
 	if parent := telemetry.Traceparent(ctx); parent != "" {
-		launch.Set(am, traceVariable, parent)
+		launchedit.Set(am, traceVariable, parent)
 	}
 	fit.Plan.MaxAttempts = maxAttemptsOf(edited, profile)
 	if err := fit.Plan.Apply(am, request.Client, profile.Adapter.Release()); err != nil {
 		return "", err
 	}
 	for name, text := range fit.Quoted {
-		launch.SetText(am, name, text)
+		launchedit.SetText(am, name, text)
 	}
 	if pins := g.pinsOf(home, profile); len(pins.Schedulers) > 0 && fit.Sealed == "" {
-		script := launch.AddAgent(am, pins)
-		if fit.Relay != (relay.Need{}) {
+		script := launchedit.AddAgent(am, pins)
+		if fit.Relay != (relayplan.Need{}) {
 			start, err := g.relayPlan(fit, job, session, pins).Apply(am, fit.Relay, g.relaySource(ctx, home, fit.Relay, am))
 			if err != nil {
 				return "", err
 			}
 			script += start
 		}
-		launch.Wrap(am, script+"exec")
+		launchedit.Wrap(am, script+"exec")
 	}
-	fit.Runtime.Apply(am)
+	launchedit.ApplyRuntime(am, fit.Runtime)
 	pin(edited, fit.PinnedTo())
 	return strings.Join(fit.Warnings, "; "), nil
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/internal/place"
-	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
-	"github.com/yarngate/yarngate/internal/relay"
+	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
@@ -25,8 +25,8 @@ func (g *gateway) rmsOf(c *cluster.Cluster, profile *cluster.Profile) []hadoopco
 }
 
 // pinsOf has what an AM must use on a cluster. It has no scheduler if the addresses are not known.
-func (g *gateway) pinsOf(c *cluster.Cluster, profile *cluster.Profile) launch.Pins {
-	var pins launch.Pins
+func (g *gateway) pinsOf(c *cluster.Cluster, profile *cluster.Profile) launchedit.Pins {
+	var pins launchedit.Pins
 	for _, rm := range g.rmsOf(c, profile) {
 		pins.Schedulers = append(pins.Schedulers, rm.Scheduler)
 		pins.RMs = append(pins.RMs, rm.RPC)
@@ -93,22 +93,22 @@ func (g *gateway) relayFault(c *cluster.Cluster) error {
 
 // relaySource prefers the staging folder. But an NM fails a container whose resource it may not read, as one without
 // a token for that file system. So a job that may not need the relay gets it from there only if it has files there too.
-func (g *gateway) relaySource(ctx context.Context, c *cluster.Cluster, need relay.Need, am *yarnpb.ContainerLaunchContext) relay.Source {
+func (g *gateway) relaySource(ctx context.Context, c *cluster.Cluster, need relayplan.Need, am *yarnpb.ContainerLaunchContext) relayplan.Source {
 	d := g.depots[c.Name]
 	if d.staging != "" && (need.Required || place.HasFileOn(am, files.Split(d.staging))) {
-		return relay.Source{Staged: d.relayBuilds()}
+		return relayplan.Source{Staged: d.relayBuilds()}
 	}
 	if err := g.shelf.keep(); err != nil {
 		g.log.WarnContext(ctx, "cannot keep a copy of the relay for attempts that start after an upgrade", "cause", err)
 	}
-	source := relay.Source{Gateway: g.advertised, Hashes: map[string]string{}}
+	source := relayplan.Source{Gateway: g.advertised, Hashes: map[string]string{}}
 	for _, b := range findBuilds() {
 		source.Hashes[b.arch] = b.hash
 	}
 	return source
 }
 
-func (g *gateway) relayPlan(fit *place.Fit, job place.Job, session *cluster.Session, pins launch.Pins) relay.Plan {
+func (g *gateway) relayPlan(fit *place.Fit, job place.Job, session *cluster.Session, pins launchedit.Pins) relayplan.Plan {
 	release := session.Profile().Adapter.Release()
 	plan := fit.RelayPlan(release, pins.RMs)
 	plan.Cluster = session.Name()

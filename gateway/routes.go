@@ -11,7 +11,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/web"
-	"github.com/yarngate/yarngate/internal/relay"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
@@ -71,7 +71,7 @@ func (g *gateway) routes() http.Handler {
 	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	open.HandleFunc("GET /readyz", g.readyz)
 	// A node has no login and may lack our certificate. It checks the relay by its hash, which came with the job.
-	open.HandleFunc("GET "+relay.Route+"{hash}", g.serveRelay)
+	open.HandleFunc("GET "+relayplan.Route+"{hash}", g.serveRelay)
 	guarded := g.overHTTPS(http.NewCrossOriginProtection().Handler(g.authenticated(routes)))
 	open.Handle("/", guarded)
 	for _, method := range []string{http.MethodGet, http.MethodOptions} { // Hadoop's client logs in with the second

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 
 	"github.com/yarngate/yarngate/gateway/internal/files"
-	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
@@ -85,11 +85,11 @@ func (d *depot) stagingFault() error {
 	return nil
 }
 
-func (d *depot) relayBuilds() map[string]launch.Resource {
-	resources := map[string]launch.Resource{}
+func (d *depot) relayBuilds() map[string]launchedit.Resource {
+	resources := map[string]launchedit.Resource{}
 	for _, b := range d.builds {
 		if path := d.pathOf(b); d.known()[path.String()].Size == b.size {
-			resources[b.arch] = launch.Resource{URL: path.URL(), Size: b.size, Timestamp: d.known()[path.String()].Timestamp}
+			resources[b.arch] = launchedit.Resource{URL: path.URL(), Size: b.size, Timestamp: d.known()[path.String()].Timestamp}
 		}
 	}
 	return resources

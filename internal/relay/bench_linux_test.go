@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -55,11 +56,11 @@ func BenchmarkRelay(b *testing.B) {
 		})
 	}
 	fromStaging := launched(staged(binary))
-	fromGateway := launched(start{need: Need{Required: true}, source: serving(b, binary)})
+	fromGateway := launched(start{need: relayplan.Need{Required: true}, source: serving(b, binary)})
 	var a *am
 	rm := startPeer(b)
 	registering := medianMillis(11, func(int) time.Duration {
-		a = startAM(b, binary, Plan{Release: "2.7.7", Schedulers: []string{rm.address}})
+		a = startAM(b, binary, relayplan.Plan{Release: "2.7.7", Schedulers: []string{rm.address}})
 		return timed(func() { expect(b, a.call(rm, yarn.RegisterApplicationMaster, ""), "queue") })
 	})
 	report(fromStaging-bare+registering, 100, "ms-added-to-start")

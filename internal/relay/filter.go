@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 // A nodeFilter says which nodes may run another worker. Where the RM has a blacklist, it keeps that in step, so that
 // few containers have to be returned. The AM's own list is a part of it.
 type nodeFilter struct {
-	plan         *Plan
+	plan         *relayplan.Plan
 	hasBlacklist bool
 	satisfies    func(host string) bool
 	workers      map[nodeKey]int
@@ -34,7 +35,7 @@ func setOf(names []string) map[string]bool {
 	return set
 }
 
-func newNodeFilter(plan *Plan, hasBlacklist bool, satisfies func(host string) bool) *nodeFilter {
+func newNodeFilter(plan *relayplan.Plan, hasBlacklist bool, satisfies func(host string) bool) *nodeFilter {
 	return &nodeFilter{
 		plan: plan, hasBlacklist: hasBlacklist, satisfies: satisfies, fit: setOf(nil), workers: map[nodeKey]int{},
 		unfit: setOf(plan.Unfit), full: setOf(nil), byAM: setOf(nil), sent: setOf(nil), changed: setOf(plan.Unfit),

@@ -24,10 +24,11 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/credentials"
 	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/proc"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -152,14 +153,14 @@ type container struct {
 
 // A start says how a container gets the relay.
 type start struct {
-	need   Need
-	source Source
+	need   relayplan.Need
+	source relayplan.Source
 	binary string // the staged one, if source is empty
 }
 
-func staged(binary string) start { return start{need: Need{Required: true}, binary: binary} }
+func staged(binary string) start { return start{need: relayplan.Need{Required: true}, binary: binary} }
 
-func prepareContainer(t testing.TB, how start, plan Plan, command string, env ...string) (dir string, launcher *exec.Cmd) {
+func prepareContainer(t testing.TB, how start, plan relayplan.Plan, command string, env ...string) (dir string, launcher *exec.Cmd) {
 	dir = t.TempDir()
 	held := credentials.Credentials{Tokens: []credentials.Entry{
 		{Token: &yarnpb.Token{Identifier: []byte("first"), Password: []byte(realPassword), Kind: new(amTokenKind)}},
@@ -168,13 +169,13 @@ func prepareContainer(t testing.TB, how start, plan Plan, command string, env ..
 	check(t, os.WriteFile(filepath.Join(dir, "container_tokens"), held.Encode(), 0o600))
 	if how.binary != "" {
 		check(t, os.Symlink(how.binary, filepath.Join(dir, "yarngate-am-"+runtime.GOARCH)))
-		how.source.Staged = map[string]launch.Resource{runtime.GOARCH: {}}
+		how.source.Staged = map[string]launchedit.Resource{runtime.GOARCH: {}}
 	}
 	am := &yarnpb.ContainerLaunchContext{Command: []string{command}}
 	plan.Cluster, plan.Release, plan.Job = "a", cmp.Or(plan.Release, "3.4.2"), cmp.Or(plan.Job, "2.2.0")
-	launch.Wrap(am, launch.AddAgent(am, launch.Pins{})+must(plan.Apply(am, how.need, how.source))+"exec")
+	launchedit.Wrap(am, launchedit.AddAgent(am, launchedit.Pins{})+must(plan.Apply(am, how.need, how.source))+"exec")
 	script := "export CONTAINER_ID=container_e17_5_0006_01_000001 HADOOP_TOKEN_FILE_LOCATION=$PWD/container_tokens GORACE=atexit_sleep_ms=0\n"
-	for name, value := range launch.Environment(am) {
+	for name, value := range launchedit.Environment(am) {
 		script += fmt.Sprintf("export %s=\"%s\"\n", name, strings.ReplaceAll(value, "<LOG_DIR>", dir))
 	}
 	launcher = exec.Command("bash", "-c", script+"export "+strings.Join(append(env, "USER=alice"), " ")+"\nexec /bin/bash -c \""+strings.Join(am.Command, " ")+`"`)
@@ -182,7 +183,7 @@ func prepareContainer(t testing.TB, how start, plan Plan, command string, env ..
 	return dir, launcher
 }
 
-func startContainer(t testing.TB, how start, plan Plan, command string, env ...string) *container {
+func startContainer(t testing.TB, how start, plan relayplan.Plan, command string, env ...string) *container {
 	dir, launcher := prepareContainer(t, how, plan, command, env...)
 	c := &container{must(proc.Start(launcher, filepath.Join(dir, "prelaunch.err"))), t, dir}
 	t.Cleanup(c.Kill)
@@ -195,15 +196,15 @@ func (c *container) relayPID() int {
 }
 
 // serving is a gateway's route for one build.
-func serving(t testing.TB, binary string) Source {
+func serving(t testing.TB, binary string) relayplan.Source {
 	content := must(os.ReadFile(binary))
 	hash := fmt.Sprintf("%x", sha256.Sum256(content))
 	routes := http.NewServeMux()
-	routes.HandleFunc(Route+hash, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) })
-	routes.HandleFunc(Route+"damaged", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) })
+	routes.HandleFunc(relayplan.Route+hash, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) })
+	routes.HandleFunc(relayplan.Route+"damaged", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) })
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
-	return Source{Gateway: server.Listener.Addr().String(), Hashes: map[string]string{runtime.GOARCH: hash}}
+	return relayplan.Source{Gateway: server.Listener.Addr().String(), Hashes: map[string]string{runtime.GOARCH: hash}}
 }
 
 func (c *container) read(name string) string {
@@ -219,11 +220,11 @@ type am struct {
 	clients    map[string]*hrpc.Client
 }
 
-func startAM(t testing.TB, binary string, plan Plan, env ...string) *am {
+func startAM(t testing.TB, binary string, plan relayplan.Plan, env ...string) *am {
 	c := startContainer(t, staged(binary), plan, "echo earlier >stderr; env >env.part; mv env.part env; exec sleep 300", env...)
 	check(t, c.Await(t.Context(), "the AM's start", func() error { return second(os.Stat(filepath.Join(c.dir, "env"))) }))
 	tokens := must(credentials.Parse([]byte(c.read(".yarngate/tokens")))).Tokens
-	return &am{c, c.read("env"), regexp.MustCompile(`relay=(\S+)`).FindStringSubmatch(c.read(launch.PinsFile))[1], tokens[len(tokens)-1].Token, map[string]*hrpc.Client{}}
+	return &am{c, c.read("env"), regexp.MustCompile(`relay=(\S+)`).FindStringSubmatch(c.read(launchedit.PinsFile))[1], tokens[len(tokens)-1].Token, map[string]*hrpc.Client{}}
 }
 
 func second[T any](_ T, err error) error { return err }

@@ -16,13 +16,15 @@ import (
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/constraint"
 	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/proc"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 var (
 	self    = must(os.Executable())
-	nowhere = Plan{Schedulers: []string{"127.0.0.1:1"}}
+	nowhere = relayplan.Plan{Schedulers: []string{"127.0.0.1:1"}}
 )
 
 func awaitText(c *container, text func() string, part string) {
@@ -37,7 +39,7 @@ func awaitText(c *container, text func() string, part string) {
 
 func TestThePortServesOnlyItsAM(t *testing.T) {
 	rm := startPeer(t)
-	a := startAM(t, self, Plan{Schedulers: []string{rm.address}})
+	a := startAM(t, self, relayplan.Plan{Schedulers: []string{rm.address}})
 	expect(t, a.env, "CONTAINER_ID=container_5_0006_01_000001\n", "AM_CONTAINER_ID=container_5_", "!YARNGATE_AM")
 	expect(t, a.read(".yarngate/tokens"), "HDFS_DELEGATION_TOKEN", "!"+realPassword)
 	to := hrpc.Peer{Dialect: hrpc.IPC9, Protocol: "P", User: "alice"}
@@ -77,7 +79,7 @@ func ended(number int64) string {
 	return "completed_container_statuses {container_id " + id(number) + "} "
 }
 
-func registered(t testing.TB, binary string, plan Plan, env ...string) (*am, *peer) {
+func registered(t testing.TB, binary string, plan relayplan.Plan, env ...string) (*am, *peer) {
 	rm := startPeer(t)
 	plan.Schedulers, plan.Queue = []string{proc.FreeAddress(), rm.address}, "etl"
 	a := startAM(t, binary, plan, env...)
@@ -86,7 +88,7 @@ func registered(t testing.TB, binary string, plan Plan, env ...string) (*am, *pe
 }
 
 func TestRequestIDsAreEmulatedInTheAMsOrderOfPriority(t *testing.T) {
-	a, rm := registered(t, self, Plan{Release: "2.7.7"})
+	a, rm := registered(t, self, relayplan.Plan{Release: "2.7.7"})
 	heard := rm.will("response_id: 1 " + given(2, 131073, "h:1") + given(3, 65536, "h:1") + given(4, 999999, "h:1"))
 	reply := a.call(rm, yarn.Allocate, ask(1, 70, 1)+ask(1, 71, 1)+ask(0, -1, 1))
 	expect(t, heard(), "priority:131072", "priority:131073", "priority:65536", "!allocation_request_id")
@@ -103,7 +105,7 @@ func TestRequestIDsAreEmulatedInTheAMsOrderOfPriority(t *testing.T) {
 }
 
 func TestRequestsFromBeforeTheFirstIDKeepTheirPlace(t *testing.T) {
-	a, rm := registered(t, self, Plan{Release: "2.7.7"})
+	a, rm := registered(t, self, relayplan.Plan{Release: "2.7.7"})
 	a.call(rm, yarn.Allocate, ask(5, 0, 1))
 	heard := rm.will(given(2, 5, "h:1"))
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 1 "+ask(1, 1, 1)+ask(5, -1, 2)), "priority:{priority:5}", "allocation_request_id:0")
@@ -111,7 +113,7 @@ func TestRequestsFromBeforeTheFirstIDKeepTheirPlace(t *testing.T) {
 }
 
 func TestRepeatedRegistrationsAndRefusals(t *testing.T) {
-	a, rm := registered(t, self, Plan{PerNode: 1})
+	a, rm := registered(t, self, relayplan.Plan{PerNode: 1})
 	heard := rm.will("response_id: 1 "+given(2, 1, "h:1"), "!refused", "!"+yarn.NotRegisteredException, "!already registered", "")
 	expect(t, a.call(rm, yarn.RegisterApplicationMaster, `host: "h"`)+heard(), `queue:"etl"`, "!registerApplicationMaster")
 	a.call(rm, yarn.Allocate, ask(1, 0, 2))
@@ -123,7 +125,7 @@ func TestRepeatedRegistrationsAndRefusals(t *testing.T) {
 
 func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 	const e17, e18 = 17 << 40, 18 << 40
-	a, rm := registered(t, self, Plan{Rule: onlyOn("127.*"), Unfit: []string{"unfit"}})
+	a, rm := registered(t, self, relayplan.Plan{Rule: onlyOn("127.*"), Unfit: []string{"unfit"}})
 	nm := startPeer(t)
 	const plain = `ask {priority {priority: 1} resource_name: "*" num_containers: 3} `
 	token := func(identifier string) string {
@@ -170,8 +172,8 @@ func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 }
 
 func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
-	a, rm := registered(t, self, Plan{
-		Release: "2.2.0", PerNode: 1, KnowsRuntimes: true, RuntimeType: "box", Runtime: launch.Preparation{Wrapper: "box", Env: map[string]string{"IMAGE": "a"}}, Workers: launch.Plan{Env: map[string]string{"SITE": "here"}},
+	a, rm := registered(t, self, relayplan.Plan{
+		Release: "2.2.0", PerNode: 1, KnowsRuntimes: true, RuntimeType: "box", Runtime: launch.Preparation{Wrapper: "box", Env: map[string]string{"IMAGE": "a"}}, Workers: launchedit.Plan{Env: map[string]string{"SITE": "here"}},
 	})
 	nm := startPeer(t)
 	_, port, _ := net.SplitHostPort(nm.address)
@@ -205,7 +207,7 @@ func onlyOn(pattern string) *constraint.Rule {
 }
 
 func TestNodesThatJoinLaterAreJudgedLikeTheRest(t *testing.T) {
-	a, rm := registered(t, self, Plan{Rule: onlyOn("steady*"), Unfit: []string{"spot1"}})
+	a, rm := registered(t, self, relayplan.Plan{Rule: onlyOn("steady*"), Unfit: []string{"spot1"}})
 	heard := rm.will(given(2, 1, "steady9:1")+given(3, 1, "spot9:1"), "")
 	expect(t, a.call(rm, yarn.Allocate, ask(1, 0, 2)), "steady9", "!spot9")
 	a.call(rm, yarn.Allocate, "response_id: 1")
@@ -217,14 +219,14 @@ func TestNodesThatJoinLaterAreJudgedLikeTheRest(t *testing.T) {
 	const nodes = `nodeReports {nodeId {host: "steady8"} node_attributes {attributeKey {attributePrefix: "nm.yarn.io" attributeName: "fit"} attributeValue: "no"}}
 		nodeReports {nodeId {host: "other"} node_attributes {attributeKey {attributePrefix: "nm.yarn.io" attributeName: "fit"} attributeValue: "yes"}}`
 	clients.will(nodes, nodes, nodes)
-	a, rm = registered(t, self, Plan{Rule: onlyOn("steady*"), Fit: []string{"known"}, RMs: []string{proc.FreeAddress(), clients.address}})
+	a, rm = registered(t, self, relayplan.Plan{Rule: onlyOn("steady*"), Fit: []string{"known"}, RMs: []string{proc.FreeAddress(), clients.address}})
 	rm.will(given(2, 1, "known:1") + given(3, 1, "steady8:1") + given(4, 1, "other:1") + given(5, 1, "unlisted:1"))
 	expect(t, a.call(rm, yarn.Allocate, ask(1, 0, 4)), `"known"`, `"other"`, "!steady8", "!unlisted")
 }
 
 func TestOnlyTheWorkersOfAnOldAMLoseTheEpoch(t *testing.T) {
 	for release, cut := range map[string]bool{"2.4.1": true, "2.7.7": false} {
-		a, rm := registered(t, self, Plan{}, "CLASSPATH="+jarOf(t, release))
+		a, rm := registered(t, self, relayplan.Plan{}, "CLASSPATH="+jarOf(t, release))
 		nm := startPeer(t)
 		_, port, _ := net.SplitHostPort(nm.address)
 		rm.will(given(17<<40|2, 0, nm.address) + `nm_tokens {nodeId {host: "127.0.0.1" port: ` + port + `} token {identifier: "n" password: "` + realPassword + `"}}`)

@@ -25,7 +25,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -34,11 +35,10 @@ import (
 
 const (
 	tokenFileVariable = "HADOOP_TOKEN_FILE_LOCATION" //nolint:gosec // a name
-	tokenFile         = launch.Folder + "/tokens"    //nolint:gosec // a name
 )
 
 type relay struct {
-	*Plan
+	*relayplan.Plan
 	log      *slog.Logger
 	fail     context.CancelCauseFunc // ends the container
 	user     string
@@ -109,7 +109,7 @@ func prepend(path, line string) {
 
 func run(c arguments) error {
 	leaveSession()
-	plan, err := readPlan(os.Getenv(planVariable))
+	plan, err := relayplan.Read(os.Getenv(relayplan.Variable))
 	if err != nil {
 		return err
 	}
@@ -203,7 +203,7 @@ func (r *relay) prepare(ctx context.Context) (shownID string, err error) {
 		return "", err
 	}
 	r.master = newMaster(ctx, r, token)
-	return shownID, os.WriteFile(tokenFile, tokens, 0o600)
+	return shownID, os.WriteFile(relayplan.TokenFile, tokens, 0o600)
 }
 
 // readsEpochs tells whether the AM is known to keep a container's whole id. Its jars say more than its client's release,
@@ -222,7 +222,7 @@ func (r *relay) steer(address string) error {
 		// With Kerberos on, an alpha would look for tokens that later RMs do not give. The relay holds the real ones.
 		pins += "set.hadoop.security.authentication=simple\n"
 	}
-	file, err := os.OpenFile(launch.PinsFile, os.O_APPEND|os.O_WRONLY, 0)
+	file, err := os.OpenFile(launchedit.PinsFile, os.O_APPEND|os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}

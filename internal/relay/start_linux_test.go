@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/yarngate/yarngate/internal/proc"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
@@ -72,11 +73,11 @@ func fails(c *container, end, want string) {
 }
 
 func TestAFailureIsTheFirstLineOfStderr(t *testing.T) {
-	constrained := Plan{Schedulers: nowhere.Schedulers, Rule: onlyOn("steady*")}
+	constrained := relayplan.Plan{Schedulers: nowhere.Schedulers, Rule: onlyOn("steady*")}
 	for variable, want := range map[string]string{
 		"HOSTTYPE=sparc":                   "this node is sparc",
-		planVariable + "=":                 "is not set",
-		planVariable + "=AAAA":             "cannot be read",
+		relayplan.Variable + "=":           "is not set",
+		relayplan.Variable + "=AAAA":       "cannot be read",
 		"CONTAINER_ID=x":                   "not a container's id",
 		"NM_HOST=spot1":                    "started on spot1, which does not satisfy",
 		tokenFileVariable + "=/missing":    "no such file",
@@ -95,14 +96,14 @@ func TestAFailureIsTheFirstLineOfStderr(t *testing.T) {
 	expect(t, ancient.read("stderr"), "\nearlier\n")
 
 	web := &peer{address: listen(t, func(conn net.Conn) { _, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n") })}
-	misled := startAM(t, self, Plan{Schedulers: []string{web.address}})
+	misled := startAM(t, self, relayplan.Plan{Schedulers: []string{web.address}})
 	misled.call(web, yarn.RegisterApplicationMaster, "")
 	fails(misled.container, "I/O possible", "is not the scheduler")
 }
 
 func TestTheRelayIsFetchedAndChecked(t *testing.T) {
 	source := serving(t, self)
-	c := startContainer(t, start{need: Need{Required: true}, source: source}, nowhere, `echo \$CONTAINER_ID`, "PATH=/nowhere")
+	c := startContainer(t, start{need: relayplan.Need{Required: true}, source: source}, nowhere, `echo \$CONTAINER_ID`, "PATH=/nowhere")
 	expect(t, fmt.Sprint(c.Wait(t.Context()))+c.Output(), "<nil>container_5_0006_01_000001")
 
 	silent := listen(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
@@ -114,12 +115,12 @@ func TestTheRelayIsFetchedAndChecked(t *testing.T) {
 	} {
 		t.Run(fault.want, func(t *testing.T) {
 			t.Parallel()
-			broken := Source{
+			broken := relayplan.Source{
 				Gateway: cmp.Or(fault.gateway, source.Gateway), Patience: 1,
 				Hashes: map[string]string{runtime.GOARCH: cmp.Or(fault.hash, source.Hashes[runtime.GOARCH])},
 			}
-			required := startContainer(t, start{need: Need{Required: true}, source: broken}, nowhere, "echo the AM ran")
-			wanted := startContainer(t, start{need: Need{Wanted: true}, source: broken}, nowhere, `echo \$CONTAINER_ID`)
+			required := startContainer(t, start{need: relayplan.Need{Required: true}, source: broken}, nowhere, "echo the AM ran")
+			wanted := startContainer(t, start{need: relayplan.Need{Wanted: true}, source: broken}, nowhere, `echo \$CONTAINER_ID`)
 			fails(required, "exit status 1", "cannot fetch the relay from the gateway at "+broken.Gateway)
 			expect(t, required.read("stderr"), fault.want)
 			expect(t, fmt.Sprint(wanted.Wait(t.Context()))+wanted.Output(), "<nil>", fault.want, "container_e17_")
@@ -137,20 +138,20 @@ func jarOf(t testing.TB, release string) string {
 func TestTheAMsJarsDecideWhereTheNeedIsInDoubt(t *testing.T) {
 	const oldEngine = "<name>rpc.engine.x.ClientNamenodeProtocolPB</name><value>org.apache.hadoop.ipc.ProtobufRpcEngine"
 	for _, c := range []struct {
-		need              Need
+		need              relayplan.Need
 		release, settings string
 		relayed           bool
 	}{
-		{Need{Before: 206}, "2.2.0", "", true},
-		{Need{Before: 206}, "2.5.0-cdh5.3.0", "", true},
-		{Need{Before: 206}, "2.6.5", "", false},
-		{Need{Before: 206}, "2.10.2", "", false},
-		{Need{Before: 206}, "unknown", "", false},
-		{Need{Since: 209}, "3.4.2", "", true},
-		{Need{Since: 209}, "2.8.5", "", false},
-		{Need{OldEngine: true}, "3.4.2", oldEngine + "</value>", true},
-		{Need{OldEngine: true}, "3.4.2", oldEngine + "2</value>", false},
-		{Need{OldEngine: true}, "2.10.2", oldEngine + "</value>", false},
+		{relayplan.Need{Before: 206}, "2.2.0", "", true},
+		{relayplan.Need{Before: 206}, "2.5.0-cdh5.3.0", "", true},
+		{relayplan.Need{Before: 206}, "2.6.5", "", false},
+		{relayplan.Need{Before: 206}, "2.10.2", "", false},
+		{relayplan.Need{Before: 206}, "unknown", "", false},
+		{relayplan.Need{Since: 209}, "3.4.2", "", true},
+		{relayplan.Need{Since: 209}, "2.8.5", "", false},
+		{relayplan.Need{OldEngine: true}, "3.4.2", oldEngine + "</value>", true},
+		{relayplan.Need{OldEngine: true}, "3.4.2", oldEngine + "2</value>", false},
+		{relayplan.Need{OldEngine: true}, "2.10.2", oldEngine + "</value>", false},
 	} {
 		dir, launcher := prepareContainer(t, start{need: c.need, binary: self}, nowhere, "cat .yarngate/pins", "CLASSPATH="+jarOf(t, c.release))
 		check(t, os.WriteFile(filepath.Join(dir, "job.xml"), []byte(c.settings), 0o600))
@@ -166,7 +167,7 @@ func TestAnAMLosesNothingByARelayThatItMayNotNeed(t *testing.T) {
 		self:          {"container_5_", "relay="},
 		"/etc/passwd": {"did not start", "container_e17_", "!relay="},
 	} {
-		c := startContainer(t, start{need: Need{Wanted: true}, binary: binary}, nowhere, command)
+		c := startContainer(t, start{need: relayplan.Need{Wanted: true}, binary: binary}, nowhere, command)
 		expect(t, fmt.Sprint(c.Wait(t.Context()))+c.Output(), append(want, "<nil>", "\n1\n")...)
 	}
 }

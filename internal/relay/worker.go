@@ -12,6 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -38,17 +40,17 @@ func (r *relay) fitWorker(c *yarnpb.ContainerLaunchContext, container mention) e
 	if c == nil {
 		return errors.New("the container has no launch context")
 	}
-	env, am := launch.Environment(c), r.am.Load().Release()
-	if env[tokenFileVariable] == filepath.Join(r.folder, tokenFile) {
-		launch.Unset(c, tokenFileVariable)
+	env, am := launchedit.Environment(c), r.am.Load().Release()
+	if env[tokenFileVariable] == filepath.Join(r.folder, relayplan.TokenFile) {
+		launchedit.Unset(c, tokenFileVariable)
 	}
 	c.Tokens = r.withoutStandIns(c.GetTokens())
 
 	if am.Has(schemas.ContainerVariables) && !r.release.Has(schemas.ContainerVariables) {
 		node := container.GetNodeId()
-		launch.Set(c, "NM_HOST", node.GetHost())
-		launch.Set(c, "NM_PORT", strconv.Itoa(int(node.GetPort())))
-		launch.Set(c, "NM_HTTP_PORT", container.GetNodeHttpAddress()[strings.LastIndexByte(container.GetNodeHttpAddress(), ':')+1:])
+		launchedit.Set(c, "NM_HOST", node.GetHost())
+		launchedit.Set(c, "NM_PORT", strconv.Itoa(int(node.GetPort())))
+		launchedit.Set(c, "NM_HTTP_PORT", container.GetNodeHttpAddress()[strings.LastIndexByte(container.GetNodeHttpAddress(), ':')+1:])
 	}
 	if err := r.Workers.Apply(c, am, r.release); err != nil {
 		return err
@@ -57,15 +59,15 @@ func (r *relay) fitWorker(c *yarnpb.ContainerLaunchContext, container mention) e
 		r.Filler.AddTo(c)
 	}
 	named := env[launch.RuntimeVariable]
-	if launch.RunsEntryPoint(env) {
+	if launchedit.RunsEntryPoint(env) {
 		return r.checkRuntime(named)
 	}
 	if r.oldEngine {
-		launch.Wrap(c, launch.AddAgent(c, launch.Pins{})+"exec")
+		launchedit.Wrap(c, launchedit.AddAgent(c, launchedit.Pins{})+"exec")
 	}
 	if cut := int32(container.shown); !r.wide() && container.Container != nil && int64(cut) != container.GetId().GetId() { // its code is as old as the AM's
 		attempt := container.GetId().GetAppAttemptId()
-		launch.Wrap(c, fmt.Sprintf("CONTAINER_ID=container_%d_%04d_%02d_%06d exec",
+		launchedit.Wrap(c, fmt.Sprintf("CONTAINER_ID=container_%d_%04d_%02d_%06d exec",
 			attempt.GetApplicationId().GetClusterTimestamp(), attempt.GetApplicationId().GetId(), attempt.GetAttemptId(), cut))
 	}
 	if named == "" || named == r.RuntimeType && r.Runtime.Wrapper != "" {
@@ -85,7 +87,7 @@ func (r *relay) applyRuntime(c *yarnpb.ContainerLaunchContext, own map[string]st
 			return fmt.Errorf("a worker sets %s otherwise than its AM, whose runtime it runs in", name)
 		}
 	}
-	runtime.Apply(c)
+	launchedit.ApplyRuntime(c, runtime)
 	return nil
 }
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/files"
-	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/constraint"
+	"github.com/yarngate/yarngate/internal/launchedit"
 )
 
 // A Resource is a file that is added to jobs' containers.
@@ -136,7 +136,7 @@ func checkAttributes(f *faults, path string, attributes map[string]string, types
 
 func checkVariables(f *faults, path string, names ...string) {
 	for _, name := range names {
-		if !launch.IsVariable(name) {
+		if !launchedit.IsVariable(name) {
 			f.add(path, "%q is not a variable's name", name)
 			return
 		}
@@ -155,7 +155,7 @@ func checkPath(f *faults, path string, text *string) {
 
 func checkAdditions(f *faults, path string, env map[string]string, resources map[string]Resource) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if !launch.IsSetting(name) {
+		if !launchedit.IsSetting(name) {
 			checkVariables(f, path+".env."+name, name)
 		}
 		if strings.Count(strings.NewReplacer(`\\`, "", `\"`, "").Replace(env[name]), `"`) > 0 {

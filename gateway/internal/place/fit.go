@@ -13,7 +13,8 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/constraint"
-	"github.com/yarngate/yarngate/internal/relay"
+	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -25,13 +26,13 @@ var plainVersion = regexp.MustCompile(`^[\w.+-]{1,100}$`)
 
 // A Fit is what must be done to a job for one cluster.
 type Fit struct {
-	Plan     launch.Plan
+	Plan     launchedit.Plan
 	Runtime  launch.Preparation
 	Moved    []config.LargeVariable // those that go into files
 	Quoted   map[string]string      // variables that are text to the gateway, and that bash would stumble on
 	Sealed   string                 // why the command must stay as it is, if it must
 	Warnings []string
-	Relay    relay.Need // when the AM's container starts the relay; zero if never
+	Relay    relayplan.Need // when the AM's container starts the relay; zero if never
 
 	question      *Case
 	runtimes      *NodeRuntimes
@@ -70,7 +71,7 @@ func (t *trial) quoted() map[string]string {
 	quoted := t.fit.Runtime.Env
 	for _, name := range []string{clusterVariable, constraintVariable, affinityVariable, antiAffinityVariable, relayVariable, perNodeVariable} {
 		if strings.Contains(t.env[name], `"`) {
-			quoted = overlaid(quoted, map[string]string{name: launch.Unescape(t.env[name])})
+			quoted = overlaid(quoted, map[string]string{name: launchedit.Unescape(t.env[name])})
 		}
 	}
 	return quoted
@@ -93,7 +94,7 @@ func (t *trial) launch() {
 		t.waits("cannot reach its staging folder: %v", err)
 	}
 	release, known := t.cluster.Release, t.cluster.Release != nil
-	settings, warnings, err := t.inspection.On(launch.Node{
+	settings, warnings, err := t.inspection.On(launchedit.Node{
 		Release: cmp.Or(release, mostLenient),
 		Setting: func(key string) string {
 			if !known { // it may yet have the key
@@ -122,7 +123,7 @@ func (t *trial) launch() {
 	}
 	t.fit.Plan.Settings = settings
 	for name, value := range env {
-		if launch.IsSetting(name) {
+		if launchedit.IsSetting(name) {
 			t.fit.Plan.Settings = overlaid(t.fit.Plan.Settings, map[string]string{name: value})
 		} else if t.fit.Plan.Env == nil {
 			t.fit.Plan.Env = map[string]string{name: value}
@@ -151,7 +152,7 @@ func (c *Case) resourcesOn(cluster string) map[string]config.Resource {
 		return nil
 	}
 	resources = maps.Clone(resources)
-	maps.DeleteFunc(resources, func(name string, _ config.Resource) bool { return launch.HasResource(c.Launch, name) })
+	maps.DeleteFunc(resources, func(name string, _ config.Resource) bool { return launchedit.HasResource(c.Launch, name) })
 	return resources
 }
 
@@ -169,7 +170,7 @@ func (t *trial) resources() {
 			t.outForNow("lacks its resource %q: %v", name, file.Err)
 			return
 		default:
-			t.fit.Plan.Resources = append(t.fit.Plan.Resources, launch.Resource{
+			t.fit.Plan.Resources = append(t.fit.Plan.Resources, launchedit.Resource{
 				Name: name, URL: files.Split(resource.Path).URL(), Size: file.Size, Timestamp: file.Timestamp,
 				Archive: resource.Type == "archive", ClassPath: resource.ClassPath,
 			})

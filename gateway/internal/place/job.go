@@ -9,6 +9,7 @@ import (
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/constraint"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/spelling"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
@@ -57,9 +58,9 @@ type Case struct {
 	route          *route
 	env            map[string]string
 	constraints    []*constraint.Expression
-	attributeNames []string           // that they test
-	inspection     *launch.Inspection // nil if nothing is launched
-	runtimes       []launch.Runtime   // those that it requests, in order
+	attributeNames []string               // that they test
+	inspection     *launchedit.Inspection // nil if nothing is launched
+	runtimes       []launch.Runtime       // those that it requests, in order
 	relayMode      string
 	perNode        int
 	// services are the HDFS name services that its local resources are on.
@@ -78,7 +79,7 @@ type Peers struct {
 
 // Read finds a job's route, and checks all that does not depend on a cluster.
 func (r *Rules) Read(job Job) (*Case, error) {
-	c := &Case{Job: job, rules: r, env: launch.Environment(job.Launch)}
+	c := &Case{Job: job, rules: r, env: launchedit.Environment(job.Launch)}
 	i := slices.IndexFunc(r.routes, func(route *route) bool { return route.matches(&job) })
 	if i < 0 {
 		return nil, fmt.Errorf("no route of the gateway matches user %.100q, queue %.100q, name %.100q, type %.100q and tags %.100q",
@@ -138,7 +139,7 @@ func (c *Case) checkUnmanaged() error {
 
 func (c *Case) readConstraints() error {
 	// A framework that escapes values for the shell has escaped any quotes in it.
-	own, err := constraint.Parse(launch.Unescape(c.env[constraintVariable]), c.rules.config.AttributeTypes)
+	own, err := constraint.Parse(launchedit.Unescape(c.env[constraintVariable]), c.rules.config.AttributeTypes)
 	if err != nil {
 		return fmt.Errorf("%s: %w", constraintVariable, err)
 	}
@@ -220,7 +221,7 @@ func (c *Case) readLaunch() (err error) {
 		return nil
 	}
 	c.runtimes = c.rules.requested(c.env)
-	if c.inspection, err = launch.Inspect(c.Launch); err != nil {
+	if c.inspection, err = launchedit.Inspect(c.Launch); err != nil {
 		return fmt.Errorf("the AM cannot be launched: %w", err)
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -46,7 +47,7 @@ func NewRules(c *config.Config, runtimes ...launch.Runtime) *Rules {
 		r.routes = []*route{{Route: config.Route{To: r.names}}}
 	}
 	for _, runtime := range c.Runtimes {
-		r.runtimes = append(r.runtimes, launch.NewCommandRuntime(runtime.Name, runtime.When, runtime.Needs, runtime.Command))
+		r.runtimes = append(r.runtimes, launchedit.NewCommandRuntime(runtime.Name, runtime.When, runtime.Needs, runtime.Command))
 	}
 	r.runtimes = append(r.runtimes, runtimes...)
 	return r

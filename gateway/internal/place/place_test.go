@@ -15,6 +15,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -60,7 +61,7 @@ func view(r *Rules, name, release string, survey Survey, keys ...string) Cluster
 func job(env ...string) Job {
 	j := Job{User: "alice", AM: memory(1024), Launch: &yarnpb.ContainerLaunchContext{}, Client: schemas.Newest()}
 	for pair := range slices.Chunk(env, 2) {
-		launch.Set(j.Launch, pair[0], pair[1])
+		launchedit.Set(j.Launch, pair[0], pair[1])
 	}
 	return j
 }
@@ -136,7 +137,7 @@ clusters:
 	b := view(rules, "b", "2.7.7", Survey{Nodes: []Node{node("h")}})
 	in := func(queue, label string) Job { return with(job(), func(j *Job) { j.Queue, j.Label = queue, label }) }
 	reading := func(url string) Job {
-		return with(job(), func(j *Job) { launch.Resource{Name: "app.jar", URL: files.Split(url).URL()}.AddTo(j.Launch) })
+		return with(job(), func(j *Job) { launchedit.Resource{Name: "app.jar", URL: files.Split(url).URL()}.AddTo(j.Launch) })
 	}
 	changed := func(c Cluster, change func(*Cluster)) Cluster {
 		change(&c)

@@ -12,7 +12,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/constraint"
 	"github.com/yarngate/yarngate/internal/dialects"
-	"github.com/yarngate/yarngate/internal/relay"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -66,10 +66,10 @@ func (t *trial) needs() (needs []need) {
 }
 
 // mayNeed has the needs that depend on the AM's own jars.
-func (t *trial) mayNeed() relay.Need {
+func (t *trial) mayNeed() relayplan.Need {
 	release := t.cluster.Release
 	// Workers that refer to what we supply the AM need the same.
-	may := relay.Need{Wanted: len(t.fit.Plan.Env)+len(t.fit.Plan.Settings) > 0}
+	may := relayplan.Need{Wanted: len(t.fit.Plan.Env)+len(t.fit.Plan.Settings) > 0}
 	// An RM gets an epoch when it restarts with recovery, which it may do while the job runs.
 	recovers := !strings.EqualFold(t.cluster.Setting("yarn.resourcemanager.recovery.enabled"), "false")
 	if release.Has(schemas.Epochs) && recovers && !t.Client.Has(schemas.Epochs) {
@@ -110,7 +110,7 @@ func (t *trial) relay() {
 	switch {
 	case len(needs) == 0 && fault == nil:
 		t.fit.Relay = t.mayNeed()
-		if t.fit.Relay != (relay.Need{}) {
+		if t.fit.Relay != (relayplan.Need{}) {
 			t.Notes = append(t.Notes, "its container starts the relay if the AM turns out to need it")
 		}
 	case len(needs) == 0 && t.mayNeed().Wanted:
@@ -121,7 +121,7 @@ func (t *trial) relay() {
 	case fault != nil:
 		t.outForNow("cannot give the job the relay, without which %s: %v", needs[0].effect, fault)
 	default:
-		t.fit.Relay = relay.Need{Required: true}
+		t.fit.Relay = relayplan.Need{Required: true}
 		t.Notes = append(t.Notes, "the relay runs beside the AM; without it "+needs[0].effect)
 	}
 }
@@ -157,9 +157,9 @@ func (t *trial) rule() *constraint.Rule {
 }
 
 // RelayPlan has what the relay must know of the job's workers. It takes the cluster's client addresses.
-func (f *Fit) RelayPlan(release *schemas.Release, rms []string) relay.Plan {
+func (f *Fit) RelayPlan(release *schemas.Release, rms []string) relayplan.Plan {
 	c := f.question
-	plan := relay.Plan{
+	plan := relayplan.Plan{
 		Workers: f.Plan, Runtime: f.Runtime, RuntimeType: c.env[launch.RuntimeVariable], PerNode: c.perNode, Rule: f.rule,
 		NeedsFiller: !release.Has(schemas.LaunchesWithoutResources),
 	}

@@ -7,7 +7,8 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/launch"
-	"github.com/yarngate/yarngate/internal/relay"
+	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -48,18 +49,18 @@ func TestWhenTheRelayIsNeeded(t *testing.T) {
 	rules := rulesOf(t, relayRules)
 	const recovery = "yarn.resourcemanager.recovery.enabled"
 	a, b := view(rules, "a", "3.4.2", oneNode), view(rules, "b", "3.4.2", oneNode)
-	required := relay.Need{Required: true}
+	required := relayplan.Need{Required: true}
 	for name, c := range map[string]struct {
 		job     Job
 		cluster Cluster
-		want    relay.Need
+		want    relayplan.Need
 	}{
-		"a job of the cluster's release":   {job(), a, relay.Need{}},
+		"a job of the cluster's release":   {job(), a, relayplan.Need{}},
 		"another dialect":                  {from("2.0.5-alpha", job()), a, required},
-		"another dialect, turned off":      {from("2.0.5-alpha", job(relayVariable, "never")), a, relay.Need{}},
-		"an AM that may meet an epoch":     {from("2.2.0", job()), a, relay.Need{Before: 206}},
-		"an RM that will have none":        {from("2.2.0", job()), view(rules, "a", "3.4.2", oneNode, recovery, "false"), relay.Need{}},
-		"an RM without request ids":        {job(), view(rules, "a", "2.7.7", oneNode), relay.Need{Since: 209}},
+		"another dialect, turned off":      {from("2.0.5-alpha", job(relayVariable, "never")), a, relayplan.Need{}},
+		"an AM that may meet an epoch":     {from("2.2.0", job()), a, relayplan.Need{Before: 206}},
+		"an RM that will have none":        {from("2.2.0", job()), view(rules, "a", "3.4.2", oneNode, recovery, "false"), relayplan.Need{}},
+		"an RM without request ids":        {job(), view(rules, "a", "2.7.7", oneNode), relayplan.Need{Since: 209}},
 		"the cluster's env":                {named("site", job()), b, required},
 		"the cluster's env, turned off":    {named("site", job(relayVariable, "never")), b, required},
 		"a runtime":                        {job(launch.RuntimeVariable, "box"), a, required},
@@ -122,7 +123,7 @@ func TestAJobGoesWhereItsFilesAndItsShuffleAre(t *testing.T) {
 	wantIn(t, decided(rules, job(), plain, full), "[a b] <nil>")
 
 	reading := func(url string, env ...string) Job {
-		return with(job(env...), func(j *Job) { launch.Resource{Name: "app.jar", URL: files.Split(url).URL()}.AddTo(j.Launch) })
+		return with(job(env...), func(j *Job) { launchedit.Resource{Name: "app.jar", URL: files.Split(url).URL()}.AddTo(j.Launch) })
 	}
 	wantIn(t, decided(rules, reading("hdfs://oldns/a"), plain, full), "[b] <nil>", "not known to resolve hdfs://oldns")
 	wantIn(t, decided(rules, reading("hdfs://host/a"), plain, full), "[a b] <nil>")

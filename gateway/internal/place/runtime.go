@@ -7,6 +7,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -201,7 +202,7 @@ func (t *trial) prepare(runtime launch.Runtime) {
 	if t.fit.Runtime, err = runtime.Prepare(t.env); err != nil {
 		t.out("cannot run the runtime %s: %v", runtime.Name(), err)
 	}
-	if launch.RunsEntryPoint(overlaid(t.env, t.fit.Runtime.Env)) {
+	if launchedit.RunsEntryPoint(overlaid(t.env, t.fit.Runtime.Env)) {
 		t.fit.Sealed = "the job's command goes to its image's entry point"
 	}
 	t.Notes = append(t.Notes, "it runs in the runtime "+runtime.Name())

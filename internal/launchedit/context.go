@@ -1,8 +1,4 @@
-// Package launch fits a container's launch context to the cluster that runs it, and has the interface
-// of container runtimes. It does no I/O.
-//
-// The package is evolving, as Hadoop's own runtime interface is: later releases may add fields to its
-// structs, and optional interfaces beside [Runtime]. Write struct literals with field names.
+// Package launchedit checks a container's launch context against a cluster, and edits it to run there. It does no I/O.
 //
 // A NodeManager turns a launch context into a bash script, in which it quotes nothing:
 //
@@ -10,7 +6,7 @@
 //	exec /bin/bash -c "commands"   joined by spaces
 //
 // So values and commands are shell source, as written between double quotes.
-package launch
+package launchedit
 
 import (
 	"regexp"
@@ -59,9 +55,6 @@ func Unset(c *yarnpb.ContainerLaunchContext, name string) {
 func Wrap(c *yarnpb.ContainerLaunchContext, script string) {
 	c.Command = slices.Insert(c.Command, 0, literal(script+` /bin/bash -c "$@"`)+`" bash "`)
 }
-
-// Quote makes any text one word of bash.
-func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 var (
 	escapes        = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")

@@ -1,4 +1,4 @@
-package relay
+package relayplan
 
 import (
 	_ "embed"
@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -47,7 +48,7 @@ type Need struct {
 // A Source is where nodes get the relay. Its maps are by Go's name for each processor.
 type Source struct {
 	// Staged has files for the NM to localize. If there are none, the container fetches a build from Gateway.
-	Staged  map[string]launch.Resource
+	Staged  map[string]launchedit.Resource
 	Gateway string
 	Hashes  map[string]string
 	// Patience replaces the seconds that a fetch may take, if it is set.
@@ -62,7 +63,7 @@ func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, need Need, source Source)
 	for _, processor := range processors {
 		build := source.Staged[processor]
 		build.Name = "yarngate-am-" + processor
-		if launch.HasResource(am, build.Name) {
+		if launchedit.HasResource(am, build.Name) {
 			return "", fmt.Errorf("the job has a local resource called %s, which is the relay's name", build.Name)
 		}
 		build.AddTo(am)
@@ -71,7 +72,7 @@ func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, need Need, source Source)
 	if len(processors) == 0 {
 		processors = slices.Sorted(maps.Keys(source.Hashes))
 		for _, processor := range processors {
-			fmt.Fprintf(&text, "%s) relay=%s/yarngate-am hash=%s;;\n", hostTypes[processor], launch.Folder, source.Hashes[processor])
+			fmt.Fprintf(&text, "%s) relay=%s/yarngate-am hash=%s;;\n", hostTypes[processor], launchedit.Folder, source.Hashes[processor])
 		}
 	}
 	if len(processors) == 0 {
@@ -89,7 +90,7 @@ func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, need Need, source Source)
 	variables := map[string]any{
 		"processors": strings.Join(processors, " and "), "host": host, "port": port, "route": Route, "patience": patience,
 		"required": bit(need.Required), "wanted": bit(need.Wanted), "before": need.Before, "since": need.Since,
-		"new_engine": schemas.KeepsRPCEngine.Since(), "tokens": tokenFile,
+		"new_engine": schemas.KeepsRPCEngine.Since(), "tokens": TokenFile,
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		fmt.Fprintf(&text, "%s=%s\n", name, launch.Quote(fmt.Sprint(variables[name])))
@@ -99,12 +100,12 @@ func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, need Need, source Source)
 	if p.NeedsFiller {
 		p.Filler = smallestResource(am)
 	}
-	packed, err := p.pack()
+	packed, err := p.Pack()
 	if err != nil {
 		return "", err
 	}
-	launch.Set(am, planVariable, packed)
-	launch.Set(am, logDirVariable, "<LOG_DIR>")
+	launchedit.Set(am, Variable, packed)
+	launchedit.Set(am, LogDirVariable, "<LOG_DIR>")
 	// As locals of a function, these names leave alone any variables of the job's that are spelled the same.
 	const locals = "relay hash processors host port route patience required wanted before since new_engine tokens " +
 		"logs log plan hadoop old_engine cause"
@@ -119,12 +120,12 @@ func bit(set bool) int {
 }
 
 // smallestResource is one that every node can fetch, as the AM's has.
-func smallestResource(am *yarnpb.ContainerLaunchContext) *launch.Resource {
-	var smallest *launch.Resource
+func smallestResource(am *yarnpb.ContainerLaunchContext) *launchedit.Resource {
+	var smallest *launchedit.Resource
 	for _, entry := range am.GetLocalResources() {
 		resource := entry.GetValue()
 		if smallest == nil || resource.GetSize() < smallest.Size {
-			smallest = &launch.Resource{
+			smallest = &launchedit.Resource{
 				Name: "yarngate-filler", URL: resource.GetResource(), Size: resource.GetSize(), Timestamp: resource.GetTimestamp(),
 				Private: true,
 			}

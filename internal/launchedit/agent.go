@@ -1,4 +1,4 @@
-package launch
+package launchedit
 
 import (
 	_ "embed"
@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
@@ -74,7 +75,7 @@ func AddAgent(c *yarnpb.ContainerLaunchContext, pins Pins) (script string) {
 	// `command -p` finds these programs whatever PATH the job has set.
 	script = "command -p mkdir -p " + Folder +
 		" && echo " + agentText() + " | command -p base64 -d >" + agentFile +
-		" && printf %s " + Quote(pins.properties()) + " >" + PinsFile + " || exit; "
+		" && printf %s " + launch.Quote(pins.properties()) + " >" + PinsFile + " || exit; "
 	command := strings.Join(c.GetCommand(), " ")
 	if java := javaCommand.FindString(command); java != "" && !hasMoreCommands(command) {
 		c.Command = []string{java + "-javaagent:" + agentFile + "=" + PinsFile + " " + command[len(java):]}

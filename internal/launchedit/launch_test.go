@@ -1,4 +1,4 @@
-package launch
+package launchedit
 
 import (
 	"flag"
@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -101,7 +102,7 @@ func TestAContextThatNeedsNoChangeGetsNone(t *testing.T) {
 		if err := (&Plan{MaxAttempts: 2}).Apply(fitted, r, r); err != nil {
 			t.Fatal(err)
 		}
-		if (Preparation{}).Apply(fitted); !proto.Equal(given, fitted) {
+		if ApplyRuntime(fitted, launch.Preparation{}); !proto.Equal(given, fitted) {
 			t.Errorf("%s: %v", r, fitted)
 		}
 	}
@@ -111,7 +112,7 @@ func TestWrappersKeepTheCommandAndItsExitCode(t *testing.T) {
 	dir := t.TempDir()
 	c := container(`echo \"$HOME  x\" '\$B' \$B \$JAVA_TOOL_OPTIONS; cat .yarngate/pins`, "JAVA_TOOL_OPTIONS", "-ea")
 	Wrap(c, AddAgent(c, Pins{Schedulers: []string{"a:1", "b:2"}, Set: map[string]string{"k": "a'<${b}}\n"}})+"exec")
-	Preparation{Wrapper: "env B=b"}.Apply(c)
+	ApplyRuntime(c, launch.Preparation{Wrapper: "env B=b"})
 	want := `/home  x $B b -javaagent:DIR/.yarngate/agent.jar=DIR/.yarngate/pins -ea
 schedulers=a:1,b:2
 set.k=a'<${b}}\n`
@@ -131,9 +132,9 @@ func TestAJobsValuesReachARuntimeAsData(t *testing.T) {
 	pieces := rapid.SampledFrom(append(strings.Fields(`' " \ $ ( ) ; { } {{ }} <CPS> <LOG_DIR> $(id) {{HOME}} ${HOME} * ! # é`), " ", "\n", "`id`"))
 	rapid.Check(t, func(t *rapid.T) {
 		value := strings.Join(rapid.SliceOfN(pieces, 1, 8).Draw(t, "value"), "")
-		c := container("printenv SEEN IMAGE", "IMAGE", value, RuntimeVariable, "box")
+		c := container("printenv SEEN IMAGE", "IMAGE", value, launch.RuntimeVariable, "box")
 		prepared, err := runtime.Prepare(Environment(c))
-		prepared.Apply(c)
+		ApplyRuntime(c, prepared)
 		if got, want := run(dir, c, "3.4.2"), "<"+value+"> in /home\n"+value; err != nil || got != want {
 			t.Fatalf("got %q, %v; want %q", got, err, want)
 		}

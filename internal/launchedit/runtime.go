@@ -1,4 +1,4 @@
-package launch
+package launchedit
 
 import (
 	"fmt"
@@ -7,41 +7,18 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/glob"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// RuntimeVariable is how a launch environment names its runtime.
-const RuntimeVariable = "YARN_CONTAINER_RUNTIME_TYPE"
-
 // RunsEntryPoint tells whether Docker would hand the command to an image's entry point, and not to bash.
 func RunsEntryPoint(env map[string]string) bool {
-	return env[RuntimeVariable] == "docker" && strings.EqualFold(env["YARN_CONTAINER_RUNTIME_DOCKER_RUN_OVERRIDE_DISABLE"], "true")
+	return env[launch.RuntimeVariable] == "docker" && strings.EqualFold(env["YARN_CONTAINER_RUNTIME_DOCKER_RUN_OVERRIDE_DISABLE"], "true")
 }
 
-// A Runtime is a way to run containers that needs nothing of the NodeManager, so it works on any release.
-// A job gets the first runtime that it requests among those that its cluster allows.
-// The methods are called for every decision, from many goroutines: they must be quick, and do no I/O.
-type Runtime interface {
-	// Name is what a cluster's list of runtimes calls it.
-	Name() string
-	// Requested tells whether a launch environment asks for this runtime.
-	Requested(env map[string]string) bool
-	// Prepare says how to launch a container with this environment. An error refuses the job, and is shown to its user.
-	Prepare(env map[string]string) (Preparation, error)
-}
-
-// A Preparation is how a runtime changes a launch. It is data, so that it can be applied to the job's workers too.
-type Preparation struct {
-	// Env has variables to set. The container gets each value as it is, with nothing expanded.
-	Env map[string]string `json:"env,omitempty"`
-	// Wrapper is a bash command, to which the container's own is appended as arguments.
-	// Pass whatever comes from the job through [Quote].
-	Wrapper string `json:"wrapper,omitempty"`
-}
-
-// Apply edits a context. It comes last, so that all else runs inside the wrapper.
-func (p Preparation) Apply(c *yarnpb.ContainerLaunchContext) {
+// ApplyRuntime edits a context as a runtime asks. It comes last, so that all else runs inside the wrapper.
+func ApplyRuntime(c *yarnpb.ContainerLaunchContext, p launch.Preparation) {
 	c.Environment = slices.DeleteFunc(c.Environment, func(v *yarnpb.StringStringMap) bool {
 		_, replaced := p.Env[v.GetKey()]
 		return replaced
@@ -50,7 +27,7 @@ func (p Preparation) Apply(c *yarnpb.ContainerLaunchContext) {
 		c.Environment = append(c.Environment, &yarnpb.StringStringMap{Key: &name, Value: new(literal(p.Env[name]))})
 	}
 	if p.Wrapper != "" {
-		Set(c, RuntimeVariable, "default") // an NM would refuse a name that it does not know, or add a runtime of its own
+		Set(c, launch.RuntimeVariable, "default") // an NM would refuse a name that it does not know, or add a runtime of its own
 		Wrap(c, "exec "+p.Wrapper)
 	}
 }
@@ -60,10 +37,10 @@ func (p Preparation) Apply(c *yarnpb.ContainerLaunchContext) {
 // It is requested where each variable in when fits its pattern, or with no when, where [RuntimeVariable] is its name.
 // In the command, ${NAME} is the job's value if needs lists the name, and otherwise the container's variable.
 // Either way it stays within its word.
-func NewCommandRuntime(name string, when map[string]string, needs, command []string) Runtime {
+func NewCommandRuntime(name string, when map[string]string, needs, command []string) launch.Runtime {
 	r := &commandRuntime{name: name, when: map[string]*regexp.Regexp{}, needs: needs, command: command}
 	if len(when) == 0 {
-		when = map[string]string{RuntimeVariable: name}
+		when = map[string]string{launch.RuntimeVariable: name}
 	}
 	for variable, pattern := range when {
 		r.when[variable] = glob.Compile(false, pattern)
@@ -90,8 +67,8 @@ func (r *commandRuntime) Requested(env map[string]string) bool {
 
 var placeholder = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
 
-func (r *commandRuntime) Prepare(env map[string]string) (Preparation, error) {
-	p := Preparation{Env: map[string]string{}}
+func (r *commandRuntime) Prepare(env map[string]string) (launch.Preparation, error) {
+	p := launch.Preparation{Env: map[string]string{}}
 	for _, name := range r.needs {
 		if p.Env[name] = env[name]; env[name] == "" || strings.ContainsRune(env[name], 0) {
 			return p, fmt.Errorf("it needs the variable %s", name)
@@ -109,11 +86,11 @@ func (r *commandRuntime) Prepare(env map[string]string) (Preparation, error) {
 			case strings.HasPrefix(value, "-") && strings.HasPrefix(template, written):
 				return p, fmt.Errorf("the variable %s starts with '-', and would be taken for an option", name)
 			default:
-				value = Quote(value)
+				value = launch.Quote(value)
 			}
-			word, rest = word+Quote(rest[:at[0]])+value, rest[at[1]:]
+			word, rest = word+launch.Quote(rest[:at[0]])+value, rest[at[1]:]
 		}
-		words = append(words, word+Quote(rest))
+		words = append(words, word+launch.Quote(rest))
 	}
 	p.Wrapper = strings.Join(words, " ")
 	return p, nil

@@ -1,4 +1,5 @@
-package relay
+// Package relayplan is what the gateway tells the relay: the plan, and the script that starts the relay in a container.
+package relayplan
 
 import (
 	"bytes"
@@ -12,11 +13,15 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/constraint"
+	"github.com/yarngate/yarngate/internal/launchedit"
 )
 
 const (
-	planVariable   = "YARNGATE_AM_PLAN"
-	logDirVariable = "YARNGATE_AM_LOG_DIR"
+	// Variable holds the packed plan, and LogDirVariable the folder for the relay's log.
+	Variable       = "YARNGATE_AM_PLAN"
+	LogDirVariable = "YARNGATE_AM_LOG_DIR"
+	// TokenFile is where the relay writes the credentials that the AM is given.
+	TokenFile = launchedit.Folder + "/tokens"
 	// planFormat changes whenever a relay could misread a plan, since an operator may stage one of another version.
 	planFormat = 2
 	// maxPlanBytes is what fits in one variable. Host names pack well, so that is room for tens of thousands.
@@ -29,13 +34,13 @@ type Plan struct {
 	Cluster    string   `json:"cluster"`
 	Release    string   `json:"release"`    // the cluster's
 	Job        string   `json:"job"`        // the oldest release that the job's client could be
-	Schedulers []string `json:"schedulers"` // as in [launch.Pins]
+	Schedulers []string `json:"schedulers"` // as in [launchedit.Pins]
 	Queue      string   `json:"queue"`
 	// The smallest container, which alpha AMs are told.
 	MinimumMemory int32 `json:"minimum_memory"`
 	MinimumVCores int32 `json:"minimum_vcores"`
 
-	Workers launch.Plan        `json:"workers"`
+	Workers launchedit.Plan    `json:"workers"`
 	Runtime launch.Preparation `json:"runtime"`
 	// RuntimeType is how the AM named its runtime, and NodeRuntimes are those that NMs carry out themselves.
 	RuntimeType   string   `json:"runtime_type,omitempty"`
@@ -44,8 +49,8 @@ type Plan struct {
 	// Optional leaves the AM its real token, so that one which misses the agent runs as it would with no relay.
 	Optional bool `json:"optional,omitempty"`
 	// NeedsFiller is for NMs that start no container without a local resource. [Plan.Apply] then chooses Filler.
-	NeedsFiller bool             `json:"-"`
-	Filler      *launch.Resource `json:"filler,omitempty"`
+	NeedsFiller bool                 `json:"-"`
+	Filler      *launchedit.Resource `json:"filler,omitempty"`
 
 	// Rule, if set, says which nodes may run the job. Unfit has the hosts that were known not to when it was sent.
 	Rule  *constraint.Rule `json:"rule,omitempty"`
@@ -62,7 +67,7 @@ type Plan struct {
 // zips are reused, since each takes a megabyte, and most jobs get a plan.
 var zips = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 
-func (p Plan) pack() (string, error) {
+func (p Plan) Pack() (string, error) {
 	p.Format = planFormat
 	var packed bytes.Buffer
 	zip := zips.Get().(*gzip.Writer)
@@ -78,7 +83,7 @@ func (p Plan) pack() (string, error) {
 	return text, nil
 }
 
-func readPlan(text string) (*Plan, error) {
+func Read(text string) (*Plan, error) {
 	p := &Plan{}
 	zip, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
 	if err == nil {
@@ -86,9 +91,9 @@ func readPlan(text string) (*Plan, error) {
 	}
 	switch {
 	case text == "":
-		return nil, fmt.Errorf("%s is not set. The gateway adds this program to jobs, and it is not run by hand; a container runtime must pass on the environment", planVariable)
+		return nil, fmt.Errorf("%s is not set. The gateway adds this program to jobs, and it is not run by hand; a container runtime must pass on the environment", Variable)
 	case err != nil:
-		return nil, fmt.Errorf("%s cannot be read: %w", planVariable, err)
+		return nil, fmt.Errorf("%s cannot be read: %w", Variable, err)
 	case p.Format != planFormat || len(p.Schedulers) == 0:
 		return nil, fmt.Errorf("the plan has format %d, and this relay reads %d; install yarngate and yarngate-am of one version", p.Format, planFormat)
 	}

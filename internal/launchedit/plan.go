@@ -1,4 +1,4 @@
-package launch
+package launchedit
 
 import (
 	"maps"
