@@ -48,7 +48,7 @@ func (s *server) authorize(peer hrpc.Peer, address net.Addr) (hrpc.Peer, error) 
 func (g *gateway) admit(effective, actor, address string) (user cluster.User, err error) {
 	from, _ := netip.ParseAddrPort(address) // it is a TCP peer's
 	user.Name, user.Real, err = g.config.Kerberos.Policy.Admit(effective, actor, from.Addr().Unmap())
-	user.Proven = err == nil
+	user.Authenticated = err == nil
 	return user, err
 }
 

@@ -120,7 +120,7 @@ func (g *gateway) logUnreachable(c config.Cluster, hosts ...string) {
 // unreachable is unreachableFrom for what is known of a cluster now.
 func (g *gateway) unreachable(c *cluster.Cluster) error {
 	var hosts []string
-	if session := c.Current(); session != nil {
+	if session := c.ResponsiveOrNil(); session != nil {
 		hosts = append(hosts, hostOf(session.Address))
 	}
 	if remote := g.surveyors[c.Name].latest.Load().remoteHost; remote != "" {

@@ -30,7 +30,7 @@ type call struct {
 	address  string
 	dialect  hrpc.Dialect
 	client   *translators.Adapter // for the releases that the caller could be
-	facts    translators.Facts    // for the reply
+	facts    translators.CallInfo // for the reply
 }
 
 // read translates the call's body. A method that no schema knows is left as it came.

@@ -40,7 +40,7 @@ func (s *clusterStates) read(ctx context.Context, notes *journal.Journal, cluste
 	defer s.changing.Unlock()
 	for _, c := range clusters {
 		var state place.State
-		if _, err := notes.Note(ctx, stateKey(c.Name), &state); err != nil {
+		if _, err := notes.GetValue(ctx, stateKey(c.Name), &state); err != nil {
 			return err
 		}
 		s.known.Store(c.Name, state)
@@ -51,7 +51,7 @@ func (s *clusterStates) read(ctx context.Context, notes *journal.Journal, cluste
 func (s *clusterStates) write(ctx context.Context, notes *journal.Journal, name string, state place.State) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	err := notes.PutNote(ctx, stateKey(name), state, forGood())
+	err := notes.PutValue(ctx, stateKey(name), state, forGood())
 	if err == nil {
 		s.known.Store(name, state)
 	}
@@ -67,7 +67,7 @@ func (s *server) followStates(ctx context.Context) {
 // takesJobs is the last look before a send. It asks the journal, which another replica may just have changed.
 func (g *gateway) takesJobs(ctx context.Context, name string) error {
 	state := place.Active
-	if _, err := g.journal.Note(ctx, stateKey(name), &state); err != nil {
+	if _, err := g.journal.GetValue(ctx, stateKey(name), &state); err != nil {
 		return err
 	}
 	if g.byName[name] == nil || state != place.Active {

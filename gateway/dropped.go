@@ -17,7 +17,7 @@ const droppedNote = "dropped"
 // checkDropped refuses settings under which jobs that the gateway has acknowledged could no longer be found.
 func (s *server) checkDropped(ctx context.Context, settings *config.Config, force bool) error {
 	var forced []string
-	if _, err := s.journal.Note(ctx, droppedNote, &forced); err != nil {
+	if _, err := s.journal.GetValue(ctx, droppedNote, &forced); err != nil {
 		return err
 	}
 	configured := map[string]bool{}
@@ -29,7 +29,7 @@ func (s *server) checkDropped(ctx context.Context, settings *config.Config, forc
 	for _, a := range s.journal.Unfinished(func(a *journal.Application) bool { return a.Digest != nil }) {
 		homes := []string{a.Cluster}
 		if a.Stage == journal.Queued {
-			homes = slices.Concat(a.Pending.Eligible, a.Pending.Awaited)
+			homes = slices.Concat(a.Pending.Eligible, a.Pending.WaitingOn)
 		}
 		if len(homes) > 0 && !slices.ContainsFunc(homes, func(name string) bool { return configured[name] }) {
 			jobs[homes[0]]++
@@ -47,5 +47,5 @@ func (s *server) checkDropped(ctx context.Context, settings *config.Config, forc
 	} else if slices.Equal(dropped, forced) {
 		return nil
 	}
-	return s.journal.PutNote(ctx, droppedNote, dropped, forGood())
+	return s.journal.PutValue(ctx, droppedNote, dropped, forGood())
 }

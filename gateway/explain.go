@@ -41,13 +41,13 @@ func (g *gateway) explain(r *http.Request) (any, error) {
 		err = decision.Refusal
 		for _, v := range decision.Verdicts {
 			explanation.Clusters = append(explanation.Clusters, api.Verdict{
-				Cluster: v.Cluster, Standing: string(v.Standing), Up: v.Up, Score: math.Round(v.Score), Reason: v.Reason, Notes: v.Notes, Warnings: v.Warnings,
+				Cluster: v.Cluster, Standing: string(v.Eligibility), Up: v.Up, Score: math.Round(v.Score), Reason: v.Reason, Notes: v.Notes, Warnings: v.Warnings,
 			})
 		}
 	}
 	if err != nil {
 		explanation.Error = err.Error()
-	} else if best := decision.Verdicts[0]; best.Standing == place.In && best.Up {
+	} else if best := decision.Verdicts[0]; best.Eligibility == place.Eligible && best.Up {
 		explanation.Outcome, explanation.Cluster = api.Placed, best.Cluster
 	} else {
 		explanation.Outcome = api.Waits
@@ -89,5 +89,5 @@ func (g *gateway) submissionOf(trial api.DryRun) (*queue.Request, error) {
 		ApplicationId: yarn.AppID{}.Proto(), ApplicationName: new(cmp.Or(trial.Name, "N/A")), Queue: new(cmp.Or(trial.Queue, "default")),
 		ApplicationType: new(cmp.Or(trial.Type, "YARN")), ApplicationTags: trial.Tags, NodeLabelExpression: &trial.Label, Resource: size, AmContainerSpec: am,
 	}})
-	return &queue.Request{User: cluster.User{Name: cmp.Or(trial.User, g.config.User), Proven: g.config.Kerberos.Required()}, Body: body, Client: client}, nil
+	return &queue.Request{User: cluster.User{Name: cmp.Or(trial.User, g.config.User), Authenticated: g.config.Kerberos.Required()}, Body: body, Client: client}, nil
 }

@@ -40,7 +40,7 @@ func askEach[T any](ctx context.Context, clusters []*cluster.Cluster, ask func(c
 }
 
 func askUnlessStalled[T any](ctx context.Context, c *cluster.Cluster, ask func(context.Context, *cluster.Session) (T, error)) answer[T] {
-	session, err := c.Responsive(ctx)
+	session, err := c.AwaitResponsive(ctx)
 	if err != nil {
 		return answer[T]{err: err}
 	}

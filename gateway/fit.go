@@ -30,7 +30,7 @@ func (g *gateway) fit(ctx context.Context, request *queue.Request, session *clus
 	if err != nil {
 		return nil, err
 	}
-	if home := g.byName[session.Name()]; job.Unproven && home.UsesKerberos() && !home.TrustsSimpleClients() { // a job that is sent again is not placed again
+	if home := g.byName[session.Name()]; job.Unauthenticated && home.UsesKerberos() && !home.TrustsSimpleClients() { // a job that is sent again is not placed again
 		return nil, fmt.Errorf("cluster %q needs Kerberos, and the job was submitted without it", home.Name)
 	}
 	edited, fitted := proto.CloneOf(given), &queue.Fitted{Body: request.Body}
@@ -57,11 +57,11 @@ func (g *gateway) fitMaster(ctx context.Context, request *queue.Request, job pla
 		return "", err
 	}
 	home, depot, profile := g.byName[session.Name()], g.depots[session.Name()], session.Profile()
-	fit, err := question.Fit(new(g.view(home)))
+	fit, err := question.Edits(new(g.view(home)))
 	// An NM refuses a file that has changed since it was looked up.
 	if err != nil || len(fit.Plan.Resources) > 0 || fit.Relay != (relayplan.Need{}) && depot.staging != "" {
 		depot.lookUpBriefly(ctx)
-		fit, err = question.Fit(new(g.view(home)))
+		fit, err = question.Edits(new(g.view(home)))
 	}
 	if err != nil {
 		return "", err
@@ -83,7 +83,7 @@ func (g *gateway) fitMaster(ctx context.Context, request *queue.Request, job pla
 	for name, text := range fit.Quoted {
 		launchedit.SetText(am, name, text)
 	}
-	if pins := g.pinsOf(home, profile); len(pins.Schedulers) > 0 && fit.Sealed == "" {
+	if pins := g.pinsOf(home, profile); len(pins.Schedulers) > 0 && fit.NoWrapReason == "" {
 		script := launchedit.AddAgent(am, pins)
 		if fit.Relay != (relayplan.Need{}) {
 			start, err := g.relayPlan(fit, job, session, pins).Apply(am, fit.Relay, g.relaySource(ctx, home, fit.Relay, am))

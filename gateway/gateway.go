@@ -50,7 +50,7 @@ type connection struct {
 }
 
 func (s *server) accept(peer hrpc.Peer, address net.Addr) hrpc.Handler {
-	conn := &connection{server: s, user: cluster.User{Name: peer.User, Real: peer.RealUser, Proven: peer.Method != ""}, login: peer.Method, dialect: peer.Dialect, address: address.String()}
+	conn := &connection{server: s, user: cluster.User{Name: peer.User, Real: peer.RealUser, Authenticated: peer.Method != ""}, login: peer.Method, dialect: peer.Dialect, address: address.String()}
 	if peer.RealUser != "" {
 		s.log.Info("a proxy user connected", "user", peer.User, "real_user", peer.RealUser, "client", conn.address)
 	}

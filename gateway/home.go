@@ -20,12 +20,12 @@ type target struct {
 // recordAnswers is true until an RM has saved the job, and for good if the gateway stopped it before then.
 func (t target) recordAnswers() bool {
 	r := t.record
-	return r != nil && (r.Pending != nil || r.EndedHere && (r.Cluster == "" || r.Kill != ""))
+	return r != nil && (r.Pending != nil || r.EndedByGateway && (r.Cluster == "" || r.Kill != ""))
 }
 
 // forward sends the call to the home. It gives up on a stalled RM, so that the record can answer.
 func (t target) forward(ctx context.Context, c *call) ([]byte, *cluster.Session, error) {
-	session, err := t.home.Responsive(ctx)
+	session, err := t.home.AwaitResponsive(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -40,7 +40,7 @@ func (g *gateway) sentTo(t target) (target, bool) {
 		return t, false
 	}
 	t.home = g.byName[t.record.Cluster]
-	return t, t.home != nil && t.home.Current() != nil
+	return t, t.home != nil && t.home.ResponsiveOrNil() != nil
 }
 
 // locate finds the home of the application that a call is about. With no home on record,
@@ -104,7 +104,7 @@ func (g *gateway) atHome(ctx context.Context, c *call, call func(*cluster.Sessio
 	t, err := g.locate(ctx, c)
 	if err == nil && !t.recordAnswers() {
 		var session *cluster.Session
-		if session, err = t.home.Session(ctx); err == nil {
+		if session, err = t.home.AwaitSession(ctx); err == nil {
 			reply, err = call(session)
 		}
 	}

@@ -62,7 +62,7 @@ func (g *gateway) takeWord(w http.ResponseWriter, r *http.Request) (cluster.User
 
 func (g *gateway) takeProof(w http.ResponseWriter, r *http.Request) (user cluster.User, err error) {
 	if g.hasAdminToken(r) {
-		return cluster.User{Name: g.config.User, Proven: true}, nil
+		return cluster.User{Name: g.config.User, Authenticated: true}, nil
 	}
 	cookies, given := web.Cookies{Secret: g.adminToken, Kind: "kerberos"}, r.Header.Get("Authorization")
 	principal := cookies.Name(r)

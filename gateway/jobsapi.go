@@ -104,7 +104,7 @@ func parseID(text string) (yarn.AppID, error) {
 func (g *gateway) describe(a *journal.Application) api.Job {
 	job := api.Job{
 		ID: a.ID.String(), User: a.User, Name: a.Name, Queue: a.Queue, Type: a.Type, Tags: a.Tags,
-		Stage: string(a.Stage), State: a.Last.State.String(), Cluster: a.Cluster, Placed: a.Placed, Warning: a.Warning,
+		Stage: string(a.Stage), State: a.Last.State.String(), Cluster: a.Cluster, Placed: a.PlacementReason, Warning: a.Warning,
 		Submitted: time.UnixMilli(cmp.Or(a.Submitted, a.Last.StartTime)).UTC(),
 	}
 	if yarn.Ended(a.Last.State) {
@@ -115,7 +115,7 @@ func (g *gateway) describe(a *journal.Application) api.Job {
 	}
 	if p := a.Pending; p != nil {
 		job.Eligible, job.Bytes, job.Sends, job.Reason = p.Eligible, p.Size, p.Sends, g.queue.Why(a)
-		if p.Held {
+		if p.Restored {
 			job.Stage = "held"
 		}
 	}

@@ -24,7 +24,7 @@ func (g *gateway) applications(ctx context.Context, c *call) ([]byte, error) {
 	}
 	g.journal.Refresh(ctx)
 	// Read before the clusters are asked, so that a job which is saved meanwhile is in one list or the other.
-	records := append(g.journal.Unfinished(func(a *journal.Application) bool { return a.Pending != nil }), g.journal.EndedHere()...)
+	records := append(g.journal.Unfinished(func(a *journal.Application) bool { return a.Pending != nil }), g.journal.EndedByGateway()...)
 	recorded := make(map[yarn.AppID]bool, len(records))
 	for _, record := range records {
 		recorded[record.ID] = true

@@ -83,7 +83,7 @@ func checkProtocol(rpc *hrpc.Call, client *translators.Adapter) error {
 func (g *gateway) passThrough(ctx context.Context, c *call) ([]byte, error) {
 	why := "there is more than one cluster to send it to"
 	if len(g.clusters) == 1 {
-		session, err := g.clusters[0].Session(ctx)
+		session, err := g.clusters[0].AwaitSession(ctx)
 		if err != nil {
 			return nil, err
 		}

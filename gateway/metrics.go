@@ -53,7 +53,7 @@ func (s *server) observe() (err error) {
 		for _, c := range g.clusters {
 			name := metric.WithAttributes(telemetry.Cluster.String(c.Name))
 			count, _, _ := s.queue.Jobs(c.Name)
-			o.ObserveFloat64(up, oneIf(c.Current() != nil), name)
+			o.ObserveFloat64(up, oneIf(c.ResponsiveOrNil() != nil), name)
 			o.ObserveFloat64(unfinished, float64(count), name)
 			for _, each := range []place.State{place.Active, place.Drained, place.Paused} {
 				o.ObserveFloat64(state, oneIf(s.states.of(c.Name) == each), name, metric.WithAttributes(attribute.String("state", string(each))))

@@ -82,7 +82,7 @@ func (g *gateway) limitsOf(ctx context.Context, c *cluster.Cluster) (found clust
 	if profile := c.AwaitProfile(ctx); profile != nil {
 		return clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}, true
 	}
-	known, err := g.journal.Note(ctx, limitsKey(c), &found)
+	known, err := g.journal.GetValue(ctx, limitsKey(c), &found)
 	if snapshot := g.keepers[c.Name].latest.Load().Snapshot; !known && snapshot != nil { // from hadoop_conf
 		found.Maximum, known = &yarnpb.Resource{Memory: &snapshot.Types[0].Maximum.Value}, true
 		if vcores := snapshot.Type(yarn.VCores); vcores != nil {
@@ -98,7 +98,7 @@ func (g *gateway) noteLimits(ctx context.Context, c *cluster.Cluster) {
 	for wait.For(ctx, 250*time.Millisecond) {
 		if profile := c.Profile(); profile != nil {
 			current := clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}
-			if !noted.equal(current) && g.journal.PutNote(ctx, limitsKey(c), current, forGood()) == nil {
+			if !noted.equal(current) && g.journal.PutValue(ctx, limitsKey(c), current, forGood()) == nil {
 				noted = current
 			}
 		}

@@ -80,7 +80,7 @@ func (g *gateway) answer(ctx context.Context, name string, ask cache.Ask) api.An
 		grant, err := g.memo.Normalize(name, latest.Snapshot, ask)
 		answer = describeGrant(latest.Snapshot, grant, err)
 	}
-	if answer.Cluster, answer.Stale = name, latest.fault; k.cluster.Current() == nil {
+	if answer.Cluster, answer.Stale = name, latest.fault; k.cluster.ResponsiveOrNil() == nil {
 		answer.Stale = "the cluster does not answer"
 	}
 	return answer

@@ -78,7 +78,7 @@ func (s *server) keepOldClients(ctx context.Context) {
 
 func (s *server) mergeOldClients(ctx context.Context) {
 	o, stored := &s.oldClients, []api.OldClient(nil)
-	if _, err := s.journal.Note(ctx, oldClientsNote, &stored); err != nil {
+	if _, err := s.journal.GetValue(ctx, oldClientsNote, &stored); err != nil {
 		return
 	}
 	o.mu.Lock()
@@ -89,6 +89,6 @@ func (s *server) mergeOldClients(ctx context.Context) {
 	o.unsaved = false
 	o.mu.Unlock()
 	if list := o.list(); unsaved || len(list) != len(stored) { // another replica may have written over ours
-		_ = s.journal.PutNote(ctx, oldClientsNote, list, time.Now().Add(oldClientsKept)) // the next round tries again
+		_ = s.journal.PutValue(ctx, oldClientsNote, list, time.Now().Add(oldClientsKept)) // the next round tries again
 	}
 }

@@ -108,7 +108,7 @@ func (g *gateway) relaySource(ctx context.Context, c *cluster.Cluster, need rela
 	return source
 }
 
-func (g *gateway) relayPlan(fit *place.Fit, job place.Job, session *cluster.Session, pins launchedit.Pins) relayplan.Plan {
+func (g *gateway) relayPlan(fit *place.Edits, job place.Job, session *cluster.Session, pins launchedit.Pins) relayplan.Plan {
 	release := session.Profile().Adapter.Release()
 	plan := fit.RelayPlan(release, pins.RMs)
 	plan.Cluster = session.Name()

@@ -27,13 +27,13 @@ func (g *gateway) place(ctx context.Context, request *queue.Request) (_ *queue.P
 	defer func() { telemetry.End(span, err) }()
 	began := time.Now()
 	question, decision, err := g.decide(ctx, request)
-	if err == nil && decision.Refusal != nil && decision.Live {
+	if err == nil && decision.Refusal != nil && decision.MayBeStale {
 		g.lookAgain(ctx, question.Candidates, request.User, began)
 		_, decision, err = g.decide(ctx, request)
 	}
 	if err == nil && span.IsRecording() {
 		span.SetAttributes(telemetry.Eligible.StringSlice(decision.Eligible),
-			telemetry.Reasons.String(strings.Trim(decision.Reasons(place.Out)+"; "+decision.Reasons(place.Waits), "; ")))
+			telemetry.Reasons.String(strings.Trim(decision.Reasons(place.Ineligible)+"; "+decision.Reasons(place.Waiting), "; ")))
 	}
 	switch {
 	case err != nil:
@@ -43,9 +43,9 @@ func (g *gateway) place(ctx context.Context, request *queue.Request) (_ *queue.P
 	case decision.Refusal != nil:
 		return nil, decision.Refusal
 	}
-	placed := &queue.Placement{Eligible: decision.Eligible, Waits: decision.Reasons(place.Waits), Likeness: question.Likeness()}
+	placed := &queue.Placement{Eligible: decision.Eligible, Waits: decision.Reasons(place.Waiting), Likeness: question.PlacementHash()}
 	for _, verdict := range decision.Verdicts {
-		if verdict.Standing == place.Waits {
+		if verdict.Eligibility == place.Waiting {
 			placed.Awaited = append(placed.Awaited, verdict.Cluster)
 		}
 	}
@@ -65,7 +65,7 @@ func (g *gateway) lookAgain(ctx context.Context, clusters []string, user cluster
 }
 
 // decide serves the queue and the dry run alike. Its error is for a job that fails before any cluster is looked at.
-func (g *gateway) decide(ctx context.Context, request *queue.Request) (*place.Case, *place.Decision, error) {
+func (g *gateway) decide(ctx context.Context, request *queue.Request) (*place.Request, *place.Decision, error) {
 	given, job, err := readSubmission(request)
 	if id := given.GetReservationId(); id != nil && err == nil {
 		job.Reserved, err = g.reservationHomes(ctx, request.User, id, job.Queue)
@@ -85,8 +85,8 @@ func (g *gateway) decide(ctx context.Context, request *queue.Request) (*place.Ca
 }
 
 // findPeers goes by the journal, which also has the jobs that were submitted straight to a cluster.
-func (g *gateway) findPeers(ctx context.Context, question *place.Case, request *queue.Request) {
-	if len(question.Near.Names)+len(question.Far.Names) == 0 {
+func (g *gateway) findPeers(ctx context.Context, question *place.Request, request *queue.Request) {
+	if len(question.Affinity.Names)+len(question.AntiAffinity.Names) == 0 {
 		return
 	}
 	g.journal.Refresh(ctx)
@@ -95,19 +95,19 @@ func (g *gateway) findPeers(ctx context.Context, question *place.Case, request *
 		// Of two that are both queued, only the later waits for the other.
 		return a.ID != request.ID && (a.Cluster != "" || request.Accepted.IsZero() || journal.ByAcceptance(a, self) < 0)
 	}) {
-		question.Near.Add(a.ID, a.Tags, a.Cluster)
-		question.Far.Add(a.ID, a.Tags, a.Cluster)
+		question.Affinity.Add(a.ID, a.Tags, a.Cluster)
+		question.AntiAffinity.Add(a.ID, a.Tags, a.Cluster)
 	}
 	// A job may follow one that has ended, to where its output is.
-	for _, id := range question.Near.IDs {
+	for _, id := range question.Affinity.IDs {
 		if a, _ := g.journal.Get(ctx, id); a != nil && a.Cluster != "" {
-			question.Near.Add(id, nil, a.Cluster)
+			question.Affinity.Add(id, nil, a.Cluster)
 		}
 	}
 }
 
 // views has all that is known of each cluster. Just after a start, it waits briefly for what a job's candidates have yet to tell.
-func (g *gateway) views(ctx context.Context, question *place.Case, user cluster.User, method string, request []byte) []place.Cluster {
+func (g *gateway) views(ctx context.Context, question *place.Request, user cluster.User, method string, request []byte) []place.Cluster {
 	views := make([]place.Cluster, len(g.clusters))
 	_, spared := question.Moved()
 	var asking sync.WaitGroup // only a user's first job on a cluster waits for an answer
@@ -121,7 +121,7 @@ func (g *gateway) views(ctx context.Context, question *place.Case, user cluster.
 		g.surveyors[c.Name].await(ctx)
 		g.depots[c.Name].await(ctx)
 		views[i] = g.view(c)
-		views[i].Lacks = unfit(c, method, request, spared)
+		views[i].Unsupported = unfit(c, method, request, spared)
 		if views[i].MaySubmit = g.surveyors[c.Name].maySubmit(ctx, user); views[i].MaySubmit == nil {
 			asking.Go(func() { views[i].MaySubmit = g.surveyors[c.Name].askACLs(ctx, user) })
 		}
@@ -132,20 +132,20 @@ func (g *gateway) views(ctx context.Context, question *place.Case, user cluster.
 // view reads only memory.
 func (g *gateway) view(c *cluster.Cluster) place.Cluster {
 	view := place.Cluster{
-		Name: c.Name, Up: c.Current() != nil, Kerberized: c.Kerberized(), NeedsProof: c.UsesKerberos() && !c.TrustsSimpleClients(), State: g.states.of(c.Name),
+		Name: c.Name, Up: c.ResponsiveOrNil() != nil, NeedsKerberosConfig: c.NeedsKerberosConfig(), NeedsAuthentication: c.UsesKerberos() && !c.TrustsSimpleClients(), State: g.states.of(c.Name),
 		Setting:  func(string) string { return "" },
-		Snapshot: g.keepers[c.Name].latest.Load().Snapshot, Site: g.surveyors[c.Name].site(), Runtimes: g.surveyors[c.Name].runtimes.Load(),
+		Snapshot: g.keepers[c.Name].latest.Load().Snapshot, Inventory: g.surveyors[c.Name].site(), Runtimes: g.surveyors[c.Name].runtimes.Load(),
 		Files: g.depots[c.Name].known(), Relay: g.relayFault(c),
 	}
 	if node := g.surveyors[c.Name].sample.Load(); node != nil {
 		view.NodeSetting = node.conf.Get
 	}
 	_, view.Waiting, _ = g.queue.Jobs(c.Name)
-	if session := c.Current(); session != nil {
+	if session := c.ResponsiveOrNil(); session != nil {
 		view.Settling = session.Settling()
 	}
 	if profile := c.Profile(); profile != nil {
-		view.Release, view.Pins, view.Setting = profile.Adapter.Release(), len(g.rmsOf(c, profile)) > 0, profile.Setting
+		view.Release, view.SchedulerKnown, view.Setting = profile.Adapter.Release(), len(g.rmsOf(c, profile)) > 0, profile.Setting
 		if c.UsesKerberos() && !view.Release.Has(schemas.AlwaysTokens) {
 			view.Relay = errors.New("the relay cannot log in to a Kerberized alpha cluster")
 		}

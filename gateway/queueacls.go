@@ -29,7 +29,7 @@ func (s *surveyor) maySubmit(ctx context.Context, user cluster.User) map[string]
 
 // askACLs takes no answer for no knowledge, which leaves the user to the RM.
 func (s *surveyor) askACLs(ctx context.Context, user cluster.User) map[string]bool {
-	session := s.cluster.Current()
+	session := s.cluster.ResponsiveOrNil()
 	if session == nil {
 		return nil
 	}

@@ -45,7 +45,7 @@ func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
 	case record == nil || err != nil && !notFound(err) && !mayPass(err):
 		return nil, err
 	case notFound(err):
-		if ended, _ := g.queue.Forgotten(ctx, record); ended != nil { // else the record is stale for a little longer
+		if ended, _ := g.queue.MarkLost(ctx, record); ended != nil { // else the record is stale for a little longer
 			record = ended
 		}
 	}
@@ -110,7 +110,7 @@ func (g *gateway) additions(report []byte, record *journal.Application, s *clust
 // notes add to a job's diagnostics what its RM does not say: why it cannot start, or what may go wrong with it.
 func (g *gateway) notes(state yarnpb.YarnApplicationState, record *journal.Application, home string) (notes string) {
 	if site := g.surveyors[home].site(); site != nil && state == yarnpb.YarnApplicationState_ACCEPTED {
-		if why := site.Idle(record.Label); why != "" {
+		if why := site.NoLiveNodeReason(record.Label); why != "" {
 			notes = "\n" + queue.OwnWords + `waiting, because cluster "` + home + `" ` + why + "."
 		}
 	}

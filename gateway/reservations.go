@@ -38,13 +38,13 @@ func (g *gateway) noteReservation(ctx context.Context, id *yarnpb.ReservationId,
 	} else if definition.GetRecurrenceExpression() != "0" {
 		expires = longest
 	}
-	return g.journal.PutNote(ctx, reservationName(id), home, expires)
+	return g.journal.PutValue(ctx, reservationName(id), home, expires)
 }
 
 // notedHome returns nil if no configured cluster is on record.
 func (g *gateway) notedHome(ctx context.Context, id *yarnpb.ReservationId) (*cluster.Cluster, error) {
 	var name string
-	_, err := g.journal.Note(ctx, reservationName(id), &name)
+	_, err := g.journal.GetValue(ctx, reservationName(id), &name)
 	return g.byName[name], err
 }
 
@@ -69,7 +69,7 @@ func (g *gateway) submitReservation(ctx context.Context, c *call) ([]byte, error
 	if decision.Refusal != nil {
 		return nil, decision.Refusal
 	}
-	failures := []error{fmt.Errorf("its clusters are %w: %s", yarn.ErrUnavailable, decision.Reasons(place.Waits))}
+	failures := []error{fmt.Errorf("its clusters are %w: %s", yarn.ErrUnavailable, decision.Reasons(place.Waiting))}
 	if len(decision.Eligible) > 0 {
 		failures = nil
 	}
@@ -84,7 +84,7 @@ func (g *gateway) submitReservation(ctx context.Context, c *call) ([]byte, error
 }
 
 func (g *gateway) reserveOn(ctx context.Context, c *call, home *cluster.Cluster, request *yarnpb.ReservationSubmissionRequest, repeat bool) ([]byte, error) {
-	session, err := home.Session(ctx)
+	session, err := home.AwaitSession(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w (%w)", err, hrpc.ErrNotSent)
 	}
@@ -108,7 +108,7 @@ func (g *gateway) reserveOn(ctx context.Context, c *call, home *cluster.Cluster,
 // if the RM is as old; a later one is given an id.
 func (g *gateway) reserveWithoutID(ctx context.Context, c *call, s *cluster.Session, given *yarnpb.ReservationSubmissionRequest) (_ []byte, err error) {
 	request := &yarnpb.ReservationSubmissionRequest{Queue: given.Queue, ReservationDefinition: given.GetReservationDefinition()}
-	var facts translators.Facts
+	var facts translators.CallInfo
 	if s.Profile().Adapter.HasMethod(yarn.GetNewReservation) {
 		if request.ReservationId, err = g.mintReservation(ctx); err != nil {
 			return nil, err

@@ -48,7 +48,7 @@ func (g *gateway) readAtHome(ctx context.Context, user cluster.User, id yarn.App
 	if err != nil || t.home == nil {
 		return err
 	}
-	session, err := t.home.Responsive(ctx)
+	session, err := t.home.AwaitResponsive(ctx)
 	if err != nil {
 		return err
 	}

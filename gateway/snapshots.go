@@ -40,7 +40,7 @@ func (g *gateway) newKeeper(ctx context.Context, c *cluster.Cluster, settings co
 	k, stored := &keeper{cluster: c, config: settings}, &kept{}
 	if earlier != nil && earlier.latest.Load().Snapshot != nil {
 		*stored = *earlier.latest.Load()
-	} else if found, err := g.journal.Note(ctx, k.key(), stored); !found || err != nil {
+	} else if found, err := g.journal.GetValue(ctx, k.key(), stored); !found || err != nil {
 		stored = &kept{}
 		if release, err := g.config.Catalog.Find(settings.Release); err == nil && settings.HadoopConf != "" {
 			if in, err := cluster.LocalInputs(settings, release); err == nil {
@@ -57,9 +57,9 @@ func (g *gateway) newKeeper(ctx context.Context, c *cluster.Cluster, settings co
 
 // current gives a new RM a moment to be read, so that it is not judged by the one before it.
 func (k *keeper) current(ctx context.Context) *kept {
-	session, _ := k.cluster.Session(ctx)
+	session, _ := k.cluster.AwaitSession(ctx)
 	for session != nil && k.latest.Load().session != session && time.Since(session.Opened) < snapshotWait && wait.For(ctx, 5*time.Millisecond) {
-		session = k.cluster.Current()
+		session = k.cluster.ResponsiveOrNil()
 	}
 	return k.latest.Load()
 }
@@ -69,7 +69,7 @@ func (g *gateway) keepSnapshot(ctx context.Context, k *keeper) {
 	var next time.Time
 	var noted *cache.Snapshot
 	for nodes, pause := int64(0), time.Second; wait.For(ctx, 20*time.Millisecond); {
-		session, before := k.cluster.Current(), k.latest.Load()
+		session, before := k.cluster.ResponsiveOrNil(), k.latest.Load()
 		if session == nil || session == before.session && session.Nodes() == nodes && time.Now().Before(next) {
 			continue
 		}
@@ -84,7 +84,7 @@ func (g *gateway) keepSnapshot(ctx context.Context, k *keeper) {
 		} else if after.fault == "" && (session != before.session || before.fault != "") {
 			g.log.Info("read the scheduler's settings", "cluster", k.cluster.Name)
 		}
-		if after.Snapshot != nil && !reflect.DeepEqual(noted, after.Snapshot) && g.journal.PutNote(ctx, k.key(), after, forGood()) == nil {
+		if after.Snapshot != nil && !reflect.DeepEqual(noted, after.Snapshot) && g.journal.PutValue(ctx, k.key(), after, forGood()) == nil {
 			noted = after.Snapshot
 		}
 	}
@@ -100,7 +100,7 @@ func (k *keeper) refresh(ctx context.Context, session *cluster.Session, before *
 		return after
 	}
 	in, localFault := cluster.LocalInputs(k.config, session.Profile().Adapter.Release())
-	if err := session.AskScheduler(ctx, &in); err != nil {
+	if err := session.ProbeScheduler(ctx, &in); err != nil {
 		return failed(err)
 	}
 	if before.Snapshot != nil {

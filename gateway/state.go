@@ -114,12 +114,12 @@ func rmKey(webs []string) string {
 }
 
 func (n rmNotes) Recall(ctx context.Context, webs []string) (rms []hadoopconf.RM) {
-	_, _ = n.journal.Note(ctx, rmKey(webs), &rms) // without it, the web addresses are asked
+	_, _ = n.journal.GetValue(ctx, rmKey(webs), &rms) // without it, the web addresses are asked
 	return rms
 }
 
 func (n rmNotes) Remember(ctx context.Context, webs []string, rms []hadoopconf.RM) {
-	if err := n.journal.PutNote(ctx, rmKey(webs), rms, forGood()); err != nil && ctx.Err() == nil {
+	if err := n.journal.PutValue(ctx, rmKey(webs), rms, forGood()); err != nil && ctx.Err() == nil {
 		n.log.Warn("cannot store the addresses of a cluster's RMs", "cause", err)
 	}
 }

@@ -43,9 +43,9 @@ func (g *gateway) showCluster(r *http.Request) (any, error) {
 func (g *gateway) describeCluster(c *cluster.Cluster) api.Cluster {
 	described := api.Cluster{Name: c.Name, State: string(g.states.of(c.Name))}
 	described.Unfinished, _, described.OnTheirWay = g.queue.Jobs(c.Name)
-	if session := c.Current(); session != nil {
+	if session := c.ResponsiveOrNil(); session != nil {
 		described.Up, described.ActiveRM, described.Web, described.Nodes = true, session.Address, session.Profile().Web(), session.Nodes()
-	} else if fault := c.Fault(); fault != nil {
+	} else if fault := c.Err(); fault != nil {
 		described.Fault = fault.Error()
 	}
 	if profile := c.Profile(); profile != nil {

@@ -44,9 +44,9 @@ func readSubmission(request *queue.Request) (*yarnpb.ApplicationSubmissionContex
 	job := place.Job{
 		User: request.User.Short(), Name: given.GetApplicationName(), Queue: given.GetQueue(),
 		Type: given.GetApplicationType(), Tags: given.GetApplicationTags(),
-		Launch: given.GetAmContainerSpec(), Client: request.Client, Accepted: !request.Accepted.IsZero(), Followed: request.Eligible,
+		Launch: given.GetAmContainerSpec(), Client: request.Client, Accepted: !request.Accepted.IsZero(), LastEligible: request.Eligible,
 	}
-	job.Unproven = !request.User.Proven
+	job.Unauthenticated = !request.User.Authenticated
 	job.Unmanaged = given.GetUnmanagedAm()
 	for _, acl := range job.Launch.GetApplication_ACLs() {
 		if acl.GetAccessType() == yarnpb.ApplicationAccessType_APPACCESS_VIEW_APP {
@@ -100,7 +100,7 @@ func (g *gateway) readStored(dialect hrpc.Dialect, body []byte) ([]byte, *schema
 func unfit(c *cluster.Cluster, method string, request []byte, spared int) error {
 	size, limit := len(request), c.MaxSubmission()
 	if profile := c.Profile(); profile != nil {
-		_, body, err := profile.Adapter.WriteRequest(method, request, &translators.Facts{})
+		_, body, err := profile.Adapter.WriteRequest(method, request, &translators.CallInfo{})
 		if err != nil {
 			return profile.Explain(c.Name, err)
 		}

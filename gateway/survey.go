@@ -50,8 +50,8 @@ type sampledNode struct {
 }
 
 type surveyed struct {
-	site    *place.Site // nil if there has never been one
-	survey  place.Survey
+	site    *place.Inventory // nil if there has never been one
+	survey  place.ClusterReport
 	session *cluster.Session
 	began   time.Time
 	// remoteHost is a node's that is not the gateway's own, if there is one.
@@ -68,14 +68,14 @@ func newSurveyor(c *cluster.Cluster, rules *place.Rules, user string) *surveyor 
 func (s *surveyor) succeed(earlier *surveyor) {
 	known := *earlier.latest.Load()
 	if known.site != nil {
-		known.site = s.rules.NewSite(s.cluster.Name, known.survey)
+		known.site = s.rules.NewInventory(s.cluster.Name, known.survey)
 	}
 	s.latest.Store(&known)
 	s.runtimes.Store(earlier.runtimes.Load())
 	s.sample.Store(earlier.sample.Load())
 }
 
-func (s *surveyor) site() *place.Site { return s.latest.Load().site }
+func (s *surveyor) site() *place.Inventory { return s.latest.Load().site }
 
 // run surveys when the RM or its number of nodes changes, and from time to time, until ctx ends.
 // It tells foundRemote when the cluster turns out to have a node on another host than this.
@@ -84,7 +84,7 @@ func (s *surveyor) run(ctx context.Context, log *slog.Logger, foundRemote func(h
 	defer reading.Wait()
 	var next, soonest, nextSettings time.Time
 	for nodes, reported := int64(0), ""; wait.For(ctx, 20*time.Millisecond); {
-		session, before, began := s.cluster.Current(), s.latest.Load(), time.Now()
+		session, before, began := s.cluster.ResponsiveOrNil(), s.latest.Load(), time.Now()
 		if session == nil || session == before.session && (began.Before(soonest) || began.Before(next) && session.Nodes() == nodes && !s.wanted.Load()) {
 			continue
 		}
@@ -94,7 +94,7 @@ func (s *surveyor) run(ctx context.Context, log *slog.Logger, foundRemote func(h
 		after := &surveyed{before.site, before.survey, session, began, before.remoteHost}
 		survey, webs, err := s.survey(ctx, session)
 		if err == nil {
-			after.site, after.survey, reported = s.rules.NewSite(s.cluster.Name, survey), survey, ""
+			after.site, after.survey, reported = s.rules.NewInventory(s.cluster.Name, survey), survey, ""
 			after.remoteHost = remoteHost(survey.Nodes)
 			if before.remoteHost == "" && after.remoteHost != "" {
 				foundRemote(after.remoteHost)
@@ -103,7 +103,7 @@ func (s *surveyor) run(ctx context.Context, log *slog.Logger, foundRemote func(h
 			reported = err.Error()
 			log.Warn("cannot survey the cluster's nodes", "cluster", s.cluster.Name, "cause", err)
 		}
-		if known := s.runtimes.Load(); len(webs) > 0 && (changed || known == nil || known.Fault != "" || began.After(nextSettings)) && s.reading.CompareAndSwap(false, true) {
+		if known := s.runtimes.Load(); len(webs) > 0 && (changed || known == nil || known.Unreadable != "" || began.After(nextSettings)) && s.reading.CompareAndSwap(false, true) {
 			nextSettings = began.Add(settingsEvery)
 			reading.Go(func() { s.readRuntimes(ctx, session, webs) })
 		}
@@ -113,7 +113,7 @@ func (s *surveyor) run(ctx context.Context, log *slog.Logger, foundRemote func(h
 }
 
 // survey also returns the web addresses of some live NMs.
-func (s *surveyor) survey(ctx context.Context, session *cluster.Session) (survey place.Survey, webs []string, err error) {
+func (s *surveyor) survey(ctx context.Context, session *cluster.Session) (survey place.ClusterReport, webs []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, mergeDeadline)
 	defer cancel()
 	nodes, err := askFor[yarnpb.GetClusterNodesResponse](ctx, session, s.user, yarn.GetClusterNodes, &yarnpb.GetClusterNodesRequest{
@@ -203,14 +203,14 @@ func (s *surveyor) readRuntimes(ctx context.Context, session *cluster.Session, w
 	}
 	if known := s.runtimes.Load(); len(settings) > 0 {
 		s.runtimes.Store(place.ReadRuntimes(settings...))
-	} else if known == nil || known.Fault != "" {
-		s.runtimes.Store(&place.NodeRuntimes{Fault: fault})
+	} else if known == nil || known.Unreadable != "" {
+		s.runtimes.Store(&place.NodeRuntimes{Unreadable: fault})
 	}
 }
 
 // await gives a new RM a moment to be surveyed, so that it is not judged by the one before it.
 func (s *surveyor) await(ctx context.Context) {
-	for session := s.cluster.Current(); session != nil && time.Since(session.Opened) < snapshotWait; session = s.cluster.Current() {
+	for session := s.cluster.ResponsiveOrNil(); session != nil && time.Since(session.Opened) < snapshotWait; session = s.cluster.ResponsiveOrNil() {
 		if s.latest.Load().session == session && !s.reading.Load() || !wait.For(ctx, 5*time.Millisecond) {
 			return
 		}
@@ -219,7 +219,7 @@ func (s *surveyor) await(ctx context.Context) {
 
 // refresh returns once there is a survey that began after since, or ctx ends.
 func (s *surveyor) refresh(ctx context.Context, since time.Time) {
-	for s.cluster.Current() != nil && (s.latest.Load().began.Before(since) || s.reading.Load()) {
+	for s.cluster.ResponsiveOrNil() != nil && (s.latest.Load().began.Before(since) || s.reading.Load()) {
 		if s.wanted.Store(s.latest.Load().began.Before(since)); !wait.For(ctx, 5*time.Millisecond) {
 			return
 		}

@@ -57,11 +57,11 @@ var errNoToken = errors.New("the delegation token has expired, was cancelled, or
 // tokenOf also returns the note of a token that has ended with its job.
 func (g *gateway) tokenOf(ctx context.Context, identifier []byte) (*tokenNote, error) {
 	note := &tokenNote{}
-	if found, err := g.journal.Note(ctx, tokenKey(identifier), note); !found || err != nil {
+	if found, err := g.journal.GetValue(ctx, tokenKey(identifier), note); !found || err != nil {
 		return nil, cmp.Or(err, errNoToken)
 	}
 	for _, key := range []string{tokenKey(identifier), note.Original} {
-		if found, err := g.journal.Note(ctx, cancelled+key, new(bool)); found || err != nil {
+		if found, err := g.journal.GetValue(ctx, cancelled+key, new(bool)); found || err != nil {
 			return nil, cmp.Or(err, errNoToken)
 		}
 	}
@@ -103,7 +103,7 @@ func (g *gateway) getToken(ctx context.Context, c *call) ([]byte, error) {
 	} else if len(renewer) > maxRenewerBytes {
 		return nil, fmt.Errorf("the renewer's name is over the limit of %d bytes", maxRenewerBytes)
 	}
-	if renewer != "" && c.user.Proven {
+	if renewer != "" && c.user.Authenticated {
 		var err error
 		if renewer, err = g.config.Kerberos.Policy.Names.Short(renewer); err != nil {
 			return nil, fmt.Errorf("the renewer: %w", err)
@@ -116,7 +116,7 @@ func (g *gateway) getToken(ctx context.Context, c *call) ([]byte, error) {
 	}
 	now := time.Now()
 	note := tokenNote{
-		Owner: c.user.Name, RealUser: c.user.Real, Renewer: renewer, Proven: c.user.Proven, Password: []byte(passwordMark + rand.Text()), MaxDate: now.Add(tokenMaxLifetime),
+		Owner: c.user.Name, RealUser: c.user.Real, Renewer: renewer, Proven: c.user.Authenticated, Password: []byte(passwordMark + rand.Text()), MaxDate: now.Add(tokenMaxLifetime),
 	}
 	identifier := &yarnpb.YARNDelegationTokenIdentifier{
 		Owner: &note.Owner, Renewer: &note.Renewer, RealUser: &c.user.Real, SequenceNumber: &sequence.Number,
@@ -127,7 +127,7 @@ func (g *gateway) getToken(ctx context.Context, c *call) ([]byte, error) {
 	if c.dialect != hrpc.IPC9 {
 		token.Identifier = writableIdentifier(identifier)
 	}
-	if err := g.journal.PutNote(ctx, tokenKey(token.GetIdentifier()), note, now.Add(tokenRenewInterval)); err != nil {
+	if err := g.journal.PutValue(ctx, tokenKey(token.GetIdentifier()), note, now.Add(tokenRenewInterval)); err != nil {
 		return nil, err
 	}
 	return yarn.Encode(&yarnpb.GetDelegationTokenResponse{Token: token}), nil
@@ -158,7 +158,7 @@ func (g *gateway) namedToken(ctx context.Context, c *call) (key string, note *to
 
 // renews is also true of RMs, which share the gateway's short name.
 func (g *gateway) renews(user cluster.User, note *tokenNote) bool {
-	return user.Short() == note.Renewer || user.Proven && user.Real == "" && user.Name == g.config.Kerberos.OwnName
+	return user.Short() == note.Renewer || user.Authenticated && user.Real == "" && user.Name == g.config.Kerberos.OwnName
 }
 
 func (g *gateway) renewToken(ctx context.Context, c *call) ([]byte, error) {
@@ -173,7 +173,7 @@ func (g *gateway) renewToken(ctx context.Context, c *call) ([]byte, error) {
 	if note.Application == "" { // else its RM renews it
 		expires = min(expires, time.Now().Add(tokenRenewInterval).UnixMilli())
 	}
-	if err := g.journal.PutNote(ctx, key, note, time.UnixMilli(expires)); err != nil {
+	if err := g.journal.PutValue(ctx, key, note, time.UnixMilli(expires)); err != nil {
 		return nil, err
 	}
 	return yarn.Encode(&yarnpb.RenewDelegationTokenResponse{NewExpiryTime: new(uint64(expires))}), nil
@@ -187,5 +187,5 @@ func (g *gateway) cancelToken(ctx context.Context, c *call) ([]byte, error) {
 	if c.user.Name != note.Owner && !g.renews(c.user, note) {
 		return nil, fmt.Errorf("%s is not authorized to cancel the token", c.user.Name)
 	}
-	return nil, g.journal.PutNote(ctx, cancelled+key, true, note.MaxDate)
+	return nil, g.journal.PutValue(ctx, cancelled+key, true, note.MaxDate)
 }

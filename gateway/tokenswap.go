@@ -119,5 +119,5 @@ func (g *gateway) tokenAt(ctx context.Context, session *cluster.Session, id yarn
 	}
 	token.Service = new(c.Token.GetService() + "," + session.TokenService(ctx, g.advertised))
 	note.Password, note.Application, note.Original = token.GetPassword(), id.String(), cmp.Or(note.Original, tokenKey(c.Token.GetIdentifier()))
-	return token, g.journal.PutNote(ctx, tokenKey(token.GetIdentifier()), note, note.MaxDate)
+	return token, g.journal.PutValue(ctx, tokenKey(token.GetIdentifier()), note, note.MaxDate)
 }

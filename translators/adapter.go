@@ -172,7 +172,7 @@ func (a *Adapter) ReadRequest(peerName string, body []byte) (name string, reques
 }
 
 // WriteReply translates a reply for a client. For one that knows no batches, a failed item is a [*ContainerError].
-func (a *Adapter) WriteReply(name string, reply []byte, facts *Facts) ([]byte, error) {
+func (a *Adapter) WriteReply(name string, reply []byte, facts *CallInfo) ([]byte, error) {
 	m := a.methods[name]
 	if m == nil {
 		return nil, ErrUnknownMethod
@@ -187,7 +187,7 @@ func (a *Adapter) WriteReply(name string, reply []byte, facts *Facts) ([]byte, e
 
 // WriteRequest translates a request for a cluster. It fails with an [*UnsupportedError]
 // where the cluster lacks the method, or would ignore part of what is asked.
-func (a *Adapter) WriteRequest(name string, request []byte, facts *Facts) (peerName string, body []byte, err error) {
+func (a *Adapter) WriteRequest(name string, request []byte, facts *CallInfo) (peerName string, body []byte, err error) {
 	if !a.HasMethod(name) {
 		return "", nil, &UnsupportedError{Feature: "the method " + name}
 	}
@@ -202,7 +202,7 @@ func (a *Adapter) WriteRequest(name string, request []byte, facts *Facts) (peerN
 }
 
 // ReadReply translates a cluster's reply.
-func (a *Adapter) ReadReply(name string, body []byte, facts *Facts) ([]byte, error) {
+func (a *Adapter) ReadReply(name string, body []byte, facts *CallInfo) ([]byte, error) {
 	m := a.methods[name]
 	if m == nil {
 		return nil, ErrUnknownMethod

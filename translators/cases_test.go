@@ -41,7 +41,7 @@ const (
 	toClient    way = "to client"
 )
 
-func (w way) translate(a *Adapter, name string, body []byte, facts *Facts) (out []byte, err error) {
+func (w way) translate(a *Adapter, name string, body []byte, facts *CallInfo) (out []byte, err error) {
 	switch w {
 	case fromClient:
 		_, out, _, err = a.ReadRequest(a.methods[name].peerName, body)
@@ -195,7 +195,7 @@ func TestCases(t *testing.T) {
 			}
 			in, out := c.way.types(r, c.method)
 			for _, a := range adapters {
-				body, err := c.way.translate(a, c.method, must(proto.Marshal(text(in, c.in))), &Facts{User: "alice", MinimumMemory: 256, MinimumVCores: 1})
+				body, err := c.way.translate(a, c.method, must(proto.Marshal(text(in, c.in))), &CallInfo{User: "alice", MinimumMemory: 256, MinimumVCores: 1})
 				if feature, refused := strings.CutPrefix(c.want, "!"); refused {
 					if lack, _ := errors.AsType[*UnsupportedError](err); lack == nil || !strings.Contains(lack.Feature, feature) {
 						t.Errorf("got %v, want no support for %s", err, feature)
@@ -209,7 +209,7 @@ func TestCases(t *testing.T) {
 }
 
 func TestFactsCrossReleases(t *testing.T) {
-	var facts Facts
+	var facts CallInfo
 	in, _ := fromCluster.types(release("2.0.5"), yarn.GetNewApplication)
 	must(New(release("2.0.5")).ReadReply(yarn.GetNewApplication, must(proto.Marshal(text(in, `minimumCapability {memory: 700 virtual_cores: 2}`))), &facts))
 	reply := wire.AppendBytes(nil, 1, wire.AppendInt(nil, 1, 9))

@@ -9,12 +9,12 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-func writeAttempt(dst, _ []byte, facts *Facts) []byte {
+func writeAttempt(dst, _ []byte, facts *CallInfo) []byte {
 	return wire.AppendBytes(dst, 1, facts.AttemptID)
 }
 
 // fillResourceTypes gives an AM from 3.x the two types, without which it cannot index a Resource.
-func fillResourceTypes(dst, source []byte, _ *Facts) []byte {
+func fillResourceTypes(dst, source []byte, _ *CallInfo) []byte {
 	if wire.Bytes(source, 9) != nil {
 		return dst
 	}
@@ -22,27 +22,27 @@ func fillResourceTypes(dst, source []byte, _ *Facts) []byte {
 }
 
 // An alpha RM has one flag, inside field 1, for both of the later commands. Its AMs take it as the order to end.
-func readReboot(dst, source []byte, _ *Facts) []byte {
+func readReboot(dst, source []byte, _ *CallInfo) []byte {
 	if reboot, _ := wire.Int(wire.Message(source, 1), 1); reboot != 0 {
 		return wire.AppendInt(dst, 1, yarnpb.AMCommand_AM_SHUTDOWN)
 	}
 	return dst
 }
 
-func writeReboot(dst, source []byte, _ *Facts) []byte {
+func writeReboot(dst, source []byte, _ *CallInfo) []byte {
 	command, _ := wire.Int(source, 1)
 	return wire.AppendBytes(dst, 1, wire.AppendInt(nil, 1, min(command, 1)))
 }
 
-func fillUnregistered(dst, _ []byte, _ *Facts) []byte { return wire.AppendInt(dst, 1, 1) }
+func fillUnregistered(dst, _ []byte, _ *CallInfo) []byte { return wire.AppendInt(dst, 1, 1) }
 
 // writeContainerState gives what an alpha RM says of every container that it has just allocated.
-func writeContainerState(dst, source []byte, _ *Facts) []byte {
+func writeContainerState(dst, source []byte, _ *CallInfo) []byte {
 	status := wire.AppendInt(wire.AppendBytes(nil, 1, wire.Message(source, 1)), 2, yarnpb.ContainerState_C_NEW)
 	return wire.AppendBytes(wire.AppendInt(dst, 6, yarnpb.ContainerState_C_NEW), 8, status)
 }
 
-func writeContainer(dst, _ []byte, facts *Facts) []byte {
+func writeContainer(dst, _ []byte, facts *CallInfo) []byte {
 	if facts.ContainerID == nil {
 		return dst
 	}
@@ -50,7 +50,7 @@ func writeContainer(dst, _ []byte, facts *Facts) []byte {
 }
 
 func fillSucceeded(number wire.Number) complete {
-	return func(dst, _ []byte, facts *Facts) []byte { return wire.AppendBytes(dst, number, facts.ContainerID) }
+	return func(dst, _ []byte, facts *CallInfo) []byte { return wire.AppendBytes(dst, number, facts.ContainerID) }
 }
 
 // IDTokenKind marks a container token whose identifier is only a serialized ContainerId. Later releases name

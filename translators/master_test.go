@@ -18,7 +18,7 @@ import (
 
 func TestCasesOfAnAM(t *testing.T) {
 	const attempt, types = `application_attempt_id {attemptId: 7} `, `resource_types {name: "memory-mb" units: "Mi" type: COUNTABLE} resource_types {name: "vcores" units: "" type: COUNTABLE}`
-	facts := Facts{User: "alice", MinimumMemory: 256, MinimumVCores: 1, AttemptID: wire.AppendInt(nil, 2, 7), ContainerID: wire.AppendInt(nil, 3, 5), ContainerSize: wire.AppendInt(nil, 1, 128)}
+	facts := CallInfo{User: "alice", MinimumMemory: 256, MinimumVCores: 1, AttemptID: wire.AppendInt(nil, 2, 7), ContainerID: wire.AppendInt(nil, 3, 5), ContainerSize: wire.AppendInt(nil, 1, 128)}
 	for _, c := range []struct {
 		release  string
 		way      way

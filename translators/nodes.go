@@ -12,7 +12,7 @@ import (
 )
 
 // fillActiveNodes counts the nodes of an RM that tells only their number as active.
-func fillActiveNodes(dst, source []byte, _ *Facts) []byte {
+func fillActiveNodes(dst, source []byte, _ *CallInfo) []byte {
 	const nodeManagers, active = 1, 3
 	if _, told := wire.Int(source, active); told {
 		return dst
@@ -22,7 +22,7 @@ func fillActiveNodes(dst, source []byte, _ *Facts) []byte {
 }
 
 // askForLiveNodes spells out what an alpha client means: its own RM never lists nodes that have left.
-func askForLiveNodes(dst, _ []byte, _ *Facts) []byte {
+func askForLiveNodes(dst, _ []byte, _ *CallInfo) []byte {
 	for _, state := range []yarnpb.NodeState{
 		yarnpb.NodeState_NS_NEW, yarnpb.NodeState_NS_RUNNING, yarnpb.NodeState_NS_UNHEALTHY, yarnpb.NodeState_NS_DECOMMISSIONING,
 	} {
@@ -39,7 +39,7 @@ func hasSixNodeStates(r *schemas.Release) bool {
 }
 
 // askForAllNodes reads a list of all the states that a client knows as "all", so that it misses no node.
-func askForAllNodes(message []byte, _ *Facts) ([]byte, error) {
+func askForAllNodes(message []byte, _ *CallInfo) ([]byte, error) {
 	request, err := yarn.Decode[yarnpb.GetClusterNodesRequest](message)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func askForAllNodes(message []byte, _ *Facts) ([]byte, error) {
 }
 
 // writeNodeHealth sets is_node_healthy in an alpha report's node_health_status, which `yarn node` dereferences.
-func writeNodeHealth(dst, source []byte, _ *Facts) []byte {
+func writeNodeHealth(dst, source []byte, _ *CallInfo) []byte {
 	state, _ := wire.Int(source, 7)
 	healthy := yarnpb.NodeState(state) != yarnpb.NodeState_NS_UNHEALTHY
 	return wire.AppendBytes(dst, 8, wire.AppendInt(nil, 1, protowire.EncodeBool(healthy)))
@@ -67,7 +67,7 @@ func hasOldPreemptionFlag(r *schemas.Release) bool {
 
 // writeOldPreemptionFlag repeats the flag under the number it has in 2.8. Later releases have a message
 // there, and skip a field whose wire type is not the one they expect.
-func writeOldPreemptionFlag(dst, source []byte, _ *Facts) []byte {
+func writeOldPreemptionFlag(dst, source []byte, _ *CallInfo) []byte {
 	if flag, set := wire.Int(source, preemptionFlag); set {
 		return wire.AppendInt(dst, oldPreemptionFlag, flag)
 	}
@@ -75,7 +75,7 @@ func writeOldPreemptionFlag(dst, source []byte, _ *Facts) []byte {
 }
 
 // fillLabelLists gives labels in both forms: up to 2.7 only the names are read, and later only the messages.
-func fillLabelLists(message []byte, _ *Facts) ([]byte, error) {
+func fillLabelLists(message []byte, _ *CallInfo) ([]byte, error) {
 	reply, err := yarn.Decode[yarnpb.GetClusterNodeLabelsResponse](message)
 	if err != nil {
 		return nil, err

@@ -110,7 +110,7 @@ func TestRoundTripKeepsAllThatAReleaseCanExpress(t *testing.T) {
 			for _, name := range []string{name, yarn.SubmitApplication, yarn.GetApplicationReport} {
 				for _, ways := range [][2]way{{fromClient, toCluster}, {fromCluster, toClient}} {
 					own, newest := ways[0].types(r, name)
-					original, facts := generate(t, own, 0), &Facts{}
+					original, facts := generate(t, own, 0), &CallInfo{}
 					canonical, err := ways[0].translate(a, name, must(proto.Marshal(original.Interface())), facts)
 					if err != nil {
 						t.Fatalf("%s %s: %v", name, ways[0], err)

@@ -12,7 +12,7 @@ import (
 )
 
 // completeAlphaReport adds what `yarn top` and later clients dereference without looking.
-func completeAlphaReport(dst, source []byte, _ *Facts) []byte {
+func completeAlphaReport(dst, source []byte, _ *CallInfo) []byte {
 	const alphaUsage, alphaAttempt = 16, 18
 	if wire.Bytes(source, alphaUsage) == nil {
 		none := wire.AppendInt(nil, 1, 0)
@@ -32,7 +32,7 @@ func hasTextClientToken(r *schemas.Release) bool {
 	return field != nil && field.Kind() == protoreflect.StringKind
 }
 
-func readClientToken(dst, source []byte, _ *Facts) []byte {
+func readClientToken(dst, source []byte, _ *CallInfo) []byte {
 	rest, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(string(wire.Bytes(source, clientToken)), "="))
 	if err != nil {
 		return dst // "N/A", as it is without Kerberos
@@ -48,7 +48,7 @@ func readClientToken(dst, source []byte, _ *Facts) []byte {
 	return wire.AppendBytes(dst, clientToken, token)
 }
 
-func writeClientToken(dst, source []byte, _ *Facts) []byte {
+func writeClientToken(dst, source []byte, _ *CallInfo) []byte {
 	token := wire.Message(source, clientToken)
 	if token == nil {
 		return dst
@@ -63,7 +63,7 @@ func writeClientToken(dst, source []byte, _ *Facts) []byte {
 func needsAMContainer(r *schemas.Release) bool { return !r.Has(schemas.OptionalAMContainer) }
 
 // fillAMContainer uses container number 0, which no RM issues.
-func fillAMContainer(dst, source []byte, _ *Facts) []byte {
+func fillAMContainer(dst, source []byte, _ *CallInfo) []byte {
 	const attemptID, amContainerID = 1, 7
 	if wire.Bytes(source, amContainerID) != nil {
 		return dst
@@ -73,7 +73,7 @@ func fillAMContainer(dst, source []byte, _ *Facts) []byte {
 
 // fillRequired adds, as empty, the string fields that were optional in the source and are required now.
 func fillRequired(numbers ...wire.Number) complete {
-	return func(dst, source []byte, _ *Facts) []byte {
+	return func(dst, source []byte, _ *CallInfo) []byte {
 		for _, number := range numbers {
 			if wire.Bytes(source, number) == nil {
 				dst = wire.AppendBytes(dst, number, "")

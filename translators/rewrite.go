@@ -13,12 +13,12 @@ import (
 var errTooDeep = fmt.Errorf("messages are nested more than %d deep", yarn.MaxDepth)
 
 // run translates a message. One that needs no change is returned as it is, with no allocation.
-func (p *plan) run(message []byte, facts *Facts) ([]byte, error) {
+func (p *plan) run(message []byte, facts *CallInfo) ([]byte, error) {
 	if !p.changes(message, 0) {
 		return message, nil
 	}
 	if facts == nil {
-		facts = &Facts{}
+		facts = &CallInfo{}
 	}
 	return p.rewrite(make([]byte, 0, len(message)+64), message, facts, 0)
 }
@@ -58,7 +58,7 @@ func (p *plan) changes(message []byte, depth int) bool {
 	return field.Err != nil
 }
 
-func (p *plan) rewrite(dst, message []byte, facts *Facts, depth int) (_ []byte, err error) {
+func (p *plan) rewrite(dst, message []byte, facts *CallInfo, depth int) (_ []byte, err error) {
 	if p.work == never {
 		return append(dst, message...), nil
 	}
@@ -95,7 +95,7 @@ func (p *plan) rewrite(dst, message []byte, facts *Facts, depth int) (_ []byte, 
 	return dst, nil
 }
 
-func (p *plan) rewriteField(dst []byte, s *step, field *wire.Scanner, facts *Facts, depth int) (_ []byte, err error) {
+func (p *plan) rewriteField(dst []byte, s *step, field *wire.Scanner, facts *CallInfo, depth int) (_ []byte, err error) {
 	if s.needed && !s.asksNothing(field) {
 		return nil, &UnsupportedError{Feature: s.name}
 	}
@@ -140,7 +140,7 @@ func (p *plan) rewriteField(dst []byte, s *step, field *wire.Scanner, facts *Fac
 }
 
 // rewritePacked writes a packed list one value to a field, which every parser accepts.
-func (p *plan) rewritePacked(dst []byte, s *step, field *wire.Scanner, facts *Facts) (_ []byte, err error) {
+func (p *plan) rewritePacked(dst []byte, s *step, field *wire.Scanner, facts *CallInfo) (_ []byte, err error) {
 	for packed := field.Bytes; err == nil && len(packed) > 0; {
 		value, n := protowire.ConsumeVarint(packed)
 		if n < 0 {

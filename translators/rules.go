@@ -8,9 +8,9 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
-// Facts is what some release's message holds and the newest schema has no place for.
+// CallInfo is what some release's message holds and the newest schema has no place for.
 // Reading a message may set a fact, and writing one may use it.
-type Facts struct {
+type CallInfo struct {
 	User          string // an alpha submission names its user
 	MinimumMemory int32  // alpha releases tell the smallest container
 	MinimumVCores int32
@@ -20,10 +20,10 @@ type Facts struct {
 }
 
 // A prepare function edits a message before the tables translate it.
-type prepare func(message []byte, facts *Facts) ([]byte, error)
+type prepare func(message []byte, facts *CallInfo) ([]byte, error)
 
 // A complete function appends fields to the translation of source.
-type complete func(dst, source []byte, facts *Facts) []byte
+type complete func(dst, source []byte, facts *CallInfo) []byte
 
 // A rule is restructuring that no table can express. It applies if any of an adapter's releases meets when.
 type rule struct {

@@ -11,7 +11,7 @@ const amRequests = "am_container_resource_request"
 
 // readMinimum and writeMinimum take the field in which an alpha reply has its minimum capability.
 func readMinimum(number wire.Number) complete {
-	return func(dst, source []byte, facts *Facts) []byte {
+	return func(dst, source []byte, facts *CallInfo) []byte {
 		minimum := wire.Message(source, number)
 		memory, _ := wire.Int(minimum, 1)
 		vcores, _ := wire.Int(minimum, 2)
@@ -21,13 +21,13 @@ func readMinimum(number wire.Number) complete {
 }
 
 func writeMinimum(number wire.Number) complete {
-	return func(dst, _ []byte, facts *Facts) []byte {
+	return func(dst, _ []byte, facts *CallInfo) []byte {
 		return wire.AppendBytes(dst, number, wire.AppendInt(wire.AppendInt(nil, 1, facts.MinimumMemory), 2, facts.MinimumVCores))
 	}
 }
 
 func writeUser(number wire.Number) complete {
-	return func(dst, _ []byte, facts *Facts) []byte { return wire.AppendBytes(dst, number, facts.User) }
+	return func(dst, _ []byte, facts *CallInfo) []byte { return wire.AppendBytes(dst, number, facts.User) }
 }
 
 func takesOneAMRequest(r *schemas.Release) bool {
@@ -60,7 +60,7 @@ func soleRequest(submission *yarnpb.ApplicationSubmissionContext) (*yarnpb.Resou
 }
 
 // amRequestAsSize lets the request win over the plain size, as it does on an RM that reads both.
-func amRequestAsSize(message []byte, _ *Facts) ([]byte, error) {
+func amRequestAsSize(message []byte, _ *CallInfo) ([]byte, error) {
 	return editAMRequest(message, func(submission *yarnpb.ApplicationSubmissionContext) error {
 		request, err := soleRequest(submission)
 		if err != nil {
@@ -75,7 +75,7 @@ func amRequestAsSize(message []byte, _ *Facts) ([]byte, error) {
 }
 
 // oneAMRequest guards the releases that would merge several requests into one.
-func oneAMRequest(message []byte, _ *Facts) ([]byte, error) {
+func oneAMRequest(message []byte, _ *CallInfo) ([]byte, error) {
 	return editAMRequest(message, func(submission *yarnpb.ApplicationSubmissionContext) error {
 		_, err := soleRequest(submission)
 		return err
@@ -83,7 +83,7 @@ func oneAMRequest(message []byte, _ *Facts) ([]byte, error) {
 }
 
 // amRequestOnAnyHost does what the RMs of those releases did to the one request. Later ones refuse it otherwise.
-func amRequestOnAnyHost(message []byte, _ *Facts) ([]byte, error) {
+func amRequestOnAnyHost(message []byte, _ *CallInfo) ([]byte, error) {
 	return editAMRequest(message, func(submission *yarnpb.ApplicationSubmissionContext) error {
 		if requests := submission.GetAmContainerResourceRequest(); len(requests) == 1 {
 			requests[0].ResourceName, requests[0].RelaxLocality = new(yarn.AnyHost), new(true)
@@ -92,14 +92,14 @@ func amRequestOnAnyHost(message []byte, _ *Facts) ([]byte, error) {
 	})
 }
 
-func readReservationID(dst, source []byte, facts *Facts) []byte {
+func readReservationID(dst, source []byte, facts *CallInfo) []byte {
 	if id := wire.Message(source, 1); id != nil {
 		facts.ReservationID = id
 	}
 	return dst
 }
 
-func writeReservationID(dst, _ []byte, facts *Facts) []byte {
+func writeReservationID(dst, _ []byte, facts *CallInfo) []byte {
 	if facts.ReservationID == nil {
 		return dst
 	}

@@ -192,9 +192,9 @@ func (id *Identity) Close() {
 	}
 }
 
-// Doubt is for when a server has refused a ticket, since its key may have changed. The tickets are
+// InvalidateTickets is for when a server has refused a ticket, since its key may have changed. The tickets are
 // dropped only once the KDC has shown that it can give others. It accepts nil.
-func (id *Identity) Doubt() {
+func (id *Identity) InvalidateTickets() {
 	if id == nil {
 		return
 	}

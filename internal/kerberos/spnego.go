@@ -81,7 +81,7 @@ func (n negotiator) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	again.Header.Set("Authorization", Negotiate+" "+base64.StdEncoding.EncodeToString(token))
 	if response, err = n.under.RoundTrip(again); err == nil && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden) {
-		n.id.Doubt()
+		n.id.InvalidateTickets()
 	}
 	return response, err
 }

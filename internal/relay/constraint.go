@@ -13,7 +13,7 @@ import (
 // satisfies judges a host by the job's constraint, as the gateway would have, had the node been there at the time.
 func (r *relay) satisfies(ctx context.Context, host string) bool {
 	switch {
-	case r.Rule == nil || slices.Contains(r.Fit, host):
+	case r.Rule == nil || slices.Contains(r.EligibleHosts, host):
 		return true
 	case len(r.RMs) == 0:
 		return r.Rule.Holds(host, nil)

@@ -38,7 +38,7 @@ func setOf(names []string) map[string]bool {
 func newNodeFilter(plan *relayplan.Plan, hasBlacklist bool, satisfies func(host string) bool) *nodeFilter {
 	return &nodeFilter{
 		plan: plan, hasBlacklist: hasBlacklist, satisfies: satisfies, fit: setOf(nil), workers: map[nodeKey]int{},
-		unfit: setOf(plan.Unfit), full: setOf(nil), byAM: setOf(nil), sent: setOf(nil), changed: setOf(plan.Unfit),
+		unfit: setOf(plan.IneligibleHosts), full: setOf(nil), byAM: setOf(nil), sent: setOf(nil), changed: setOf(plan.IneligibleHosts),
 	}
 }
 

@@ -28,7 +28,7 @@ type master struct {
 	lifetime     context.Context
 	registration *yarnpb.RegisterApplicationMasterRequest
 	registered   []byte // the reply, until the AM is told to register again
-	facts        translators.Facts
+	facts        translators.CallInfo
 	ledger       *ledger
 	nodes        *nodeFilter
 	releasing    map[containerKey]*release
@@ -51,7 +51,7 @@ func newMaster(lifetime context.Context, r *relay, token *yarnpb.Token) *master 
 }
 
 // call runs to its end even if the AM hangs up, which then gets the reply when it calls again.
-func (m *master) call(method string, request []byte, facts *translators.Facts) ([]byte, error) {
+func (m *master) call(method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
@@ -67,7 +67,7 @@ func (m *master) call(method string, request []byte, facts *translators.Facts) (
 	return nil, m.refusal(fmt.Errorf("%s is not a call for the scheduler", method))
 }
 
-func (m *master) register(body []byte, facts *translators.Facts) ([]byte, error) {
+func (m *master) register(body []byte, facts *translators.CallInfo) ([]byte, error) {
 	request, err := yarn.Decode[yarnpb.RegisterApplicationMasterRequest](body)
 	if err != nil {
 		return nil, m.refusal(err)
@@ -96,7 +96,7 @@ func (m *master) register(body []byte, facts *translators.Facts) ([]byte, error)
 }
 
 // introduce registers with the RM that is active now.
-func (m *master) introduce(request *yarnpb.RegisterApplicationMasterRequest, facts *translators.Facts) (*yarnpb.RegisterApplicationMasterResponse, error) {
+func (m *master) introduce(request *yarnpb.RegisterApplicationMasterRequest, facts *translators.CallInfo) (*yarnpb.RegisterApplicationMasterResponse, error) {
 	reply := &yarnpb.RegisterApplicationMasterResponse{}
 	// If the reply to a second registration is lost, its repeat is refused, and nothing in that reply is needed.
 	err := m.send(m.lifetime, yarn.RegisterApplicationMaster, request, reply, facts)
@@ -179,7 +179,7 @@ func (m *master) allocate(body []byte) ([]byte, error) {
 			break
 		}
 		m.log.Info("the RM has restarted or failed over")
-		if _, err = m.introduce(m.registration, &translators.Facts{}); err == nil {
+		if _, err = m.introduce(m.registration, &translators.CallInfo{}); err == nil {
 			m.ledger.repeatAll()
 			reply, err = m.heartbeat(request, nil)
 		} else if reply != nil { // up to 2.4, a resync is only an order to end
@@ -233,7 +233,7 @@ func (m *master) heartbeat(given *yarnpb.AllocateRequest, asks []*yarnpb.Resourc
 			request.Release = append(request.Release, r.id)
 		}
 	}
-	if err := m.send(m.lifetime, yarn.Allocate, request, reply, &translators.Facts{}); err != nil {
+	if err := m.send(m.lifetime, yarn.Allocate, request, reply, &translators.CallInfo{}); err != nil {
 		return nil, err
 	}
 	for _, id := range request.GetRelease() {
@@ -300,9 +300,9 @@ func (m *master) finish(body []byte) ([]byte, error) {
 	}
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		reply := &yarnpb.FinishApplicationMasterResponse{}
-		err := m.send(m.lifetime, yarn.FinishApplicationMaster, request, reply, &translators.Facts{})
+		err := m.send(m.lifetime, yarn.FinishApplicationMaster, request, reply, &translators.CallInfo{})
 		if threw(err, yarn.NotRegisteredException) {
-			_, err = m.introduce(m.registration, &translators.Facts{})
+			_, err = m.introduce(m.registration, &translators.CallInfo{})
 		}
 		if err != nil || reply.GetIsUnregistered() || !wait.For(m.lifetime, pause) {
 			return yarn.Encode(reply), err

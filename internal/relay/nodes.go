@@ -82,7 +82,7 @@ func (r *relay) callNode(ctx context.Context, to destination, method string, bod
 // oneByOne serves a batch on an NM that has none. Replies are joined as they are, since protobuf merges what is concatenated.
 func (r *relay) oneByOne(ctx context.Context, client *hrpc.Client, method string, batch []byte, containers []mention) (replies []byte, err error) {
 	for i, item := range wire.Repeated(batch, 1) {
-		facts := &translators.Facts{User: r.user, ContainerID: yarn.Encode(containers[i].GetId()), ContainerSize: yarn.Encode(containers[i].GetResource())}
+		facts := &translators.CallInfo{User: r.user, ContainerID: yarn.Encode(containers[i].GetId()), ContainerSize: yarn.Encode(containers[i].GetResource())}
 		reply, err := r.exchange(ctx, client, method, wire.AppendBytes(nil, 1, item), facts)
 		if thrown, ok := errors.AsType[*hrpc.Error](err); ok && !thrown.Fatal {
 			reply = translators.FailedItem(method, containers[i].GetId(), thrown.Text())

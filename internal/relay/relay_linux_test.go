@@ -125,7 +125,7 @@ func TestRepeatedRegistrationsAndRefusals(t *testing.T) {
 
 func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 	const e17, e18 = 17 << 40, 18 << 40
-	a, rm := registered(t, self, relayplan.Plan{Rule: onlyOn("127.*"), Unfit: []string{"unfit"}})
+	a, rm := registered(t, self, relayplan.Plan{Rule: onlyOn("127.*"), IneligibleHosts: []string{"unfit"}})
 	nm := startPeer(t)
 	const plain = `ask {priority {priority: 1} resource_name: "*" num_containers: 3} `
 	token := func(identifier string) string {
@@ -207,7 +207,7 @@ func onlyOn(pattern string) *constraint.Rule {
 }
 
 func TestNodesThatJoinLaterAreJudgedLikeTheRest(t *testing.T) {
-	a, rm := registered(t, self, relayplan.Plan{Rule: onlyOn("steady*"), Unfit: []string{"spot1"}})
+	a, rm := registered(t, self, relayplan.Plan{Rule: onlyOn("steady*"), IneligibleHosts: []string{"spot1"}})
 	heard := rm.will(given(2, 1, "steady9:1")+given(3, 1, "spot9:1"), "")
 	expect(t, a.call(rm, yarn.Allocate, ask(1, 0, 2)), "steady9", "!spot9")
 	a.call(rm, yarn.Allocate, "response_id: 1")
@@ -219,7 +219,7 @@ func TestNodesThatJoinLaterAreJudgedLikeTheRest(t *testing.T) {
 	const nodes = `nodeReports {nodeId {host: "steady8"} node_attributes {attributeKey {attributePrefix: "nm.yarn.io" attributeName: "fit"} attributeValue: "no"}}
 		nodeReports {nodeId {host: "other"} node_attributes {attributeKey {attributePrefix: "nm.yarn.io" attributeName: "fit"} attributeValue: "yes"}}`
 	clients.will(nodes, nodes, nodes)
-	a, rm = registered(t, self, relayplan.Plan{Rule: onlyOn("steady*"), Fit: []string{"known"}, RMs: []string{proc.FreeAddress(), clients.address}})
+	a, rm = registered(t, self, relayplan.Plan{Rule: onlyOn("steady*"), EligibleHosts: []string{"known"}, RMs: []string{proc.FreeAddress(), clients.address}})
 	rm.will(given(2, 1, "known:1") + given(3, 1, "steady8:1") + given(4, 1, "other:1") + given(5, 1, "unlisted:1"))
 	expect(t, a.call(rm, yarn.Allocate, ask(1, 0, 4)), `"known"`, `"other"`, "!steady8", "!unlisted")
 }

@@ -44,7 +44,7 @@ type scheduler struct {
 }
 
 // send repeats a call until some RM answers it.
-func (s *scheduler) send(ctx context.Context, method string, request, reply proto.Message, facts *translators.Facts) error {
+func (s *scheduler) send(ctx context.Context, method string, request, reply proto.Message, facts *translators.CallInfo) error {
 	facts.AttemptID = yarn.Encode(s.attempt)
 	body, until := yarn.Encode(request), time.Now().Add(schedulerPatience)
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
@@ -72,7 +72,7 @@ func (s *scheduler) send(ctx context.Context, method string, request, reply prot
 	}
 }
 
-func (s *scheduler) try(ctx context.Context, method string, request []byte, facts *translators.Facts) (_ []byte, err error) {
+func (s *scheduler) try(ctx context.Context, method string, request []byte, facts *translators.CallInfo) (_ []byte, err error) {
 	if s.client == nil || s.client.Err() != nil {
 		dialling, cancel := context.WithTimeout(ctx, failoverTimeout)
 		defer cancel()

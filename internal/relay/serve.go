@@ -73,7 +73,7 @@ func (r *relay) call(ctx context.Context, rpc *hrpc.Call, to destination) (reply
 		return nil, err
 	}
 	r.am.CompareAndSwap(known, am)
-	facts := &translators.Facts{MinimumMemory: r.MinimumMemory, MinimumVCores: r.MinimumVCores}
+	facts := &translators.CallInfo{MinimumMemory: r.MinimumMemory, MinimumVCores: r.MinimumVCores}
 	if toMaster {
 		reply, err = r.master.call(method, request, facts)
 	} else {
@@ -90,7 +90,7 @@ func (r *relay) call(ctx context.Context, rpc *hrpc.Call, to destination) (reply
 func (r *relay) wide() bool { return r.readsEpochs(r.am.Load().Release()) }
 
 // exchange makes one call on the cluster, in the newest schema. What the peer threw is an [*hrpc.Error].
-func (r *relay) exchange(ctx context.Context, client *hrpc.Client, method string, request []byte, facts *translators.Facts) ([]byte, error) {
+func (r *relay) exchange(ctx context.Context, client *hrpc.Client, method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
 	peerMethod, body, err := r.cluster().WriteRequest(method, request, facts)
 	if err != nil {
 		return nil, r.refusal(err)

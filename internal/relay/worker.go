@@ -55,8 +55,8 @@ func (r *relay) fitWorker(c *yarnpb.ContainerLaunchContext, container mention) e
 	if err := r.Workers.Apply(c, am, r.release); err != nil {
 		return err
 	}
-	if len(c.GetLocalResources()) == 0 && r.Filler != nil {
-		r.Filler.AddTo(c)
+	if len(c.GetLocalResources()) == 0 && r.PlaceholderResource != nil {
+		r.PlaceholderResource.AddTo(c)
 	}
 	named := env[launch.RuntimeVariable]
 	if launchedit.RunsEntryPoint(env) {

@@ -48,17 +48,17 @@ type Plan struct {
 	KnowsRuntimes bool     `json:"knows_runtimes,omitempty"`
 	// Optional leaves the AM its real token, so that one which misses the agent runs as it would with no relay.
 	Optional bool `json:"optional,omitempty"`
-	// NeedsFiller is for NMs that start no container without a local resource. [Plan.Apply] then chooses Filler.
-	NeedsFiller bool                 `json:"-"`
-	Filler      *launchedit.Resource `json:"filler,omitempty"`
+	// NeedsPlaceholder is for NMs that start no container without a local resource. [Plan.Apply] then chooses Filler.
+	NeedsPlaceholder    bool                 `json:"-"`
+	PlaceholderResource *launchedit.Resource `json:"filler,omitempty"`
 
 	// Rule, if set, says which nodes may run the job. Unfit has the hosts that were known not to when it was sent.
-	Rule  *constraint.Rule `json:"rule,omitempty"`
-	Unfit []string         `json:"unfit,omitempty"`
+	Rule            *constraint.Rule `json:"rule,omitempty"`
+	IneligibleHosts []string         `json:"unfit,omitempty"`
 	// RMs has the cluster's client addresses if the rule rests on what nodes report, and Fit then has the hosts
 	// that were known to satisfy it. The RM is asked about any other.
-	RMs []string `json:"rms,omitempty"`
-	Fit []string `json:"fit,omitempty"`
+	RMs           []string `json:"rms,omitempty"`
+	EligibleHosts []string `json:"fit,omitempty"`
 	// PerNode, if set, bounds the workers on one NM. SharedHosts have several NMs, so they are not blacklisted for it.
 	PerNode     int      `json:"per_node,omitempty"`
 	SharedHosts []string `json:"shared_hosts,omitempty"`
@@ -78,7 +78,7 @@ func (p Plan) Pack() (string, error) {
 	text := base64.StdEncoding.EncodeToString(packed.Bytes())
 	if len(text) > maxPlanBytes {
 		return "", fmt.Errorf("the relay's plan has %d bytes, over the limit of %d; it lists %d hosts",
-			len(text), maxPlanBytes, len(p.Fit)+len(p.Unfit))
+			len(text), maxPlanBytes, len(p.EligibleHosts)+len(p.IneligibleHosts))
 	}
 	return text, nil
 }

@@ -97,8 +97,8 @@ func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, need Need, source Source)
 	}
 
 	p.Optional = !need.Required
-	if p.NeedsFiller {
-		p.Filler = smallestResource(am)
+	if p.NeedsPlaceholder {
+		p.PlaceholderResource = smallestResource(am)
 	}
 	packed, err := p.Pack()
 	if err != nil {

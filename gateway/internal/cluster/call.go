@@ -18,7 +18,7 @@ import (
 
 // Call makes a call in the newest schema, as user. What the RM threw is an [*hrpc.Error], in the newest
 // release's terms. Facts may be nil.
-func (s *Session) Call(ctx context.Context, user User, method string, request []byte, facts *translators.Facts) ([]byte, error) {
+func (s *Session) Call(ctx context.Context, user User, method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
 	return s.measure(ctx, nil, user, method, request, facts)
 }
 
@@ -27,7 +27,7 @@ func (s *Session) CallUnlessStalled(ctx context.Context, user User, method strin
 	return s.measure(ctx, s.pulse.Load().Done(), user, method, request, nil)
 }
 
-func (s *Session) measure(ctx context.Context, giveUp <-chan struct{}, user User, method string, request []byte, facts *translators.Facts) (reply []byte, err error) {
+func (s *Session) measure(ctx context.Context, giveUp <-chan struct{}, user User, method string, request []byte, facts *translators.CallInfo) (reply []byte, err error) {
 	profile := s.Profile()
 	ctx, call := s.cluster.options.Telemetry.Call(ctx, method, s.Name())
 	if reply, err = s.translate(ctx, giveUp, profile, user, method, request, facts); call.IsRecording() {
@@ -39,7 +39,7 @@ func (s *Session) measure(ctx context.Context, giveUp <-chan struct{}, user User
 	return reply, err
 }
 
-func (s *Session) translate(ctx context.Context, giveUp <-chan struct{}, profile *Profile, user User, method string, request []byte, facts *translators.Facts) ([]byte, error) {
+func (s *Session) translate(ctx context.Context, giveUp <-chan struct{}, profile *Profile, user User, method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
 	peerMethod, body, err := profile.Adapter.WriteRequest(method, request, facts)
 	if err != nil {
 		return nil, profile.Explain(s.Name(), err)

@@ -143,8 +143,8 @@ func (c *Cluster) link(ctx context.Context) (address string, err error) {
 	return session.Address, session.monitor(ctx)
 }
 
-// Fault says why the cluster does not answer, or is nil.
-func (c *Cluster) Fault() error {
+// Err says why the cluster does not answer, or is nil.
+func (c *Cluster) Err() error {
 	if current := c.status.Load(); current.session == nil {
 		return current.err
 	} else if current.session.stalled() {
@@ -155,8 +155,8 @@ func (c *Cluster) Fault() error {
 
 var errStalled = errors.New("its ResourceManager has stopped answering")
 
-// Session returns the connection to the active RM, or an error that wraps [yarn.ErrUnavailable].
-func (c *Cluster) Session(ctx context.Context) (*Session, error) {
+// AwaitSession returns the connection to the active RM, or an error that wraps [yarn.ErrUnavailable].
+func (c *Cluster) AwaitSession(ctx context.Context) (*Session, error) {
 	for {
 		current := c.status.Load()
 		if current.session != nil {
@@ -169,25 +169,25 @@ func (c *Cluster) Session(ctx context.Context) (*Session, error) {
 	}
 }
 
-// Responsive is Session for a caller with something better to do than to wait for a stalled RM.
-func (c *Cluster) Responsive(ctx context.Context) (*Session, error) {
-	session, err := c.Session(ctx)
+// AwaitResponsive is Session for a caller with something better to do than to wait for a stalled RM.
+func (c *Cluster) AwaitResponsive(ctx context.Context) (*Session, error) {
+	session, err := c.AwaitSession(ctx)
 	if err == nil && session.stalled() {
 		return nil, c.unavailable(errStalled)
 	}
 	return session, err
 }
 
-// Current is Responsive without any wait. It returns nil if the RM is down or stalled.
-func (c *Cluster) Current() *Session {
+// ResponsiveOrNil is Responsive without any wait. It returns nil if the RM is down or stalled.
+func (c *Cluster) ResponsiveOrNil() *Session {
 	if session := c.status.Load().session; session != nil && !session.stalled() {
 		return session
 	}
 	return nil
 }
 
-// Kerberized tells whether the cluster turned the gateway away for its lack of a ticket.
-func (c *Cluster) Kerberized() bool { return c.kerberized.Load() }
+// NeedsKerberosConfig tells whether the cluster turned the gateway away for its lack of a ticket.
+func (c *Cluster) NeedsKerberosConfig() bool { return c.kerberized.Load() }
 
 // LongDown tells whether the cluster has been down for longer than a restart or a failover takes.
 func (c *Cluster) LongDown() bool {
@@ -206,7 +206,7 @@ func (c *Cluster) Profile() *Profile { return c.profile.Load() }
 // AwaitProfile is Profile, but just after a start it waits for the first attempt to connect.
 func (c *Cluster) AwaitProfile(ctx context.Context) *Profile {
 	if c.Profile() == nil {
-		_, _ = c.Session(ctx)
+		_, _ = c.AwaitSession(ctx)
 	}
 	return c.Profile()
 }

@@ -28,9 +28,9 @@ type Profile struct {
 	// RMs has the addresses at which AMs reach the cluster, the active RM's first. It is empty if they are not known.
 	RMs []hadoopconf.RM
 
-	Timestamp int64             // changes when an RM starts or becomes active
-	Maximum   *yarnpb.Resource  // the largest container
-	Facts     translators.Facts // the smallest, on alpha releases
+	Timestamp int64                // changes when an RM starts or becomes active
+	Maximum   *yarnpb.Resource     // the largest container
+	Facts     translators.CallInfo // the smallest, on alpha releases
 }
 
 // A Source says how a release was learnt.

@@ -27,7 +27,7 @@ func (c *Cluster) dial(ctx context.Context, name, address string, peer hrpc.Peer
 	}
 	client, err := s.own.Identity.Login(ctx, s.Kerberos.RM, name, s.Kerberos.Levels).Dial(ctx, address, peer)
 	if refusal, ok := errors.AsType[*hrpc.Error](err); ok && !wrongDialect(err) {
-		s.own.Identity.Doubt()
+		s.own.Identity.InvalidateTickets()
 		// As text alone: it is the gateway that was refused, and its users' jobs must wait, not fail.
 		return nil, fmt.Errorf("the gateway cannot log in: %s", refusal.Error())
 	}

@@ -19,8 +19,8 @@ const idleTimeout = 10 * time.Second
 type User struct {
 	Name string
 	Real string
-	// Proven marks a client who has shown a ticket or a token.
-	Proven bool
+	// Authenticated marks a client who has shown a ticket or a token.
+	Authenticated bool
 }
 
 // Short is the name as an RM records it under the default rule: without a principal's host and realm.

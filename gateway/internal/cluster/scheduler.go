@@ -44,8 +44,8 @@ func LocalInputs(c config.Cluster, release *schemas.Release) (cache.Inputs, erro
 	return in, nil
 }
 
-// AskScheduler adds what the RM tells over RPC.
-func (s *Session) AskScheduler(ctx context.Context, in *cache.Inputs) error {
+// ProbeScheduler adds what the RM tells over RPC.
+func (s *Session) ProbeScheduler(ctx context.Context, in *cache.Inputs) error {
 	ask := func(method string, request []byte) ([]byte, error) {
 		return s.Call(ctx, User{Name: s.cluster.settings.Load().User}, method, request, nil)
 	}

@@ -72,8 +72,8 @@ func (s *Session) StoreUnread() bool {
 	return len(s.cluster.settings.Load().Web) > 0 && !s.Profile().Store.knowsRecovery && time.Since(s.Opened) < webWarmUp
 }
 
-// WorthWaitingForStore is StoreUnread for those who hold jobs up by waiting. It is brief if the web side has never worked.
-func (s *Session) WorthWaitingForStore() bool {
+// ConfPending is StoreUnread for those who hold jobs up by waiting. It is brief if the web side has never worked.
+func (s *Session) ConfPending() bool {
 	patience := webWarmUp / 15
 	if s.webWorked {
 		patience = webWarmUp / 3

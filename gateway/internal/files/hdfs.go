@@ -49,7 +49,7 @@ func openHDFS(ctx context.Context, addresses []string, user string, login Kerber
 	client, err := hdfs.NewClient(options)
 	if err != nil {
 		if strings.Contains(err.Error(), "SASL") {
-			login.Identity.Doubt()
+			login.Identity.InvalidateTickets()
 		}
 		return nil, unavailable(err)
 	}

@@ -47,16 +47,16 @@ type Application struct {
 	// The job's own ACLs, as Hadoop writes them.
 	ViewACL   string `json:"view_acl,omitempty"`
 	ModifyACL string `json:"modify_acl,omitempty"`
-	// Placed says why it went to its cluster, and Warning what may go wrong with it there.
-	Placed  string `json:"placed,omitempty"`
-	Warning string `json:"warning,omitempty"`
+	// PlacementReason says why it went to its cluster, and Warning what may go wrong with it there.
+	PlacementReason string `json:"placed,omitempty"`
+	Warning         string `json:"warning,omitempty"`
 
 	Pending *Pending `json:"pending,omitempty"` // while it is queued or sent; its body is kept that long
 	Refusal *Refusal `json:"refusal,omitempty"`
 	// Kill, if set, is the reason for a kill that is due whenever a cluster shows the job as live.
 	Kill string `json:"kill,omitempty"`
-	// EndedHere marks a job that the gateway ended, and that no cluster is likely to list.
-	EndedHere bool `json:"ended_here,omitempty"`
+	// EndedByGateway marks a job that the gateway ended, and that no cluster is likely to list.
+	EndedByGateway bool `json:"ended_here,omitempty"`
 }
 
 // Status is what the home last reported. It holds no tokens.
@@ -74,20 +74,20 @@ type Status struct {
 
 // Pending is what delivery needs to know of a job, apart from its body.
 type Pending struct {
-	Dialect   hrpc.Dialect `json:"dialect"` // the body is in the schema of this dialect
-	Login     string       `json:"login"`   // the user as the client spelt it
-	RealUser  string       `json:"real_user,omitempty"`
-	Proven    bool         `json:"proven,omitempty"` // the client had authenticated
-	Size      int64        `json:"size"`
-	Unmanaged bool         `json:"unmanaged,omitempty"`
+	Dialect       hrpc.Dialect `json:"dialect"` // the body is in the schema of this dialect
+	Login         string       `json:"login"`   // the user as the client spelt it
+	RealUser      string       `json:"real_user,omitempty"`
+	Authenticated bool         `json:"proven,omitempty"` // the client had authenticated
+	Size          int64        `json:"size"`
+	Unmanaged     bool         `json:"unmanaged,omitempty"`
 
-	Accepted time.Time `json:"accepted"`
-	AnswerBy time.Time `json:"answer_by"`          // its client has heard back by then
-	Eligible []string  `json:"eligible"`           // the clusters that may take it, in its route's order
-	Waits    string    `json:"waits,omitempty"`    // why others cannot yet
-	Awaited  []string  `json:"awaited,omitempty"`  // and which those are
-	Likeness uint64    `json:"likeness,omitempty"` // the same for jobs that placement cannot tell apart
-	Burned   []string  `json:"burned,omitempty"`   // those that failed it for a full queue, and will not take the id again
+	Accepted      time.Time `json:"accepted"`
+	AnswerBy      time.Time `json:"answer_by"`          // its client has heard back by then
+	Eligible      []string  `json:"eligible"`           // the clusters that may take it, in its route's order
+	WaitReason    string    `json:"waits,omitempty"`    // why others cannot yet
+	WaitingOn     []string  `json:"awaited,omitempty"`  // and which those are
+	PlacementHash uint64    `json:"likeness,omitempty"` // the same for jobs that placement cannot tell apart
+	RejectedBy    []string  `json:"burned,omitempty"`   // those that failed it for a full queue, and will not take the id again
 
 	Trace string `json:"trace,omitempty"` // the traceparent of its submit call
 
@@ -97,16 +97,16 @@ type Pending struct {
 	RMTimestamp int64     `json:"rm_timestamp,omitempty"`
 	RMKeepsJobs bool      `json:"rm_keeps_jobs,omitempty"`
 
-	// Held marks a job from a backup, which may have been sent since. Asked means that no cluster knew it.
-	Held  bool `json:"held,omitempty"`
-	Asked bool `json:"asked,omitempty"`
+	// Restored marks a job from a backup, which may have been sent since. Asked means that no cluster knew it.
+	Restored       bool `json:"held,omitempty"`
+	RestoreChecked bool `json:"asked,omitempty"`
 }
 
 // A Refusal is the exception with which a submission was turned down. The job never ran.
 type Refusal struct {
-	Class   string `json:"class"`
-	Message string `json:"message"`
-	Told    bool   `json:"told,omitempty"` // its client got this in place of an acknowledgement
+	Class    string `json:"class"`
+	Message  string `json:"message"`
+	Reported bool   `json:"told,omitempty"` // its client got this in place of an acknowledgement
 }
 
 // Unfinished tells whether the job may yet run.

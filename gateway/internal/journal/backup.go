@@ -28,7 +28,7 @@ func marked(from source, counts *Counts) source {
 			}
 			if e.app != nil && e.app.Pending != nil {
 				counts.Queued++
-				e.app.Pending.Held, e.app.Pending.Asked = true, false
+				e.app.Pending.Restored, e.app.Pending.RestoreChecked = true, false
 				// A replica that outlives a restore must not take this for the record that it has in memory.
 				e.app.Version, e.app.Changed = e.app.Version+1, time.Now()
 			}

@@ -217,7 +217,7 @@ func writeApplication(tx *bolt.Tx, current, next *Application, body []byte) (err
 	}
 	if !next.Unfinished() {
 		var here []byte
-		if next.EndedHere {
+		if next.EndedByGateway {
 			here = []byte{1}
 		}
 		err = errors.Join(err, unfinished.Delete(key), ended.Put(endedKey(next), here))

@@ -112,7 +112,7 @@ func columns(a *Application, body []byte) []any {
 	if !a.Unfinished() {
 		ended = &a.Changed
 	}
-	return []any{a.ID.Timestamp, a.ID.Number, a.Version, ended, a.EndedHere, string(a.encode()), body}
+	return []any{a.ID.Timestamp, a.ID.Number, a.Version, ended, a.EndedByGateway, string(a.encode()), body}
 }
 
 func exportDatabase(ctx context.Context, db *pgxpool.Pool, each func(entry) error) error {

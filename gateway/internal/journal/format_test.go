@@ -31,9 +31,9 @@ func fixtureJobs() []*Application {
 	queued.Pending = &Pending{Dialect: hrpc.IPC8, Login: "alice", Size: 4, Accepted: fixtureTime, AnswerBy: fixtureTime, Eligible: []string{"prod"}}
 	sent.Pending = &Pending{
 		Dialect: hrpc.IPC9, Login: "alice@REALM", RealUser: "oozie", Size: 4, Unmanaged: true, Accepted: fixtureTime, AnswerBy: fixtureTime,
-		Eligible: []string{"prod"}, Burned: []string{"old"}, Sends: 2, SentAt: fixtureTime, RMTimestamp: 6, RMKeepsJobs: true, Held: true, Asked: true,
+		Eligible: []string{"prod"}, RejectedBy: []string{"old"}, Sends: 2, SentAt: fixtureTime, RMTimestamp: 6, RMKeepsJobs: true, Restored: true, RestoreChecked: true,
 	}
-	ended.Refusal, ended.Kill, ended.EndedHere = &Refusal{"a.B", "no", true}, "killed", true
+	ended.Refusal, ended.Kill, ended.EndedByGateway = &Refusal{"a.B", "no", true}, "killed", true
 	return []*Application{queued, sent, saved, ended}
 }
 
@@ -61,7 +61,7 @@ func TestFormat1Opens(t *testing.T) {
 			}
 		}
 		var home string
-		if must(j.Note(t.Context(), "reservation_1_0001", &home)); home != "prod" || len(j.Unfinished(all)) != 3 || len(j.EndedHere()) != 1 {
+		if must(j.GetValue(t.Context(), "reservation_1_0001", &home)); home != "prod" || len(j.Unfinished(all)) != 3 || len(j.EndedByGateway()) != 1 {
 			t.Errorf("the note is %q, with %d unfinished jobs", home, len(j.Unfinished(all)))
 		}
 		// The fixture's timestamp is far ahead of any clock.

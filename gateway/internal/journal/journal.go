@@ -174,8 +174,8 @@ func (j *Journal) Prune(ctx context.Context, endedBefore time.Time) error {
 	return j.store.prune(ctx, endedBefore)
 }
 
-// PutNote stores a small value as JSON until it expires. A time in the past removes it.
-func (j *Journal) PutNote(ctx context.Context, key string, value any, expires time.Time) error {
+// PutValue stores a small value as JSON until it expires. A time in the past removes it.
+func (j *Journal) PutValue(ctx context.Context, key string, value any, expires time.Time) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -183,8 +183,8 @@ func (j *Journal) PutNote(ctx context.Context, key string, value any, expires ti
 	return j.store.putNote(ctx, note{key, data, expires})
 }
 
-// Note reads a note into value.
-func (j *Journal) Note(ctx context.Context, key string, value any) (found bool, err error) {
+// GetValue reads a note into value.
+func (j *Journal) GetValue(ctx context.Context, key string, value any) (found bool, err error) {
 	data, err := j.store.note(ctx, key)
 	if data == nil {
 		return false, err

@@ -94,7 +94,7 @@ func enqueue(j *Journal, number int, body string) error {
 
 func advance(j *Journal, number int, stage Stage, here bool) {
 	must(j.Update(context.Background(), id(number), func(a *Application) bool {
-		a.Stage, a.Cluster, a.EndedHere = stage, "prod", here
+		a.Stage, a.Cluster, a.EndedByGateway = stage, "prod", here
 		return true
 	}))
 }
@@ -116,7 +116,7 @@ func TestRecordsAndBodiesOutliveARestart(t *testing.T) {
 				t.Errorf("job %d is %q, %+v", number, got, a)
 			}
 		}
-		if unfinished, here := j.Unfinished(all), j.EndedHere(); len(unfinished) != 3 || len(here) != 1 || here[0].ID != id(4) {
+		if unfinished, here := j.Unfinished(all), j.EndedByGateway(); len(unfinished) != 3 || len(here) != 1 || here[0].ID != id(4) {
 			t.Errorf("in memory: %v and %v", unfinished, here)
 		}
 		if a, err := j.Get(t.Context(), id(99)); a != nil || err != nil {
@@ -200,8 +200,8 @@ func TestPruningAndNotes(t *testing.T) {
 		}
 		writers.Wait()
 		advance(j, 0, Saved, false) // an RM showed it after all
-		check(t, j.PutNote(t.Context(), "kept", 7, time.Now().Add(time.Hour)))
-		check(t, j.PutNote(t.Context(), "gone", 8, time.Now()))
+		check(t, j.PutValue(t.Context(), "kept", 7, time.Now().Add(time.Hour)))
+		check(t, j.PutValue(t.Context(), "gone", 8, time.Now()))
 		check(t, j.Prune(t.Context(), time.Now().Add(-time.Hour)))
 		if must(j.Get(t.Context(), id(1))) == nil {
 			t.Error("a recent record was pruned")
@@ -213,8 +213,8 @@ func TestPruningAndNotes(t *testing.T) {
 			}
 		}
 		var value int
-		if !must(j.Note(t.Context(), "kept", &value)) || must(j.Note(t.Context(), "gone", &value)) || value != 7 || len(j.EndedHere()) > 0 {
-			t.Errorf("the note is %d, and %d jobs are listed", value, len(j.EndedHere()))
+		if !must(j.GetValue(t.Context(), "kept", &value)) || must(j.GetValue(t.Context(), "gone", &value)) || value != 7 || len(j.EndedByGateway()) > 0 {
+			t.Errorf("the note is %d, and %d jobs are listed", value, len(j.EndedByGateway()))
 		}
 	})
 }
@@ -222,7 +222,7 @@ func TestPruningAndNotes(t *testing.T) {
 func TestABackupIsMarkedAndFitsEitherStore(t *testing.T) {
 	onBoth(t, func(t *testing.T, state string) {
 		j, _ := open(t, state)
-		check(t, errors.Join(enqueue(j, 1, "one"), enqueue(j, 2, "two"), j.PutNote(t.Context(), "n", 7, time.Now().Add(time.Hour))))
+		check(t, errors.Join(enqueue(j, 1, "one"), enqueue(j, 2, "two"), j.PutValue(t.Context(), "n", 7, time.Now().Add(time.Hour))))
 		advance(j, 2, Saved, false)
 		path := filepath.Join(t.TempDir(), "backup")
 		if counts := must(j.Backup(t.Context(), path)); counts != (Counts{2, 1}) || must(os.Stat(path)).Mode() != 0o600 {
@@ -232,14 +232,14 @@ func TestABackupIsMarkedAndFitsEitherStore(t *testing.T) {
 		wantError(t, err, "not overwritten")
 		_, err = Restore(t.Context(), state, path)
 		wantError(t, err, "not overwritten")
-		if j.Known(id(1)).Pending.Held {
+		if j.Known(id(1)).Pending.Restored {
 			t.Error("the original was marked")
 		}
 		onBoth(t, func(t *testing.T, target string) {
 			must(Restore(t.Context(), target, path))
 			restored, _ := open(t, target)
-			if held := restored.Known(id(1)); !held.Pending.Held || held.Version <= j.Known(id(1)).Version || string(must(restored.Body(t.Context(), id(1)))) != "one" ||
-				restored.Known(id(2)).Cluster != "prod" || !must(restored.Note(t.Context(), "n", new(int))) {
+			if held := restored.Known(id(1)); !held.Pending.Restored || held.Version <= j.Known(id(1)).Version || string(must(restored.Body(t.Context(), id(1)))) != "one" ||
+				restored.Known(id(2)).Cluster != "prod" || !must(restored.GetValue(t.Context(), "n", new(int))) {
 				t.Errorf("restored: %+v", restored.Unfinished(all))
 			}
 		})

@@ -42,7 +42,7 @@ func (m *mirror) apply(a *Application) {
 	if before != nil && before.Version >= a.Version || m.buried(a) {
 		return
 	}
-	if before == nil && (a.Version > 1 || a.EndedHere) {
+	if before == nil && (a.Version > 1 || a.EndedByGateway) {
 		m.endedHere = slices.DeleteFunc(m.endedHere, func(other *Application) bool { return other.ID == a.ID })
 	}
 	if a.Unfinished() {
@@ -56,7 +56,7 @@ func (m *mirror) apply(a *Application) {
 			m.aging = true
 			time.AfterFunc(tombstonesLast, m.ageTombstones)
 		}
-		if a.EndedHere {
+		if a.EndedByGateway {
 			m.endedHere = append(m.endedHere[max(len(m.endedHere)-maxEndedHere+1, 0):], a)
 		}
 	}
@@ -157,8 +157,8 @@ func (m *mirror) Unfinished(wanted func(*Application) bool) []*Application {
 	return list
 }
 
-// EndedHere lists the latest applications that the gateway ended.
-func (m *mirror) EndedHere() []*Application {
+// EndedByGateway lists the latest applications that the gateway ended.
+func (m *mirror) EndedByGateway() []*Application {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return slices.Clone(m.endedHere)

@@ -65,7 +65,7 @@ func (j *Journal) Ready(ctx context.Context) error {
 	if failed := j.failure.Load(); failed != nil && time.Since(failed.at) < failureLasts {
 		return failed.err
 	}
-	return j.PutNote(ctx, "ready", true, time.Now().Add(time.Minute))
+	return j.PutValue(ctx, "ready", true, time.Now().Add(time.Minute))
 }
 
 // failureLasts covers a disk that has room for a note and not for a job.

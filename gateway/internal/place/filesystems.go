@@ -10,7 +10,7 @@ import (
 
 // findNameServices notes the hosts in the job's hdfs:// URLs that some cluster knows as name services.
 // DNS has no such name, so only a cluster whose settings define it can read the files.
-func (c *Case) findNameServices(clusters []Cluster) {
+func (c *Request) findNameServices(clusters []Cluster) {
 	c.services = nil
 	var hosts []string
 	for _, resource := range c.Launch.GetLocalResources() {

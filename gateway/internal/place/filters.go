@@ -35,16 +35,16 @@ func (t *trial) state() {
 }
 
 func (t *trial) security() {
-	if t.cluster.Kerberized {
+	if t.cluster.NeedsKerberosConfig {
 		t.outForNow("needs Kerberos, and the gateway has no ticket for it")
-	} else if t.cluster.NeedsProof && t.Unproven {
+	} else if t.cluster.NeedsAuthentication && t.Unauthenticated {
 		t.out("needs Kerberos, and the job was submitted without it")
 	}
 }
 
 func (t *trial) features() {
-	if t.cluster.Lacks != nil {
-		t.Standing, t.Reason = Out, t.cluster.Lacks.Error()
+	if t.cluster.Unsupported != nil {
+		t.Eligibility, t.Reason = Ineligible, t.cluster.Unsupported.Error()
 	}
 }
 
@@ -55,14 +55,14 @@ func (t *trial) size() {
 		return
 	}
 	if refusal := snapshot.Check(cache.Ask{Queue: t.Queue, AM: true, Resources: t.AM}); refusal != nil && refusal.Cause != cache.AboveLargestNode {
-		t.Standing, t.Reason, t.bySize = Out, fmt.Sprintf("the AM on cluster %q: %s", t.Cluster, refusal.Message), true
+		t.Eligibility, t.Reason, t.bySize = Ineligible, fmt.Sprintf("the AM on cluster %q: %s", t.Cluster, refusal.Message), true
 	} else if above := snapshot.AboveNodes(t.AM); above != "" {
 		t.waits("has no node for the AM: %s", above)
 	}
 }
 
 func (t *trial) affinity() {
-	near, far := t.Near, t.Far
+	near, far := t.Affinity, t.AntiAffinity
 	// The first job of a group that is to stay together has nobody to follow.
 	founds := slices.ContainsFunc(t.Tags, near.hasTag)
 	switch {
@@ -70,7 +70,7 @@ func (t *trial) affinity() {
 	case near.Unplaced != "":
 		t.waits("may yet get %s, which %s names", near.Unplaced, affinityVariable)
 	case t.Accepted && len(near.On) == 0: // those that it followed have ended, and it stays with the clusters that it had
-		if len(t.Followed) > 0 && !slices.Contains(t.Followed, t.Cluster) {
+		if len(t.LastEligible) > 0 && !slices.Contains(t.LastEligible, t.Cluster) {
 			t.out("did not run the applications that %s names", affinityVariable)
 			return
 		}
@@ -89,14 +89,14 @@ func (t *trial) affinity() {
 func (t *trial) queueName() string { return yarn.ShortQueue(cmp.Or(t.Queue, "default")) }
 
 func (t *trial) findQueue() {
-	if site, snapshot := t.cluster.Site, t.cluster.Snapshot; site != nil && (snapshot == nil || !snapshot.Mapped) {
+	if site, snapshot := t.cluster.Inventory, t.cluster.Snapshot; site != nil && (snapshot == nil || !snapshot.Mapped) {
 		t.queue = site.queue(t.queueName())
 	}
 }
 
 // queueAdmits is sure of little. An RM may map a job to another queue or create one, and tells nobody that it would.
 func (t *trial) queueAdmits() {
-	site, snapshot, name := t.cluster.Site, t.cluster.Snapshot, t.queueName()
+	site, snapshot, name := t.cluster.Inventory, t.cluster.Snapshot, t.queueName()
 	if site == nil || len(site.queues) == 0 || snapshot == nil || snapshot.Mapped || snapshot.Scheduler.Value == cache.Fifo || t.Reserves || len(t.Reserved) > 0 {
 		return
 	}
@@ -116,7 +116,7 @@ func (t *trial) queueAdmits() {
 			spelling.Nearest(name, slices.Sorted(maps.Keys(site.queues))))
 	case !t.queue.Running:
 		lacks(true, "has stopped the queue %q", t.queue.Path)
-		t.passing = t.Standing == Out
+		t.passing = t.Eligibility == Ineligible
 	case told && !may:
 		lacks(strings.EqualFold(t.cluster.Setting("yarn.acl.enable"), "true"), "does not let user %.100s submit to the queue %q", t.User, t.queue.Path)
 	}
@@ -134,7 +134,7 @@ func (q *Queue) aclName(acls map[string]bool) string {
 }
 
 func (t *trial) label() {
-	site, label := t.cluster.Site, strings.TrimSpace(t.Label)
+	site, label := t.cluster.Inventory, strings.TrimSpace(t.Label)
 	if site == nil || label == "" || t.AM == nil {
 		return
 	}
@@ -143,5 +143,5 @@ func (t *trial) label() {
 	} else if t.queue != nil && t.queue.Labels != nil && !slices.Contains(t.queue.Labels, label) && !slices.Contains(t.queue.Labels, "*") {
 		t.out("does not let the queue %q use the node label %q", t.queue.Path, label)
 	}
-	t.bySize, t.live = t.Standing == Out, t.Standing == Out
+	t.bySize, t.live = t.Eligibility == Ineligible, t.Eligibility == Ineligible
 }

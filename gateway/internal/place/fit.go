@@ -24,19 +24,19 @@ var mostLenient = schemas.Embedded().Releases()[0]
 
 var plainVersion = regexp.MustCompile(`^[\w.+-]{1,100}$`)
 
-// A Fit is what must be done to a job for one cluster.
-type Fit struct {
-	Plan     launchedit.Plan
-	Runtime  launch.Preparation
-	Moved    []config.LargeVariable // those that go into files
-	Quoted   map[string]string      // variables that are text to the gateway, and that bash would stumble on
-	Sealed   string                 // why the command must stay as it is, if it must
-	Warnings []string
-	Relay    relayplan.Need // when the AM's container starts the relay; zero if never
+// A Edits is what must be done to a job for one cluster.
+type Edits struct {
+	Plan         launchedit.Plan
+	Runtime      launch.Preparation
+	Moved        []config.LargeVariable // those that go into files
+	Quoted       map[string]string      // variables that are text to the gateway, and that bash would stumble on
+	NoWrapReason string                 // why the command must stay as it is, if it must
+	Warnings     []string
+	Relay        relayplan.Need // when the AM's container starts the relay; zero if never
 
-	question      *Case
+	question      *Request
 	runtimes      *NodeRuntimes
-	site          *Site
+	site          *Inventory
 	nodes         constraint.Set // those that satisfy the constraint; nil if all do
 	pin           bool
 	alwaysRelayed bool
@@ -44,20 +44,20 @@ type Fit struct {
 	reported      bool             // the rule rests on what they report
 }
 
-// Fit works out the edits for the cluster that was chosen. An error that may pass wraps [yarn.ErrUnavailable].
-func (c *Case) Fit(cluster *Cluster) (*Fit, error) {
+// Edits works out the edits for the cluster that was chosen. An error that may pass wraps [yarn.ErrUnavailable].
+func (c *Request) Edits(cluster *Cluster) (*Edits, error) {
 	t := c.try(cluster, fitting)
-	switch t.fit.Warnings, t.fit.question, t.fit.site = t.Warnings, c, cluster.Site; {
-	case t.Standing == In:
+	switch t.fit.Warnings, t.fit.question, t.fit.site = t.Warnings, c, cluster.Inventory; {
+	case t.Eligibility == Eligible:
 		return &t.fit, nil
-	case t.Standing == Waits || t.passing:
+	case t.Eligibility == Waiting || t.passing:
 		return nil, fmt.Errorf("what the job needs is %w: %s", yarn.ErrUnavailable, t.Reason)
 	}
 	return nil, errors.New(t.Reason)
 }
 
 // Moved returns the job's variables that go into files, and their size.
-func (c *Case) Moved() (moved []config.LargeVariable, size int) {
+func (c *Request) Moved() (moved []config.LargeVariable, size int) {
 	for _, variable := range c.rules.config.LargeVariables {
 		if value := c.env[variable.Name]; len(value) > int(variable.Over) && c.AM != nil {
 			moved, size = append(moved, variable), size+len(value)
@@ -85,7 +85,7 @@ func (t *trial) launch() {
 	t.fit.Moved, _ = t.Moved()
 	t.fit.Quoted = t.quoted()
 	if t.inspection.OwnLoader {
-		t.fit.Sealed = "the job replaces Java's system class loader"
+		t.fit.NoWrapReason = "the job replaces Java's system class loader"
 	}
 	for _, variable := range t.fit.Moved {
 		t.Notes = append(t.Notes, fmt.Sprintf("%s is moved to a file, whose path is in %s", variable.Name, variable.PathIn))
@@ -135,18 +135,18 @@ func (t *trial) launch() {
 		t.Notes = append(t.Notes, "markers that its NodeManagers do not know are expanded")
 	}
 	switch {
-	case !t.cluster.Pins:
+	case !t.cluster.SchedulerKnown:
 		t.Notes = append(t.Notes, "its scheduler's address is not known, so the AM goes by its own settings")
-	case t.fit.Sealed != "" && len(t.Candidates) > 1:
+	case t.fit.NoWrapReason != "" && len(t.Candidates) > 1:
 		t.out("cannot point the AM at its scheduler, because %s; it takes such a job only if the route or %s names no other cluster",
-			t.fit.Sealed, clusterVariable)
-	case t.fit.Sealed != "":
-		t.Notes = append(t.Notes, "the AM goes by its own settings, because "+t.fit.Sealed)
+			t.fit.NoWrapReason, clusterVariable)
+	case t.fit.NoWrapReason != "":
+		t.Notes = append(t.Notes, "the AM goes by its own settings, because "+t.fit.NoWrapReason)
 	}
 }
 
 // resourcesOn returns the cluster's and the route's resources that the job has no entry for.
-func (c *Case) resourcesOn(cluster string) map[string]config.Resource {
+func (c *Request) resourcesOn(cluster string) map[string]config.Resource {
 	resources := overlaid(c.rules.clusters[cluster].Resources, c.route.Resources)
 	if c.AM == nil || len(resources) == 0 {
 		return nil

@@ -35,7 +35,7 @@ type Job struct {
 	Tags                    []string
 	Label                   string
 	ViewACL, ModifyACL      string
-	Unproven                bool            // its client has not authenticated
+	Unauthenticated         bool            // its client has not authenticated
 	AM                      cache.Resources // nil if the cluster starts none
 	Unmanaged               bool            // its client starts the AM
 	OwnHosts                bool            // the AM asks for hosts or racks itself
@@ -44,15 +44,15 @@ type Job struct {
 	Reserved                []string         // the clusters that may hold its reservation, if it has one
 	Reserves                bool             // it is a reservation, which goes to a plan's queue and not to a leaf
 	// Accepted marks a job that fitted when it came. It then waits for what may come back, and is not refused for it.
-	Accepted bool
-	Followed []string // the clusters that it was last found fit for
+	Accepted     bool
+	LastEligible []string // the clusters that it was last found fit for
 }
 
-// A Case is a job with its route and its wishes read. The caller fills in where its peers are.
-type Case struct {
+// A Request is a job with its route and its wishes read. The caller fills in where its peers are.
+type Request struct {
 	Job
-	Candidates []string // in the route's order
-	Near, Far  Peers
+	Candidates             []string // in the route's order
+	Affinity, AntiAffinity Peers
 
 	rules          *Rules
 	route          *route
@@ -78,8 +78,8 @@ type Peers struct {
 }
 
 // Read finds a job's route, and checks all that does not depend on a cluster.
-func (r *Rules) Read(job Job) (*Case, error) {
-	c := &Case{Job: job, rules: r, env: launchedit.Environment(job.Launch)}
+func (r *Rules) Read(job Job) (*Request, error) {
+	c := &Request{Job: job, rules: r, env: launchedit.Environment(job.Launch)}
 	i := slices.IndexFunc(r.routes, func(route *route) bool { return route.matches(&job) })
 	if i < 0 {
 		return nil, fmt.Errorf("no route of the gateway matches user %.100q, queue %.100q, name %.100q, type %.100q and tags %.100q",
@@ -94,7 +94,7 @@ func (r *Rules) Read(job Job) (*Case, error) {
 	return c, nil
 }
 
-func (c *Case) names(variable string) ([]string, error) {
+func (c *Request) names(variable string) ([]string, error) {
 	if size := len(c.env[variable]); size > maxListBytes {
 		return nil, fmt.Errorf("%s has %d bytes, over the limit of %d", variable, size, maxListBytes)
 	}
@@ -106,7 +106,7 @@ func (c *Case) names(variable string) ([]string, error) {
 }
 
 // readCandidates applies the job's wish, which can only narrow its route.
-func (c *Case) readCandidates() error {
+func (c *Request) readCandidates() error {
 	wished, err := c.names(clusterVariable)
 	if c.Candidates = c.route.To; len(wished) == 0 {
 		return err
@@ -125,11 +125,11 @@ func (c *Case) readCandidates() error {
 
 // checkUnmanaged is for an AM that its client starts, beyond our reach. It calls the one scheduler that its settings name.
 // A job that was accepted with one candidate keeps its cluster if the routes widen.
-func (c *Case) checkUnmanaged() error {
+func (c *Request) checkUnmanaged() error {
 	switch {
 	case !c.Unmanaged || len(c.Candidates) == 1:
-	case c.Accepted && len(c.Followed) == 1 && slices.Contains(c.Candidates, c.Followed[0]):
-		c.Candidates = c.Followed
+	case c.Accepted && len(c.LastEligible) == 1 && slices.Contains(c.Candidates, c.LastEligible[0]):
+		c.Candidates = c.LastEligible
 	default:
 		return fmt.Errorf("an unmanaged AM calls the scheduler that its own settings name, and this job may go to any of %s; "+
 			"give it a route to one cluster, or set %s in its launch context", strings.Join(c.Candidates, ", "), clusterVariable)
@@ -137,7 +137,7 @@ func (c *Case) checkUnmanaged() error {
 	return nil
 }
 
-func (c *Case) readConstraints() error {
+func (c *Request) readConstraints() error {
 	// A framework that escapes values for the shell has escaped any quotes in it.
 	own, err := constraint.Parse(launchedit.Unescape(c.env[constraintVariable]), c.rules.config.AttributeTypes)
 	if err != nil {
@@ -151,7 +151,7 @@ func (c *Case) readConstraints() error {
 }
 
 // constraint is all that a node must satisfy, as text.
-func (c *Case) constraint() string {
+func (c *Request) constraint() string {
 	if len(c.constraints) == 1 {
 		return fmt.Sprintf("`%.200s`", c.constraints[0])
 	}
@@ -159,14 +159,14 @@ func (c *Case) constraint() string {
 }
 
 // checkNames looks at every cluster, so that a name is unknown only if it is nowhere.
-func (c *Case) checkNames(clusters []Cluster) error {
+func (c *Request) checkNames(clusters []Cluster) error {
 	if len(c.constraints) == 0 || c.Accepted {
 		return nil
 	}
 	known := c.rules.attributes
 	for _, cluster := range clusters {
-		if cluster.Site != nil {
-			known = append(slices.Clip(known), cluster.Site.reported...)
+		if cluster.Inventory != nil {
+			known = append(slices.Clip(known), cluster.Inventory.reported...)
 		}
 	}
 	for _, e := range c.constraints {
@@ -179,12 +179,12 @@ func (c *Case) checkNames(clusters []Cluster) error {
 	return nil
 }
 
-func (c *Case) readPeers() (err error) {
-	if c.Near.Names, err = c.names(affinityVariable); err != nil {
+func (c *Request) readPeers() (err error) {
+	if c.Affinity.Names, err = c.names(affinityVariable); err != nil {
 		return err
 	}
-	c.Far.Names, err = c.names(antiAffinityVariable)
-	for _, peers := range []*Peers{&c.Near, &c.Far} {
+	c.AntiAffinity.Names, err = c.names(antiAffinityVariable)
+	for _, peers := range []*Peers{&c.Affinity, &c.AntiAffinity} {
 		peers.tags = map[string]bool{}
 		for _, name := range peers.Names {
 			peers.tags[strings.ToLower(name)] = true
@@ -193,8 +193,8 @@ func (c *Case) readPeers() (err error) {
 			}
 		}
 	}
-	for _, name := range c.Near.Names {
-		if c.Far.hasTag(name) {
+	for _, name := range c.Affinity.Names {
+		if c.AntiAffinity.hasTag(name) {
 			return fmt.Errorf("%.100q is in both %s and %s", name, affinityVariable, antiAffinityVariable)
 		}
 	}
@@ -216,7 +216,7 @@ func (p *Peers) Add(id yarn.AppID, tags []string, cluster string) {
 	}
 }
 
-func (c *Case) readLaunch() (err error) {
+func (c *Request) readLaunch() (err error) {
 	if c.AM == nil {
 		return nil
 	}
@@ -227,10 +227,10 @@ func (c *Case) readLaunch() (err error) {
 	return nil
 }
 
-// Likeness is a hash of all that decides where a job may go, beside its user and its queue. Jobs that share it can wait in one line.
-func (c *Case) Likeness() uint64 {
+// PlacementHash is a hash of all that decides where a job may go, beside its user and its queue. Jobs that share it can wait in one line.
+func (c *Request) PlacementHash() uint64 {
 	hash := fnv.New64a()
-	fmt.Fprint(hash, c.Candidates, c.constraints, c.Near.Names, c.Far.Names, c.Label, c.AM, c.Reserved, c.Client, c.relayMode, c.perNode)
+	fmt.Fprint(hash, c.Candidates, c.constraints, c.Affinity.Names, c.AntiAffinity.Names, c.Label, c.AM, c.Reserved, c.Client, c.relayMode, c.perNode)
 	fmt.Fprint(hash, frameworks[c.Type], c.services)
 	for _, runtime := range c.runtimes {
 		fmt.Fprint(hash, runtime.Name())
@@ -239,4 +239,4 @@ func (c *Case) Likeness() uint64 {
 }
 
 // wantsRuntime tells whether the job asks for another runtime than the default.
-func (c *Case) wantsRuntime() bool { return len(c.runtimes) > 0 }
+func (c *Request) wantsRuntime() bool { return len(c.runtimes) > 0 }

@@ -13,7 +13,7 @@ import (
 // maxPinnedHosts keeps a submission small. The AM needs only one of them.
 const maxPinnedHosts = 100
 
-func (c *Case) satisfying(index *constraint.Index) constraint.Set {
+func (c *Request) satisfying(index *constraint.Index) constraint.Set {
 	set := index.Match(nil)
 	for _, e := range c.constraints {
 		set.Keep(index.Match(e))
@@ -23,7 +23,7 @@ func (c *Case) satisfying(index *constraint.Index) constraint.Set {
 
 // nodes looks for one live node that satisfies the whole constraint, in the AM's partition and large enough for it.
 func (t *trial) nodes() {
-	site, label := t.cluster.Site, strings.TrimSpace(t.Label)
+	site, label := t.cluster.Inventory, strings.TrimSpace(t.Label)
 	if label == "" && t.queue != nil {
 		label = t.queue.DefaultLabel
 	}
@@ -33,13 +33,13 @@ func (t *trial) nodes() {
 	case site == nil:
 	case len(t.constraints) > 0:
 		t.constrain(site, label)
-	case t.AM != nil && site.Idle(label) != "":
+	case t.AM != nil && site.NoLiveNodeReason(label) != "":
 		// The RM gets the job all the same: a cluster that grows on demand must see the demand.
-		t.doubts(noNode, "%s", site.Idle(label))
+		t.doubts(noNode, "%s", site.NoLiveNodeReason(label))
 	}
 }
 
-func (t *trial) constrain(site *Site, label string) {
+func (t *trial) constrain(site *Inventory, label string) {
 	known, all := t.satisfying(site.attributes), site.attributes.Match(nil)
 	if partition := site.partitions[label]; label != "" || t.queue != nil || slices.Clone(known).Keep(partition).Len() > 0 {
 		all.Keep(partition)
@@ -55,7 +55,7 @@ func (t *trial) constrain(site *Site, label string) {
 		t.waits("has no live node that satisfies %s; those that do are unhealthy or lost", t.constraint())
 		return
 	case idle && configured.Len() == site.configured.Match(nil).Len(): // whatever node comes will do
-		t.doubts(noNode, "%s", cmp.Or(site.Idle(label), "has no live node for the queue"))
+		t.doubts(noNode, "%s", cmp.Or(site.NoLiveNodeReason(label), "has no live node for the queue"))
 		return
 	case (idle || t.cluster.Settling) && (configured.Len() > 0 || t.cluster.Release.HasField("NodeReport", "node_attributes")):
 		t.waits("has no node yet that satisfies %s", t.constraint())
@@ -104,15 +104,15 @@ func (t *trial) nodesMayDiffer() bool {
 
 // restsOnReports tells whether a constraint tests an attribute that nodes report, or that only they could give.
 func (t *trial) restsOnReports() bool {
-	if t.cluster.Site == nil || !t.cluster.Release.HasField("NodeReport", "node_attributes") {
+	if t.cluster.Inventory == nil || !t.cluster.Release.HasField("NodeReport", "node_attributes") {
 		return false
 	}
 	return slices.ContainsFunc(t.attributeNames, func(name string) bool {
-		return slices.Contains(t.cluster.Site.reported, name) || !slices.Contains(t.rules.configured, name)
+		return slices.Contains(t.cluster.Inventory.reported, name) || !slices.Contains(t.rules.configured, name)
 	})
 }
 
-func (s *Site) anyHolds(nodes constraint.Set, t *trial) bool {
+func (s *Inventory) anyHolds(nodes constraint.Set, t *trial) bool {
 	for i := range nodes.All() {
 		if s.nodes[i].Capacity.Holds(t.AM) {
 			return true
@@ -122,7 +122,7 @@ func (s *Site) anyHolds(nodes constraint.Set, t *trial) bool {
 }
 
 // PinnedTo returns the nodes on which the AM must start, those with the most free memory first, or nil.
-func (f *Fit) PinnedTo() (nodes []Node) {
+func (f *Edits) PinnedTo() (nodes []Node) {
 	if !f.pin {
 		return nil
 	}

@@ -55,20 +55,20 @@ func NewRules(c *config.Config, runtimes ...launch.Runtime) *Rules {
 
 // A Cluster is what is known of one cluster at one moment. What has never been learnt is nil, and rules nothing out.
 type Cluster struct {
-	Name       string
-	Up         bool
-	Kerberized bool // and the gateway is not set up to log in there
-	NeedsProof bool // it takes only the jobs of clients who have authenticated
-	Settling   bool // its RM has just replaced another, and nodes may still be registering
-	State      State
-	Release    *schemas.Release
-	Lacks      error // what the submission needs of the RM that it does not have
-	Pins       bool  // the scheduler's address is known
-	Setting    func(key string) string
+	Name                string
+	Up                  bool
+	NeedsKerberosConfig bool // and the gateway is not set up to log in there
+	NeedsAuthentication bool // it takes only the jobs of clients who have authenticated
+	Settling            bool // its RM has just replaced another, and nodes may still be registering
+	State               State
+	Release             *schemas.Release
+	Unsupported         error // what the submission needs of the RM that it does not have
+	SchedulerKnown      bool  // the scheduler's address is known
+	Setting             func(key string) string
 	// NodeSetting reads the settings of one of its NMs.
 	NodeSetting func(key string) string
 	Snapshot    *cache.Snapshot
-	Site        *Site
+	Inventory   *Inventory
 	Runtimes    *NodeRuntimes
 	Files       map[string]File // the configured resources, by path
 	Relay       error           // why the relay cannot be used there. It wraps yarn.ErrUnavailable while that may pass
@@ -92,25 +92,25 @@ type File struct {
 	Err error
 }
 
-// A Standing is where a cluster stands with a job.
-type Standing string
+// A Eligibility is where a cluster stands with a job.
+type Eligibility string
 
 // The standings.
 const (
-	In    Standing = "in"
-	Waits Standing = "waits" // it does not fit yet
-	Out   Standing = "out"
+	Eligible   Eligibility = "in"
+	Waiting    Eligibility = "waits" // it does not fit yet
+	Ineligible Eligibility = "out"
 )
 
 // A Verdict is the judgement on one cluster.
 type Verdict struct {
-	Cluster  string
-	Standing Standing
-	Reason   string   // why it is not in
-	Notes    []string // what will be done to the job there
-	Warnings []string // what may go wrong with it there
-	Up       bool
-	Score    float64
+	Cluster     string
+	Eligibility Eligibility
+	Reason      string   // why it is not in
+	Notes       []string // what will be done to the job there
+	Warnings    []string // what may go wrong with it there
+	Up          bool
+	Score       float64
 
 	doubt     doubt
 	doubtText string
@@ -135,15 +135,15 @@ type Decision struct {
 	Verdicts []Verdict
 	Eligible []string // those that are in, in the route's order, whether or not they are up
 	// Refusal is set if no cluster is in or worth waiting for. It has every reason.
-	Refusal error
-	BySize  bool // some cluster is out for what the AM asks of the scheduler
-	Live    bool // a fresher survey might have given another refusal, or none
+	Refusal    error
+	BySize     bool // some cluster is out for what the AM asks of the scheduler
+	MayBeStale bool // a fresher survey might have given another refusal, or none
 }
 
 // Decide depends only on the case and on all the clusters.
-func (c *Case) Decide(clusters []Cluster) *Decision {
+func (c *Request) Decide(clusters []Cluster) *Decision {
 	if err := c.checkNames(clusters); err != nil {
-		return &Decision{Refusal: err, Live: true}
+		return &Decision{Refusal: err, MayBeStale: true}
 	}
 	c.findNameServices(clusters)
 	d := &Decision{Verdicts: make([]Verdict, 0, len(clusters))}
@@ -152,48 +152,48 @@ func (c *Case) Decide(clusters []Cluster) *Decision {
 		t := c.try(&clusters[i], filters)
 		d.Verdicts = append(d.Verdicts, t.Verdict)
 		switch {
-		case t.cluster.Site == nil:
-		case t.Standing == In:
+		case t.cluster.Inventory == nil:
+		case t.Eligibility == Eligible:
 			least = min(least, t.doubt)
-		case t.Standing == Waits:
+		case t.Eligibility == Waiting:
 			least = min(least, max(t.doubt, mayRefuse))
 		}
 	}
-	hope := slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Standing != Out })
+	hope := slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Eligibility != Ineligible })
 	for i := range d.Verdicts {
 		switch v := &d.Verdicts[i]; {
-		case v.Standing == In && v.doubt > least:
-			v.Standing, v.Reason = Out, v.doubtText+", and another cluster suits the job better"
+		case v.Eligibility == Eligible && v.doubt > least:
+			v.Eligibility, v.Reason = Ineligible, v.doubtText+", and another cluster suits the job better"
 		case v.passing && c.Accepted && !hope:
-			v.Standing = Waits
+			v.Eligibility = Waiting
 		}
 	}
 	order := func(v Verdict) int { return int(uint16(slices.Index(c.Candidates, v.Cluster))) } // the others last
 	slices.SortStableFunc(d.Verdicts, func(a, b Verdict) int { return order(a) - order(b) })
 	for _, v := range d.Verdicts {
-		if d.BySize, d.Live = d.BySize || v.bySize, d.Live || v.live; v.Standing == In {
+		if d.BySize, d.MayBeStale = d.BySize || v.bySize, d.MayBeStale || v.live; v.Eligibility == Eligible {
 			d.Eligible = append(d.Eligible, v.Cluster)
 		}
 	}
 	slices.SortStableFunc(d.Verdicts, func(a, b Verdict) int { return cmp.Or(a.class()-b.class(), cmp.Compare(b.Score, a.Score)) })
-	if len(d.Eligible) == 0 && d.Reasons(Waits) == "" {
-		d.Refusal = errors.New("no cluster can run this job: " + d.Reasons(Out) + ". Change the job, or route it to a cluster that can")
+	if len(d.Eligible) == 0 && d.Reasons(Waiting) == "" {
+		d.Refusal = errors.New("no cluster can run this job: " + d.Reasons(Ineligible) + ". Change the job, or route it to a cluster that can")
 	}
 	return d
 }
 
 func (v Verdict) class() int {
-	if v.Standing == In && v.Up {
+	if v.Eligibility == Eligible && v.Up {
 		return 0
 	}
-	return 1 + slices.Index([]Standing{In, Waits, Out}, v.Standing)
+	return 1 + slices.Index([]Eligibility{Eligible, Waiting, Ineligible}, v.Eligibility)
 }
 
 // Reasons joins those of the clusters that have a standing.
-func (d *Decision) Reasons(standing Standing) string {
+func (d *Decision) Reasons(standing Eligibility) string {
 	var reasons []string
 	for _, v := range d.Verdicts {
-		if v.Standing == standing {
+		if v.Eligibility == standing {
 			reasons = append(reasons, v.Reason)
 		}
 	}
@@ -202,7 +202,7 @@ func (d *Decision) Reasons(standing Standing) string {
 
 // Score ranks the clusters that can take a job: the higher the better, and the route's order breaks ties.
 // A hundredth of all memory counts as free, so that full clusters still share jobs by size and weight.
-func (r *Rules) Score(cluster string, site *Site, waiting int) float64 {
+func (r *Rules) Score(cluster string, site *Inventory, waiting int) float64 {
 	free := 1.0
 	if site != nil {
 		free += float64(site.FreeMemory) + float64(site.Memory)/100
@@ -212,12 +212,12 @@ func (r *Rules) Score(cluster string, site *Site, waiting int) float64 {
 
 // A trial holds a case against one cluster.
 type trial struct {
-	*Case
+	*Request
 	Verdict
 	cluster *Cluster
 	config  *config.Cluster
 	queue   *Queue // nil if it is not known which will take the job
-	fit     Fit
+	fit     Edits
 }
 
 // filters run in this order, until one puts the cluster out. The last ones also work out the fit.
@@ -232,15 +232,15 @@ var (
 	}, fitting[:1], []func(*trial){(*trial).queueAdmits, (*trial).label}, fitting[1:])
 )
 
-func (c *Case) try(cluster *Cluster, filters []func(*trial)) *trial {
-	t := &trial{Case: c, cluster: cluster, config: c.rules.clusters[cluster.Name], Verdict: Verdict{Cluster: cluster.Name, Standing: In, Up: cluster.Up}}
+func (c *Request) try(cluster *Cluster, filters []func(*trial)) *trial {
+	t := &trial{Request: c, cluster: cluster, config: c.rules.clusters[cluster.Name], Verdict: Verdict{Cluster: cluster.Name, Eligibility: Eligible, Up: cluster.Up}}
 	for _, filter := range filters {
-		if filter(t); t.Standing == Out {
+		if filter(t); t.Eligibility == Ineligible {
 			t.Notes, t.Warnings = nil, nil
 			return t
 		}
 	}
-	t.Score = c.rules.Score(cluster.Name, cluster.Site, cluster.Waiting)
+	t.Score = c.rules.Score(cluster.Name, cluster.Inventory, cluster.Waiting)
 	return t
 }
 
@@ -248,7 +248,9 @@ func (t *trial) says(format string, args ...any) string {
 	return `cluster "` + t.Cluster + `" ` + fmt.Sprintf(format, args...)
 }
 
-func (t *trial) out(format string, args ...any) { t.Standing, t.Reason = Out, t.says(format, args...) }
+func (t *trial) out(format string, args ...any) {
+	t.Eligibility, t.Reason = Ineligible, t.says(format, args...)
+}
 
 // outForNow is out for something that the cluster could have again at any moment.
 func (t *trial) outForNow(format string, args ...any) {
@@ -257,8 +259,8 @@ func (t *trial) outForNow(format string, args ...any) {
 }
 
 func (t *trial) waits(format string, args ...any) {
-	if t.Standing == In {
-		t.Standing, t.Reason = Waits, t.says(format, args...)
+	if t.Eligibility == Eligible {
+		t.Eligibility, t.Reason = Waiting, t.says(format, args...)
 	}
 }
 

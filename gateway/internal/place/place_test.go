@@ -44,7 +44,7 @@ func node(host string, attributes ...string) Node {
 }
 
 // view is a cluster with Capacity's settings read, and so with no doubt about its queues.
-func view(r *Rules, name, release string, survey Survey, keys ...string) Cluster {
+func view(r *Rules, name, release string, survey ClusterReport, keys ...string) Cluster {
 	schema, _ := schemas.Embedded().Find(release)
 	values := map[string]string{"yarn.scheduler.capacity.root.queues": "default"}
 	for pair := range slices.Chunk(keys, 2) {
@@ -55,7 +55,7 @@ func view(r *Rules, name, release string, survey Survey, keys ...string) Cluster
 		survey.Queues = []Queue{{Path: "default", Running: true}}
 	}
 	setting := func(key string) string { return values[key] }
-	return Cluster{Name: name, Up: true, Pins: true, Release: schema, Snapshot: snapshot, Site: r.NewSite(name, survey), Setting: setting, NodeSetting: setting, Runtimes: ReadRuntimes(setting)}
+	return Cluster{Name: name, Up: true, SchedulerKnown: true, Release: schema, Snapshot: snapshot, Inventory: r.NewInventory(name, survey), Setting: setting, NodeSetting: setting, Runtimes: ReadRuntimes(setting)}
 }
 
 func job(env ...string) Job {
@@ -79,7 +79,7 @@ func decided(r *Rules, j Job, clusters ...Cluster) string {
 	d := c.Decide(clusters)
 	text := fmt.Sprint(d.Eligible, " ", d.Refusal)
 	for _, v := range d.Verdicts {
-		text += fmt.Sprintf("\n%s %s: %s%q%q", v.Cluster, v.Standing, v.Reason, v.Notes, v.Warnings)
+		text += fmt.Sprintf("\n%s %s: %s%q%q", v.Cluster, v.Eligibility, v.Reason, v.Notes, v.Warnings)
 	}
 	return text
 }
@@ -132,9 +132,9 @@ clusters:
 	gpu := node("g")
 	gpu.Label = "gpu"
 	queues := []Queue{{Path: "default", Running: true, Labels: []string{}}, {Path: "ml.train", Running: true, Labels: []string{"*"}}, {Path: "off"}}
-	a := view(rules, "a", "3.4.2", Survey{Nodes: []Node{node("h"), gpu}, Labels: []string{"gpu", "fpga"}, Queues: queues}, "yarn.acl.enable", "true")
+	a := view(rules, "a", "3.4.2", ClusterReport{Nodes: []Node{node("h"), gpu}, Labels: []string{"gpu", "fpga"}, Queues: queues}, "yarn.acl.enable", "true")
 	a.Files = map[string]File{"file:///libs.tgz": {}}
-	b := view(rules, "b", "2.7.7", Survey{Nodes: []Node{node("h")}})
+	b := view(rules, "b", "2.7.7", ClusterReport{Nodes: []Node{node("h")}})
 	in := func(queue, label string) Job { return with(job(), func(j *Job) { j.Queue, j.Label = queue, label }) }
 	reading := func(url string) Job {
 		return with(job(), func(j *Job) { launchedit.Resource{Name: "app.jar", URL: files.Split(url).URL()}.AddTo(j.Launch) })
@@ -149,7 +149,7 @@ clusters:
 	wantIn(t, decided(rules, in("", "gpu"), a, b), `does not let the queue "default" use the node label "gpu"`, `"b" has no node label "gpu"`)
 	wantIn(t, decided(rules, in("off", ""), a, b), "no cluster can run", `has stopped the queue "off"`)
 	wantIn(t, decided(rules, job(), changed(a, func(c *Cluster) { c.MaySubmit = map[string]bool{"default": false} }), b), "[b]", "does not let user alice submit")
-	wantIn(t, decided(rules, job(), changed(a, func(c *Cluster) { c.Kerberized = true }), b), "[b]", "needs Kerberos")
+	wantIn(t, decided(rules, job(), changed(a, func(c *Cluster) { c.NeedsKerberosConfig = true }), b), "[b]", "needs Kerberos")
 	wantIn(t, decided(rules, with(job(), func(j *Job) { j.AM = memory(9000) }), a, b), "no cluster can run", "above the maximum")
 	wantIn(t, decided(rules, with(job(), func(j *Job) { j.AM["yarn.io/gpu"] = cache.Quantity{Value: 1} }), a, b), "no resource type")
 	for url, want := range map[string]string{
@@ -159,13 +159,13 @@ clusters:
 	}
 
 	// A cluster that may create the queue, or has no node, is kept only for want of a better one.
-	creates := view(rules, "b", "3.4.2", Survey{Nodes: []Node{node("h")}}, "yarn.scheduler.capacity.root.auto-queue-creation-v2.enabled", "true")
+	creates := view(rules, "b", "3.4.2", ClusterReport{Nodes: []Node{node("h")}}, "yarn.scheduler.capacity.root.auto-queue-creation-v2.enabled", "true")
 	wantIn(t, decided(rules, in("train", ""), a, creates), "[a]", "another cluster suits the job better")
 	wantIn(t, decided(rules, in("fresh", ""), a, creates), "[b]")
-	wantIn(t, decided(rules, job(), a, view(rules, "b", "2.7.7", Survey{})), "[a]", `"b" has no live node`)
+	wantIn(t, decided(rules, job(), a, view(rules, "b", "2.7.7", ClusterReport{})), "[a]", `"b" has no live node`)
 
 	// A job that was accepted is not failed for what may come back.
-	accepted := func(j Job) Job { return with(j, func(j *Job) { j.Accepted, j.Followed = true, []string{"b"} }) }
+	accepted := func(j Job) Job { return with(j, func(j *Job) { j.Accepted, j.LastEligible = true, []string{"b"} }) }
 	wantIn(t, decided(rules, accepted(in("off", "")), a, b), "[] <nil>", "a waits")
 	wantIn(t, decided(rules, accepted(job(affinityVariable, "ended")), a, b), "[b] <nil>")
 	missing, only := changed(a, func(c *Cluster) { c.Files = map[string]File{"file:///libs.tgz": {Err: fs.ErrNotExist}} }), job(clusterVariable, "a")
@@ -181,8 +181,8 @@ clusters:
   - {name: b, rpc: b, hosts: [{match: "big*", attributes: {disks: 12}}]}`)
 	small, labelled := node("big3", "arch", "arm"), node("big4", "arch", "sparc")
 	small.Capacity, labelled.Label = memory(512), "gpu"
-	a := view(rules, "a", "3.4.2", Survey{Nodes: []Node{node("h"), node("big1"), node("big2", "disks", "2"), small, labelled}})
-	b := view(rules, "b", "2.7.7", Survey{Nodes: []Node{node("h"), node("big1")}})
+	a := view(rules, "a", "3.4.2", ClusterReport{Nodes: []Node{node("h"), node("big1"), node("big2", "disks", "2"), small, labelled}})
+	b := view(rules, "b", "2.7.7", ClusterReport{Nodes: []Node{node("h"), node("big1")}})
 	needs := func(text string, more ...string) Job { return job(append(more, constraintVariable, text)...) }
 
 	wantIn(t, decided(rules, needs("disks >= 8"), a, b), "[a]", "only 2 of its 4 nodes", "pinned", "2.7.7, which cannot pin an AM")
@@ -191,25 +191,25 @@ clusters:
 	wantIn(t, decided(rules, needs("arch == arm"), a, b), "[] <nil>", "large enough")
 	wantIn(t, decided(rules, needs("arch == sparc"), a, b), "no cluster can run")
 	wantIn(t, decided(rules, needs("disks == 2 && disks == 12"), a, b), "no cluster can run")
-	wantIn(t, decided(rules, needs("os"), view(rules, "a", "2.7.7", Survey{})), "[a]", "has no live node")
-	settling, lost := view(rules, "b", "2.7.7", Survey{Nodes: []Node{node("h")}}), node("h")
+	wantIn(t, decided(rules, needs("os"), view(rules, "a", "2.7.7", ClusterReport{})), "[a]", "has no live node")
+	settling, lost := view(rules, "b", "2.7.7", ClusterReport{Nodes: []Node{node("h")}}), node("h")
 	settling.Settling, lost.Live = true, false
 	wantIn(t, decided(rules, needs("disks > 8"), settling), "b waits")
-	wantIn(t, decided(rules, needs("disks > 8"), view(rules, "a", "3.4.2", Survey{Nodes: []Node{lost, node("big1")}})), "pinned", "the relay runs")
-	mapped := view(rules, "a", "3.4.2", Survey{Nodes: []Node{node("h"), labelled}}, "yarn.scheduler.capacity.queue-mappings", "u:a:b")
+	wantIn(t, decided(rules, needs("disks > 8"), view(rules, "a", "3.4.2", ClusterReport{Nodes: []Node{lost, node("big1")}})), "pinned", "the relay runs")
+	mapped := view(rules, "a", "3.4.2", ClusterReport{Nodes: []Node{node("h"), labelled}}, "yarn.scheduler.capacity.queue-mappings", "u:a:b")
 	wantIn(t, decided(rules, needs("arch == sparc"), mapped), "only on labelled nodes")
 	if c, _ := rules.Read(needs(`os == "Red Hat" || os == "5"`)); c != nil {
-		if fit, err := c.Fit(&Cluster{Name: "a", Pins: true, Release: a.Release, Setting: a.Setting, Site: rules.NewSite("a", Survey{Nodes: []Node{node("h", "os", "5")}})}); err != nil || fit.Quoted[constraintVariable] == "" {
+		if fit, err := c.Edits(&Cluster{Name: "a", SchedulerKnown: true, Release: a.Release, Setting: a.Setting, Inventory: rules.NewInventory("a", ClusterReport{Nodes: []Node{node("h", "os", "5")}})}); err != nil || fit.Quoted[constraintVariable] == "" {
 			t.Errorf("got %+v, %v", fit, err)
 		}
 	}
 	wantIn(t, decided(rules, needs("ark"), a, b), `the nearest is "arch"`)
-	wantIn(t, decided(rules, needs("disks > 8"), Cluster{Name: "a"}, view(rules, "b", "2.7.7", Survey{})), "a waits", "b waits")
-	wantIn(t, decided(rules, needs("os"), view(rules, "b", "2.7.7", Survey{})), "b out")
+	wantIn(t, decided(rules, needs("disks > 8"), Cluster{Name: "a"}, view(rules, "b", "2.7.7", ClusterReport{})), "a waits", "b waits")
+	wantIn(t, decided(rules, needs("os"), view(rules, "b", "2.7.7", ClusterReport{})), "b out")
 	wantIn(t, decided(rules, with(needs("disks >= 8"), func(j *Job) { j.OwnHosts = true }), a), "both on the hosts")
 
 	c, _ := rules.Read(needs("disks >= 8"))
-	if fit, err := c.Fit(&a); err != nil || len(fit.PinnedTo()) != 1 || fit.PinnedTo()[0].Host != "big1" {
+	if fit, err := c.Edits(&a); err != nil || len(fit.PinnedTo()) != 1 || fit.PinnedTo()[0].Host != "big1" {
 		t.Errorf("got %+v, %v", fit, err)
 	}
 }
@@ -258,7 +258,7 @@ func TestRuntimes(t *testing.T) {
 		}
 		rules := rulesOf(t, "runtimes: [{name: podman, when: {"+image+": '*'}, command: podman}]\nclusters: [{name: a, rpc: a, "+key+"}]", embedded{})
 		keys := append([]string{linux + "allowed-runtimes", cmp.Or(c.listed, "default"), executor, "x.LinuxContainerExecutor"}, c.keys...)
-		wantIn(t, decided(rules, job(c.env...), view(rules, "a", c.release, Survey{Nodes: []Node{node("h")}}, keys...)), c.want)
+		wantIn(t, decided(rules, job(c.env...), view(rules, "a", c.release, ClusterReport{Nodes: []Node{node("h")}}, keys...)), c.want)
 	}
 }
 
@@ -271,7 +271,7 @@ func BenchmarkDecideOver20ClustersOf10000Nodes(b *testing.B) {
 	rules := rulesOf(b, text)
 	var clusters []Cluster
 	for _, name := range rules.names {
-		var survey Survey
+		var survey ClusterReport
 		for i := range 10_000 {
 			survey.Nodes = append(survey.Nodes, node(fmt.Sprint("host", i), "serial", strconv.Itoa(i*7919%10_007), "disks", strconv.Itoa(i%24),
 				"glibc.version", fmt.Sprint("2.", i%40), "jdk.version", fmt.Sprint("8u", i%400), "os", []string{"linux", "freebsd", "aix"}[i%3]))

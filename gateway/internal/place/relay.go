@@ -17,7 +17,7 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
-func (c *Case) readRelay() (err error) {
+func (c *Request) readRelay() (err error) {
 	const padding = " \t\r\n\"'"
 	if c.relayMode = strings.ToLower(strings.Trim(c.env[relayVariable], padding)); c.relayMode != "" && !slices.Contains(config.RelayModes, c.relayMode) {
 		return fmt.Errorf("%s is %.50q, and not one of %s", relayVariable, c.env[relayVariable], strings.Join(config.RelayModes, ", "))
@@ -138,9 +138,9 @@ func (t *trial) withoutRelay(needs []need) {
 
 func (t *trial) relayFault() error {
 	switch {
-	case t.fit.Sealed != "":
-		return errors.New(t.fit.Sealed)
-	case t.cluster.Relay != nil || t.cluster.Pins:
+	case t.fit.NoWrapReason != "":
+		return errors.New(t.fit.NoWrapReason)
+	case t.cluster.Relay != nil || t.cluster.SchedulerKnown:
 		return t.cluster.Relay
 	case t.cluster.Runtimes == nil:
 		return fmt.Errorf("the scheduler's address is %w until a NodeManager tells it, or `web` or `scheduler` is set", yarn.ErrUnavailable)
@@ -157,11 +157,11 @@ func (t *trial) rule() *constraint.Rule {
 }
 
 // RelayPlan has what the relay must know of the job's workers. It takes the cluster's client addresses.
-func (f *Fit) RelayPlan(release *schemas.Release, rms []string) relayplan.Plan {
+func (f *Edits) RelayPlan(release *schemas.Release, rms []string) relayplan.Plan {
 	c := f.question
 	plan := relayplan.Plan{
 		Workers: f.Plan, Runtime: f.Runtime, RuntimeType: c.env[launch.RuntimeVariable], PerNode: c.perNode, Rule: f.rule,
-		NeedsFiller: !release.Has(schemas.LaunchesWithoutResources),
+		NeedsPlaceholder: !release.Has(schemas.LaunchesWithoutResources),
 	}
 	if f.reported {
 		plan.RMs = rms
@@ -175,7 +175,7 @@ func (f *Fit) RelayPlan(release *schemas.Release, rms []string) relayplan.Plan {
 			}
 		}
 	}
-	plan.KnowsRuntimes = f.runtimes != nil && f.runtimes.Fault == ""
+	plan.KnowsRuntimes = f.runtimes != nil && f.runtimes.Unreadable == ""
 	if plan.KnowsRuntimes && f.runtimes.ignored == "" {
 		plan.NodeRuntimes = slices.DeleteFunc(slices.Clone(f.runtimes.allowed), func(name string) bool {
 			return !(native{name: name}).in(release) || !slices.Contains(config.BuiltInRuntimes, name) && !slices.Contains(f.runtimes.classes, name)
@@ -187,16 +187,16 @@ func (f *Fit) RelayPlan(release *schemas.Release, rms []string) relayplan.Plan {
 	fit, seen := c.satisfying(f.site.attributes), map[string]bool{}
 	for i, node := range f.site.nodes {
 		if !fit.Has(i) {
-			plan.Unfit = append(plan.Unfit, node.Host)
+			plan.IneligibleHosts = append(plan.IneligibleHosts, node.Host)
 		} else if f.reported {
-			plan.Fit = append(plan.Fit, node.Host)
+			plan.EligibleHosts = append(plan.EligibleHosts, node.Host)
 		}
 		if node.Live && seen[node.Host] && c.perNode > 0 {
 			plan.SharedHosts = append(plan.SharedHosts, node.Host)
 		}
 		seen[node.Host] = seen[node.Host] || node.Live
 	}
-	slices.Sort(plan.Fit) // to pack well
-	slices.Sort(plan.Unfit)
+	slices.Sort(plan.EligibleHosts) // to pack well
+	slices.Sort(plan.IneligibleHosts)
 	return plan
 }

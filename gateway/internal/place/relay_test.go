@@ -12,20 +12,20 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
-var oneNode = Survey{Nodes: []Node{node("h")}}
+var oneNode = ClusterReport{Nodes: []Node{node("h")}}
 
 func from(release string, j Job) Job {
 	j.Client, _ = schemas.Embedded().Find(release)
 	return j
 }
 
-func fitted(t *testing.T, r *Rules, j Job, cluster Cluster) *Fit {
+func fitted(t *testing.T, r *Rules, j Job, cluster Cluster) *Edits {
 	t.Helper()
 	c, err := r.Read(j)
 	if err != nil {
 		t.Fatal(err)
 	}
-	fit, err := c.Fit(&cluster)
+	fit, err := c.Edits(&cluster)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,7 +18,7 @@ const (
 
 // NodeRuntimes is what a cluster's NMs say of their runtimes. Names are in lower case.
 type NodeRuntimes struct {
-	Fault string // why they cannot be read; the rest is then empty
+	Unreadable string // why they cannot be read; the rest is then empty
 
 	allowed []string
 	ignored string // why NMs that list runtimes would run every container on the bare host
@@ -140,11 +140,11 @@ func (t *trial) runtime() {
 	}
 	nodes := t.allowedRuntimes()
 	if nodes != nil && nodes.sandbox == "enforcing" {
-		t.fit.Sealed = "its Java sandbox takes only plain java commands"
+		t.fit.NoWrapReason = "its Java sandbox takes only plain java commands"
 	}
 	t.fit.runtimes = nodes
 	if len(t.runtimes) == 0 {
-		if nodes != nil && nodes.Fault == "" && (nodes.ignored == "" || len(t.config.Runtimes) > 0) && nodes.sandbox == "" &&
+		if nodes != nil && nodes.Unreadable == "" && (nodes.ignored == "" || len(t.config.Runtimes) > 0) && nodes.sandbox == "" &&
 			!slices.Contains(nodes.allowed, cmp.Or(t.env[launch.RuntimeVariable], nodes.preset, defaultRuntime)) {
 			t.out("does not allow the default runtime, only %s", strings.Join(nodes.allowed, ", "))
 		}
@@ -155,8 +155,8 @@ func (t *trial) runtime() {
 	case nodes == nil:
 		t.waits("has no NodeManager yet that tells whether it allows the runtime %.100s", wanted)
 		return
-	case nodes.Fault != "":
-		t.outForNow("is not known to allow the runtime %.100s: %s; set `runtimes` for it", wanted, nodes.Fault)
+	case nodes.Unreadable != "":
+		t.outForNow("is not known to allow the runtime %.100s: %s; set `runtimes` for it", wanted, nodes.Unreadable)
 		return
 	}
 	first := ""
@@ -203,7 +203,7 @@ func (t *trial) prepare(runtime launch.Runtime) {
 		t.out("cannot run the runtime %s: %v", runtime.Name(), err)
 	}
 	if launchedit.RunsEntryPoint(overlaid(t.env, t.fit.Runtime.Env)) {
-		t.fit.Sealed = "the job's command goes to its image's entry point"
+		t.fit.NoWrapReason = "the job's command goes to its image's entry point"
 	}
 	t.Notes = append(t.Notes, "it runs in the runtime "+runtime.Name())
 }

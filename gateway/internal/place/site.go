@@ -9,8 +9,8 @@ import (
 	"github.com/yarngate/yarngate/internal/constraint"
 )
 
-// A Survey is what an RM tells of its nodes, queues and labels.
-type Survey struct {
+// A ClusterReport is what an RM tells of its nodes, queues and labels.
+type ClusterReport struct {
 	Nodes  []Node
 	Queues []Queue // the leaves
 	Labels []string
@@ -34,8 +34,8 @@ type Queue struct {
 	DefaultLabel string
 }
 
-// A Site is a survey, indexed so that no decision visits every node. It is never changed.
-type Site struct {
+// A Inventory is a survey, indexed so that no decision visits every node. It is never changed.
+type Inventory struct {
 	Memory, FreeMemory int64 // of the live nodes
 
 	nodes      []Node
@@ -69,10 +69,10 @@ func overlaid[V any](under, over map[string]V) map[string]V {
 	return both
 }
 
-// NewSite indexes a survey, with the attributes that the config gives its nodes.
-func (r *Rules) NewSite(cluster string, survey Survey) *Site {
+// NewInventory indexes a survey, with the attributes that the config gives its nodes.
+func (r *Rules) NewInventory(cluster string, survey ClusterReport) *Inventory {
 	c, count := r.clusters[cluster], len(survey.Nodes)
-	s := &Site{
+	s := &Inventory{
 		nodes: survey.Nodes, labels: survey.Labels, live: constraint.NewSet(count), partitions: map[string]constraint.Set{},
 		configured: constraint.NewIndex(configuredNodes(c), r.config.AttributeTypes), queues: map[string]*Queue{}, byLeaf: map[string]*Queue{},
 	}
@@ -107,15 +107,15 @@ func (r *Rules) NewSite(cluster string, survey Survey) *Site {
 
 func leafName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
 
-func (s *Site) queue(name string) *Queue {
+func (s *Inventory) queue(name string) *Queue {
 	if queue := s.queues[name]; queue != nil {
 		return queue
 	}
 	return s.byLeaf[name]
 }
 
-// Idle says why a cluster can start nothing that has this label, or is empty.
-func (s *Site) Idle(label string) string {
+// NoLiveNodeReason says why a cluster can start nothing that has this label, or is empty.
+func (s *Inventory) NoLiveNodeReason(label string) string {
 	switch {
 	case s.Memory == 0:
 		return "has no live node"

@@ -78,7 +78,7 @@ func (q *Queue) moveOn(ctx context.Context, a *journal.Application, report *yarn
 	}
 	q.Log.InfoContext(ctx, "a full queue turned a job down; it moves on", "application", a.ID.String(), "cluster", a.Cluster)
 	q.swap(ctx, a, func(a *journal.Application) {
-		a.Pending.Eligible, a.Pending.Burned, a.Pending.Sends = others, append(slices.Clone(a.Pending.Burned), a.Cluster), 0
+		a.Pending.Eligible, a.Pending.RejectedBy, a.Pending.Sends = others, append(slices.Clone(a.Pending.RejectedBy), a.Cluster), 0
 		a.Stage, a.Cluster = journal.Queued, ""
 	})
 	return true
@@ -87,7 +87,7 @@ func (q *Queue) moveOn(ctx context.Context, a *journal.Application, report *yarn
 // confirmAll is one round over the jobs that a cluster was sent and has not been seen to save.
 // It takes over those of a replica that died, and those of this gateway's last run, like any others.
 func (q *Queue) confirmAll(ctx, sends context.Context, o *outlet) {
-	session := o.cluster.Load().Current()
+	session := o.cluster.Load().ResponsiveOrNil()
 	if session == nil || !q.leading() {
 		return
 	}
@@ -155,7 +155,7 @@ func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.S
 			ctx, span := q.resume(sends, a, "deliver again")
 			defer span.End()
 			if request := q.load(ctx, a); request != nil {
-				q.send(ctx, o, session, a, request, a.Placed)
+				q.send(ctx, o, session, a, request, a.PlacementReason)
 			}
 		})
 		return true
@@ -171,7 +171,7 @@ func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.S
 func (q *Queue) awaitSlot(ctx context.Context, o *outlet, session *cluster.Session, a *journal.Application) bool {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	for o.cluster.Load().Current() == session && q.leading() {
+	for o.cluster.Load().ResponsiveOrNil() == session && q.leading() {
 		q.mu.Lock()
 		free := o.surveyed == session && q.hasSlot(o) && o.inOrder(a)
 		if free {
@@ -197,7 +197,7 @@ const clockSkew = time.Minute
 // doubt says how an RM that did not know a job at the time asked might yet have run it. It is empty if it cannot have.
 // An RM forgets by a restart, or when enough later applications have ended to push the job out.
 func (h *history) doubt(ctx context.Context, q *Queue, session *cluster.Session, a *journal.Application, asked time.Time) (string, error) {
-	if session.StoreUnread() && (session.WorthWaitingForStore() || a.Pending.RMTimestamp != session.Profile().Timestamp) {
+	if session.StoreUnread() && (session.ConfPending() || a.Pending.RMTimestamp != session.Profile().Timestamp) {
 		return "", yarn.ErrUnavailable
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*askTimeout)

@@ -82,9 +82,9 @@ func (q *Queue) prepare(ctx context.Context, a *journal.Application) *Request {
 		return request // what was decided before stands
 	case err != nil:
 		q.refuse(ctx, a, err)
-	case !slices.Equal(placed.Eligible, a.Pending.Eligible) || placed.Waits != a.Pending.Waits:
+	case !slices.Equal(placed.Eligible, a.Pending.Eligible) || placed.Waits != a.Pending.WaitReason:
 		q.swap(ctx, a, func(a *journal.Application) {
-			a.Pending.Eligible, a.Pending.Awaited, a.Pending.Waits = placed.Eligible, placed.Awaited, placed.Waits
+			a.Pending.Eligible, a.Pending.WaitingOn, a.Pending.WaitReason = placed.Eligible, placed.Awaited, placed.Waits
 		})
 	default:
 		return request
@@ -97,7 +97,7 @@ func (q *Queue) placeAgain(ctx context.Context, a *journal.Application, request 
 	if err != nil {
 		return nil, err
 	}
-	placed.Eligible = slices.DeleteFunc(placed.Eligible, func(name string) bool { return slices.Contains(a.Pending.Burned, name) })
+	placed.Eligible = slices.DeleteFunc(placed.Eligible, func(name string) bool { return slices.Contains(a.Pending.RejectedBy, name) })
 	if len(placed.Eligible) == 0 && placed.Waits == "" {
 		return nil, errors.New("every cluster that may run it has turned it down for a full queue")
 	}
@@ -105,7 +105,7 @@ func (q *Queue) placeAgain(ctx context.Context, a *journal.Application, request 
 }
 
 func loginOf(a *journal.Application) cluster.User {
-	return cluster.User{Name: a.Pending.Login, Real: a.Pending.RealUser, Proven: a.Pending.Proven}
+	return cluster.User{Name: a.Pending.Login, Real: a.Pending.RealUser, Authenticated: a.Pending.Authenticated}
 }
 
 // send returns the job's record if the RM has taken it, and otherwise nil.
@@ -124,7 +124,7 @@ func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, p
 		return nil
 	}
 	sent := q.swap(ctx, picked, func(a *journal.Application) {
-		a.Stage, a.Cluster, a.Placed, a.Warning = journal.Sent, session.Name(), cut(why), cut(fitted.Warning)
+		a.Stage, a.Cluster, a.PlacementReason, a.Warning = journal.Sent, session.Name(), cut(why), cut(fitted.Warning)
 		a.Pending.Sends++
 		a.Pending.SentAt, a.Pending.RMTimestamp, a.Pending.RMKeepsJobs = time.Now(), profile.Timestamp, profile.KeepsJobs()
 	})
@@ -135,7 +135,7 @@ func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, p
 	if q.leading() { // if this process stalled since the swap, another has taken over
 		call, cancel := context.WithTimeout(ctx, sendTimeout)
 		defer cancel()
-		_, err = session.Call(call, loginOf(sent), yarn.SubmitApplication, fitted.Body, &translators.Facts{User: sent.User})
+		_, err = session.Call(call, loginOf(sent), yarn.SubmitApplication, fitted.Body, &translators.CallInfo{User: sent.User})
 	}
 	thrown, _ := errors.AsType[*hrpc.Error](err)
 	switch {
@@ -150,7 +150,7 @@ func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, p
 		o.resume = time.Now().Add(retryPause)
 		q.mu.Unlock()
 		q.swap(ctx, sent, func(a *journal.Application) {
-			a.Stage, a.Cluster, a.Pending, a.Placed, a.Warning = picked.Stage, picked.Cluster, picked.Pending, picked.Placed, picked.Warning
+			a.Stage, a.Cluster, a.Pending, a.PlacementReason, a.Warning = picked.Stage, picked.Cluster, picked.Pending, picked.PlacementReason, picked.Warning
 		})
 	case errors.Is(err, yarn.ErrUnavailable):
 		q.Log.WarnContext(ctx, "no reply to a submission; its RM will be asked", "application", sent.ID.String(), "cause", err)

@@ -32,7 +32,7 @@ func (q *Queue) clusterStates() string {
 	var states strings.Builder
 	fmt.Fprintf(&states, "%p", q.setup.Load())
 	for _, c := range q.setup.Load().clusters {
-		if session := c.Current(); session != nil {
+		if session := c.ResponsiveOrNil(); session != nil {
 			states.WriteString(session.Profile().Release)
 		}
 		states.WriteByte('\n')
@@ -76,7 +76,7 @@ func (q *Queue) forgetIdleTurns() {
 
 func (q *Queue) anySlot() bool {
 	for _, o := range q.setup.Load().outlets {
-		if o.cluster.Load().Current() != nil && q.hasSlot(o) {
+		if o.cluster.Load().ResponsiveOrNil() != nil && q.hasSlot(o) {
 			return true
 		}
 	}
@@ -116,8 +116,8 @@ func (q *Queue) serve(ctx context.Context, u *user, clusters string) bool {
 }
 
 func (q *Queue) isOpen(o *outlet) bool {
-	session := o.cluster.Load().Current()
-	return session != nil && o.surveyed == session && o.confirmed == session && !session.WorthWaitingForStore() && q.hasSlot(o)
+	session := o.cluster.Load().ResponsiveOrNil()
+	return session != nil && o.surveyed == session && o.confirmed == session && !session.ConfPending() && q.hasSlot(o)
 }
 
 // noneAhead is false while a task is at work on an earlier job that is still queued, and may stay so.

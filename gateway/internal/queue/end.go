@@ -27,7 +27,7 @@ const (
 
 // endHere ends a job on the gateway's own word.
 func endHere(a *journal.Application, state yarnpb.YarnApplicationState, why string) {
-	a.Stage, a.EndedHere = journal.Ended, true
+	a.Stage, a.EndedByGateway = journal.Ended, true
 	a.Last.State, a.Last.FinalStatus = state, yarnpb.FinalApplicationStatus_APP_FAILED
 	if state == killed {
 		a.Last.FinalStatus = yarnpb.FinalApplicationStatus_APP_KILLED
@@ -37,7 +37,7 @@ func endHere(a *journal.Application, state yarnpb.YarnApplicationState, why stri
 
 // stop ends a pending job for good. If it may have reached an RM, it is killed whenever that RM shows it.
 func stop(a *journal.Application, state yarnpb.YarnApplicationState, why string) {
-	if a.Stage == journal.Sent || a.Pending.Held {
+	if a.Stage == journal.Sent || a.Pending.Restored {
 		a.Kill = OwnWords + why
 		why += ". It may have reached a cluster, and is killed there as soon as it shows"
 	} else {
@@ -95,7 +95,7 @@ func (q *Queue) Kill(ctx context.Context, id yarn.AppID, by string) (*journal.Ap
 	}
 	q.Log.InfoContext(ctx, "killed", "application", id.String(), "by", by)
 	if o := q.outlet(a.Cluster); o != nil {
-		if session := o.cluster.Load().Current(); session != nil {
+		if session := o.cluster.Load().ResponsiveOrNil(); session != nil {
 			_ = applyKill(ctx, session, a) // the watcher tries again
 		}
 	}
@@ -111,9 +111,9 @@ func applyKill(ctx context.Context, session *cluster.Session, a *journal.Applica
 	return err
 }
 
-// Forgotten ends the record of a saved job that its home no longer knows, and returns it as it then stands.
+// MarkLost ends the record of a saved job that its home no longer knows, and returns it as it then stands.
 // "Not found" would make clients submit the job again.
-func (q *Queue) Forgotten(ctx context.Context, seen *journal.Application) (*journal.Application, error) {
+func (q *Queue) MarkLost(ctx context.Context, seen *journal.Application) (*journal.Application, error) {
 	if seen.Stage != journal.Saved {
 		return seen, nil
 	}
@@ -133,7 +133,7 @@ func (q *Queue) expire(ctx context.Context) {
 	var work errgroup.Group
 	work.SetLimit(workers)
 	for _, a := range q.Journal.Unfinished(func(a *journal.Application) bool {
-		return a.Pending != nil && !a.Pending.Held && a.Pending.Accepted.Before(before)
+		return a.Pending != nil && !a.Pending.Restored && a.Pending.Accepted.Before(before)
 	}) {
 		if a.Stage == journal.Sent && !q.hadItsChance(a) {
 			continue
@@ -157,7 +157,7 @@ func (q *Queue) hadItsChance(a *journal.Application) bool {
 	if o == nil || o.cluster.Load().LongDown() {
 		return true
 	}
-	session := o.cluster.Load().Current()
+	session := o.cluster.Load().ResponsiveOrNil()
 	return o.confirmed != nil && (session == nil || session == o.confirmed) && time.Since(a.Pending.SentAt) > min(q.config().Queue.MaxWait, time.Minute)
 }
 

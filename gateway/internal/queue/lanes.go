@@ -36,7 +36,7 @@ type placement struct {
 // placementOf changes with the clusters, and from time to time: often if the job waits for something at one of them.
 func placementOf(a *journal.Application, clusters string) placement {
 	every := 30 * time.Second
-	if a.Pending.Waits != "" {
+	if a.Pending.WaitReason != "" {
 		every = time.Second
 	}
 	return placement{a.ID, clusters, int64(time.Since(a.Pending.Accepted) / every)}
@@ -48,7 +48,7 @@ type laneKey struct {
 }
 
 func keyOf(a *journal.Application) laneKey {
-	return laneKey{yarn.ShortQueue(a.Queue), strings.Join(a.Pending.Eligible, " "), a.Pending.Waits, a.Pending.Likeness}
+	return laneKey{yarn.ShortQueue(a.Queue), strings.Join(a.Pending.Eligible, " "), a.Pending.WaitReason, a.Pending.PlacementHash}
 }
 
 func (q *Queue) user(name string) *user {

@@ -71,7 +71,7 @@ func (o *outlet) index(a *journal.Application, sign int) {
 	if o.unfinished += sign; a.Stage == journal.Sent || a.Last.State < yarnpb.YarnApplicationState_RUNNING {
 		o.unstarted += sign
 	}
-	if a.Stage == journal.Sent && !a.Pending.Held && sign > 0 {
+	if a.Stage == journal.Sent && !a.Pending.Restored && sign > 0 {
 		o.unsaved[a.ID] = a
 	} else {
 		delete(o.unsaved, a.ID)
@@ -96,8 +96,8 @@ func (q *Queue) outletFor(a *journal.Application) (best *outlet, why string) {
 	if best != nil {
 		return best, ""
 	}
-	if a.Pending.Waits != "" {
-		reasons = append(reasons, a.Pending.Waits)
+	if a.Pending.WaitReason != "" {
+		reasons = append(reasons, a.Pending.WaitReason)
 	}
 	return nil, strings.Join(reasons, "; ")
 }
@@ -138,7 +138,7 @@ func (q *Queue) Jobs(cluster string) (unfinished, waiting, onTheirWay int) {
 // obstacle is empty unless a job had better go to another cluster, or wait.
 func (o *outlet) obstacle(a *journal.Application, maxInFlight int) string {
 	switch {
-	case o.cluster.Load().Current() == nil:
+	case o.cluster.Load().ResponsiveOrNil() == nil:
 		return "does not answer"
 	case len(o.flights) >= maxInFlight && o.stuck() == len(o.flights):
 		return "does not answer submissions"
@@ -237,12 +237,12 @@ func (q *Queue) land(o *outlet, id yarn.AppID) {
 // Why says what a pending job is waiting for.
 func (q *Queue) Why(a *journal.Application) string {
 	switch {
-	case a.Pending.Held && a.Pending.Asked:
+	case a.Pending.Restored && a.Pending.RestoreChecked:
 		return "restored from a backup. No cluster knows it; it waits for an operator to release it"
-	case a.Pending.Held:
+	case a.Pending.Restored:
 		return "restored from a backup, and may have been sent since. It waits until every cluster has been asked"
 	case a.Stage == journal.Sent:
-		if o := q.outlet(a.Cluster); o == nil || o.cluster.Load().Current() == nil {
+		if o := q.outlet(a.Cluster); o == nil || o.cluster.Load().ResponsiveOrNil() == nil {
 			return fmt.Sprintf("sent to cluster %q, which does not answer; it will be asked whether it has the job", a.Cluster)
 		}
 		return fmt.Sprintf("sent to cluster %q, which has not saved it yet", a.Cluster)

@@ -183,7 +183,7 @@ const renewEvery = 500 * time.Millisecond
 func (q *Queue) renewLead(ctx context.Context) {
 	reach, asked, was := 0, time.Now(), q.leading()
 	for _, c := range q.setup.Load().clusters {
-		if c.Current() != nil {
+		if c.ResponsiveOrNil() != nil {
 			reach++
 		}
 	}
@@ -248,7 +248,7 @@ func (q *Queue) index(a *journal.Application, sign int) {
 		u.latest = a.Pending.Accepted
 	}
 	switch {
-	case a.Stage != journal.Queued || a.Pending.Held:
+	case a.Stage != journal.Queued || a.Pending.Restored:
 	case sign > 0:
 		q.enqueue(u, a)
 	default:

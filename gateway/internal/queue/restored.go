@@ -19,7 +19,7 @@ const askEvery = time.Second
 
 func (q *Queue) askAboutHeld(ctx context.Context) {
 	_ = q.askAbout(ctx, q.Journal.Unfinished(func(a *journal.Application) bool { // the next round tries again
-		return a.Pending != nil && a.Pending.Held && !a.Pending.Asked
+		return a.Pending != nil && a.Pending.Restored && !a.Pending.RestoreChecked
 	}))
 }
 
@@ -31,7 +31,7 @@ func (q *Queue) askAbout(ctx context.Context, held []*journal.Application) error
 	var sessions []*cluster.Session
 	var away error
 	for _, c := range q.setup.Load().clusters {
-		session, err := c.Responsive(ctx)
+		session, err := c.AwaitResponsive(ctx)
 		if away = errors.Join(away, err); err == nil {
 			sessions = append(sessions, session)
 		}
@@ -50,7 +50,7 @@ func (q *Queue) askAbout(ctx context.Context, held []*journal.Application) error
 func (q *Queue) search(ctx context.Context, sessions []*cluster.Session, a *journal.Application) error {
 	asking, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	found := func(a *journal.Application) { a.Pending.Asked = true }
+	found := func(a *journal.Application) { a.Pending.RestoreChecked = true }
 	for _, session := range sessions {
 		report, err := session.Report(asking, loginOf(a), a.ID)
 		if cluster.Threw(err, yarn.ApplicationNotFoundException) || err == nil && !isTheJob(report, a) {
@@ -76,7 +76,7 @@ func (q *Queue) Release(ctx context.Context, ids []yarn.AppID) (int, error) {
 	q.Journal.Refresh(ctx)
 	held := func(asked bool) []*journal.Application {
 		return q.Journal.Unfinished(func(a *journal.Application) bool {
-			return a.Pending != nil && a.Pending.Held && a.Pending.Asked == asked && (len(ids) == 0 || slices.Contains(ids, a.ID))
+			return a.Pending != nil && a.Pending.Restored && a.Pending.RestoreChecked == asked && (len(ids) == 0 || slices.Contains(ids, a.ID))
 		})
 	}
 	if err := q.askAbout(ctx, held(false)); err != nil {
@@ -93,7 +93,7 @@ func (q *Queue) Release(ctx context.Context, ids []yarn.AppID) (int, error) {
 		work.Go(func() error {
 			if q.swap(ctx, a, func(a *journal.Application) {
 				a.Stage, a.Cluster = journal.Queued, ""
-				a.Pending.Held, a.Pending.Asked, a.Pending.Sends = false, false, 0
+				a.Pending.Restored, a.Pending.RestoreChecked, a.Pending.Sends = false, false, 0
 				a.Pending.Accepted, a.Pending.AnswerBy = accepted, accepted
 			}) != nil {
 				released.Add(1)

@@ -114,7 +114,7 @@ func idIsFree(a *journal.Application, s *Submission, digest []byte) bool {
 	}
 	refusal := a.Refusal
 	return refusal != nil && a.User == s.Job.User && a.Kill == "" &&
-		(refusal.Class == yarn.RetryException || refusal.Told && !bytes.Equal(a.Digest, digest))
+		(refusal.Class == yarn.RetryException || refusal.Reported && !bytes.Equal(a.Digest, digest))
 }
 
 // unmanagedPatience leaves time for another replica to take the lead.
@@ -137,9 +137,9 @@ func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journ
 		User: s.Job.User, Name: s.Job.Name, Queue: s.Job.Queue, Type: s.Job.Type, Tags: s.Job.Tags, Label: s.Job.Label,
 		ViewACL: s.Job.ViewACL, ModifyACL: s.Job.ModifyACL,
 		Pending: &journal.Pending{
-			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Proven: s.User.Proven, Size: int64(len(s.Original)),
-			Unmanaged: s.Unmanaged, Eligible: placed.Eligible, Waits: placed.Waits, Awaited: placed.Awaited,
-			Likeness: placed.Likeness, Trace: telemetry.Traceparent(ctx),
+			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Authenticated: s.User.Authenticated, Size: int64(len(s.Original)),
+			Unmanaged: s.Unmanaged, Eligible: placed.Eligible, WaitReason: placed.Waits, WaitingOn: placed.Awaited,
+			PlacementHash: placed.Likeness, Trace: telemetry.Traceparent(ctx),
 		},
 	}
 	if err := q.reserve(ctx, fresh.User, fresh.Pending.Size, s.Until); err != nil {
@@ -217,9 +217,9 @@ func (q *Queue) answer(ctx context.Context, a *journal.Application) error {
 	if a.Refusal == nil {
 		return nil
 	}
-	if !a.Refusal.Told {
+	if !a.Refusal.Reported {
 		q.swap(ctx, a, func(a *journal.Application) {
-			a.Refusal = &journal.Refusal{Class: a.Refusal.Class, Message: a.Refusal.Message, Told: true}
+			a.Refusal = &journal.Refusal{Class: a.Refusal.Class, Message: a.Refusal.Message, Reported: true}
 		})
 	}
 	return &hrpc.Error{Class: a.Refusal.Class, Message: a.Refusal.Message}

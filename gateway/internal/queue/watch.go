@@ -32,7 +32,7 @@ func (q *Queue) watch(ctx context.Context, o *outlet) {
 	var watched *cluster.Session
 	var next time.Time
 	for reported := ""; wait.For(ctx, dispatchEvery); {
-		session := o.cluster.Load().Current()
+		session := o.cluster.Load().ResponsiveOrNil()
 		if session == nil || session == watched && time.Now().Before(next) {
 			continue
 		}
@@ -135,7 +135,7 @@ func (q *Queue) recordJobs(ctx context.Context, session *cluster.Session) error 
 				return q.record(ctx, session, report)
 			}
 			if cluster.Threw(err, yarn.ApplicationNotFoundException) {
-				_, err = q.Forgotten(ctx, a)
+				_, err = q.MarkLost(ctx, a)
 			}
 			return err
 		})
@@ -150,7 +150,7 @@ const chaseTime = 2 * time.Minute
 func (q *Queue) chaseKills(ctx context.Context, session *cluster.Session) error {
 	var work errgroup.Group
 	work.SetLimit(workers)
-	for _, a := range q.Journal.EndedHere() {
+	for _, a := range q.Journal.EndedByGateway() {
 		if a.Kill == "" || a.Cluster != session.Name() || min(time.Since(a.Changed), time.Since(session.Opened)) > chaseTime {
 			continue
 		}
@@ -182,17 +182,17 @@ func (q *Queue) follow(a *journal.Application, home string, report *yarnpb.Appli
 		a.User, a.Name, a.Type, a.Tags = report.GetUser(), report.GetName(), report.GetApplicationType(), report.GetApplicationTags()
 	case a.Pending != nil:
 		// A sent job is confirmAll's. A queued one that is running already, from before a restore, must not be sent.
-		if a.Stage == journal.Sent && !a.Pending.Held || !isTheJob(report, a) || yarn.Unsaved(report.GetYarnApplicationState()) ||
-			slices.Contains(a.Pending.Burned, home) {
+		if a.Stage == journal.Sent && !a.Pending.Restored || !isTheJob(report, a) || yarn.Unsaved(report.GetYarnApplicationState()) ||
+			slices.Contains(a.Pending.RejectedBy, home) {
 			return false
 		}
 		// Anyone could put a job of that id, user and name on a cluster without Kerberos.
-		if !a.Pending.Held && !slices.Contains(a.Pending.Eligible, home) && !slices.Contains(a.Pending.Awaited, home) {
+		if !a.Pending.Restored && !slices.Contains(a.Pending.Eligible, home) && !slices.Contains(a.Pending.WaitingOn, home) {
 			return false
 		}
 	case a.Cluster != home && (a.Cluster == "" || q.outlet(a.Cluster) != nil):
 		return false // another job under the same id
-	case a.Stage == journal.Ended && (!a.EndedHere || a.Kill != ""):
+	case a.Stage == journal.Ended && (!a.EndedByGateway || a.Kill != ""):
 		return false // the list is older than the record, or the job is about to be killed
 	}
 	return observe(a, home, report)
@@ -201,7 +201,7 @@ func (q *Queue) follow(a *journal.Application, home string, report *yarnpb.Appli
 // observe makes a record say what a report does, and tells whether that is worth a write.
 func observe(a *journal.Application, home string, report *yarnpb.ApplicationReport) bool {
 	was := *a
-	a.Stage, a.Cluster, a.Queue, a.EndedHere = journal.Saved, home, report.GetQueue(), false
+	a.Stage, a.Cluster, a.Queue, a.EndedByGateway = journal.Saved, home, report.GetQueue(), false
 	a.Last = journal.Status{
 		State: report.GetYarnApplicationState(), FinalStatus: report.GetFinalApplicationStatus(),
 		Attempt: report.GetCurrentApplicationAttemptId().GetAttemptId(),
