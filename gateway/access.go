@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/kerberos"
@@ -45,7 +44,7 @@ func (s *server) authorize(peer hrpc.Peer, address net.Addr) (hrpc.Peer, error) 
 	return peer, nil
 }
 
-func (g *gateway) admit(effective, actor, address string) (user cluster.User, err error) {
+func (g *gateway) admit(effective, actor, address string) (user auth.User, err error) {
 	from, _ := netip.ParseAddrPort(address) // it is a TCP peer's
 	user.Name, user.Real, err = g.config.Kerberos.Policy.Admit(effective, actor, from.Addr().Unmap())
 	user.Authenticated = err == nil
@@ -62,11 +61,11 @@ func (s *server) noteDropped(ctx context.Context, address net.Addr, err error) {
 }
 
 // mayControl and mayView are an RM's rules, for when no RM can be asked. Its own admins and its queues' are not known here.
-func (g *gateway) mayControl(user cluster.User, record *journal.Application) bool {
+func (g *gateway) mayControl(user auth.User, record *journal.Application) bool {
 	return g.allowed(user.Short(), record, record.ModifyACL)
 }
 
-func (g *gateway) mayView(user cluster.User, record *journal.Application) bool {
+func (g *gateway) mayView(user auth.User, record *journal.Application) bool {
 	return g.allowed(user.Short(), record, record.ViewACL)
 }
 
@@ -75,6 +74,6 @@ func (g *gateway) allowed(user string, record *journal.Application, acl string) 
 }
 
 // mayList is stricter than most RMs, since one may hide others' jobs from its lists, and it may not be there to ask.
-func (g *gateway) mayList(user cluster.User, record *journal.Application) bool {
+func (g *gateway) mayList(user auth.User, record *journal.Application) bool {
 	return !g.config.Kerberos.Required() || g.mayView(user, record)
 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/dialects"
@@ -25,7 +25,7 @@ type call struct {
 	body     []byte        // the request as it came
 	patience time.Duration // how long the call may be held
 	until    time.Time     // and when that ends
-	user     cluster.User
+	user     auth.User
 	login    hrpc.Method
 	address  string
 	dialect  hrpc.Dialect

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/place"
@@ -96,7 +97,7 @@ func hostsOf(ctx context.Context, s *cluster.Session, user string) []string {
 	defer cancel()
 	hosts := []string{hostOf(s.Address)}
 	live := &yarnpb.GetClusterNodesRequest{NodeStates: []yarnpb.NodeState{yarnpb.NodeState_NS_RUNNING}}
-	nodes, _ := askFor[yarnpb.GetClusterNodesResponse](ctx, s, cluster.User{Name: user}, yarn.GetClusterNodes, live) // the RM's host must then do
+	nodes, _ := askFor[yarnpb.GetClusterNodesResponse](ctx, s, auth.User{Name: user}, yarn.GetClusterNodes, live) // the RM's host must then do
 	for _, node := range nodes.GetNodeReports() {
 		hosts = append(hosts, node.GetNodeId().GetHost())
 	}
@@ -120,7 +121,7 @@ func (check *ClusterCheck) tryProxying(ctx context.Context, s *cluster.Session, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	_, err := s.Call(ctx, cluster.User{Name: cmp.Or(user, "nobody")}, yarn.GetClusterMetrics, nil, nil)
+	_, err := s.Call(ctx, auth.User{Name: cmp.Or(user, "nobody")}, yarn.GetClusterMetrics, nil, nil)
 	refusal, refused := errors.AsType[*hrpc.Error](err)
 	key, setting := "hadoop.proxyuser."+own, s.Profile().Setting
 	switch limited := setting(key+".users")+setting(key+".groups") != "" && setting(key+".hosts") != ""; {

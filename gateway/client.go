@@ -13,6 +13,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/internal/kerberos"
+	"github.com/yarngate/yarngate/internal/network"
 )
 
 // Client returns a client of the gateway that these options describe, as seen from its own host.
@@ -26,7 +27,7 @@ func Client(ctx context.Context, options Options, admin bool) (*api.Client, erro
 	if host, port, _ := net.SplitHostPort(settings.Listen); host == "" || net.ParseIP(host).IsUnspecified() {
 		client.Address = net.JoinHostPort("127.0.0.1", port)
 	}
-	transport := http.DefaultTransport
+	var transport http.RoundTripper = &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: network.Dial}
 	if settings.TLS.Cert != "" {
 		transport, err = ownHTTPS(settings.TLS)
 		client.Address = "https://" + client.Address
@@ -61,5 +62,5 @@ func ownHTTPS(files config.TLS) (http.RoundTripper, error) {
 			trust.ServerName = leaf.IPAddresses[0].String()
 		}
 	}
-	return &http.Transport{TLSClientConfig: trust}, nil
+	return &http.Transport{DialContext: network.Dial, TLSClientConfig: trust}, nil
 }

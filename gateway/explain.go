@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/yarngate/yarngate/gateway/api"
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
@@ -89,5 +89,5 @@ func (g *gateway) submissionOf(trial api.DryRun) (*queue.Request, error) {
 		ApplicationId: yarn.AppID{}.Proto(), ApplicationName: new(cmp.Or(trial.Name, "N/A")), Queue: new(cmp.Or(trial.Queue, "default")),
 		ApplicationType: new(cmp.Or(trial.Type, "YARN")), ApplicationTags: trial.Tags, NodeLabelExpression: &trial.Label, Resource: size, AmContainerSpec: am,
 	}})
-	return &queue.Request{User: cluster.User{Name: cmp.Or(trial.User, g.config.User), Authenticated: g.config.Kerberos.Required()}, Body: body, Client: client}, nil
+	return &queue.Request{User: auth.User{Name: cmp.Or(trial.User, g.config.User), Authenticated: g.config.Kerberos.Required()}, Body: body, Client: client}, nil
 }

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -16,7 +16,7 @@ import (
 // A filter selects applications as the newest RM does.
 type filter struct {
 	*yarnpb.GetApplicationsRequest
-	user cluster.User
+	user auth.User
 }
 
 // split divides a filter into what a release applies and what is left to the gateway, which is nil if nothing is.

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/place"
@@ -42,7 +43,7 @@ type gateway struct {
 // A connection is one client's. What its calls reveal of its release narrows its adapter.
 type connection struct {
 	*server
-	user    cluster.User
+	user    auth.User
 	login   hrpc.Method
 	dialect hrpc.Dialect
 	address string
@@ -50,7 +51,7 @@ type connection struct {
 }
 
 func (s *server) accept(peer hrpc.Peer, address net.Addr) hrpc.Handler {
-	conn := &connection{server: s, user: cluster.User{Name: peer.User, Real: peer.RealUser, Authenticated: peer.Method != ""}, login: peer.Method, dialect: peer.Dialect, address: address.String()}
+	conn := &connection{server: s, user: auth.User{Name: peer.User, Real: peer.RealUser, Authenticated: peer.Method != ""}, login: peer.Method, dialect: peer.Dialect, address: address.String()}
 	if peer.RealUser != "" {
 		s.log.Info("a proxy user connected", "user", peer.User, "real_user", peer.RealUser, "client", conn.address)
 	}

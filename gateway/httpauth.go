@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/web"
 	"github.com/yarngate/yarngate/internal/kerberos"
 )
@@ -16,8 +16,8 @@ import (
 type callerKey struct{}
 
 // callerOf has no name for one who gives none, which only a gateway without Kerberos lets in.
-func callerOf(r *http.Request) cluster.User {
-	user, _ := r.Context().Value(callerKey{}).(cluster.User)
+func callerOf(r *http.Request) auth.User {
+	user, _ := r.Context().Value(callerKey{}).(auth.User)
 	return user
 }
 
@@ -43,26 +43,26 @@ func (g *gateway) authenticated(next http.Handler) http.HandlerFunc {
 }
 
 // takeWord believes the caller, as an RM without Kerberos does.
-func (g *gateway) takeWord(w http.ResponseWriter, r *http.Request) (cluster.User, error) {
+func (g *gateway) takeWord(w http.ResponseWriter, r *http.Request) (auth.User, error) {
 	cookies, query := web.Cookies{Secret: g.adminToken, Kind: "simple"}, r.URL.Query()
 	name, other := query.Get("user.name"), query.Get("doAs")
 	switch {
 	case len(name)+len(other) > maxUserBytes:
-		return cluster.User{}, refuse(http.StatusBadRequest, "the user's name is over the limit of %d bytes", maxUserBytes)
+		return auth.User{}, refuse(http.StatusBadRequest, "the user's name is over the limit of %d bytes", maxUserBytes)
 	case name != "":
 		cookies.Set(w, r, name)
 	default:
 		name = cookies.Name(r)
 	}
 	if name != "" && other != "" {
-		return cluster.User{Name: other, Real: name}, nil
+		return auth.User{Name: other, Real: name}, nil
 	}
-	return cluster.User{Name: name}, nil
+	return auth.User{Name: name}, nil
 }
 
-func (g *gateway) takeProof(w http.ResponseWriter, r *http.Request) (user cluster.User, err error) {
+func (g *gateway) takeProof(w http.ResponseWriter, r *http.Request) (user auth.User, err error) {
 	if g.hasAdminToken(r) {
-		return cluster.User{Name: g.config.User, Authenticated: true}, nil
+		return auth.User{Name: g.config.User, Authenticated: true}, nil
 	}
 	cookies, given := web.Cookies{Secret: g.adminToken, Kind: "kerberos"}, r.Header.Get("Authorization")
 	principal := cookies.Name(r)

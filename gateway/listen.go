@@ -14,7 +14,6 @@ import (
 	"github.com/soheilhy/cmux"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
-	"github.com/yarngate/yarngate/internal/socket"
 )
 
 // firstBytesTimeout is how long a new connection may stay silent.
@@ -88,7 +87,9 @@ func (s *server) certificate(*tls.ClientHelloInfo) (*tls.Config, error) {
 // halfCloser brings back the CloseWrite that cmux hides.
 type halfCloser struct{ *cmux.MuxConn }
 
-func (c halfCloser) CloseWrite() error { return c.Conn.(*countedConn).CloseWrite() }
+func (c halfCloser) CloseWrite() error {
+	return c.Conn.(*countedConn).Conn.(interface{ CloseWrite() error }).CloseWrite()
+}
 
 // A limitedListener closes connections over its limit at once, and rides out a lack of descriptors.
 type limitedListener struct {
@@ -113,7 +114,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 			_ = conn.Close()
 		default:
 			l.open.Add(1)
-			return &countedConn{Conn: socket.Quick(conn.(*net.TCPConn)), release: sync.OnceFunc(func() { l.open.Add(-1) })}, nil
+			return &countedConn{Conn: conn, release: sync.OnceFunc(func() { l.open.Add(-1) })}, nil
 		}
 	}
 }
@@ -126,7 +127,7 @@ func (l *limitedListener) warn(message string, args ...any) {
 }
 
 type countedConn struct {
-	socket.Conn
+	net.Conn
 	release func()
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
@@ -52,7 +53,7 @@ func (g *gateway) place(ctx context.Context, request *queue.Request) (_ *queue.P
 	return placed, nil
 }
 
-func (g *gateway) lookAgain(ctx context.Context, clusters []string, user cluster.User, since time.Time) {
+func (g *gateway) lookAgain(ctx context.Context, clusters []string, user auth.User, since time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, secondLook)
 	defer cancel()
 	var looking sync.WaitGroup
@@ -107,7 +108,7 @@ func (g *gateway) findPeers(ctx context.Context, question *place.Request, reques
 }
 
 // views has all that is known of each cluster. Just after a start, it waits briefly for what a job's candidates have yet to tell.
-func (g *gateway) views(ctx context.Context, question *place.Request, user cluster.User, method string, request []byte) []place.Cluster {
+func (g *gateway) views(ctx context.Context, question *place.Request, user auth.User, method string, request []byte) []place.Cluster {
 	views := make([]place.Cluster, len(g.clusters))
 	_, spared := question.Moved()
 	var asking sync.WaitGroup // only a user's first job on a cluster waits for an answer

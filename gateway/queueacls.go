@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -16,7 +16,7 @@ type userACLs struct {
 }
 
 // maySubmit returns a user's queues, or nil if they have not been asked for. Old ones are given while new ones are fetched.
-func (s *surveyor) maySubmit(ctx context.Context, user cluster.User) map[string]bool {
+func (s *surveyor) maySubmit(ctx context.Context, user auth.User) map[string]bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	known := s.acls[user.Name]
@@ -28,7 +28,7 @@ func (s *surveyor) maySubmit(ctx context.Context, user cluster.User) map[string]
 }
 
 // askACLs takes no answer for no knowledge, which leaves the user to the RM.
-func (s *surveyor) askACLs(ctx context.Context, user cluster.User) map[string]bool {
+func (s *surveyor) askACLs(ctx context.Context, user auth.User) map[string]bool {
 	session := s.cluster.ResponsiveOrNil()
 	if session == nil {
 		return nil
@@ -54,7 +54,7 @@ func (s *surveyor) askACLs(ctx context.Context, user cluster.User) map[string]bo
 }
 
 // forget makes a user's ACLs be read again.
-func (s *surveyor) forget(user cluster.User) {
+func (s *surveyor) forget(user auth.User) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.acls, user.Name)

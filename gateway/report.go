@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
@@ -122,7 +123,7 @@ func (g *gateway) notes(state yarnpb.YarnApplicationState, record *journal.Appli
 
 // recordedReport has every field that clients dereference. One who may not view
 // the job gets only what an RM shows to all.
-func (g *gateway) recordedReport(record *journal.Application, viewer cluster.User) *yarnpb.ApplicationReport {
+func (g *gateway) recordedReport(record *journal.Application, viewer auth.User) *yarnpb.ApplicationReport {
 	last := record.Last
 	if record.Pending != nil {
 		last.Diagnostics = queue.OwnWords + g.queue.Why(record) + "."

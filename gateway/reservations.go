@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/internal/hrpc"
@@ -182,7 +183,7 @@ func (g *gateway) changeReservation(ctx context.Context, c *call, id *yarnpb.Res
 }
 
 // reservationHomes names the clusters that may hold a job's reservation.
-func (g *gateway) reservationHomes(ctx context.Context, user cluster.User, id *yarnpb.ReservationId, queue string) ([]string, error) {
+func (g *gateway) reservationHomes(ctx context.Context, user auth.User, id *yarnpb.ReservationId, queue string) ([]string, error) {
 	if home, err := g.notedHome(ctx, id); err != nil {
 		return nil, err
 	} else if home != nil {

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/web"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -25,7 +25,7 @@ func (g *gateway) resourceManager() *web.RM {
 	return &web.RM{Started: g.started, Release: schemas.Newest().String(), Caller: callerOf, Call: g.callForREST, ReadAtHome: g.readAtHome}
 }
 
-func (g *gateway) callForREST(r *http.Request, user cluster.User, method string, request, reply proto.Message) (err error) {
+func (g *gateway) callForREST(r *http.Request, user auth.User, method string, request, reply proto.Message) (err error) {
 	c := &call{
 		method: method, request: yarn.Encode(request), user: user, address: r.RemoteAddr, dialect: hrpc.IPC9, client: newestClient(),
 		patience: min(g.config.Queue.Hold, restPatience),
@@ -43,7 +43,7 @@ func (g *gateway) callForREST(r *http.Request, user cluster.User, method string,
 var newestClient = sync.OnceValue(func() *translators.Adapter { return translators.New(schemas.Newest()) })
 
 // readAtHome reads a page of an application's own RM, for what only its REST API tells.
-func (g *gateway) readAtHome(ctx context.Context, user cluster.User, id yarn.AppID, path string, into any) error {
+func (g *gateway) readAtHome(ctx context.Context, user auth.User, id yarn.AppID, path string, into any) error {
 	t, err := g.locate(ctx, &call{method: yarn.GetApplicationReport, user: user, request: yarn.Encode(&yarnpb.GetApplicationReportRequest{ApplicationId: id.Proto()})})
 	if err != nil || t.home == nil {
 		return err

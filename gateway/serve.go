@@ -19,6 +19,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/network"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -77,7 +78,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", settings.Listen)
+	listener, err := network.Listen(ctx, settings.Listen)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
@@ -32,7 +33,7 @@ const (
 type surveyor struct {
 	cluster  *cluster.Cluster
 	rules    *place.Rules
-	user     cluster.User
+	user     auth.User
 	latest   atomic.Pointer[surveyed]
 	runtimes atomic.Pointer[place.NodeRuntimes]
 	sample   atomic.Pointer[sampledNode]
@@ -59,7 +60,7 @@ type surveyed struct {
 }
 
 func newSurveyor(c *cluster.Cluster, rules *place.Rules, user string) *surveyor {
-	s := &surveyor{cluster: c, rules: rules, user: cluster.User{Name: user}, acls: map[string]userACLs{}}
+	s := &surveyor{cluster: c, rules: rules, user: auth.User{Name: user}, acls: map[string]userACLs{}}
 	s.latest.Store(&surveyed{})
 	return s
 }

@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/writable"
@@ -109,7 +109,7 @@ func (g *gateway) getToken(ctx context.Context, c *call) ([]byte, error) {
 			return nil, fmt.Errorf("the renewer: %w", err)
 		}
 	}
-	renewer = cluster.User{Name: renewer}.Short()
+	renewer = auth.User{Name: renewer}.Short()
 	sequence, err := g.journal.NewID(ctx)
 	if err != nil {
 		return nil, err
@@ -157,7 +157,7 @@ func (g *gateway) namedToken(ctx context.Context, c *call) (key string, note *to
 }
 
 // renews is also true of RMs, which share the gateway's short name.
-func (g *gateway) renews(user cluster.User, note *tokenNote) bool {
+func (g *gateway) renews(user auth.User, note *tokenNote) bool {
 	return user.Short() == note.Renewer || user.Authenticated && user.Real == "" && user.Name == g.config.Kerberos.OwnName
 }
 

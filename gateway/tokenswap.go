@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/internal/credentials"
@@ -106,7 +107,7 @@ func (g *gateway) swapTokens(ctx context.Context, request *queue.Request, am *ya
 func (g *gateway) tokenAt(ctx context.Context, session *cluster.Session, id yarn.AppID, c carried) (*yarnpb.Token, error) {
 	ctx, cancel := context.WithTimeout(ctx, mergeDeadline)
 	defer cancel()
-	reply, err := askFor[yarnpb.GetDelegationTokenResponse](ctx, session, cluster.User{Name: c.note.Owner}, yarn.GetDelegationToken,
+	reply, err := askFor[yarnpb.GetDelegationTokenResponse](ctx, session, auth.User{Name: c.note.Owner}, yarn.GetDelegationToken,
 		&yarnpb.GetDelegationTokenRequest{Renewer: &c.note.Renewer})
 	token, note := reply.GetToken(), *c.note
 	switch {

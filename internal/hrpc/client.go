@@ -12,6 +12,8 @@ import (
 	"runtime"
 	"sync"
 	"time"
+
+	"github.com/yarngate/yarngate/internal/network"
 )
 
 // A Client is one connection to a server, with any number of calls in flight.
@@ -36,7 +38,7 @@ type Client struct {
 
 // Dial connects to a server as peer, on its word alone. Servers do not answer the handshake, so a refusal fails the first call.
 func Dial(ctx context.Context, address string, peer Peer) (*Client, error) {
-	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
+	conn, err := network.Dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}

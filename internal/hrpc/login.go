@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
+
+	"github.com/yarngate/yarngate/internal/network"
 )
 
 // A Login is how a client authenticates.
@@ -20,7 +21,7 @@ const saslProtocol = 0xdf
 
 // Dial authenticates before it returns, so a refusal is its error. It never falls back to SIMPLE.
 func (l Login) Dial(ctx context.Context, address string, peer Peer) (*Client, error) {
-	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
+	conn, err := network.Dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wire"
@@ -18,16 +19,16 @@ import (
 
 // Call makes a call in the newest schema, as user. What the RM threw is an [*hrpc.Error], in the newest
 // release's terms. Facts may be nil.
-func (s *Session) Call(ctx context.Context, user User, method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
+func (s *Session) Call(ctx context.Context, user auth.User, method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
 	return s.measure(ctx, nil, user, method, request, facts)
 }
 
 // CallUnlessStalled is Call under [Session.UnlessStalled], without the cost of a context.
-func (s *Session) CallUnlessStalled(ctx context.Context, user User, method string, request []byte) ([]byte, error) {
+func (s *Session) CallUnlessStalled(ctx context.Context, user auth.User, method string, request []byte) ([]byte, error) {
 	return s.measure(ctx, s.pulse.Load().Done(), user, method, request, nil)
 }
 
-func (s *Session) measure(ctx context.Context, giveUp <-chan struct{}, user User, method string, request []byte, facts *translators.CallInfo) (reply []byte, err error) {
+func (s *Session) measure(ctx context.Context, giveUp <-chan struct{}, user auth.User, method string, request []byte, facts *translators.CallInfo) (reply []byte, err error) {
 	profile := s.Profile()
 	ctx, call := s.cluster.options.Telemetry.Call(ctx, method, s.Name())
 	if reply, err = s.translate(ctx, giveUp, profile, user, method, request, facts); call.IsRecording() {
@@ -39,7 +40,7 @@ func (s *Session) measure(ctx context.Context, giveUp <-chan struct{}, user User
 	return reply, err
 }
 
-func (s *Session) translate(ctx context.Context, giveUp <-chan struct{}, profile *Profile, user User, method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
+func (s *Session) translate(ctx context.Context, giveUp <-chan struct{}, profile *Profile, user auth.User, method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
 	peerMethod, body, err := profile.Adapter.WriteRequest(method, request, facts)
 	if err != nil {
 		return nil, profile.Explain(s.Name(), err)
@@ -58,7 +59,7 @@ func (s *Session) translate(ctx context.Context, giveUp <-chan struct{}, profile
 }
 
 // Report returns an application's report, as user.
-func (s *Session) Report(ctx context.Context, user User, id yarn.AppID) (*yarnpb.ApplicationReport, error) {
+func (s *Session) Report(ctx context.Context, user auth.User, id yarn.AppID) (*yarnpb.ApplicationReport, error) {
 	request := yarn.Encode(&yarnpb.GetApplicationReportRequest{ApplicationId: id.Proto()})
 	reply, err := s.Call(ctx, user, yarn.GetApplicationReport, request, nil)
 	if err != nil {
@@ -68,11 +69,11 @@ func (s *Session) Report(ctx context.Context, user User, id yarn.AppID) (*yarnpb
 }
 
 // CallUntranslated makes a call in the RM's own schema.
-func (s *Session) CallUntranslated(ctx context.Context, user User, method string, body []byte) ([]byte, error) {
+func (s *Session) CallUntranslated(ctx context.Context, user auth.User, method string, body []byte) ([]byte, error) {
 	return s.send(ctx, nil, user, method, body)
 }
 
-func (s *Session) send(ctx context.Context, giveUp <-chan struct{}, user User, method string, body []byte) ([]byte, error) {
+func (s *Session) send(ctx context.Context, giveUp <-chan struct{}, user auth.User, method string, body []byte) ([]byte, error) {
 	adapter := s.Profile().Adapter
 	peer := hrpc.Peer{Dialect: s.dialect, Protocol: adapter.Release().ClientProtocol(), User: user.Name}
 	if s.cluster.settings.Load().ForwardRealUser {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,22 +13,6 @@ import (
 
 // idleTimeout matches Hadoop's own clients. An RM with many connections closes those idle for twice as long.
 const idleTimeout = 10 * time.Second
-
-// A User is who a call is made for, and who acts for them if that is someone else.
-type User struct {
-	Name string
-	Real string
-	// Authenticated marks a client who has shown a ticket or a token.
-	Authenticated bool
-}
-
-// Short is the name as an RM records it under the default rule: without a principal's host and realm.
-func (u User) Short() string {
-	if i := strings.IndexAny(u.Name, "/@"); i > 0 {
-		return u.Name[:i]
-	}
-	return u.Name
-}
 
 // A pool has one connection per user, since a connection cannot change its user.
 type pool struct {
@@ -48,7 +31,7 @@ type pooled struct {
 }
 
 func (p *pool) call(ctx context.Context, giveUp <-chan struct{}, s *Session, peer hrpc.Peer, method string, body []byte) ([]byte, error) {
-	conn, ready, err := p.acquire(s, peer)
+	conn, ready, err := p.acquire(ctx, s, peer)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, err)
 	}
@@ -69,7 +52,7 @@ func (p *pool) call(ctx context.Context, giveUp <-chan struct{}, s *Session, pee
 }
 
 // acquire refuses a call over the cluster's cap at once, so that callers do not pile up behind a slow RM. One user gets half.
-func (p *pool) acquire(s *Session, peer hrpc.Peer) (_ *pooled, ready bool, _ error) {
+func (p *pool) acquire(ctx context.Context, s *Session, peer hrpc.Peer) (_ *pooled, ready bool, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	conn, most := p.conns[peer], s.cluster.settings.Load().MaxCalls
@@ -84,15 +67,15 @@ func (p *pool) acquire(s *Session, peer hrpc.Peer) (_ *pooled, ready bool, _ err
 			p.conns = map[hrpc.Peer]*pooled{}
 		}
 		p.conns[peer] = conn
-		go p.dial(s, peer, conn)
+		go p.dial(ctx, s, peer, conn)
 	}
 	conn.calls, p.calls = conn.calls+1, p.calls+1
 	return conn, conn.client != nil, nil
 }
 
 // dial belongs to no one call, so a caller that gives up does not fail the others.
-func (p *pool) dial(s *Session, peer hrpc.Peer, conn *pooled) {
-	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
+func (p *pool) dial(ctx context.Context, s *Session, peer hrpc.Peer, conn *pooled) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), connectTimeout)
 	defer cancel()
 	client, err := s.cluster.dial(ctx, s.Address, s.anchor.RemoteAddr(), peer)
 	p.mu.Lock()

@@ -12,7 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/internal/kerberos"
+	"github.com/yarngate/yarngate/internal/network"
 )
 
 const (
@@ -25,7 +27,7 @@ type webClient struct{ client *http.Client }
 
 func newWebClient(trust *tls.Config, id *kerberos.Identity) webClient {
 	return webClient{&http.Client{
-		Transport:     id.Transport(&http.Transport{DisableKeepAlives: true, TLSClientConfig: trust}),
+		Transport:     id.Transport(&http.Transport{DialContext: network.Dial, DisableKeepAlives: true, TLSClientConfig: trust}),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       restTimeout,
 	}}
@@ -34,7 +36,7 @@ func newWebClient(trust *tls.Config, id *kerberos.Identity) webClient {
 func (s *Session) web() webClient { return s.cluster.settings.Load().web }
 
 // ReadJSON reads a page of the active RM's REST API, as user.
-func (s *Session) ReadJSON(ctx context.Context, user User, path string, into any) error {
+func (s *Session) ReadJSON(ctx context.Context, user auth.User, path string, into any) error {
 	if s.Profile().web == "" {
 		return errors.New("no web address")
 	}

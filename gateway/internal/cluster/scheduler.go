@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -47,7 +48,7 @@ func LocalInputs(c config.Cluster, release *schemas.Release) (cache.Inputs, erro
 // ProbeScheduler adds what the RM tells over RPC.
 func (s *Session) ProbeScheduler(ctx context.Context, in *cache.Inputs) error {
 	ask := func(method string, request []byte) ([]byte, error) {
-		return s.Call(ctx, User{Name: s.cluster.settings.Load().User}, method, request, nil)
+		return s.Call(ctx, auth.User{Name: s.cluster.settings.Load().User}, method, request, nil)
 	}
 	body, err := ask(yarn.GetClusterNodes, yarn.Encode(&yarnpb.GetClusterNodesRequest{NodeStates: []yarnpb.NodeState{yarnpb.NodeState_NS_RUNNING}}))
 	nodes, malformed := yarn.Decode[yarnpb.GetClusterNodesResponse](body)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/internal/network"
 )
 
 // readConf asks for XML, the one form that every release serves.
@@ -80,7 +81,9 @@ func (s *Session) RMsOf(ctx context.Context, node *hadoopconf.Conf) []hadoopconf
 		return nil
 	}
 	// A firewall may keep the gateway from that port. Only a refusal shows that the scheduler is on another.
-	conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", rms[active].Scheduler)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	conn, err := network.Dial(ctx, "tcp", rms[active].Scheduler)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return nil
 	} else if err == nil {

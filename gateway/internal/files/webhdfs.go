@@ -12,12 +12,14 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/yarngate/yarngate/internal/network"
 )
 
 const maxAnswerBytes = 64 << 20
 
 // direct uses no proxy, and follows no redirect: only an upload's body goes on to a DataNode.
-var direct = &http.Transport{DisableKeepAlives: true}
+var direct = &http.Transport{DialContext: network.Dial, DisableKeepAlives: true}
 
 type webHDFS struct {
 	ctx       context.Context

@@ -11,6 +11,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
@@ -104,8 +105,8 @@ func (q *Queue) placeAgain(ctx context.Context, a *journal.Application, request 
 	return placed, nil
 }
 
-func loginOf(a *journal.Application) cluster.User {
-	return cluster.User{Name: a.Pending.Login, Real: a.Pending.RealUser, Authenticated: a.Pending.Authenticated}
+func loginOf(a *journal.Application) auth.User {
+	return auth.User{Name: a.Pending.Login, Real: a.Pending.RealUser, Authenticated: a.Pending.Authenticated}
 }
 
 // send returns the job's record if the RM has taken it, and otherwise nil.

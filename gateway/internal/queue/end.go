@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/hrpc"
@@ -107,7 +108,7 @@ func applyKill(ctx context.Context, session *cluster.Session, a *journal.Applica
 	ctx, cancel := context.WithTimeout(ctx, stuckAfter)
 	defer cancel()
 	request := yarn.Encode(&yarnpb.KillApplicationRequest{ApplicationId: a.ID.Proto(), Diagnostics: &a.Kill})
-	_, err := session.Call(ctx, cluster.User{Name: a.User}, yarn.ForceKillApplication, request, nil)
+	_, err := session.Call(ctx, auth.User{Name: a.User}, yarn.ForceKillApplication, request, nil)
 	return err
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -45,7 +46,7 @@ type Options struct {
 // A Request is a submission in the newest schema.
 type Request struct {
 	ID       yarn.AppID
-	User     cluster.User
+	User     auth.User
 	Body     []byte
 	Client   *schemas.Release
 	Accepted time.Time // zero until it is stored

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wait"
@@ -98,7 +99,7 @@ func (q *Queue) list(ctx context.Context, session *cluster.Session, ended bool) 
 			request.ApplicationStates = append(request.ApplicationStates, state)
 		}
 	}
-	body, err := session.Call(ctx, cluster.User{Name: q.config().User}, yarn.GetApplications, yarn.Encode(request), nil)
+	body, err := session.Call(ctx, auth.User{Name: q.config().User}, yarn.GetApplications, yarn.Encode(request), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +131,7 @@ func (q *Queue) recordJobs(ctx context.Context, session *cluster.Session) error 
 	for _, a := range unlisted {
 		work.Go(func() error {
 			// As its owner, who may see the diagnostics of its end.
-			report, err := session.Report(ctx, cluster.User{Name: a.User}, a.ID)
+			report, err := session.Report(ctx, auth.User{Name: a.User}, a.ID)
 			if err == nil {
 				return q.record(ctx, session, report)
 			}
@@ -155,7 +156,7 @@ func (q *Queue) chaseKills(ctx context.Context, session *cluster.Session) error 
 			continue
 		}
 		work.Go(func() error {
-			report, err := session.Report(ctx, cluster.User{Name: a.User}, a.ID)
+			report, err := session.Report(ctx, auth.User{Name: a.User}, a.ID)
 			if err != nil || yarn.Ended(report.GetYarnApplicationState()) {
 				return nil // the next round asks again
 			}

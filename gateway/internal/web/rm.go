@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -23,11 +24,11 @@ type RM struct {
 	Started time.Time
 	Release string
 	// Caller says who makes a request. The name is empty if the request gives none.
-	Caller func(*http.Request) cluster.User
+	Caller func(*http.Request) auth.User
 	// Call makes a call of the client protocol.
-	Call func(r *http.Request, user cluster.User, method string, request, reply proto.Message) error
+	Call func(r *http.Request, user auth.User, method string, request, reply proto.Message) error
 	// ReadAtHome reads a page of the REST API of an application's own RM.
-	ReadAtHome func(ctx context.Context, user cluster.User, id yarn.AppID, path string, into any) error
+	ReadAtHome func(ctx context.Context, user auth.User, id yarn.AppID, path string, into any) error
 }
 
 // ErrOverRate is in the error of a call that a rate limit has refused.
@@ -64,7 +65,7 @@ func (rm *RM) Routes() map[string]http.Handler {
 type request struct {
 	*http.Request
 	rm     *RM
-	user   cluster.User
+	user   auth.User
 	named  bool
 	status int
 }
