@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"hash/maphash"
 	"sync"
 	"sync/atomic"
@@ -12,20 +13,33 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// Replies joins identical reads that are in flight, and keeps their replies for a moment. No reply crosses users.
+// Replies is the response cache. It joins identical reads that are in flight, and keeps their replies for a short time.
+// A reply is never given to another user than the one for whom it was fetched.
 type Replies struct {
 	ttl          atomic.Int64
 	hits, misses atomic.Int64
 	kept         *ristretto.Cache[string, *reply]
 	flights      singleflight.Group
-	closing      sync.RWMutex // a fetch may outlive its callers, and ristretto must not be closed during a Set
-	closed       bool
 
-	// A generation is part of the key, so raising it hides all that was read before. Users share them by hash.
+	// A fetch may outlive its callers, and ristretto must not be closed during a Set. So Close cancels lifetime
+	// and waits for fetches. mu ensures that no fetch is added once lifetime has ended.
+	mu       sync.Mutex
+	lifetime context.Context
+	cancel   context.CancelFunc
+	fetches  sync.WaitGroup
+
+	// A user's generation is part of the key, so raising it hides all that was read for them before.
+	// Users whose names hash alike share a generation, which costs them only a fetch.
 	seed        maphash.Seed
 	generations [1024]atomic.Uint64
 }
 
+// A Fetch gets a reply from the clusters. It must return soon after its context ends.
+type Fetch = func(context.Context) ([]byte, error)
+
+var errClosed = errors.New("the response cache is closed")
+
+// A reply includes its key, since ristretto keeps only a hash of it.
 type reply struct {
 	key  string
 	body []byte
@@ -37,6 +51,7 @@ const fetchTimeout = time.Minute
 // NewReplies keeps at most about maxBytes. Close it once nothing uses it.
 func NewReplies(ttl time.Duration, maxBytes int64) *Replies {
 	r := &Replies{kept: newStore[*reply](maxBytes), seed: maphash.MakeSeed()}
+	r.lifetime, r.cancel = context.WithCancel(context.Background())
 	r.Configure(ttl, maxBytes)
 	return r
 }
@@ -51,11 +66,12 @@ func (r *Replies) Configure(ttl time.Duration, maxBytes int64) {
 // Counts returns how many reads have found a kept reply, and how many have not.
 func (r *Replies) Counts() (hits, misses int64) { return r.hits.Load(), r.misses.Load() }
 
-// Close stops the goroutines.
+// Close cancels the fetches in flight, and returns when they and the cache's own goroutines have ended.
 func (r *Replies) Close() {
-	r.closing.Lock()
-	defer r.closing.Unlock()
-	r.closed = true
+	r.mu.Lock()
+	r.cancel()
+	r.mu.Unlock()
+	r.fetches.Wait()
 	r.kept.Close()
 }
 
@@ -73,9 +89,9 @@ func (r *Replies) ForgetAll() {
 	}
 }
 
-// Read returns the reply to a user's request, which kind tells from others of the same bytes. It is no older than
-// the ttl, or else fetch gives it. The reply is shared, and must not be changed. Errors are not kept.
-func (r *Replies) Read(ctx context.Context, user, kind string, request []byte, fetch func(context.Context) ([]byte, error)) ([]byte, error) {
+// Read returns a kept reply to a user's request, or else calls fetch. kind tells apart requests that have the same
+// bytes. The reply is shared, and must not be changed. Errors are not kept.
+func (r *Replies) Read(ctx context.Context, user, kind string, request []byte, fetch Fetch) ([]byte, error) {
 	built := binary.BigEndian.AppendUint64(make([]byte, 0, 128), r.generation(user).Load())
 	key := string(append(appendPart(appendPart(built, user), kind), request...))
 	if kept, found := r.kept.Get(key); found && kept.key == key {
@@ -83,22 +99,41 @@ func (r *Replies) Read(ctx context.Context, user, kind string, request []byte, f
 		return kept.body, nil
 	}
 	r.misses.Add(1)
-	flight := r.flights.DoChan(key, func() (any, error) {
-		// One caller's leaving must not fail those who joined.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
-		defer cancel()
-		body, err := fetch(ctx)
-		r.closing.RLock()
-		defer r.closing.RUnlock()
-		if ttl := time.Duration(r.ttl.Load()); err == nil && !r.closed && ttl > 0 { // to ristretto, zero is for ever
-			r.kept.SetWithTTL(key, &reply{key, body}, int64(len(key)+cap(body)), ttl)
-		}
-		return body, err
-	})
+	flight := r.flights.DoChan(key, func() (any, error) { return r.fetchAndKeep(ctx, key, fetch) })
 	select {
 	case result := <-flight:
 		return result.Val.([]byte), result.Err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+func (r *Replies) fetchAndKeep(ctx context.Context, key string, fetch Fetch) ([]byte, error) {
+	if !r.beginFetch() {
+		return nil, errClosed
+	}
+	defer r.fetches.Done()
+
+	// The first caller may leave, and that must not fail those who joined it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
+	defer cancel()
+	stop := context.AfterFunc(r.lifetime, cancel)
+	defer stop()
+
+	body, err := fetch(ctx)
+	if ttl := time.Duration(r.ttl.Load()); err == nil && ttl > 0 { // ristretto would keep it for ever at zero
+		r.kept.SetWithTTL(key, &reply{key, body}, int64(len(key)+cap(body)), ttl)
+	}
+	return body, err
+}
+
+// beginFetch counts a fetch as in flight, unless the cache is closed.
+func (r *Replies) beginFetch() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lifetime.Err() != nil {
+		return false
+	}
+	r.fetches.Add(1)
+	return true
 }
