@@ -27,7 +27,10 @@ func (a *app) ended() bool {
 func (a *app) field(name, preset string) string { return cmp.Or(a.submission.Get(name), preset) }
 
 func (a *app) become(state, diagnostics string) {
-	if a.state, a.diagnostics, a.listed = state, diagnostics, nil; a.ended() {
+	a.state = state
+	a.diagnostics = diagnostics
+	a.listed = nil
+	if a.ended() {
 		a.finished = time.Now().UnixMilli()
 	}
 }
@@ -72,12 +75,15 @@ func (rm *RM) submit(call Call) error {
 		}
 		return nil
 	}
-	if memory := submission.Int("resource.memory"); memory > maximumMemory { // an alpha has no such field, and no such check
-		return rm.throw("InvalidResourceRequestException", fmt.Sprintf("Invalid resource request, requestedMemory=%d, maxMemory=%d", memory, maximumMemory))
+	// An alpha has no such field, and no such check.
+	if memory := submission.Int("resource.memory"); memory > maximumMemory {
+		text := fmt.Sprintf("Invalid resource request, requestedMemory=%d, maxMemory=%d", memory, maximumMemory)
+		return rm.throw("InvalidResourceRequestException", text)
 	}
 	rm.submitted++
 	a := &app{id: id, user: call.User, submission: submission, state: "NEW_SAVING", started: time.Now().UnixMilli(), arrival: rm.submitted}
-	switch rm.apps[id] = a; {
+	rm.apps[id] = a
+	switch {
 	case rm.schema.Alpha() || rm.saveTime == 0 && !rm.storeHangs: // an alpha has saved it by its reply
 		rm.save(a)
 	case !rm.storeHangs:
@@ -102,7 +108,8 @@ func (rm *RM) save(a *app) {
 	case queue != "default" && !strings.HasPrefix(queue, "etl"):
 		a.become("FAILED", fmt.Sprintf("Application %s submitted by user %s to unknown queue: %s", a.id, a.user, queue))
 	case queue == "default" && rm.maxApps > 0 && rm.running() >= rm.maxApps:
-		a.become("FAILED", fmt.Sprintf("Queue root.default already has %d applications, cannot accept submission of application: %s", rm.maxApps, a.id))
+		const full = "Queue root.default already has %d applications, cannot accept submission of application: %s"
+		a.become("FAILED", fmt.Sprintf(full, rm.maxApps, a.id))
 	default:
 		rm.starts[a.id]++
 		rm.startOrder = append(rm.startOrder, a.id)
@@ -131,7 +138,8 @@ func (rm *RM) SetSaveTime(saveTime time.Duration) {
 func (rm *RM) HangStore(hangs bool) {
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
-	if rm.storeHangs = hangs; !hangs {
+	rm.storeHangs = hangs
+	if !hangs {
 		for _, a := range rm.byArrival() {
 			rm.save(a)
 		}

@@ -1,14 +1,16 @@
 package fakerm
 
 import (
+	"context"
 	"net/http"
-	"net/http/httptest"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/memnet"
 	"github.com/yarngate/yarngate/internal/native"
+	"github.com/yarngate/yarngate/internal/network"
 	"github.com/yarngate/yarngate/internal/proc"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -17,7 +19,9 @@ import (
 type RM struct {
 	Address string
 	Web     string
-	web     *httptest.Server
+
+	ctx context.Context // carries the network
+	web *http.Server
 
 	mu         sync.Mutex
 	stop       func()
@@ -38,29 +42,47 @@ type RM struct {
 	hooks      map[string]Hook
 }
 
-// New returns an RM that is not yet started. Its web side is.
-func New(release string) *RM {
+// New returns an RM on loopback TCP. Its web server runs, but its RPC port is closed until [RM.Start].
+func New(release string) *RM { return newRM(context.Background(), release, proc.FreeAddress) }
+
+// NewOn is [New] on a network in memory.
+func NewOn(n *memnet.Network, release string) *RM {
+	return newRM(n.Context(context.Background()), release, n.FreeAddress)
+}
+
+func newRM(ctx context.Context, release string, freeAddress func() string) *RM {
+	listener, err := network.Listen(ctx, "127.0.0.1:0")
+	if err != nil {
+		panic(err)
+	}
 	rm := &RM{
-		Address: proc.FreeAddress(), apps: map[string]*app{},
-		starts: map[string]int{}, calls: map[string]int{}, hooks: map[string]Hook{}, conf: map[string]string{},
+		Address: freeAddress(),
+		Web:     "http://" + listener.Addr().String(),
+		ctx:     ctx,
+		apps:    map[string]*app{},
+		starts:  map[string]int{},
+		calls:   map[string]int{},
+		hooks:   map[string]Hook{},
+		conf:    map[string]string{},
 	}
 	rm.Become(release, release)
-	rm.web = httptest.NewServer(http.HandlerFunc(rm.serveWeb))
-	rm.Web = rm.web.URL
+	rm.web = &http.Server{Handler: http.HandlerFunc(rm.serveWeb)} //nolint:gosec // only tests reach it
+	go func() { _ = rm.web.Serve(listener) }()
 	return rm
 }
 
-// Close stops the RM and its web side for good.
+// Close stops the RM and its web server for good.
 func (rm *RM) Close() {
 	rm.Stop()
-	rm.web.Close()
+	_ = rm.web.Close()
 }
 
-// Become changes the release, as an upgrade does. version is what the web side calls it.
+// Become changes the release, as an upgrade does. version is what its REST API calls it.
 func (rm *RM) Become(release, version string) {
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
-	rm.schema, rm.version = native.Release(release), version
+	rm.schema = native.Release(release)
+	rm.version = version
 }
 
 // Release returns the release that the RM poses as.
@@ -84,17 +106,16 @@ func (rm *RM) Calls(method string) int {
 	return rm.calls[method]
 }
 
-// lastTimestamp keeps the cluster timestamps of all RMs and runs apart, and in the past.
-var lastTimestamp = func() *atomic.Int64 {
-	var timestamp atomic.Int64
-	timestamp.Store(time.Now().Add(-time.Hour).UnixMilli())
-	return &timestamp
-}()
+// boots keeps the cluster timestamps of all RMs and runs apart, even while a simulated clock stands still.
+var boots atomic.Int64
 
 func (rm *RM) boot() {
-	rm.timestamp, rm.lastID = lastTimestamp.Add(1), 0
+	rm.timestamp = time.Now().Add(-time.Hour).UnixMilli() + boots.Add(1)
+	rm.lastID = 0
 	for id, a := range rm.apps {
-		if a.listed = nil; !rm.recovery || a.state == "NEW_SAVING" || a.ended() && rm.schema.Predates("2.4") {
+		a.listed = nil
+		recovered := rm.recovery && a.state != "NEW_SAVING"
+		if !recovered || a.ended() && rm.schema.Predates("2.4") {
 			delete(rm.apps, id)
 		}
 	}
@@ -107,7 +128,8 @@ func (rm *RM) throw(class, message string) error {
 		return &hrpc.Error{Class: prefix + class, Message: message + "\n\tat fakerm"}
 	}
 	const alpha = prefix + "impl.pb.YarnRemoteExceptionPBImpl"
-	return &hrpc.Error{Class: alpha, Message: "RemoteTrace: \n at LocalTrace: \n\t" + alpha + ": " + message + "\n\tat fakerm"}
+	trace := "RemoteTrace: \n at LocalTrace: \n\t" + alpha + ": " + message + "\n\tat fakerm"
+	return &hrpc.Error{Class: alpha, Message: trace}
 }
 
 func (rm *RM) answer(call Call) (native.Doc, error) {

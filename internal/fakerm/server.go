@@ -1,5 +1,5 @@
 // Package fakerm is a ResourceManager in memory that speaks the real wire format of any reference release.
-// It is for speed and for faults. The conformance test holds it to what real RMs do.
+// It is for speed and for faults. The conformance test checks that it does what real RMs do.
 package fakerm
 
 import (
@@ -19,6 +19,7 @@ import (
 
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/native"
+	"github.com/yarngate/yarngate/internal/network"
 	"github.com/yarngate/yarngate/internal/wire"
 )
 
@@ -45,12 +46,12 @@ func (rm *RM) Start() error {
 	if rm.stop != nil {
 		return nil
 	}
-	listener, err := net.Listen("tcp", rm.Address)
+	listener, err := network.Listen(rm.ctx, rm.Address)
 	if err != nil {
 		return err
 	}
 	rm.boot()
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(rm.ctx)
 	var serving sync.WaitGroup
 	rm.stop = func() {
 		cancel()
@@ -111,7 +112,7 @@ func (rm *RM) serve(ctx context.Context, conn net.Conn) {
 	in := bufio.NewReader(conn)
 	if refusal := rm.refuseDialect(in); refusal != nil {
 		_, _ = conn.Write(refusal)
-		_ = conn.(*net.TCPConn).CloseWrite()
+		_ = conn.(interface{ CloseWrite() error }).CloseWrite()
 		_, _ = io.Copy(io.Discard, in)
 		return
 	}
@@ -138,7 +139,9 @@ func (rm *RM) refuseDialect(in *bufio.Reader) []byte {
 		text := fmt.Sprintf("Server IPC version %d cannot communicate with client version %d", version, opening[4])
 		return sized(sized(bytes.Repeat([]byte{0xff}, 8), hrpc.VersionMismatch), text)
 	}
-	if beta := bytes.Contains(opening, []byte("\x18\xfd\xff\xff\xff\x0f")); own < hrpc.IPC9Beta || beta == (own == hrpc.IPC9Beta) {
+	// The beta and later releases have the same IPC version, and differ in how they encode the first call id.
+	beta := bytes.Contains(opening, []byte("\x18\xfd\xff\xff\xff\x0f"))
+	if own < hrpc.IPC9Beta || beta == (own == hrpc.IPC9Beta) {
 		return nil
 	}
 	const fatal = 2
@@ -154,7 +157,8 @@ func sized(dst []byte, text string) []byte {
 func (rm *RM) handle(ctx context.Context, peer hrpc.Peer, rpc *hrpc.Call) ([]byte, error) {
 	rm.mu.Lock()
 	schema := rm.schema
-	call := Call{Peer: peer, Method: strings.Replace(rpc.Method, "getAllApplications", "getApplications", 1), Body: rpc.Body}
+	method := strings.Replace(rpc.Method, "getAllApplications", "getApplications", 1)
+	call := Call{Peer: peer, Method: method, Body: rpc.Body}
 	rm.calls[call.Method]++
 	hook := rm.hooks[call.Method]
 	if hook == nil {

@@ -23,19 +23,22 @@ func (rm *RM) serveWeb(w http.ResponseWriter, r *http.Request) {
 	defer rm.mu.Unlock()
 	switch r.URL.Path {
 	case "/ws/v1/cluster/info":
-		_ = json.NewEncoder(w).Encode(native.Doc{"clusterInfo": native.Doc{"id": rm.timestamp, "resourceManagerVersion": rm.version}})
+		info := native.Doc{"id": rm.timestamp, "resourceManagerVersion": rm.version}
+		_ = json.NewEncoder(w).Encode(native.Doc{"clusterInfo": info})
 	case "/ws/v1/cluster/scheduler":
 		most := cmp.Or(rm.maxApps, 1_000_000)
 		leaf := native.Doc{"queueName": "default", "numApplications": rm.running(), "maxApplications": most, "maxApplicationsPerUser": most}
 		root := native.Doc{"type": "capacityScheduler", "queueName": "root", "queues": native.Doc{"queue": []native.Doc{leaf}}}
 		_ = json.NewEncoder(w).Encode(native.Doc{"scheduler": native.Doc{"schedulerInfo": root}})
 	case "/conf":
+		const store = "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore"
+		web := strings.TrimPrefix(rm.Web, "http://")
 		conf := map[string]string{
 			"yarn.resourcemanager.address":                    rm.Address,
-			"yarn.resourcemanager.webapp.address":             strings.TrimPrefix(rm.Web, "http://"),
-			"yarn.resourcemanager.scheduler.address":          strings.TrimPrefix(rm.Web, "http://"), // any open port, since it starts no AM
+			"yarn.resourcemanager.webapp.address":             web,
+			"yarn.resourcemanager.scheduler.address":          web, // any open port will do, since no AM starts
 			"yarn.resourcemanager.recovery.enabled":           fmt.Sprint(rm.recovery),
-			"yarn.resourcemanager.store.class":                "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore",
+			"yarn.resourcemanager.store.class":                store,
 			"yarn.resourcemanager.max-completed-applications": "1000000",
 		}
 		maps.Copy(conf, rm.conf)

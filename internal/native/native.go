@@ -32,7 +32,8 @@ func (d Doc) at(path string) any {
 		case Doc:
 			value = holder[name]
 		case []any:
-			if value = nil; name == "#" {
+			value = nil
+			if name == "#" {
 				value = len(holder)
 			} else if i, err := strconv.Atoi(name); err == nil && i < len(holder) {
 				value = holder[i]
@@ -150,7 +151,7 @@ type Client struct {
 	Release *schemas.Release
 }
 
-// Dial connects as user.
+// Dial connects as user, on the network that ctx carries.
 func Dial(ctx context.Context, address, release, user string) (*Client, error) {
 	schema := Release(release)
 	conn, err := hrpc.Dial(ctx, address, hrpc.Peer{Dialect: Dialect(release), Protocol: schema.ClientProtocol(), User: user})
