@@ -14,7 +14,6 @@ import (
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/internal/proc"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -31,9 +30,6 @@ func TestMain(m *testing.M) {
 	// Most of these tests wait more than they work.
 	if parallel := flag.Lookup("test.parallel"); parallel.Value.String() == parallel.DefValue {
 		_ = parallel.Value.Set("8")
-	}
-	if testing.Short() {
-		proc.Patience = time.Minute
 	}
 	// A program built with -race otherwise sleeps for a second as it exits.
 	_ = os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0")

@@ -6,3 +6,6 @@ import "syscall"
 func attributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
+
+// claimHost is not 127.0.0.1, where a KDC needs its UDP port for itself.
+const claimHost = "127.0.0.254"

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -33,7 +34,9 @@ func Start(command *exec.Cmd, log string) (*Process, error) {
 		command.Stdout = file
 	}
 	given := command.SysProcAttr
-	if command.Stderr, command.SysProcAttr = file, attributes(); given != nil {
+	command.Stderr = file
+	command.SysProcAttr = attributes()
+	if given != nil {
 		command.SysProcAttr.Credential = given.Credential
 	}
 	if err := command.Start(); err != nil {
@@ -107,14 +110,15 @@ func (p *Process) Await(ctx context.Context, what string, check func() error) er
 		}
 	}()
 	err := Until(ctx, what, check)
-	if output := p.Output(); err != nil {
+	if err != nil {
+		output := p.Output()
 		return fmt.Errorf("%w\n%s ends:\n%s", err, p.Log, output[max(len(output)-3000, 0):])
 	}
 	return nil
 }
 
 // Patience is how long any one thing is waited for. It is generous because JVMs on a busy machine are slow.
-var Patience = 3 * time.Minute
+const Patience = 3 * time.Minute
 
 // Until polls until check passes.
 func Until(ctx context.Context, what string, check func() error) error {
@@ -133,21 +137,43 @@ func Until(ctx context.Context, what string, check func() error) error {
 	}
 }
 
-var handedOut sync.Map
+// Ports are handed out from below the range that the kernel gives to outgoing connections, so that one stays free
+// while a JVM starts or a server restarts.
+const (
+	firstPort = 15_000
+	portCount = 17_000
+)
 
-// FreeAddress returns a loopback address that nothing listens on. Its port is below the range that the
-// kernel gives to outgoing connections, so it stays free while a JVM starts or a server restarts.
+// claims keeps the sockets of [FreeAddress] from the garbage collector, which would close them.
+var claims struct {
+	sync.Mutex
+	sockets []net.PacketConn
+}
+
+// FreeAddress returns a loopback address that nothing listens on, and that no other call will return, in this process
+// or another, while this process lives.
+//
+// It claims a TCP port by binding the UDP port of the same number at [claimHost]. The kernel lets only one process
+// do that, and ends the claim when the process ends, however it does.
 func FreeAddress() string {
-	syscall.ForkLock.RLock() // a child would hold the probe's socket until its exec
+	syscall.ForkLock.RLock() // a child would keep the probe's socket open until its exec
 	defer syscall.ForkLock.RUnlock()
 	for range 10_000 {
-		address := fmt.Sprintf("127.0.0.1:%d", 15_000+rand.IntN(17_000))
-		if _, taken := handedOut.LoadOrStore(address, true); taken {
+		port := strconv.Itoa(firstPort + rand.IntN(portCount))
+		claim, err := net.ListenPacket("udp", net.JoinHostPort(claimHost, port))
+		if err != nil {
 			continue
 		}
-		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
-			return address
+		address := net.JoinHostPort("127.0.0.1", port)
+		probe, err := net.Listen("tcp", address)
+		if err != nil || probe.Close() != nil {
+			_ = claim.Close()
+			continue
 		}
+		claims.Lock()
+		claims.sockets = append(claims.sockets, claim)
+		claims.Unlock()
+		return address
 	}
 	panic("no loopback port is free")
 }
