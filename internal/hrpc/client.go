@@ -24,16 +24,20 @@ type Client struct {
 	wake     chan struct{}
 	done     chan struct{}
 
-	writing sync.Mutex
-	batch   []byte
+	// answers has channels that are open and empty. The pool is not global, because a channel that was made
+	// under testing/synctest must not be used by another test.
+	answers sync.Pool
 
-	mu         sync.Mutex
-	unsent     []byte // frames that the writer has yet to take; calls that arrive together share a write
-	unanswered int    // calls, those that were given up too
+	batch []byte // the frames being written; it belongs to the goroutine that has set writing
+
+	mu         sync.Mutex // never kept across a read or a write
+	writing    bool       // a goroutine is in writeUnsent
+	unsent     []byte     // frames that wait for a writer; calls that arrive together share a write
+	unanswered int        // calls with no reply yet, including those whose callers gave up
 	nextID     int32
 	waiting    map[int32]chan response
-	err        error
-	broken     error // of a write; half a frame may be out, so nothing can follow it
+	err        error // why the connection ended
+	writeErr   error // after a failed write half a frame may be out, so nothing can follow it
 }
 
 // Dial connects to a server as peer, on its word alone. Servers do not answer the handshake, so a refusal fails the first call.
@@ -59,6 +63,7 @@ func startClient(s stream, peer Peer) *Client {
 		peer:    peer,
 		wake:    make(chan struct{}, 1),
 		done:    make(chan struct{}),
+		answers: sync.Pool{New: func() any { return make(chan response, 1) }},
 		waiting: map[int32]chan response{},
 	}
 	_, _ = rand.Read(c.clientID[:]) // never fails
@@ -82,10 +87,10 @@ var answers = sync.Pool{New: func() any { return make(chan response, 1) }}
 func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method string, body []byte) ([]byte, error) {
 	header := requestHeader{clientID: c.clientID[:]}
 	header.callerContext, _ = ctx.Value(callerContextKey{}).([]byte)
-	answer := answers.Get().(chan response)
+	answer := c.answers.Get().(chan response)
 
 	c.mu.Lock()
-	if err := errors.Join(c.err, c.broken, ctx.Err()); err != nil {
+	if err := errors.Join(c.err, c.writeErr, ctx.Err()); err != nil {
 		c.mu.Unlock()
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
@@ -95,7 +100,7 @@ func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method 
 	c.unsent = appendCall(c.unsent, c.peer.Dialect, &header, &Call{c.peer.Protocol, 1, method, body})
 	c.unanswered++
 	// A lone small call cannot fill the socket, so its caller writes it and wakes nobody.
-	if c.unanswered == 1 && len(c.unsent) < firstBuffer && c.writing.TryLock() {
+	if c.unanswered == 1 && len(c.unsent) < firstBuffer && !c.writing {
 		c.writeUnsent()
 	} else {
 		c.mu.Unlock()
@@ -107,7 +112,8 @@ func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method 
 		if !ok {
 			return nil, c.Err()
 		}
-		if answers.Put(answer); r.failure != nil {
+		c.answers.Put(answer)
+		if r.failure != nil {
 			return nil, r.failure
 		}
 		return r.body, nil
@@ -174,29 +180,38 @@ func (c *Client) writeLoop() {
 		}
 		// Under load, more calls are about to be added. One write for all saves both sides a system call each.
 		runtime.Gosched()
-		c.writing.Lock()
 		c.mu.Lock()
 		c.writeUnsent()
 	}
 }
 
-// writeUnsent is called with both locks, and gives them up.
+// writeUnsent is called with mu locked, and unlocks it. If another goroutine is writing it does not wait:
+// that one wakes the write loop for whatever was added meanwhile.
 func (c *Client) writeUnsent() {
-	defer c.writing.Unlock()
-	c.batch, c.unsent = c.unsent, c.batch[:0]
-	broken := c.broken != nil
-	if c.mu.Unlock(); broken {
+	if c.writing || c.writeErr != nil {
+		c.mu.Unlock()
 		return
 	}
-	if err := c.write(c.batch); err != nil {
-		// A server that hung up may have said why. The reader gets a moment to find that first.
-		c.mu.Lock()
-		c.broken = err
-		c.mu.Unlock()
-		time.AfterFunc(lingerTime, func() { c.fail(err) })
-	}
+	c.writing = true
+	c.batch, c.unsent = c.unsent, c.batch[:0]
+	c.mu.Unlock()
+
+	err := c.write(c.batch)
 	if cap(c.batch) > smallFrame {
 		c.batch = nil
+	}
+
+	c.mu.Lock()
+	c.writing = false
+	c.writeErr = err
+	more := len(c.unsent) > 0
+	c.mu.Unlock()
+
+	if err != nil {
+		// A server that hung up may have said why. The reader gets a moment to find that first.
+		time.AfterFunc(lingerTime, func() { c.fail(err) })
+	} else if more {
+		c.wakeWriter()
 	}
 }
 

@@ -67,8 +67,10 @@ type serverConn struct {
 	piece   reservation // for what a SASL layer has read ahead
 
 	replyBytes atomic.Int64
-	writing    sync.Mutex
-	out        []byte
+	// writing is a lock on the stream's writes and on out. It is a channel because it is kept while a write
+	// blocks, and waiting for a mutex would stop the clock of testing/synctest.
+	writing chan struct{}
+	out     []byte
 }
 
 // ServeConn serves one connection and closes it. When ctx ends, open calls are answered first.
@@ -76,10 +78,11 @@ type serverConn struct {
 func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 	defer conn.Close()
 	c := &serverConn{
-		stream: newStream(conn, 4096, cmp.Or(s.Transfer, defaultTransfer)),
-		server: s,
-		slots:  make(chan struct{}, cmp.Or(s.MaxCalls, 256)),
-		piece:  s.forRequest(),
+		stream:  newStream(conn, 4096, cmp.Or(s.Transfer, defaultTransfer)),
+		server:  s,
+		slots:   make(chan struct{}, cmp.Or(s.MaxCalls, 256)),
+		piece:   s.forRequest(),
+		writing: make(chan struct{}, 1),
 	}
 	callCtx, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancelCalls()
@@ -146,8 +149,8 @@ func (c *serverConn) exception(err error, fatal bool) *Error {
 }
 
 func (c *serverConn) reply(to *requestHeader, body []byte, failure *Error) error {
-	c.writing.Lock()
-	defer c.writing.Unlock()
+	c.writing <- struct{}{}
+	defer func() { <-c.writing }()
 	out := appendResponse(c.out[:0], c.peer.Dialect, to, len(body), failure)
 	if len(body) <= smallFrame { // one write; a large body is not worth copying
 		out, body = append(out, body...), nil
