@@ -8,8 +8,6 @@ import (
 	"net"
 	"slices"
 	"time"
-
-	"github.com/yarngate/yarngate/internal/socket"
 )
 
 const (
@@ -35,9 +33,6 @@ type stream struct {
 }
 
 func newStream(conn net.Conn, buffer int, transfer time.Duration) stream {
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		conn = socket.Quick(tcp)
-	}
 	return stream{conn: conn, in: bufio.NewReaderSize(conn, buffer), transfer: transfer, readBy: &deadline{set: conn.SetReadDeadline}, writeBy: &deadline{set: conn.SetWriteDeadline}}
 }
 

@@ -18,7 +18,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/yarngate/yarngate/internal/proc"
-	"github.com/yarngate/yarngate/internal/socket"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -217,7 +216,7 @@ func TestBadInputIsRefusedInTheCallersFraming(t *testing.T) {
 			t.Run(text, func(t *testing.T) { wantRefusal(t, raw(t, address, hello(d), input), d, text) })
 		}
 		cutShort := raw(t, address, hello(d), callFrame(d, 1, "cut")[:9])
-		_ = cutShort.conn.(socket.Conn).CloseWrite()
+		_ = cutShort.conn.(*net.TCPConn).CloseWrite()
 		wantRefusal(t, cutShort, d, "ended inside a frame")
 		wantRefusal(t, raw(t, address, handshakeOf(Peer{Dialect: d}, nil)), d, "names no user")
 		wantRefusal(t, raw(t, address, hello(d)[:7], length(smallFrame+1)), d, "handshake frame of 65537 bytes")

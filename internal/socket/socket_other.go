@@ -1,8 +1,0 @@
-//go:build !linux || !(amd64 || arm64)
-
-package socket
-
-import "net"
-
-// Quick returns conn as it is.
-func Quick(conn *net.TCPConn) Conn { return conn }
