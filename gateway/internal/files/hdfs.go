@@ -10,6 +10,7 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 
+	"github.com/yarngate/yarngate/internal/network"
 	"github.com/yarngate/yarngate/internal/wait"
 )
 
@@ -37,8 +38,10 @@ type nativeHDFS struct {
 
 func openHDFS(ctx context.Context, addresses []string, user string, login Kerberos) (system, error) {
 	// The library's calls take no context, so its connections end with this one.
-	dial := func(_ context.Context, network, address string) (net.Conn, error) {
-		conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
+	dial := func(_ context.Context, protocol, address string) (net.Conn, error) {
+		dialing, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		conn, err := network.Dial(dialing, protocol, address)
 		if err == nil {
 			context.AfterFunc(ctx, func() { _ = conn.Close() })
 		}

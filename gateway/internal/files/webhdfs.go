@@ -18,9 +18,6 @@ import (
 
 const maxAnswerBytes = 64 << 20
 
-// direct uses no proxy, and follows no redirect: only an upload's body goes on to a DataNode.
-var direct = &http.Transport{DialContext: network.Dial, DisableKeepAlives: true}
-
 type webHDFS struct {
 	ctx       context.Context
 	scheme    string
@@ -70,6 +67,8 @@ func (w *webHDFS) send(method, target string, body []byte) (*webAnswer, error) {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/octet-stream")
+	// This uses no proxy, and follows no redirect: only an upload's body goes on to a DataNode.
+	direct := &http.Transport{DialContext: network.Dial, DisableKeepAlives: true}
 	response, err := w.login.Identity.Transport(direct).RoundTrip(request)
 	if err != nil {
 		return nil, unavailable(err)

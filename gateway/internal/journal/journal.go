@@ -90,7 +90,10 @@ func Open(ctx context.Context, state string, log *slog.Logger) (*Journal, error)
 }
 
 // Close waits for writes under way.
-func (j *Journal) Close() error { return j.store.close() }
+func (j *Journal) Close() error {
+	defer j.stopAging()
+	return j.store.close()
+}
 
 // NewID mints an id. Its cluster timestamp moves forward, to the clock at least, whenever a gateway starts
 // or reconnects to its database. So ids stay unique even after an old copy of the state is restored.

@@ -24,7 +24,7 @@ type mirror struct {
 	endedHere  []*Application
 	// tombstones keep a version that arrives late from bringing an ended job back. The older half goes when they fill, and as time passes.
 	tombstones [2]map[yarn.AppID]tombstone
-	aging      bool // a timer is set for that
+	aging      *time.Timer // set while there are tombstones
 	subscriber func(before, after *Application)
 }
 
@@ -52,9 +52,8 @@ func (m *mirror) apply(a *Application) {
 		if m.tombstones[0][a.ID] = (tombstone{a.Version, a.Changed.UnixMilli()}); len(m.tombstones[0]) > maxTombstones {
 			m.tombstones = [2]map[yarn.AppID]tombstone{{}, m.tombstones[0]}
 		}
-		if !m.aging {
-			m.aging = true
-			time.AfterFunc(tombstonesLast, m.ageTombstones)
+		if m.aging == nil {
+			m.aging = time.AfterFunc(tombstonesLast, m.ageTombstones)
 		}
 		if a.EndedByGateway {
 			m.endedHere = append(m.endedHere[max(len(m.endedHere)-maxEndedHere+1, 0):], a)
@@ -69,8 +68,19 @@ func (m *mirror) ageTombstones() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.tombstones = [2]map[yarn.AppID]tombstone{{}, m.tombstones[0]}
-	if m.aging = len(m.tombstones[1]) > 0; m.aging {
-		time.AfterFunc(tombstonesLast, m.ageTombstones)
+	if m.aging == nil || len(m.tombstones[1]) == 0 {
+		m.aging = nil
+		return
+	}
+	m.aging.Reset(tombstonesLast)
+}
+
+func (m *mirror) stopAging() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.aging != nil {
+		m.aging.Stop()
+		m.aging = nil
 	}
 }
 

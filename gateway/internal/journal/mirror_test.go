@@ -20,7 +20,7 @@ func TestALateVersionRevivesNoJobAndItsTombstoneGoesInTime(t *testing.T) {
 		time.Sleep(tombstonesLast)
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if kept := len(m.tombstones[0]) + len(m.tombstones[1]); kept > 0 || m.aging {
+		if kept := len(m.tombstones[0]) + len(m.tombstones[1]); kept > 0 || m.aging != nil {
 			t.Errorf("%d tombstones are kept", kept)
 		}
 	})

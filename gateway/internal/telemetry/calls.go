@@ -57,6 +57,7 @@ func errorType(err error) string {
 type durations struct {
 	histogram metric.Float64Histogram
 	peerKey   attribute.Key
+	epoch     time.Time
 	mu        sync.RWMutex
 	labels    map[[3]string][]metric.RecordOption
 }
@@ -64,7 +65,7 @@ type durations struct {
 func newDurations(meter metric.Meter, name, description string, peerKey attribute.Key) (*durations, error) {
 	histogram, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
 		metric.WithExplicitBucketBoundaries(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60))
-	return &durations{histogram: histogram, peerKey: peerKey, labels: map[[3]string][]metric.RecordOption{}}, err
+	return &durations{histogram: histogram, peerKey: peerKey, epoch: time.Now(), labels: map[[3]string][]metric.RecordOption{}}, err
 }
 
 func (d *durations) record(ctx context.Context, took time.Duration, method, peer, failure string) {
@@ -92,9 +93,6 @@ type Call struct {
 	method, peer string
 	began        time.Duration // since epoch
 }
-
-// epoch lets a call read one clock, where time.Now reads two.
-var epoch = time.Now()
 
 var serverSpan, clientSpan = []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer)}, trace.WithSpanKind(trace.SpanKindClient)
 
@@ -128,7 +126,7 @@ func (d *durations) begin(method, peer string) Call {
 	if d == nil {
 		return Call{Span: noSpan}
 	}
-	return Call{noSpan, d, method, peer, time.Since(epoch)}
+	return Call{noSpan, d, method, peer, time.Since(d.epoch)}
 }
 
 // Finish ends the call.
@@ -137,7 +135,7 @@ func (c *Call) Finish(ctx context.Context, err error) {
 		if !c.IsRecording() { // the SDK would search ctx for an exemplar
 			ctx = context.Background()
 		}
-		c.durations.record(ctx, time.Since(epoch)-c.began, c.method, c.peer, errorType(err))
+		c.durations.record(ctx, time.Since(c.durations.epoch)-c.began, c.method, c.peer, errorType(err))
 	}
 	End(c.Span, err)
 }

@@ -48,6 +48,7 @@ type Telemetry struct {
 
 	tracer         trace.Tracer // nil if traces are off
 	served, called *durations   // nil if metrics are off
+	hasCollector   bool
 	stops          []func(context.Context) error
 }
 
@@ -87,6 +88,9 @@ func New(ctx context.Context, version string, log *slog.Logger) (*Telemetry, err
 		t.Close()
 		return nil, err
 	}
+	if !t.hasCollector {
+		return t, nil
+	}
 	var warned atomic.Int64
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
 		if minute := time.Now().Unix() / 60; warned.Swap(minute) != minute {
@@ -112,6 +116,7 @@ func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource)
 	}
 	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithBatcher(exporter))
 	tracing.Store(true)
+	t.hasCollector = true
 	t.tracer, t.stops = provider.Tracer(scope), append(t.stops, provider.Shutdown)
 	return nil
 }
@@ -129,6 +134,7 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 	}
 	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithReader(scraped)}
 	if slices.Contains(names, "otlp") {
+		t.hasCollector = true
 		var exporter sdkmetric.Exporter
 		if grpc {
 			exporter, err = otlpmetricgrpc.New(ctx)
