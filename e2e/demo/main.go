@@ -29,7 +29,8 @@ func main() {
 	if interrupted {
 		fmt.Println("\nInterrupted. The clusters are stopped and their files removed.")
 		os.Exit(130)
-	} else if err != nil {
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
@@ -68,32 +69,35 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer gateway.Kill()
-	if err := gateway.AwaitLog(ctx, "cluster is up", len(clusters)); err != nil {
+	if err := gateway.AwaitClusters(ctx); err != nil {
 		return err
 	}
-	fmt.Printf("yarngate is listening on %s, started as:\n\n  yarngate serve %s\n", gateway.Address, strings.Join(flags, " "))
+	fmt.Printf("yarngate is listening on %s, started as:\n\n", gateway.Address)
+	fmt.Printf("  yarngate serve %s\n", strings.Join(flags, " "))
 
-	if err := cross(ctx, dir, oldRelease, clusters[newRelease], gateway); err != nil {
+	if err := runClient(ctx, dir, oldRelease, clusters[newRelease], gateway); err != nil {
 		return err
 	}
-	if err := cross(ctx, dir, newRelease, clusters[oldRelease], gateway); err != nil {
+	if err := runClient(ctx, dir, newRelease, clusters[oldRelease], gateway); err != nil {
 		return err
 	}
 	fmt.Printf("\nThe old cluster is to be retired:\n\n  yarngate cluster drain hadoop-%s\n", oldRelease)
 	drain := exec.CommandContext(ctx, binary, "cluster", "drain", "hadoop-"+oldRelease, "--gateway", gateway.Address)
-	drain.Dir = gateway.Dir // which has its state, and so the admin token
+	drain.Dir = gateway.Dir // the command finds the admin token in the state folder there
 	if output, err := drain.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
-	return wholeJob(ctx, dir, clusters[newRelease], gateway)
+	return runShell(ctx, dir, clusters[newRelease], gateway)
 }
 
-func wholeJob(ctx context.Context, dir string, cluster *hadoop.Cluster, gateway *gate.Gateway) error {
+// runShell runs the old release's distributed shell on cluster, and checks that its AM went through the relay.
+func runShell(ctx context.Context, dir string, cluster *hadoop.Cluster, gateway *gate.Gateway) error {
 	shell, err := hadoop.Shell(ctx, oldRelease)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("\nThe distributed shell as it was built for %s, its AM on its own jars, with two workers on %s:\n", oldRelease, cluster.Release)
+	fmt.Printf("\nThe distributed shell as it was built for %s, its AM on its own jars, with two workers on %s:\n",
+		oldRelease, cluster.Release)
 	id, _, err := shell(ctx, hadoop.Launch{Address: gateway.Address, Dir: filepath.Join(dir, "shell")})
 	if err != nil {
 		return err
@@ -111,7 +115,8 @@ func wholeJob(ctx context.Context, dir string, cluster *hadoop.Cluster, gateway 
 	return nil
 }
 
-func cross(ctx context.Context, dir, release string, cluster *hadoop.Cluster, gateway *gate.Gateway) error {
+// runClient has a client of release submit a job to cluster, first directly and then through the gateway.
+func runClient(ctx context.Context, dir, release string, cluster *hadoop.Cluster, gateway *gate.Gateway) error {
 	jvm, err := hadoop.StartJVM(ctx, release, filepath.Join(dir, "client-"+release))
 	if err != nil {
 		return err
@@ -122,13 +127,15 @@ func cross(ctx context.Context, dir, release string, cluster *hadoop.Cluster, ga
 	_, failure := jvm.Client(cluster.RPC, "alice", hadoop.Impatient...).Submit(ctx)
 	if failure == nil {
 		return errors.New("that was expected to fail")
-	} else if ctx.Err() != nil {
+	}
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	line, _, _ := strings.Cut(failure.Error(), "\n")
 	fmt.Printf("  FAILS  %.170s\n", line)
 
-	wish := "YARNGATE_CLUSTER=hadoop-" + cluster.Release
-	fmt.Printf("The same client, through yarngate, with %s:\n", wish)
-	return jvm.Client(gateway.Address, "alice").RunJob(ctx, cluster, 2, func(step string) { fmt.Println("  ok    ", step) }, "env."+wish)
+	hint := "YARNGATE_CLUSTER=hadoop-" + cluster.Release
+	fmt.Printf("The same client, through yarngate, with %s:\n", hint)
+	printStep := func(step string) { fmt.Println("  ok    ", step) }
+	return jvm.Client(gateway.Address, "alice").RunJob(ctx, cluster, 2, printStep, "env."+hint)
 }
