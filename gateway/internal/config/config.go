@@ -4,25 +4,16 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"io"
 	"net/url"
-	"os"
 	"os/user"
 	"path/filepath"
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/yarngate/yarngate/internal/constraint"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/schemas"
 )
-
-// maxFileBytes is room for thousands of clusters and routes.
-const maxFileBytes = 1 << 20
 
 // Config is the whole of the settings. docs/configuration.md describes each key.
 type Config struct {
@@ -51,7 +42,7 @@ type Config struct {
 	LargeVariables []LargeVariable  `yaml:"large_variables"`
 
 	// Catalog holds the embedded releases and those in the Schemas folder.
-	Catalog *schemas.Catalog
+	Catalog *schemas.Catalog `yaml:"-"`
 }
 
 // Cluster is one YARN cluster: a ResourceManager, or several for HA.
@@ -87,8 +78,8 @@ type Cluster struct {
 	Resources   map[string]Resource `yaml:"resources"`
 
 	// Conf is what the files in HadoopConf held at the start, or nil. Warnings are about them.
-	Conf     *hadoopconf.Conf
-	Warnings []string
+	Conf     *hadoopconf.Conf `yaml:"-"`
+	Warnings []string         `yaml:"-"`
 }
 
 // Route sends the jobs that it matches to some clusters.
@@ -127,7 +118,7 @@ type Queue struct {
 	ResendUnknown  bool          `yaml:"resend_unknown"`
 }
 
-// Cache says how replies are shared.
+// Cache sets the cache of RMs' replies.
 type Cache struct {
 	TTL      time.Duration `yaml:"ttl"`
 	MaxBytes Bytes         `yaml:"max_bytes"`
@@ -148,7 +139,7 @@ type Flags struct {
 	Listen    string
 	Advertise string
 	State     string
-	Clusters  []string // see clusterOf
+	Clusters  []string // each is [NAME=]WHERE; see clusterOf
 	StateOnly bool     // the caller needs no clusters
 }
 
@@ -166,15 +157,24 @@ func defaults() *Config {
 		MaxConnections: 20_000,
 		Cache:          Cache{TTL: 250 * time.Millisecond, MaxBytes: 64 << 20},
 		Queue: Queue{
-			MaxJobs: 100_000, MaxBytes: 4 << 30, MaxSubmission: 16 << 20, MaxParked: 10_000, MaxParkedBytes: 256 << 20, MaxInFlight: 32,
-			MaxWait: 12 * time.Hour, Hold: 90 * time.Second, Confirm: 5 * time.Second, Ramp: 10 * time.Second,
+			MaxJobs:        100_000,
+			MaxBytes:       4 << 30,
+			MaxSubmission:  16 << 20,
+			MaxParked:      10_000,
+			MaxParkedBytes: 256 << 20,
+			MaxInFlight:    32,
+			MaxWait:        12 * time.Hour,
+			Hold:           90 * time.Second,
+			Confirm:        5 * time.Second,
+			Ramp:           10 * time.Second,
 		},
 	}
 }
 
-// Load builds the settings. Its error lists every fault, each with its file and line.
+// Load builds the settings. Its error lists every mistake, each with its file and line.
 func Load(flags Flags) (*Config, error) {
-	c, faults := defaults(), &faults{file: flags.File, lines: map[string]int{}}
+	c := defaults()
+	errs := newErrorList(flags.File)
 	switch {
 	case flags.File != "" && len(flags.Clusters) > 0:
 		return nil, errors.New("give either --config or --cluster, not both")
@@ -183,8 +183,9 @@ func Load(flags Flags) (*Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if decode(text, c, faults); faults.err() != nil {
-			return nil, faults.err()
+		decode(text, c, errs)
+		if err := errs.err(); err != nil {
+			return nil, err
 		}
 		c.resolvePaths(filepath.Dir(flags.File))
 	case len(flags.Clusters) == 0 && !flags.StateOnly:
@@ -195,26 +196,26 @@ func Load(flags Flags) (*Config, error) {
 	}
 	c.Listen = cmp.Or(flags.Listen, c.Listen)
 	c.Advertise = cmp.Or(flags.Advertise, c.Advertise)
-	if flags.State != "" {
-		c.State = flags.State
-	}
+	c.State = cmp.Or(flags.State, c.State)
 	if len(c.Clusters) == 0 && !flags.StateOnly {
-		faults.add("clusters", "name at least one cluster")
+		errs.add("clusters", "name at least one cluster")
 	}
-	c.validate(faults)
-	c.validateKerberos(faults)
+	c.validate(errs)
+	c.validateKerberos(errs)
 	if !flags.StateOnly { // a command may run as a user who cannot read the keys
-		c.loadTLS(faults)
-		c.loadKerberos(faults)
+		c.loadTLS(errs)
+		c.loadKerberos(errs)
 	}
-	return c, faults.err()
+	return c, errs.err()
 }
 
-// clusterOf reads [NAME=]WHERE. That is web addresses, or client addresses, with commas between them, or a conf folder.
+// clusterOf reads a --cluster flag, [NAME=]WHERE. WHERE is a conf folder, or else web addresses or client addresses
+// with commas between them.
 func clusterOf(flag string) Cluster {
 	name, where, named := strings.Cut(flag, "=")
 	if !named || strings.Contains(name, "/") { // a URL or a path may have an = of its own
-		name, where = "", flag
+		name = ""
+		where = flag
 	}
 	addresses := strings.Split(where, ",")
 	switch {
@@ -248,29 +249,15 @@ func (c *Config) resolvePaths(dir string) {
 			resources[name] = resource
 		}
 	}
-	resolve(&c.State, &c.Schemas, &c.Staging, &c.AuditLog, &c.TLS.CA, &c.TLS.Cert, &c.TLS.Key, &c.Kerberos.Keytab, &c.Kerberos.Krb5Conf, &c.Kerberos.HadoopConf)
+	resolve(&c.State, &c.Schemas, &c.Staging, &c.AuditLog)
+	resolve(&c.TLS.CA, &c.TLS.Cert, &c.TLS.Key)
+	resolve(&c.Kerberos.Keytab, &c.Kerberos.Krb5Conf, &c.Kerberos.HadoopConf)
 	for i := range c.Clusters {
-		resolve(&c.Clusters[i].HadoopConf, &c.Clusters[i].Staging, &c.Clusters[i].TLS.CA, &c.Clusters[i].TLS.Cert, &c.Clusters[i].TLS.Key)
-		resolveResources(c.Clusters[i].Resources)
+		cluster := &c.Clusters[i]
+		resolve(&cluster.HadoopConf, &cluster.Staging, &cluster.TLS.CA, &cluster.TLS.Cert, &cluster.TLS.Key)
+		resolveResources(cluster.Resources)
 	}
 	for _, route := range c.Routes {
 		resolveResources(route.Resources)
 	}
-}
-
-func readText(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
-	if err != nil {
-		return "", err
-	}
-	if len(text) > maxFileBytes {
-		return "", fmt.Errorf("%s: the file is over the limit of %d bytes", path, maxFileBytes)
-	}
-	// A no-break space comes from text pasted out of a web page.
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(text)), nil
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,9 +41,20 @@ func TestValues(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := Cluster{Name: "prod", RPC: []string{"rm1:8032", "rm2:8032"}, Web: []string{"http://rm1:8088"}, Release: "2.10", ForwardRealUser: true,
-		MaxCalls: 4096, Weight: new(1), Attributes: map[string]string{}}
-	if !reflect.DeepEqual(c.Clusters[0], want) || c.Retention != 48*time.Hour || c.Listen != "127.0.0.1:8032" || c.State != filepath.Join(dir, "yarngate-state") {
+	want := Cluster{
+		Name:            "prod",
+		RPC:             []string{"rm1:8032", "rm2:8032"},
+		Web:             []string{"http://rm1:8088"},
+		Release:         "2.10",
+		ForwardRealUser: true,
+		MaxCalls:        4096,
+		Weight:          new(1),
+		Attributes:      map[string]string{},
+	}
+	if !reflect.DeepEqual(c.Clusters[0], want) {
+		t.Errorf("got %+v", c.Clusters[0])
+	}
+	if c.Retention != 48*time.Hour || c.Listen != "127.0.0.1:8032" || c.State != filepath.Join(dir, "yarngate-state") {
 		t.Errorf("got %+v", c)
 	}
 }
@@ -63,9 +75,19 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 		"days and yes":        edit("48h", "2d", "true", "yes"),
 		"anchors":             edit("name: prod", "name: &n prod\n    <<: {release: 3.4.2}", "[prod]", "[*n]"),
 		"no-break spaces":     edit(": ", ":\u00a0"),
-		"braces": "retention: 48h\nclusters: [{name: prod, rpc: [rm1:8032,rm2:8032], web: http://rm1:8088, release: 2.10, forward_real_user: true}]\n" +
+		"braces": "retention: 48h\nclusters: [{name: prod, rpc: [rm1:8032,rm2:8032], " +
+			"web: http://rm1:8088, release: 2.10, forward_real_user: true}]\n" +
 			"routes: [{\"match\":{queue: etl*}, to: prod}]",
-		"empty keys": clean + "listen:\nqueue:\n",
+		"a Windows-1252 ellipsis":     "# wait\x85\n" + clean,
+		"odd characters in a comment": "# a\u2028b\x1b\u0085c\n" + clean,
+		"a directive":                 "%YAML 1.2\n---\n" + clean,
+		"an empty last document":      clean + "---\n",
+		"a tab on an empty line":      edit("routes", " \t\nroutes"),
+		"a tab after a dash":          edit("- match", "-\tmatch"),
+		"no space after a key":        edit("queue: [", "queue:["),
+		"JSON's escapes":              edit("http://rm1:8088", `"http:\/\/rm1:8088"`),
+		"a pasted query":              edit("8088", "8088/cluster?user.name=x"),
+		"empty keys":                  clean + "listen:\nqueue:\n",
 	} {
 		if got, err := load(t, dir, text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %v\n%+v", name, err, got)
@@ -73,50 +95,126 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 	}
 }
 
-func TestFaultsGiveFileLineAndCause(t *testing.T) {
+func TestErrorsGiveFileLineAndCause(t *testing.T) {
 	edit := func(old, replacement string) string { return strings.Replace(clean, old, replacement, 1) }
 	bomb := "routes: [&r {match: {user: [" + strings.Repeat("a,", 1000) + "a]}}" + strings.Repeat(", *r", 1000) + "]"
-	for text, want := range map[string]string{
-		edit("rpc:", "rcp:"):                    `:4: clusters[0]: unknown key "rcp"; the nearest known key is "rpc"`,
-		edit("routes", "Route"):                 `:8: unknown key "Route"; the nearest known key is "routes"`,
-		edit("[prod]", "[prd]"):                 `:10: routes[0].to[0]: no cluster is called "prd"; the nearest is "prod"`,
-		edit("48h", "48"):                       `:1: retention: "48" is not a time such as`,
-		edit("48h", "-1h"):                      `:1: retention: -1h0m0s is below`,
-		edit("rm2:8032", "rm2:80322"):           `:4: clusters[0].rpc[1]: "rm2:80322" has no port`,
-		edit("rm2:8032", "http://rm2:8088"):     `is a URL; give HOST:PORT`,
-		edit("rm2:8032", "0.0.0.0:8032"):        `is where a server listens`,
-		edit("rm2:8032", "127.0.0.1:8032"):      `already the gateway's own address`,
-		edit("rm2:8032", "rm1:8032"):            `already an address of cluster "prod"`,
-		edit("[rm1:8032, rm2:8032]", "a:1,b:1"): `write several as`,
-		edit("http:", "ftp:"):                   `:5: clusters[0].web[0]: give a URL`,
-		edit(`"2.10"`, "latest"):                `:6: clusters[0].release: "latest" is not a Hadoop release`,
-		edit("true", "maybe"):                   `:7: clusters[0].forward_real_user: "maybe" is neither`,
-		edit("name: prod", "name: [a, b]"):      `:3: clusters[0].name: expected one value`,
-		edit(`["etl*"]`, "[*etl]"):              `put quotes round a pattern`,
-		edit("    web", "\tweb"):                `:5: `,
-		edit("prod", "pr\xf6d"):                 `:3: the text is not UTF-8`,
-		clean + "retention: 1h\n":               `:11: mapping key "retention" already defined`,
-		clean + "---\nlisten: x\n":              `:12: a second YAML document`,
-		"clusters: [{name: a}]":                 ":1: clusters[0]: give `web`, the ResourceManager's web address",
-		"clusters: [rm:8032]":                   "clusters[0]: expected `key: value` lines",
-		"":                                      `:1: clusters: name at least one cluster`,
-		"x: " + strings.Repeat("[", 500_000):    `:1: nesting is over the limit`,
-		"x: " + strings.Repeat("{a: ", 200_000): `:1: nesting is over the limit`,
-		edit(`["etl*"]`, "[]"):                  `:9: routes[0].match.queue: give a pattern`,
-		clean + "queue: {max_bytes: lots}":      `:11: queue.max_bytes: "lots" is not a size`,
-		clean + "state: mysql://db":             `:11: state: give a folder, or a postgres:// URL`,
-		strings.Repeat("#\n", 600_000):          `over the limit of 1048576 bytes`,
-		bomb:                                    `aliases expand past the limit`,
+	for _, c := range [][2]string{
+		{edit("rpc:", "rcp:"), `:4: clusters[0]: unknown key "rcp"; the nearest known key is "rpc"`},
+		{edit("routes", "Route"), `:8: unknown key "Route"; the nearest known key is "routes"`},
+		{edit("[prod]", "[prd]"), `:10: routes[0].to[0]: no cluster is called "prd"; the nearest is "prod"`},
+		{edit("48h", "48"), `:1: retention: "48" is not a time such as`},
+		{edit("48h", "-1h"), `:1: retention: -1h0m0s is below`},
+		{edit("rm2:8032", "rm2:80322"), `:4: clusters[0].rpc[1]: "rm2:80322" has no port`},
+		{edit("rm2:8032", "http://rm2:8088"), `is a URL; give HOST:PORT`},
+		{edit("rm2:8032", "0.0.0.0:8032"), `is where a server listens`},
+		{edit("rm2:8032", "127.0.0.1:8032"), `already the gateway's own address`},
+		{edit("rm2:8032", "rm1:8032"), `already an address of cluster "prod"`},
+		{edit("[rm1:8032, rm2:8032]", "a:1,b:1"), `write several as`},
+		{edit("http:", "ftp:"), `:5: clusters[0].web[0]: give a URL`},
+		{edit(`"2.10"`, "latest"), `:6: clusters[0].release: "latest" is not a Hadoop release`},
+		{edit("true", "maybe"), `:7: clusters[0].forward_real_user: "maybe" is neither`},
+		{edit("name: prod", "name: [a, b]"), `:3: clusters[0].name: expected one value`},
+		{edit(`["etl*"]`, "[*etl]"), `put quotes round a pattern`},
+		{edit("    web", "\tweb"), `:5: `},
+		{edit("prod", "pr\xf6d"), `:3: the text is not UTF-8`},
+		{clean + "retention: 1h\n", `:11: mapping key "retention" already defined`},
+		{clean + "---\nlisten: x\n", `:12: a second YAML document`},
+		{"clusters: [{name: a}]", ":1: clusters[0]: give `web`, the ResourceManager's web address"},
+		{"clusters: [rm:8032]", "clusters[0]: expected `key: value` lines"},
+		{"", `:1: clusters: name at least one cluster`},
+		{"x: " + strings.Repeat("[", 20_000), `:1: nesting is over the limit`},
+		{"x: " + strings.Repeat("{a: ", 20_000), `:1: nesting is over the limit`},
+		{edit(`["etl*"]`, "[]"), `:9: routes[0].match.queue: give a pattern`},
+		{clean + "queue: {max_bytes: lots}", `:11: queue.max_bytes: "lots" is not a size`},
+		{clean + "state: mysql://db", `:11: state: give a folder, or a postgres:// URL`},
+		{strings.Repeat("#\n", 600_000), `over the limit of 1048576 bytes`},
+		{edit("    web", "   web"), `:5: did not find expected '-' indicator; check the line's`},
+		{edit("    web", "      web"), `:5: did not find expected key; check the line's`},
+		{edit("rm2:8032]", "rm2:8032"), `:4: did not find expected ',' or ']'`},
+		{edit("name: prod", "name: 'prod"), `:3: found unexpected end of stream; a quote is not closed`},
+		{edit("[prod]", "*prod"), `:10: unknown anchor 'prod'`},
+		{edit("[prod]", "*"), `put quotes round a pattern`},
+		{
+			edit("name: prod", "name: &a.b prod"),
+			`:3: did not find expected alphabetic or numeric character; an anchor's`,
+		},
+		{edit("true", "y"), `"y" is neither true nor false`},
+		{clean + "user: @me", `:11: found character that cannot start any token; put quotes`},
+		{clean + "...\nlisten: x\n", `:12: a second YAML document`},
+		{clean + "    constraint: ! spot", `:11: YAML takes "!" for a tag`},
+		{clean + "    constraint: !spot", `:11: YAML takes "!spot" for a tag`},
+		{clean + "    constraint: !(a || b)", `:11: YAML takes "!(a" for a tag`},
+		{clean + "max_connections: 1.0", `:11: max_connections: "1.0" is not a whole number`},
+		{clean + "max_connections: 0x10", `:11: max_connections: "0x10" is not a whole number`},
+		{clean + "catalog: x", `:11: unknown key "catalog"`},
+		{clean + "queue: &q {<<: *q}", `aliases expand past the limit`},
+		{"clusters: [~]", `clusters[0]: the cluster has no name`},
+		{"~", `:1: clusters: name at least one cluster`},
+		{"x: " + strings.Repeat("[", 70) + strings.Repeat("]", 70), `:1: nesting is over the limit of 64`},
+		{bomb, `aliases expand past the limit`},
 	} {
-		if _, err := load(t, t.TempDir(), text); err == nil || !strings.Contains(err.Error(), "g.yaml:") || !strings.Contains(err.Error(), want) {
+		text, want := c[0], c[1]
+		_, err := load(t, t.TempDir(), text)
+		if err == nil || !strings.Contains(err.Error(), "g.yaml:") || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v\nwant %s", err, want)
 		}
 	}
 }
 
+// Each text must decode as the plainer one beside it does.
+func TestValuesAreReadByTheirTypeAndNotByTheirLooks(t *testing.T) {
+	for _, c := range [][2]string{
+		{"max_connections: 010", "max_connections: 10"},
+		{"max_connections: 1_000", "max_connections: 1000"},
+		{`max_connections: " 12"`, "max_connections: 12"},
+		{"queue: {resend_unknown: oN}", "queue: {resend_unknown: true}"},
+		{"queue: {hold: 0, ramp: 1h 30m, max_bytes: 1.5 KiB}", "queue: {hold: 0s, ramp: 90m, max_bytes: 1536}"},
+		{"admins: [on, no, 010, 2001-01-01, .inf]", `admins: ["on", "no", "010", "2001-01-01", ".inf"]`},
+		{"admins: [a, ~, b]", `admins: [a, "", b]`},
+		{"user: null\nqueue: {hold: ~}", ""},
+		{"clusters: {attributes: {gpu:, ssd:}}", `clusters: [{attributes: {gpu: "", ssd: ""}}]`},
+		{`clusters: [{name:"a", tls:{ca:'b'}}]`, "clusters: [{name: a, tls: {ca: b}}]"},
+		{ // a merge is deep, and a null leaves what it brought
+			"clusters: [&a {name: a, env: {A: x}, tls: {ca: c}}, {env: {B: y}, tls: {key: k}, name: ~, <<: *a}]",
+			"clusters: [{name: a, env: {A: x}, tls: {ca: c}}, {name: a, env: {A: x, B: y}, tls: {ca: c, key: k}}]",
+		},
+	} {
+		want := decoded(t, c[1])
+		if got := decoded(t, c[0]); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s gives\n%+v, want\n%+v", c[0], got, want)
+		}
+	}
+}
+
+func TestMaskedCharactersComeBackAsTheyWereTyped(t *testing.T) {
+	for text, want := range map[string][]string{
+		"admins: [node-??, ?x, why ? not, :8032, %s]": {"node-??", "?x", "why ? not", ":8032", "%s"},
+		`admins: ["{a:[b], c: :d}", '{a:"b"}']`:       {"{a:[b], c: :d}", `{a:"b"}`},
+		`admins: [a\/b, 'a\/b', "a\/b", "a\\/b"]`:     {`a\/b`, `a\/b`, `a/b`, `a\/b`},
+		"admins: RULE:[1:$1@$0](a?,b:[c])s/@.*//":     {"RULE:[1:$1@$0](a?,b:[c])s/@.*//"},
+		"admins: |\n  {a:[b]}\n  ? c\n  !d\n":         {"{a:[b]}\n? c\n!d"},
+	} {
+		if got := decoded(t, text).Admins; !slices.Equal(got, want) {
+			t.Errorf("%s gives %q", text, got)
+		}
+	}
+}
+
+func decoded(t *testing.T, text string) *Config {
+	t.Helper()
+	c := defaults()
+	errs := newErrorList("g.yaml")
+	decode(text, c, errs)
+	if err := errs.err(); err != nil {
+		t.Errorf("%s: %v", text, err)
+	}
+	return c
+}
+
 func TestFlags(t *testing.T) {
 	c, err := Load(Flags{Listen: ":0", Clusters: []string{"old:8032", "ha=rm1, [::1]:9"}})
-	if got := fmt.Sprint(c.Clusters[0].Name, c.Clusters[1].RPC, c.Listen); err != nil || got != "old:8032[rm1:8032 [::1]:9]:0" {
+	got := fmt.Sprint(c.Clusters[0].Name, c.Clusters[1].RPC, c.Listen)
+	if err != nil || got != "old:8032[rm1:8032 [::1]:9]:0" {
 		t.Errorf("got %s, %v", got, err)
 	}
 	dir := filepath.Join(t.TempDir(), "a=b", "conf")
@@ -124,8 +222,10 @@ func TestFlags(t *testing.T) {
 	if !strings.Contains(fmt.Sprint(err), "give the folder that has the cluster's yarn-site.xml") {
 		t.Errorf("an empty folder gives %v", err)
 	}
-	const site = "<configuration><property><name>yarn.resourcemanager.hostname</name><value>rm9</value></property></configuration>"
-	if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "yarn-site.xml"), []byte(site), 0o600)); err != nil {
+	const site = "<configuration><property>" +
+		"<name>yarn.resourcemanager.hostname</name><value>rm9</value></property></configuration>"
+	err = errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "yarn-site.xml"), []byte(site), 0o600))
+	if err != nil {
 		t.Fatal(err)
 	}
 	for flag, want := range map[string]string{
@@ -137,11 +237,19 @@ func TestFlags(t *testing.T) {
 		dir:        "conf [rm9:8032] [http://rm9:8088]",
 	} {
 		c, err := Load(Flags{Clusters: []string{flag}})
-		if got := fmt.Sprintln(c.Clusters[0].Name, c.Clusters[0].RPC, c.Clusters[0].Web); err != nil || got != want+"\n" {
+		got := fmt.Sprintln(c.Clusters[0].Name, c.Clusters[0].RPC, c.Clusters[0].Web)
+		if err != nil || got != want+"\n" {
 			t.Errorf("%s: got %s, %v", flag, got, err)
 		}
 	}
-	for _, flags := range []Flags{{Clusters: []string{"a=http://rm", "b=http://rm/"}}, {Clusters: []string{"a"}, Advertise: "0.0.0.0"}, {}, {File: "f", Clusters: []string{"a"}}, {Clusters: []string{"8032"}}, {Clusters: []string{"a=x", "a=y"}}} {
+	for _, flags := range []Flags{
+		{Clusters: []string{"a=http://rm", "b=http://rm/"}},
+		{Clusters: []string{"a"}, Advertise: "0.0.0.0"},
+		{},
+		{File: "f", Clusters: []string{"a"}},
+		{Clusters: []string{"8032"}},
+		{Clusters: []string{"a=x", "a=y"}},
+	} {
 		if _, err := Load(flags); err == nil {
 			t.Errorf("%+v was accepted", flags)
 		}
@@ -159,7 +267,8 @@ clusters:
 	}
 	a, b := c.Clusters[0], c.Clusters[1]
 	got := strings.ReplaceAll(fmt.Sprintln(a.Staging, a.Resources, b.Staging, b.Attributes, b.Scheduler), dir, "/DIR")
-	if got != "file:///DIR/stage map[libs:{file:///DIR/libs.tgz archive []}] hdfs://nn/yarngate map[jdk.version:1.10 spot:no x86_64:] [b:8030]\n" {
+	if got != "file:///DIR/stage map[libs:{file:///DIR/libs.tgz archive []}] "+
+		"hdfs://nn/yarngate map[jdk.version:1.10 spot:no x86_64:] [b:8030]\n" {
 		t.Errorf("got %s", got)
 	}
 	for text, want := range map[string]string{
@@ -178,7 +287,8 @@ clusters:
 		"routes: [{to: a, resources: {../x: {path: /x}}}]":     "a resource's name",
 		"routes: [{to: a, resources: {x: {type: directory}}}]": "give a path",
 	} {
-		if _, err := load(t, dir, "clusters: [{name: a, rpc: a, attributes: {os: linux}}]\n"+text); !strings.Contains(fmt.Sprint(err), want) {
+		_, err := load(t, dir, "clusters: [{name: a, rpc: a, attributes: {os: linux}}]\n"+text)
+		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %s", text, err, want)
 		}
 	}
@@ -208,7 +318,7 @@ func TestSamplesInTheDocsLoadAndEveryKeyIsDescribed(t *testing.T) {
 			describe(kind.Elem())
 		} else if kind.Kind() == reflect.Struct {
 			for field := range kind.Fields() {
-				if key := field.Tag.Get("yaml"); key != "" {
+				if key := field.Tag.Get("yaml"); key != "" && key != "-" {
 					if !regexp.MustCompile("[`.]" + key + "[`.]").Match(reference) {
 						t.Errorf("docs/configuration.md does not describe %s", key)
 					}
@@ -224,7 +334,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add(clean)
 	f.Add("a: &x {b: *x}\nclusters:\n  - <<: [*x]\n    ? name\n    : !!str |\n      t\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		found := &faults{file: "g.yaml", lines: map[string]int{}}
+		found := newErrorList("g.yaml")
 		decode(text, defaults(), found)
 		if err := found.err(); err != nil && !strings.HasPrefix(err.Error(), "g.yaml:") {
 			t.Errorf("no file and line in %v", err)

@@ -7,39 +7,44 @@ import (
 	"os"
 )
 
-// TLS names files in PEM. For the gateway they are its own certificate; for a cluster, whom to trust and what to show.
+// TLS names PEM files. At the top of the settings, Cert and Key are the gateway's server certificate. Under a cluster,
+// CA verifies its servers, and Cert and Key are the gateway's client certificate.
 type TLS struct {
 	CA   string `yaml:"ca"`
 	Cert string `yaml:"cert"`
 	Key  string `yaml:"key"`
 
 	// Loaded has what the files held when the settings were read. It is nil if none is named.
-	Loaded *tls.Config
+	Loaded *tls.Config `yaml:"-"`
 }
 
-func (c *Config) loadTLS(f *faults) {
-	if c.TLS.load(f, "tls"); c.TLS.CA != "" && c.TLS.Cert == "" {
-		f.add("tls", "give `cert` and `key`; `ca` only tells yarngate's own commands whom to trust")
+func (c *Config) loadTLS(errs *errorList) {
+	c.TLS.load(errs, "tls")
+	if c.TLS.CA != "" && c.TLS.Cert == "" {
+		errs.add("tls", "give `cert` and `key`; `ca` only tells yarngate's own commands whom to trust")
 	}
 	for i := range c.Clusters {
-		c.Clusters[i].TLS.load(f, fmt.Sprintf("clusters[%d].tls", i))
+		c.Clusters[i].TLS.load(errs, fmt.Sprintf("clusters[%d].tls", i))
 	}
 }
 
-func (t *TLS) load(f *faults, path string) {
+func (t *TLS) load(errs *errorList, path string) {
 	if *t == (TLS{}) {
 		return
 	}
 	var err error
-	if t.Loaded, err = Trusting(t.CA); err != nil {
-		f.add(path+".ca", "%v", err)
-	} else if (t.Cert == "") != (t.Key == "") {
-		f.add(path, "give both `cert` and `key`")
-	} else if t.Cert != "" {
+	t.Loaded, err = Trusting(t.CA)
+	switch {
+	case err != nil:
+		errs.add(path+".ca", "%v", err)
+	case (t.Cert == "") != (t.Key == ""):
+		errs.add(path, "give both `cert` and `key`")
+	case t.Cert != "":
 		pair, err := tls.LoadX509KeyPair(t.Cert, t.Key)
-		if t.Loaded.Certificates = []tls.Certificate{pair}; err != nil {
-			f.add(path+".cert", "%v; both files must be PEM, and the key must have no password", err)
+		if err != nil {
+			errs.add(path+".cert", "%v; both files must be PEM, and the key must have no password", err)
 		}
+		t.Loaded.Certificates = []tls.Certificate{pair}
 	}
 }
 
@@ -50,8 +55,10 @@ func Trusting(path string) (*tls.Config, error) {
 		return settings, nil
 	}
 	text, err := os.ReadFile(path)
-	if settings.RootCAs = x509.NewCertPool(); err == nil && !settings.RootCAs.AppendCertsFromPEM(text) {
-		err = fmt.Errorf("%s holds no certificate in PEM; export one from a Java store with `keytool -exportcert -rfc`", path)
+	settings.RootCAs = x509.NewCertPool()
+	if err == nil && !settings.RootCAs.AppendCertsFromPEM(text) {
+		err = fmt.Errorf("%s holds no certificate in PEM; "+
+			"export one from a Java store with `keytool -exportcert -rfc`", path)
 	}
 	return settings, err
 }
