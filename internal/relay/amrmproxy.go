@@ -298,13 +298,14 @@ func (m *master) finish(body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, m.refusal(err)
 	}
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	backoff := wait.Backoff{First: 10 * time.Millisecond, Max: time.Second}
+	for {
 		reply := &yarnpb.FinishApplicationMasterResponse{}
 		err := m.send(m.lifetime, yarn.FinishApplicationMaster, request, reply, &translators.CallInfo{})
 		if threw(err, yarn.NotRegisteredException) {
 			_, err = m.introduce(m.registration, &translators.CallInfo{})
 		}
-		if err != nil || reply.GetIsUnregistered() || !wait.For(m.lifetime, pause) {
+		if err != nil || reply.GetIsUnregistered() || !backoff.Wait(m.lifetime) {
 			return yarn.Encode(reply), err
 		}
 	}

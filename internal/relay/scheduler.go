@@ -46,8 +46,11 @@ type scheduler struct {
 // send repeats a call until some RM answers it.
 func (s *scheduler) send(ctx context.Context, method string, request, reply proto.Message, facts *translators.CallInfo) error {
 	facts.AttemptID = yarn.Encode(s.attempt)
-	body, until := yarn.Encode(request), time.Now().Add(schedulerPatience)
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	body := yarn.Encode(request)
+	deadline := time.Now().Add(schedulerPatience)
+	// The jitter matters here: when an RM fails over, every AM of the cluster dials again at the same moment.
+	backoff := wait.Backoff{First: 20 * time.Millisecond, Max: time.Second}
+	for first := true; ; first = false {
 		answer, err := s.try(ctx, method, body, facts)
 		thrown, answered := errors.AsType[*hrpc.Error](err)
 		switch {
@@ -59,14 +62,15 @@ func (s *scheduler) send(ctx context.Context, method string, request, reply prot
 		case answered && thrown.Class != hrpc.StandbyException && thrown.Class != hrpc.RetriableException:
 			return err
 		}
-		if pause == 20*time.Millisecond {
+		if first {
 			s.log.Warn("the scheduler does not answer", "address", s.Schedulers[s.active], "cause", err)
 		}
 		s.hangUp()
-		if s.active = (s.active + 1) % len(s.Schedulers); time.Now().After(until) {
+		s.active = (s.active + 1) % len(s.Schedulers)
+		if time.Now().After(deadline) {
 			s.fail(fmt.Errorf("no scheduler of cluster %q has answered for %s: %w", s.Cluster, schedulerPatience, err))
 		}
-		if !wait.For(ctx, pause) {
+		if !backoff.Wait(ctx) {
 			return err
 		}
 	}
