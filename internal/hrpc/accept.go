@@ -3,7 +3,6 @@ package hrpc
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -26,21 +25,24 @@ func (c *serverConn) offer(method Method) *Offer {
 	return nil
 }
 
-func (c *serverConn) takesSimple() bool {
-	return c.server.Simple == nil && len(c.server.Offers) == 0 || c.server.Simple != nil && c.server.Simple(c.peer.Dialect)
+// acceptsSimple tells whether this client may skip authentication.
+func (c *serverConn) acceptsSimple() bool {
+	if c.server.Simple == nil {
+		return len(c.server.Offers) == 0
+	}
+	return c.server.Simple(c.peer.Dialect)
 }
 
-// notEnabled has Hadoop's own words, which people search for.
+// notEnabled refuses a method in Hadoop's own words, which people search for.
 func (c *serverConn) notEnabled(method Method) error {
 	var available []string
 	for _, offer := range c.server.Offers {
 		available = append(available, string(offer.Method))
 	}
-	if c.takesSimple() {
+	if c.acceptsSimple() {
 		available = append(available, string(simple))
 	}
-	return &Error{Class: AccessControlException, Code: CodeUnauthorized, Fatal: true,
-		Message: fmt.Sprintf("%.20s authentication is not enabled.  Available:[%s]", method, strings.Join(available, ", "))}
+	return accessDenied("%.20s authentication is not enabled.  Available:[%s]", method, strings.Join(available, ", "))
 }
 
 // step runs the server's side on a client's token. Once that succeeds, the client is known.
@@ -52,7 +54,9 @@ func (c *serverConn) step(method Method, mechanism Mechanism, token []byte) ([]b
 		return nil, nil, saslFailure("%v", err)
 	}
 	if outcome != nil {
-		c.peer.Method, c.peer.User, c.peer.RealUser = method, outcome.User, outcome.RealUser
+		c.peer.Method = method
+		c.peer.User = outcome.User
+		c.peer.RealUser = outcome.RealUser
 	}
 	return answer, outcome, nil
 }
@@ -61,7 +65,7 @@ func (c *serverConn) secure(outcome *Outcome) {
 	c.secureServer(outcome.Layer, c.peer.Dialect, c.server.maxFrame(), &c.piece)
 }
 
-// readAlphaContext follows the method that the connection's header names.
+// readAlphaContext authenticates by the method that the connection's header names, and returns the connection context.
 //
 //	client: int32 length | token      server: int32 status | int32 length | token
 func (c *serverConn) readAlphaContext() ([]byte, error) {
@@ -72,17 +76,19 @@ func (c *serverConn) readAlphaContext() ([]byte, error) {
 	if options[1] != 0 {
 		return nil, refusal(codeSerialization, "serialization type %d is not supported, only protobuf", options[1])
 	}
-	method := Method("this")
+	method := Method("this") // an unknown code is refused as "this authentication is not enabled"
 	for known, code := range alphaMethods {
 		if code == options[0] {
 			method = known
 		}
 	}
+	if method == simple && c.acceptsSimple() {
+		return c.readHandshakeFrame()
+	}
 	switch offer := c.offer(method); {
-	case method == simple && c.takesSimple():
 	case method == simple:
 		return nil, c.notEnabled(method)
-	case c.takesSimple():
+	case c.acceptsSimple():
 		// The client's first SASL token is already on its way, and is dropped.
 		decline := int32(switchToSimple)
 		if err = c.write(binary.BigEndian.AppendUint32(make([]byte, 4), uint32(decline))); err == nil {
@@ -123,10 +129,11 @@ func (c *serverConn) acceptAlphaSASL(offer *Offer) error {
 	return c.refuseAlphaSASL(saslFailure("the exchange does not end"))
 }
 
-// refuseAlphaSASL answers in the exchange's own form, and leaves nothing more to be said.
+// refuseAlphaSASL sends an error in the form of the SASL exchange, and marks the client as told.
 func (c *serverConn) refuseAlphaSASL(err error) error {
 	failure := c.exception(err, true)
-	_ = c.write(appendSized(appendSized([]byte{0, 0, 0, statusError}, failure.Class), failure.Message)) // the connection ends either way
+	reply := appendSized(appendSized([]byte{0, 0, 0, statusError}, failure.Class), failure.Message)
+	_ = c.write(reply) // the connection ends either way
 	c.refused = true
 	return err
 }
@@ -138,7 +145,8 @@ type exchange struct {
 	initiated bool
 }
 
-// readContext also settles which variant of IPC 9 the client speaks.
+// readContext authenticates a client of IPC 9, and returns the connection context. It also finds which variant of
+// IPC 9 the client speaks.
 //
 //	client: NEGOTIATE         server: NEGOTIATE, with its methods
 //	client: INITIATE          server: CHALLENGE, or SUCCESS. After SIMPLE, nothing
@@ -161,7 +169,7 @@ func (c *serverConn) readContext() ([]byte, error) {
 		switch {
 		case err != nil:
 			return nil, refusal(CodeInvalidHeader, "a handshake frame cannot be read: %v", err)
-		case header.callID == contextCallID && c.peer.Method == "" && !c.takesSimple():
+		case header.callID == contextCallID && c.peer.Method == "" && !c.acceptsSimple():
 			return nil, c.notEnabled(simple)
 		case header.callID == contextCallID:
 			return message, nil
@@ -181,15 +189,17 @@ func (c *serverConn) answerSASL(sasl *exchange, m saslMessage) error {
 		return c.negotiate(sasl)
 	case m.state == saslInitiate && !sasl.initiated && len(m.auths) == 1:
 		method := m.auths[0].method
-		if method == simple && c.takesSimple() {
+		if method == simple && c.acceptsSimple() {
 			return nil
 		}
 		offer := c.offer(method)
 		if offer == nil {
 			return c.notEnabled(method)
 		}
-		if sasl.initiated = true; method != sasl.method {
-			sasl.method, sasl.mechanism = method, offer.Start()
+		sasl.initiated = true
+		if method != sasl.method {
+			sasl.method = method
+			sasl.mechanism = offer.Start()
 		}
 	case m.state != saslResponse || !sasl.initiated:
 		return saslFailure("Client sent unsupported state %d", m.state)
@@ -200,7 +210,7 @@ func (c *serverConn) answerSASL(sasl *exchange, m saslMessage) error {
 	} else if outcome == nil {
 		return c.write(saslReply(c.peer.Dialect, saslMessage{state: saslChallenge, token: answer}))
 	}
-	defer c.secure(outcome)
+	defer c.secure(outcome) // the last reply of the exchange is not protected yet
 	return c.write(saslReply(c.peer.Dialect, saslMessage{state: saslSuccess, token: answer}))
 }
 
@@ -210,14 +220,16 @@ func (c *serverConn) negotiate(sasl *exchange) (err error) {
 	for _, offer := range c.server.Offers {
 		auth := saslAuth{method: offer.Method, protocol: offer.Protocol, serverID: offer.ServerID}
 		if offer.Method == Token {
-			sasl.method, sasl.mechanism, auth.serverID = Token, offer.Start(), digestRealm
+			sasl.method = Token
+			sasl.mechanism = offer.Start()
+			auth.serverID = digestRealm
 			if auth.challenge, _, err = c.step(Token, sasl.mechanism, nil); err != nil {
 				return err
 			}
 		}
 		m.auths = append(m.auths, auth)
 	}
-	if c.takesSimple() {
+	if c.acceptsSimple() {
 		m.auths = append(m.auths, saslAuth{method: simple})
 	}
 	return c.write(saslReply(c.peer.Dialect, m))

@@ -12,7 +12,7 @@ type reservation struct {
 	bytes int64
 }
 
-// grow takes the bytes even when it fails, so release follows either way.
+// grow counts the bytes even when it fails, so the caller must call release either way.
 func (r *reservation) grow(bytes int) error {
 	r.bytes += int64(bytes)
 	if r.used.Add(int64(bytes)) > r.limit {

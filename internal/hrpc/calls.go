@@ -15,41 +15,48 @@ import (
 const (
 	// inlineTime is how long a connection may go unread while its reader answers a call.
 	inlineTime = 10 * time.Millisecond
-	// calmAfter is how many calls must come alone before a client that has sent several at once is served that way again.
-	calmAfter = 100
+	// inlineAfter is how many calls must come one at a time before the reader again answers the calls of a client
+	// that has sent several at once.
+	inlineAfter = 100
 )
 
-// readCalls tells end why no more will come. Most clients wait for each reply, so the reader answers their calls itself,
-// which saves starting and waking a goroutine. If a call takes long, another reader takes over.
+// readCalls reads and answers calls, and calls end with the reason when no more will come.
+//
+// Most clients wait for each reply, so the reader answers their calls itself, which saves starting and waking a
+// goroutine. If such a call takes long, the handoff timer starts a new reader, and the old one returns once it has
+// answered. So only one goroutine reads at a time, and end is called once.
 func (c *serverConn) readCalls(ctx, callCtx context.Context, end func(error)) {
-	relief := time.AfterFunc(math.MaxInt64, func() { c.readCalls(ctx, callCtx, end) })
-	relief.Stop()
+	handoffTimer := time.AfterFunc(math.MaxInt64, func() { c.readCalls(ctx, callCtx, end) })
+	handoffTimer.Stop()
 	for {
 		call, err := c.nextCall(ctx)
 		if call == nil {
 			end(err)
 			return
 		}
-		if c.streak++; len(c.slots) > 0 || c.in.Buffered() > 0 {
-			c.streak = -calmAfter
+		c.streak++
+		if len(c.slots) > 0 || c.in.Buffered() > 0 {
+			c.streak = -inlineAfter
 		}
 		c.slots <- struct{}{}
-		if c.calls.Add(1); c.streak <= 0 {
+		c.calls.Add(1)
+		if c.streak <= 0 {
 			go c.answer(callCtx, call)
 			continue
 		}
-		relief.Reset(inlineTime)
-		if c.answer(callCtx, call); !relief.Stop() {
+		handoffTimer.Reset(inlineTime)
+		c.answer(callCtx, call)
+		if !handoffTimer.Stop() {
 			return
 		}
 	}
 }
 
-// A request is a call that has been read, with the memory that it holds.
+// A request is a call that has been read, with the memory that is reserved for it.
 type request struct {
 	Call
-	header requestHeader
-	held   reservation
+	header   requestHeader
+	reserved reservation
 }
 
 // nextCall returns nil when none will follow.
@@ -84,13 +91,13 @@ func (c *serverConn) readCall(size int) (*request, error) {
 		c.frameBy = time.Now().Add(c.transfer)
 		defer func() { c.frameBy = time.Time{} }()
 	}
-	r := &request{held: c.server.forRequest()}
-	frame, err := c.read(size, r.held.grow)
+	r := &request{reserved: c.server.forRequest()}
+	frame, err := c.read(size, r.reserved.grow)
 	if busy := err; errors.Is(busy, ErrBusy) { // only this call fails
-		r.held.release()
+		r.reserved.release()
 		header, _, _ := parseRequestHeader(frame, c.peer.Dialect)
 		if _, err := c.in.Discard(size - len(frame)); err != nil {
-			return nil, cut(err)
+			return nil, unexpectedEOF(err)
 		}
 		return nil, c.reply(&header, nil, c.exception(busy, false))
 	}
@@ -100,7 +107,7 @@ func (c *serverConn) readCall(size int) (*request, error) {
 		c.latest = Call{Protocol: r.Protocol, Method: r.Method}
 	}
 	if err != nil || r.header.callID == pingCallID {
-		r.held.release()
+		r.reserved.release()
 		return nil, err
 	}
 	return r, nil
@@ -128,9 +135,10 @@ func (c *serverConn) awaitFrame(ctx context.Context) (bool, error) {
 	return ctx.Err() == nil, nil
 }
 
-// parse expects the names of the call before in r.
+// parse reads a frame into r. If r has the names of the previous call, those that are the same are not copied.
 func (r *request) parse(frame []byte, d Dialect) (err error) {
-	switch r.header, frame, err = parseRequestHeader(frame, d); {
+	r.header, frame, err = parseRequestHeader(frame, d)
+	switch {
 	case err != nil:
 		return refusal(CodeInvalidHeader, "the request header cannot be read: %v", err)
 	case r.header.callID == pingCallID:
@@ -149,14 +157,16 @@ func (r *request) parse(frame []byte, d Dialect) (err error) {
 func (c *serverConn) answer(ctx context.Context, r *request) {
 	defer c.calls.Done()
 	defer func() { <-c.slots }()
-	defer r.held.release()
-	// The next server would close a shared connection on a context that it cannot parse.
+	defer r.reserved.release()
+	// A caller context is passed on only if it is well formed. The next server would close a connection, which other
+	// calls may share, on one that it cannot parse.
 	if given := r.header.callerContext; given != nil && wire.Check(given) == nil && wire.Bytes(given, 1) != nil {
 		ctx = context.WithValue(ctx, callerContextKey{}, given)
 	}
 	body, err := c.handle(ctx, &r.Call)
 	if size := len(body); size > smallFrame {
-		// A client that does not read gets an eighth of the budget, and the reply that takes it past that.
+		// One connection's unsent replies may take an eighth of the budget, so that a client that does not read cannot
+		// starve the others. Each limit allows for this reply, so that a reply of any size can be sent when alone.
 		own := reservation{used: &c.replyBytes, limit: c.server.maxBuffered()/8 + int64(size)}
 		all := reservation{used: &c.server.replyBytes, limit: c.server.maxBuffered() + int64(size)}
 		if err = cmp.Or(err, own.grow(size), all.grow(size)); err != nil {
@@ -168,7 +178,8 @@ func (c *serverConn) answer(ctx context.Context, r *request) {
 	}
 	var failure *Error
 	if err != nil {
-		failure, body = c.exception(err, false), nil
+		failure = c.exception(err, false)
+		body = nil
 	}
 	if c.reply(&r.header, body, failure) != nil {
 		_ = c.conn.Close() // half a reply may be out, so nothing can follow it

@@ -40,7 +40,8 @@ type Client struct {
 	writeErr   error // after a failed write half a frame may be out, so nothing can follow it
 }
 
-// Dial connects to a server as peer, on its word alone. Servers do not answer the handshake, so a refusal fails the first call.
+// Dial connects to a server as peer, without authentication. Servers do not answer the handshake, so a refusal fails
+// the first call.
 func Dial(ctx context.Context, address string, peer Peer) (*Client, error) {
 	conn, err := network.Dial(ctx, "tcp", address)
 	if err != nil {
@@ -52,12 +53,13 @@ func Dial(ctx context.Context, address string, peer Peer) (*Client, error) {
 
 const (
 	clientBuffer = 16 << 10
-	// handshakeDelay is how long the handshake waits to share a write with the first call. Servers drop a client that stays silent.
+	// handshakeDelay is how long the handshake waits to share a write with the first call. Servers drop a client
+	// that stays silent.
 	handshakeDelay = time.Second
 )
 
 func startClient(s stream, peer Peer) *Client {
-	s.chosen = true
+	s.trustedPeer = true
 	c := &Client{
 		stream:  s,
 		peer:    peer,
@@ -80,9 +82,6 @@ func (c *Client) Call(ctx context.Context, method string, body []byte) ([]byte, 
 	return c.CallUnless(ctx, nil, method, body)
 }
 
-// answers has channels that are open and empty.
-var answers = sync.Pool{New: func() any { return make(chan response, 1) }}
-
 // CallUnless is Call, which is also cancelled when giveUp is closed. That costs far less than a context for each call.
 func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method string, body []byte) ([]byte, error) {
 	header := requestHeader{clientID: c.clientID[:]}
@@ -97,7 +96,8 @@ func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method 
 	header.callID = c.nextID
 	c.nextID = (c.nextID + 1) & math.MaxInt32
 	c.waiting[header.callID] = answer
-	c.unsent = appendCall(c.unsent, c.peer.Dialect, &header, &Call{c.peer.Protocol, 1, method, body})
+	call := Call{Protocol: c.peer.Protocol, Version: 1, Method: method, Body: body}
+	c.unsent = appendCall(c.unsent, c.peer.Dialect, &header, &call)
 	c.unanswered++
 	// A lone small call cannot fill the socket, so its caller writes it and wakes nobody.
 	if c.unanswered == 1 && len(c.unsent) < firstBuffer && !c.writing {
@@ -151,10 +151,13 @@ func (c *Client) fail(err error) {
 	for _, answer := range c.waiting {
 		close(answer)
 	}
-	c.waiting, c.unsent = nil, nil
+	c.waiting = nil
+	c.unsent = nil
 	_ = c.conn.Close()
 }
 
+// take removes a call from those that wait, and returns its channel, or nil if its caller has given up.
+// replies is 1 when the server has answered the call, and 0 when the caller gives up.
 func (c *Client) take(callID int32, replies int) chan response {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -2,7 +2,8 @@ package hrpc
 
 import "time"
 
-// A deadline is that of a connection's reads or writes. It is moved seldom, since each move reorders the runtime's timers.
+// A deadline is that of a connection's reads or writes. It is moved seldom, since each move reorders the runtime's
+// timers.
 type deadline struct {
 	set func(time.Time) error
 	at  time.Time
@@ -15,10 +16,10 @@ func (d *deadline) setAt(at time.Time) {
 	}
 }
 
-// setIn allows at least patience from now, and at most a hundredth more.
-func (d *deadline) setIn(patience time.Duration) {
-	most := patience + patience/100
-	if left := time.Until(d.at); left < patience || left > most {
+// setIn allows at least timeout from now, and at most a hundredth more.
+func (d *deadline) setIn(timeout time.Duration) {
+	most := timeout + timeout/100
+	if left := time.Until(d.at); left < timeout || left > most {
 		d.setAt(time.Now().Add(most))
 	}
 }

@@ -23,5 +23,6 @@ func (d Dialect) String() string {
 // version is the byte that follows "hrpc".
 func (d Dialect) version() byte { return min(byte(d)+6, 9) }
 
-// alpha dialects send no header with the connection context, and no length before a reply.
+// alpha tells whether the dialect is that of an alpha release. Those send no header with the connection context, and
+// no length before a reply.
 func (d Dialect) alpha() bool { return d <= IPC8 }

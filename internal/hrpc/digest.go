@@ -16,7 +16,8 @@ import (
 	"strings"
 )
 
-// This file is DIGEST-MD5, RFC 2831, as Hadoop uses it: the name is a token's identifier and the secret its password, both in base64.
+// This file is DIGEST-MD5, RFC 2831, as Hadoop uses it: the name is a token's identifier and the secret its
+// password, both in base64.
 
 const (
 	digestRealm = "default"
@@ -30,14 +31,19 @@ var qopNames = []string{"auth", "auth-int", "auth-conf"}
 func TokenLogin(identifier, password []byte, levels Protection) Login {
 	return Login{Method: Token, Start: func(protocol, serverID string) (Mechanism, error) {
 		return &digestClient{levels: levels, digest: digest{
-			name: base64.StdEncoding.EncodeToString(identifier), secret: base64.StdEncoding.EncodeToString(password),
-			uri: protocol + "/" + serverID, clientNonce: rand.Text(),
+			name:        base64.StdEncoding.EncodeToString(identifier),
+			secret:      base64.StdEncoding.EncodeToString(password),
+			uri:         protocol + "/" + serverID,
+			clientNonce: rand.Text(),
 		}}, nil
 	}}
 }
 
-// TokenOffer accepts the tokens that find knows. That gives a token's password, and who holds it.
-func TokenOffer(levels Protection, find func(identifier []byte) (password []byte, user, realUser string, err error)) Offer {
+// A TokenLookup returns the password of the token with an identifier, and the users that the token stands for.
+type TokenLookup func(identifier []byte) (password []byte, user, realUser string, err error)
+
+// TokenOffer accepts the tokens that find knows.
+func TokenOffer(levels Protection, find TokenLookup) Offer {
 	return Offer{Method: Token, Start: func() Mechanism { return &digestServer{levels: levels, find: find} }}
 }
 
@@ -64,7 +70,8 @@ func (d *digest) proof(verb string) string {
 	if d.level != Authentication {
 		subject = append(subject, strings.Repeat("0", 32))
 	}
-	return hexOf(sum(hexOf(d.sessionKey()), d.nonce, "00000001", d.clientNonce, d.level.spell(qopNames...), hexOf(sum(subject...))))
+	qop := d.level.spell(qopNames...)
+	return hexOf(sum(hexOf(d.sessionKey()), d.nonce, "00000001", d.clientNonce, qop, hexOf(sum(subject...))))
 }
 
 var directive = regexp.MustCompile(`^[\s,]*([\w-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,"]*))[\s,]*`)
@@ -83,7 +90,8 @@ func parseDirectives(token []byte) (map[string]string, error) {
 		if _, twice := directives[name]; twice {
 			return nil, fmt.Errorf("DIGEST-MD5: %.20s is given twice", name)
 		}
-		directives[name], rest = match[2]+match[3], rest[len(match[0]):]
+		directives[name] = match[2] + match[3] // quoted or bare
+		rest = rest[len(match[0]):]
 	}
 	return directives, nil
 }
@@ -104,13 +112,15 @@ func parseQOP(list string) (levels Protection) {
 type digestServer struct {
 	digest
 	levels Protection
-	find   func([]byte) ([]byte, string, string, error)
+	find   TokenLookup
 }
 
 func (s *digestServer) Step(token []byte) ([]byte, *Outcome, error) {
 	if s.nonce == "" {
-		s.realm, s.nonce = digestRealm, rand.Text()
-		challenge := fmt.Sprintf(`realm="%s",nonce="%s",qop="%s",charset=utf-8,algorithm=md5-sess`, s.realm, s.nonce, s.levels.spell(qopNames...))
+		s.realm = digestRealm
+		s.nonce = rand.Text()
+		challenge := fmt.Sprintf(`realm="%s",nonce="%s",qop="%s",charset=utf-8,algorithm=md5-sess`,
+			s.realm, s.nonce, s.levels.spell(qopNames...))
 		if s.levels&Privacy != 0 {
 			challenge += `,cipher="rc4"`
 		}
@@ -120,9 +130,15 @@ func (s *digestServer) Step(token []byte) ([]byte, *Outcome, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	s.name, s.clientNonce, s.uri, s.level = given["username"], given["cnonce"], given["digest-uri"], parseQOP(given["qop"])
-	if s.level != s.level.Strongest() || s.level&s.levels == 0 || s.level == Privacy && given["cipher"] != "rc4" {
-		return nil, nil, fmt.Errorf("DIGEST-MD5: No common protection layer between client and server, which takes %s", s.levels)
+	s.name = given["username"]
+	s.clientNonce = given["cnonce"]
+	s.uri = given["digest-uri"]
+	s.level = parseQOP(given["qop"])
+	oneOfferedLevel := s.level == s.level.Strongest() && s.level&s.levels != 0
+	cipherAgreed := s.level != Privacy || given["cipher"] == "rc4"
+	if !oneOfferedLevel || !cipherAgreed {
+		return nil, nil, fmt.Errorf(
+			"DIGEST-MD5: No common protection layer between client and server, which takes %s", s.levels)
 	}
 	identifier, err := base64.StdEncoding.DecodeString(s.name)
 	if err != nil || s.clientNonce == "" {
@@ -132,11 +148,13 @@ func (s *digestServer) Step(token []byte) ([]byte, *Outcome, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	s.secret = base64.StdEncoding.EncodeToString(password)
 	// The proof covers this exchange's own nonce, so one that is replayed fails here.
-	if s.secret = base64.StdEncoding.EncodeToString(password); !hmac.Equal([]byte(given["response"]), []byte(s.proof("AUTHENTICATE"))) {
+	if !hmac.Equal([]byte(given["response"]), []byte(s.proof("AUTHENTICATE"))) {
 		return nil, nil, errors.New("DIGEST-MD5: digest response format violation. Mismatched response")
 	}
-	return []byte("rspauth=" + s.proof("")), &Outcome{User: user, RealUser: realUser, Layer: s.layer("server-to-client", "client-to-server")}, nil
+	outcome := &Outcome{User: user, RealUser: realUser, Layer: s.layer("server-to-client", "client-to-server")}
+	return []byte("rspauth=" + s.proof("")), outcome, nil
 }
 
 type digestClient struct {
@@ -161,10 +179,14 @@ func (c *digestClient) Step(token []byte) ([]byte, *Outcome, error) {
 	if !slices.Contains(listed(given["cipher"]), "rc4") {
 		offered &^= Privacy
 	}
-	if c.realm, c.nonce, c.level = given["realm"], given["nonce"], (offered & c.levels).Strongest(); c.level == 0 || c.nonce == "" {
+	c.realm = given["realm"]
+	c.nonce = given["nonce"]
+	c.level = (offered & c.levels).Strongest()
+	if c.level == 0 || c.nonce == "" {
 		return nil, nil, fmt.Errorf("DIGEST-MD5: the server offers %q, and this client takes %s", offered, c.levels)
 	}
-	response := fmt.Sprintf(`charset=utf-8,username="%s",realm="%s",nonce="%s",nc=00000001,cnonce="%s",digest-uri="%s",response=%s,qop=%s`,
+	response := fmt.Sprintf(
+		`charset=utf-8,username="%s",realm="%s",nonce="%s",nc=00000001,cnonce="%s",digest-uri="%s",response=%s,qop=%s`,
 		c.name, c.realm, c.nonce, c.clientNonce, c.uri, c.proof("AUTHENTICATE"), c.level.spell(qopNames...))
 	if c.level == Privacy {
 		response += `,cipher="rc4"`
@@ -172,7 +194,7 @@ func (c *digestClient) Step(token []byte) ([]byte, *Outcome, error) {
 	return []byte(response), nil, nil
 }
 
-// A digestLayer has a direction for each way.
+// A digestLayer protects the messages in both directions, each with keys and numbers of its own.
 //
 //	message | 10 bytes of HMAC over the number and the message | 0x0001 | uint32 number
 //
@@ -185,23 +207,28 @@ type direction struct {
 	number uint32
 }
 
-const macBytes, trailerBytes = 10, 6
+const (
+	macBytes     = 10
+	trailerBytes = 6
+)
 
 func (d *digest) layer(out, in string) Layer {
 	if d.level == Authentication {
 		return nil
 	}
 	keys := func(way string) direction {
-		keyed := direction{key: []byte(sum(d.sessionKey() + "Digest session key to " + way + " signing key magic constant"))}
+		signingKey := sum(d.sessionKey() + "Digest session key to " + way + " signing key magic constant")
+		keyed := direction{key: []byte(signingKey)}
 		if d.level == Privacy {
-			keyed.cipher, _ = rc4.NewCipher([]byte(sum(d.sessionKey() + "Digest H(A1) to " + way + " sealing key magic constant"))) //nolint:gosec // as above
+			sealingKey := sum(d.sessionKey() + "Digest H(A1) to " + way + " sealing key magic constant")
+			keyed.cipher, _ = rc4.NewCipher([]byte(sealingKey)) //nolint:gosec // as above
 		}
 		return keyed
 	}
 	return &digestLayer{keys(out), keys(in)}
 }
 
-// sign returns what follows the next message.
+// sign returns the signature and the trailer of the next message.
 func (d *direction) sign(message []byte) []byte {
 	number := binary.BigEndian.AppendUint32(nil, d.number)
 	d.number++
@@ -228,7 +255,8 @@ func (l *digestLayer) Unwrap(token []byte) ([]byte, error) {
 	if size < 0 {
 		return nil, errors.New("it is too short")
 	}
-	if l.in.crypt(token); !hmac.Equal(token[size:], l.in.sign(token[:size])) {
+	l.in.crypt(token)
+	if !hmac.Equal(token[size:], l.in.sign(token[:size])) {
 		return nil, errors.New("its signature or its number is wrong")
 	}
 	return token[:size], nil

@@ -41,7 +41,7 @@ const (
 	RetriableException     = "org.apache.hadoop.ipc.RetriableException"
 	saslException          = "javax.security.sasl.SaslException"
 	AccessControlException = "org.apache.hadoop.security.AccessControlException"
-	InvalidTokenException  = "org.apache.hadoop.security.token.SecretManager$InvalidToken" //nolint:gosec // a class's name
+	InvalidTokenException  = "org.apache.hadoop.security.token.SecretManager$InvalidToken" //nolint:gosec // a class
 	StandbyException       = "org.apache.hadoop.ipc.StandbyException"
 )
 
@@ -65,7 +65,13 @@ func (e *Error) Text() string {
 	return strings.TrimSpace(text)
 }
 
-// refusal is a fault in what a peer sent, after which the connection cannot go on.
+// refusal is an error in what a peer sent, after which the connection cannot go on.
 func refusal(code Code, format string, args ...any) *Error {
 	return &Error{Class: ServerException, Message: fmt.Sprintf(format, args...), Code: code, Fatal: true}
+}
+
+// accessDenied refuses a peer's way of authenticating, or the name that it claims.
+func accessDenied(format string, args ...any) *Error {
+	message := fmt.Sprintf(format, args...)
+	return &Error{Class: AccessControlException, Message: message, Code: CodeUnauthorized, Fatal: true}
 }

@@ -27,13 +27,19 @@ type stream struct {
 	in              *bufio.Reader
 	transfer        time.Duration
 	readBy, writeBy *deadline
-	chosen          bool                      // the peer is a server that we have called, whose word on a size is taken
+	trustedPeer     bool                      // the peer is a server that we dialled, so its sizes are believed
 	frameBy         time.Time                 // if set, the deadline of a whole frame, in place of one for each step
 	wrap            func(plain []byte) []byte // if set, it frames each piece under a SASL layer
 }
 
 func newStream(conn net.Conn, buffer int, transfer time.Duration) stream {
-	return stream{conn: conn, in: bufio.NewReaderSize(conn, buffer), transfer: transfer, readBy: &deadline{set: conn.SetReadDeadline}, writeBy: &deadline{set: conn.SetWriteDeadline}}
+	return stream{
+		conn:     conn,
+		in:       bufio.NewReaderSize(conn, buffer),
+		transfer: transfer,
+		readBy:   &deadline{set: conn.SetReadDeadline},
+		writeBy:  &deadline{set: conn.SetWriteDeadline},
+	}
 }
 
 // expect starts the clock on the next n bytes, unless they are here already.
@@ -52,7 +58,7 @@ func (s *stream) readInt32() (int, error) {
 	s.expect(4)
 	word, err := s.in.Peek(4)
 	if err != nil {
-		return 0, cut(err)
+		return 0, unexpectedEOF(err)
 	}
 	value := int(int32(binary.BigEndian.Uint32(word)))
 	_, err = s.in.Discard(4)
@@ -71,7 +77,7 @@ func (s *stream) read(size int, reserve func(bytes int) error) ([]byte, error) {
 					return frame, err
 				}
 			}
-			if s.chosen && len(frame) >= smallFrame { // doubling would take twice a long list's size
+			if s.trustedPeer && len(frame) >= smallFrame { // doubling would allocate twice the size of a long reply
 				more = size - len(frame)
 			}
 			frame = append(make([]byte, 0, len(frame)+more), frame...)
@@ -79,15 +85,15 @@ func (s *stream) read(size int, reserve func(bytes int) error) ([]byte, error) {
 		step := frame[len(frame):min(size, cap(frame), len(frame)+transferStep)]
 		s.expect(len(step))
 		if _, err := io.ReadFull(s.in, step); err != nil {
-			return nil, cut(err)
+			return nil, unexpectedEOF(err)
 		}
 		frame = frame[:len(frame)+len(step)]
 	}
 	return frame, nil
 }
 
-// cut marks an end of stream inside a frame, which is never a clean one.
-func cut(err error) error {
+// unexpectedEOF turns an end of stream inside a frame into an error, since it is never a clean end.
+func unexpectedEOF(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}

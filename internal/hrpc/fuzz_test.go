@@ -37,7 +37,8 @@ func FuzzServer(f *testing.F) {
 		d := IPC9
 		if input[4] < 9 {
 			d = IPC8
-			conn.out = *bytes.NewBuffer(bytes.TrimPrefix(conn.out.Bytes(), []byte("\x00\x00\x00\x00\xff\xff\xff\xa8")))
+			declined := []byte("\x00\x00\x00\x00\xff\xff\xff\xa8") // SASL, in favour of SIMPLE
+			conn.out = *bytes.NewBuffer(bytes.TrimPrefix(conn.out.Bytes(), declined))
 		}
 		for s := newStream(&script{in: &conn.out}, 4096, time.Second); conn.out.Len()+s.in.Buffered() > 0; {
 			if _, err := s.readResponse(d); err != nil {
@@ -58,7 +59,8 @@ func FuzzReplies(f *testing.F) {
 		d, s := dialects[dialect%4], newStream(&script{in: bytes.NewReader(input)}, 4096, time.Second)
 		for err := s.checkFirstReply(d); err == nil; {
 			var r response
-			if r, err = s.readResponse(d); len(r.body) > len(input) {
+			r, err = s.readResponse(d)
+			if len(r.body) > len(input) {
 				t.Fatalf("a body of %d bytes from %d", len(r.body), len(input))
 			}
 		}

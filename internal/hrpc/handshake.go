@@ -18,7 +18,7 @@ type Peer struct {
 	Protocol string
 	User     string // on whose behalf calls are made
 	RealUser string // who acts for User, when that is someone else
-	// Method says how the one who acts has proved it. Without one, both names are only the client's word.
+	// Method is how the client has authenticated. If it is empty, both names are only what the client claims.
 	Method Method
 }
 
@@ -28,19 +28,21 @@ type Peer struct {
 //	IPC 9:     "hrpc" | 9 | 0 | 0 | int32 length | request header with call id -3 | varint length | context
 func handshakeOf(peer Peer, clientID []byte) []byte {
 	var dst, context []byte
-	if users := wire.AppendBytes(nil, 1, peer.User); peer.Method != Token { // a token says who
+	if peer.Method != Token { // a token names its user itself
+		users := wire.AppendBytes(nil, 1, peer.User)
 		if peer.RealUser != "" && peer.Method == "" {
 			users = wire.AppendBytes(users, 2, peer.RealUser)
 		}
 		context = wire.AppendBytes(nil, 2, users)
 	}
 	context = wire.AppendBytes(context, 3, peer.Protocol)
-	switch {
-	case peer.Method != "":
-	case peer.Dialect.alpha():
-		dst = append(append(dst, Magic...), peer.Dialect.version(), alphaMethods[simple], 0)
-	default:
-		dst = append(append(dst, Magic...), peer.Dialect.version(), 0, 0)
+	if peer.Method == "" { // otherwise the SASL exchange has sent the connection's header
+		dst = append([]byte(Magic), peer.Dialect.version())
+		if peer.Dialect.alpha() {
+			dst = append(dst, alphaMethods[simple], 0)
+		} else {
+			dst = append(dst, 0, 0)
+		}
 	}
 	if peer.Dialect.alpha() {
 		return appendSized(dst, context)
@@ -72,27 +74,36 @@ func (c *serverConn) handshake() error {
 	if err != nil {
 		return err
 	}
+	return c.applyContext(context)
+}
+
+// applyContext takes the protocol and the users from the connection context.
+func (c *serverConn) applyContext(context []byte) error {
 	users := wire.Message(context, 2)
 	if wire.Check(context) != nil || wire.Check(users) != nil {
 		return refusal(CodeInvalidHeader, "the connection context is malformed")
 	}
 	c.peer.Protocol = string(wire.Bytes(context, 3))
-	switch claimed := string(wire.Bytes(users, 1)); {
-	case c.peer.Method == "":
-		c.peer.User, c.peer.RealUser = claimed, string(wire.Bytes(users, 2))
-	case claimed == "" || claimed == c.peer.User:
-	case c.peer.Method == Token:
-		return &Error{Class: AccessControlException, Code: CodeUnauthorized, Fatal: true, Message: fmt.Sprintf(
-			"Authenticated user (%s) doesn't match what the client claims to be (%.100s)", c.peer.User, claimed)}
-	default:
-		c.peer.User, c.peer.RealUser = claimed, c.peer.User
+	claimed := string(wire.Bytes(users, 1))
+	if c.peer.Method == "" {
+		c.peer.User = claimed
+		c.peer.RealUser = string(wire.Bytes(users, 2))
+	} else if claimed != "" && claimed != c.peer.User {
+		if c.peer.Method == Token {
+			return accessDenied("Authenticated user (%s) doesn't match what the client claims to be (%.100s)",
+				c.peer.User, claimed)
+		}
+		// The authenticated user acts for another. [Server.Authorize] decides whether it may.
+		c.peer.RealUser = c.peer.User
+		c.peer.User = claimed
 	}
 	if c.peer.User == "" {
 		return refusal(CodeUnauthorized, "the connection context names no user")
 	}
 	for _, name := range []string{c.peer.User, c.peer.RealUser, c.peer.Protocol} {
 		if len(name) > maxName || !utf8.ValidString(name) {
-			return refusal(CodeUnauthorized, "names in the connection context must be UTF-8 of at most %d bytes", maxName)
+			return refusal(CodeUnauthorized,
+				"names in the connection context must be UTF-8 of at most %d bytes", maxName)
 		}
 	}
 	return nil
@@ -124,7 +135,8 @@ func (c *serverConn) readHandshakeFrame() ([]byte, error) {
 		return nil, err
 	}
 	if size < 0 || size > smallFrame {
-		return nil, refusal(CodeInvalidHeader, "a handshake frame of %d bytes is over the limit of %d", uint32(size), smallFrame)
+		return nil, refusal(CodeInvalidHeader,
+			"a handshake frame of %d bytes is over the limit of %d", uint32(size), smallFrame)
 	}
 	return c.read(size, nil)
 }

@@ -13,20 +13,26 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
-	"github.com/yarngate/yarngate/internal/proc"
+	"github.com/yarngate/yarngate/internal/memnet"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var dialects = []Dialect{IPC7, IPC8, IPC9Beta, IPC9}
 
+// memory is the network of all tests here. They share no listener, and so no channel.
+var memory = memnet.New()
+
 func eachDialect(t *testing.T, test func(*testing.T, Dialect)) {
 	for _, d := range dialects {
-		t.Run(d.String(), func(t *testing.T) { test(t, d) })
+		t.Run(d.String(), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { test(t, d) })
+		})
 	}
 }
 
@@ -43,7 +49,7 @@ func echo(peer Peer, _ net.Addr) Handler {
 }
 
 func listen(t testing.TB, serve func(net.Conn)) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := memory.Listen("127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +78,8 @@ func serve(t testing.TB, s *Server) string {
 }
 
 func dial(t testing.TB, address string, d Dialect) *Client {
-	client, err := Dial(t.Context(), address, Peer{Dialect: d, Protocol: "P", User: "alice", RealUser: "oozie"})
+	peer := Peer{Dialect: d, Protocol: "P", User: "alice", RealUser: "oozie"}
+	client, err := Dial(memory.Context(t.Context()), address, peer)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,7 +89,7 @@ func dial(t testing.TB, address string, d Dialect) *Client {
 
 // raw sends bytes, and returns the stream to read the answers from.
 func raw(t testing.TB, address string, parts ...[]byte) *stream {
-	conn, err := net.Dial("tcp", address)
+	conn, err := memory.Dial(t.Context(), address)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -122,14 +129,15 @@ func wantRefusal(t *testing.T, s *stream, d Dialect, text string) {
 }
 
 func TestCallsAndExceptions(t *testing.T) {
-	address := serve(t, &Server{})
 	eachDialect(t, func(t *testing.T, d Dialect) {
-		client := dial(t, address, d)
-		if reply, err := client.Call(t.Context(), "who", nil); err != nil || string(reply) != d.String()+" alice oozie P" {
+		client := dial(t, serve(t, &Server{}), d)
+		reply, err := client.Call(t.Context(), "who", nil)
+		if err != nil || string(reply) != d.String()+" alice oozie P" {
 			t.Errorf("who: %q, %v", reply, err)
 		}
-		_, err := client.Call(t.Context(), "throw", nil)
-		if thrown, _ := errors.AsType[*Error](err); thrown == nil || thrown.Class != "a.b.Oops" || thrown.Fatal || err.Error() != "Oops: why" {
+		_, err = client.Call(t.Context(), "throw", nil)
+		thrown, _ := errors.AsType[*Error](err)
+		if thrown == nil || thrown.Class != "a.b.Oops" || thrown.Fatal || err.Error() != "Oops: why" {
 			t.Errorf("throw: %#v", err)
 		}
 		for _, size := range []int{0, 1, 127, 128, smallFrame, 3<<20 + 1} {
@@ -160,7 +168,8 @@ func TestRepliesComeInAnyOrder(t *testing.T) {
 		for i := range calls {
 			callers.Go(func() {
 				defer close(answered[i])
-				if reply, err := client.Call(t.Context(), "echo", []byte{byte(i)}); err != nil || reply[0] != byte(i) {
+				reply, err := client.Call(t.Context(), "echo", []byte{byte(i)})
+				if err != nil || reply[0] != byte(i) {
 					t.Errorf("call %d: %v, %v", i, reply, err)
 				}
 			})
@@ -171,7 +180,6 @@ func TestRepliesComeInAnyOrder(t *testing.T) {
 
 // The call ids are as captured from real clients.
 func TestPingsAndContextIDs(t *testing.T) {
-	address := serve(t, &Server{})
 	pings := map[Dialect]string{
 		IPC7: "\xff\xff\xff\xff", IPC8: "\xff\xff\xff\xff",
 		IPC9Beta: "\x00\x00\x00\x0d\x0c\x08\x02\x10\x00\x18\xfc\xff\xff\xff\x0f\x22\x00",
@@ -187,21 +195,25 @@ func TestPingsAndContextIDs(t *testing.T) {
 				t.Errorf("the handshake %x lacks %x", hello(d), part)
 			}
 		}
-		wantEcho(t, raw(t, address, hello(d), []byte(pings[d]), []byte(pings[d]), callFrame(d, 7, "x")), d, 7, "x")
+		ping := []byte(pings[d])
+		wantEcho(t, raw(t, serve(t, &Server{}), hello(d), ping, ping, callFrame(d, 7, "x")), d, 7, "x")
 	})
 }
 
 func TestAlphaSASLIsSwitchedToSimple(t *testing.T) {
-	s := raw(t, serve(t, &Server{}), []byte("hrpc\x08\x52\x00"), length(0), hello(IPC8)[7:], callFrame(IPC8, 0, "x"))
-	if reply, err := s.read(8, nil); err != nil || string(reply) != "\x00\x00\x00\x00\xff\xff\xff\xa8" {
-		t.Fatalf("got %x, %v; want status 0 and length -88", reply, err)
-	}
-	wantEcho(t, s, IPC8, 0, "x")
+	synctest.Test(t, func(t *testing.T) {
+		opening := []byte("hrpc\x08\x52\x00")
+		s := raw(t, serve(t, &Server{}), opening, length(0), hello(IPC8)[7:], callFrame(IPC8, 0, "x"))
+		if reply, err := s.read(8, nil); err != nil || string(reply) != "\x00\x00\x00\x00\xff\xff\xff\xa8" {
+			t.Fatalf("got %x, %v; want status 0 and length -88", reply, err)
+		}
+		wantEcho(t, s, IPC8, 0, "x")
+	})
 }
 
 func TestBadInputIsRefusedInTheCallersFraming(t *testing.T) {
-	address := serve(t, &Server{MaxFrame: 1 << 20, Transfer: 100 * time.Millisecond})
 	eachDialect(t, func(t *testing.T, d Dialect) {
+		address := serve(t, &Server{MaxFrame: 1 << 20, Transfer: 100 * time.Millisecond})
 		noMethod := appendCall(nil, d, &requestHeader{}, &Call{Protocol: "P"})
 		for text, input := range map[string][]byte{
 			"1048577 bytes is over the limit of 1048576": length(1<<20 + 1),
@@ -213,214 +225,242 @@ func TestBadInputIsRefusedInTheCallersFraming(t *testing.T) {
 			"RPC kind 0":                                 appendSized(nil, "\x02\x18\x02"),
 			"did not arrive within 100ms":                callFrame(d, 1, "slow")[:9],
 		} {
-			t.Run(text, func(t *testing.T) { wantRefusal(t, raw(t, address, hello(d), input), d, text) })
+			wantRefusal(t, raw(t, address, hello(d), input), d, text)
 		}
 		cutShort := raw(t, address, hello(d), callFrame(d, 1, "cut")[:9])
-		_ = cutShort.conn.(*net.TCPConn).CloseWrite()
+		_ = cutShort.conn.(interface{ CloseWrite() error }).CloseWrite()
 		wantRefusal(t, cutShort, d, "ended inside a frame")
 		wantRefusal(t, raw(t, address, handshakeOf(Peer{Dialect: d}, nil)), d, "names no user")
 		wantRefusal(t, raw(t, address, hello(d)[:7], length(smallFrame+1)), d, "handshake frame of 65537 bytes")
+		if d == IPC9 {
+			wantRefusal(t, raw(t, address, hello(d)[:7], callFrame(d, 0, "")), d, "context not established")
+			wantRefusal(t, raw(t, address, []byte("hrpc\x0a\x00\x00")), d, "client version 10")
+		}
 	})
-	wantRefusal(t, raw(t, address, hello(IPC9)[:7], callFrame(IPC9, 0, "")), IPC9, "context not established")
-	wantRefusal(t, raw(t, address, []byte("hrpc\x0a\x00\x00")), IPC9, "client version 10")
 }
 
 func TestOldClientsAreToldTheirJarsAreTooOld(t *testing.T) {
-	address := serve(t, &Server{})
-	for version := range byte(4) {
-		err := raw(t, address, []byte{'h', 'r', 'p', 'c', 3 + version}).checkFirstReply(IPC9)
-		if thrown, _ := errors.AsType[*Error](err); thrown == nil || thrown.Class != VersionMismatch || !strings.Contains(thrown.Message, "too old") {
-			t.Errorf("IPC %d: %v", 3+version, err)
+	synctest.Test(t, func(t *testing.T) {
+		address := serve(t, &Server{})
+		for version := range byte(4) {
+			err := raw(t, address, []byte{'h', 'r', 'p', 'c', 3 + version}).checkFirstReply(IPC9)
+			thrown, _ := errors.AsType[*Error](err)
+			if thrown == nil || thrown.Class != VersionMismatch || !strings.Contains(thrown.Message, "too old") {
+				t.Errorf("IPC %d: %v", 3+version, err)
+			}
 		}
-	}
+	})
 }
 
 func TestALengthPrefixTakesNoMemory(t *testing.T) {
-	address := serve(t, &Server{Transfer: 50 * time.Millisecond})
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	wantRefusal(t, raw(t, address, hello(IPC9), length(64<<20), []byte("a few bytes")), IPC9, "did not arrive")
-	runtime.ReadMemStats(&after)
-	if taken := after.TotalAlloc - before.TotalAlloc; taken > 1<<20 {
-		t.Errorf("announcing 64 MiB took %d bytes", taken)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		address := serve(t, &Server{Transfer: 50 * time.Millisecond})
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		wantRefusal(t, raw(t, address, hello(IPC9), length(64<<20), []byte("a few bytes")), IPC9, "did not arrive")
+		runtime.ReadMemStats(&after)
+		if taken := after.TotalAlloc - before.TotalAlloc; taken > 1<<20 {
+			t.Errorf("announcing 64 MiB took %d bytes", taken)
+		}
+	})
 }
 
 func TestLargeRequestsShareOneBudget(t *testing.T) {
-	server := &Server{MaxBuffered: 1 << 20}
-	address := serve(t, server)
-	client := dial(t, address, IPC9)
-	call := func(size int) error {
-		_, err := client.Call(t.Context(), "echo", make([]byte, size))
-		// A share is held until the write of its reply returns, which may be after the client has read it.
-		if err := proc.Until(t.Context(), "the shares to be given back", func() error {
-			if held := server.requestBytes.Load() + server.replyBytes.Load(); held != 0 {
-				return fmt.Errorf("%d bytes stay reserved", held)
+	synctest.Test(t, func(t *testing.T) {
+		server := &Server{MaxBuffered: 1 << 20}
+		address := serve(t, server)
+		client := dial(t, address, IPC9)
+		call := func(size int) error {
+			_, err := client.Call(t.Context(), "echo", make([]byte, size))
+			// A share is kept until the write of its reply returns, which may be after the client has read it.
+			synctest.Wait()
+			if reserved := server.requestBytes.Load() + server.replyBytes.Load(); reserved != 0 {
+				t.Fatalf("%d bytes stay reserved", reserved)
 			}
-			return nil
-		}); err != nil {
-			t.Fatal(err)
+			return err
 		}
-		return err
-	}
-	for range 5 {
+		for range 5 {
+			if err := call(400 << 10); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if err := call(2 << 20); err == nil || !strings.Contains(err.Error(), "busy") {
+			t.Errorf("over the budget: %v", err)
+		}
 		if err := call(400 << 10); err != nil {
-			t.Fatal(err)
+			t.Errorf("the next call: %v", err)
 		}
-	}
-	if err := call(2 << 20); err == nil || !strings.Contains(err.Error(), "busy") {
-		t.Errorf("over the budget: %v", err)
-	}
-	if err := call(400 << 10); err != nil {
-		t.Errorf("the next call: %v", err)
-	}
+	})
 }
 
 func TestSilentPeersAreDroppedButWaitingOnesAreNot(t *testing.T) {
-	release := make(chan struct{})
-	address := serve(t, &Server{Idle: 30 * time.Millisecond, Transfer: 200 * time.Millisecond, Accept: func(Peer, net.Addr) Handler {
-		return func(_ context.Context, call *Call) ([]byte, error) {
-			<-release
-			return call.Body, nil
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		accept := func(Peer, net.Addr) Handler {
+			return func(_ context.Context, call *Call) ([]byte, error) {
+				<-release
+				return call.Body, nil
+			}
 		}
-	}})
-	waiting := raw(t, address, hello(IPC9), callFrame(IPC9, 1, "late"))
-	for _, silent := range []*stream{raw(t, address), raw(t, address, hello(IPC9))} {
-		if _, err := silent.read(1, nil); !errors.Is(err, io.ErrUnexpectedEOF) {
-			t.Errorf("a silent peer: %v", err)
+		address := serve(t, &Server{Idle: 30 * time.Millisecond, Transfer: 200 * time.Millisecond, Accept: accept})
+		waiting := raw(t, address, hello(IPC9), callFrame(IPC9, 1, "late"))
+		for _, silent := range []*stream{raw(t, address), raw(t, address, hello(IPC9))} {
+			if _, err := silent.read(1, nil); !errors.Is(err, io.ErrUnexpectedEOF) {
+				t.Errorf("a silent peer: %v", err)
+			}
 		}
-	}
-	close(release)
-	wantEcho(t, waiting, IPC9, 1, "late")
+		close(release)
+		wantEcho(t, waiting, IPC9, 1, "late")
+	})
 }
 
 func TestAPeerThatNeverReadsIsDropped(t *testing.T) {
-	ended := make(chan error, 1)
-	server := &Server{Transfer: 100 * time.Millisecond, Accept: func(Peer, net.Addr) Handler {
-		return func(context.Context, *Call) ([]byte, error) { return make([]byte, 32<<20), nil }
-	}}
-	raw(t, listen(t, func(conn net.Conn) { ended <- server.ServeConn(t.Context(), conn) }), hello(IPC9), callFrame(IPC9, 1, ""))
-	if err := <-ended; !errors.Is(err, net.ErrClosed) {
-		t.Errorf("ended with %v", err)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		ended := make(chan error, 1)
+		server := &Server{Transfer: 100 * time.Millisecond, Accept: func(Peer, net.Addr) Handler {
+			return func(context.Context, *Call) ([]byte, error) { return make([]byte, 32<<20), nil }
+		}}
+		address := listen(t, func(conn net.Conn) { ended <- server.ServeConn(t.Context(), conn) })
+		raw(t, address, hello(IPC9), callFrame(IPC9, 1, ""))
+		if err := <-ended; !errors.Is(err, net.ErrClosed) {
+			t.Errorf("ended with %v", err)
+		}
+	})
 }
 
 func TestUnreadRepliesDoNotPileUp(t *testing.T) {
-	const calls, size = 20, 16 << 20
-	reply := make([]byte, size)
-	var busy atomic.Int64
-	allAnswered := make(chan struct{})
-	address := serve(t, &Server{
-		MaxBuffered: 4 * size,
-		Accept: func(Peer, net.Addr) Handler {
-			return func(context.Context, *Call) ([]byte, error) { return reply, nil }
-		},
-		Exception: func(_ Dialect, err error) *Error {
-			if errors.Is(err, ErrBusy) && busy.Add(1) == calls-1 {
-				close(allAnswered)
-			}
-			return &Error{Message: err.Error()}
-		},
+	synctest.Test(t, func(t *testing.T) {
+		const calls, size = 20, 16 << 20
+		reply := make([]byte, size)
+		var busy atomic.Int64
+		allAnswered := make(chan struct{})
+		address := serve(t, &Server{
+			MaxBuffered: 4 * size,
+			Accept: func(Peer, net.Addr) Handler {
+				return func(context.Context, *Call) ([]byte, error) { return reply, nil }
+			},
+			Exception: func(_ Dialect, err error) *Error {
+				if errors.Is(err, ErrBusy) && busy.Add(1) == calls-1 {
+					close(allAnswered)
+				}
+				return &Error{Message: err.Error()}
+			},
+		})
+		raw(t, address, hello(IPC9), bytes.Repeat(callFrame(IPC9, 1, ""), calls))
+		<-allAnswered
+		synctest.Wait()
+		if got, err := dial(t, address, IPC9).Call(t.Context(), "m", nil); len(got) != size {
+			t.Errorf("another connection: %v", err)
+		}
 	})
-	raw(t, address, hello(IPC9), bytes.Repeat(callFrame(IPC9, 1, ""), calls))
-	<-allAnswered
-	if got, err := dial(t, address, IPC9).Call(t.Context(), "m", nil); len(got) != size {
-		t.Errorf("another connection: %v", err)
-	}
 }
 
 func TestCallsEndWhenTheClientLeavesAndFinishOnShutdown(t *testing.T) {
-	started, cancelled, release := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	server := &Server{Accept: func(Peer, net.Addr) Handler {
-		return func(ctx context.Context, call *Call) ([]byte, error) {
-			started <- struct{}{}
-			select {
-			case <-ctx.Done():
-				close(cancelled)
-			case <-release:
+	synctest.Test(t, func(t *testing.T) {
+		started := make(chan struct{})
+		cancelled := make(chan struct{})
+		release := make(chan struct{})
+		server := &Server{Accept: func(Peer, net.Addr) Handler {
+			return func(ctx context.Context, call *Call) ([]byte, error) {
+				started <- struct{}{}
+				select {
+				case <-ctx.Done():
+					close(cancelled)
+				case <-release:
+				}
+				return call.Body, nil
 			}
-			return call.Body, nil
-		}
-	}}
-	ctx, shutDown := context.WithCancel(t.Context())
-	defer shutDown()
-	address := listen(t, func(conn net.Conn) { _ = server.ServeConn(ctx, conn) })
-	leaving := raw(t, address, hello(IPC9), callFrame(IPC9, 1, ""))
-	<-started
-	leaving.conn.Close()
-	<-cancelled
+		}}
+		ctx, shutDown := context.WithCancel(t.Context())
+		defer shutDown()
+		address := listen(t, func(conn net.Conn) { _ = server.ServeConn(ctx, conn) })
+		leaving := raw(t, address, hello(IPC9), callFrame(IPC9, 1, ""))
+		<-started
+		leaving.conn.Close()
+		<-cancelled
 
-	staying := raw(t, address, hello(IPC9), callFrame(IPC9, 2, "open"))
-	<-started
-	shutDown()
-	close(release)
-	wantEcho(t, staying, IPC9, 2, "open")
+		staying := raw(t, address, hello(IPC9), callFrame(IPC9, 2, "open"))
+		<-started
+		shutDown()
+		close(release)
+		wantEcho(t, staying, IPC9, 2, "open")
+	})
 }
 
 func TestCallerContextIsPassedOn(t *testing.T) {
-	backend := dial(t, serve(t, &Server{Accept: func(Peer, net.Addr) Handler {
-		return func(ctx context.Context, _ *Call) ([]byte, error) {
-			given, _ := ctx.Value(callerContextKey{}).([]byte)
-			return given, nil
+	synctest.Test(t, func(t *testing.T) {
+		backend := dial(t, serve(t, &Server{Accept: func(Peer, net.Addr) Handler {
+			return func(ctx context.Context, _ *Call) ([]byte, error) {
+				given, _ := ctx.Value(callerContextKey{}).([]byte)
+				return given, nil
+			}
+		}}), IPC9)
+		front := serve(t, &Server{Accept: func(Peer, net.Addr) Handler {
+			return func(ctx context.Context, _ *Call) ([]byte, error) { return backend.Call(ctx, "m", nil) }
+		}})
+		for given, passedOn := range map[string]string{"\x0a\x04hive": "\x0a\x04hive", "\x0a\x04h": ""} {
+			header := requestHeader{callID: 1, callerContext: []byte(given)}
+			frame := appendCall(nil, IPC9, &header, &Call{"P", 1, "m", nil})
+			wantEcho(t, raw(t, front, hello(IPC9), frame), IPC9, 1, passedOn)
 		}
-	}}), IPC9)
-	front := serve(t, &Server{Accept: func(Peer, net.Addr) Handler {
-		return func(ctx context.Context, _ *Call) ([]byte, error) { return backend.Call(ctx, "m", nil) }
-	}})
-	frame := appendCall(nil, IPC9, &requestHeader{callID: 1, callerContext: []byte("\x0a\x04hive")}, &Call{"P", 1, "m", nil})
-	wantEcho(t, raw(t, front, hello(IPC9), frame), IPC9, 1, "\x0a\x04hive")
-	frame = appendCall(nil, IPC9, &requestHeader{callID: 1, callerContext: []byte("\x0a\x04h")}, &Call{"P", 1, "m", nil})
-	wantEcho(t, raw(t, front, hello(IPC9), frame), IPC9, 1, "")
+	})
 }
 
 func TestOtherServersAreNamed(t *testing.T) {
-	for answer, name := range map[string]string{
-		"HTTP/1.1 400 Bad Request\r\n\r\n": "an HTTP server", "SSH-2.0-x\r\n": "an SSH server",
-		"\x15\x03\x03\x00\x02\x02\x50": "a TLS server", "-ERR unknown command\r\n": `answered "-ERR unknown`,
-	} {
-		address := listen(t, func(conn net.Conn) {
-			defer conn.Close()
-			_, _ = io.WriteString(conn, answer)
-			_, _ = io.Copy(io.Discard, conn)
-		})
-		for _, d := range dialects {
-			if _, err := dial(t, address, d).Call(t.Context(), "m", nil); !errors.Is(err, ErrNotHadoop) || !strings.Contains(err.Error(), name) {
-				t.Errorf("%s, %s: %v", name, d, err)
+	synctest.Test(t, func(t *testing.T) {
+		for answer, name := range map[string]string{
+			"HTTP/1.1 400 Bad Request\r\n\r\n": "an HTTP server", "SSH-2.0-x\r\n": "an SSH server",
+			"\x15\x03\x03\x00\x02\x02\x50": "a TLS server", "-ERR unknown command\r\n": `answered "-ERR unknown`,
+		} {
+			address := listen(t, func(conn net.Conn) {
+				defer conn.Close()
+				_, _ = io.WriteString(conn, answer)
+				_, _ = io.Copy(io.Discard, conn)
+			})
+			for _, d := range dialects {
+				_, err := dial(t, address, d).Call(t.Context(), "m", nil)
+				if !errors.Is(err, ErrNotHadoop) || !strings.Contains(err.Error(), name) {
+					t.Errorf("%s, %s: %v", name, d, err)
+				}
 			}
 		}
-	}
+	})
 }
 
 func TestAClientThatMakesNoCallStillShakesHands(t *testing.T) {
-	greeted := make(chan Peer, len(dialects))
-	address := serve(t, &Server{Accept: func(peer Peer, _ net.Addr) Handler {
-		greeted <- peer
-		return nil
-	}})
-	for _, d := range dialects {
-		dial(t, address, d)
-	}
-	for range dialects {
-		select {
-		case peer := <-greeted:
-			if peer.User != "alice" {
-				t.Errorf("the peer is %+v", peer)
-			}
-		case <-time.After(defaultTransfer):
-			t.Fatal("no handshake came before the server gave up")
+	synctest.Test(t, func(t *testing.T) {
+		greeted := make(chan Peer, len(dialects))
+		address := serve(t, &Server{Accept: func(peer Peer, _ net.Addr) Handler {
+			greeted <- peer
+			return nil
+		}})
+		for _, d := range dialects {
+			dial(t, address, d)
 		}
-	}
+		for range dialects {
+			select {
+			case peer := <-greeted:
+				if peer.User != "alice" {
+					t.Errorf("the peer is %+v", peer)
+				}
+			case <-time.After(defaultTransfer):
+				t.Fatal("no handshake came before the server gave up")
+			}
+		}
+	})
 }
 
 func TestOnlyAnUnsentCallSaysSo(t *testing.T) {
-	client := dial(t, listen(t, func(conn net.Conn) {
-		_, _ = conn.Read(make([]byte, 1))
-		conn.Close()
-	}), IPC9)
-	if _, err := client.Call(t.Context(), "m", nil); err == nil || errors.Is(err, ErrNotSent) {
-		t.Errorf("a lost reply: %v", err)
-	}
-	if _, err := client.Call(t.Context(), "m", nil); !errors.Is(err, ErrNotSent) {
-		t.Errorf("on a closed connection: %v", err)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		client := dial(t, listen(t, func(conn net.Conn) {
+			_, _ = conn.Read(make([]byte, 1))
+			conn.Close()
+		}), IPC9)
+		if _, err := client.Call(t.Context(), "m", nil); err == nil || errors.Is(err, ErrNotSent) {
+			t.Errorf("a lost reply: %v", err)
+		}
+		if _, err := client.Call(t.Context(), "m", nil); !errors.Is(err, ErrNotSent) {
+			t.Errorf("on a closed connection: %v", err)
+		}
+	})
 }

@@ -25,13 +25,15 @@ func (l Login) Dial(ctx context.Context, address string, peer Peer) (*Client, er
 	if err != nil {
 		return nil, err
 	}
-	abandon := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	s, exchange := newStream(conn, clientBuffer, defaultTransfer), l.exchange
-	if peer.Method = l.Method; peer.Dialect.alpha() {
+	stopClosing := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	peer.Method = l.Method
+	s := newStream(conn, clientBuffer, defaultTransfer)
+	exchange := l.exchange
+	if peer.Dialect.alpha() {
 		exchange = l.exchangeWithAlpha
 	}
 	outcome, err := exchange(&s, peer.Dialect)
-	if !abandon() {
+	if !stopClosing() {
 		err = ctx.Err()
 	}
 	if err != nil {
@@ -44,9 +46,11 @@ func (l Login) Dial(ctx context.Context, address string, peer Peer) (*Client, er
 
 var errUnproven = errors.New("the server ended the SASL exchange before it had proved itself")
 
+// exchange is the client's side of SASL in IPC 9. [serverConn.readContext] shows its steps.
 func (l Login) exchange(s *stream, d Dialect) (outcome *Outcome, err error) {
 	var mechanism Mechanism
-	out := appendSASLRequest(append([]byte(Magic), d.version(), 0, saslProtocol), d, saslMessage{state: saslNegotiate})
+	header := append([]byte(Magic), d.version(), 0, saslProtocol)
+	out := appendSASLRequest(header, d, saslMessage{state: saslNegotiate})
 	for step := range maxSASLSteps {
 		if err = s.write(out); err == nil && step == 0 {
 			err = s.checkFirstReply(d)
@@ -60,16 +64,18 @@ func (l Login) exchange(s *stream, d Dialect) (outcome *Outcome, err error) {
 		} else if r.failure != nil {
 			return nil, r.failure
 		}
-		m, answer := parseSASL(r.body), saslMessage{state: saslResponse}
+		m := parseSASL(r.body)
+		answer := saslMessage{state: saslResponse}
 		if step == 0 {
 			i := slices.IndexFunc(m.auths, func(a saslAuth) bool { return a.method == l.Method })
 			if i < 0 {
-				return nil, &Error{Class: AccessControlException, Code: CodeUnauthorized, Fatal: true, Message: fmt.Sprintf("the server does not offer %s authentication", l.Method)}
+				return nil, accessDenied("the server does not offer %s authentication", l.Method)
 			}
-			chosen := m.auths[i]
-			m.token, chosen.challenge = chosen.challenge, nil
-			answer = saslMessage{state: saslInitiate, auths: []saslAuth{chosen}}
-			if mechanism, err = l.Start(chosen.protocol, chosen.serverID); err != nil {
+			auth := m.auths[i]
+			m.token = auth.challenge
+			auth.challenge = nil // it is not sent back
+			answer = saslMessage{state: saslInitiate, auths: []saslAuth{auth}}
+			if mechanism, err = l.Start(auth.protocol, auth.serverID); err != nil {
 				return nil, err
 			}
 		}
@@ -90,6 +96,7 @@ func (l Login) exchange(s *stream, d Dialect) (outcome *Outcome, err error) {
 	return nil, errUnproven
 }
 
+// exchangeWithAlpha is the client's side of SASL in IPC 7 and 8. A server of IPC 7 does not answer the last token.
 func (l Login) exchangeWithAlpha(s *stream, d Dialect) (*Outcome, error) {
 	mechanism, err := l.Start("null", digestRealm) // as their clients spell it
 	if err != nil {
@@ -121,7 +128,8 @@ func (s *stream) readAlphaChallenge() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if failure := (&Error{Code: CodeUnauthorized, Fatal: true}); status != statusSuccess {
+	if status != statusSuccess {
+		failure := &Error{Code: CodeUnauthorized, Fatal: true}
 		if err := s.readException(failure); err != nil {
 			return nil, err
 		}
@@ -132,7 +140,7 @@ func (s *stream) readAlphaChallenge() ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case size == switchToSimple:
-		return nil, &Error{Class: AccessControlException, Code: CodeUnauthorized, Fatal: true, Message: "the server offers only SIMPLE authentication"}
+		return nil, accessDenied("the server offers only SIMPLE authentication")
 	case size < 0 || size > smallFrame:
 		return nil, fmt.Errorf("a SASL token of %d bytes is over the limit of %d", uint32(size), smallFrame)
 	}

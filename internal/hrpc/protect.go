@@ -8,16 +8,18 @@ import (
 	"time"
 )
 
-// secureServer protects a server's stream. held accounts for its client's latest piece, since Java sends a whole request as one.
-func (s *stream) secureServer(layer Layer, d Dialect, limit int, held *reservation) {
-	u := &unwrapper{under: *s, layer: layer, dialect: d, limit: limit, held: held}
+// secureServer protects a server's stream. The client's latest piece is counted in reserved, since Java sends a
+// whole request as one piece.
+func (s *stream) secureServer(layer Layer, d Dialect, limit int, reserved *reservation) {
+	u := &unwrapper{under: *s, layer: layer, dialect: d, limit: limit, reserved: reserved}
 	u.piece = u.fromClient
 	s.secure(u, func(m saslMessage) []byte { return saslReply(d, m) })
 }
 
 func (s *stream) secureClient(layer Layer, d Dialect) {
 	u := &unwrapper{under: *s, layer: layer, dialect: d, limit: maxReply}
-	u.piece, u.under.chosen = u.fromServer, true
+	u.piece = u.fromServer
+	u.under.trustedPeer = true
 	s.secure(u, func(m saslMessage) []byte { return appendSASLRequest(nil, d, m) })
 }
 
@@ -38,21 +40,23 @@ func (s *stream) secure(u *unwrapper, frame func(saslMessage) []byte) {
 	}
 }
 
+// An unwrapper reads protected pieces from the connection, and gives out their plain bytes.
 type unwrapper struct {
-	over    *stream
-	under   stream
-	piece   func() (token []byte, err error)
-	layer   Layer
-	dialect Dialect
-	limit   int
-	held    *reservation // nil in a client
-	plain   []byte
-	err     error
+	over     *stream // reads the plain bytes
+	under    stream  // reads the connection
+	piece    func() (token []byte, err error)
+	layer    Layer
+	dialect  Dialect
+	limit    int
+	reserved *reservation // nil in a client
+	plain    []byte
+	err      error
 }
 
 func (u *unwrapper) Read(into []byte) (int, error) {
 	for len(u.plain) == 0 && u.err == nil {
-		// Between pieces, an end or a timeout is that of the connection. Within one, nothing more can be trusted.
+		// An end or a timeout between pieces is passed on as it is, and reading may go on after it.
+		// An error inside a piece is final, since the start of the next piece is then unknown.
 		if _, err := u.under.in.Peek(1); err != nil {
 			return 0, err
 		}
@@ -60,9 +64,10 @@ func (u *unwrapper) Read(into []byte) (int, error) {
 		u.plain, u.err = u.next()
 	}
 	n := copy(into, u.plain)
-	if u.plain = u.plain[n:]; len(u.plain) == 0 {
+	u.plain = u.plain[n:]
+	if len(u.plain) == 0 {
 		u.plain = nil // or an idle connection would keep its last piece
-		u.held.release()
+		u.reserved.release()
 	}
 	if n == 0 {
 		return 0, u.err
@@ -98,7 +103,8 @@ func (u *unwrapper) fromServer() ([]byte, error) {
 	return wrappedToken(r.callID, r.body)
 }
 
-// fromClient reads a piece under the limits of a request. One that is refused ends the connection, as it cannot be skipped.
+// fromClient reads a piece under the limits of a request. One that is refused ends the connection, as it cannot be
+// skipped.
 func (u *unwrapper) fromClient() ([]byte, error) {
 	size, err := u.under.readInt32()
 	switch {
@@ -109,7 +115,7 @@ func (u *unwrapper) fromClient() ([]byte, error) {
 	case size > firstBuffer && u.under.frameBy.IsZero():
 		u.under.frameBy = time.Now().Add(u.under.transfer)
 	}
-	frame, err := u.under.read(size, u.held.grow)
+	frame, err := u.under.read(size, u.reserved.grow)
 	if err != nil || u.dialect.alpha() {
 		return frame, err
 	}

@@ -64,14 +64,16 @@ func parseRequestHeader(frame []byte, d Dialect) (h requestHeader, rest []byte, 
 		case s.Is(1, protowire.VarintType):
 			h.kind = s.Int
 		case s.Is(3, protowire.VarintType):
-			h.callID, hasCallID = int32(s.Int), true
+			hasCallID = true
+			h.callID = int32(s.Int)
 			if d == IPC9 {
 				h.callID = int32(protowire.DecodeZigZag(s.Int))
 			}
 		case s.Is(4, protowire.BytesType):
 			h.clientID = s.Bytes
 		case s.Is(5, protowire.VarintType):
-			h.retryCount, h.hasRetryCount = s.Int, true
+			h.retryCount = s.Int
+			h.hasRetryCount = true
 		case s.Is(7, protowire.BytesType):
 			h.callerContext = s.Bytes
 		}
@@ -169,6 +171,7 @@ func parseCall(data []byte, d Dialect, earlier Call) (call Call, err error) {
 	return call, err
 }
 
+// textOf returns name as a string, without a copy if it equals likely.
 func textOf(name []byte, likely string) string {
 	if string(name) == likely {
 		return likely

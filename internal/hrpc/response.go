@@ -99,7 +99,7 @@ func (s *stream) readAlphaResponse() (response, error) {
 	s.expect(binary.MaxVarintLen32)
 	size, err := binary.ReadUvarint(s.in)
 	if err != nil {
-		return response{}, cut(err)
+		return response{}, unexpectedEOF(err)
 	}
 	if size > smallFrame {
 		return response{}, wire.ErrMalformed
@@ -109,11 +109,12 @@ func (s *stream) readAlphaResponse() (response, error) {
 		return response{}, err
 	}
 	r, err := parseResponseHeader(header)
-	switch {
-	case err != nil:
-	case r.failure != nil:
+	if err != nil {
+		return r, err
+	}
+	if r.failure != nil {
 		err = s.readException(r.failure)
-	default:
+	} else {
 		r.body, err = s.readSized(maxReply)
 	}
 	return r, err
@@ -124,9 +125,11 @@ func parseResponseHeader(header []byte) (response, error) {
 	var hasCallID, hasStatus bool
 	for s := wire.Scan(header); s.Next(); {
 		if s.Is(1, protowire.VarintType) {
-			callID, hasCallID = s.Int, true
+			callID = s.Int
+			hasCallID = true
 		} else if s.Is(2, protowire.VarintType) {
-			status, hasStatus = s.Int, true
+			status = s.Int
+			hasStatus = true
 		}
 	}
 	if !hasCallID || !hasStatus || status > statusFatal {
@@ -151,7 +154,8 @@ func (s *stream) readException(into *Error) error {
 		return err
 	}
 	message, err := s.readSized(maxReply)
-	into.Class, into.Message = string(class), string(message)
+	into.Class = string(class)
+	into.Message = string(message)
 	return err
 }
 
@@ -180,7 +184,7 @@ func (s *stream) checkFirstReply(d Dialect) error {
 	s.expect(4)
 	first, err := s.in.Peek(4)
 	if err != nil {
-		return cut(err)
+		return unexpectedEOF(err)
 	}
 	if string(first) == oldRefusalMark[:4] {
 		failure := &Error{Code: codeIPCVersion, Fatal: true}
@@ -196,7 +200,11 @@ func (s *stream) checkFirstReply(d Dialect) error {
 		}
 	}
 	// An alpha reply opens with the length and first tag of its header, a later one with a modest length.
-	if d.alpha() && first[1] != 0x08 || !d.alpha() && binary.BigEndian.Uint32(first) > maxReply {
+	plausible := binary.BigEndian.Uint32(first) <= maxReply
+	if d.alpha() {
+		plausible = first[1] == 0x08
+	}
+	if !plausible {
 		sample, _ := s.in.Peek(min(s.in.Buffered(), 24))
 		return fmt.Errorf("%w: it is some other server, which answered %q", ErrNotHadoop, sample)
 	}

@@ -49,6 +49,7 @@ func (p Protection) Strongest() Protection {
 
 func (p Protection) String() string { return p.spell("authentication", "integrity", "privacy") }
 
+// spell lists the levels in the set, given a name for each level from the weakest up.
 func (p Protection) spell(names ...string) string {
 	var present []string
 	for i, name := range names {
@@ -62,11 +63,11 @@ func (p Protection) spell(names ...string) string {
 // A Mechanism is one side of one SASL exchange.
 type Mechanism interface {
 	// Step takes the peer's token, which is empty at first for the side that begins, and gives the answer.
-	// The outcome is nil until this side has no more to hear.
+	// The outcome is nil until this side needs no more tokens.
 	Step(token []byte) (answer []byte, outcome *Outcome, err error)
 }
 
-// An Outcome is that of an exchange which has succeeded.
+// An Outcome is the result of an exchange that has succeeded.
 type Outcome struct {
 	User, RealUser string // for a server: who the client is
 	Layer          Layer  // nil with authentication alone
@@ -126,7 +127,12 @@ func parseSASL(encoded []byte) (m saslMessage) {
 	m.state, _ = wire.Int(encoded, 2)
 	m.token = wire.Bytes(encoded, 3)
 	for _, auth := range wire.Repeated(encoded, 4) {
-		m.auths = append(m.auths, saslAuth{Method(wire.Bytes(auth, 1)), string(wire.Bytes(auth, 3)), string(wire.Bytes(auth, 4)), wire.Bytes(auth, 5)})
+		m.auths = append(m.auths, saslAuth{
+			method:    Method(wire.Bytes(auth, 1)),
+			protocol:  string(wire.Bytes(auth, 3)),
+			serverID:  string(wire.Bytes(auth, 4)),
+			challenge: wire.Bytes(auth, 5),
+		})
 	}
 	return m
 }
@@ -135,8 +141,10 @@ func parseSASL(encoded []byte) (m saslMessage) {
 //
 //	int32 length | request or response header with call id -33 | varint length | RpcSaslProto
 func appendSASLRequest(dst []byte, d Dialect, m saslMessage) []byte {
-	frame, header := len(dst), requestHeader{callID: saslCallID}
-	return setLength(protowire.AppendBytes(header.append(append(dst, 0, 0, 0, 0), d), m.encode()), frame, 0)
+	frame := len(dst)
+	header := requestHeader{callID: saslCallID}
+	dst = header.append(append(dst, 0, 0, 0, 0), d)
+	return setLength(protowire.AppendBytes(dst, m.encode()), frame, 0)
 }
 
 func saslReply(d Dialect, m saslMessage) []byte {

@@ -20,8 +20,12 @@ func knowsAlice(levels Protection) Offer {
 
 // The example of RFC 2831, section 4.
 func TestTheRFCsDigest(t *testing.T) {
-	c := &digestClient{levels: AnyProtection, digest: digest{name: "chris", secret: "secret", uri: "imap/elwood.innosoft.com", clientNonce: "OA6MHXh6VqTrRk"}}
-	response, _, err := c.Step([]byte(`realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop="auth",algorithm=md5-sess,charset=utf-8`))
+	c := &digestClient{
+		levels: AnyProtection,
+		digest: digest{name: "chris", secret: "secret", uri: "imap/elwood.innosoft.com", clientNonce: "OA6MHXh6VqTrRk"},
+	}
+	const challenge = `realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop="auth",algorithm=md5-sess,charset=utf-8`
+	response, _, err := c.Step([]byte(challenge))
 	if err != nil || !strings.Contains(string(response), "response=d388dad90d4bbd760a152321f2143af7,") {
 		t.Errorf("got %s, %v", response, err)
 	}
@@ -37,7 +41,9 @@ func TestTokenLogins(t *testing.T) {
 	eachDialect(t, func(t *testing.T, d Dialect) {
 		login := func(server, client Protection, identifier, password string) (*Client, error) {
 			address := serve(t, &Server{Offers: []Offer{knowsAlice(server)}})
-			c, err := TokenLogin([]byte(identifier), []byte(password), client).Dial(t.Context(), address, Peer{Dialect: d, Protocol: "P", User: "mallory"})
+			peer := Peer{Dialect: d, Protocol: "P", User: "mallory"}
+			token := TokenLogin([]byte(identifier), []byte(password), client)
+			c, err := token.Dial(memory.Context(t.Context()), address, peer)
 			if err == nil {
 				t.Cleanup(c.Close)
 			}
@@ -56,12 +62,16 @@ func TestTokenLogins(t *testing.T) {
 				t.Errorf("%s: got %d bytes, %v", level, len(reply), err)
 			}
 		}
+		simpleClient := dial(t, serve(t, &Server{Offers: []Offer{knowsAlice(Privacy)}}), d)
+		simpleServer := serve(t, &Server{})
+		anyToken := TokenLogin(nil, nil, AnyProtection)
+		_, noOffer := anyToken.Dial(memory.Context(t.Context()), simpleServer, Peer{Dialect: d})
 		for want, err := range map[string]error{
 			"Mismatched response":         second(login(Integrity, Integrity, "id", "wrong")),
 			"InvalidToken: no such token": second(login(Integrity, Integrity, "other", "secret")),
 			`the server offers "privacy"`: second(login(Privacy, Authentication, "id", "secret")),
-			"Available:[TOKEN]":           second(dial(t, serve(t, &Server{Offers: []Offer{knowsAlice(Privacy)}}), d).Call(t.Context(), "who", nil)),
-			"offer":                       second(TokenLogin(nil, nil, AnyProtection).Dial(t.Context(), serve(t, &Server{}), Peer{Dialect: d})),
+			"Available:[TOKEN]":           second(simpleClient.Call(t.Context(), "who", nil)),
+			"offer":                       noOffer,
 		} {
 			if !strings.Contains(fmt.Sprint(err), want) {
 				t.Errorf("got %v, want %s", err, want)
@@ -74,7 +84,7 @@ func second[T any](_ T, err error) error { return err }
 
 // protected returns a connection on which alice has logged in, and the stream over its layer.
 func protected(t *testing.T, address string, d Dialect, level Protection) (net.Conn, *stream) {
-	conn, err := net.Dial("tcp", address)
+	conn, err := memory.Dial(t.Context(), address)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -131,7 +141,8 @@ func TestAProtectedPieceHasTheLimitsOfARequest(t *testing.T) {
 			size int
 			want string
 		}{{200 << 10, ""}, {2 << 20, ErrBusy.Error()}, {5 << 20, "over the limit of 4194304"}} {
-			server := &Server{Offers: []Offer{knowsAlice(Integrity)}, Accept: echo, MaxFrame: 4 << 20, MaxBuffered: 1 << 20}
+			offers := []Offer{knowsAlice(Integrity)}
+			server := &Server{Offers: offers, Accept: echo, MaxFrame: 4 << 20, MaxBuffered: 1 << 20}
 			ended := make(chan struct{})
 			conn, s := protected(t, listen(t, func(conn net.Conn) {
 				defer close(ended)
@@ -144,11 +155,14 @@ func TestAProtectedPieceHasTheLimitsOfARequest(t *testing.T) {
 			}
 			go func() { _, _ = conn.Write(piece) }()
 			r, err := s.readResponse(d)
-			if err != nil || c.want == "" && len(r.body) != c.size || c.want != "" && !strings.Contains(fmt.Sprint(r.failure), c.want) {
+			echoed := c.want == "" && len(r.body) == c.size
+			refused := c.want != "" && strings.Contains(fmt.Sprint(r.failure), c.want)
+			if err != nil || !echoed && !refused {
 				t.Errorf("%d bytes: got %d, %v, %v", c.size, len(r.body), r.failure, err)
 			}
 			conn.Close()
-			if <-ended; server.requestBytes.Load() != 0 {
+			<-ended
+			if server.requestBytes.Load() != 0 {
 				t.Errorf("%d bytes: %d stay reserved", c.size, server.requestBytes.Load())
 			}
 		}
@@ -158,8 +172,9 @@ func TestAProtectedPieceHasTheLimitsOfARequest(t *testing.T) {
 // Nobody gets in without the password, whatever they send. The nonce is fresh, so no input can hold the proof.
 func FuzzSASL(f *testing.F) {
 	response := []byte(`username="aWQ=",cnonce="a",digest-uri="/default",response=00,qop=auth-conf,cipher="rc4"`)
-	f.Add(appendSASLRequest(appendSASLRequest([]byte("hrpc\x09\x00\xdf"), IPC9, saslMessage{state: saslNegotiate}), IPC9,
-		saslMessage{state: saslInitiate, token: response, auths: []saslAuth{{method: Token}}}))
+	negotiate := appendSASLRequest([]byte("hrpc\x09\x00\xdf"), IPC9, saslMessage{state: saslNegotiate})
+	initiate := saslMessage{state: saslInitiate, token: response, auths: []saslAuth{{method: Token}}}
+	f.Add(appendSASLRequest(negotiate, IPC9, initiate))
 	f.Add(appendSized(appendSized([]byte("hrpc\x08\x52\x00"), ""), response))
 	f.Add(hello(IPC9))
 	f.Fuzz(func(t *testing.T, input []byte) {
@@ -170,8 +185,10 @@ func FuzzSASL(f *testing.F) {
 		if err := server.ServeConn(t.Context(), &script{in: bytes.NewReader(input)}); err == nil {
 			t.Fatal("no refusal")
 		}
-		for _, exchange := range []func(*stream, Dialect) (*Outcome, error){TokenLogin(nil, nil, AnyProtection).exchange, TokenLogin(nil, nil, AnyProtection).exchangeWithAlpha} {
-			if outcome, _ := exchange(new(newStream(&script{in: bytes.NewReader(input)}, 4096, defaultTransfer)), IPC9); outcome != nil {
+		login := TokenLogin(nil, nil, AnyProtection)
+		for _, exchange := range []func(*stream, Dialect) (*Outcome, error){login.exchange, login.exchangeWithAlpha} {
+			s := newStream(&script{in: bytes.NewReader(input)}, 4096, defaultTransfer)
+			if outcome, _ := exchange(&s, IPC9); outcome != nil {
 				t.Fatal("a server was believed")
 			}
 		}

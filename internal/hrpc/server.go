@@ -23,14 +23,15 @@ type Server struct {
 	Accept func(peer Peer, address net.Addr) Handler
 	// Exception, if set, chooses what a client is sent for a handler's error or a refusal.
 	Exception func(Dialect, error) *Error
-	// Offers are the ways to authenticate. Simple says whether a client may do without; if it is nil, only where there are none.
+	// Offers are the ways to authenticate.
 	Offers []Offer
+	// Simple says whether a client may skip authentication. If it is nil, a client may only where Offers is empty.
 	Simple func(Dialect) bool
 	// Authorize, if set, comes before Accept. It may refuse a peer, or give it other names.
 	Authorize func(Peer, net.Addr) (Peer, error)
 
 	MaxFrame    int           // bytes in one request; 64 MiB
-	MaxBuffered int64         // bytes of large requests held over all connections, and of large replies; 512 MiB each
+	MaxBuffered int64         // bytes of large requests over all connections, and of large replies; 512 MiB each
 	MaxCalls    int           // calls in flight on a connection, after which it is not read; 256
 	Idle        time.Duration // silence, with no call in flight, that ends a connection; 10 minutes
 	Transfer    time.Duration // for the handshake, a request, or each MiB of a reply; 30 seconds
@@ -60,11 +61,11 @@ type serverConn struct {
 	peer    Peer
 	refused bool // the client has been told why
 	handle  Handler
-	latest  Call  // its names, which the next call is likely to share
-	streak  int64 // counts the calls that have come alone
+	latest  Call  // the names of the latest call, which the next is likely to share
+	streak  int64 // calls that came one at a time; while it is positive, the reader answers calls itself
 	calls   sync.WaitGroup
-	slots   chan struct{}
-	piece   reservation // for what a SASL layer has read ahead
+	slots   chan struct{} // has an item for each call in flight
+	piece   reservation   // for what a SASL layer has read ahead
 
 	replyBytes atomic.Int64
 	// writing is a lock on the stream's writes and on out. It is a channel because it is kept while a write
@@ -94,7 +95,8 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 
 	c.frameBy = time.Now().Add(c.transfer) // for the whole handshake
 	err := c.handshake()
-	if c.frameBy = (time.Time{}); err == nil && s.Authorize != nil {
+	c.frameBy = time.Time{}
+	if err == nil && s.Authorize != nil {
 		c.peer, err = s.Authorize(c.peer, conn.RemoteAddr())
 	}
 	ended := make(chan error, 1)
@@ -132,6 +134,7 @@ func CallerContext(ctx context.Context) string {
 	return string(wire.Bytes(encoded, 1))
 }
 
+// exception is what the client is sent for an error. Hadoop has separate ranges of codes for fatal errors and others.
 func (c *serverConn) exception(err error, fatal bool) *Error {
 	failure := Error{Class: ServerException, Message: err.Error()}
 	if c.server.Exception != nil {
@@ -139,7 +142,8 @@ func (c *serverConn) exception(err error, fatal bool) *Error {
 	} else if given, ok := errors.AsType[*Error](err); ok {
 		failure = *given
 	}
-	if failure.Fatal = fatal; fatal != (failure.Code >= codeFatalUnknown) {
+	failure.Fatal = fatal
+	if codeIsFatal := failure.Code >= codeFatalUnknown; codeIsFatal != fatal {
 		failure.Code = codeApplication
 		if fatal {
 			failure.Code = codeFatalUnknown
@@ -153,7 +157,8 @@ func (c *serverConn) reply(to *requestHeader, body []byte, failure *Error) error
 	defer func() { <-c.writing }()
 	out := appendResponse(c.out[:0], c.peer.Dialect, to, len(body), failure)
 	if len(body) <= smallFrame { // one write; a large body is not worth copying
-		out, body = append(out, body...), nil
+		out = append(out, body...)
+		body = nil
 	}
 	if cap(out) <= 4096 {
 		c.out = out
@@ -177,6 +182,7 @@ func (c *serverConn) refuse(err error) {
 	_ = c.reply(&requestHeader{callID: noCallID}, nil, c.exception(err, true))
 }
 
+// linger ends our side of the connection, if it can be ended alone, and reads on until the client ends its own.
 func (c *serverConn) linger() {
 	if half, ok := c.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
 		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTime))

@@ -14,7 +14,8 @@ import (
 // clock then never reaches the write's deadline. A pipe has no buffer, so any write to it can block.
 
 func pipeClient(conn net.Conn) *Client {
-	return startClient(newStream(conn, clientBuffer, defaultTransfer), Peer{Dialect: IPC9, Protocol: "P", User: "alice"})
+	peer := Peer{Dialect: IPC9, Protocol: "P", User: "alice"}
+	return startClient(newStream(conn, clientBuffer, defaultTransfer), peer)
 }
 
 func TestCallsBehindABlockedWriteFailAtItsDeadline(t *testing.T) {
