@@ -17,13 +17,17 @@ const maxIncludes = 100
 
 // readConf follows includes and joins sections of one name, which gokrb5 does not.
 func readConf(path string) (_ *config.Config, err error) {
-	defer contain(&err)
+	defer recoverMalformed(&err)
 	path = cmp.Or(path, os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf")
 	sections := map[string]string{}
 	if err := readSections(path, sections, new(maxIncludes)); err != nil {
 		return nil, err
 	}
-	conf, err := config.NewFromString("[libdefaults]\n" + sections["[libdefaults]"] + "[realms]\n" + sections["[realms]"] + "[domain_realm]\n" + sections["[domain_realm]"])
+	var text strings.Builder
+	for _, name := range []string{"[libdefaults]", "[realms]", "[domain_realm]"} {
+		text.WriteString(name + "\n" + sections[name])
+	}
+	conf, err := config.NewFromString(text.String())
 	if _, harmless := errors.AsType[config.UnsupportedDirective](err); err != nil && !harmless {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -36,15 +40,19 @@ var includedName = regexp.MustCompile(`^([\w-]+|[^.].*\.conf)$`)
 
 func readSections(path string, sections map[string]string, budget *int) error {
 	text, err := os.ReadFile(path)
-	if *budget--; *budget < 0 {
+	*budget--
+	if *budget < 0 {
 		return fmt.Errorf("%s: there are more than %d included files", path, maxIncludes)
 	} else if err != nil {
 		return err
 	}
 	section := ""
 	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
-		switch words := strings.Fields(line); {
-		case len(words) == 0:
+		words := strings.Fields(line)
+		if len(words) == 0 {
+			continue
+		}
+		switch {
 		case strings.HasPrefix(words[0], "["):
 			section = words[0]
 		case len(words) == 2 && words[0] == "include":

@@ -31,8 +31,9 @@ import (
 //	[APPLICATION 0] { the mechanism's OID | 01 00 | AP-REQ }      [APPLICATION 0] { the OID | 02 00 | AP-REP }
 
 const (
-	mechanismOID       = "\x06\x09\x2a\x86\x48\x86\xf7\x12\x01\x02\x02"
-	requestID, replyID = "\x01\x00", "\x02\x00"
+	mechanismOID = "\x06\x09\x2a\x86\x48\x86\xf7\x12\x01\x02\x02"
+	requestID    = "\x01\x00"
+	replyID      = "\x02\x00"
 	// wantedFlags are mutual authentication, replay and sequence checks, privacy and integrity. Nothing is delegated.
 	wantedFlags = 0x3e
 )
@@ -63,8 +64,10 @@ func initiate(t *ticket) (token []byte, _ *initiation, err error) {
 		return nil, nil, err
 	}
 	checksum := make([]byte, 24) // the length of the channel bindings, none, and the flags
-	checksum[0], checksum[20] = 16, wantedFlags
-	a.Cksum, a.SubKey = types.Checksum{CksumType: chksumtype.GSSAPI, Checksum: checksum}, freshKey(t.key)
+	checksum[0] = 16
+	checksum[20] = wantedFlags
+	a.Cksum = types.Checksum{CksumType: chksumtype.GSSAPI, Checksum: checksum}
+	a.SubKey = freshKey(t.key)
 	request, err := messages.NewAPReq(t.Ticket, t.key, a)
 	if err != nil {
 		return nil, nil, err
@@ -80,8 +83,9 @@ func freshKey(like types.EncryptionKey) types.EncryptionKey {
 	return key
 }
 
+// finish checks the acceptor's reply, which proves its key by returning the time in our request.
 func (i *initiation) finish(token []byte) (_ *layer, err error) {
-	defer contain(&err)
+	defer recoverMalformed(&err)
 	var reply messages.APRep
 	var proof messages.EncAPRepPart
 	message, err := unframe(replyID, token)
@@ -91,7 +95,11 @@ func (i *initiation) finish(token []byte) (_ *layer, err error) {
 	if err == nil {
 		message, err = crypto.DecryptEncPart(reply.EncPart, i.sessionKey, keyusage.AP_REP_ENCPART)
 	}
-	if a := i.authenticator; err != nil || proof.Unmarshal(message) != nil || proof.CTime.Unix() != a.CTime.Unix() || proof.Cusec != a.Cusec {
+	if err == nil {
+		err = proof.Unmarshal(message)
+	}
+	sameTime := proof.CTime.Unix() == i.authenticator.CTime.Unix() && proof.Cusec == i.authenticator.Cusec
+	if err != nil || !sameTime {
 		return nil, errors.New("the server has not proved that it holds its principal's key")
 	}
 	l := &layer{sent: uint64(i.authenticator.SeqNumber), received: uint64(uint32(proof.SequenceNumber))}
@@ -112,47 +120,71 @@ type acceptance struct {
 // accept takes a ticket for one service only, so that what was overheard on RPC is of no use over HTTP.
 // Its errors have Java's words, which people search for.
 func (id *Identity) accept(service string, token []byte) (_ *acceptance, err error) {
-	defer contain(&err)
+	defer recoverMalformed(&err)
 	var request messages.APReq
 	message, err := unframe(requestID, token)
 	if err != nil || request.Unmarshal(message) != nil {
 		return nil, errors.New("the token is not a Kerberos request (Defective token detected)")
 	}
-	ticket, given := &request.Ticket, &request.Authenticator
-	if names := ticket.SName.NameString; len(names) == 0 || names[0] != service || ticket.DecryptEncPart(id.currentKeys(), nil) != nil {
-		return nil, fmt.Errorf("the ticket is for %.200q, key version %d, which is not this service's (Checksum failed)",
-			ticket.SName.PrincipalNameString()+"@"+ticket.Realm, ticket.EncPart.KVNO)
+	if err := id.verify(service, &request); err != nil {
+		return nil, err
 	}
-	issued, skew := ticket.DecryptedEncPart, id.conf.LibDefaults.Clockskew
-	names := issued.CName.NameString
-	switch valid, _ := ticket.Valid(skew); {
-	case !valid:
-		return nil, errors.New("the ticket has expired, or is not yet valid (Ticket expired)")
-	case !slices.Contains(aesTypes, issued.Key.KeyType) || !slices.Contains(aesTypes, ticket.EncPart.EType):
-		return nil, errNotAES
-	case request.DecryptAuthenticator(issued.Key) != nil:
-		return nil, errors.New("the authenticator does not belong to the ticket (Checksum failed)")
-	case given.CRealm != issued.CRealm || !slices.Equal(given.CName.NameString, names):
-		return nil, errors.New("the authenticator names another client or realm than the ticket (Ticket and authenticator don't match)")
-	case len(names) == 0 || slices.Contains(names, "") || strings.ContainsAny(strings.Join(names, "")+issued.CRealm, "/@"):
-		return nil, errors.New("a part of the client's name is empty, or holds / or @ (Malformed Kerberos name)")
-	case time.Since(given.CTime).Abs() > skew:
-		return nil, fmt.Errorf("the client's clock is %s off (Clock skew too great)", time.Since(given.CTime).Abs().Round(time.Second))
-	case !replays.isNew(request.EncryptedAuthenticator.Cipher, given.CTime.Add(skew)):
-		return nil, errors.New("the request has been seen before (Request is a replay)")
-	}
-	accepted := &acceptance{client: strings.Join(names, "/") + "@" + issued.CRealm}
+	issued := request.Ticket.DecryptedEncPart
+	given := &request.Authenticator
+	accepted := &acceptance{client: strings.Join(issued.CName.NameString, "/") + "@" + issued.CRealm}
 	if !types.IsFlagSet(&request.APOptions, flags.APOptionMutualRequired) {
 		return accepted, nil
 	}
 	// With a key of the acceptor's choosing, an exchange that is replayed at another replica cannot be completed.
 	proof := messages.EncAPRepPart{CTime: given.CTime, Cusec: given.Cusec, Subkey: freshKey(issued.Key)}
 	proof.SequenceNumber = int64(binary.BigEndian.Uint32(freshKey(issued.Key).KeyValue)>>2) | 1
-	accepted.layer = &layer{flags: sentByAcceptor | acceptorSubkey, sent: uint64(proof.SequenceNumber), received: uint64(uint32(given.SeqNumber))}
+	accepted.layer = &layer{
+		flags:    sentByAcceptor | acceptorSubkey,
+		sent:     uint64(proof.SequenceNumber),
+		received: uint64(uint32(given.SeqNumber)),
+	}
 	if accepted.reply, err = marshalReply(proof, issued.Key); err != nil {
 		return nil, err
 	}
 	return accepted, accepted.layer.setKey(proof.Subkey)
+}
+
+// verify decrypts a request's ticket and authenticator in place, and checks both.
+func (id *Identity) verify(service string, request *messages.APReq) error {
+	ticket := &request.Ticket
+	forService := len(ticket.SName.NameString) > 0 && ticket.SName.NameString[0] == service
+	if !forService || ticket.DecryptEncPart(id.currentKeys(), nil) != nil {
+		return fmt.Errorf("the ticket is for %.200q, key version %d, which is not this service's (Checksum failed)",
+			ticket.SName.PrincipalNameString()+"@"+ticket.Realm, ticket.EncPart.KVNO)
+	}
+	issued := ticket.DecryptedEncPart
+	names := issued.CName.NameString
+	skew := id.conf.LibDefaults.Clockskew
+	if valid, _ := ticket.Valid(skew); !valid {
+		return errors.New("the ticket has expired, or is not yet valid (Ticket expired)")
+	}
+	if !slices.Contains(aesTypes, issued.Key.KeyType) || !slices.Contains(aesTypes, ticket.EncPart.EType) {
+		return errNotAES
+	}
+	if request.DecryptAuthenticator(issued.Key) != nil {
+		return errors.New("the authenticator does not belong to the ticket (Checksum failed)")
+	}
+	given := &request.Authenticator
+	offset := time.Since(given.CTime).Abs()
+	hasEmptyPart := len(names) == 0 || slices.Contains(names, "")
+	hasSeparator := strings.ContainsAny(strings.Join(names, "")+issued.CRealm, "/@")
+	switch {
+	case given.CRealm != issued.CRealm || !slices.Equal(given.CName.NameString, names):
+		return errors.New("the authenticator names another client or realm than the ticket " +
+			"(Ticket and authenticator don't match)")
+	case hasEmptyPart || hasSeparator:
+		return errors.New("a part of the client's name is empty, or holds / or @ (Malformed Kerberos name)")
+	case offset > skew:
+		return fmt.Errorf("the client's clock is %s off (Clock skew too great)", offset.Round(time.Second))
+	case !replays.isNew(request.EncryptedAuthenticator.Cipher, given.CTime.Add(skew)):
+		return errors.New("the request has been seen before (Request is a replay)")
+	}
+	return nil
 }
 
 func marshalReply(proof messages.EncAPRepPart, key types.EncryptionKey) ([]byte, error) {
@@ -160,7 +192,8 @@ func marshalReply(proof messages.EncAPRepPart, key types.EncryptionKey) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	sealed, err := crypto.GetEncryptedData(asn1tools.AddASNAppTag(plain, asnAppTag.EncAPRepPart), key, keyusage.AP_REP_ENCPART, 0)
+	plain = asn1tools.AddASNAppTag(plain, asnAppTag.EncAPRepPart)
+	sealed, err := crypto.GetEncryptedData(plain, key, keyusage.AP_REP_ENCPART, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -168,12 +201,12 @@ func marshalReply(proof messages.EncAPRepPart, key types.EncryptionKey) ([]byte,
 	return frame(replyID, asn1tools.AddASNAppTag(reply, asnAppTag.APREP)), err
 }
 
-// replays is the process's, so that it outlasts a reload. Only the holder of a valid ticket can add to it.
+// replays is global, so that it outlasts a reload. Only the holder of a valid ticket can add to it.
 var replays = replayCache{seen: map[[sha256.Size]byte]time.Time{}}
 
 type replayCache struct {
 	mu      sync.Mutex
-	seen    map[[sha256.Size]byte]time.Time // until when each would be taken
+	seen    map[[sha256.Size]byte]time.Time // when each authenticator becomes too old to be accepted anyway
 	sweepAt int
 }
 

@@ -25,16 +25,16 @@ import (
 // An Identity is a principal with its keys. It logs in when it first needs a ticket, and again whenever that runs out.
 type Identity struct {
 	Principal
-	conf   *config.Config
-	path   string
-	asking chan struct{} // gokrb5 cannot log in twice at once
+	conf    *config.Config
+	path    string
+	kdcLock chan struct{} // gokrb5 cannot log in twice at once
 
-	mu     sync.Mutex
-	file   []byte // what keys was read from
-	keys   *keytab.Keytab
-	client *client.Client
-	since  time.Time // of the last doubt
-	closed bool
+	mu          sync.Mutex
+	file        []byte // what keys was read from
+	keys        *keytab.Keytab
+	client      *client.Client
+	invalidated time.Time // when InvalidateTickets last acted
+	closed      bool
 }
 
 // Load reads a keytab that must hold the principal, and asks no KDC. An empty krb5Conf is the system's.
@@ -43,7 +43,7 @@ func Load(principal, keytabPath, krb5Conf string) (*Identity, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := &Identity{conf: conf, path: keytabPath, asking: make(chan struct{}, 1)}
+	id := &Identity{conf: conf, path: keytabPath, kdcLock: make(chan struct{}, 1)}
 	if id.Principal, err = ParsePrincipal(principal); err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func Load(principal, keytabPath, krb5Conf string) (*Identity, error) {
 
 // FromTicketCache is the identity that `kinit` has left in a file.
 func FromTicketCache(krb5Conf string) (_ *Identity, err error) {
-	defer contain(&err)
+	defer recoverMalformed(&err)
 	conf, err := readConf(krb5Conf)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func FromTicketCache(krb5Conf string) (_ *Identity, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("no ticket in a file: %w", err)
 	}
-	id := &Identity{conf: conf, asking: make(chan struct{}, 1)}
+	id := &Identity{conf: conf, kdcLock: make(chan struct{}, 1)}
 	id.client, err = client.NewFromCCache(cache, conf, client.DisablePAFXFAST(true))
 	return id, err
 }
@@ -90,24 +90,29 @@ func (id *Identity) DefaultRealm() string {
 
 // readKeys notices a keytab that has been replaced. After an error, the keys from before still stand.
 func (id *Identity) readKeys() (err error) {
-	defer contain(&err)
+	defer recoverMalformed(&err)
 	file, err := os.ReadFile(id.path)
-	if err != nil || id.keys != nil && bytes.Equal(file, id.file) {
+	if err != nil {
 		return err
+	}
+	if id.keys != nil && bytes.Equal(file, id.file) {
+		return nil
 	}
 	keys := keytab.New()
 	if len(file) < 2 || keys.Unmarshal(file) != nil { // its error quotes the file's bytes
 		return fmt.Errorf("%s is not a keytab", id.path)
 	}
 	if own := newestKeys(keys, id.Principal); len(own.Entries) == 0 {
-		var held []string
+		var principals []string
 		for _, entry := range keys.Entries {
-			held = append(held, entry.Principal.String())
+			principals = append(principals, entry.Principal.String())
 		}
-		slices.Sort(held)
-		return fmt.Errorf("the keytab %s has no AES key for %s; its principals are %s", id.path, id.Principal, strings.Join(slices.Compact(held), ", "))
+		slices.Sort(principals)
+		return fmt.Errorf("the keytab %s has no AES key for %s; its principals are %s",
+			id.path, id.Principal, strings.Join(slices.Compact(principals), ", "))
 	}
-	id.file, id.keys = file, keys
+	id.file = file
+	id.keys = keys
 	id.dropClient()
 	return nil
 }
@@ -116,8 +121,10 @@ func (id *Identity) readKeys() (err error) {
 func newestKeys(all *keytab.Keytab, of Principal) *keytab.Keytab {
 	own := keytab.New()
 	for _, entry := range all.Entries {
+		if entry.Principal.String() != of.String() || !slices.Contains(aesTypes, entry.Key.KeyType) {
+			continue
+		}
 		switch {
-		case entry.Principal.String() != of.String() || !slices.Contains(aesTypes, entry.Key.KeyType):
 		case len(own.Entries) == 0 || entry.KVNO > own.Entries[0].KVNO:
 			own.Entries = append(own.Entries[:0], entry)
 		case entry.KVNO == own.Entries[0].KVNO:
@@ -130,7 +137,7 @@ func newestKeys(all *keytab.Keytab, of Principal) *keytab.Keytab {
 func (id *Identity) currentKeys() *keytab.Keytab {
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	_ = id.readKeys() // it may be half written
+	_ = id.readKeys() // the file may be half written, and the old keys then stay
 	return id.keys
 }
 
@@ -144,24 +151,25 @@ func (id *Identity) Serves(service string) bool {
 	return false
 }
 
-// Client returns gokrb5's own, for libraries that take one.
+// Client returns the gokrb5 client, for libraries that take one.
 func (id *Identity) Client() *client.Client {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	if id.path != "" {
-		_ = id.readKeys() // as above
+		_ = id.readKeys() // the file may be half written, and the old keys then stay
 	}
 	if id.client == nil {
 		id.client = id.newClient()
 	}
-	if id.closed { // a call that was under way
+	if id.closed { // a call that began before Close gets a client, which must not be kept
 		defer id.dropClient()
 	}
 	return id.client
 }
 
 func (id *Identity) newClient() *client.Client {
-	keys, conf := newestKeys(id.keys, id.Principal), *id.conf
+	keys := newestKeys(id.keys, id.Principal)
+	conf := *id.conf
 	conf.LibDefaults.DefaultTktEnctypeIDs = nil
 	for _, entry := range keys.Entries {
 		conf.LibDefaults.DefaultTktEnctypeIDs = append(conf.LibDefaults.DefaultTktEnctypeIDs, entry.Key.KeyType)
@@ -171,10 +179,13 @@ func (id *Identity) newClient() *client.Client {
 
 // Is tells whether two identities were loaded alike. It accepts nil.
 func (id *Identity) Is(other *Identity) bool {
-	return id != nil && other != nil && id.Principal == other.Principal && id.path == other.path && reflect.DeepEqual(id.conf, other.conf)
+	if id == nil || other == nil {
+		return false
+	}
+	return id.Principal == other.Principal && id.path == other.path && reflect.DeepEqual(id.conf, other.conf)
 }
 
-// dropClient leaves calls under way time to finish with the old one.
+// dropClient forgets the client, and destroys it once the calls that use it have had time to finish.
 func (id *Identity) dropClient() {
 	if id.client != nil {
 		time.AfterFunc(time.Minute, id.client.Destroy)
@@ -200,12 +211,12 @@ func (id *Identity) InvalidateTickets() {
 	}
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	if id.path == "" || time.Since(id.since) < 10*time.Second {
+	if id.path == "" || time.Since(id.invalidated) < 10*time.Second {
 		return
 	}
-	id.since = time.Now()
+	id.invalidated = time.Now()
 	go func(fresh *client.Client) {
-		defer contain(new(error))
+		defer recoverMalformed(new(error))
 		if fresh.Login() == nil {
 			fresh.Destroy()
 			id.mu.Lock()
@@ -218,15 +229,18 @@ func (id *Identity) InvalidateTickets() {
 // withKDC returns when ctx ends, though gokrb5 goes on until its own timeout.
 func (id *Identity) withKDC(ctx context.Context, ask func(*client.Client) error) error {
 	select {
-	case id.asking <- struct{}{}:
+	case id.kdcLock <- struct{}{}:
 	case <-ctx.Done():
 		return fmt.Errorf("the KDC does not answer: %w", ctx.Err())
 	}
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		defer func() { <-id.asking; done <- err }()
-		defer contain(&err)
+		defer func() {
+			<-id.kdcLock
+			done <- err
+		}()
+		defer recoverMalformed(&err)
 		err = ask(id.Client())
 	}()
 	select {
@@ -253,11 +267,12 @@ var errUnknownService = errors.New("the KDC does not know the principal")
 // ticketFor takes the first of a host's names that the KDC knows.
 func (id *Identity) ticketFor(ctx context.Context, service string, hosts []string) (_ *ticket, err error) {
 	for _, host := range hosts {
-		t, name := &ticket{}, Principal{Service: service, Host: host}.name()
+		name := Principal{Service: service, Host: host}.name()
 		current := id.Client()
 		if cached, key, found := current.GetCachedTicket(name); found {
 			return &ticket{cached, key, current.Credentials}, nil
 		}
+		t := &ticket{}
 		err = id.withKDC(ctx, func(c *client.Client) (err error) {
 			t.holder = c.Credentials
 			t.Ticket, t.key, err = c.GetServiceTicket(name)
@@ -273,7 +288,8 @@ func (id *Identity) ticketFor(ctx context.Context, service string, hosts []strin
 	return nil, err
 }
 
-// explain goes by gokrb5's text, which is all that it keeps of the KDC's code.
+// explain puts the KDC's errors in an operator's terms. It must match gokrb5's text, because gokrb5 keeps the KDC's
+// error code in no other form.
 func (id *Identity) explain(err error) error {
 	if err == nil {
 		return nil
@@ -291,13 +307,15 @@ func (id *Identity) explain(err error) error {
 	case has("KDC_ERR_PREAUTH_FAILED", "password/keytab incorrect"):
 		return fmt.Errorf("the KDC has another key for %s than the keytab %s; export it again", id.Principal, id.path)
 	case has("Networking_Error"):
-		return fmt.Errorf("no KDC can be reached: %s", err.Error()[strings.LastIndex(err.Error(), "Networking_Error")+len("Networking_Error: "):])
+		text := err.Error()
+		cause := text[strings.LastIndex(text, "Networking_Error")+len("Networking_Error: "):]
+		return fmt.Errorf("no KDC can be reached: %s", cause)
 	}
 	return err
 }
 
-// contain is for gokrb5's parsers, which index past the end of a short input.
-func contain(err *error) {
+// recoverMalformed turns a panic into an error. gokrb5's parsers index past the end of a short input.
+func recoverMalformed(err *error) {
 	if recover() != nil {
 		*err = errors.New("a Kerberos message or file is malformed")
 	}

@@ -35,24 +35,34 @@ func must[T any](value T, err error) T {
 
 func wantError(t *testing.T, err error, part string) {
 	t.Helper()
-	if part == "" && err != nil || part != "" && (err == nil || !strings.Contains(err.Error(), part)) {
+	if (part == "") != (err == nil) || !strings.Contains(fmt.Sprint(err), part) {
 		t.Errorf("got %v, want %q", err, part)
 	}
 }
 
-// RFC 8009, appendix A. RFC 4121 and RFC 4752 publish no vectors, so real Java peers judge those parts.
+// RFC 8009, appendix A. RFC 4121 and RFC 4752 publish no vectors, so those parts are tested against real Java peers.
 func TestTheRFCsCiphers(t *testing.T) {
 	bytesOf := func(text string) []byte { return must(hex.DecodeString(text)) }
 	for _, v := range []struct {
 		etype                 int32
 		key, checksum, sealed string
 	}{
-		{19, "3705D96080C17728A0E800EAB6E0D23C", "D78367186643D67B411CBA9139FC1DEE", "84D7F30754ED987BAB0BF3506BEB09CFB55402CEF7E6877CE99E247E52D16ED4421DFDF8976C"},
-		{20, "6D404D37FAF79F9DF0D33568D320669800EB4836472EA8A026D16B7182460C52", "45EE791567EEFCA37F4AC1E0222DE80D43C3BFA06699672A",
-			"4ED7B37C2BCAC8F74F23C1CF07E62BC7B75FB3F637B9F559C7F664F69EAB7B6092237526EA0D1F61CB20D69D10F2"},
+		{
+			etype:    19,
+			key:      "3705D96080C17728A0E800EAB6E0D23C",
+			checksum: "D78367186643D67B411CBA9139FC1DEE",
+			sealed:   "84D7F30754ED987BAB0BF3506BEB09CFB55402CEF7E6877CE99E247E52D16ED4421DFDF8976C",
+		},
+		{
+			etype:    20,
+			key:      "6D404D37FAF79F9DF0D33568D320669800EB4836472EA8A026D16B7182460C52",
+			checksum: "45EE791567EEFCA37F4AC1E0222DE80D43C3BFA06699672A",
+			sealed:   "4ED7B37C2BCAC8F74F23C1CF07E62BC7B75FB3F637B9F559C7F664F69EAB7B6092237526EA0D1F61CB20D69D10F2",
+		},
 	} {
 		c := must(newCipher(types.EncryptionKey{KeyType: v.etype, KeyValue: bytesOf(v.key)}, 2))
-		if sum := c.checksum(2, bytesOf("000102030405060708090A0B0C0D0E0F"), bytesOf("1011121314")); !bytes.Equal(sum, bytesOf(v.checksum)) {
+		sum := c.checksum(2, bytesOf("000102030405060708090A0B0C0D0E0F"), bytesOf("1011121314"))
+		if !bytes.Equal(sum, bytesOf(v.checksum)) {
 			t.Errorf("type %d: the checksum is %X", v.etype, sum)
 		}
 		if plain, err := c.open(bytesOf(v.sealed), 2); err != nil || !bytes.Equal(plain, bytesOf("000102030405")) {
@@ -81,7 +91,9 @@ var sharedRealm = newRealm()
 
 func (r realm) ticket(service string, etype int32, ends time.Duration, client ...string) *ticket {
 	name, now := types.PrincipalName{NameType: 1, NameString: client}, time.Now().UTC()
-	issued, key, err := messages.NewTicket(name, "R", types.NewPrincipalName(1, service), "R", types.NewKrbFlags(), r.keys, etype, 1, now, now.Add(-time.Hour), now.Add(ends), now)
+	issued, key,
+		err := messages.NewTicket(name, "R", types.NewPrincipalName(1, service), "R", types.NewKrbFlags(), r.keys,
+		etype, 1, now, now.Add(-time.Hour), now.Add(ends), now)
 	if err != nil {
 		panic(err)
 	}
@@ -106,13 +118,23 @@ func exchange(client, server hrpc.Mechanism) (sent [][]byte, err error) {
 func TestBadTicketsAreRefused(t *testing.T) {
 	r := sharedRealm
 	server := func(levels hrpc.Protection) hrpc.Mechanism { return &acceptor{id: r.server, levels: levels} }
-	otherRealm, otherName, stolen, foreign := r.good(), r.good(), r.good(), r.good()
-	otherRealm.holder, otherName.holder, stolen.key = credentials.New("alice", "OTHER"), credentials.New("root", "R"), freshKey(stolen.key)
+	otherRealm := r.good()
+	otherRealm.holder = credentials.New("alice", "OTHER")
+	otherName := r.good()
+	otherName.holder = credentials.New("root", "R")
+	stolen := r.good()
+	stolen.key = freshKey(stolen.key)
+	foreign := r.good()
 	foreign.EncPart.Cipher[20] ^= 1
 	for cause, bad := range map[string]*ticket{
-		"Ticket expired": r.ticket("rm/gateway", 18, -10*time.Minute, "alice"), "not this service's": r.ticket("HTTP/gateway", 18, time.Hour, "alice"),
-		"only AES": r.ticket("rm/gateway", 23, time.Hour, "alice"), "Malformed Kerberos name": r.ticket("rm/gateway", 18, time.Hour, "root@R"),
-		"another client or realm": otherRealm, "don't match": otherName, "does not belong": stolen, "Checksum failed": foreign,
+		"Ticket expired":          r.ticket("rm/gateway", 18, -10*time.Minute, "alice"),
+		"not this service's":      r.ticket("HTTP/gateway", 18, time.Hour, "alice"),
+		"only AES":                r.ticket("rm/gateway", 23, time.Hour, "alice"),
+		"Malformed Kerberos name": r.ticket("rm/gateway", 18, time.Hour, "root@R"),
+		"another client or realm": otherRealm,
+		"don't match":             otherName,
+		"does not belong":         stolen,
+		"Checksum failed":         foreign,
 	} {
 		_, err := exchange(&initiator{ticket: bad, levels: hrpc.AnyProtection}, server(hrpc.AnyProtection))
 		wantError(t, err, cause)
@@ -147,7 +169,8 @@ func TestBadTicketsAreRefused(t *testing.T) {
 func first(token []byte, _ *hrpc.Outcome, err error) []byte { return must(token, err) }
 
 func layers(etype int32, level hrpc.Protection) (client, server *layer) {
-	key := freshKey(types.EncryptionKey{KeyType: etype, KeyValue: make([]byte, map[int32]int{17: 16, 18: 32, 19: 16, 20: 32}[etype])})
+	size := map[int32]int{17: 16, 18: 32, 19: 16, 20: 32}[etype]
+	key := freshKey(types.EncryptionKey{KeyType: etype, KeyValue: make([]byte, size)})
 	client, server = &layer{}, &layer{flags: sentByAcceptor}
 	for _, l := range []*layer{client, server} {
 		must(l.at(level), l.setKey(key))
@@ -206,8 +229,11 @@ func FuzzGSSAPI(f *testing.F) {
 func TestKrb5ConfWithIncludes(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
-		"main":     "\ufeffincludedir " + dir + "/d/\r\n[logging]\r\n default = FILE:/x\r\n[libdefaults]\r\n\tdefault_realm = A\r\n[realms]\r\n A = {\r\n  kdc = a\r\n }\r\n",
-		"d/b.conf": "[realms]\n B = {\n kdc = b\n }\n", "d/b.conf~": "include /no/such/file", "loop": "include " + dir + "/loop",
+		"main": "\ufeffincludedir " + dir + "/d/\r\n[logging]\r\n default = FILE:/x\r\n" +
+			"[libdefaults]\r\n\tdefault_realm = A\r\n[realms]\r\n A = {\r\n  kdc = a\r\n }\r\n",
+		"d/b.conf":  "[realms]\n B = {\n kdc = b\n }\n",
+		"d/b.conf~": "include /no/such/file",
+		"loop":      "include " + dir + "/loop",
 	} {
 		must(0, os.MkdirAll(dir+"/d", 0o700))
 		must(0, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
@@ -227,7 +253,8 @@ func TestWithARealKDC(t *testing.T) {
 	rm, alice := load("rm/localhost"), load("alice")
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = listener.Close() })
-	server := &hrpc.Server{Offers: []hrpc.Offer{Offer(func() *Identity { return rm }, hrpc.AnyProtection)}, Accept: func(peer hrpc.Peer, _ net.Addr) hrpc.Handler {
+	offers := []hrpc.Offer{Offer(func() *Identity { return rm }, hrpc.AnyProtection)}
+	server := &hrpc.Server{Offers: offers, Accept: func(peer hrpc.Peer, _ net.Addr) hrpc.Handler {
 		return func(_ context.Context, call *hrpc.Call) ([]byte, error) { return append(call.Body, peer.User...), nil }
 	}}
 	go func() {
@@ -237,7 +264,8 @@ func TestWithARealKDC(t *testing.T) {
 	}()
 	call := func(id *Identity, principal string, dialect hrpc.Dialect, level hrpc.Protection) error {
 		address, body := listener.Addr().String(), bytes.Repeat([]byte("x"), 1<<20+5)
-		client, err := id.Login(t.Context(), must(ParsePrincipal(principal)), address, level).Dial(t.Context(), address, hrpc.Peer{Dialect: dialect, Protocol: "P"})
+		login := id.Login(t.Context(), must(ParsePrincipal(principal)), address, level)
+		client, err := login.Dial(t.Context(), address, hrpc.Peer{Dialect: dialect, Protocol: "P"})
 		if err != nil {
 			return err
 		}
@@ -261,7 +289,8 @@ func TestWithARealKDC(t *testing.T) {
 	t.Run("SPNEGO from a ticket cache", func(t *testing.T) {
 		web := load("HTTP/localhost")
 		site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if client, _, _ := web.AcceptHTTP(strings.TrimPrefix(r.Header.Get("Authorization"), Negotiate)); client != alice.String() {
+			token := strings.TrimPrefix(r.Header.Get("Authorization"), Negotiate)
+			if client, _, _ := web.AcceptHTTP(token); client != alice.String() {
 				w.Header().Set("WWW-Authenticate", Negotiate)
 				w.WriteHeader(http.StatusUnauthorized)
 			}
@@ -269,7 +298,8 @@ func TestWithARealKDC(t *testing.T) {
 		defer site.Close()
 		t.Setenv("KRB5CCNAME", "FILE:"+filepath.Join(t.TempDir(), "cache"))
 		must(kdc.Command("kinit", "-k", "-t", kdc.Keytab("alice"), "alice").Output())
-		response, err := (&http.Client{Transport: must(FromTicketCache(kdc.Conf)).Transport(http.DefaultTransport)}).Post(site.URL, "", strings.NewReader("body"))
+		client := &http.Client{Transport: must(FromTicketCache(kdc.Conf)).Transport(http.DefaultTransport)}
+		response, err := client.Post(site.URL, "", strings.NewReader("body"))
 		must(0, err)
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusOK {
@@ -289,10 +319,14 @@ func TestWithARealKDC(t *testing.T) {
 		wantError(t, err, "is not a keytab")
 	})
 	t.Run("tickets that run out", func(t *testing.T) {
+		if testing.Short() {
+			t.Skip("it waits for seconds, until the KDC's tickets have expired")
+		}
 		must(0, kdc.Admin("modprinc -maxlife 2s brief"))
 		brief := load("brief")
 		wantError(t, proc.Until(t.Context(), "a third ticket", func() error {
-			if wantError(t, works(brief), ""); strings.Count(kdc.Output(), "brief@"+kdctest.Realm+" for rm/") < 3 && !t.Failed() {
+			wantError(t, works(brief), "")
+			if strings.Count(kdc.Output(), "brief@"+kdctest.Realm+" for rm/") < 3 && !t.Failed() {
 				return os.ErrNotExist
 			}
 			return nil

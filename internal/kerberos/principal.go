@@ -17,7 +17,7 @@ type Principal struct{ Service, Host, Realm string }
 
 var principalForm = regexp.MustCompile(`^([^/@]+)(?:/([^/@]+))?(?:@([^/@]+))?$`)
 
-// ParsePrincipal reads one.
+// ParsePrincipal splits a principal into its parts.
 func ParsePrincipal(text string) (Principal, error) {
 	parts := principalForm.FindStringSubmatch(text)
 	if parts == nil {

@@ -32,13 +32,13 @@ func (l *layer) readLevels(token []byte) (levels hrpc.Protection, rest string, e
 	return hrpc.Protection(message[0]), string(message[4:]), nil
 }
 
+// at returns the layer for an agreed level, or nil if that level protects nothing.
 func (l *layer) at(level hrpc.Protection) hrpc.Layer {
-	switch level {
-	case hrpc.Authentication:
+	if level == hrpc.Authentication {
 		return nil
-	case hrpc.Privacy:
+	}
+	if level == hrpc.Privacy {
 		l.flags |= sealed
-	default:
 	}
 	return l
 }
@@ -46,8 +46,10 @@ func (l *layer) at(level hrpc.Protection) hrpc.Layer {
 // Offer accepts tickets for the principal's service. current gives the identity for each new connection.
 func Offer(current func() *Identity, levels hrpc.Protection) hrpc.Offer {
 	return hrpc.Offer{
-		Method: hrpc.Kerberos, Protocol: current().Service, ServerID: current().Host,
-		Start: func() hrpc.Mechanism { return &acceptor{id: current(), levels: levels} },
+		Method:   hrpc.Kerberos,
+		Protocol: current().Service,
+		ServerID: current().Host,
+		Start:    func() hrpc.Mechanism { return &acceptor{id: current(), levels: levels} },
 	}
 }
 
@@ -75,7 +77,8 @@ func (a *acceptor) Step(token []byte) (_ []byte, _ *hrpc.Outcome, err error) {
 	case err != nil:
 		return nil, nil, err
 	case level != level.Strongest() || level&a.levels == 0:
-		return nil, nil, fmt.Errorf("%s: No common protection layer between client and server, which takes %s", a.client, a.levels)
+		return nil, nil, fmt.Errorf("%s: No common protection layer between client and server, which takes %s",
+			a.client, a.levels)
 	case actingAs != "" && actingAs != a.client:
 		return nil, nil, fmt.Errorf("%s is not authorized to connect as %.100q", a.client, actingAs)
 	default:
@@ -87,18 +90,21 @@ func (a *acceptor) Step(token []byte) (_ []byte, _ *hrpc.Outcome, err error) {
 func (id *Identity) Login(ctx context.Context, server Principal, address string, levels hrpc.Protection) hrpc.Login {
 	return hrpc.Login{Method: hrpc.Kerberos, Start: func(service, host string) (hrpc.Mechanism, error) {
 		hosts := []string{server.Host}
-		if dialled, _, _ := net.SplitHostPort(address); server.Host == anyHost {
+		if server.Host == anyHost {
+			dialled, _, _ := net.SplitHostPort(address)
 			hosts = hostNames(ctx, dialled)
 		}
 		if service != "null" { // alphas do not say who they are
 			if service != server.Service || !slices.Contains(hosts, host) {
-				return nil, fmt.Errorf("it calls itself %.200q, and not %s/%s (Server has invalid Kerberos principal)", service+"/"+host, server.Service, strings.Join(hosts, " or "))
+				return nil, fmt.Errorf("it calls itself %.200q, and not %s/%s (Server has invalid Kerberos principal)",
+					service+"/"+host, server.Service, strings.Join(hosts, " or "))
 			}
 			hosts = []string{host}
 		}
 		t, err := id.ticketFor(ctx, server.Service, hosts)
 		if err == nil && server.Realm != "" && t.Realm != server.Realm {
-			err = fmt.Errorf("its host is in the realm %s by krb5.conf's domain_realm, and not in %s", t.Realm, server.Realm)
+			err = fmt.Errorf("its host is in the realm %s by krb5.conf's domain_realm, and not in %s",
+				t.Realm, server.Realm)
 		}
 		return &initiator{ticket: t, levels: levels}, err
 	}}
@@ -121,11 +127,13 @@ func (i *initiator) Step(token []byte) (answer []byte, _ *hrpc.Outcome, err erro
 		return []byte{}, nil, err
 	}
 	offered, _, err := i.layer.readLevels(token)
-	level := (offered & i.levels).Strongest()
 	if err != nil {
 		return nil, nil, err
-	} else if level == 0 {
-		return nil, nil, fmt.Errorf("its hadoop.rpc.protection is %s, and `protection` allows only %s", offered, i.levels)
+	}
+	level := (offered & i.levels).Strongest()
+	if level == 0 {
+		return nil, nil, fmt.Errorf("its hadoop.rpc.protection is %s, and `protection` allows only %s",
+			offered, i.levels)
 	}
 	answer = i.layer.Wrap(levelsMessage(level))
 	return answer, &hrpc.Outcome{Layer: i.layer.at(level)}, nil

@@ -18,9 +18,10 @@ const Negotiate = "Negotiate"
 // WebService is the first part of every web server's principal.
 const WebService = "HTTP"
 
-// AcceptHTTP reads what follows "Negotiate" in a request. It returns the client, and the reply's WWW-Authenticate if there is one.
+// AcceptHTTP reads what follows "Negotiate" in a request. It returns the client, and the reply's WWW-Authenticate if
+// there is one.
 func (id *Identity) AcceptHTTP(encoded string) (client, reply string, err error) {
-	defer contain(&err)
+	defer recoverMalformed(&err)
 	token, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
 	if err != nil {
 		return "", "", errors.New("the token is not base64")
@@ -35,8 +36,10 @@ func (id *Identity) AcceptHTTP(encoded string) (client, reply string, err error)
 	if err != nil {
 		return "", "", err
 	}
-	if token = accepted.reply; wrapped {
-		token, err = (&spnego.NegTokenResp{SupportedMech: outer.NegTokenInit.MechTypes[0], ResponseToken: token}).Marshal()
+	token = accepted.reply
+	if wrapped {
+		response := spnego.NegTokenResp{SupportedMech: outer.NegTokenInit.MechTypes[0], ResponseToken: token}
+		token, err = response.Marshal()
 	}
 	if token != nil {
 		reply = Negotiate + " " + base64.StdEncoding.EncodeToString(token)
@@ -57,9 +60,14 @@ type negotiator struct {
 	under http.RoundTripper
 }
 
+func asksForTicket(response *http.Response) bool {
+	return response.StatusCode == http.StatusUnauthorized &&
+		strings.Contains(strings.Join(response.Header.Values("Www-Authenticate"), ","), Negotiate)
+}
+
 func (n negotiator) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := n.under.RoundTrip(request)
-	if err != nil || response.StatusCode != http.StatusUnauthorized || !strings.Contains(strings.Join(response.Header.Values("Www-Authenticate"), ","), Negotiate) {
+	if err != nil || !asksForTicket(response) {
 		return response, err
 	}
 	_ = response.Body.Close()
@@ -80,7 +88,8 @@ func (n negotiator) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	again.Header.Set("Authorization", Negotiate+" "+base64.StdEncoding.EncodeToString(token))
-	if response, err = n.under.RoundTrip(again); err == nil && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden) {
+	response, err = n.under.RoundTrip(again)
+	if err == nil && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden) {
 		n.id.InvalidateTickets()
 	}
 	return response, err

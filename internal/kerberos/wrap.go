@@ -19,7 +19,12 @@ import (
 )
 
 // aesTypes are the ciphers whose wrap tokens have the form below. RC4 and DES have another.
-var aesTypes = []int32{etypeID.AES256_CTS_HMAC_SHA1_96, etypeID.AES128_CTS_HMAC_SHA1_96, etypeID.AES256_CTS_HMAC_SHA384_192, etypeID.AES128_CTS_HMAC_SHA256_128}
+var aesTypes = []int32{
+	etypeID.AES256_CTS_HMAC_SHA1_96,
+	etypeID.AES128_CTS_HMAC_SHA1_96,
+	etypeID.AES256_CTS_HMAC_SHA384_192,
+	etypeID.AES128_CTS_HMAC_SHA256_128,
+}
 
 var errNotAES = errors.New("only AES keys are taken (Encryption type not supported)")
 
@@ -34,7 +39,8 @@ const headerBytes = 16
 
 // A layer makes and reads the wrap tokens of RFC 4121, section 4.2.6.2.
 //
-//	05 04 | flags | ff | uint16 extra | uint16 rotation | uint64 number | message and checksum, or encrypted message and header
+//	signed:  05 04 | flags | ff | uint16 extra | uint16 rotation | uint64 number | message | checksum
+//	sealed:  the same header | encrypted: message, extra bytes of filler, the header again
 type layer struct {
 	cipher         cipher
 	flags          byte // of the tokens that it sends
@@ -47,7 +53,8 @@ func (l *layer) setKey(key types.EncryptionKey) (err error) {
 }
 
 func header(flags byte, number uint64) (header []byte, usage uint32) {
-	if usage = keyusage.GSSAPI_INITIATOR_SEAL; flags&sentByAcceptor != 0 {
+	usage = keyusage.GSSAPI_INITIATOR_SEAL
+	if flags&sentByAcceptor != 0 {
 		usage = keyusage.GSSAPI_ACCEPTOR_SEAL
 	}
 	return binary.BigEndian.AppendUint64([]byte{5, 4, flags, 0xff, 0, 0, 0, 0}, number), usage
@@ -68,25 +75,35 @@ func (l *layer) Wrap(plain []byte) []byte {
 func (l *layer) Unwrap(token []byte) ([]byte, error) {
 	head, usage := header(l.flags^sentByAcceptor, l.received)
 	macBytes := l.cipher.GetHMACBitLength() / 8
-	if len(token) < headerBytes+macBytes || !bytes.Equal(token[:4], head[:4]) || !bytes.Equal(token[8:headerBytes], head[8:]) {
+	longEnough := len(token) >= headerBytes+macBytes
+	if !longEnough || !bytes.Equal(token[:4], head[:4]) || !bytes.Equal(token[8:headerBytes], head[8:]) {
 		return nil, errors.New("its number, direction or protection is wrong")
 	}
 	l.received++
-	extra, body := int(binary.BigEndian.Uint16(token[4:])), token[headerBytes:]
+	extra := int(binary.BigEndian.Uint16(token[4:]))
+	body := token[headerBytes:]
 	if rotation := int(binary.BigEndian.Uint16(token[6:])) % len(body); rotation > 0 {
 		body = slices.Concat(body[rotation:], body[:rotation])
 	}
 	if l.flags&sealed == 0 {
-		if size := len(body) - macBytes; extra == macBytes && hmac.Equal(body[size:], l.cipher.checksum(usage, body[:size], head)) {
-			return body[:size], nil
+		size := len(body) - macBytes
+		if extra != macBytes || !hmac.Equal(body[size:], l.cipher.checksum(usage, body[:size], head)) {
+			return nil, errWrongChecksum
 		}
-	} else if copy(head[4:6], token[4:]); len(body) >= l.cipher.GetConfounderByteSize()+extra+headerBytes+macBytes {
-		if plain, err := l.cipher.open(body, usage); err == nil && bytes.HasSuffix(plain, head) {
-			return plain[:len(plain)-headerBytes-extra], nil
-		}
+		return body[:size], nil
 	}
-	return nil, errors.New("its checksum is wrong")
+	if len(body) < l.cipher.GetConfounderByteSize()+extra+headerBytes+macBytes {
+		return nil, errWrongChecksum
+	}
+	copy(head[4:6], token[4:]) // the encrypted copy of the header has the count of filler, and no rotation
+	plain, err := l.cipher.open(body, usage)
+	if err != nil || !bytes.HasSuffix(plain, head) {
+		return nil, errWrongChecksum
+	}
+	return plain[:len(plain)-headerBytes-extra], nil
 }
+
+var errWrongChecksum = errors.New("its checksum is wrong")
 
 // A cipher is gokrb5's with its keys derived once. Deriving them costs far more than a message does.
 type cipher struct {
@@ -105,7 +122,8 @@ func newCipher(key types.EncryptionKey, usages ...uint32) (c cipher, err error) 
 		return c, err
 	}
 	for _, usage := range usages {
-		for _, label := range [][]byte{common.GetUsageKc(usage), common.GetUsageKe(usage), common.GetUsageKi(usage)} {
+		labels := [][]byte{common.GetUsageKc(usage), common.GetUsageKe(usage), common.GetUsageKi(usage)}
+		for _, label := range labels {
 			if c.derived[string(label)], err = c.EType.DeriveKey(c.key, label); err != nil {
 				return c, err
 			}
