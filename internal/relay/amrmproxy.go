@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -20,22 +19,25 @@ import (
 	"github.com/yarngate/yarngate/translators"
 )
 
-// A master is the AM as its RM sees it. It numbers the two sides' heartbeats apart, so that it can register again
-// with a new RM, and ask again for containers, without the AM's knowledge.
-type master struct {
-	mu sync.Mutex
+// An amrmProxy is the RM to the AM, and the AM to the RM. It numbers the two sides' heartbeats apart, so that it can
+// register again with a new RM, and ask again for containers, without the AM's knowledge.
+type amrmProxy struct {
+	// lock guards all below, and lets one call run at a time. It is a channel because it is kept across calls to the
+	// RM.
+	lock chan struct{}
 	scheduler
-	lifetime     context.Context
-	registration *yarnpb.RegisterApplicationMasterRequest
-	registered   []byte // the reply, until the AM is told to register again
-	facts        translators.CallInfo
-	ledger       *ledger
-	nodes        *nodeFilter
-	releasing    map[containerKey]*release
+	lifetime      context.Context
+	registration  *yarnpb.RegisterApplicationMasterRequest
+	registerReply []byte // nil once the AM has been told to register again
+	registerInfo  translators.CallInfo
+	asks          *askTable
+	nodes         *nodeFilter
+	releasing     map[containerKey]*release
 
 	rmResponseID, amResponseID int32
 	lastReply                  []byte
-	// resyncsItself marks an AM that has made requests which only it can repeat. Every such AM knows how.
+	// resyncsItself marks an AM that has made requests which only it can repeat. Such an AM is told of a new RM.
+	// Every release that has those requests knows how to register again.
 	resyncsItself bool
 	toldToEnd     bool
 }
@@ -46,86 +48,106 @@ type release struct {
 	sent bool
 }
 
-func newMaster(lifetime context.Context, r *relay, token *yarnpb.Token) *master {
-	return &master{scheduler: scheduler{relay: r, token: token}, lifetime: lifetime, releasing: map[containerKey]*release{}}
+func newAMRMProxy(lifetime context.Context, r *relay, token *yarnpb.Token) *amrmProxy {
+	return &amrmProxy{
+		lock:      make(chan struct{}, 1),
+		scheduler: scheduler{relay: r, token: token},
+		lifetime:  lifetime,
+		releasing: map[containerKey]*release{},
+	}
 }
 
 // call runs to its end even if the AM hangs up, which then gets the reply when it calls again.
-func (m *master) call(method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+func (p *amrmProxy) call(method string, request []byte, info *translators.CallInfo) ([]byte, error) {
+	p.lock <- struct{}{}
+	defer func() { <-p.lock }()
 	switch {
 	case method == yarn.RegisterApplicationMaster:
-		return m.register(request, facts)
-	case m.registration == nil:
-		return nil, m.refusal(errors.New("the AM has not registered"))
+		return p.register(request, info)
+	case p.registration == nil:
+		return nil, p.refusal(errors.New("the AM has not registered"))
 	case method == yarn.Allocate:
-		return m.allocate(request)
+		return p.allocate(request)
 	case method == yarn.FinishApplicationMaster:
-		return m.finish(request)
+		return p.finish(request)
 	}
-	return nil, m.refusal(fmt.Errorf("%s is not a call for the scheduler", method))
+	return nil, p.refusal(fmt.Errorf("%s is not a call for the scheduler", method))
 }
 
-func (m *master) register(body []byte, facts *translators.CallInfo) ([]byte, error) {
+func (p *amrmProxy) register(body []byte, info *translators.CallInfo) ([]byte, error) {
 	request, err := yarn.Decode[yarnpb.RegisterApplicationMasterRequest](body)
 	if err != nil {
-		return nil, m.refusal(err)
+		return nil, p.refusal(err)
 	}
-	if m.registered != nil { // its first call took too long for it
-		*facts = m.facts
-		return m.registered, nil
+	if p.registerReply != nil { // the AM timed out on its first call, and repeats it
+		*info = p.registerInfo
+		return p.registerReply, nil
 	}
-	if m.ledger == nil {
-		m.ledger = newLedger(!m.release.HasField("ResourceRequest", "allocation_request_id"))
-		m.nodes = newNodeFilter(m.Plan, m.release.HasField("AllocateRequest", "blacklist_request"), func(host string) bool {
-			return m.satisfies(m.lifetime, host)
+	if p.asks == nil {
+		p.asks = newAskTable(!p.release.HasField("ResourceRequest", "allocation_request_id"))
+		hasBlacklist := p.release.HasField("AllocateRequest", "blacklist_request")
+		p.nodes = newNodeFilter(p.Plan, hasBlacklist, func(host string) bool {
+			return p.satisfies(p.lifetime, host)
 		})
 	}
-	reply, err := m.introduce(request, facts)
+	reply, err := p.registerWithRM(request, info)
 	if err != nil {
 		return nil, err
 	}
-	m.registration, m.amResponseID, m.lastReply = request, 0, nil
-	m.resyncsItself = m.resyncsItself || len(request.GetPlacementConstraints()) > 0
-	reply.Queue = cmp.Or(reply.Queue, &m.Queue)
+	p.registration = request
+	p.amResponseID = 0
+	p.lastReply = nil
+	p.resyncsItself = p.resyncsItself || len(request.GetPlacementConstraints()) > 0
+	reply.Queue = cmp.Or(reply.Queue, &p.Queue)
 	fillVCores(reply.GetMaximumCapability())
-	reply.NmTokensFromPreviousAttempts = m.inherit(reply.GetContainersFromPreviousAttempts())
-	m.registered, m.facts = yarn.Encode(reply), *facts
-	return m.registered, nil
+	reply.NmTokensFromPreviousAttempts = p.inherit(reply.GetContainersFromPreviousAttempts())
+	p.registerReply = yarn.Encode(reply)
+	p.registerInfo = *info
+	return p.registerReply, nil
 }
 
-// introduce registers with the RM that is active now.
-func (m *master) introduce(request *yarnpb.RegisterApplicationMasterRequest, facts *translators.CallInfo) (*yarnpb.RegisterApplicationMasterResponse, error) {
+// registerWithRM registers with the RM that is active now.
+func (p *amrmProxy) registerWithRM(
+	request *yarnpb.RegisterApplicationMasterRequest, info *translators.CallInfo,
+) (*yarnpb.RegisterApplicationMasterResponse, error) {
 	reply := &yarnpb.RegisterApplicationMasterResponse{}
-	// If the reply to a second registration is lost, its repeat is refused, and nothing in that reply is needed.
-	err := m.send(m.lifetime, yarn.RegisterApplicationMaster, request, reply, facts)
-	if err != nil && (m.registered == nil || !m.release.Has(schemas.ShutsDownByException) || !strings.Contains(err.Error(), "already registered")) {
-		return nil, err
+	if err := p.send(p.lifetime, yarn.RegisterApplicationMaster, request, reply, info); err != nil {
+		// If the reply to a second registration is lost, its repeat is refused. Nothing in that reply is needed.
+		isRepeat := p.registerReply != nil && p.release.Has(schemas.ShutsDownByException) && isAlreadyRegistered(err)
+		if !isRepeat {
+			return nil, err
+		}
 	}
-	m.log.Info("registered", "scheduler", m.Schedulers[m.active])
-	m.book.keepNodeTokens(reply.GetNmTokensFromPreviousAttempts())
-	m.rmResponseID = 0
-	m.nodes.forgetSent()
-	for _, r := range m.releasing {
+	p.log.Info("registered", "scheduler", p.Schedulers[p.active])
+	p.containers.addNodeTokens(reply.GetNmTokensFromPreviousAttempts())
+	p.rmResponseID = 0
+	p.nodes.forgetSent()
+	for _, r := range p.releasing {
 		r.sent = false
 	}
 	return reply, nil
 }
 
-// fillVCores is for the first alphas, which have none. A later AM takes none for too few.
+// isAlreadyRegistered matches Hadoop's own text. The RM throws the same class for other invalid requests.
+func isAlreadyRegistered(err error) bool {
+	thrown, ok := errors.AsType[*hrpc.Error](err)
+	return ok && strings.Contains(thrown.Error(), "already registered")
+}
+
+// fillVCores gives a size one vcore if it has none, as in the first alphas. A later AM would find none too few.
 func fillVCores(size *yarnpb.Resource) {
 	if size != nil && size.GetVirtualCores() == 0 {
 		size.VirtualCores = new(int32(1))
 	}
 }
 
-// takeOver makes containers the AM's, and returns the stand-ins for the NM tokens that it does not have yet.
-func (m *master) takeOver(containers []*yarnpb.Container) (tokens []*yarnpb.NMToken) {
+// adopt makes containers the AM's, and returns local tokens for the nodes that the AM has none for yet.
+func (p *amrmProxy) adopt(containers []*yarnpb.Container) (tokens []*yarnpb.NMToken) {
 	for _, container := range containers {
-		isNew, token := m.book.admit(container, m.wide())
-		if fillVCores(container.GetResource()); isNew {
-			m.nodes.count(container.GetNodeId(), +1)
+		isNew, token := p.containers.add(container, p.supportsEpochs())
+		fillVCores(container.GetResource())
+		if isNew {
+			p.nodes.count(container.GetNodeId(), +1)
 		}
 		if token != nil {
 			tokens = append(tokens, token)
@@ -134,73 +156,91 @@ func (m *master) takeOver(containers []*yarnpb.Container) (tokens []*yarnpb.NMTo
 	return tokens
 }
 
-// inherit is takeOver for the containers of earlier attempts, whose relay may have changed their priorities.
-func (m *master) inherit(containers []*yarnpb.Container) []*yarnpb.NMToken {
+// inherit is adopt for the containers of earlier attempts, whose relay may have changed their priorities.
+func (p *amrmProxy) inherit(containers []*yarnpb.Container) []*yarnpb.NMToken {
 	for _, container := range containers {
-		m.ledger.restore(container.GetPriority())
+		p.asks.toAM(container.GetPriority())
 	}
-	return m.takeOver(containers)
+	return p.adopt(containers)
 }
 
-// maxResyncs bounds one heartbeat's, should an RM forget every registration.
+// maxResyncs bounds the registrations within one heartbeat, in case an RM forgets every one.
 const maxResyncs = 10
 
 func nextID(id int32) int32 { return (id + 1) & math.MaxInt32 }
 
-func (m *master) allocate(body []byte) ([]byte, error) {
+func (p *amrmProxy) allocate(body []byte) ([]byte, error) {
 	request, err := yarn.Decode[yarnpb.AllocateRequest](body)
 	if err != nil {
-		return nil, m.refusal(err)
+		return nil, p.refusal(err)
 	}
-	if m.lastReply != nil && nextID(request.GetResponseId()) == m.amResponseID { // as an RM does for a reply that was lost
-		return m.lastReply, nil
+	// The AM has lost our last reply. It gets that again, as it would from an RM.
+	if p.lastReply != nil && nextID(request.GetResponseId()) == p.amResponseID {
+		return p.lastReply, nil
 	}
-	m.resyncsItself = m.resyncsItself || len(request.GetUpdateRequests())+len(request.GetSchedulingRequests()) > 0
-	m.book.restore(request)
-	for _, id := range request.GetRelease() {
-		// Its node is free from now on: an RM that has restarted since may never tell of its end.
-		if node := m.book.liveOn(id); node != nil && m.releasing[keyOf(id)] == nil {
-			m.releasing[keyOf(id)] = &release{id: id}
-			m.nodes.count(node, -1)
-		}
+	p.resyncsItself = p.resyncsItself || len(request.GetUpdateRequests())+len(request.GetSchedulingRequests()) > 0
+	p.containers.toCluster(request)
+	p.noteReleases(request.GetRelease())
+	if len(request.GetSchedulingRequests()) > 0 && (p.PerNode > 0 || p.Rule != nil) {
+		return nil, p.refusal(errors.New("scheduling requests cannot be held to the job's constraint " +
+			"or its limit per node; put those in the requests"))
 	}
-	if len(request.GetSchedulingRequests()) > 0 && (m.PerNode > 0 || m.Rule != nil) {
-		return nil, m.refusal(errors.New("scheduling requests cannot be held to the job's constraint or its limit per node; put those in the requests"))
-	}
-	asks, forgetAsks, err := m.ledger.record(request.GetAsk())
+	asks, forgetAsks, err := p.asks.record(request.GetAsk())
 	if err != nil {
-		return nil, m.refusal(err)
+		return nil, p.refusal(err)
 	}
-	forgetBlacklist := m.nodes.blacklist(request.GetBlacklistRequest())
-	reply, err := m.heartbeat(request, asks)
-	// The new RM may itself be replaced before its first heartbeat.
-	for range maxResyncs {
-		if !m.mustResync(reply, err) || m.resyncsItself {
-			break
-		}
-		m.log.Info("the RM has restarted or failed over")
-		if _, err = m.introduce(m.registration, &translators.CallInfo{}); err == nil {
-			m.ledger.repeatAll()
-			reply, err = m.heartbeat(request, nil)
-		} else if reply != nil { // up to 2.4, a resync is only an order to end
-			reply.AMCommand, err = yarnpb.AMCommand_AM_SHUTDOWN.Enum(), nil
-		}
+	forgetBlacklist := p.nodes.blacklist(request.GetBlacklistRequest())
+	reply, err := p.heartbeatWithResync(request, asks)
+	if isOrderToEnd(reply, err) {
+		return p.shutDown(err)
 	}
-	switch {
-	case threw(err, yarn.AttemptNotFoundException) || threw(err, hrpc.InvalidTokenException) || err == nil && reply.AMCommand != nil:
-		return m.shutDown(err)
-	case err != nil:
+	if err != nil {
 		forgetAsks()
-		if forgetBlacklist(); m.mustResync(nil, err) {
-			m.registered = nil
+		forgetBlacklist()
+		if mustResync(nil, err) { // the AM gets this error, and will register again
+			p.registerReply = nil
 		}
 		return nil, err
 	}
-	m.present(reply)
-	m.amResponseID = nextID(m.amResponseID)
-	reply.ResponseId = new(m.amResponseID)
-	m.lastReply = yarn.Encode(reply)
-	return m.lastReply, nil
+	p.rewriteAllocate(reply)
+	p.amResponseID = nextID(p.amResponseID)
+	reply.ResponseId = new(p.amResponseID)
+	p.lastReply = yarn.Encode(reply)
+	return p.lastReply, nil
+}
+
+// noteReleases counts a released container's node as free at once, because an RM that restarts may never report
+// that container's end.
+func (p *amrmProxy) noteReleases(ids []*yarnpb.ContainerId) {
+	for _, id := range ids {
+		if node := p.containers.liveNode(id); node != nil && p.releasing[keyOf(id)] == nil {
+			p.releasing[keyOf(id)] = &release{id: id}
+			p.nodes.count(node, -1)
+		}
+	}
+}
+
+// heartbeatWithResync sends a heartbeat. If a new RM does not know the AM, it registers and asks again for all
+// that is outstanding.
+func (p *amrmProxy) heartbeatWithResync(
+	request *yarnpb.AllocateRequest, asks []*yarnpb.ResourceRequest,
+) (*yarnpb.AllocateResponse, error) {
+	reply, err := p.heartbeat(request, asks)
+	// The new RM may itself be replaced before its first heartbeat.
+	for range maxResyncs {
+		if !mustResync(reply, err) || p.resyncsItself {
+			break
+		}
+		p.log.Info("the RM has restarted or failed over")
+		if _, err = p.registerWithRM(p.registration, &translators.CallInfo{}); err == nil {
+			p.asks.repeatAll()
+			reply, err = p.heartbeat(request, nil)
+		} else if reply != nil { // up to 2.4, a resync is only an order to end
+			reply.AMCommand = yarnpb.AMCommand_AM_SHUTDOWN.Enum()
+			err = nil
+		}
+	}
+	return reply, err
 }
 
 func threw(err error, class string) bool {
@@ -208,104 +248,142 @@ func threw(err error, class string) bool {
 	return ok && thrown.Class == class
 }
 
-func (m *master) mustResync(reply *yarnpb.AllocateResponse, err error) bool {
-	return threw(err, yarn.NotRegisteredException) || err == nil && reply.AMCommand != nil && reply.GetAMCommand() == yarnpb.AMCommand_AM_RESYNC
-}
-
-// shutDown passes on the RM's order to end. An AM that could be of either kind gets the command, and then the exception.
-func (m *master) shutDown(cause error) ([]byte, error) {
-	m.log.Warn("the RM no longer knows this attempt", "cause", cause)
-	am := m.am.Load().Release()
-	if am.Has(schemas.ShutsDownByException) || m.toldToEnd && am.HasField("AllocateResponse", "a_m_command") {
-		return nil, &hrpc.Error{Class: yarn.AttemptNotFoundException, Message: "yarngate-am: the ResourceManager no longer knows this attempt"}
+// mustResync tells whether an RM asks the AM to register again. Old releases send a command, and later ones throw.
+func mustResync(reply *yarnpb.AllocateResponse, err error) bool {
+	if err != nil {
+		return threw(err, yarn.NotRegisteredException)
 	}
-	m.toldToEnd = true
-	return yarn.Encode(&yarnpb.AllocateResponse{AMCommand: yarnpb.AMCommand_AM_SHUTDOWN.Enum(), ResponseId: new(m.amResponseID)}), nil
+	return reply.AMCommand != nil && reply.GetAMCommand() == yarnpb.AMCommand_AM_RESYNC
 }
 
-// heartbeat sends the AM's request with the relay's own business added. The AM's asks come last, and so win.
-func (m *master) heartbeat(given *yarnpb.AllocateRequest, asks []*yarnpb.ResourceRequest) (*yarnpb.AllocateResponse, error) {
-	request, reply := proto.CloneOf(given), &yarnpb.AllocateResponse{}
-	request.ResponseId, request.Ask, request.Release = &m.rmResponseID, append(m.ledger.repeats(), asks...), nil
-	request.BlacklistRequest = m.nodes.changes()
-	for _, r := range m.releasing {
+// isOrderToEnd tells whether the RM is done with this attempt. A resync command that is still left counts as that.
+func isOrderToEnd(reply *yarnpb.AllocateResponse, err error) bool {
+	if err != nil {
+		return threw(err, yarn.AttemptNotFoundException) || threw(err, hrpc.InvalidTokenException)
+	}
+	return reply.AMCommand != nil
+}
+
+// shutDown passes on the RM's order to end. Old AMs understand a command, and later ones an exception. An AM that
+// could be of either kind gets the command first, and the exception if it calls again.
+func (p *amrmProxy) shutDown(cause error) ([]byte, error) {
+	p.log.Warn("the RM no longer knows this attempt", "cause", cause)
+	am := p.am.Load().Release()
+	if am.Has(schemas.ShutsDownByException) || p.toldToEnd && am.HasField("AllocateResponse", "a_m_command") {
+		return nil, &hrpc.Error{
+			Class:   yarn.AttemptNotFoundException,
+			Message: "yarngate-am: the ResourceManager no longer knows this attempt",
+		}
+	}
+	p.toldToEnd = true
+	return yarn.Encode(&yarnpb.AllocateResponse{
+		AMCommand:  yarnpb.AMCommand_AM_SHUTDOWN.Enum(),
+		ResponseId: new(p.amResponseID),
+	}), nil
+}
+
+// heartbeat sends the AM's request, with the relay's own asks, releases and blacklist. The AM's asks come last, and
+// so win.
+func (p *amrmProxy) heartbeat(
+	given *yarnpb.AllocateRequest, asks []*yarnpb.ResourceRequest,
+) (*yarnpb.AllocateResponse, error) {
+	request := proto.CloneOf(given)
+	request.ResponseId = &p.rmResponseID
+	request.Ask = append(p.asks.repeats(), asks...)
+	request.BlacklistRequest = p.nodes.changes()
+	request.Release = nil
+	for _, r := range p.releasing {
 		if !r.sent {
 			request.Release = append(request.Release, r.id)
 		}
 	}
-	if err := m.send(m.lifetime, yarn.Allocate, request, reply, &translators.CallInfo{}); err != nil {
+	reply := &yarnpb.AllocateResponse{}
+	if err := p.send(p.lifetime, yarn.Allocate, request, reply, &translators.CallInfo{}); err != nil {
 		return nil, err
 	}
 	for _, id := range request.GetRelease() {
-		m.releasing[keyOf(id)].sent = true
+		p.releasing[keyOf(id)].sent = true
 	}
-	m.rmResponseID = reply.GetResponseId()
-	m.nodes.noteSent()
-	m.ledger.noteSent()
+	p.rmResponseID = reply.GetResponseId()
+	p.nodes.noteSent()
+	p.asks.noteSent()
 	return reply, nil
 }
 
-// present turns the RM's reply into the AM's.
-func (m *master) present(reply *yarnpb.AllocateResponse) {
+// rewriteAllocate turns the RM's reply into the AM's.
+func (p *amrmProxy) rewriteAllocate(reply *yarnpb.AllocateResponse) {
 	if token := reply.GetAmRmToken(); token != nil {
 		reply.AmRmToken = nil
-		m.rollOver(token)
+		p.rollOver(token)
 	}
-	m.book.keepNodeTokens(reply.GetNmTokens())
-	reply.NmTokens = m.inherit(reply.GetContainersFromPreviousAttempts())
-	allocated, completed := reply.GetAllocatedContainers(), reply.GetCompletedContainerStatuses()
-	reply.AllocatedContainers, reply.CompletedContainerStatuses = nil, nil
+	p.containers.addNodeTokens(reply.GetNmTokens())
+	reply.NmTokens = p.inherit(reply.GetContainersFromPreviousAttempts())
+	p.filterAllocated(reply)
+	p.filterCompleted(reply)
+	for _, update := range reply.GetUpdatedContainers() {
+		p.adopt([]*yarnpb.Container{update.GetContainer()})
+		p.asks.toAM(update.GetContainer().GetPriority())
+	}
+	for _, wanted := range reply.GetPreempt().GetContract().GetResource() {
+		p.asks.toAM(wanted.GetResource().GetPriority())
+	}
+	p.containers.toAM(reply.GetPreempt())
+	for _, failure := range reply.GetUpdateErrors() {
+		p.containers.toAM(failure)
+	}
+}
+
+// filterAllocated leaves in a reply the new containers that the AM may use. The next heartbeat releases the others.
+func (p *amrmProxy) filterAllocated(reply *yarnpb.AllocateResponse) {
+	allocated := reply.GetAllocatedContainers()
+	reply.AllocatedContainers = nil
 	for _, container := range allocated {
-		if why := m.ledger.claim(container, m.nodes.objection(container.GetNodeId())); why != "" {
-			m.log.Info("returned a container", "host", container.GetNodeId().GetHost(), "cause", why)
-			m.releasing[keyOf(container.GetId())] = &release{id: container.GetId()}
+		if why := p.asks.claim(container, p.nodes.rejectReason(container.GetNodeId())); why != "" {
+			p.log.Info("returned a container", "host", container.GetNodeId().GetHost(), "cause", why)
+			p.releasing[keyOf(container.GetId())] = &release{id: container.GetId()}
 			continue
 		}
 		reply.AllocatedContainers = append(reply.AllocatedContainers, container)
-		reply.NmTokens = append(reply.NmTokens, m.takeOver([]*yarnpb.Container{container})...)
+		reply.NmTokens = append(reply.NmTokens, p.adopt([]*yarnpb.Container{container})...)
 	}
+}
+
+// filterCompleted leaves in a reply the ends that are news to the AM. It drops those that a new RM reports again,
+// and those of containers that were returned without the AM's seeing them.
+func (p *amrmProxy) filterCompleted(reply *yarnpb.AllocateResponse) {
+	completed := reply.GetCompletedContainerStatuses()
+	reply.CompletedContainerStatuses = nil
 	for _, status := range completed {
-		released := m.releasing[keyOf(status.GetContainerId())] != nil
-		delete(m.releasing, keyOf(status.GetContainerId()))
-		// A new RM tells of some ends again, and the AM never saw a container that was returned.
-		// Of an earlier attempt's containers, the AM may hear only the end.
-		node, known := m.book.end(status.GetContainerId())
-		earlier := status.GetContainerId().GetAppAttemptId().GetAttemptId() != m.attempt.GetAttemptId()
+		id := status.GetContainerId()
+		released := p.releasing[keyOf(id)] != nil
+		delete(p.releasing, keyOf(id))
+		node, known := p.containers.end(id)
 		if node != nil && !released {
-			m.nodes.count(node, -1)
+			p.nodes.count(node, -1)
 		}
-		if node != nil || !known && earlier {
-			m.book.show(status)
+		// The end may be all that the AM ever hears of an earlier attempt's container.
+		ofEarlierAttempt := id.GetAppAttemptId().GetAttemptId() != p.attempt.GetAttemptId()
+		if node != nil || !known && ofEarlierAttempt {
+			p.containers.toAM(status)
 			reply.CompletedContainerStatuses = append(reply.CompletedContainerStatuses, status)
 		}
-	}
-	for _, update := range reply.GetUpdatedContainers() {
-		m.takeOver([]*yarnpb.Container{update.GetContainer()})
-		m.ledger.restore(update.GetContainer().GetPriority())
-	}
-	for _, wanted := range reply.GetPreempt().GetContract().GetResource() {
-		m.ledger.restore(wanted.GetResource().GetPriority())
-	}
-	m.book.show(reply.GetPreempt())
-	for _, failure := range reply.GetUpdateErrors() {
-		m.book.show(failure)
 	}
 }
 
 // finish repeats the call until the RM has stored the outcome, which AMs before 2.2.0 do not know to wait for.
-func (m *master) finish(body []byte) ([]byte, error) {
+func (p *amrmProxy) finish(body []byte) ([]byte, error) {
 	request, err := yarn.Decode[yarnpb.FinishApplicationMasterRequest](body)
 	if err != nil {
-		return nil, m.refusal(err)
+		return nil, p.refusal(err)
 	}
 	backoff := wait.Backoff{First: 10 * time.Millisecond, Max: time.Second}
 	for {
 		reply := &yarnpb.FinishApplicationMasterResponse{}
-		err := m.send(m.lifetime, yarn.FinishApplicationMaster, request, reply, &translators.CallInfo{})
+		err := p.send(p.lifetime, yarn.FinishApplicationMaster, request, reply, &translators.CallInfo{})
 		if threw(err, yarn.NotRegisteredException) {
-			_, err = m.introduce(m.registration, &translators.CallInfo{})
+			_, err = p.registerWithRM(p.registration, &translators.CallInfo{})
 		}
-		if err != nil || reply.GetIsUnregistered() || !backoff.Wait(m.lifetime) {
+		if err != nil || reply.GetIsUnregistered() || !backoff.Wait(p.lifetime) {
 			return yarn.Encode(reply), err
 		}
 	}

@@ -15,20 +15,23 @@ import (
 const (
 	// slots is how many request ids can be open at one priority, where they are emulated.
 	slots = 1 << 16
-	// lingerBeats is how many heartbeats a request is remembered after it is met, for containers that were already on their way.
+	// lingerBeats is how many heartbeats a request is remembered after it is met, for containers that were already
+	// on their way.
 	lingerBeats = 3
 )
 
-// A ledger knows what the AM is still waiting for, so that the relay can ask for it again.
+// An askTable knows what the AM is still waiting for, so that the relay can ask for it again. It does what
+// RemoteRequestsTable does in Hadoop's AMRMClient.
 //
-// It also emulates allocation request ids. An old RM tells requests apart only by priority, so each id
-// gets a priority of its own, in a band that keeps the AM's order. A container's priority then gives its id.
-type ledger struct {
+// It also emulates allocation request ids. An old RM tells requests apart only by priority, so each id gets a priority
+// of its own, and a container's priority then gives its id. The AM's priority p has the band of priorities that starts
+// at (p+1)*slots, so the AM's order is kept. Priorities pass unchanged until the AM first uses an id.
+type askTable struct {
 	emulates  bool
-	banded    bool                      // an id has been used
+	banded    bool                      // an id has been used, so priorities are mapped to bands
 	cancelled []*yarnpb.ResourceRequest // yet to be sent
-	requests  map[requestKey]*request
-	atRM      map[requestKey]*request
+	requests  map[requestKey]*request   // by the AM's key
+	atRM      map[requestKey]*request   // by the key that the RM was sent
 }
 
 type requestKey struct {
@@ -36,94 +39,107 @@ type requestKey struct {
 	id       int64
 }
 
-// isID is false of the two values that client libraries write for none.
+// isID tells whether a request has an id. Client libraries write 0 or -1 for none.
 func isID(id int64) bool { return id != 0 && id != -1 }
 
 // A request is what the RM keeps as one: an ask for each host and rack, and one for any host, which has the count.
 type request struct {
-	own, atRM requestKey
-	id        *int64 // as the AM wrote it
-	asks      map[string]*yarnpb.ResourceRequest
-	repeat    bool // it is to be sent again
-	repeated  bool // it has been, so the RM may give more than the AM wants
-	idle      int
+	atAM, atRM requestKey
+	id         *int64 // as the AM wrote it
+	asks       map[string]*yarnpb.ResourceRequest
+	repeat     bool // it is to be sent again
+	repeated   bool // it has been sent again, so the RM may give more than the AM wants
+	idle       int  // heartbeats since it was met
 }
 
+// open is how many containers the request still waits for.
 func (r *request) open() int32 { return r.asks[yarn.AnyHost].GetNumContainers() }
 
-func newLedger(emulates bool) *ledger {
-	return &ledger{emulates: emulates, requests: map[requestKey]*request{}, atRM: map[requestKey]*request{}}
+func newAskTable(emulates bool) *askTable {
+	return &askTable{emulates: emulates, requests: map[requestKey]*request{}, atRM: map[requestKey]*request{}}
 }
 
-func (l *ledger) find(ask *yarnpb.ResourceRequest, taken map[int32]int32) (*request, error) {
+// find returns the request that an ask belongs to, and makes it if it is new.
+func (t *askTable) find(ask *yarnpb.ResourceRequest, taken map[int32]int32) (*request, error) {
 	key := requestKey{ask.GetPriority().GetPriority(), ask.GetAllocationRequestId()}
-	if r := l.requests[key]; r != nil {
+	if r := t.requests[key]; r != nil {
 		return r, nil
 	}
-	r := &request{own: key, atRM: key, id: ask.AllocationRequestId, asks: map[string]*yarnpb.ResourceRequest{}}
-	if l.emulates {
+	r := &request{atAM: key, atRM: key, id: ask.AllocationRequestId, asks: map[string]*yarnpb.ResourceRequest{}}
+	if t.emulates {
 		r.atRM.id = 0
-		if !l.banded && (isID(key.id) || l.atRM[r.atRM] != nil) {
-			if err := l.beginBands(taken); err != nil {
+		if !t.banded && (isID(key.id) || t.atRM[r.atRM] != nil) {
+			if err := t.beginBands(taken); err != nil {
 				return nil, err
 			}
 		}
-		if err := l.band(r, taken); err != nil {
+		if err := t.band(r, taken); err != nil {
 			return nil, err
 		}
 	}
-	l.requests[key], l.atRM[r.atRM] = r, r
+	t.requests[key] = r
+	t.atRM[r.atRM] = r
 	return r, nil
 }
 
-// band gives a request a priority of its own. taken has, by priority, a slot below which none is free.
-func (l *ledger) band(r *request, taken map[int32]int32) error {
-	priority := r.own.priority
-	if !l.banded {
+// band gives a request a priority of its own, once bands are in use. So that a batch of requests does not search
+// its band from the start each time, taken has for each of the AM's priorities a slot below which none is free.
+func (t *askTable) band(r *request, taken map[int32]int32) error {
+	if !t.banded {
 		return nil
-	} else if priority < 0 || priority >= math.MaxInt32/slots {
-		return fmt.Errorf("request ids can be emulated only at priorities from 0 to %d, not at %d", math.MaxInt32/slots-1, priority)
 	}
-	first, slot := (priority+1)*slots, taken[priority]
-	for slot < slots && l.atRM[requestKey{priority: first + slot}] != nil {
+	const maxPriority = math.MaxInt32/slots - 1
+	priority := r.atAM.priority
+	if priority < 0 || priority > maxPriority {
+		return fmt.Errorf("request ids can be emulated only at priorities from 0 to %d, not at %d",
+			maxPriority, priority)
+	}
+	first := (priority + 1) * slots
+	slot := taken[priority]
+	for slot < slots && t.atRM[requestKey{priority: first + slot}] != nil {
 		slot++
 	}
-	if taken[priority] = slot; slot == slots {
+	taken[priority] = slot
+	if slot == slots {
 		return fmt.Errorf("at most %d request ids can be open at one priority", slots)
 	}
 	r.atRM = requestKey{priority: first + slot}
 	return nil
 }
 
-// beginBands moves the requests so far into their bands, where they would otherwise go before all later ones.
+// beginBands moves the requests so far into their bands, since their old priorities would go before every band.
 // A container that is already on its way is still known by the old priority.
-func (l *ledger) beginBands(taken map[int32]int32) error {
-	l.banded = true
-	for _, r := range l.requests {
-		if err := l.band(r, taken); err != nil {
+func (t *askTable) beginBands(taken map[int32]int32) error {
+	t.banded = true
+	for _, r := range t.requests {
+		if err := t.band(r, taken); err != nil {
 			return err
 		}
-		l.atRM[r.atRM], r.repeat = r, true
+		t.atRM[r.atRM] = r
+		r.repeat = true
 		for _, ask := range r.asks {
 			cancelled := proto.CloneOf(ask)
-			cancelled.NumContainers, ask.Priority = new(int32(0)), &yarnpb.Priority{Priority: new(r.atRM.priority)}
-			l.cancelled = append(l.cancelled, cancelled)
+			cancelled.NumContainers = new(int32(0))
+			ask.Priority = &yarnpb.Priority{Priority: new(r.atRM.priority)}
+			t.cancelled = append(t.cancelled, cancelled)
 		}
 	}
 	return nil
 }
 
 // record returns the AM's asks as the RM must get them, and a way to forget them if it refuses.
-func (l *ledger) record(asks []*yarnpb.ResourceRequest) (forRM []*yarnpb.ResourceRequest, undo func(), err error) {
-	earlier, taken := map[*request]map[string]*yarnpb.ResourceRequest{}, map[int32]int32{}
+func (t *askTable) record(asks []*yarnpb.ResourceRequest) (forRM []*yarnpb.ResourceRequest, undo func(), err error) {
+	earlier := map[*request]map[string]*yarnpb.ResourceRequest{}
+	taken := map[int32]int32{}
 	undo = func() {
 		for r, asks := range earlier {
 			r.asks = asks
 		}
 	}
-	found := make([]*request, len(asks)) // all of them first, since a later one may move an earlier into its band
+	// All requests are found first, since a later one may move an earlier one into its band.
+	found := make([]*request, len(asks))
 	for i, given := range asks {
-		if found[i], err = l.find(given, taken); err != nil {
+		if found[i], err = t.find(given, taken); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -133,67 +149,77 @@ func (l *ledger) record(asks []*yarnpb.ResourceRequest) (forRM []*yarnpb.Resourc
 			earlier[r] = maps.Clone(r.asks)
 		}
 		ask := proto.CloneOf(given)
-		if l.emulates {
-			ask.Priority, ask.AllocationRequestId = &yarnpb.Priority{Priority: new(r.atRM.priority)}, nil
+		if t.emulates {
+			ask.Priority = &yarnpb.Priority{Priority: new(r.atRM.priority)}
+			ask.AllocationRequestId = nil
 		}
-		r.asks[ask.GetResourceName()], r.idle, forRM = proto.CloneOf(ask), 0, append(forRM, ask)
+		r.asks[ask.GetResourceName()] = proto.CloneOf(ask)
+		r.idle = 0
+		forRM = append(forRM, ask)
 	}
 	return forRM, undo, nil
 }
 
-func (l *ledger) repeatAll() {
-	for _, r := range l.requests {
+func (t *askTable) repeatAll() {
+	for _, r := range t.requests {
 		r.repeat = true
 	}
 }
 
 // repeats returns the asks that are to be sent again.
-func (l *ledger) repeats() []*yarnpb.ResourceRequest {
-	asks := slices.Clone(l.cancelled)
-	for _, r := range l.requests {
+func (t *askTable) repeats() []*yarnpb.ResourceRequest {
+	asks := slices.Clone(t.cancelled)
+	for _, r := range t.requests {
 		if r.repeat && r.open() > 0 {
-			asks, r.repeated = slices.AppendSeq(asks, maps.Values(r.asks)), true
+			asks = slices.AppendSeq(asks, maps.Values(r.asks))
+			r.repeated = true
 		}
 	}
 	return asks
 }
 
-// noteSent is called once the RM has answered a heartbeat.
-func (l *ledger) noteSent() {
-	l.cancelled = nil
-	for _, r := range l.requests {
-		if r.repeat = false; r.open() > 0 {
+// noteSent is called once the RM has answered a heartbeat. It forgets the requests that were met a while ago.
+func (t *askTable) noteSent() {
+	t.cancelled = nil
+	for _, r := range t.requests {
+		r.repeat = false
+		if r.open() > 0 {
 			continue
 		}
-		if r.idle++; r.idle > lingerBeats {
-			delete(l.requests, r.own)
-			delete(l.atRM, r.atRM)
-			if first := (requestKey{priority: r.own.priority}); l.atRM[first] == r {
-				delete(l.atRM, first)
+		r.idle++
+		if r.idle > lingerBeats {
+			delete(t.requests, r.atAM)
+			delete(t.atRM, r.atRM)
+			if first := (requestKey{priority: r.atAM.priority}); t.atRM[first] == r {
+				delete(t.atRM, first)
 			}
 		}
 	}
 }
 
-// claim counts a container against its request, and gives it the AM's priority and id.
-// If it is not for the AM, claim says why; objection is any reason that its node gives.
-func (l *ledger) claim(container *yarnpb.Container, objection string) (why string) {
+// claim counts a container against its request, and gives it the AM's priority and id. If the container must go back
+// to the RM, claim says why. rejectReason is why its node cannot be used, or "".
+func (t *askTable) claim(container *yarnpb.Container, rejectReason string) (why string) {
 	key := requestKey{container.GetPriority().GetPriority(), container.GetAllocationRequestId()}
-	if l.emulates {
+	if t.emulates {
 		key.id = 0
 	}
-	r := l.atRM[key]
-	if r == nil && !isID(key.id) { // releases read an absent id as either
-		r = l.atRM[requestKey{key.priority, -1 - key.id}]
+	r := t.atRM[key]
+	if r == nil && !isID(key.id) { // the RM may give back an absent id as the other of 0 and -1
+		other := requestKey{priority: key.priority}
+		if key.id == 0 {
+			other.id = -1
+		}
+		r = t.atRM[other]
 	}
 	switch {
-	case r == nil && l.banded:
+	case r == nil && t.banded:
 		return "its request has been met"
 	case r == nil:
-		return objection
-	case objection != "":
+		return rejectReason
+	case rejectReason != "":
 		r.repeat = true
-		return objection
+		return rejectReason
 	case r.open() == 0 && r.repeated:
 		return "its request has been met"
 	}
@@ -202,15 +228,16 @@ func (l *ledger) claim(container *yarnpb.Container, objection string) (why strin
 			ask.NumContainers = new(ask.GetNumContainers() - 1)
 		}
 	}
-	if l.emulates {
-		container.Priority, container.AllocationRequestId = &yarnpb.Priority{Priority: &r.own.priority}, r.id
+	if t.emulates {
+		container.Priority = &yarnpb.Priority{Priority: &r.atAM.priority}
+		container.AllocationRequestId = r.id
 	}
 	return ""
 }
 
-// restore changes a priority of the RM's back into the AM's.
-func (l *ledger) restore(priority *yarnpb.Priority) {
-	if l.emulates && priority.GetPriority() >= slots {
+// toAM changes a priority of the RM's back into the AM's.
+func (t *askTable) toAM(priority *yarnpb.Priority) {
+	if t.emulates && priority.GetPriority() >= slots {
 		priority.Priority = new(priority.GetPriority()/slots - 1)
 	}
 }

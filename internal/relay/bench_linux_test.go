@@ -32,13 +32,14 @@ func timed(work func()) time.Duration {
 	return time.Since(began)
 }
 
-// BenchmarkRelay holds the binary, as `make build` makes it, against the same AM with no relay.
+// BenchmarkRelay compares the binary, as `make build` makes it, with the same AM and no relay.
 func BenchmarkRelay(b *testing.B) {
 	binary := filepath.Join(b.TempDir(), "yarngate-am")
 	b.Setenv("CGO_ENABLED", "0")
 	check(b, exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary, "../../cmd/yarngate-am").Run())
 	report := func(value, target float64, unit string) {
-		if b.ReportMetric(value, unit); value >= target {
+		b.ReportMetric(value, unit)
+		if value >= target {
 			b.Errorf("%.2f %s, and the target is under %.0f", value, unit, target)
 		}
 	}
@@ -79,7 +80,8 @@ func BenchmarkRelay(b *testing.B) {
 	report(beat(a.clients[rm.address])-beat(direct), 1, "ms-added-to-heartbeat")
 	megabytes := func(key string) float64 {
 		status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", a.relayPID())))
-		return must(strconv.ParseFloat(string(regexp.MustCompile(key + `:\s*(\d+) kB`).FindSubmatch(status)[1]), 64)) * 1024 / 1e6
+		kilobytes := regexp.MustCompile(key + `:\s*(\d+) kB`).FindSubmatch(status)[1]
+		return must(strconv.ParseFloat(string(kilobytes), 64)) * 1024 / 1e6
 	}
 	report(megabytes("VmHWM"), 30, "MB-resident")
 	report(megabytes("VmSize"), 400, "MB-virtual")

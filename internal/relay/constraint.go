@@ -10,7 +10,8 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// satisfies judges a host by the job's constraint, as the gateway would have, had the node been there at the time.
+// satisfies tells whether a host satisfies the job's constraint. The host may have joined after the gateway placed
+// the job.
 func (r *relay) satisfies(ctx context.Context, host string) bool {
 	switch {
 	case r.Rule == nil || slices.Contains(r.EligibleHosts, host):
@@ -18,19 +19,20 @@ func (r *relay) satisfies(ctx context.Context, host string) bool {
 	case len(r.RMs) == 0:
 		return r.Rule.Holds(host, nil)
 	}
-	var faults error
+	var errs error
 	for _, address := range r.RMs {
 		reported, err := r.reportedAttributes(ctx, address, host)
 		if err == nil {
 			return r.Rule.Holds(host, reported)
 		}
-		faults = errors.Join(faults, err)
+		errs = errors.Join(errs, err)
 	}
-	r.log.Warn("a new node is not used, since its attributes cannot be read", "host", host, "cause", faults)
+	r.log.Warn("a new node is not used, since its attributes cannot be read", "host", host, "cause", errs)
 	return false
 }
 
-// reportedAttributes asks an RM's client port, as the job's user. Only releases that need no translation have attributes.
+// reportedAttributes asks an RM's client port, as the job's user. Only releases that need no translation have
+// attributes.
 func (r *relay) reportedAttributes(ctx context.Context, address, host string) (map[string]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, failoverTimeout)
 	defer cancel()

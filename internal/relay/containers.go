@@ -19,24 +19,26 @@ const (
 	firstAlias = 1 << 30
 )
 
-// A book has the AM's containers, and the real tokens for them and their nodes.
+// A containerTable has the AM's containers, and the real tokens for them and their nodes. The AM itself is given
+// only local tokens, which have the real identifiers and the relay's password.
 //
-// An AM before 2.6 keeps only the low 32 bits of an id, and so loses the RM's epoch. It is sent whole ids all the same,
-// since it cannot be told from a later one, and is understood either way. Only when a new RM counts from 1 again,
-// and two ids would look alike to it, does a container get an alias.
-type book struct {
-	password []byte
+// An AM before 2.6 keeps only the low 32 bits of a container's id, and so loses the RM's epoch. It is sent whole ids
+// all the same, since it cannot be told from a later AM, and the table knows each container by both forms. A container
+// gets an alias only when a new RM counts from 1 again, and two ids would look alike to such an AM.
+type containerTable struct {
+	password    []byte
+	amContainer containerKey
 
-	mu      sync.Mutex
-	byReal  map[containerKey]*entry
-	byShown map[containerKey]*entry // under the whole id, and the cut one
-	byToken map[string]*entry
-	ended   []*entry
-	aliases int64
-	own     containerKey // the AM's
-	nodes   map[nodeKey]*yarnpb.Token
-	told    map[nodeKey]bool          // the AM has a stand-in for that token
-	opens   map[string]*yarnpb.NodeId // by the identifier of such a stand-in
+	mu       sync.Mutex
+	byRealID map[containerKey]*containerEntry
+	byAMID   map[containerKey]*containerEntry // under the id that the AM was sent, with its epoch and without
+	byToken  map[string]*containerEntry       // by the identifier of a local token
+	ended    []*containerEntry                // oldest first
+	aliases  int64                            // how many have been given
+
+	nodeTokens    map[nodeKey]*yarnpb.Token // the real ones
+	nodeTokenSent map[nodeKey]bool          // the AM has a local token for the node
+	nodeByToken   map[string]*yarnpb.NodeId // by the identifier of that token
 }
 
 type containerKey struct {
@@ -48,158 +50,212 @@ func keyOf(id *yarnpb.ContainerId) containerKey {
 	return containerKey{id.GetAppAttemptId().GetAttemptId(), id.GetId()}
 }
 
-func (k containerKey) cut() containerKey { return containerKey{k.attempt, int64(int32(k.number))} }
+// withoutEpoch is what an AM before 2.6 keeps of the id.
+func (k containerKey) withoutEpoch() containerKey {
+	return containerKey{k.attempt, int64(int32(k.number))}
+}
 
-type entry struct {
+type containerEntry struct {
 	*yarnpb.Container // as the RM gave it; it is replaced, never changed
-	shown             containerKey
-	tokens            []string // the identifiers of its stand-ins
-	ended             bool
+
+	amVisibleID containerKey // the real id, or an alias
+	tokens      []string     // the identifiers of its local tokens
+	ended       bool
 }
 
-func newBook(password []byte, own containerKey) *book {
-	return &book{
-		password: password, own: own, byReal: map[containerKey]*entry{}, byShown: map[containerKey]*entry{}, byToken: map[string]*entry{},
-		nodes: map[nodeKey]*yarnpb.Token{}, told: map[nodeKey]bool{}, opens: map[string]*yarnpb.NodeId{},
+func newContainerTable(password []byte, amContainer containerKey) *containerTable {
+	return &containerTable{
+		password:      password,
+		amContainer:   amContainer,
+		byRealID:      map[containerKey]*containerEntry{},
+		byAMID:        map[containerKey]*containerEntry{},
+		byToken:       map[string]*containerEntry{},
+		nodeTokens:    map[nodeKey]*yarnpb.Token{},
+		nodeTokenSent: map[nodeKey]bool{},
+		nodeByToken:   map[string]*yarnpb.NodeId{},
 	}
 }
 
-// standIn is a token that opens nothing but this relay.
-func (b *book) standIn(token *yarnpb.Token) *yarnpb.Token {
-	return &yarnpb.Token{Identifier: token.GetIdentifier(), Password: b.password, Kind: new(token.GetKind()), Service: new(token.GetService())}
+// localToken returns a copy of a token that only this relay accepts.
+func (t *containerTable) localToken(token *yarnpb.Token) *yarnpb.Token {
+	return &yarnpb.Token{
+		Identifier: token.GetIdentifier(),
+		Password:   t.password,
+		Kind:       new(token.GetKind()),
+		Service:    new(token.GetService()),
+	}
 }
 
-// standInOr invents a token where the cluster gives none, as alphas do. Later AMs start nothing without one.
-func (b *book) standInOr(token *yarnpb.Token, kind string, subject proto.Message, node *yarnpb.NodeId) *yarnpb.Token {
+// localTokenOrNew makes up a token where the cluster gives none, as alphas do. Later AMs start nothing without one.
+func (t *containerTable) localTokenOrNew(
+	token *yarnpb.Token, kind string, subject proto.Message, node *yarnpb.NodeId,
+) *yarnpb.Token {
 	if len(token.GetIdentifier()) == 0 {
-		token = &yarnpb.Token{Identifier: yarn.Encode(subject), Kind: &kind, Service: new(fmt.Sprintf("%s:%d", node.GetHost(), node.GetPort()))}
+		service := fmt.Sprintf("%s:%d", node.GetHost(), node.GetPort())
+		token = &yarnpb.Token{Identifier: yarn.Encode(subject), Kind: &kind, Service: &service}
 	}
-	return b.standIn(token)
+	return t.localToken(token)
 }
 
-func (b *book) keepNodeTokens(tokens []*yarnpb.NMToken) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (t *containerTable) addNodeTokens(tokens []*yarnpb.NMToken) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, token := range tokens {
-		b.nodes[keyOfNode(token.GetNodeId())] = token.GetToken()
+		t.nodeTokens[keyOfNode(token.GetNodeId())] = token.GetToken()
 	}
 }
 
-func (b *book) nodeToken(node *yarnpb.NodeId) *yarnpb.Token {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.nodes[keyOfNode(node)]
+// nodeToken returns the real token for a node, or nil.
+func (t *containerTable) nodeToken(node *yarnpb.NodeId) *yarnpb.Token {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.nodeTokens[keyOfNode(node)]
 }
 
-func (b *book) nodeOpenedBy(identifier []byte) *yarnpb.NodeId {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.opens[string(identifier)]
+// nodeOfToken returns the node that a local token is for, or nil.
+func (t *containerTable) nodeOfToken(identifier []byte) *yarnpb.NodeId {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.nodeByToken[string(identifier)]
 }
 
-// admit records a container or its update, and changes it into what the AM is shown. With the first
-// container on a node, it returns a stand-in for that node's token.
-func (b *book) admit(container *yarnpb.Container, wide bool) (isNew bool, nodeToken *yarnpb.NMToken) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	key, node := keyOf(container.GetId()), container.GetNodeId()
-	e := b.byReal[key]
-	if isNew = e == nil; isNew {
-		e = &entry{shown: key}
-		if !wide && (b.byShown[key.cut()] != nil || key.cut() == b.own) {
-			b.aliases++
-			e.shown.number += firstAlias + b.aliases - key.cut().number
-		}
-		if b.byReal[key], b.byShown[e.shown] = e, e; !wide {
-			b.byShown[e.shown.cut()] = e
-		}
+// add records a container or its update, and changes its id and its token into those that the AM is sent.
+// With the first container on a node, it returns a local token for that node.
+func (t *containerTable) add(container *yarnpb.Container, supportsEpochs bool) (isNew bool, _ *yarnpb.NMToken) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	key := keyOf(container.GetId())
+	node := container.GetNodeId()
+	e, known := t.byRealID[key]
+	if !known {
+		e = t.newEntry(key, supportsEpochs)
 	}
 	e.Container = proto.CloneOf(container)
-	container.Id.Id = new(e.shown.number)
-	container.ContainerToken = b.standInOr(container.GetContainerToken(), "ContainerToken", e.GetId(), node)
+	container.Id.Id = new(e.amVisibleID.number)
+	container.ContainerToken = t.localTokenOrNew(container.GetContainerToken(), "ContainerToken", e.GetId(), node)
 	identifier := string(container.GetContainerToken().GetIdentifier())
-	b.byToken[identifier], e.tokens = e, append(e.tokens, identifier)
-	if !b.told[keyOfNode(node)] {
-		b.told[keyOfNode(node)] = true
-		nodeToken = &yarnpb.NMToken{NodeId: node, Token: b.standInOr(b.nodes[keyOfNode(node)], "NMToken", node, node)}
-		b.opens[string(nodeToken.GetToken().GetIdentifier())] = node
+	t.byToken[identifier] = e
+	e.tokens = append(e.tokens, identifier)
+
+	if t.nodeTokenSent[keyOfNode(node)] {
+		return !known, nil
 	}
-	return isNew, nodeToken
+	t.nodeTokenSent[keyOfNode(node)] = true
+	token := t.localTokenOrNew(t.nodeTokens[keyOfNode(node)], "NMToken", node, node)
+	t.nodeByToken[string(token.GetIdentifier())] = node
+	return !known, &yarnpb.NMToken{NodeId: node, Token: token}
 }
 
-// liveOn returns a container's node, unless it has ended or is not known.
-func (b *book) liveOn(id *yarnpb.ContainerId) *yarnpb.NodeId {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if e := b.byReal[keyOf(id)]; e != nil && !e.ended {
+// newEntry enters a container, under an alias if the AM could take it for another. The caller has the lock.
+func (t *containerTable) newEntry(key containerKey, supportsEpochs bool) *containerEntry {
+	e := &containerEntry{amVisibleID: key}
+	short := key.withoutEpoch()
+	if !supportsEpochs && (t.byAMID[short] != nil || short == t.amContainer) {
+		t.aliases++
+		epochBits := key.number - short.number
+		e.amVisibleID.number = epochBits + firstAlias + t.aliases
+	}
+	t.byRealID[key] = e
+	t.byAMID[e.amVisibleID] = e
+	if !supportsEpochs {
+		t.byAMID[e.amVisibleID.withoutEpoch()] = e
+	}
+	return e
+}
+
+// liveNode returns a container's node, or nil if the container has ended or is not known.
+func (t *containerTable) liveNode(id *yarnpb.ContainerId) *yarnpb.NodeId {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if e := t.byRealID[keyOf(id)]; e != nil && !e.ended {
 		return e.GetNodeId()
 	}
 	return nil
 }
 
-// end returns a container's node, unless it had ended before or is not known.
-func (b *book) end(id *yarnpb.ContainerId) (node *yarnpb.NodeId, known bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	e := b.byReal[keyOf(id)]
+// end marks a container as ended. It returns its node, or nil if it had ended before or is not known.
+func (t *containerTable) end(id *yarnpb.ContainerId) (node *yarnpb.NodeId, known bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := t.byRealID[keyOf(id)]
 	if e == nil || e.ended {
 		return nil, e != nil
 	}
-	if e.ended, b.ended = true, append(b.ended, e); len(b.ended) > maxEnded {
-		oldest := b.ended[0]
-		b.ended[0], b.ended = nil, b.ended[1:]
-		delete(b.byReal, keyOf(oldest.GetId()))
-		delete(b.byShown, oldest.shown)
-		if b.byShown[oldest.shown.cut()] == oldest {
-			delete(b.byShown, oldest.shown.cut())
-		}
-		for _, identifier := range oldest.tokens {
-			delete(b.byToken, identifier)
-		}
+	e.ended = true
+	t.ended = append(t.ended, e)
+	if len(t.ended) > maxEnded {
+		t.forgetOldestEnded()
 	}
 	return e.GetNodeId(), true
 }
 
-// A mention is a container that a request names.
-type mention struct {
-	*yarnpb.Container // nil if it is not known
-	shown             int64
+// forgetOldestEnded is called with the lock.
+func (t *containerTable) forgetOldestEnded() {
+	oldest := t.ended[0]
+	t.ended[0] = nil
+	t.ended = t.ended[1:]
+	delete(t.byRealID, keyOf(oldest.GetId()))
+	delete(t.byAMID, oldest.amVisibleID)
+	if short := oldest.amVisibleID.withoutEpoch(); t.byAMID[short] == oldest {
+		delete(t.byAMID, short)
+	}
+	for _, identifier := range oldest.tokens {
+		delete(t.byToken, identifier)
+	}
 }
 
-// restore puts the real ids and container tokens into a request, and returns its containers in order.
-func (b *book) restore(request proto.Message) (mentions []mention) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// A containerRef is a container that a request names, by its id or by its token.
+type containerRef struct {
+	*yarnpb.Container // nil if it is not known
+
+	amVisibleID int64
+}
+
+// toCluster puts the real ids and container tokens into an AM's request, and returns its containers in order.
+// A token that is not known is emptied, so that the relay's password never reaches the cluster.
+func (t *containerTable) toCluster(request proto.Message) (refs []containerRef) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	walk(request.ProtoReflect(), func(found proto.Message) {
-		var e *entry
+		var e *containerEntry
 		switch found := found.(type) {
 		case *yarnpb.ContainerId:
-			if e = b.byShown[keyOf(found)]; e != nil {
+			if e = t.byAMID[keyOf(found)]; e != nil {
 				found.Id = e.GetId().Id
 			}
 		case *yarnpb.Token:
-			e = b.byToken[string(found.GetIdentifier())]
-			if id, err := yarn.Decode[yarnpb.ContainerId](found.GetIdentifier()); err == nil && found.GetKind() == translators.IDTokenKind {
-				e = b.byShown[keyOf(id)]
-			}
-			if proto.Reset(found); e != nil {
+			e = t.entryOfToken(found)
+			proto.Reset(found)
+			if e != nil {
 				proto.Merge(found, e.GetContainerToken())
 			}
 		}
-		if mentions = append(mentions, mention{}); e != nil {
-			mentions[len(mentions)-1] = mention{e.Container, e.shown.number}
+		var ref containerRef
+		if e != nil {
+			ref = containerRef{e.Container, e.amVisibleID.number}
 		}
+		refs = append(refs, ref)
 	})
-	return mentions
+	return refs
 }
 
-// show puts the ids that the AM knows into a reply.
-func (b *book) show(reply proto.Message) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// entryOfToken is called with the lock. An alpha AM sends no token, so its adapter makes one from the container's id.
+func (t *containerTable) entryOfToken(token *yarnpb.Token) *containerEntry {
+	if token.GetKind() == translators.IDTokenKind {
+		if id, err := yarn.Decode[yarnpb.ContainerId](token.GetIdentifier()); err == nil {
+			return t.byAMID[keyOf(id)]
+		}
+	}
+	return t.byToken[string(token.GetIdentifier())]
+}
+
+// toAM puts the ids that the AM knows into a reply.
+func (t *containerTable) toAM(reply proto.Message) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	walk(reply.ProtoReflect(), func(found proto.Message) {
-		if id, ok := found.(*yarnpb.ContainerId); ok && b.byReal[keyOf(id)] != nil {
-			id.Id = new(b.byReal[keyOf(id)].shown.number)
+		if id, ok := found.(*yarnpb.ContainerId); ok && t.byRealID[keyOf(id)] != nil {
+			id.Id = new(t.byRealID[keyOf(id)].amVisibleID.number)
 		}
 	})
 }

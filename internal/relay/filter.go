@@ -8,16 +8,21 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// A nodeFilter says which nodes may run another worker. Where the RM has a blacklist, it keeps that in step, so that
-// few containers have to be returned. The AM's own list is a part of it.
+// A nodeFilter says which nodes may run another worker. Where the RM has a blacklist, the filter keeps it up to date,
+// so that few containers have to be returned. That list is the union of the filter's own and the AM's.
 type nodeFilter struct {
 	plan         *relayplan.Plan
 	hasBlacklist bool
 	satisfies    func(host string) bool
 	workers      map[nodeKey]int
-	// These are by host. The AM's list may also name racks.
-	fit, unfit, full, byAM map[string]bool
-	sent, changed          map[string]bool
+
+	// These are sets of hosts. The AM's blacklist may also name racks.
+	eligible   map[string]bool // known to satisfy the job's constraint
+	ineligible map[string]bool // known not to
+	full       map[string]bool // at the job's limit of workers for a node
+	byAM       map[string]bool // on the AM's own blacklist
+	sent       map[string]bool // on the RM's blacklist
+	changed    map[string]bool // may differ from what the RM was last sent
 }
 
 type nodeKey struct {
@@ -37,21 +42,29 @@ func setOf(names []string) map[string]bool {
 
 func newNodeFilter(plan *relayplan.Plan, hasBlacklist bool, satisfies func(host string) bool) *nodeFilter {
 	return &nodeFilter{
-		plan: plan, hasBlacklist: hasBlacklist, satisfies: satisfies, fit: setOf(nil), workers: map[nodeKey]int{},
-		unfit: setOf(plan.IneligibleHosts), full: setOf(nil), byAM: setOf(nil), sent: setOf(nil), changed: setOf(plan.IneligibleHosts),
+		plan:         plan,
+		hasBlacklist: hasBlacklist,
+		satisfies:    satisfies,
+		workers:      map[nodeKey]int{},
+		eligible:     map[string]bool{},
+		ineligible:   setOf(plan.IneligibleHosts),
+		full:         map[string]bool{},
+		byAM:         map[string]bool{},
+		sent:         map[string]bool{},
+		changed:      setOf(plan.IneligibleHosts),
 	}
 }
 
-// objection is empty if a node may run another worker.
-func (f *nodeFilter) objection(node *yarnpb.NodeId) string {
+// rejectReason says why a node may not run another worker, and is empty if it may.
+func (f *nodeFilter) rejectReason(node *yarnpb.NodeId) string {
 	host := node.GetHost()
-	if !f.fit[host] && !f.unfit[host] {
-		f.fit[host] = f.satisfies(host)
-		f.unfit[host] = !f.fit[host]
+	if !f.eligible[host] && !f.ineligible[host] {
+		f.eligible[host] = f.satisfies(host)
+		f.ineligible[host] = !f.eligible[host]
 		f.changed[host] = true
 	}
 	switch {
-	case f.unfit[host]:
+	case f.ineligible[host]:
 		return "its node is not known to satisfy the job's constraint"
 	case f.plan.PerNode > 0 && f.workers[keyOfNode(node)] >= f.plan.PerNode:
 		return fmt.Sprintf("its node already has %d of the job's workers", f.plan.PerNode)
@@ -61,22 +74,33 @@ func (f *nodeFilter) objection(node *yarnpb.NodeId) string {
 	return ""
 }
 
+// count notes that a node has gained or lost a worker.
 func (f *nodeFilter) count(node *yarnpb.NodeId, change int) {
-	if key := keyOfNode(node); f.plan.PerNode > 0 {
-		if f.workers[key] += change; !slices.Contains(f.plan.SharedHosts, key.host) {
-			f.full[key.host], f.changed[key.host] = f.workers[key] >= f.plan.PerNode, true
-		}
+	if f.plan.PerNode <= 0 {
+		return
+	}
+	key := keyOfNode(node)
+	f.workers[key] += change
+	// A blacklist names hosts, and so would also shut out the other NMs of a shared one.
+	if !slices.Contains(f.plan.SharedHosts, key.host) {
+		f.full[key.host] = f.workers[key] >= f.plan.PerNode
+		f.changed[key.host] = true
 	}
 }
 
-// blacklist returns a way to forget the additions, if the RM refuses them.
+// blacklist applies the AM's changes to its list. It returns a way to forget the additions, if the RM refuses them.
 func (f *nodeFilter) blacklist(request *yarnpb.ResourceBlacklistRequest) (undo func()) {
-	added := slices.DeleteFunc(slices.Clone(request.GetBlacklistAdditions()), func(name string) bool { return f.byAM[name] })
-	for _, name := range added {
-		f.byAM[name], f.changed[name] = true, true
+	var added []string
+	for _, name := range request.GetBlacklistAdditions() {
+		if !f.byAM[name] {
+			added = append(added, name)
+			f.byAM[name] = true
+			f.changed[name] = true
+		}
 	}
 	for _, name := range request.GetBlacklistRemovals() {
-		f.byAM[name], f.changed[name] = false, true
+		f.byAM[name] = false
+		f.changed[name] = true
 	}
 	return func() {
 		for _, name := range added {
@@ -85,18 +109,20 @@ func (f *nodeFilter) blacklist(request *yarnpb.ResourceBlacklistRequest) (undo f
 	}
 }
 
-func (f *nodeFilter) barred(name string) bool { return f.unfit[name] || f.full[name] || f.byAM[name] }
+func (f *nodeFilter) blacklisted(name string) bool {
+	return f.ineligible[name] || f.full[name] || f.byAM[name]
+}
 
-// changes returns what the RM has yet to be told, or nil.
+// changes returns what the RM has yet to be told, or nil if it has no blacklist.
 func (f *nodeFilter) changes() *yarnpb.ResourceBlacklistRequest {
 	if !f.hasBlacklist {
 		return nil
 	}
 	request := &yarnpb.ResourceBlacklistRequest{}
 	for name := range f.changed {
-		if barred := f.barred(name); barred && !f.sent[name] {
+		if blacklisted := f.blacklisted(name); blacklisted && !f.sent[name] {
 			request.BlacklistAdditions = append(request.BlacklistAdditions, name)
-		} else if !barred && f.sent[name] {
+		} else if !blacklisted && f.sent[name] {
 			request.BlacklistRemovals = append(request.BlacklistRemovals, name)
 		}
 	}
@@ -105,12 +131,12 @@ func (f *nodeFilter) changes() *yarnpb.ResourceBlacklistRequest {
 
 func (f *nodeFilter) noteSent() {
 	for name := range f.changed {
-		f.sent[name] = f.barred(name)
+		f.sent[name] = f.blacklisted(name)
 	}
-	f.changed = setOf(nil)
+	f.changed = map[string]bool{}
 }
 
-// forgetSent is for a new RM.
+// forgetSent has the whole list sent again, which a new RM needs.
 func (f *nodeFilter) forgetSent() {
 	for name := range f.sent {
 		f.changed[name] = true

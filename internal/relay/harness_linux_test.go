@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -58,7 +59,10 @@ func check(t testing.TB, err error) {
 
 func methodOf(name string) (protoreflect.ServiceDescriptor, protoreflect.MethodDescriptor) {
 	newest := schemas.Newest()
-	for _, service := range []protoreflect.ServiceDescriptor{newest.MasterService(), newest.ContainerService(), newest.ClientService()} {
+	services := []protoreflect.ServiceDescriptor{
+		newest.MasterService(), newest.ContainerService(), newest.ClientService(),
+	}
+	for _, service := range services {
 		if method := service.Methods().ByName(protoreflect.Name(name)); method != nil {
 			return service, method
 		}
@@ -85,7 +89,8 @@ type peer struct {
 	address string
 	open    atomic.Bool // it needs no token, as an RM's client port
 	mu      sync.Mutex
-	replies []string // each in protobuf's text format, or after a "!" an exception's class. After them, replies are empty
+	// Each reply is in protobuf's text format, or is "!" and an exception's class. After the last, replies are empty.
+	replies []string
 	heard   []string
 	logins  []string
 }
@@ -103,13 +108,14 @@ func listen(t testing.TB, serve func(net.Conn)) string {
 
 func startPeer(t testing.TB) *peer {
 	p := &peer{}
+	lookUp := func(identifier []byte) ([]byte, string, string, error) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.logins = append(p.logins, string(identifier))
+		return []byte(realPassword), "attempt", "", nil
+	}
 	server := &hrpc.Server{
-		Offers: []hrpc.Offer{hrpc.TokenOffer(hrpc.Authentication, func(identifier []byte) ([]byte, string, string, error) {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.logins = append(p.logins, string(identifier))
-			return []byte(realPassword), "attempt", "", nil
-		})},
+		Offers: []hrpc.Offer{hrpc.TokenOffer(hrpc.Authentication, lookUp)},
 		Simple: func(hrpc.Dialect) bool { return p.open.Load() },
 		Accept: func(hrpc.Peer, net.Addr) hrpc.Handler { return p.answer },
 	}
@@ -125,7 +131,8 @@ func (p *peer) answer(_ context.Context, call *hrpc.Call) ([]byte, error) {
 	}
 	_, method := methodOf(call.Method)
 	reply := p.replies[0]
-	p.heard, p.replies = append(p.heard, call.Method+" "+show(method.Input(), call.Body)), p.replies[1:]
+	p.replies = p.replies[1:]
+	p.heard = append(p.heard, call.Method+" "+show(method.Input(), call.Body))
 	if class, throws := strings.CutPrefix(reply, "!"); throws {
 		return nil, &hrpc.Error{Class: class, Message: "the peer's own words"}
 	}
@@ -136,7 +143,8 @@ func (p *peer) answer(_ context.Context, call *hrpc.Call) ([]byte, error) {
 func (p *peer) will(replies ...string) func() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.replies, p.heard = replies, nil
+	p.replies = replies
+	p.heard = nil
 	return func() string {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -160,7 +168,9 @@ type start struct {
 
 func staged(binary string) start { return start{need: relayplan.Need{Required: true}, binary: binary} }
 
-func prepareContainer(t testing.TB, how start, plan relayplan.Plan, command string, env ...string) (dir string, launcher *exec.Cmd) {
+func prepareContainer(
+	t testing.TB, how start, plan relayplan.Plan, command string, env ...string,
+) (dir string, launcher *exec.Cmd) {
 	dir = t.TempDir()
 	held := credentials.Credentials{Tokens: []credentials.Entry{
 		{Token: &yarnpb.Token{Identifier: []byte("first"), Password: []byte(realPassword), Kind: new(amTokenKind)}},
@@ -172,13 +182,18 @@ func prepareContainer(t testing.TB, how start, plan relayplan.Plan, command stri
 		how.source.Staged = map[string]launchedit.Resource{runtime.GOARCH: {}}
 	}
 	am := &yarnpb.ContainerLaunchContext{Command: []string{command}}
-	plan.Cluster, plan.Release, plan.Job = "a", cmp.Or(plan.Release, "3.4.2"), cmp.Or(plan.Job, "2.2.0")
+	plan.Cluster = "a"
+	plan.Release = cmp.Or(plan.Release, "3.4.2")
+	plan.Job = cmp.Or(plan.Job, "2.2.0")
 	launchedit.Wrap(am, launchedit.AddAgent(am, launchedit.Pins{})+must(plan.Apply(am, how.need, how.source))+"exec")
-	script := "export CONTAINER_ID=container_e17_5_0006_01_000001 HADOOP_TOKEN_FILE_LOCATION=$PWD/container_tokens GORACE=atexit_sleep_ms=0\n"
+	script := "export CONTAINER_ID=container_e17_5_0006_01_000001 HADOOP_TOKEN_FILE_LOCATION=$PWD/container_tokens " +
+		"GORACE=atexit_sleep_ms=0\n"
 	for name, value := range launchedit.Environment(am) {
 		script += fmt.Sprintf("export %s=\"%s\"\n", name, strings.ReplaceAll(value, "<LOG_DIR>", dir))
 	}
-	launcher = exec.Command("bash", "-c", script+"export "+strings.Join(append(env, "USER=alice"), " ")+"\nexec /bin/bash -c \""+strings.Join(am.Command, " ")+`"`)
+	script += "export " + strings.Join(append(env, "USER=alice"), " ") + "\n"
+	script += `exec /bin/bash -c "` + strings.Join(am.Command, " ") + `"`
+	launcher = exec.Command("bash", "-c", script)
 	launcher.Dir = dir
 	return dir, launcher
 }
@@ -201,7 +216,9 @@ func serving(t testing.TB, binary string) relayplan.Source {
 	hash := fmt.Sprintf("%x", sha256.Sum256(content))
 	routes := http.NewServeMux()
 	routes.HandleFunc(relayplan.Route+hash, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) })
-	routes.HandleFunc(relayplan.Route+"damaged", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) })
+	routes.HandleFunc(relayplan.Route+"damaged", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write(content[:1000])
+	})
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
 	return relayplan.Source{Gateway: server.Listener.Addr().String(), Hashes: map[string]string{runtime.GOARCH: hash}}
@@ -221,19 +238,29 @@ type am struct {
 }
 
 func startAM(t testing.TB, binary string, plan relayplan.Plan, env ...string) *am {
-	c := startContainer(t, staged(binary), plan, "echo earlier >stderr; env >env.part; mv env.part env; exec sleep 300", env...)
-	check(t, c.Await(t.Context(), "the AM's start", func() error { return second(os.Stat(filepath.Join(c.dir, "env"))) }))
+	const command = "echo earlier >stderr; env >env.part; mv env.part env; exec sleep 300"
+	c := startContainer(t, staged(binary), plan, command, env...)
+	started := func() error { return second(os.Stat(filepath.Join(c.dir, "env"))) }
+	check(t, c.Await(t.Context(), "the AM's start", started))
 	tokens := must(credentials.Parse([]byte(c.read(".yarngate/tokens")))).Tokens
-	return &am{c, c.read("env"), regexp.MustCompile(`relay=(\S+)`).FindStringSubmatch(c.read(launchedit.PinsFile))[1], tokens[len(tokens)-1].Token, map[string]*hrpc.Client{}}
+	return &am{
+		container: c,
+		env:       c.read("env"),
+		socks:     regexp.MustCompile(`relay=(\S+)`).FindStringSubmatch(c.read(launchedit.PinsFile))[1],
+		token:     tokens[len(tokens)-1].Token,
+		clients:   map[string]*hrpc.Client{},
+	}
 }
 
 func second[T any](_ T, err error) error { return err }
 
 // connect speaks SOCKS as Java does.
 func (a *am) connect(target string) net.Conn {
-	conn, address, reply := must(net.Dial("tcp", a.socks)), netip.MustParseAddrPort(target), make([]byte, 12)
-	must(conn.Write(append(append([]byte{5, 2, 0, 2, 5, 1, 0, 1}, address.Addr().AsSlice()...), byte(address.Port()>>8), byte(address.Port()))))
-	must(io.ReadFull(conn, reply))
+	conn := must(net.Dial("tcp", a.socks))
+	address := netip.MustParseAddrPort(target)
+	request := append([]byte{5, 2, 0, 2, 5, 1, 0, 1}, address.Addr().AsSlice()...)
+	must(conn.Write(binary.BigEndian.AppendUint16(request, address.Port())))
+	must(io.ReadFull(conn, make([]byte, 12)))
 	return conn
 }
 
@@ -255,7 +282,8 @@ func (a *am) call(to *peer, name, request string) string {
 	service, method := methodOf(name)
 	if a.clients[to.address] == nil {
 		login := hrpc.TokenLogin(a.token.GetIdentifier(), a.token.GetPassword(), hrpc.Authentication)
-		a.clients[to.address] = must(login.Dial(a.t.Context(), a.through(to.address), hrpc.Peer{Dialect: hrpc.IPC9, Protocol: schemas.Protocol(service)}))
+		as := hrpc.Peer{Dialect: hrpc.IPC9, Protocol: schemas.Protocol(service)}
+		a.clients[to.address] = must(login.Dial(a.t.Context(), a.through(to.address), as))
 		a.t.Cleanup(a.clients[to.address].Close)
 	}
 	reply, err := a.clients[to.address].Call(a.t.Context(), name, parse(method.Input(), request))

@@ -20,7 +20,8 @@ import (
 
 // decodeAs parses a message of the newest schema into its generated type.
 func decodeAs(declared protoreflect.MessageDescriptor, data []byte) (proto.Message, error) {
-	kind, err := protoregistry.GlobalTypes.FindMessageByName(yarnpb.File_yarngate_yarn_proto.Package().Append(protoreflect.Name(schemas.ShortName(declared))))
+	name := yarnpb.File_yarngate_yarn_proto.Package().Append(protoreflect.Name(schemas.ShortName(declared)))
+	kind, err := protoregistry.GlobalTypes.FindMessageByName(name)
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +29,7 @@ func decodeAs(declared protoreflect.MessageDescriptor, data []byte) (proto.Messa
 	return message, proto.UnmarshalOptions{AllowPartial: true, RecursionLimit: yarn.MaxDepth}.Unmarshal(data, message)
 }
 
-// callNode makes a call on an NM. The containers that it names say which NM that is, and so which token opens it.
+// callNode makes a call on an NM. The containers that the call names say which NM that is, and so which token it takes.
 func (r *relay) callNode(ctx context.Context, to destination, method string, body []byte) ([]byte, error) {
 	declared := schemas.Newest().ContainerService().Methods().ByName(protoreflect.Name(method))
 	if declared == nil {
@@ -38,25 +39,27 @@ func (r *relay) callNode(ctx context.Context, to destination, method string, bod
 	if err != nil {
 		return nil, r.refusal(err)
 	}
-	containers := r.book.restore(request)
+	containers := r.containers.toCluster(request)
 	if len(containers) == 0 {
 		return nil, nil
 	}
 	node := containers[0].GetNodeId()
-	if slices.ContainsFunc(containers, func(m mention) bool { return m.Container == nil }) {
-		// The AM may ask about any container of its job, such as its own. The NM judges that, if we know which NM it is.
+	if slices.ContainsFunc(containers, func(ref containerRef) bool { return ref.Container == nil }) {
+		// The AM may ask about any container of its job, such as its own. If the AM's token says which NM is meant,
+		// that NM decides whether to answer.
 		if to.node == nil || !r.release.BatchesContainers() || method == yarn.StartContainers {
-			return nil, r.refusal(errors.New("the call names a container that this AM was not given, or that ended long ago"))
+			err := errors.New("the call names a container that this AM was not given, or that ended long ago")
+			return nil, r.refusal(err)
 		}
 		node = to.node
 	}
-	if err := r.fitWorkers(request, containers); err != nil {
+	if err := r.prepareWorkers(request, containers); err != nil {
 		return nil, r.refusal(err)
 	}
 
 	dialling, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	client, err := r.dial(dialling, to.address, r.release.ContainerService(), r.book.nodeToken(node))
+	client, err := r.dial(dialling, to.address, r.release.ContainerService(), r.containers.nodeToken(node))
 	if err != nil {
 		return nil, err
 	}
@@ -75,15 +78,22 @@ func (r *relay) callNode(ctx context.Context, to destination, method string, bod
 	if err != nil {
 		return nil, r.refusal(err)
 	}
-	r.book.show(reply)
+	r.containers.toAM(reply)
 	return yarn.Encode(reply), nil
 }
 
-// oneByOne serves a batch on an NM that has none. Replies are joined as they are, since protobuf merges what is concatenated.
-func (r *relay) oneByOne(ctx context.Context, client *hrpc.Client, method string, batch []byte, containers []mention) (replies []byte, err error) {
+// oneByOne serves a batch on an NM that takes one container a call. The replies are concatenated, which in protobuf
+// merges them.
+func (r *relay) oneByOne(
+	ctx context.Context, client *hrpc.Client, method string, batch []byte, containers []containerRef,
+) (replies []byte, err error) {
 	for i, item := range wire.Repeated(batch, 1) {
-		facts := &translators.CallInfo{User: r.user, ContainerID: yarn.Encode(containers[i].GetId()), ContainerSize: yarn.Encode(containers[i].GetResource())}
-		reply, err := r.exchange(ctx, client, method, wire.AppendBytes(nil, 1, item), facts)
+		info := &translators.CallInfo{
+			User:          r.user,
+			ContainerID:   yarn.Encode(containers[i].GetId()),
+			ContainerSize: yarn.Encode(containers[i].GetResource()),
+		}
+		reply, err := r.exchange(ctx, client, method, wire.AppendBytes(nil, 1, item), info)
 		if thrown, ok := errors.AsType[*hrpc.Error](err); ok && !thrown.Fatal {
 			reply = translators.FailedItem(method, containers[i].GetId(), thrown.Text())
 		} else if err != nil {

@@ -43,19 +43,22 @@ func TestThePortServesOnlyItsAM(t *testing.T) {
 	expect(t, a.env, "CONTAINER_ID=container_5_0006_01_000001\n", "AM_CONTAINER_ID=container_5_", "!YARNGATE_AM")
 	expect(t, a.read(".yarngate/tokens"), "HDFS_DELEGATION_TOKEN", "!"+realPassword)
 	to := hrpc.Peer{Dialect: hrpc.IPC9, Protocol: "P", User: "alice"}
-	expect(t, fmt.Sprint(hrpc.TokenLogin(nil, []byte("guess"), hrpc.AnyProtection).Dial(t.Context(), a.through(rm.address), to)), "Mismatched response")
+	guess := hrpc.TokenLogin(nil, []byte("guess"), hrpc.AnyProtection)
+	expect(t, fmt.Sprint(guess.Dial(t.Context(), a.through(rm.address), to)), "Mismatched response")
 	for _, to.Dialect = range []hrpc.Dialect{hrpc.IPC9, hrpc.IPC8} {
 		client := must(hrpc.Dial(t.Context(), a.through(rm.address), to))
-		expect(t, fmt.Sprint(second(client.Call(t.Context(), yarn.Allocate, nil))), "SIMPLE authentication is not enabled")
+		expect(t, fmt.Sprint(second(client.Call(t.Context(), yarn.Allocate, nil))),
+			"SIMPLE authentication is not enabled")
 	}
 
 	if os.Geteuid() != 0 {
 		t.Skip("only root can connect as another user")
 	}
-	stranger := exec.Command("bash", "-c", `exec 3<>/dev/tcp/${1/:/\/}; printf '\5\1\0' >&3; head -c 2 <&3 2>/dev/null | wc -c`, "bash", a.socks)
+	const greet = `exec 3<>/dev/tcp/${1/:/\/}; printf '\5\1\0' >&3; head -c 2 <&3 2>/dev/null | wc -c`
 	for uid, want := range []string{"2\n", "0\n"} {
-		command := exec.Command(stranger.Path, stranger.Args[1:]...)
-		command.Dir, command.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid)}}
+		command := exec.Command("bash", "-c", greet, "bash", a.socks)
+		command.Dir = "/"
+		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid)}}
 		if output, _ := command.Output(); string(output) != want && (uid == 0 || len(output) > 0) {
 			t.Errorf("uid %d read %s bytes", uid, output)
 		}
@@ -64,15 +67,32 @@ func TestThePortServesOnlyItsAM(t *testing.T) {
 }
 
 func ask(priority, id, count int) string {
-	return fmt.Sprintf(`ask {priority {priority: %d} allocation_request_id: %d resource_name: "*" num_containers: %d} `, priority, id, count)
+	const form = `ask {priority {priority: %d} allocation_request_id: %d resource_name: "*" num_containers: %d} `
+	return fmt.Sprintf(form, priority, id, count)
 }
 
 func id(number int64) string { return fmt.Sprintf("{app_attempt_id {attemptId: 1} id: %d}", number) }
 
 func given(number int64, priority int, node string) string {
 	host, port, _ := net.SplitHostPort(node)
-	return fmt.Sprintf(`allocated_containers {id %s priority {priority: %d} nodeId {host: %q port: %s} container_token {identifier: "c%d" password: "real"}} `,
-		id(number), priority, host, port, number)
+	const form = `allocated_containers {id %s priority {priority: %d} nodeId {host: %q port: %s} ` +
+		`container_token {identifier: "c%d" password: "real"}} `
+	return fmt.Sprintf(form, id(number), priority, host, port, number)
+}
+
+func token(identifier string) string {
+	return fmt.Sprintf(`{identifier: %q password: %q} `, identifier, realPassword)
+}
+
+func nodeToken(nm *peer, identifier string) string {
+	host, port, _ := net.SplitHostPort(nm.address)
+	return fmt.Sprintf(`nm_tokens {nodeId {host: %q port: %s} token %s} `, host, port, token(identifier))
+}
+
+func startRequest(number int64, context string) string {
+	const form = `start_container_request {container_token {identifier: "c%d" password: "" kind: "" service: ""} ` +
+		`container_launch_context {%s}}`
+	return fmt.Sprintf(form, number, context)
 }
 
 func ended(number int64) string {
@@ -81,7 +101,8 @@ func ended(number int64) string {
 
 func registered(t testing.TB, binary string, plan relayplan.Plan, env ...string) (*am, *peer) {
 	rm := startPeer(t)
-	plan.Schedulers, plan.Queue = []string{proc.FreeAddress(), rm.address}, "etl"
+	plan.Schedulers = []string{proc.FreeAddress(), rm.address}
+	plan.Queue = "etl"
 	a := startAM(t, binary, plan, env...)
 	expect(t, a.call(rm, yarn.RegisterApplicationMaster, `host: "h"`), `queue:"etl"`)
 	return a, rm
@@ -92,7 +113,8 @@ func TestRequestIDsAreEmulatedInTheAMsOrderOfPriority(t *testing.T) {
 	heard := rm.will("response_id: 1 " + given(2, 131073, "h:1") + given(3, 65536, "h:1") + given(4, 999999, "h:1"))
 	reply := a.call(rm, yarn.Allocate, ask(1, 70, 1)+ask(1, 71, 1)+ask(0, -1, 1))
 	expect(t, heard(), "priority:131072", "priority:131073", "priority:65536", "!allocation_request_id")
-	expect(t, reply, "priority:{priority:1} container_token:{identifier:\"c2\"", "allocation_request_id:71", "allocation_request_id:-1", "!id:4", `!"real"`)
+	expect(t, reply, "priority:{priority:1} container_token:{identifier:\"c2\"", "allocation_request_id:71",
+		"allocation_request_id:-1", "!id:4", `!"real"`)
 	if again := a.call(rm, yarn.Allocate, ""); again != reply {
 		t.Errorf("a lost reply came again as %s", again)
 	}
@@ -100,22 +122,28 @@ func TestRequestIDsAreEmulatedInTheAMsOrderOfPriority(t *testing.T) {
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 1"), "id:2", "!id:4")
 	expect(t, heard(), "release:{app_attempt_id:{attemptId:1} id:4}", "response_id:1")
 
-	expect(t, a.call(rm, yarn.Allocate, "response_id: 2 "+ask(40000, 1, 1)), "YarnException", "only at priorities from 0 to 32766")
-	expect(t, a.call(rm, yarn.Allocate, "response_id: 2 "+ask(1, 72, 1)+"scheduling_requests {allocationRequestId: 1}"), "YarnException", `cluster "a" runs Hadoop 2.7.7`, "scheduling_requests")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 2 "+ask(40000, 1, 1)),
+		"YarnException", "only at priorities from 0 to 32766")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 2 "+ask(1, 72, 1)+"scheduling_requests {allocationRequestId: 1}"),
+		"YarnException", `cluster "a" runs Hadoop 2.7.7`, "scheduling_requests")
 }
 
 func TestRequestsFromBeforeTheFirstIDKeepTheirPlace(t *testing.T) {
 	a, rm := registered(t, self, relayplan.Plan{Release: "2.7.7"})
 	a.call(rm, yarn.Allocate, ask(5, 0, 1))
 	heard := rm.will(given(2, 5, "h:1"))
-	expect(t, a.call(rm, yarn.Allocate, "response_id: 1 "+ask(1, 1, 1)+ask(5, -1, 2)), "priority:{priority:5}", "allocation_request_id:0")
-	expect(t, heard(), `priority:5} resource_name:"*" num_containers:0`, `priority:393216} resource_name:"*" num_containers:1`, "priority:131072", "priority:393217")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 1 "+ask(1, 1, 1)+ask(5, -1, 2)),
+		"priority:{priority:5}", "allocation_request_id:0")
+	expect(t, heard(), `priority:5} resource_name:"*" num_containers:0`,
+		`priority:393216} resource_name:"*" num_containers:1`, "priority:131072", "priority:393217")
 }
 
 func TestRepeatedRegistrationsAndRefusals(t *testing.T) {
 	a, rm := registered(t, self, relayplan.Plan{PerNode: 1})
-	heard := rm.will("response_id: 1 "+given(2, 1, "h:1"), "!refused", "!"+yarn.NotRegisteredException, "!already registered", "")
-	expect(t, a.call(rm, yarn.RegisterApplicationMaster, `host: "h"`)+heard(), `queue:"etl"`, "!registerApplicationMaster")
+	heard := rm.will("response_id: 1 "+given(2, 1, "h:1"), "!refused", "!"+yarn.NotRegisteredException,
+		"!already registered", "")
+	expect(t, a.call(rm, yarn.RegisterApplicationMaster, `host: "h"`)+heard(),
+		`queue:"etl"`, "!registerApplicationMaster")
 	a.call(rm, yarn.Allocate, ask(1, 0, 2))
 	expect(t, a.call(rm, yarn.Allocate, `response_id: 1 blacklist_request {blacklist_additions: "*"}`), "refused")
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 1 release "+id(2)), "response_id:2")
@@ -128,39 +156,46 @@ func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 	a, rm := registered(t, self, relayplan.Plan{Rule: onlyOn("127.*"), IneligibleHosts: []string{"unfit"}})
 	nm := startPeer(t)
 	const plain = `ask {priority {priority: 1} resource_name: "*" num_containers: 3} `
-	token := func(identifier string) string {
-		return `{identifier: "` + identifier + `" password: "` + realPassword + `"}`
-	}
-	_, port, _ := net.SplitHostPort(nm.address)
-	heard := rm.will("response_id: 1 " + given(e17|2, 1, nm.address) + given(e17|3, 1, "new:1") + `am_rm_token ` + token("second") +
-		` nm_tokens {nodeId {host: "127.0.0.1" port: ` + port + `} token ` + token("node") + `}`)
-	expect(t, a.call(rm, yarn.Allocate, plain+`blacklist_request {blacklist_additions: "bad"}`), `"c`+fmt.Sprint(e17|2), `identifier:"node"`, "!new", "!am_rm_token", "!"+realPassword)
+	heard := rm.will("response_id: 1 " + given(e17|2, 1, nm.address) + given(e17|3, 1, "new:1") +
+		"am_rm_token " + token("second") + nodeToken(nm, "node"))
+	expect(t, a.call(rm, yarn.Allocate, plain+`blacklist_request {blacklist_additions: "bad"}`),
+		`"c`+fmt.Sprint(e17|2), `identifier:"node"`, "!new", "!am_rm_token", "!"+realPassword)
 	expect(t, heard(), `blacklist_additions:"unfit"`, `blacklist_additions:"bad"`)
 
 	// A refused ask is forgotten. A returned container is asked for again.
-	heard = rm.will("!"+yarn.InvalidResourceRequestException, "!"+yarn.NotRegisteredException, "", "response_id: 1 "+given(e18|2, 1, nm.address))
-	expect(t, a.call(rm, yarn.Allocate, `response_id: 1 ask {priority {priority: 9} resource_name: "*" num_containers: 1}`), "InvalidResourceRequestException: the peer's own words")
+	heard = rm.will("!"+yarn.InvalidResourceRequestException, "!"+yarn.NotRegisteredException, "",
+		"response_id: 1 "+given(e18|2, 1, nm.address))
+	const refused = `response_id: 1 ask {priority {priority: 9} resource_name: "*" num_containers: 1}`
+	expect(t, a.call(rm, yarn.Allocate, refused), "InvalidResourceRequestException: the peer's own words")
 	const alias = e18 | firstAlias + 1
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 1"), "response_id:2", fmt.Sprint("id:", alias))
 	calls := strings.Split(heard(), "\n")
 	expect(t, calls[2], `registerApplicationMaster host:"h"`)
-	expect(t, calls[3], "response_id:0", "num_containers:2", `"unfit"`, `"bad"`, `"new"`, fmt.Sprint("id:", e17|3), "!priority:9")
+	expect(t, calls[3], "response_id:0", "num_containers:2", `"unfit"`, `"bad"`, `"new"`, fmt.Sprint("id:", e17|3),
+		"!priority:9")
 	expect(t, fmt.Sprint(rm.logins), "[first second]")
 
 	// An old AM sends back only the low bits of an id.
 	heard = nm.will("succeeded_requests " + id(e18|2))
-	expect(t, a.call(nm, yarn.StopContainers, "container_id "+id(firstAlias+1)+" container_id "+id(2)), fmt.Sprint("id:", alias))
+	expect(t, a.call(nm, yarn.StopContainers, "container_id "+id(firstAlias+1)+" container_id "+id(2)),
+		fmt.Sprint("id:", alias))
 	expect(t, heard()+fmt.Sprint(nm.logins), fmt.Sprint("id:", e18|2), fmt.Sprint("id:", e17|2), "[node]")
 	expect(t, a.call(nm, yarn.StopContainers, "container_id "+id(77)), "was not given")
 	// With that node's token, it may ask about its own container.
-	own := &am{container: a.container, socks: a.socks, token: proto.CloneOf(a.token), clients: map[string]*hrpc.Client{}}
+	own := &am{
+		container: a.container,
+		socks:     a.socks,
+		token:     proto.CloneOf(a.token),
+		clients:   map[string]*hrpc.Client{},
+	}
 	own.token.Identifier = []byte("node")
 	heard = nm.will("")
 	own.call(nm, yarn.GetContainerStatuses, "container_id "+id(e17|1))
 	expect(t, heard(), fmt.Sprint("id:", e17|1))
 
 	// An RM goes away again between the registration and the first heartbeat.
-	rm.will("!"+yarn.NotRegisteredException, "", "!"+yarn.NotRegisteredException, "", ended(e17|2), ended(e17|2), "!"+yarn.AttemptNotFoundException, "!"+yarn.AttemptNotFoundException)
+	rm.will("!"+yarn.NotRegisteredException, "", "!"+yarn.NotRegisteredException, "", ended(e17|2), ended(e17|2),
+		"!"+yarn.AttemptNotFoundException, "!"+yarn.AttemptNotFoundException)
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 2"), "completed")
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 3"), "!completed")
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 4"), "AM_SHUTDOWN")
@@ -168,16 +203,21 @@ func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 
 	heard = rm.will("isUnregistered: false", "!"+yarn.NotRegisteredException, "", "isUnregistered: true")
 	expect(t, a.call(rm, yarn.FinishApplicationMaster, "")+heard(), "isUnregistered:true", "registerApplicationMaster")
-	expect(t, a.read("yarngate-am.log"), "!"+realPassword, "!"+base64.StdEncoding.EncodeToString([]byte(realPassword)), "!"+string(a.token.GetPassword()))
+	expect(t, a.read("yarngate-am.log"), "!"+realPassword, "!"+base64.StdEncoding.EncodeToString([]byte(realPassword)),
+		"!"+string(a.token.GetPassword()))
 }
 
-func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
+func TestWorkersGetThePlanAndNothingOfTheRelaysOwn(t *testing.T) {
 	a, rm := registered(t, self, relayplan.Plan{
-		Release: "2.2.0", PerNode: 1, KnowsRuntimes: true, RuntimeType: "box", Runtime: launch.Preparation{Wrapper: "box", Env: map[string]string{"IMAGE": "a"}}, Workers: launchedit.Plan{Env: map[string]string{"SITE": "here"}},
+		Release:       "2.2.0",
+		PerNode:       1,
+		KnowsRuntimes: true,
+		RuntimeType:   "box",
+		Runtime:       launch.Preparation{Wrapper: "box", Env: map[string]string{"IMAGE": "a"}},
+		Workers:       launchedit.Plan{Env: map[string]string{"SITE": "here"}},
 	})
 	nm := startPeer(t)
-	_, port, _ := net.SplitHostPort(nm.address)
-	rm.will(given(2, 0, nm.address) + given(3, 0, nm.address) + `nm_tokens {nodeId {host: "127.0.0.1" port: ` + port + `} token {identifier: "n" password: "` + realPassword + `"}}`)
+	rm.will(given(2, 0, nm.address) + given(3, 0, nm.address) + nodeToken(nm, "n"))
 	expect(t, a.call(rm, yarn.Allocate, ""), `"c2"`, `!"c3"`)
 	start := func(extra string) string {
 		context := fmt.Sprintf(`command: "{{JAVA_HOME}}/java" tokens: %q `, a.read(".yarngate/tokens")) + extra
@@ -186,13 +226,15 @@ func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
 				context += fmt.Sprintf("environment {key: %q value: %q}", name, value)
 			}
 		}
-		return a.call(nm, yarn.StartContainers, `start_container_request {container_token {identifier: "c2" password: "" kind: "" service: ""} container_launch_context {`+context+`}}`)
+		return a.call(nm, yarn.StartContainers, startRequest(2, context))
 	}
 	heard := nm.will("")
 	start("")
-	expect(t, heard(), "${JAVA_HOME}/java", "exec box", `value:"here"`, `password:"real"`, "HDFS_DELEGATION_TOKEN", "!.yarngate", "!"+amTokenKind)
+	expect(t, heard(), "${JAVA_HOME}/java", "exec box", `value:"here"`, `password:"real"`, "HDFS_DELEGATION_TOKEN",
+		"!.yarngate", "!"+amTokenKind)
 	expect(t, start(`environment {key: "IMAGE" value: "b"}`), "sets IMAGE otherwise")
-	expect(t, start(`environment {key: "YARN_CONTAINER_RUNTIME_TYPE" value: "docker"}`), `a worker asks for the runtime "docker"`)
+	expect(t, start(`environment {key: "YARN_CONTAINER_RUNTIME_TYPE" value: "docker"}`),
+		`a worker asks for the runtime "docker"`)
 
 	heard = rm.will(ended(2), "")
 	a.call(rm, yarn.Allocate, "response_id: 1")
@@ -202,7 +244,8 @@ func TestWorkersGetThePlanAndNothingOfTheSteering(t *testing.T) {
 
 func onlyOn(pattern string) *constraint.Rule {
 	return &constraint.Rule{
-		Expressions: []string{"fit"}, Hosts: []constraint.Hosts{{Match: []string{pattern}, Attributes: map[string]string{"fit": "true"}}},
+		Expressions: []string{"fit"},
+		Hosts:       []constraint.Hosts{{Match: []string{pattern}, Attributes: map[string]string{"fit": "true"}}},
 	}
 }
 
@@ -213,13 +256,18 @@ func TestNodesThatJoinLaterAreJudgedLikeTheRest(t *testing.T) {
 	a.call(rm, yarn.Allocate, "response_id: 1")
 	expect(t, heard(), `blacklist_additions:"spot9"`, `!blacklist_additions:"steady9"`)
 
-	// What a node reports of itself, the RM is asked for.
+	// The RM is asked for the attributes that a node reports.
 	clients := startPeer(t)
 	clients.open.Store(true)
-	const nodes = `nodeReports {nodeId {host: "steady8"} node_attributes {attributeKey {attributePrefix: "nm.yarn.io" attributeName: "fit"} attributeValue: "no"}}
-		nodeReports {nodeId {host: "other"} node_attributes {attributeKey {attributePrefix: "nm.yarn.io" attributeName: "fit"} attributeValue: "yes"}}`
+	const report = `nodeReports {nodeId {host: %q} ` +
+		`node_attributes {attributeKey {attributePrefix: "nm.yarn.io" attributeName: "fit"} attributeValue: %q}} `
+	nodes := fmt.Sprintf(report, "steady8", "no") + fmt.Sprintf(report, "other", "yes")
 	clients.will(nodes, nodes, nodes)
-	a, rm = registered(t, self, relayplan.Plan{Rule: onlyOn("steady*"), EligibleHosts: []string{"known"}, RMs: []string{proc.FreeAddress(), clients.address}})
+	a, rm = registered(t, self, relayplan.Plan{
+		Rule:          onlyOn("steady*"),
+		EligibleHosts: []string{"known"},
+		RMs:           []string{proc.FreeAddress(), clients.address},
+	})
 	rm.will(given(2, 1, "known:1") + given(3, 1, "steady8:1") + given(4, 1, "other:1") + given(5, 1, "unlisted:1"))
 	expect(t, a.call(rm, yarn.Allocate, ask(1, 0, 4)), `"known"`, `"other"`, "!steady8", "!unlisted")
 }
@@ -228,13 +276,14 @@ func TestOnlyTheWorkersOfAnOldAMLoseTheEpoch(t *testing.T) {
 	for release, cut := range map[string]bool{"2.4.1": true, "2.7.7": false} {
 		a, rm := registered(t, self, relayplan.Plan{}, "CLASSPATH="+jarOf(t, release))
 		nm := startPeer(t)
-		_, port, _ := net.SplitHostPort(nm.address)
-		rm.will(given(17<<40|2, 0, nm.address) + `nm_tokens {nodeId {host: "127.0.0.1" port: ` + port + `} token {identifier: "n" password: "` + realPassword + `"}}`)
+		rm.will(given(17<<40|2, 0, nm.address) + nodeToken(nm, "n"))
 		a.call(rm, yarn.Allocate, "")
 		heard := nm.will("")
-		a.call(nm, yarn.StartContainers, fmt.Sprintf(`start_container_request {container_token {identifier: "c%d" password: "" kind: "" service: ""} container_launch_context {command: "work"}}`, 17<<40|2))
-		if got := heard(); !strings.Contains(got, "work") || strings.Contains(got, "CONTAINER_ID") != cut || strings.Contains(a.env, "_e17_") == cut {
-			t.Errorf("an AM of %s has an epoch: %v, and started %s", release, strings.Contains(a.env, "_e17_"), got)
+		a.call(nm, yarn.StartContainers, startRequest(17<<40|2, `command: "work"`))
+		got := heard()
+		amHasEpoch := strings.Contains(a.env, "_e17_")
+		if !strings.Contains(got, "work") || strings.Contains(got, "CONTAINER_ID") != cut || amHasEpoch == cut {
+			t.Errorf("an AM of %s has an epoch: %v, and started %s", release, amHasEpoch, got)
 		}
 	}
 }

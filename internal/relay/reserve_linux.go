@@ -11,7 +11,10 @@ import (
 // Go reserves tables with an entry for each part of the whole address space, and maps the pages for the parts that
 // its heap is in. The largest take 512 MiB each. A margin of 1 MiB beside a mapped page describes 512 GiB more of heap.
 // The heap itself is reserved 64 MiB at a time, and so is never taken for such a table.
-const largeReserve, reserveMargin = 128 << 20, 1 << 20
+const (
+	largeReserve  = 128 << 20
+	reserveMargin = 1 << 20
+)
 
 // ReleaseReserves gives back the address space that this program will never use, which is most of its virtual memory.
 // That matters in a container with a process namespace of its own, where the relay cannot leave the tree that the NM

@@ -1,12 +1,12 @@
 // Package relay is what yarngate-am does: it stands between an application master and its cluster.
 //
-//	AM ─ SOCKS ─ hrpc ─ AM's adapter ─┬─ master ─ cluster's adapter ─ hrpc ─ ResourceManager
-//	                                  └─ nodes ── cluster's adapter ─ hrpc ─ NodeManagers
+//	AM ─ SOCKS ─ hrpc ─ AM's adapter ─┬─ amrmProxy ─ cluster's adapter ─ hrpc ─ ResourceManager
+//	                                  └─ callNode ── cluster's adapter ─ hrpc ─ NodeManagers
 //
-// The AM gets tokens that are good only here. The relay needs nothing of the gateway once it has started.
+// The AM gets local tokens, which only the relay accepts. The relay needs nothing of the gateway once it has started.
 //
-// It runs beside the container's processes, and not among them. An NM adds up the virtual memory of a container's
-// process tree, and a Go program reserves over a gigabyte that it never uses. start.sh sets it apart.
+// It runs outside the container's process tree, because an NM adds up the virtual memory of that tree, and a Go program
+// reserves over a gigabyte that it never uses. The script in package relayplan starts it that way.
 package relay
 
 import (
@@ -16,7 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -26,6 +25,7 @@ import (
 	"sync/atomic"
 
 	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/internal/network"
 	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
@@ -33,33 +33,33 @@ import (
 	"github.com/yarngate/yarngate/translators"
 )
 
-const (
-	tokenFileVariable = "HADOOP_TOKEN_FILE_LOCATION" //nolint:gosec // a name
-)
+const tokenFileVariable = "HADOOP_TOKEN_FILE_LOCATION" //nolint:gosec // a name
 
 type relay struct {
 	*relayplan.Plan
-	log      *slog.Logger
-	fail     context.CancelCauseFunc // ends the container
-	user     string
-	attempt  *yarnpb.ApplicationAttemptId
-	password []byte        // of every token that the AM is given
-	kept     *yarnpb.Token // the AM's real token, if it was left that
-	release  *schemas.Release
-	cluster  func() *translators.Adapter
-	am       atomic.Pointer[translators.Adapter] // for the releases that the AM could be; nil until it has called
-	book     *book
-	master   *master
 	arguments
-	job    *schemas.Release // the oldest that the AM could be, before it has called
-	folder string           // the container's
+	log       *slog.Logger
+	fail      context.CancelCauseFunc // ends the container
+	user      string
+	folder    string // the container's working directory
+	attempt   *yarnpb.ApplicationAttemptId
+	password  []byte        // of every local token
+	realToken *yarnpb.Token // set if the AM has kept its real token, as it does where the relay is optional
+
+	release *schemas.Release // the cluster's
+	job     *schemas.Release // the oldest release that the AM could be, as known before it has called
+	cluster func() *translators.Adapter
+	am      atomic.Pointer[translators.Adapter] // for the releases that the AM could be; nil until it has called
+
+	containers *containerTable
+	proxy      *amrmProxy
 }
 
 // arguments are what start.sh tells of the container that the relay serves.
 type arguments struct {
-	process   int  // the container's first, which becomes the AM's command
-	hadoop    int  // the line of the AM's jars, as [schemas.Feature.Since] gives one; 0 if it is not known
-	oldEngine bool // its workers need the agent
+	process   int  // the id of the container's first process, which becomes the AM's command
+	hadoop    int  // the minor line of the AM's jars, as [schemas.Feature.Since] gives one; 0 if it is not known
+	oldEngine bool // its settings name the old RPC engine, so its workers need the agent too
 	logDir    string
 }
 
@@ -92,7 +92,7 @@ func Run(words []string) int {
 	return 1
 }
 
-// prepend does what it can: the cause has also gone to the NM.
+// prepend puts a line at the start of a file. It ignores errors, since the line has also gone to the NM.
 func prepend(path, line string) {
 	file, err := os.Create(path + ".new")
 	if err != nil {
@@ -114,7 +114,8 @@ func run(c arguments) error {
 		return err
 	}
 	logPath := filepath.Join(c.logDir, "yarngate-am.log")
-	logFile, err := os.OpenFile(logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o640) //nolint:gosec // the NM serves logs by its group
+	// The NM reads logs through their group.
+	logFile, err := os.OpenFile(logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o640) //nolint:gosec // as above
 	if err != nil {
 		return err
 	}
@@ -122,28 +123,32 @@ func run(c arguments) error {
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
 	r := &relay{
-		Plan: plan, arguments: c, fail: fail, user: os.Getenv("USER"), password: []byte(rand.Text()),
-		log: slog.New(slog.NewTextHandler(logFile, nil)),
+		Plan:      plan,
+		arguments: c,
+		log:       slog.New(slog.NewTextHandler(logFile, nil)),
+		fail:      fail,
+		user:      os.Getenv("USER"),
+		password:  []byte(rand.Text()),
 	}
-	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	listener, err := network.Listen(ctx, "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	shownID, err := r.prepare(ctx)
+	amVisibleID, err := r.prepare(ctx)
 	if err != nil {
 		return err
 	}
 	if err := endWithThisProcess(c.process); err != nil {
 		return fmt.Errorf("the container cannot be tied to its relay: %w", err)
 	}
-	if err := r.steer(listener.Addr().String()); err != nil {
+	if err := r.addSocksSettings(listener.Addr().String()); err != nil {
 		return err
 	}
 	go r.listen(ctx, listener)
 	r.log.Info("started", "cluster", r.Cluster, "release", r.Release, "pid", os.Getpid())
-	fmt.Println(shownID) // start.sh waits for this line
-	go r.cluster()       // while the AM's JVM starts
+	fmt.Println(amVisibleID) // start.sh waits for this line
+	go r.cluster()           // builds the adapter while the AM's JVM starts
 	go func() {
 		awaitEnd(c.process)
 		fail(errEnded)
@@ -160,7 +165,7 @@ var errEnded = errors.New("the AM has ended")
 var containerName = regexp.MustCompile(`^container_(?:e\d+_)?((\d+)_(\d+)_(\d+)_(\d+))$`)
 
 // prepare writes the AM's token file. It returns the container's id as the AM is to see it.
-func (r *relay) prepare(ctx context.Context) (shownID string, err error) {
+func (r *relay) prepare(ctx context.Context) (amVisibleID string, err error) {
 	if r.release, err = schemas.Embedded().Find(r.Release); err != nil {
 		return "", err
 	}
@@ -178,10 +183,10 @@ func (r *relay) prepare(ctx context.Context) (shownID string, err error) {
 		}
 	}
 
-	shownID = cmp.Or(os.Getenv("CONTAINER_ID"), os.Getenv("AM_CONTAINER_ID"))
-	parts := containerName.FindStringSubmatch(shownID)
+	amVisibleID = cmp.Or(os.Getenv("CONTAINER_ID"), os.Getenv("AM_CONTAINER_ID"))
+	parts := containerName.FindStringSubmatch(amVisibleID)
 	if parts == nil {
-		return "", fmt.Errorf("CONTAINER_ID is %.100q, which is not a container's id", shownID)
+		return "", fmt.Errorf("CONTAINER_ID is %.100q, which is not a container's id", amVisibleID)
 	}
 	number := func(i int) int64 {
 		value, _ := strconv.ParseInt(parts[i], 10, 64) // they are digits
@@ -189,9 +194,9 @@ func (r *relay) prepare(ctx context.Context) (shownID string, err error) {
 	}
 	application := yarn.AppID{Timestamp: number(2), Number: int32(number(3))}
 	r.attempt = &yarnpb.ApplicationAttemptId{ApplicationId: application.Proto(), AttemptId: new(int32(number(4)))}
-	r.book = newBook(r.password, containerKey{r.attempt.GetAttemptId(), number(5)})
+	r.containers = newContainerTable(r.password, containerKey{r.attempt.GetAttemptId(), number(5)})
 	if !r.readsEpochs(r.job) {
-		shownID = "container_" + parts[1]
+		amVisibleID = "container_" + parts[1]
 	}
 
 	// An RM before 2.10 starts an AM wherever it likes, also on a node that has joined since the job was sent.
@@ -202,12 +207,13 @@ func (r *relay) prepare(ctx context.Context) (shownID string, err error) {
 	if err != nil {
 		return "", err
 	}
-	r.master = newMaster(ctx, r, token)
-	return shownID, os.WriteFile(relayplan.TokenFile, tokens, 0o600)
+	r.proxy = newAMRMProxy(ctx, r, token)
+	return amVisibleID, os.WriteFile(relayplan.TokenFile, tokens, 0o600)
 }
 
-// readsEpochs tells whether the AM is known to keep a container's whole id. Its jars say more than its client's release,
-// or than its own calls, both of which look alike from 2.2 to 2.7.
+// readsEpochs tells whether the AM is known to keep a container's whole id. Its jars decide if they are known,
+// because a client's submission and an AM's calls look alike from 2.2 to 2.7. Otherwise atLeast, its oldest possible
+// release, does.
 func (r *relay) readsEpochs(atLeast *schemas.Release) bool {
 	if r.hadoop > 0 {
 		return r.hadoop >= schemas.Epochs.Since()
@@ -215,11 +221,11 @@ func (r *relay) readsEpochs(atLeast *schemas.Release) bool {
 	return atLeast.Has(schemas.Epochs)
 }
 
-// steer has the agent send the AM's calls for the scheduler and the NMs to this address.
-func (r *relay) steer(address string) error {
+// addSocksSettings has the agent send the AM's calls for the scheduler and the NMs to this address.
+func (r *relay) addSocksSettings(address string) error {
 	pins := "relay=" + address + "\n"
 	if !r.job.Has(schemas.AlwaysTokens) {
-		// With Kerberos on, an alpha would look for tokens that later RMs do not give. The relay holds the real ones.
+		// With Kerberos on, an alpha would look for tokens that later RMs do not give. The relay has the real ones.
 		pins += "set.hadoop.security.authentication=simple\n"
 	}
 	file, err := os.OpenFile(launchedit.PinsFile, os.O_APPEND|os.O_WRONLY, 0)

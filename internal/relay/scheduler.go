@@ -19,23 +19,26 @@ import (
 )
 
 const (
-	// schedulerPatience is Hadoop's own default for an RM that is away.
-	schedulerPatience = 15 * time.Minute
-	callTimeout       = time.Minute
+	// schedulerRetryLimit is how long the relay tries to reach an RM. It is Hadoop's own default.
+	schedulerRetryLimit = 15 * time.Minute
+	callTimeout         = time.Minute
 	// failoverTimeout is how long an RM may take to accept a connection before the next is tried.
 	failoverTimeout = 5 * time.Second
 )
 
 // dial connects to an RM or an NM. Only alphas take no token.
-func (r *relay) dial(ctx context.Context, address string, service protoreflect.ServiceDescriptor, token *yarnpb.Token) (*hrpc.Client, error) {
+func (r *relay) dial(
+	ctx context.Context, address string, service protoreflect.ServiceDescriptor, token *yarnpb.Token,
+) (*hrpc.Client, error) {
 	peer := hrpc.Peer{Dialect: dialects.Of(r.release), Protocol: schemas.Protocol(service), User: r.user}
 	if token == nil {
 		return hrpc.Dial(ctx, address, peer)
 	}
-	return hrpc.TokenLogin(token.GetIdentifier(), token.GetPassword(), hrpc.AnyProtection).Dial(ctx, address, peer)
+	login := hrpc.TokenLogin(token.GetIdentifier(), token.GetPassword(), hrpc.AnyProtection)
+	return login.Dial(ctx, address, peer)
 }
 
-// A scheduler is the link to whichever RM is active. The master's lock guards it.
+// A scheduler is the link to whichever RM is active. The lock of the amrmProxy guards it.
 type scheduler struct {
 	*relay
 	token  *yarnpb.Token
@@ -44,31 +47,34 @@ type scheduler struct {
 }
 
 // send repeats a call until some RM answers it.
-func (s *scheduler) send(ctx context.Context, method string, request, reply proto.Message, facts *translators.CallInfo) error {
-	facts.AttemptID = yarn.Encode(s.attempt)
+func (s *scheduler) send(
+	ctx context.Context, method string, request, reply proto.Message, info *translators.CallInfo,
+) error {
+	info.AttemptID = yarn.Encode(s.attempt)
 	body := yarn.Encode(request)
-	deadline := time.Now().Add(schedulerPatience)
+	deadline := time.Now().Add(schedulerRetryLimit)
 	// The jitter matters here: when an RM fails over, every AM of the cluster dials again at the same moment.
 	backoff := wait.Backoff{First: 20 * time.Millisecond, Max: time.Second}
 	for first := true; ; first = false {
-		answer, err := s.try(ctx, method, body, facts)
-		thrown, answered := errors.AsType[*hrpc.Error](err)
+		answer, err := s.try(ctx, method, body, info)
 		switch {
 		case err == nil:
 			return proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(answer, reply)
-		case answered && (thrown.Class == hrpc.VersionMismatch || thrown.Code == hrpc.CodeNoSuchProtocol) || errors.Is(err, hrpc.ErrNotHadoop):
-			s.fail(fmt.Errorf("%s is not the scheduler of a Hadoop %s cluster: %w", s.Schedulers[s.active], s.Release, err))
+		case isWrongServer(err):
+			s.fail(fmt.Errorf("%s is not the scheduler of a Hadoop %s cluster: %w",
+				s.Schedulers[s.active], s.Release, err))
 			return err
-		case answered && thrown.Class != hrpc.StandbyException && thrown.Class != hrpc.RetriableException:
+		case isFinalAnswer(err):
 			return err
 		}
 		if first {
 			s.log.Warn("the scheduler does not answer", "address", s.Schedulers[s.active], "cause", err)
 		}
-		s.hangUp()
+		s.disconnect()
 		s.active = (s.active + 1) % len(s.Schedulers)
 		if time.Now().After(deadline) {
-			s.fail(fmt.Errorf("no scheduler of cluster %q has answered for %s: %w", s.Cluster, schedulerPatience, err))
+			s.fail(fmt.Errorf("no scheduler of cluster %q has answered for %s: %w",
+				s.Cluster, schedulerRetryLimit, err))
 		}
 		if !backoff.Wait(ctx) {
 			return err
@@ -76,7 +82,23 @@ func (s *scheduler) send(ctx context.Context, method string, request, reply prot
 	}
 }
 
-func (s *scheduler) try(ctx context.Context, method string, request []byte, facts *translators.CallInfo) (_ []byte, err error) {
+// isWrongServer tells whether an address belongs to something other than a scheduler of the plan's release.
+func isWrongServer(err error) bool {
+	if thrown, ok := errors.AsType[*hrpc.Error](err); ok {
+		return thrown.Class == hrpc.VersionMismatch || thrown.Code == hrpc.CodeNoSuchProtocol
+	}
+	return errors.Is(err, hrpc.ErrNotHadoop)
+}
+
+// isFinalAnswer tells whether an error is the active RM's answer, which another try would not change.
+func isFinalAnswer(err error) bool {
+	thrown, ok := errors.AsType[*hrpc.Error](err)
+	return ok && thrown.Class != hrpc.StandbyException && thrown.Class != hrpc.RetriableException
+}
+
+func (s *scheduler) try(
+	ctx context.Context, method string, request []byte, info *translators.CallInfo,
+) (_ []byte, err error) {
 	if s.client == nil || s.client.Err() != nil {
 		dialling, cancel := context.WithTimeout(ctx, failoverTimeout)
 		defer cancel()
@@ -86,19 +108,19 @@ func (s *scheduler) try(ctx context.Context, method string, request []byte, fact
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return s.exchange(ctx, s.client, method, request, facts)
+	return s.exchange(ctx, s.client, method, request, info)
 }
 
-func (s *scheduler) hangUp() {
+func (s *scheduler) disconnect() {
 	if s.client != nil {
 		s.client.Close()
 		s.client = nil
 	}
 }
 
-// rollOver logs in anew. Until then, the RM would send the new token with every reply.
+// rollOver has the next call log in with a new token. Until then, the RM would send that token with every reply.
 func (s *scheduler) rollOver(token *yarnpb.Token) {
 	s.log.Info("the AM's token has rolled over")
 	s.token = token
-	s.hangUp()
+	s.disconnect()
 }

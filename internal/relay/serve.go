@@ -18,24 +18,25 @@ import (
 // A destination is where the AM meant a connection to go.
 type destination struct {
 	address string
-	node    *yarnpb.NodeId // whose token it showed; nil for the scheduler, and for an alpha, which shows none
+	node    *yarnpb.NodeId // by the token that it sent; nil for the scheduler, and for an alpha, which sends none
 }
 
-// serve ends a connection that the AM meant for the scheduler or for a NodeManager at target.
+// serve answers a connection that the AM meant for the scheduler or for a NodeManager at target.
 func (r *relay) serve(ctx context.Context, conn net.Conn, target string) error {
 	to := destination{address: target}
 	login := func(identifier []byte) ([]byte, string, string, error) {
-		if r.kept != nil && bytes.Equal(identifier, r.kept.GetIdentifier()) {
-			return r.kept.GetPassword(), "am", "", nil
+		if r.realToken != nil && bytes.Equal(identifier, r.realToken.GetIdentifier()) {
+			return r.realToken.GetPassword(), "am", "", nil
 		}
-		to.node = r.book.nodeOpenedBy(identifier)
+		to.node = r.containers.nodeOfToken(identifier)
 		return r.password, "am", "", nil
 	}
 	server := &hrpc.Server{
 		Offers: []hrpc.Offer{hrpc.TokenOffer(hrpc.AnyProtection, login)},
-		Simple: r.takesSimple,
+		Simple: r.acceptsSimple,
 		Accept: func(peer hrpc.Peer, _ net.Addr) hrpc.Handler {
-			if r.am.Load() == nil && r.am.CompareAndSwap(nil, translators.NewMaster(dialects.Releases(peer.Dialect)...)) {
+			firstCall := r.am.Load() == nil
+			if firstCall && r.am.CompareAndSwap(nil, translators.NewMaster(dialects.Releases(peer.Dialect)...)) {
 				r.log.Info("the AM has called", "dialect", peer.Dialect.String())
 			}
 			return func(ctx context.Context, rpc *hrpc.Call) ([]byte, error) { return r.call(ctx, rpc, to) }
@@ -43,14 +44,16 @@ func (r *relay) serve(ctx context.Context, conn net.Conn, target string) error {
 		Exception: r.exception,
 	}
 	err := server.ServeConn(ctx, conn)
-	if refusal, ok := errors.AsType[*hrpc.Error](err); ok && refusal.Class == hrpc.VersionMismatch && r.am.Load() == nil {
+	refusal, refused := errors.AsType[*hrpc.Error](err)
+	if refused && refusal.Class == hrpc.VersionMismatch && r.am.Load() == nil {
 		r.fail(fmt.Errorf("the AM cannot be translated: %s", refusal.Message))
 	}
 	return err
 }
 
-// takesSimple is for alpha AMs, which show no token. Every other must have the password, so it is open only where the AM may be one.
-func (r *relay) takesSimple(dialect hrpc.Dialect) bool {
+// acceptsSimple lets a client skip authentication only where the AM may have no token, as with an alpha release.
+// Every other client must have the relay's password.
+func (r *relay) acceptsSimple(dialect hrpc.Dialect) bool {
 	mayLackToken := !r.job.Has(schemas.AlwaysTokens) || !r.release.Has(schemas.AlwaysTokens)
 	if am := r.am.Load(); am != nil {
 		mayLackToken = !am.Release().Has(schemas.AlwaysTokens)
@@ -58,24 +61,33 @@ func (r *relay) takesSimple(dialect hrpc.Dialect) bool {
 	return mayLackToken && dialect <= hrpc.IPC8
 }
 
-// call takes a call from the AM's release to the newest schema, through the master or a node, and back.
+// call translates a call from the AM's release to the newest schema, passes it to the RM or an NM, and translates
+// the reply back.
 func (r *relay) call(ctx context.Context, rpc *hrpc.Call, to destination) (reply []byte, err error) {
 	known := r.am.Load()
-	toMaster := rpc.Protocol == schemas.Protocol(known.Release().MasterService())
-	if !toMaster && rpc.Protocol != schemas.Protocol(known.Release().ContainerService()) {
-		return nil, &hrpc.Error{Class: hrpc.NoSuchProtocolException, Code: hrpc.CodeNoSuchProtocol, Message: "Unknown protocol: " + rpc.Protocol}
+	toRM := rpc.Protocol == schemas.Protocol(known.Release().MasterService())
+	if !toRM && rpc.Protocol != schemas.Protocol(known.Release().ContainerService()) {
+		return nil, &hrpc.Error{
+			Class:   hrpc.NoSuchProtocolException,
+			Code:    hrpc.CodeNoSuchProtocol,
+			Message: "Unknown protocol: " + rpc.Protocol,
+		}
 	}
 	method, request, am, err := known.ReadRequest(rpc.Method, rpc.Body)
 	if errors.Is(err, translators.ErrUnknownMethod) {
-		return nil, &hrpc.Error{Class: hrpc.NoSuchMethodException, Code: hrpc.CodeNoSuchMethod, Message: "yarngate-am has no schema for the method " + rpc.Method}
+		return nil, &hrpc.Error{
+			Class:   hrpc.NoSuchMethodException,
+			Code:    hrpc.CodeNoSuchMethod,
+			Message: "yarngate-am has no schema for the method " + rpc.Method,
+		}
 	} else if err != nil {
 		r.fail(fmt.Errorf("the AM cannot be translated: %w", err))
 		return nil, err
 	}
-	r.am.CompareAndSwap(known, am)
-	facts := &translators.CallInfo{MinimumMemory: r.MinimumMemory, MinimumVCores: r.MinimumVCores}
-	if toMaster {
-		reply, err = r.master.call(method, request, facts)
+	r.am.CompareAndSwap(known, am) // a call may have narrowed the releases that the AM could be
+	info := &translators.CallInfo{MinimumMemory: r.MinimumMemory, MinimumVCores: r.MinimumVCores}
+	if toRM {
+		reply, err = r.proxy.call(method, request, info)
 	} else {
 		reply, err = r.callNode(ctx, to, method, request)
 	}
@@ -83,15 +95,17 @@ func (r *relay) call(ctx context.Context, rpc *hrpc.Call, to destination) (reply
 		r.log.Warn("a call failed", "method", method, "cause", err)
 		return nil, err
 	}
-	return am.WriteReply(method, reply, facts)
+	return am.WriteReply(method, reply, info)
 }
 
-// wide tells whether the AM is known to keep a container's whole id.
-func (r *relay) wide() bool { return r.readsEpochs(r.am.Load().Release()) }
+// supportsEpochs tells whether the AM is known to keep a container's whole id.
+func (r *relay) supportsEpochs() bool { return r.readsEpochs(r.am.Load().Release()) }
 
 // exchange makes one call on the cluster, in the newest schema. What the peer threw is an [*hrpc.Error].
-func (r *relay) exchange(ctx context.Context, client *hrpc.Client, method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
-	peerMethod, body, err := r.cluster().WriteRequest(method, request, facts)
+func (r *relay) exchange(
+	ctx context.Context, client *hrpc.Client, method string, request []byte, info *translators.CallInfo,
+) ([]byte, error) {
+	peerMethod, body, err := r.cluster().WriteRequest(method, request, info)
 	if err != nil {
 		return nil, r.refusal(err)
 	}
@@ -102,7 +116,7 @@ func (r *relay) exchange(ctx context.Context, client *hrpc.Client, method string
 	} else if err != nil {
 		return nil, err
 	}
-	if body, err = r.cluster().ReadReply(method, body, facts); err != nil {
+	if body, err = r.cluster().ReadReply(method, body, info); err != nil {
 		r.fail(fmt.Errorf("the reply of cluster %q to %s cannot be translated: %w", r.Cluster, method, err))
 	}
 	return body, err
@@ -116,7 +130,8 @@ func (r *relay) refusal(err error) error {
 	return &hrpc.Error{Class: yarn.Exception, Message: "yarngate-am: " + err.Error()}
 }
 
-// exception gives a fault of the network the class that makes an AM try again, as it would have without the relay.
+// exception is what the AM is sent for an error. A network error gets the class that makes an AM try again, as it
+// would without the relay.
 func (r *relay) exception(_ hrpc.Dialect, err error) *hrpc.Error {
 	failure := hrpc.Error{Class: yarn.RetryException, Message: "yarngate-am: " + err.Error()}
 	if thrown, ok := errors.AsType[*hrpc.Error](err); ok {

@@ -39,10 +39,12 @@ func TestTheRelayIsNoPartOfTheContainersTree(t *testing.T) {
 	relay := a.relayPID()
 	const parent, session = 1, 3
 	if fields := status(relay); fields[parent] == fmt.Sprint(a.PID()) || fields[session] != fmt.Sprint(relay) {
-		t.Errorf("the container is %d, and the relay %d has the parent %s and the session %s", a.PID(), relay, fields[parent], fields[session])
+		t.Errorf("the container is %d, and the relay %d has the parent %s and the session %s", a.PID(), relay,
+			fields[parent], fields[session])
 	}
 	check(t, proc.Until(t.Context(), "the container's first process to be the AM's command", func() error {
-		if command := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", a.PID())))); !strings.HasPrefix(command, "sleep") {
+		command := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", a.PID()))))
+		if !strings.HasPrefix(command, "sleep") {
 			return fmt.Errorf("it is %.100q", command)
 		}
 		return nil
@@ -95,35 +97,54 @@ func TestAFailureIsTheFirstLineOfStderr(t *testing.T) {
 	fails(ancient.container, "I/O possible", "client version 5")
 	expect(t, ancient.read("stderr"), "\nearlier\n")
 
-	web := &peer{address: listen(t, func(conn net.Conn) { _, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n") })}
+	web := &peer{address: listen(t, func(conn net.Conn) {
+		_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
+	})}
 	misled := startAM(t, self, relayplan.Plan{Schedulers: []string{web.address}})
 	misled.call(web, yarn.RegisterApplicationMaster, "")
 	fails(misled.container, "I/O possible", "is not the scheduler")
 }
 
+// skipSleeps returns a variable under which the start script's `sleep` moves bash's clock on by half the patience,
+// and takes no time. So a fetch is repeated and given up at once, and yet no try has to be quick.
+func skipSleeps(t *testing.T, patience int) string {
+	const form = `command() { if [[ $2 == sleep ]]; then ((SECONDS += %d)); else builtin command "$@"; fi; }`
+	path := filepath.Join(t.TempDir(), "bash_env")
+	check(t, os.WriteFile(path, fmt.Appendf(nil, form, patience/2+1), 0o600))
+	return "BASH_ENV=" + path
+}
+
 func TestTheRelayIsFetchedAndChecked(t *testing.T) {
+	required := relayplan.Need{Required: true}
 	source := serving(t, self)
-	c := startContainer(t, start{need: relayplan.Need{Required: true}, source: source}, nowhere, `echo \$CONTAINER_ID`, "PATH=/nowhere")
+	source.Patience = int(proc.Patience.Seconds())
+	c := startContainer(t, start{need: required, source: source}, nowhere, `echo \$CONTAINER_ID`, "PATH=/nowhere")
 	expect(t, fmt.Sprint(c.Wait(t.Context()))+c.Output(), "<nil>container_5_0006_01_000001")
 
 	silent := listen(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
-	for _, fault := range []struct{ gateway, hash, want string }{
-		{proc.FreeAddress(), "", "Connection refused; set `advertise`"},
-		{silent, "", "no answer in 1 s"},
-		{"", "unknown", "it answers 404 Not Found"},
-		{"", "damaged", "does not have the SHA-256 damaged"},
+	for _, failure := range []struct {
+		gateway, hash, want string
+		patience            int
+	}{
+		{gateway: proc.FreeAddress(), want: "Connection refused; set `advertise`"},
+		{gateway: silent, patience: 1, want: "no answer in 1 s"},
+		{hash: "unknown", want: "it answers 404 Not Found"},
+		{hash: "damaged", want: "does not have the SHA-256 damaged"},
 	} {
-		t.Run(fault.want, func(t *testing.T) {
+		t.Run(failure.want, func(t *testing.T) {
 			t.Parallel()
 			broken := relayplan.Source{
-				Gateway: cmp.Or(fault.gateway, source.Gateway), Patience: 1,
-				Hashes: map[string]string{runtime.GOARCH: cmp.Or(fault.hash, source.Hashes[runtime.GOARCH])},
+				Gateway:  cmp.Or(failure.gateway, source.Gateway),
+				Patience: cmp.Or(failure.patience, source.Patience),
+				Hashes:   map[string]string{runtime.GOARCH: cmp.Or(failure.hash, source.Hashes[runtime.GOARCH])},
 			}
-			required := startContainer(t, start{need: relayplan.Need{Required: true}, source: broken}, nowhere, "echo the AM ran")
-			wanted := startContainer(t, start{need: relayplan.Need{Wanted: true}, source: broken}, nowhere, `echo \$CONTAINER_ID`)
-			fails(required, "exit status 1", "cannot fetch the relay from the gateway at "+broken.Gateway)
-			expect(t, required.read("stderr"), fault.want)
-			expect(t, fmt.Sprint(wanted.Wait(t.Context()))+wanted.Output(), "<nil>", fault.want, "container_e17_")
+			clock := skipSleeps(t, broken.Patience)
+			stops := startContainer(t, start{need: required, source: broken}, nowhere, "echo the AM ran", clock)
+			wanted := start{need: relayplan.Need{Wanted: true}, source: broken}
+			goesOn := startContainer(t, wanted, nowhere, `echo \$CONTAINER_ID`, clock)
+			fails(stops, "exit status 1", "cannot fetch the relay from the gateway at "+broken.Gateway)
+			expect(t, stops.read("stderr"), failure.want)
+			expect(t, fmt.Sprint(goesOn.Wait(t.Context()))+goesOn.Output(), "<nil>", failure.want, "container_e17_")
 		})
 	}
 }
@@ -135,8 +156,9 @@ func jarOf(t testing.TB, release string) string {
 	return "'/missing/hadoop-yarn-api-1.0.jar:" + dir + "/*'"
 }
 
-func TestTheAMsJarsDecideWhereTheNeedIsInDoubt(t *testing.T) {
-	const oldEngine = "<name>rpc.engine.x.ClientNamenodeProtocolPB</name><value>org.apache.hadoop.ipc.ProtobufRpcEngine"
+func TestTheAMsJarsDecideWhereTheNeedIsNotKnown(t *testing.T) {
+	const oldEngine = "<name>rpc.engine.x.ClientNamenodeProtocolPB</name>" +
+		"<value>org.apache.hadoop.ipc.ProtobufRpcEngine"
 	for _, c := range []struct {
 		need              relayplan.Need
 		release, settings string
@@ -153,7 +175,8 @@ func TestTheAMsJarsDecideWhereTheNeedIsInDoubt(t *testing.T) {
 		{relayplan.Need{OldEngine: true}, "3.4.2", oldEngine + "2</value>", false},
 		{relayplan.Need{OldEngine: true}, "2.10.2", oldEngine + "</value>", false},
 	} {
-		dir, launcher := prepareContainer(t, start{need: c.need, binary: self}, nowhere, "cat .yarngate/pins", "CLASSPATH="+jarOf(t, c.release))
+		how := start{need: c.need, binary: self}
+		dir, launcher := prepareContainer(t, how, nowhere, "cat .yarngate/pins", "CLASSPATH="+jarOf(t, c.release))
 		check(t, os.WriteFile(filepath.Join(dir, "job.xml"), []byte(c.settings), 0o600))
 		if pins := string(must(launcher.Output())); strings.Contains(pins, "relay=") != c.relayed {
 			t.Errorf("%+v: its pins are %q", c, pins)

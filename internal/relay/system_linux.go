@@ -16,11 +16,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// leaveSession completes the relay's leaving of the container's tree: an NM counts an orphan with its session's leader.
-func leaveSession() { _, _ = unix.Setsid() } // it fails only for the leader of a group, which is in no container's
+// leaveSession takes the relay out of the container's session, since an NM charges a container for the orphans in it.
+// The call fails only for the leader of a process group, and start.sh does not make the relay one.
+func leaveSession() { _, _ = unix.Setsid() }
 
 // endWithThisProcess has the kernel end a process when this one ends, however that comes about. An AM whose relay
-// has gone would otherwise hold its containers until the RM gives up on it.
+// has gone would otherwise keep its containers until the RM gives up on it.
 //
 // When one end of a pipe closes, the owner of the other gets SIGIO, which ends a process that does not catch it.
 // Both ends stay open here, and the kernel may close either first.
@@ -40,23 +41,23 @@ func endWithThisProcess(pid int) error {
 }
 
 const (
-	// lastWords is how long the relay goes on serving what is left of an AM whose command has ended.
+	// exitGrace is how long the relay goes on serving what is left of an AM whose command has ended.
 	// That command's shell dies of a signal at once, while its JVM may still want to unregister.
-	lastWords = 5 * time.Second
-	lookEvery = 200 * time.Millisecond
+	exitGrace    = 5 * time.Second
+	pollInterval = 200 * time.Millisecond
 )
 
-// awaitEnd returns once a container's first process has ended, and with it all that hold the pipe on our stdout.
+// awaitEnd returns once a container's first process has ended, and so have all that inherited the pipe on our stdout.
 // It is prompt, since an NM cannot remove a container's cgroup while a process is in it.
 func awaitEnd(pid int) {
 	process, _ := os.FindProcess(pid) // it never fails on Linux
 	for process.Signal(syscall.Signal(0)) == nil {
-		if readersGone(lookEvery) {
-			time.Sleep(lookEvery / 10)
+		if readersGone(pollInterval) {
+			time.Sleep(pollInterval / 10)
 		}
 	}
-	for until := time.Now().Add(lastWords); time.Now().Before(until); {
-		if readersGone(lookEvery) {
+	for until := time.Now().Add(exitGrace); time.Now().Before(until); {
+		if readersGone(pollInterval) {
 			return
 		}
 	}
@@ -72,15 +73,16 @@ func ownerOf(from, to netip.AddrPort) (uid int, err error) {
 	// Java connects to an IPv4 address from an IPv6 socket, where it can.
 	for table, size := range map[string]int{"/proc/net/tcp": 4, "/proc/net/tcp6": 16} {
 		const established = "01" // a socket that has closed is shown as root's
-		if row := findRow(table, " "+spell(from, size)+" "+spell(to, size)+" "+established+" "); len(row) > 7 {
+		connection := " " + formatAddress(from, size) + " " + formatAddress(to, size) + " " + established + " "
+		if row := findRow(table, connection); len(row) > 7 {
 			return strconv.Atoi(row[7])
 		}
 	}
 	return 0, errors.New("its socket is not in /proc/net")
 }
 
-// spell writes an address as the kernel's tables do: as words of 32 bits in the host's order.
-func spell(address netip.AddrPort, size int) (text string) {
+// formatAddress writes an address as the kernel's tables do: as words of 32 bits in the host's order.
+func formatAddress(address netip.AddrPort, size int) (text string) {
 	whole := address.Addr().As16()
 	for word := range slices.Chunk(whole[16-size:], 4) {
 		text += fmt.Sprintf("%08X", binary.NativeEndian.Uint32(word))

@@ -27,7 +27,10 @@ const Route = "/relay/"
 
 // How many seconds a container goes on trying to fetch the relay: long enough for a gateway to restart,
 // unless the AM may do without it.
-const fetchPatience, briefFetchPatience = 30, 5
+const (
+	requiredFetchSeconds = 30
+	optionalFetchSeconds = 5
+)
 
 // hostTypes has bash's names of processors, by Go's.
 var hostTypes = map[string]string{
@@ -41,7 +44,8 @@ type Need struct {
 	// Before and Since are minor lines, as [schemas.Feature.Since] gives them, or 0. An AM of a line before the first,
 	// or from the second on, wants the relay.
 	Before, Since int
-	// OldEngine has the container look for settings that its jars cannot load. It does that whenever it looks at all.
+	// OldEngine is set where the only reason to start the relay may be settings that the AM's jars cannot load.
+	// The script looks for those whenever it runs, so this field only tells the gateway to add the script.
 	OldEngine bool
 }
 
@@ -55,7 +59,8 @@ type Source struct {
 	Patience int
 }
 
-// Apply hands an AM's container the plan. It returns the script that starts the relay, which must run after the agent's.
+// Apply hands an AM's container the plan. It returns the script that starts the relay, which must run after the
+// agent's.
 func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, need Need, source Source) (script string, err error) {
 	var text strings.Builder
 	text.WriteString("relay= hash=\ncase $HOSTTYPE in\n")
@@ -72,7 +77,8 @@ func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, need Need, source Source)
 	if len(processors) == 0 {
 		processors = slices.Sorted(maps.Keys(source.Hashes))
 		for _, processor := range processors {
-			fmt.Fprintf(&text, "%s) relay=%s/yarngate-am hash=%s;;\n", hostTypes[processor], launchedit.Folder, source.Hashes[processor])
+			fmt.Fprintf(&text, "%s) relay=%s/yarngate-am hash=%s;;\n",
+				hostTypes[processor], launchedit.Folder, source.Hashes[processor])
 		}
 	}
 	if len(processors) == 0 {
@@ -80,17 +86,25 @@ func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, need Need, source Source)
 	}
 	text.WriteString("esac\n")
 
-	patience := briefFetchPatience
+	patience := optionalFetchSeconds
 	if source.Patience > 0 {
 		patience = source.Patience
 	} else if need.Required {
-		patience = fetchPatience
+		patience = requiredFetchSeconds
 	}
 	host, port, _ := net.SplitHostPort(source.Gateway)
 	variables := map[string]any{
-		"processors": strings.Join(processors, " and "), "host": host, "port": port, "route": Route, "patience": patience,
-		"required": bit(need.Required), "wanted": bit(need.Wanted), "before": need.Before, "since": need.Since,
-		"new_engine": schemas.KeepsRPCEngine.Since(), "tokens": TokenFile,
+		"processors": strings.Join(processors, " and "),
+		"host":       host,
+		"port":       port,
+		"route":      Route,
+		"patience":   patience,
+		"required":   bit(need.Required),
+		"wanted":     bit(need.Wanted),
+		"before":     need.Before,
+		"since":      need.Since,
+		"new_engine": schemas.KeepsRPCEngine.Since(),
+		"tokens":     TokenFile,
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		fmt.Fprintf(&text, "%s=%s\n", name, launch.Quote(fmt.Sprint(variables[name])))
@@ -119,15 +133,18 @@ func bit(set bool) int {
 	return 0
 }
 
-// smallestResource is one that every node can fetch, as the AM's has.
+// smallestResource picks a placeholder from the AM's own resources, which nodes are known to be able to fetch.
 func smallestResource(am *yarnpb.ContainerLaunchContext) *launchedit.Resource {
 	var smallest *launchedit.Resource
 	for _, entry := range am.GetLocalResources() {
 		resource := entry.GetValue()
 		if smallest == nil || resource.GetSize() < smallest.Size {
 			smallest = &launchedit.Resource{
-				Name: "yarngate-filler", URL: resource.GetResource(), Size: resource.GetSize(), Timestamp: resource.GetTimestamp(),
-				Private: true,
+				Name:      "yarngate-filler",
+				URL:       resource.GetResource(),
+				Size:      resource.GetSize(),
+				Timestamp: resource.GetTimestamp(),
+				Private:   true,
 			}
 		}
 	}
