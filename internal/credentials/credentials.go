@@ -21,7 +21,11 @@ const magic = "HDTS"
 // Credentials are tokens and secret keys.
 type Credentials struct {
 	Tokens  []Entry
-	secrets [][2][]byte
+	secrets []secret
+}
+
+type secret struct {
+	alias, key []byte
 }
 
 // An Entry is a token under its alias.
@@ -32,33 +36,58 @@ type Entry struct {
 
 var errMalformed = errors.New("it is not a whole token file of a format that is known")
 
-// Parse takes no data for no credentials.
+// Parse reads either format. Empty data is empty credentials.
 func Parse(data []byte) (*Credentials, error) {
+	if len(data) == 0 {
+		return &Credentials{}, nil
+	}
+	if rest, found := bytes.CutPrefix(data, []byte(magic+"\x00")); found {
+		return parseWritable(rest)
+	}
 	if rest, found := bytes.CutPrefix(data, []byte(magic+"\x01")); found {
 		return parseProtobuf(rest)
 	}
-	rest, whole := bytes.CutPrefix(data, []byte(magic+"\x00"))
-	text := func() (value []byte) {
-		if whole {
-			value, rest, whole = writable.CutText(rest)
-		}
-		return value
+	return nil, errMalformed
+}
+
+// A reader takes values off the front of its data. After a value that is cut short, ok is false and all reads give
+// zero.
+type reader struct {
+	rest []byte
+	ok   bool
+}
+
+func (r *reader) count() (count uint64) {
+	if r.ok {
+		count, r.rest, r.ok = writable.CutVLong(r.rest)
 	}
-	each := func(read func()) {
-		count := uint64(0)
-		if whole {
-			count, rest, whole = writable.CutVLong(rest)
-		}
-		for ; count > 0 && whole; count-- {
-			read()
-		}
+	return count
+}
+
+func (r *reader) text() (text []byte) {
+	if r.ok {
+		text, r.rest, r.ok = writable.CutText(r.rest)
 	}
+	return text
+}
+
+func parseWritable(data []byte) (*Credentials, error) {
 	c := &Credentials{}
-	each(func() {
-		c.Tokens = append(c.Tokens, Entry{string(text()), &yarnpb.Token{Identifier: text(), Password: text(), Kind: new(string(text())), Service: new(string(text()))}})
-	})
-	each(func() { c.secrets = append(c.secrets, [2][]byte{text(), text()}) })
-	if !whole && len(data) > 0 {
+	r := reader{rest: data, ok: true}
+	for left := r.count(); left > 0 && r.ok; left-- {
+		alias := string(r.text())
+		token := &yarnpb.Token{
+			Identifier: r.text(),
+			Password:   r.text(),
+			Kind:       new(string(r.text())),
+			Service:    new(string(r.text())),
+		}
+		c.Tokens = append(c.Tokens, Entry{alias, token})
+	}
+	for left := r.count(); left > 0 && r.ok; left-- {
+		c.secrets = append(c.secrets, secret{alias: r.text(), key: r.text()})
+	}
+	if !r.ok {
 		return nil, errMalformed
 	}
 	return c, nil
@@ -78,7 +107,7 @@ func parseProtobuf(data []byte) (*Credentials, error) {
 		c.Tokens = append(c.Tokens, Entry{string(wire.Bytes(entry, 1)), token})
 	}
 	for _, entry := range wire.Repeated(message, 2) {
-		c.secrets = append(c.secrets, [2][]byte{wire.Bytes(entry, 1), wire.Bytes(entry, 3)})
+		c.secrets = append(c.secrets, secret{alias: wire.Bytes(entry, 1), key: wire.Bytes(entry, 3)})
 	}
 	return c, nil
 }
@@ -87,13 +116,16 @@ func parseProtobuf(data []byte) (*Credentials, error) {
 func (c *Credentials) Encode() []byte {
 	data := writable.AppendVLong([]byte(magic+"\x00"), uint64(len(c.Tokens)))
 	for _, e := range c.Tokens {
-		for _, part := range [][]byte{[]byte(e.Alias), e.Token.GetIdentifier(), e.Token.GetPassword(), []byte(e.Token.GetKind()), []byte(e.Token.GetService())} {
-			data = writable.AppendText(data, part)
-		}
+		data = writable.AppendText(data, e.Alias)
+		data = writable.AppendText(data, e.Token.GetIdentifier())
+		data = writable.AppendText(data, e.Token.GetPassword())
+		data = writable.AppendText(data, e.Token.GetKind())
+		data = writable.AppendText(data, e.Token.GetService())
 	}
 	data = writable.AppendVLong(data, uint64(len(c.secrets)))
 	for _, secret := range c.secrets {
-		data = writable.AppendText(writable.AppendText(data, secret[0]), secret[1])
+		data = writable.AppendText(data, secret.alias)
+		data = writable.AppendText(data, secret.key)
 	}
 	return data
 }

@@ -6,19 +6,22 @@ import (
 	"strings"
 )
 
-// Compile matches text that fits any of the patterns, and returns nil if there is none. They know * and ?.
+// Compile returns an expression that matches any of the patterns, or nil if there is none. The wildcards are * and ?.
 // Everything else stands for itself, since job names are full of brackets and slashes.
 func Compile(ignoreCase bool, patterns ...string) *regexp.Regexp {
 	if len(patterns) == 0 {
 		return nil
 	}
-	wildcards, flags := strings.NewReplacer(`\\`, `\\`, `\*`, ".*", `\?`, "."), "s"
+	// This works on quoted text. A quoted backslash is kept whole, so that it is not taken to quote what follows.
+	wildcards := strings.NewReplacer(`\\`, `\\`, `\*`, ".*", `\?`, ".")
+	flags := "s"
 	if ignoreCase {
 		flags += "i"
 	}
 	var alternatives []string
 	for _, pattern := range patterns {
-		alternatives = append(alternatives, wildcards.Replace(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?"))))
+		quoted := regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?"))
+		alternatives = append(alternatives, wildcards.Replace(quoted))
 	}
 	return regexp.MustCompile("^(?" + flags + ":" + strings.Join(alternatives, "|") + ")$")
 }

@@ -24,12 +24,13 @@ var agentText = sync.OnceValue(func() string { return base64.StdEncoding.EncodeT
 // Folder holds all that the gateway and the relay write, within the container's own folder.
 const Folder = ".yarngate"
 
-// PinsFile has the [Pins] of an AM, as Java properties. The relay adds its own address, under the key "relay".
+// PinsFile has the [Pins] of an AM, as Java properties. The relay appends its own address, under the key "relay".
 const PinsFile = Folder + "/pins"
 
 const agentFile = Folder + "/agent.jar"
 
-// Pins lead an AM to the cluster that it runs on, whatever its own settings say.
+// Pins are the settings that the agent forces on an AM. They lead it to the cluster that it runs on, whatever its
+// own settings say.
 type Pins struct {
 	// Schedulers has an address for each RM, the active one's first. One with no host is on the AM's own node.
 	Schedulers []string
@@ -37,8 +38,9 @@ type Pins struct {
 	Webs []string
 	// Admins has each RM's admin address. It may be empty.
 	Admins []string
-	// RMs are the cluster's client addresses. A job whose settings name one of them, or none, is given Gateway instead,
-	// so that the jobs which it submits are routed like any other. It is given RMs if that is empty, or does not answer.
+	// RMs are the cluster's client addresses. A job whose settings name one of them, or none, is given Gateway
+	// instead, so that the jobs which it submits are routed like any other. It is given RMs if that is empty, or
+	// does not answer.
 	RMs     []string
 	Gateway string
 	// Unusable has addresses that are right only on the gateway's host. They count as none.
@@ -55,8 +57,13 @@ func (p Pins) properties() string {
 	var text strings.Builder
 	write := func(key, value string) { text.WriteString(key + "=" + propertyEscapes.Replace(value) + "\n") }
 	lists := map[string][]string{
-		"schedulers": p.Schedulers, "webs": p.Webs, "admins": p.Admins, "rms": p.RMs,
-		"gateway": {p.Gateway}, "unusable": p.Unusable, "principal": {p.Principal},
+		"schedulers": p.Schedulers,
+		"webs":       p.Webs,
+		"admins":     p.Admins,
+		"rms":        p.RMs,
+		"gateway":    {p.Gateway},
+		"unusable":   p.Unusable,
+		"principal":  {p.Principal},
 	}
 	for _, key := range slices.Sorted(maps.Keys(lists)) {
 		if value := strings.Join(lists[key], ","); value != "" {
@@ -81,7 +88,8 @@ func AddAgent(c *yarnpb.ContainerLaunchContext, pins Pins) (script string) {
 		c.Command = []string{java + "-javaagent:" + agentFile + "=" + PinsFile + " " + command[len(java):]}
 		return script
 	}
-	// A script may start its JVM anywhere. Java then prints the variable, and the agent takes itself out of it again.
+	// The command is a script that may start its JVM anywhere, so the option goes in JAVA_TOOL_OPTIONS. Java prints
+	// that variable when it starts, and the agent then takes itself out of it again.
 	const option = "-javaagent:$PWD/" + agentFile + "=$PWD/" + PinsFile
 	return script + `export JAVA_TOOL_OPTIONS="` + option + `${JAVA_TOOL_OPTIONS:+ $JAVA_TOOL_OPTIONS}"; `
 }

@@ -38,7 +38,8 @@ func TestOnlyAScriptGetsTheAgentFromTheEnvironment(t *testing.T) {
 	} {
 		c := container(command)
 		byVariable := strings.Contains(AddAgent(c, Pins{}), "JAVA_TOOL_OPTIONS")
-		if got := c.Command[0]; byVariable != (want == "") || !strings.Contains(got, want) || byVariable && got != command {
+		got := c.Command[0]
+		if byVariable != (want == "") || !strings.Contains(got, want) || byVariable && got != command {
 			t.Errorf("%q became %q, and the variable is set: %v", command, got, byVariable)
 		}
 	}

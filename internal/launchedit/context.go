@@ -34,8 +34,8 @@ func Set(c *yarnpb.ContainerLaunchContext, name, source string) {
 // SetText gives a variable a value that reaches the container as it is.
 func SetText(c *yarnpb.ContainerLaunchContext, name, text string) { Set(c, name, literal(text)) }
 
-// Unescape returns what bash makes of source that has every quote escaped, with no variable expanded. Source with a bare
-// quote was not written for bash, and is returned as it is.
+// Unescape returns what bash makes of source that has every quote escaped, with no variable expanded. Source with a
+// bare quote was not written for bash, and is returned as it is.
 func Unescape(source string) string {
 	if bareQuotes(source) > 0 {
 		return source
@@ -70,7 +70,8 @@ func literal(text string) string {
 	var last byte
 	for _, char := range []byte(escaped) {
 		doubled := char == last && (char == '{' || char == '}')
-		if doubled || last == '<' && 'A' <= char && char <= 'Z' {
+		startsMarker := last == '<' && 'A' <= char && char <= 'Z'
+		if doubled || startsMarker {
 			source = append(source, `""`...)
 		}
 		source = append(source, char)
@@ -79,6 +80,7 @@ func literal(text string) string {
 	return string(source)
 }
 
+// breakUp puts empty quotes between all characters, which bash removes and an NM does not.
 func breakUp(text string) string { return strings.Join(strings.Split(text, ""), `""`) }
 
 // editSource applies edit to every command and value. It replaces pointers, since messages may share them.

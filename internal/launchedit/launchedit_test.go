@@ -39,7 +39,8 @@ func container(command string, env ...string) *yarnpb.ContainerLaunchContext {
 // run writes and runs the script that an NM of the release would. It exports in reverse, since no order is promised.
 func run(dir string, c *yarnpb.ContainerLaunchContext, cluster string) string {
 	expand := func(source string) string {
-		if source = strings.ReplaceAll(source, "<LOG_DIR>", "/logs"); release(cluster).Has(schemas.ExpandsMarkers) {
+		source = strings.ReplaceAll(source, "<LOG_DIR>", "/logs")
+		if release(cluster).Has(schemas.ExpandsMarkers) {
 			return strings.NewReplacer("<CPS>", ":", "{{", "$", "}}", "").Replace(source)
 		}
 		return source
@@ -70,20 +71,45 @@ func TestApply(t *testing.T) {
 		want         string
 	}{
 		{"3.4.2", "2.2.0", Plan{}, container("echo {{HOME}}x <ADD_OPENS> $A", "A", "a<CPS>{{HOME}}"), "/homex a:/home"},
-		{"3.4.2", "3.3.6", Plan{}, container("<ADD_OPENS> printenv JDK_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "-ea"), "-ea " + addOpens},
+		{
+			"3.4.2", "3.3.6", Plan{}, container("<ADD_OPENS> printenv JDK_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "-ea"),
+			"-ea " + addOpens,
+		},
 		{"2.2.0", "2.2.0", Plan{}, container("printenv A", "A", `{\"a\":{\"b\":1}}`), `{"a":{"b":1}}`},
 		{"2.0.5-alpha", "3.4.2", Plan{}, container("printenv A", "A", `{\"a\":{\"b\":1}}`), `{"a":{"b":1}}`},
-		{"2.0.5-alpha", "3.4.2", Plan{MaxAttempts: 2}, container("echo $AM_CONTAINER_ID ${YARN_LOCAL_DIRS}/container_1"), "container_1 DIR"},
-		{"2.2.0", "2.0.5-alpha", Plan{MaxAttempts: 3}, container("echo $CONTAINER_ID $LOG_DIRS $MAX_APP_ATTEMPTS $LOCAL_DIRS/container_1"), "container_1 /logs 3 DIR"},
+		{
+			"2.0.5-alpha", "3.4.2", Plan{MaxAttempts: 2},
+			container("echo $AM_CONTAINER_ID ${YARN_LOCAL_DIRS}/container_1"), "container_1 DIR",
+		},
+		{
+			"2.2.0", "2.0.5-alpha", Plan{MaxAttempts: 3},
+			container("echo $CONTAINER_ID $LOG_DIRS $MAX_APP_ATTEMPTS $LOCAL_DIRS/container_1"),
+			"container_1 /logs 3 DIR",
+		},
 		{
 			"2.7.7", "2.7.7", Plan{Env: map[string]string{"A": "/a", "B": "$A/b", "OWN": "theirs", "LOOP": "$LOOP+"}},
 			container("printenv Z", "Z", `$B:${B}:{{B}}:$BB:\$B:$LOOP:$ZOWN`, "OWN", "x"), "/a/b:/a/b:/a/b::$B:+:",
 		},
-		{"2.7.7", "2.7.7", Plan{Env: map[string]string{"OWN": "theirs"}}, container("printenv OWN", "OWN", "mine"), "mine"},
-		{"2.7.7", "2.7.7", Plan{Env: map[string]string{"LIBS": "/site"}}, container("printenv Z", "LIBS", "${LIBS}:own", "Z", "$LIBS"), "/site:own"},
-		{"2.7.7", "2.7.7", Plan{Settings: map[string]string{"hdp.version": "2.6$"}}, container("printenv A", "A", "/hdp/${hdp.version}/lib"), "/hdp/2.6$/lib"},
-		{"2.7.7", "2.7.7", Plan{Resources: []Resource{libs}}, container("printenv CLASSPATH", "CLASSPATH", "a"), "a:DIR/libs/*:DIR/libs"},
-		{"2.7.7", "2.7.7", Plan{Resources: []Resource{libs}}, container("printenv CLASSPATH"), "DIR:DIR/libs/*:DIR/libs"},
+		{
+			"2.7.7", "2.7.7", Plan{Env: map[string]string{"OWN": "theirs"}}, container("printenv OWN", "OWN", "mine"),
+			"mine",
+		},
+		{
+			"2.7.7", "2.7.7", Plan{Env: map[string]string{"LIBS": "/site"}},
+			container("printenv Z", "LIBS", "${LIBS}:own", "Z", "$LIBS"), "/site:own",
+		},
+		{
+			"2.7.7", "2.7.7", Plan{Settings: map[string]string{"hdp.version": "2.6$"}},
+			container("printenv A", "A", "/hdp/${hdp.version}/lib"), "/hdp/2.6$/lib",
+		},
+		{
+			"2.7.7", "2.7.7", Plan{Resources: []Resource{libs}}, container("printenv CLASSPATH", "CLASSPATH", "a"),
+			"a:DIR/libs/*:DIR/libs",
+		},
+		{
+			"2.7.7", "2.7.7", Plan{Resources: []Resource{libs}}, container("printenv CLASSPATH"),
+			"DIR:DIR/libs/*:DIR/libs",
+		},
 		{"2.7.7", "2.7.7", Plan{Resources: []Resource{libs}}, own, "a"},
 	} {
 		if err := c.plan.Apply(c.context, release(c.job), release(c.cluster)); err != nil {
@@ -98,12 +124,13 @@ func TestApply(t *testing.T) {
 func TestAContextThatNeedsNoChangeGetsNone(t *testing.T) {
 	for _, r := range schemas.Embedded().Releases() {
 		given := container(`echo $HOME \"a\"`, "B", "$A", "A", `{\"a\":{}}`)
-		fitted := proto.CloneOf(given)
-		if err := (&Plan{MaxAttempts: 2}).Apply(fitted, r, r); err != nil {
+		edited := proto.CloneOf(given)
+		if err := (&Plan{MaxAttempts: 2}).Apply(edited, r, r); err != nil {
 			t.Fatal(err)
 		}
-		if ApplyRuntime(fitted, launch.Preparation{}); !proto.Equal(given, fitted) {
-			t.Errorf("%s: %v", r, fitted)
+		ApplyRuntime(edited, launch.Preparation{})
+		if !proto.Equal(given, edited) {
+			t.Errorf("%s: %v", r, edited)
 		}
 	}
 }
@@ -121,7 +148,8 @@ set.k=a'<${b}}\n`
 	}
 	c = container("exit 7")
 	Wrap(c, AddAgent(c, Pins{})+"exec")
-	if Wrap(c, `f() { "$@"; echo $?; }; f`); run(dir, c, "2.2.0") != "7" {
+	Wrap(c, `f() { "$@"; echo $?; }; f`)
+	if run(dir, c, "2.2.0") != "7" {
 		t.Errorf("the exit code is %s", run(dir, c, "2.2.0"))
 	}
 }
@@ -129,20 +157,23 @@ set.k=a'<${b}}\n`
 func TestAJobsValuesReachARuntimeAsData(t *testing.T) {
 	dir := t.TempDir()
 	runtime := NewCommandRuntime("box", nil, []string{"IMAGE"}, []string{"env", "SEEN=<${IMAGE}> in ${HOME}"})
-	pieces := rapid.SampledFrom(append(strings.Fields(`' " \ $ ( ) ; { } {{ }} <CPS> <LOG_DIR> $(id) {{HOME}} ${HOME} * ! # é`), " ", "\n", "`id`"))
+	words := strings.Fields(`' " \ $ ( ) ; { } {{ }} <CPS> <LOG_DIR> $(id) {{HOME}} ${HOME} * ! # é`)
+	pieces := rapid.SampledFrom(append(words, " ", "\n", "`id`"))
 	rapid.Check(t, func(t *rapid.T) {
 		value := strings.Join(rapid.SliceOfN(pieces, 1, 8).Draw(t, "value"), "")
 		c := container("printenv SEEN IMAGE", "IMAGE", value, launch.RuntimeVariable, "box")
 		prepared, err := runtime.Prepare(Environment(c))
 		ApplyRuntime(c, prepared)
-		if got, want := run(dir, c, "3.4.2"), "<"+value+"> in /home\n"+value; err != nil || got != want {
+		want := "<" + value + "> in /home\n" + value
+		if got := run(dir, c, "3.4.2"); err != nil || got != want {
 			t.Fatalf("got %q, %v; want %q", got, err, want)
 		}
 	})
 }
 
 func TestACommandRuntime(t *testing.T) {
-	runtime := NewCommandRuntime("box", map[string]string{"IMAGE": "*.sif"}, []string{"IMAGE", "MOUNT"}, []string{"box", "${IMAGE}", "--bind=${MOUNT}"})
+	runtime := NewCommandRuntime("box", map[string]string{"IMAGE": "*.sif"}, []string{"IMAGE", "MOUNT"},
+		[]string{"box", "${IMAGE}", "--bind=${MOUNT}"})
 	for _, c := range []struct{ image, mount, want string }{
 		{"a.sif", "-x", "true <nil>"},
 		{"a.tar", "/", "false"},
@@ -156,7 +187,7 @@ func TestACommandRuntime(t *testing.T) {
 	}
 }
 
-// The limit is held to this machine's kernel, one byte either side.
+// The limit is checked against the running kernel, one byte either side.
 func TestWhatCannotLaunchIsFound(t *testing.T) {
 	fits := strings.Repeat(`\"`, maxString-len("A="))
 	if got := run(t.TempDir(), container("echo ok", "A", fits), "3.4.2"); got != "ok" {
@@ -184,18 +215,28 @@ func TestWhatCannotLaunchIsFound(t *testing.T) {
 		{"3.4.2", container("x", "A", `C:\`), "the variable A has a quote"},
 		{"3.4.2", container(`say "it's"`), "the command has a quote"},
 		{"3.4.2", container(`say "a" 'b' \"c`, "A", `"'"'"`, "MOVED", `"`), "[] [] <nil>"},
-		{"3.4.2", container(`echo $(echo 'x${a.b}')`, "A", `${X:-"it's"}`, "B", `${HOME:-${a.b}}`, "C", `"'${a.b}'"`), "[] [] <nil>"},
+		{
+			"3.4.2",
+			container(`echo $(echo 'x${a.b}')`, "A", `${X:-"it's"}`, "B", `${HOME:-${a.b}}`, "C", `"'${a.b}'"`),
+			"[] [] <nil>",
+		},
 		{"3.4.2", container(`echo $(echo '${a.b}')`, "A", "${a.b}"), "the variable A has ${a.b}"},
 		{"3.4.2", container(`%JAVA_HOME%/bin/java`), "the command has %JAVA_HOME%, as on Windows"},
 		{"3.4.2", container(`date +%Y%m%d -Dpattern=%C3%A9%AB%`), "[] [] <nil>"},
 		{"2.0.2-alpha", container("x"), "no local resource] <nil>"},
-		{"3.4.2", &yarnpb.ContainerLaunchContext{LocalResources: []*yarnpb.StringLocalResourceMap{{Key: new("app.jar")}}}, `"app.jar" lacks`},
+		{
+			"3.4.2",
+			&yarnpb.ContainerLaunchContext{LocalResources: []*yarnpb.StringLocalResourceMap{{Key: new("app.jar")}}},
+			`"app.jar" lacks`,
+		},
 	} {
 		in, err := Inspect(c.context)
 		got := fmt.Sprint(err)
 		if err == nil {
 			settings, warnings, err := in.On(Node{
-				Release: release(c.cluster), Moves: func(name string) bool { return name == "MOVED" }, Quoted: func(string) bool { return false },
+				Release: release(c.cluster),
+				Moves:   func(name string) bool { return name == "MOVED" },
+				Quoted:  func(string) bool { return false },
 				Setting: func(key string) string { return map[string]string{"hdp.version": "2.6"}[key] },
 			})
 			got = fmt.Sprint(settings, in.Warnings, warnings, err)
@@ -209,13 +250,16 @@ func TestWhatCannotLaunchIsFound(t *testing.T) {
 // bash is the judge: whatever it runs from an NM's script must not be refused.
 func TestNothingThatANodeRunsIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	pieces := rapid.SampledFrom([]string{`"`, `'`, `\`, " ", "x", "#", "${a.b}", "${X:-", "${HOME:-", "}", "$(echo ", ")", "`"})
+	pieces := rapid.SampledFrom([]string{
+		`"`, `'`, `\`, " ", "x", "#", "${a.b}", "${X:-", "${HOME:-", "}", "$(echo ", ")", "`",
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		c := container("echo ran", "A", strings.Join(rapid.SliceOfN(pieces, 1, 6).Draw(t, "value"), ""))
 		in, err := Inspect(c)
 		if err == nil {
 			never := func(string) bool { return false }
-			_, _, err = in.On(Node{Release: release("3.4.2"), Moves: never, Quoted: never, Setting: func(string) string { return "" }})
+			noSetting := func(string) string { return "" }
+			_, _, err = in.On(Node{Release: release("3.4.2"), Moves: never, Quoted: never, Setting: noSetting})
 		}
 		if got := run(dir, c, "3.4.2"); err != nil && got == "ran" {
 			t.Fatalf("bash runs it, and it is refused: %v", err)

@@ -37,7 +37,8 @@ func referenceAt(text string) (name, written string) {
 	var start, end, alsoInName string
 	switch {
 	case strings.HasPrefix(text, "${"):
-		start, end, alsoInName = "${", "}", ".-"
+		start, end = "${", "}"
+		alsoInName = ".-"
 	case strings.HasPrefix(text, "{{"):
 		start, end = "{{", "}}"
 	case text[0] == '$':
@@ -48,8 +49,9 @@ func referenceAt(text string) (name, written string) {
 	i := len(start)
 	for ; i < len(text); i++ {
 		char := text[i]
-		letter := char == '_' || 'a' <= char && char <= 'z' || 'A' <= char && char <= 'Z'
-		if !letter && (i == len(start) || (char < '0' || char > '9') && strings.IndexByte(alsoInName, char) < 0) {
+		startsName := char == '_' || isLetter(char)
+		continuesName := '0' <= char && char <= '9' || strings.IndexByte(alsoInName, char) >= 0
+		if !startsName && (i == len(start) || !continuesName) {
 			break
 		}
 	}
@@ -59,7 +61,14 @@ func referenceAt(text string) (name, written string) {
 	return text[len(start):i], text[:i+len(end)]
 }
 
-// maxExpansion bounds the bytes that are written in place of references, which can multiply. Linux starts nothing with as many.
+func isLetter(char byte) bool {
+	lower := 'a' <= char && char <= 'z'
+	upper := 'A' <= char && char <= 'Z'
+	return lower || upper
+}
+
+// maxExpansion bounds the bytes that are written in place of references, which can multiply. Linux starts nothing
+// with as many.
 const maxExpansion = 8 << 20
 
 // An expansion replaces references until it has written too much.
@@ -78,7 +87,9 @@ func (e *expansion) replace(variable, source string, with func(name string) (str
 			e.written += len(text) + len(written) // so that empty values count too
 		}
 		if e.written > maxExpansion && e.err == nil {
-			e.err = fmt.Errorf("with the references in %s written out, the launch context grows past the limit of %d bytes", describe(variable), maxExpansion)
+			e.err = fmt.Errorf(
+				"with the references in %s written out, the launch context grows past the limit of %d bytes",
+				describe(variable), maxExpansion)
 		}
 		return text, found
 	})

@@ -14,7 +14,8 @@ import (
 
 // RunsEntryPoint tells whether Docker would hand the command to an image's entry point, and not to bash.
 func RunsEntryPoint(env map[string]string) bool {
-	return env[launch.RuntimeVariable] == "docker" && strings.EqualFold(env["YARN_CONTAINER_RUNTIME_DOCKER_RUN_OVERRIDE_DISABLE"], "true")
+	return env[launch.RuntimeVariable] == "docker" &&
+		strings.EqualFold(env["YARN_CONTAINER_RUNTIME_DOCKER_RUN_OVERRIDE_DISABLE"], "true")
 }
 
 // ApplyRuntime edits a context as a runtime asks. It comes last, so that all else runs inside the wrapper.
@@ -27,16 +28,17 @@ func ApplyRuntime(c *yarnpb.ContainerLaunchContext, p launch.Preparation) {
 		c.Environment = append(c.Environment, &yarnpb.StringStringMap{Key: &name, Value: new(literal(p.Env[name]))})
 	}
 	if p.Wrapper != "" {
-		Set(c, launch.RuntimeVariable, "default") // an NM would refuse a name that it does not know, or add a runtime of its own
+		// An NM would refuse a name that it does not know, or add a runtime of its own.
+		Set(c, launch.RuntimeVariable, "default")
 		Wrap(c, "exec "+p.Wrapper)
 	}
 }
 
 // NewCommandRuntime returns a runtime that wraps containers in a command.
 //
-// It is requested where each variable in when fits its pattern, or with no when, where [RuntimeVariable] is its name.
-// In the command, ${NAME} is the job's value if needs lists the name, and otherwise the container's variable.
-// Either way it stays within its word.
+// It is requested where each variable in when matches its pattern or, with no when, where [launch.RuntimeVariable]
+// is its name. In the command, ${NAME} is the job's value if needs lists the name, and otherwise the container's
+// variable. Either way it stays within its word.
 func NewCommandRuntime(name string, when map[string]string, needs, command []string) launch.Runtime {
 	r := &commandRuntime{name: name, when: map[string]*regexp.Regexp{}, needs: needs, command: command}
 	if len(when) == 0 {
@@ -70,28 +72,40 @@ var placeholder = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
 func (r *commandRuntime) Prepare(env map[string]string) (launch.Preparation, error) {
 	p := launch.Preparation{Env: map[string]string{}}
 	for _, name := range r.needs {
-		if p.Env[name] = env[name]; env[name] == "" || strings.ContainsRune(env[name], 0) {
+		p.Env[name] = env[name]
+		if env[name] == "" || strings.ContainsRune(env[name], 0) {
 			return p, fmt.Errorf("it needs the variable %s", name)
 		}
 	}
 	var words []string
 	for _, template := range r.command {
-		word, rest := "", template
-		for at := placeholder.FindStringIndex(rest); at != nil; at = placeholder.FindStringIndex(rest) {
-			written, name := rest[at[0]:at[1]], rest[at[0]+2:at[1]-1]
-			value, fromJob := p.Env[name]
-			switch {
-			case !fromJob:
-				value = `"` + written + `"`
-			case strings.HasPrefix(value, "-") && strings.HasPrefix(template, written):
-				return p, fmt.Errorf("the variable %s starts with '-', and would be taken for an option", name)
-			default:
-				value = launch.Quote(value)
-			}
-			word, rest = word+launch.Quote(rest[:at[0]])+value, rest[at[1]:]
+		word, err := expandWord(template, p.Env)
+		if err != nil {
+			return p, err
 		}
-		words = append(words, word+launch.Quote(rest))
+		words = append(words, word)
 	}
 	p.Wrapper = strings.Join(words, " ")
 	return p, nil
+}
+
+// expandWord turns a word of the command into shell source. The job's values are quoted, so that they stay data.
+func expandWord(template string, fromJob map[string]string) (string, error) {
+	var word strings.Builder
+	rest := template
+	for at := placeholder.FindStringIndex(rest); at != nil; at = placeholder.FindStringIndex(rest) {
+		written := rest[at[0]:at[1]]
+		name := strings.Trim(written, "${}")
+		word.WriteString(launch.Quote(rest[:at[0]]))
+		switch value, found := fromJob[name]; {
+		case !found:
+			word.WriteString(`"` + written + `"`)
+		case strings.HasPrefix(value, "-") && strings.HasPrefix(template, written):
+			return "", fmt.Errorf("the variable %s starts with '-', and would be taken for an option", name)
+		default:
+			word.WriteString(launch.Quote(value))
+		}
+		rest = rest[at[1]:]
+	}
+	return word.String() + launch.Quote(rest), nil
 }

@@ -10,10 +10,12 @@ import (
 // Nearest returns the known name with the fewest edits from typed, the earliest if several tie.
 func Nearest(typed string, known []string) string {
 	typed = strings.ToLower(typed[:min(len(typed), 100)])
-	nearest, fewest := "", 0
+	var nearest string
+	var fewest int
 	for i, name := range known {
 		if edits := levenshtein.ComputeDistance(typed, strings.ToLower(name)); i == 0 || edits < fewest {
-			nearest, fewest = name, edits
+			nearest = name
+			fewest = edits
 		}
 	}
 	return nearest

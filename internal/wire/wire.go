@@ -35,19 +35,26 @@ func (s *Scanner) Next() bool {
 	}
 	// Most fields have a tag of one byte, and a value or a length of one.
 	if rest := s.rest; len(rest) > 1 && rest[0] >= 8 && rest[0]|rest[1] < 0x80 {
-		s.Number, s.Type = Number(rest[0]>>3), protowire.Type(rest[0]&7)
+		s.Number = Number(rest[0] >> 3)
+		s.Type = protowire.Type(rest[0] & 7)
 		if end := 2 + int(rest[1]); s.Type == protowire.BytesType && end <= len(rest) {
-			s.Int, s.Bytes, s.Raw, s.rest = 0, rest[2:end], rest[:end], rest[end:]
+			s.Int = 0
+			s.Bytes = rest[2:end]
+			s.Raw, s.rest = rest[:end], rest[end:]
 			return true
-		} else if s.Type == protowire.VarintType {
-			s.Int, s.Bytes, s.Raw, s.rest = uint64(rest[1]), nil, rest[:2], rest[2:]
+		}
+		if s.Type == protowire.VarintType {
+			s.Int = uint64(rest[1])
+			s.Bytes = nil
+			s.Raw, s.rest = rest[:2], rest[2:]
 			return true
 		}
 	}
 	number, kind, tag := protowire.ConsumeTag(s.rest)
 	size := -1
 	if tag > 0 && number <= protowire.MaxValidNumber {
-		s.Int, s.Bytes = 0, nil
+		s.Int = 0
+		s.Bytes = nil
 		switch value := s.rest[tag:]; kind {
 		case protowire.VarintType:
 			s.Int, size = protowire.ConsumeVarint(value)
@@ -60,10 +67,12 @@ func (s *Scanner) Next() bool {
 		}
 	}
 	if size < 0 {
-		s.rest, s.Err = nil, ErrMalformed
+		s.rest = nil
+		s.Err = ErrMalformed
 		return false
 	}
-	s.Number, s.Type = number, kind
+	s.Number = number
+	s.Type = kind
 	s.Raw, s.rest = s.rest[:tag+size], s.rest[tag+size:]
 	return true
 }
@@ -73,7 +82,7 @@ func (s *Scanner) Is(number Number, kind protowire.Type) bool {
 	return s.Number == number && s.Type == kind
 }
 
-// Check reports whether the top level of message is well formed. The getters below stop quietly at a fault.
+// Check reports whether the top level of message is well formed. The getters below stop quietly where it is not.
 func Check(message []byte) error {
 	s := Scan(message)
 	for s.Next() { // walking is the check
@@ -85,7 +94,8 @@ func Check(message []byte) error {
 func Int(message []byte, number Number) (value uint64, found bool) {
 	for s := Scan(message); s.Next(); {
 		if s.Is(number, protowire.VarintType) {
-			value, found = s.Int, true
+			value = s.Int
+			found = true
 		}
 	}
 	return value, found
@@ -107,11 +117,12 @@ func Message(message []byte, path ...Number) []byte {
 	for _, number := range path {
 		var merged []byte
 		for s := Scan(message); s.Next(); {
-			switch {
-			case !s.Is(number, protowire.BytesType):
-			case merged == nil:
+			if !s.Is(number, protowire.BytesType) {
+				continue
+			}
+			if merged == nil {
 				merged = slices.Clip(s.Bytes) // so that an append copies
-			default:
+			} else {
 				merged = append(merged, s.Bytes...)
 			}
 		}
@@ -150,6 +161,7 @@ func Delimit(dst []byte, start int) []byte {
 // AppendJoined appends one field whose bytes are in two parts, and allocates at most once.
 func AppendJoined(dst []byte, number Number, first, second []byte) []byte {
 	size := len(first) + len(second)
-	dst = protowire.AppendTag(slices.Grow(dst, protowire.SizeTag(number)+protowire.SizeBytes(size)), number, protowire.BytesType)
+	dst = slices.Grow(dst, protowire.SizeTag(number)+protowire.SizeBytes(size))
+	dst = protowire.AppendTag(dst, number, protowire.BytesType)
 	return append(append(protowire.AppendVarint(dst, uint64(size)), first...), second...)
 }

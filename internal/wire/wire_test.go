@@ -9,7 +9,9 @@ import (
 
 // The scanner's short cut must read every message as the library does.
 func FuzzScanner(f *testing.F) {
-	for _, seed := range []string{"\x08\x01\x12\x02ab\x12\x00", "\x12\x05ab", "\x00\x01", "\x0d\x01\x02\x03\x04", "\x80\x01\x81\x01", "\x0b\x0c"} {
+	for _, seed := range []string{
+		"\x08\x01\x12\x02ab\x12\x00", "\x12\x05ab", "\x00\x01", "\x0d\x01\x02\x03\x04", "\x80\x01\x81\x01", "\x0b\x0c",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, message []byte) {
@@ -24,8 +26,10 @@ func FuzzScanner(f *testing.F) {
 			_, _, tag := protowire.ConsumeTag(message)
 			value, _ := protowire.ConsumeVarint(message[tag:])
 			content, _ := protowire.ConsumeBytes(message[tag:])
-			if s.Number != number || s.Type != kind || !bytes.Equal(s.Raw, message[:size]) ||
-				kind == protowire.VarintType && s.Int != value || kind == protowire.BytesType && (s.Bytes == nil || !bytes.Equal(s.Bytes, content)) {
+			sameField := s.Number == number && s.Type == kind && bytes.Equal(s.Raw, message[:size])
+			sameInt := kind != protowire.VarintType || s.Int == value
+			sameBytes := kind != protowire.BytesType || s.Bytes != nil && bytes.Equal(s.Bytes, content)
+			if !sameField || !sameInt || !sameBytes {
 				t.Fatalf("%x was read as %+v", message, s)
 			}
 			message = message[size:]

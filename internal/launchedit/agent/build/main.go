@@ -16,7 +16,10 @@ import (
 
 // java6 is the version of class file that every Java which runs Hadoop can load. Today's javac cannot write it,
 // but for code without lambdas it differs from Java 8's only in this number.
-const java6, versionAt = 50, 6
+const java6 = 50
+
+// versionAt is the offset of that number in a class file.
+const versionAt = 6
 
 var classes = []string{"Agent", "Settings"}
 
@@ -52,7 +55,8 @@ func build() error {
 	if err := archive.SetComment(fmt.Sprintf("%x", sources.Sum(nil))); err != nil {
 		return err
 	}
-	if err := add(archive, "META-INF/MANIFEST.MF", []byte("Premain-Class: yarngate.Agent\nBoot-Class-Path: agent.jar\n")); err != nil {
+	const manifest = "Premain-Class: yarngate.Agent\nBoot-Class-Path: agent.jar\n"
+	if err := add(archive, "META-INF/MANIFEST.MF", []byte(manifest)); err != nil {
 		return err
 	}
 	compiled, err := fs.Glob(os.DirFS(work), "yarngate/*.class")
