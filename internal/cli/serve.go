@@ -1,19 +1,16 @@
-package main
+package cli
 
 import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
-	"runtime/debug"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/yarngate/yarngate/gateway"
 )
 
-func serveCommand() *cobra.Command {
+func serveCommand(build version, beforeServe func() <-chan os.Signal) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
@@ -39,13 +36,8 @@ func serveCommand() *cobra.Command {
 		default:
 			return fmt.Errorf("--log-format is text or json, not %q", *format)
 		}
-		// A full queue is most of the heap. Go's default would let garbage double it.
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(70)
-		}
-		hangUps := make(chan os.Signal, 1)
-		signal.Notify(hangUps, syscall.SIGHUP)
-		options.Reload, options.Version = hangUps, readVersion().Version
+		options.Reload = beforeServe()
+		options.Version = build.Version
 		return gateway.Serve(command.Context(), *options)
 	}
 	return command

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -18,10 +18,7 @@ type version struct {
 	NewestHadoop string `json:"newest_hadoop"`
 }
 
-// packaged is set by `make dist`.
-var packaged string
-
-func readVersion() version {
+func readVersion(packaged string) version {
 	v := version{"(devel)", runtime.Version(), schemas.Embedded().Releases()[0].String(), schemas.Newest().String()}
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		v.Version = build.Main.Version
@@ -30,7 +27,7 @@ func readVersion() version {
 	return v
 }
 
-func versionCommand() *cobra.Command {
+func versionCommand(v version) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version, and the Hadoop releases that it knows",
@@ -39,7 +36,6 @@ func versionCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		v := readVersion()
 		if *asJSON {
 			return printJSON(command.OutOrStdout(), v)
 		}

@@ -1,0 +1,84 @@
+// Package cli is the command line of yarngate, with a file for each command.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+)
+
+// A Process is what the commands take from the process that runs them.
+type Process struct {
+	Stdout, Stderr io.Writer
+	// Version, if it is set, replaces the version in the build's information.
+	Version string
+	// BeforeServe is called by `serve` alone. It returns the signals on which the gateway reloads its settings.
+	BeforeServe func() <-chan os.Signal
+}
+
+// Run runs one command line, which does not include the program's name, and returns the exit code.
+func Run(ctx context.Context, args []string, process Process) int {
+	root := rootCommand(process)
+	root.SetArgs(args)
+	root.SetOut(process.Stdout)
+	root.SetErr(process.Stderr)
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(process.Stderr, "yarngate:", err)
+		return 1
+	}
+	return 0
+}
+
+func rootCommand(process Process) *cobra.Command {
+	build := readVersion(process.Version)
+	root := &cobra.Command{
+		Use:   "yarngate",
+		Short: "One endpoint for YARN clients of any release, in front of clusters of any release",
+		Example: `  yarngate serve --listen :8032 --cluster prod=http://rm.example.com:8088
+  yarngate check --config yarngate.yaml
+  yarngate status --gateway gw.example.com:8032`,
+		Version:       build.Version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
+	})
+	root.AddCommand(serveCommand(build, process.BeforeServe), checkCommand(), statusCommand(), jobsCommand(), clusterCommand(), reloadCommand(), clientConfigCommand(),
+		explainCommand(), normalizeCommand(), queueCommand(), stateCommand(), schemasCommand(), versionCommand(build))
+	return root
+}
+
+// group makes a command that only holds others. Without RunE, cobra answers a mistyped one with success.
+func group(command *cobra.Command, members ...*cobra.Command) *cobra.Command {
+	command.Args = cobra.NoArgs
+	command.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
+	command.AddCommand(members...)
+	return command
+}
+
+func jsonFlag(command *cobra.Command) *bool {
+	return command.Flags().Bool("json", false, "print JSON")
+}
+
+func printJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// plain keeps users' text from acting on a terminal.
+func plain(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
