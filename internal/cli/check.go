@@ -14,43 +14,55 @@ func checkCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Check the settings, then each cluster",
-		Long:  "Check the settings, log in if there is a keytab, then connect to each cluster. The exit code is 1 if there is a fault; warnings leave it 0.",
+		Long: "Check the settings, log in if there is a keytab, then connect to each cluster. " +
+			"The exit code is 1 if there is a fault; warnings leave it 0.",
 		Example: `  yarngate check --config yarngate.yaml
   yarngate check --listen :8032 --cluster prod=http://rm.example.com:8088 --json`,
 		Args: cobra.NoArgs,
 	}
-	options, asJSON := settingsFlags(command), jsonFlag(command)
+	options := settingsFlags(command)
+	asJSON := jsonFlag(command)
 	user := command.Flags().String("user", "", "a `user` whom Kerberized clusters must let the gateway act for")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		checked, err := gateway.Check(command.Context(), *options, *user)
-		checks := cmp.Or(checked, &gateway.Checked{}).Clusters
-		faults := 0
-		for _, check := range checks {
-			if check.Fault != "" || len(check.Missing) > 0 {
-				faults++
-			}
-		}
-		if faults > 0 {
-			err = fmt.Errorf("%d of %d clusters cannot be used", faults, len(checks))
+		if checked != nil {
+			err = cmp.Or(unusableClusters(checked), err)
 		}
 		if *asJSON {
-			report := struct {
-				OK    bool   `json:"ok"`
-				Error string `json:"error,omitempty"`
-				*gateway.Checked
-			}{OK: err == nil, Checked: checked}
-			if err != nil {
-				report.Error = err.Error()
-			}
-			if err := printJSON(command.OutOrStdout(), report); err != nil {
-				return err
-			}
-		} else if checks != nil {
+			return cmp.Or(printCheckJSON(command.OutOrStdout(), checked, err), err)
+		}
+		if checked != nil && checked.Clusters != nil {
 			printChecks(command.OutOrStdout(), checked)
 		}
 		return err
 	}
 	return command
+}
+
+// unusableClusters returns an error if there are any.
+func unusableClusters(checked *gateway.Checked) error {
+	unusable := 0
+	for _, check := range checked.Clusters {
+		if check.Fault != "" || len(check.Missing) > 0 {
+			unusable++
+		}
+	}
+	if unusable > 0 {
+		return fmt.Errorf("%d of %d clusters cannot be used", unusable, len(checked.Clusters))
+	}
+	return nil
+}
+
+func printCheckJSON(w io.Writer, checked *gateway.Checked, checkErr error) error {
+	report := struct {
+		OK    bool   `json:"ok"`
+		Error string `json:"error,omitempty"`
+		*gateway.Checked
+	}{OK: checkErr == nil, Checked: checked}
+	if checkErr != nil {
+		report.Error = checkErr.Error()
+	}
+	return printJSON(w, report)
 }
 
 func printChecks(w io.Writer, checked *gateway.Checked) {
@@ -65,7 +77,8 @@ func printChecks(w io.Writer, checked *gateway.Checked) {
 		if check.Fault != "" {
 			fmt.Fprintf(w, "FAULT  %s: %s\n", check.Name, check.Fault)
 		} else {
-			fmt.Fprintf(w, "ok     %s: Hadoop %s (by %s), active at %s\n", check.Name, check.Release, check.DetectedBy, check.ActiveRM)
+			fmt.Fprintf(w, "ok     %s: Hadoop %s (by %s), active at %s\n",
+				check.Name, check.Release, check.DetectedBy, check.ActiveRM)
 		}
 		for _, missing := range check.Missing {
 			fmt.Fprintf(w, "FAULT  %s: %s\n", check.Name, missing)

@@ -9,7 +9,11 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"text/tabwriter"
+	"time"
 	"unicode"
+
+	"github.com/yarngate/yarngate/gateway/api"
 
 	"github.com/spf13/cobra"
 )
@@ -51,8 +55,21 @@ func rootCommand(process Process) *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
-	root.AddCommand(serveCommand(build, process.BeforeServe), checkCommand(), statusCommand(), jobsCommand(), clusterCommand(), reloadCommand(), clientConfigCommand(),
-		explainCommand(), normalizeCommand(), queueCommand(), stateCommand(), schemasCommand(), versionCommand(build))
+	root.AddCommand(
+		serveCommand(build, process.BeforeServe),
+		checkCommand(),
+		statusCommand(),
+		jobsCommand(),
+		clusterCommand(),
+		reloadCommand(),
+		clientConfigCommand(),
+		explainCommand(),
+		normalizeCommand(),
+		queueCommand(),
+		stateCommand(),
+		schemasCommand(),
+		versionCommand(build),
+	)
 	return root
 }
 
@@ -63,6 +80,19 @@ func group(command *cobra.Command, members ...*cobra.Command) *cobra.Command {
 	command.AddCommand(members...)
 	return command
 }
+
+// newTable aligns the tab-separated columns of what is written to it, until it is flushed.
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+// pageSize is how many more jobs to ask for, with so many in hand. A limit of 0 is none.
+func pageSize(limit uint, have int) int {
+	if limit == 0 {
+		return api.MaxPage
+	}
+	return int(min(limit-uint(have), api.MaxPage))
+}
+
+func age(since time.Time) time.Duration { return time.Since(since).Round(time.Second) }
 
 func jsonFlag(command *cobra.Command) *bool {
 	return command.Flags().Bool("json", false, "print JSON")
@@ -75,7 +105,7 @@ func printJSON(w io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-// plain keeps users' text from acting on a terminal.
+// plain quotes text that has control characters, so that what a user wrote cannot act on the reader's terminal.
 func plain(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return strconv.Quote(text)

@@ -15,23 +15,35 @@ import (
 
 func clusterCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "cluster", Short: "Drain, pause and resume clusters",
-		Long:    "Drain, pause and resume clusters. The state survives a restart, and holds on every replica.",
-		Example: "  yarngate cluster pause prod --wait --config yarngate.yaml\n  yarngate cluster resume prod --config yarngate.yaml",
+		Use:   "cluster",
+		Short: "Drain, pause and resume clusters",
+		Long:  "Drain, pause and resume clusters. The state survives a restart, and holds on every replica.",
+		Example: `  yarngate cluster pause prod --wait --config yarngate.yaml
+  yarngate cluster resume prod --config yarngate.yaml`,
 	}
 	connect := gatewayFlags(command)
-	return group(command,
-		stateChange(connect, "drain", "Send a cluster no new jobs; those that only it can run are refused", (*api.Client).Drain),
-		stateChange(connect, "pause", "Send a cluster no new jobs; those that only it can run are queued", (*api.Client).Pause),
-		stateChange(connect, "resume", "Send jobs to a drained or paused cluster again", (*api.Client).Resume))
+	drain := clusterStateCommand(connect, (*api.Client).Drain, "drain",
+		"Send a cluster no new jobs; those that only it can run are refused")
+	pause := clusterStateCommand(connect, (*api.Client).Pause, "pause",
+		"Send a cluster no new jobs; those that only it can run are queued")
+	resume := clusterStateCommand(connect, (*api.Client).Resume,
+		"resume", "Send jobs to a drained or paused cluster again")
+	return group(command, drain, pause, resume)
 }
 
-func stateChange(connect connector, verb, short string, change func(*api.Client, context.Context, string) (*api.Cluster, error)) *cobra.Command {
+// A stateChange is the method of [api.Client] that drains, pauses or resumes a cluster.
+type stateChange func(client *api.Client, ctx context.Context, cluster string) (*api.Cluster, error)
+
+func clusterStateCommand(connect connector, change stateChange, verb, short string) *cobra.Command {
 	command := &cobra.Command{
-		Use: verb + " NAME", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: clusterNames(connect),
-		Example: "  yarngate cluster " + verb + " prod --config yarngate.yaml",
+		Use:               verb + " NAME",
+		Short:             short,
+		Example:           "  yarngate cluster " + verb + " prod --config yarngate.yaml",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: clusterNames(connect),
 	}
-	asJSON, await := jsonFlag(command), false
+	asJSON := jsonFlag(command)
+	var await bool
 	if verb != "resume" {
 		command.Flags().BoolVar(&await, "wait", false, "return only when the cluster has no unfinished job")
 	}
@@ -50,51 +62,62 @@ func stateChange(connect connector, verb, short string, change func(*api.Client,
 		if *asJSON {
 			return printJSON(command.OutOrStdout(), cluster)
 		}
-		_, err = fmt.Fprintf(command.OutOrStdout(), "%s is %s, with %d unfinished jobs\n", plain(cluster.Name), plain(cluster.State), cluster.Unfinished)
+		_, err = fmt.Fprintf(command.OutOrStdout(), "%s is %s, with %d unfinished jobs\n",
+			plain(cluster.Name), plain(cluster.State), cluster.Unfinished)
 		return err
 	}
 	return command
 }
 
-// awaitIdle rides out a restart of the gateway.
+// awaitIdle polls the gateway until the cluster has no job. It keeps waiting while the gateway restarts.
 func awaitIdle(command *cobra.Command, client *api.Client, cluster *api.Cluster) (*api.Cluster, error) {
-	ctx, told := command.Context(), ""
+	ctx := command.Context()
+	var printed string
 	for cluster.Unfinished+cluster.OnTheirWay > 0 {
 		if !wait.For(ctx, 500*time.Millisecond) {
 			return nil, fmt.Errorf("stopped waiting; %s stays %s", plain(cluster.Name), plain(cluster.State))
 		}
 		var progress string
-		now, err := client.Cluster(ctx, cluster.Name)
-		switch refusal, refused := errors.AsType[*api.Error](err); {
+		latest, err := client.Cluster(ctx, cluster.Name)
+		refusal, refused := errors.AsType[*api.Error](err)
+		switch {
 		case refused && refusal.Status < http.StatusInternalServerError:
 			return nil, err
 		case err != nil:
 			progress = "the gateway does not answer; still waiting"
-		case now.State == "active":
-			return nil, fmt.Errorf("%s was resumed meanwhile", plain(now.Name))
-		case !now.Up:
-			cluster, progress = now, fmt.Sprintf("%d jobs left when the cluster last answered", now.Unfinished)
+		case latest.State == "active":
+			return nil, fmt.Errorf("%s was resumed meanwhile", plain(latest.Name))
+		case !latest.Up:
+			cluster = latest
+			progress = fmt.Sprintf("%d jobs left when the cluster last answered", latest.Unfinished)
 		default:
-			cluster, progress = now, fmt.Sprintf("%d jobs left", now.Unfinished)
+			cluster = latest
+			progress = fmt.Sprintf("%d jobs left", latest.Unfinished)
 		}
-		if progress != told {
-			told = progress
+		if progress != printed {
+			printed = progress
 			command.PrintErrln(progress)
 		}
 	}
 	return cluster, nil
 }
 
+// clusterNames completes a cluster's name in a shell. It offers nothing if the gateway does not answer at once.
 func clusterNames(connect connector) cobra.CompletionFunc {
-	return func(command *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	return func(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(command.Context(), 2*time.Second)
 		defer cancel()
-		if client, err := connect(command, false); err == nil {
-			if status, err := client.Status(ctx); err == nil {
-				for _, c := range status.Clusters {
-					names = append(names, plain(c.Name))
-				}
-			}
+		client, err := connect(command, false)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		status, err := client.Status(ctx)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		var names []string
+		for _, c := range status.Clusters {
+			names = append(names, plain(c.Name))
 		}
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}

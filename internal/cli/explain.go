@@ -6,7 +6,6 @@ import (
 	"io"
 	"os/user"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -17,13 +16,17 @@ func explainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "explain",
 		Short: "Say where a job would go, and why not elsewhere",
-		Long:  "Say where a job would go, and why not elsewhere. Nothing is submitted. The exit code is 1 if the job would be refused.",
+		Long: "Say where a job would go, and why not elsewhere. Nothing is submitted. " +
+			"The exit code is 1 if the job would be refused.",
 		Example: `  yarngate explain --queue etl --memory 4g
   yarngate explain --constraint 'glibc.version >= 2.20 && jdk.version >= 8u20 && x86_64'
-  yarngate explain --gateway gw:8032 --env YARN_CONTAINER_RUNTIME_TYPE=docker --env YARN_CONTAINER_RUNTIME_DOCKER_IMAGE=debian --json`,
+  yarngate explain --gateway gw:8032 --env YARN_CONTAINER_RUNTIME_TYPE=docker ` +
+			`--env YARN_CONTAINER_RUNTIME_DOCKER_IMAGE=debian --json`,
 		Args: cobra.NoArgs,
 	}
-	connect, flags, asJSON := gatewayFlags(command), command.Flags(), jsonFlag(command)
+	connect := gatewayFlags(command)
+	flags := command.Flags()
+	asJSON := jsonFlag(command)
 	var job api.DryRun
 	if current, err := user.Current(); err == nil {
 		job.User = current.Username
@@ -39,21 +42,23 @@ func explainCommand() *cobra.Command {
 	flags.StringToStringVar(&job.Files, "file", nil, "a local resource, as `NAME=URL`")
 	size := sizeFlags(command, "1024")
 	env := flags.StringArray("env", nil, "a variable of the AM, as `NAME=VALUE`")
-	wishes := map[string]*string{
+	hints := map[string]*string{
 		"YARNGATE_CLUSTER":       flags.String("cluster", "", "the `names` in YARNGATE_CLUSTER"),
 		"YARNGATE_CONSTRAINT":    flags.String("constraint", "", "the `expression` in YARNGATE_CONSTRAINT"),
 		"YARNGATE_AFFINITY":      flags.String("affinity", "", "the `tags or ids` in YARNGATE_AFFINITY"),
 		"YARNGATE_ANTI_AFFINITY": flags.String("anti-affinity", "", "the `tags or ids` in YARNGATE_ANTI_AFFINITY"),
 	}
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		job.Resources, job.Env = size(), map[string]string{}
+		job.Resources = size()
+		job.Env = map[string]string{}
 		for _, variable := range *env {
 			name, value, found := strings.Cut(variable, "=")
-			if job.Env[name] = value; !found {
+			if !found {
 				return fmt.Errorf("--env %q is not NAME=VALUE", variable)
 			}
+			job.Env[name] = value
 		}
-		for name, value := range wishes {
+		for name, value := range hints {
 			if *value != "" {
 				job.Env[name] = *value
 			}
@@ -84,10 +89,11 @@ func printExplanation(w io.Writer, e *api.Explanation) error {
 		_, err := fmt.Fprintln(w, plain(e.Error))
 		return err
 	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	table := newTable(w)
 	fmt.Fprintln(table, "CLUSTER\tSTANDING\tSCORE\tWHY")
 	for _, v := range e.Clusters {
-		score, why := fmt.Sprintf("%.0f", v.Score), v.Reason
+		score := fmt.Sprintf("%.0f", v.Score)
+		why := v.Reason
 		switch {
 		case v.Standing != "in":
 			score = "-"

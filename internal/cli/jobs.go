@@ -2,9 +2,9 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
-	"text/tabwriter"
-	"time"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -13,14 +13,19 @@ import (
 
 func jobsCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "jobs", Short: "List recent jobs, and why each went where it did", Args: cobra.NoArgs,
+		Use:     "jobs",
+		Short:   "List recent jobs, and why each went where it did",
+		Args:    cobra.NoArgs,
 		Example: "  yarngate jobs --user alice\n  yarngate jobs --cluster legacy --state-is running --limit 0 --json",
 	}
-	connect, asJSON, flags := gatewayFlags(command), jsonFlag(command), command.Flags()
+	connect := gatewayFlags(command)
+	asJSON := jsonFlag(command)
+	flags := command.Flags()
 	var query api.JobsQuery
 	flags.StringVar(&query.User, "user", "", "only this user's jobs")
 	flags.StringVar(&query.Cluster, "cluster", "", "only the jobs on this cluster")
-	flags.StringVar(&query.State, "state-is", "", "only those that are accepted, running, finished, failed or killed")
+	flags.StringVar(&query.State, "state-is", "",
+		"only those that are accepted, running, finished, failed or killed")
 	limit := flags.Uint("limit", 50, "the most jobs to list; 0 lists all")
 	_ = command.RegisterFlagCompletionFunc("cluster", clusterNames(connect)) // the flag is there
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -28,27 +33,43 @@ func jobsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		all := &api.Jobs{Jobs: []api.Job{}}
-		for more := true; more; more = all.Next != "" && (*limit == 0 || uint(len(all.Jobs)) < *limit) {
-			if query.Before, query.Limit = all.Next, api.MaxPage; *limit > 0 {
-				query.Limit = int(min(*limit-uint(len(all.Jobs)), api.MaxPage))
-			}
-			page, err := client.Jobs(command.Context(), query)
-			if err != nil {
-				return err
-			}
-			all.Jobs, all.Next = append(all.Jobs, page.Jobs...), page.Next
+		jobs, err := listJobs(command.Context(), client, query, *limit)
+		if err != nil {
+			return err
 		}
 		if *asJSON {
-			return printJSON(command.OutOrStdout(), all)
+			return printJSON(command.OutOrStdout(), jobs)
 		}
-		table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "ID\tUSER\tNAME\tSTATE\tCLUSTER\tAGE\tWHY")
-		for _, job := range all.Jobs {
-			fmt.Fprintf(table, "%s\t%s\t%.40s\t%s\t%s\t%s\t%s\n", plain(job.ID), plain(job.User), plain(job.Name), plain(job.State),
-				plain(cmp.Or(job.Cluster, "-")), time.Since(job.Submitted).Round(time.Second), plain(cmp.Or(job.Reason, job.Placed)))
-		}
-		return table.Flush()
+		return printJobs(command.OutOrStdout(), jobs)
 	}
 	return command
+}
+
+// listJobs joins pages until it has limit jobs, or all of them.
+func listJobs(ctx context.Context, client *api.Client, query api.JobsQuery, limit uint) (*api.Jobs, error) {
+	all := &api.Jobs{Jobs: []api.Job{}}
+	for {
+		query.Before = all.Next
+		query.Limit = pageSize(limit, len(all.Jobs))
+		page, err := client.Jobs(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		all.Jobs = append(all.Jobs, page.Jobs...)
+		all.Next = page.Next
+		if all.Next == "" || limit > 0 && uint(len(all.Jobs)) >= limit {
+			return all, nil
+		}
+	}
+}
+
+func printJobs(w io.Writer, jobs *api.Jobs) error {
+	table := newTable(w)
+	fmt.Fprintln(table, "ID\tUSER\tNAME\tSTATE\tCLUSTER\tAGE\tWHY")
+	for _, job := range jobs.Jobs {
+		fmt.Fprintf(table, "%s\t%s\t%.40s\t%s\t%s\t%s\t%s\n",
+			plain(job.ID), plain(job.User), plain(job.Name), plain(job.State),
+			plain(cmp.Or(job.Cluster, "-")), age(job.Submitted), plain(cmp.Or(job.Reason, job.Placed)))
+	}
+	return table.Flush()
 }

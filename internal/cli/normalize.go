@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,14 +20,17 @@ func normalizeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "normalize",
 		Short: "Say exactly what container a cluster will grant",
-		Long: "Say exactly what container a cluster will grant. Ask a gateway, or give a folder of Hadoop's settings and a release.\n" +
+		Long: "Say exactly what container a cluster will grant. " +
+			"Ask a gateway, or give a folder of Hadoop's settings and a release.\n" +
 			"The exit code is 1 if no cluster is known to grant it.",
 		Example: `  yarngate normalize --memory 1100 --vcores 2
   yarngate normalize --gateway gw:8032 --cluster prod --queue etl --am --memory 4g --resource yarn.io/gpu=1 --json
   yarngate normalize --hadoop-conf /etc/hadoop/conf --release 2.7.7 --memory 1100`,
 		Args: cobra.NoArgs,
 	}
-	connect, flags, asJSON := gatewayFlags(command), command.Flags(), jsonFlag(command)
+	connect := gatewayFlags(command)
+	flags := command.Flags()
+	asJSON := jsonFlag(command)
 	ask := api.Ask{Container: api.Worker}
 	flags.StringVar(&ask.Cluster, "cluster", "", "the cluster's `name` (default: every cluster)")
 	flags.StringVar(&ask.Queue, "queue", "", "the queue's `name` (default \"default\")")
@@ -44,15 +46,16 @@ func normalizeCommand() *cobra.Command {
 		if *am {
 			ask.Container = api.AM
 		}
-		answers, err := askFor(command, connect, *conf, *release, ask)
+		answers, err := normalize(command, connect, *conf, *release, ask)
 		if err != nil {
 			return err
 		}
-		if !*asJSON {
+		switch {
+		case !*asJSON:
 			err = printAnswers(command.OutOrStdout(), answers)
-		} else if ask.Cluster == "" && *conf == "" { // in the shapes of the API
+		case ask.Cluster == "" && *conf == "": // the JSON has the same two shapes as the API's
 			err = printJSON(command.OutOrStdout(), api.Answers{Clusters: answers})
-		} else {
+		default:
 			err = printJSON(command.OutOrStdout(), answers[0])
 		}
 		if err == nil && !slices.ContainsFunc(answers, func(a api.Answer) bool { return a.Outcome == api.Granted }) {
@@ -65,7 +68,8 @@ func normalizeCommand() *cobra.Command {
 
 // sizeFlags returns the function that reads a container's size from the flags.
 func sizeFlags(command *cobra.Command, defaultMemory string) func() map[string]api.Amount {
-	memory := command.Flags().String("memory", defaultMemory, "a `size` such as 1100, 1100m, 4g or 4Gi; in MB if it has no unit")
+	memory := command.Flags().String("memory", defaultMemory,
+		"a `size` such as 1100, 1100m, 4g or 4Gi; in MB if it has no unit")
 	vcores := command.Flags().String("vcores", "1", "a `number` of vcores")
 	others := command.Flags().StringToString("resource", nil, "another resource, as `NAME=AMOUNT`")
 	return func() map[string]api.Amount {
@@ -77,7 +81,8 @@ func sizeFlags(command *cobra.Command, defaultMemory string) func() map[string]a
 	}
 }
 
-func askFor(command *cobra.Command, connect connector, conf, release string, ask api.Ask) ([]api.Answer, error) {
+// normalize works offline if it is given a conf folder, and else asks the gateway.
+func normalize(command *cobra.Command, connect connector, conf, release string, ask api.Ask) ([]api.Answer, error) {
 	if conf != "" {
 		answer, err := gateway.Normalize(conf, release, ask)
 		if err != nil {
@@ -94,15 +99,16 @@ func askFor(command *cobra.Command, connect connector, conf, release string, ask
 
 // printAnswers gives the settings too when there is one answer.
 func printAnswers(w io.Writer, answers []api.Answer) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	table := newTable(w)
 	fmt.Fprintln(table, "CLUSTER\tAGE\tGRANTED")
 	for _, answer := range answers {
 		var granted []string
 		for _, name := range slices.Sorted(maps.Keys(answer.Granted)) {
 			granted = append(granted, name+"="+string(answer.Granted[name]))
 		}
-		age := time.Duration(answer.AgeSeconds) * time.Second
-		fmt.Fprintf(table, "%s\t%s\t%s\n", plain(answer.Cluster), age, plain(cmp.Or(strings.Join(granted, " "), answer.Outcome)))
+		snapshotAge := time.Duration(answer.AgeSeconds) * time.Second
+		outcome := cmp.Or(strings.Join(granted, " "), answer.Outcome)
+		fmt.Fprintf(table, "%s\t%s\t%s\n", plain(answer.Cluster), snapshotAge, plain(outcome))
 		note := func(label string, lines ...string) {
 			for _, line := range slices.DeleteFunc(lines, func(line string) bool { return line == "" }) {
 				fmt.Fprintf(table, "\t\t  %s%s\n", label, plain(line))

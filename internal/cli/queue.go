@@ -1,11 +1,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,7 +28,9 @@ func queueCommand() *cobra.Command {
 
 func queueList(connect connector) *cobra.Command {
 	command := &cobra.Command{
-		Use: "list", Short: "List the queue, and what each job waits for", Args: cobra.NoArgs,
+		Use:     "list",
+		Short:   "List the queue, and what each job waits for",
+		Args:    cobra.NoArgs,
 		Example: "  yarngate queue list --user alice\n  yarngate queue list --limit 0 --json",
 	}
 	user := command.Flags().String("user", "", "only this user's jobs")
@@ -39,42 +41,56 @@ func queueList(connect connector) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		all := &api.Queue{Jobs: []api.Job{}}
-		for more := true; more; more = all.Next != "" && uint(len(all.Jobs)) != *limit {
-			query := api.QueueQuery{User: *user, After: all.Next, Limit: api.MaxPage}
-			if *limit > 0 {
-				query.Limit = int(min(*limit-uint(len(all.Jobs)), api.MaxPage))
-			}
-			page, err := client.Queue(command.Context(), query)
-			if err != nil {
-				return err
-			}
-			page.Jobs, all = append(all.Jobs, page.Jobs...), page
+		queue, err := listQueue(command.Context(), client, *user, *limit)
+		if err != nil {
+			return err
 		}
 		if *asJSON {
-			return printJSON(command.OutOrStdout(), all)
+			return printJSON(command.OutOrStdout(), queue)
 		}
-		return printQueue(command.OutOrStdout(), all)
+		return printQueue(command.OutOrStdout(), queue)
 	}
 	return command
 }
 
+// listQueue joins pages until it has limit jobs, or all of them. The totals are those of the last page.
+func listQueue(ctx context.Context, client *api.Client, user string, limit uint) (*api.Queue, error) {
+	jobs := []api.Job{}
+	query := api.QueueQuery{User: user}
+	for {
+		query.Limit = pageSize(limit, len(jobs))
+		page, err := client.Queue(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, page.Jobs...)
+		if page.Next == "" || limit > 0 && uint(len(jobs)) >= limit {
+			page.Jobs = jobs
+			return page, nil
+		}
+		query.After = page.Next
+	}
+}
+
 func printQueue(w io.Writer, queue *api.Queue) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	table := newTable(w)
 	if len(queue.Jobs) > 0 {
 		fmt.Fprintln(table, "ID\tUSER\tNAME\tQUEUE\tAGE\tWHY")
 	}
 	for _, job := range queue.Jobs {
-		fmt.Fprintf(table, "%s\t%s\t%.40s\t%s\t%s\t%s\n", plain(job.ID), plain(job.User), plain(job.Name), plain(job.Queue),
-			time.Since(job.Submitted).Round(time.Second), plain(job.Reason))
+		fmt.Fprintf(table, "%s\t%s\t%.40s\t%s\t%s\t%s\n",
+			plain(job.ID), plain(job.User), plain(job.Name), plain(job.Queue), age(job.Submitted), plain(job.Reason))
 	}
-	fmt.Fprintf(table, "%d of %d jobs shown; %d bytes queued; %d calls parked\n", len(queue.Jobs), queue.TotalJobs, queue.TotalBytes, queue.ParkedCalls)
+	fmt.Fprintf(table, "%d of %d jobs shown; %d bytes queued; %d calls parked\n",
+		len(queue.Jobs), queue.TotalJobs, queue.TotalBytes, queue.ParkedCalls)
 	return table.Flush()
 }
 
 func queueShow(connect connector) *cobra.Command {
 	command := &cobra.Command{
-		Use: "show ID", Short: "Show one job, at any stage", Args: cobra.ExactArgs(1),
+		Use:     "show ID",
+		Short:   "Show one job, at any stage",
+		Args:    cobra.ExactArgs(1),
 		Example: "  yarngate queue show application_1700000000000_0042 --json",
 	}
 	asJSON := jsonFlag(command)
@@ -91,10 +107,20 @@ func queueShow(connect connector) *cobra.Command {
 			return printJSON(command.OutOrStdout(), job)
 		}
 		for _, row := range [][2]string{
-			{"id", job.ID}, {"user", job.User}, {"name", job.Name}, {"queue", job.Queue}, {"type", job.Type},
-			{"tags", strings.Join(job.Tags, ", ")}, {"submitted", job.Submitted.Format(time.RFC3339)}, {"stage", job.Stage},
-			{"state", job.State}, {"cluster", job.Cluster}, {"eligible", strings.Join(job.Eligible, ", ")}, {"reason", job.Reason},
-			{"placed", job.Placed}, {"warning", job.Warning},
+			{"id", job.ID},
+			{"user", job.User},
+			{"name", job.Name},
+			{"queue", job.Queue},
+			{"type", job.Type},
+			{"tags", strings.Join(job.Tags, ", ")},
+			{"submitted", job.Submitted.Format(time.RFC3339)},
+			{"stage", job.Stage},
+			{"state", job.State},
+			{"cluster", job.Cluster},
+			{"eligible", strings.Join(job.Eligible, ", ")},
+			{"reason", job.Reason},
+			{"placed", job.Placed},
+			{"warning", job.Warning},
 		} {
 			if row[1] != "" {
 				fmt.Fprintf(command.OutOrStdout(), "%-10s %s\n", row[0], plain(row[1]))
@@ -107,7 +133,9 @@ func queueShow(connect connector) *cobra.Command {
 
 func queueCancel(connect connector) *cobra.Command {
 	command := &cobra.Command{
-		Use: "cancel ID...", Short: "Kill jobs that are still in the queue", Args: cobra.MinimumNArgs(1),
+		Use:     "cancel ID...",
+		Short:   "Kill jobs that are still in the queue",
+		Args:    cobra.MinimumNArgs(1),
 		Example: "  yarngate queue cancel --config yarngate.yaml application_1700000000000_0042",
 	}
 	asJSON := jsonFlag(command)
@@ -118,11 +146,13 @@ func queueCancel(connect connector) *cobra.Command {
 		}
 		jobs := []*api.Job{}
 		for _, id := range ids {
-			job, failure := client.Cancel(command.Context(), id)
-			if err = errors.Join(err, failure); failure != nil {
+			job, cancelErr := client.Cancel(command.Context(), id)
+			if cancelErr != nil {
+				err = errors.Join(err, cancelErr)
 				continue
 			}
-			if jobs = append(jobs, job); !*asJSON {
+			jobs = append(jobs, job)
+			if !*asJSON {
 				fmt.Fprintf(command.OutOrStdout(), "%s is %s\n", plain(job.ID), plain(job.State))
 			}
 		}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -18,12 +17,18 @@ func schemasCommand() *cobra.Command {
   yarngate schemas diff 2.7.7 3.4.2
   yarngate schemas import 2.6.0-cdh5.16.2 /opt/hadoop`,
 	}
-	dir := command.PersistentFlags().String("dir", "yarngate-schemas", "`folder` of imported schemas: the config's schemas key")
+	dir := command.PersistentFlags().String("dir", "yarngate-schemas",
+		"`folder` of imported schemas: the config's schemas key")
 	return group(command, schemasList(dir), schemasShow(dir), schemasDiff(dir), schemasImport(dir))
 }
 
 func schemasList(dir *string) *cobra.Command {
-	command := &cobra.Command{Use: "list", Short: "List the known releases", Example: "  yarngate schemas list --json", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use:     "list",
+		Short:   "List the known releases",
+		Example: "  yarngate schemas list --json",
+		Args:    cobra.NoArgs,
+	}
 	asJSON := jsonFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		catalog, err := schemas.Load(*dir)
@@ -39,7 +44,13 @@ func schemasList(dir *string) *cobra.Command {
 		}
 		var rows []row
 		for _, release := range catalog.Releases() {
-			r := row{release.String(), "modern", release.ClientService().Methods().Len(), len(release.Files()), "embedded"}
+			r := row{
+				Release: release.String(),
+				Family:  "modern",
+				Methods: release.ClientService().Methods().Len(),
+				Files:   len(release.Files()),
+				Source:  "embedded",
+			}
 			if release.Alpha() {
 				r.Family = "alpha"
 			}
@@ -51,7 +62,7 @@ func schemasList(dir *string) *cobra.Command {
 		if *asJSON {
 			return printJSON(command.OutOrStdout(), rows)
 		}
-		table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
+		table := newTable(command.OutOrStdout())
 		fmt.Fprintln(table, "RELEASE\tFAMILY\tCLIENT METHODS\tFILES\tSOURCE")
 		for _, r := range rows {
 			fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%s\n", r.Release, r.Family, r.Methods, r.Files, r.Source)
@@ -108,7 +119,8 @@ func schemasDiff(dir *string) *cobra.Command {
 				return err
 			}
 		}
-		changes, out := schemas.Diff(releases[0], releases[1]), command.OutOrStdout()
+		changes := schemas.Diff(releases[0], releases[1])
+		out := command.OutOrStdout()
 		if *asJSON {
 			return printJSON(out, changes)
 		}
@@ -134,11 +146,14 @@ func schemasImport(dir *string) *cobra.Command {
 	return &cobra.Command{
 		Use:   "import RELEASE JAR|FOLDER...",
 		Short: "Extract a schema from a vendor's jars",
-		Long: `Extract a schema from hadoop-common, hadoop-yarn-api and hadoop-yarn-common. Give the jars, or folders to search.
-Name the release exactly as its ResourceManager does (see "yarngate check"), or set the cluster's release key to the name.
-A gateway reads imported schemas when it starts.`,
+		Long: "Extract a schema from hadoop-common, hadoop-yarn-api and hadoop-yarn-common. " +
+			"Give the jars, or folders to search.\n" +
+			`Name the release exactly as its ResourceManager does (see "yarngate check"), ` +
+			"or set the cluster's release key to the name.\n" +
+			"A gateway reads imported schemas when it starts.",
 		Example: `  yarngate schemas import 2.6.0-cdh5.16.2 /opt/cloudera/parcels/CDH/jars
-  yarngate schemas import --dir /etc/yarngate/yarngate-schemas 3.1.1.7.1.9 hadoop-common.jar hadoop-yarn-api.jar hadoop-yarn-common.jar`,
+  yarngate schemas import --dir /etc/yarngate/yarngate-schemas 3.1.1.7.1.9 ` +
+			`hadoop-common.jar hadoop-yarn-api.jar hadoop-yarn-common.jar`,
 		Args: cobra.MinimumNArgs(2),
 		RunE: func(command *cobra.Command, args []string) error {
 			release, err := schemas.Import(*dir, args[0], args[1:]...)

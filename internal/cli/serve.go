@@ -21,14 +21,17 @@ func serveCommand(build version, beforeServe func() <-chan os.Signal) *cobra.Com
   yarngate serve --listen :8032 --cluster old=http://rm0:8088 --cluster new=http://rm1:8088`,
 		Args: cobra.NoArgs,
 	}
-	options, flags := settingsFlags(command), command.Flags()
+	options := settingsFlags(command)
+	flags := command.Flags()
 	flags.StringVar(&options.State, "state", "", stateUsage)
-	flags.BoolVar(&options.Force, "force", false, "start even if a cluster with unfinished jobs is no longer in the settings")
+	flags.BoolVar(&options.Force, "force", false,
+		"start even if a cluster with unfinished jobs is no longer in the settings")
 	format := flags.String("log-format", "text", "text or json")
 	var level slog.Level
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		switch settings := (&slog.HandlerOptions{Level: level}); *format {
+		settings := &slog.HandlerOptions{Level: level}
+		switch *format {
 		case "text":
 			options.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), settings))
 		case "json":
@@ -48,8 +51,10 @@ func settingsFlags(command *cobra.Command) *gateway.Options {
 	flags := command.Flags()
 	flags.StringVarP(&options.ConfigFile, "config", "c", "", "YAML `file` of settings")
 	flags.StringArrayVar(&options.Clusters, "cluster", nil,
-		"a cluster as [NAME=]`WHERE`: an RM's web address, a conf folder, or HOST:PORT[,HOST:PORT]; repeat it for more, in place of --config")
+		"a cluster as [NAME=]`WHERE`: an RM's web address, a conf folder, or HOST:PORT[,HOST:PORT]; "+
+			"repeat it for more, in place of --config")
 	flags.StringVar(&options.Listen, "listen", "", "`address` for Hadoop RPC and HTTP (default 127.0.0.1:8032)")
-	flags.StringVar(&options.Advertise, "advertise", "", "`address` at which nodes and browsers reach the gateway (default: that of --listen, or this host's name)")
+	flags.StringVar(&options.Advertise, "advertise", "",
+		"`address` at which nodes and browsers reach the gateway (default: that of --listen, or this host's name)")
 	return options
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,45 +24,66 @@ func stateFlags(command *cobra.Command) *gateway.Options {
 
 func stateCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "state",
-		Short:   "Back up and restore the journal",
-		Example: "  yarngate state backup --config yarngate.yaml monday.db\n  yarngate state restore --state postgres://db/yarngate monday.db",
+		Use:   "state",
+		Short: "Back up and restore the journal",
+		Example: `  yarngate state backup --config yarngate.yaml monday.db
+  yarngate state restore --state postgres://db/yarngate monday.db`,
 	}
 	options := stateFlags(command)
 	backup := copyCommand(options, gateway.Backup, "wrote", &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write a copy of the state to a new file, also while a gateway runs",
-		Long: "Write a copy of the state to a new file, also while a gateway runs. The copy holds the secrets of queued jobs.\n" +
+		Long: "Write a copy of the state to a new file, also while a gateway runs. " +
+			"The copy holds the secrets of queued jobs.\n" +
 			"After a restore those jobs count as possibly sent, and wait for `yarngate queue release`.",
 		Example: "  yarngate state backup --config yarngate.yaml /backups/monday.db",
 	})
-	backup.Flags().StringVar(&options.Listen, "gateway", "", "the `address` of a gateway that is using the folder (default: the config's listen)")
-	return group(command, backup, copyCommand(options, gateway.Restore, "restored", &cobra.Command{
+	backup.Flags().StringVar(&options.Listen, "gateway", "",
+		"the `address` of a gateway that is using the folder (default: the config's listen)")
+	restore := copyCommand(options, gateway.Restore, "restored", &cobra.Command{
 		Use:     "restore FILE",
 		Short:   "Load a backup into a folder or a database that holds no state yet",
 		Example: "  yarngate state restore --config yarngate.yaml /backups/monday.db",
-	}))
+	})
+	return group(command, backup, restore)
 }
 
-func copyCommand(options *gateway.Options, run func(context.Context, gateway.Options, string) (*api.Backup, error), did string, command *cobra.Command) *cobra.Command {
+// A copier is [gateway.Backup] or [gateway.Restore].
+type copier func(ctx context.Context, options gateway.Options, file string) (*api.Backup, error)
+
+// copyCommand completes a command that copies the state. verb is what its last line says that it did.
+func copyCommand(options *gateway.Options, run copier, verb string, command *cobra.Command) *cobra.Command {
 	asJSON := jsonFlag(command)
 	command.Args = cobra.ExactArgs(1)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		working, done := context.WithCancel(command.Context())
-		go func() {
-			for started := time.Now(); wait.For(working, 5*time.Second); {
-				command.PrintErrf("still copying, after %s\n", time.Since(started).Round(time.Second))
-			}
-		}()
+		stopProgress := showProgress(command)
 		copied, err := run(command.Context(), *options, args[0])
-		if done(); err != nil {
+		stopProgress()
+		if err != nil {
 			return err
 		}
 		if *asJSON {
 			return printJSON(command.OutOrStdout(), copied)
 		}
-		_, err = fmt.Fprintf(command.OutOrStdout(), "%s %s: %d applications, %d of them queued\n", did, copied.Path, copied.Applications, copied.Queued)
+		_, err = fmt.Fprintf(command.OutOrStdout(), "%s %s: %d applications, %d of them queued\n",
+			verb, copied.Path, copied.Applications, copied.Queued)
 		return err
 	}
 	return command
+}
+
+// showProgress prints a line every few seconds, and none once stop has returned.
+func showProgress(command *cobra.Command) (stop func()) {
+	ctx, cancel := context.WithCancel(command.Context())
+	started := time.Now()
+	var printing sync.WaitGroup
+	printing.Go(func() {
+		for wait.For(ctx, 5*time.Second) {
+			command.PrintErrf("still copying, after %s\n", age(started))
+		}
+	})
+	return func() {
+		cancel()
+		printing.Wait()
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,10 +13,14 @@ import (
 
 func statusCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "status", Short: "Show the clusters, the queue, and who still uses old clients", Args: cobra.NoArgs,
-		Example: "  yarngate status --gateway gw.example.com:8032\n  yarngate status --config yarngate.yaml --json",
+		Use:   "status",
+		Short: "Show the clusters, the queue, and who still uses old clients",
+		Args:  cobra.NoArgs,
+		Example: `  yarngate status --gateway gw.example.com:8032
+  yarngate status --config yarngate.yaml --json`,
 	}
-	connect, asJSON := gatewayFlags(command), jsonFlag(command)
+	connect := gatewayFlags(command)
+	asJSON := jsonFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		client, err := connect(command, false)
 		if err != nil {
@@ -34,11 +37,15 @@ func statusCommand() *cobra.Command {
 
 func reloadCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "reload", Short: "Have a gateway read its settings again", Args: cobra.NoArgs,
-		Long:    "Have a gateway read its settings again, as SIGHUP does. It applies all of them, or on an error none, and drops no connection.",
+		Use:   "reload",
+		Short: "Have a gateway read its settings again",
+		Args:  cobra.NoArgs,
+		Long: "Have a gateway read its settings again, as SIGHUP does. " +
+			"It applies all of them, or on an error none, and drops no connection.",
 		Example: "  yarngate reload --config yarngate.yaml",
 	}
-	connect, asJSON := gatewayFlags(command), jsonFlag(command)
+	connect := gatewayFlags(command)
+	asJSON := jsonFlag(command)
 	force := command.Flags().Bool("force", false, "even if that drops or renames a cluster with unfinished jobs")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		client, err := connect(command, true)
@@ -58,10 +65,11 @@ func printStatus(w io.Writer, status *api.Status, asJSON bool) error {
 	if asJSON {
 		return printJSON(w, status)
 	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	table := newTable(w)
 	fmt.Fprintln(table, "CLUSTER\tSTATE\tHADOOP\tNODES\tFREE MB\tJOBS\tACTIVE RM")
 	for _, c := range status.Clusters {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d of %d\t%d\t%s\n", plain(c.Name), plain(c.State), plain(cmp.Or(c.Release, "-")),
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d of %d\t%d\t%s\n",
+			plain(c.Name), plain(c.State), plain(cmp.Or(c.Release, "-")),
 			c.Nodes, c.FreeMemoryMB, c.MemoryMB, c.Unfinished, plain(cmp.Or(c.ActiveRM, "down: "+c.Fault)))
 	}
 	queue := status.Queue
@@ -77,7 +85,7 @@ func printStatus(w io.Writer, status *api.Status, asJSON bool) error {
 		fmt.Fprintln(table, "\nUSER\tOLD CLIENT\tLAST SEEN")
 	}
 	for _, c := range status.OldClients {
-		fmt.Fprintf(table, "%s\t%s\t%s ago\n", plain(c.User), plain(c.Releases), time.Since(c.LastSeen).Round(time.Second))
+		fmt.Fprintf(table, "%s\t%s\t%s ago\n", plain(c.User), plain(c.Releases), age(c.LastSeen))
 	}
 	return table.Flush()
 }

@@ -19,7 +19,12 @@ type version struct {
 }
 
 func readVersion(packaged string) version {
-	v := version{"(devel)", runtime.Version(), schemas.Embedded().Releases()[0].String(), schemas.Newest().String()}
+	v := version{
+		Version:      "(devel)",
+		Go:           runtime.Version(),
+		OldestHadoop: schemas.Embedded().Releases()[0].String(),
+		NewestHadoop: schemas.Newest().String(),
+	}
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		v.Version = build.Main.Version
 	}
@@ -39,7 +44,8 @@ func versionCommand(v version) *cobra.Command {
 		if *asJSON {
 			return printJSON(command.OutOrStdout(), v)
 		}
-		_, err := fmt.Fprintf(command.OutOrStdout(), "yarngate %s, %s, for Hadoop %s to %s\n", v.Version, v.Go, v.OldestHadoop, v.NewestHadoop)
+		_, err := fmt.Fprintf(command.OutOrStdout(), "yarngate %s, %s, for Hadoop %s to %s\n",
+			v.Version, v.Go, v.OldestHadoop, v.NewestHadoop)
 		return err
 	}
 	return command
