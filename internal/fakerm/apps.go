@@ -81,7 +81,14 @@ func (rm *RM) submit(call Call) error {
 		return rm.throw("InvalidResourceRequestException", text)
 	}
 	rm.submitted++
-	a := &app{id: id, user: call.User, submission: submission, state: "NEW_SAVING", started: time.Now().UnixMilli(), arrival: rm.submitted}
+	a := &app{
+		id:         id,
+		user:       call.User,
+		submission: submission,
+		state:      "NEW_SAVING",
+		started:    time.Now().UnixMilli(),
+		arrival:    rm.submitted,
+	}
 	rm.apps[id] = a
 	switch {
 	case rm.schema.Alpha() || rm.saveTime == 0 && !rm.storeHangs: // an alpha has saved it by its reply
@@ -174,13 +181,25 @@ func (rm *RM) stateOf(a *app) string {
 func (rm *RM) describe(a *app) native.Doc {
 	final := map[string]string{"FINISHED": "APP_SUCCEEDED", "FAILED": "APP_FAILED", "KILLED": "APP_KILLED"}[a.state]
 	return native.Doc{
-		"applicationId": native.ID(a.id), "user": a.user, "queue": a.field("queue", "default"), "name": a.field("application_name", "N/A"),
-		"host": "am-host", "rpc_port": 4040, "trackingUrl": rm.Web + "/proxy/" + a.id, "originalTrackingUrl": "N/A", "diagnostics": a.diagnostics,
+		"applicationId":          native.ID(a.id),
+		"user":                   a.user,
+		"queue":                  a.field("queue", "default"),
+		"name":                   a.field("application_name", "N/A"),
+		"host":                   "am-host",
+		"rpc_port":               4040,
+		"trackingUrl":            rm.Web + "/proxy/" + a.id,
+		"originalTrackingUrl":    "N/A",
+		"diagnostics":            a.diagnostics,
 		"yarn_application_state": rm.stateOf(a), "final_application_status": cmp.Or(final, "APP_UNDEFINED"),
 		"startTime": a.started, "finishTime": a.finished,
-		"applicationType": a.field("applicationType", "YARN"), "applicationTags": a.submission.Each("applicationTags", ""),
+		"applicationType":             a.field("applicationType", "YARN"),
+		"applicationTags":             a.submission.Each("applicationTags", ""),
 		"currentApplicationAttemptId": native.Doc{"application_id": native.ID(a.id), "attemptId": 1},
-		"app_resource_Usage":          native.Doc{"used_resources": size(128, 1), "reserved_resources": size(0, 0), "needed_resources": size(128, 1)},
+		"app_resource_Usage": native.Doc{
+			"used_resources":     size(128, 1),
+			"reserved_resources": size(0, 0),
+			"needed_resources":   size(128, 1),
+		},
 	}
 }
 
@@ -222,7 +241,9 @@ func (rm *RM) list(call Call) (native.Doc, error) {
 	for name, values := range filters {
 		if wanted := call.Request.Each(name, ""); len(wanted) > 0 {
 			apps = slices.DeleteFunc(apps, func(a *app) bool {
-				return !slices.ContainsFunc(values(a), func(value string) bool { return slices.Contains(wanted, value) })
+				return !slices.ContainsFunc(values(a), func(value string) bool {
+					return slices.Contains(wanted, value)
+				})
 			})
 		}
 	}

@@ -17,7 +17,11 @@ func Node(address, state string) native.Doc {
 		"nodeId": native.Doc{"host": host, "port": port}, "httpAddress": address, "rackName": "/default-rack",
 		"used": size(0, 0), "capability": size(65536, 64), "numContainers": 0, "node_state": state,
 		"health_report": "fine", "last_health_report_time": 1,
-		"node_health_status": native.Doc{"is_node_healthy": true, "health_report": "fine", "last_health_report_time": 1},
+		"node_health_status": native.Doc{
+			"is_node_healthy":         true,
+			"health_report":           "fine",
+			"last_health_report_time": 1,
+		},
 	}
 }
 
@@ -34,9 +38,16 @@ func (rm *RM) nodes(call Call) native.Doc {
 
 func queueInfo(call Call) native.Doc {
 	queue := func(name string) native.Doc {
-		return native.Doc{"queueName": name, "capacity": 1, "maximumCapacity": 1, "currentCapacity": 0, "state": "Q_RUNNING"}
+		return native.Doc{
+			"queueName":       name,
+			"capacity":        1,
+			"maximumCapacity": 1,
+			"currentCapacity": 0,
+			"state":           "Q_RUNNING",
+		}
 	}
-	switch name := call.Request.Get("queueName"); {
+	name := call.Request.Get("queueName")
+	switch {
 	case name == "root" && call.Request.Get("includeChildQueues") == "true":
 		root := queue(name)
 		root["childQueues"] = []native.Doc{queue("default")}

@@ -171,7 +171,11 @@ func (rm *RM) handle(ctx context.Context, peer hrpc.Peer, rpc *hrpc.Call) ([]byt
 		if declared != nil {
 			return rm.answer(call)
 		}
-		failure := &hrpc.Error{Class: hrpc.NoSuchMethodException, Code: hrpc.CodeNoSuchMethod, Message: "Unknown method " + rpc.Method}
+		failure := &hrpc.Error{
+			Class:   hrpc.NoSuchMethodException,
+			Code:    hrpc.CodeNoSuchMethod,
+			Message: "Unknown method " + rpc.Method,
+		}
 		if schema.Alpha() {
 			failure.Class = hrpc.ServerException
 		}

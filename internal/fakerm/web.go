@@ -27,8 +27,17 @@ func (rm *RM) serveWeb(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(native.Doc{"clusterInfo": info})
 	case "/ws/v1/cluster/scheduler":
 		most := cmp.Or(rm.maxApps, 1_000_000)
-		leaf := native.Doc{"queueName": "default", "numApplications": rm.running(), "maxApplications": most, "maxApplicationsPerUser": most}
-		root := native.Doc{"type": "capacityScheduler", "queueName": "root", "queues": native.Doc{"queue": []native.Doc{leaf}}}
+		leaf := native.Doc{
+			"queueName":              "default",
+			"numApplications":        rm.running(),
+			"maxApplications":        most,
+			"maxApplicationsPerUser": most,
+		}
+		root := native.Doc{
+			"type":      "capacityScheduler",
+			"queueName": "root",
+			"queues":    native.Doc{"queue": []native.Doc{leaf}},
+		}
 		_ = json.NewEncoder(w).Encode(native.Doc{"scheduler": native.Doc{"schedulerInfo": root}})
 	case "/conf":
 		const store = "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore"

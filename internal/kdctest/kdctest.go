@@ -35,7 +35,8 @@ func Need(t testing.TB) {
 	t.Helper()
 	for _, name := range []string{"krb5kdc", "kadmin.local", "kinit"} {
 		if _, err := os.Stat(program(name)); err != nil {
-			const advice = "the Kerberos tests need MIT's programs: apt-get install krb5-kdc krb5-admin-server krb5-user"
+			const advice = "the Kerberos tests need MIT's programs: " +
+				"apt-get install krb5-kdc krb5-admin-server krb5-user"
 			if os.Getenv("CI") != "" {
 				t.Fatal(advice)
 			}
@@ -46,7 +47,8 @@ func Need(t testing.TB) {
 
 // Start makes the realm, with a keytab for each of the principals.
 func Start(ctx context.Context, dir string, principals ...string) (*KDC, error) {
-	k, address := &KDC{Dir: dir, Conf: filepath.Join(dir, "krb5.conf")}, proc.FreeAddress()
+	k := &KDC{Dir: dir, Conf: filepath.Join(dir, "krb5.conf")}
+	address := proc.FreeAddress()
 	conf := fmt.Sprintf(`[libdefaults]
  default_realm = %[1]s
  udp_preference_limit = 1
@@ -70,12 +72,14 @@ func Start(ctx context.Context, dir string, principals ...string) (*KDC, error) 
 [logging]
  kdc = STDERR
 `, Realm, address, dir)
-	err := errors.Join(os.MkdirAll(dir, 0o750), os.WriteFile(k.Conf, []byte(conf), 0o600), os.WriteFile(filepath.Join(dir, "kdc.conf"), []byte(profile), 0o600))
+	err := errors.Join(os.MkdirAll(dir, 0o750), os.WriteFile(k.Conf, []byte(conf), 0o600),
+		os.WriteFile(filepath.Join(dir, "kdc.conf"), []byte(profile), 0o600))
 	if err == nil {
 		err = k.run("kdb5_util", "create", "-s", "-P", "only-for-tests")
 	}
 	for _, principal := range principals {
-		err = errors.Join(err, k.Admin("addprinc -randkey "+principal), k.Admin("ktadd -k "+k.Keytab(principal)+" "+principal))
+		err = errors.Join(err, k.Admin("addprinc -randkey "+principal),
+			k.Admin("ktadd -k "+k.Keytab(principal)+" "+principal))
 	}
 	if err == nil {
 		k.Process, err = proc.Start(k.Command("krb5kdc", "-n"), filepath.Join(dir, "kdc.log"))
@@ -116,12 +120,13 @@ func (k *KDC) Admin(words string) error { return k.run("kadmin.local", strings.F
 // Stop ends the KDC.
 func (k *KDC) Stop() { k.Kill() }
 
-// Patiently repeats a call that timed out on its way to the KDC, twice at most.
+// Patiently repeats a call that timed out on its way to the KDC, twice at most. The cause is out of our reach:
 // gokrb5 allows a fixed five seconds, and a test process on a busy machine can stand still for longer.
 func Patiently[T any](call func() (T, error)) (value T, err error) {
 	for range 3 {
 		value, err = call()
-		if text := fmt.Sprint(err); !strings.Contains(text, "no KDC can be reached") || !strings.Contains(text, "i/o timeout") {
+		text := fmt.Sprint(err)
+		if !strings.Contains(text, "no KDC can be reached") || !strings.Contains(text, "i/o timeout") {
 			break
 		}
 	}

@@ -169,7 +169,8 @@ func (n *Network) Dial(ctx context.Context, address string) (net.Conn, error) {
 	}
 	c := n.connect(remote)
 	if c == nil || !n.adopt(c) {
-		return nil, opError("dial", net.TCPAddrFromAddrPort(remote), os.NewSyscallError("connect", syscall.ECONNREFUSED))
+		return nil, opError("dial", net.TCPAddrFromAddrPort(remote),
+			os.NewSyscallError("connect", syscall.ECONNREFUSED))
 	}
 	return c, nil
 }

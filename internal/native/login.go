@@ -29,7 +29,11 @@ func (t Ticket) Dial(ctx context.Context, address, release string) (*Client, err
 	if err != nil {
 		return nil, err
 	}
-	peer := hrpc.Peer{Dialect: Dialect(release), Protocol: cmp.Or(t.Protocol, Release(release).ClientProtocol()), User: cmp.Or(t.For, id.String())}
+	peer := hrpc.Peer{
+		Dialect:  Dialect(release),
+		Protocol: cmp.Or(t.Protocol, Release(release).ClientProtocol()),
+		User:     cmp.Or(t.For, id.String()),
+	}
 	conn, err := kdctest.Patiently(func() (*hrpc.Client, error) {
 		return id.Login(ctx, server, address, cmp.Or(t.Levels, hrpc.AnyProtection)).Dial(ctx, address, peer)
 	})

@@ -154,7 +154,11 @@ type Client struct {
 // Dial connects as user, on the network that ctx carries.
 func Dial(ctx context.Context, address, release, user string) (*Client, error) {
 	schema := Release(release)
-	conn, err := hrpc.Dial(ctx, address, hrpc.Peer{Dialect: Dialect(release), Protocol: schema.ClientProtocol(), User: user})
+	conn, err := hrpc.Dial(ctx, address, hrpc.Peer{
+		Dialect:  Dialect(release),
+		Protocol: schema.ClientProtocol(),
+		User:     user,
+	})
 	if err != nil {
 		return nil, err
 	}

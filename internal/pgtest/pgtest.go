@@ -37,7 +37,8 @@ func findBin() (string, error) {
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
 		return filepath.Dir(found[len(found)-1]), nil
 	}
-	return "", errors.New("initdb is not on the PATH; install PostgreSQL 13 or later (on Debian: apt-get install postgresql)")
+	return "", errors.New(
+		"initdb is not on the PATH; install PostgreSQL 13 or later (on Debian: apt-get install postgresql)")
 }
 
 // Need skips the test if PostgreSQL is not installed, but fails it in CI.
@@ -61,7 +62,9 @@ func Start(ctx context.Context) (s *Server, err error) {
 	}
 	if err = s.dropRoot(); err == nil {
 		var output []byte
-		if output, err = s.command("initdb", "--username=gate", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8").CombinedOutput(); err != nil {
+		output, err = s.command("initdb", "--username=gate", "--auth=trust", "--no-sync",
+			"--locale=C", "--encoding=UTF8").CombinedOutput()
+		if err != nil {
 			err = fmt.Errorf("initdb: %w\n%s", err, output)
 		}
 	}
@@ -91,8 +94,10 @@ func (s *Server) dropRoot() error {
 }
 
 func (s *Server) command(name string, args ...string) *exec.Cmd {
-	command := exec.Command(filepath.Join(s.bin, name), append([]string{"-D", filepath.Join(s.dir, "data")}, args...)...)
-	command.Dir, command.SysProcAttr = s.dir, &syscall.SysProcAttr{Credential: s.account}
+	command := exec.Command(filepath.Join(s.bin, name),
+		append([]string{"-D", filepath.Join(s.dir, "data")}, args...)...)
+	command.Dir = s.dir
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: s.account}
 	return command
 }
 
