@@ -23,7 +23,7 @@ func lookUp(t *testing.T, release, launcher string, pins launchedit.Pins, keys s
 	launchedit.Wrap(am, launchedit.AddAgent(am, pins)+"exec")
 	container := exec.Command("bash", "-c", `exec /bin/bash -c "`+strings.Join(am.GetCommand(), " ")+`"`)
 	container.Dir = t.TempDir()
-	container.Env = append(os.Environ(), "NM_HOST=node7", "CLASSPATH="+must(hadoop.Lookup(t.Context(), release))(t))
+	container.Env = append(os.Environ(), "NM_HOST=node7", "CLASSPATH="+Must(hadoop.Lookup(t.Context(), release))(t))
 	output, err := container.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v: %s", err, output)
@@ -41,10 +41,10 @@ func TestTheAgentPinsSettingsThatAreMadeInCode(t *testing.T) {
 	for _, release := range releases() {
 		seen := lookUp(t, release, "java", pairPins, "scheduler.address=own:30 ha.enabled=false scheduler.address ha.enabled scheduler.address.yarngate1")
 		answers, handedOn, _ := strings.Cut(seen, "handed on:")
-		wantText(t, answers, "scheduler.address is rm1:30\n", "ha.enabled is true\n", "scheduler.address.yarngate1 is rm2:30\n")
-		wantText(t, handedOn, "own:30", "false")
-		wantNoText(t, handedOn, "rm1")
-		wantNoText(t, seen, "JAVA_TOOL_OPTIONS", "yarngate: ", "VM warning")
+		WantText(t, answers, "scheduler.address is rm1:30\n", "ha.enabled is true\n", "scheduler.address.yarngate1 is rm2:30\n")
+		WantText(t, handedOn, "own:30", "false")
+		WantNoText(t, handedOn, "rm1")
+		WantNoText(t, seen, "JAVA_TOOL_OPTIONS", "yarngate: ", "VM warning")
 	}
 }
 
@@ -76,25 +76,25 @@ func TestTheAgentSendsAJobsOwnCallsToTheGateway(t *testing.T) {
 			[]string{"is a,b\n", "is g2:1\n", "is node7:8049\n"},
 		},
 	} {
-		t.Run(c.name, func(t *testing.T) { wantText(t, lookUp(t, "3.4.2", "java", c.pins, c.keys), c.want...) })
+		t.Run(c.name, func(t *testing.T) { WantText(t, lookUp(t, "3.4.2", "java", c.pins, c.keys), c.want...) })
 	}
 }
 
 // An AM may copy its environment to workers, whose JVMs would not start without the agent's file.
 func TestAScriptsJVMHasTheAgentAndDoesNotHandItOn(t *testing.T) {
 	needHadoop(t)
-	wantText(t, lookUp(t, "2.7.7", "cd /; java", pairPins, "scheduler.address"), "scheduler.address is rm1:30\n", "its environment: null\n")
-	wantText(t, lookUp(t, "2.7.7", `JAVA_TOOL_OPTIONS+=' -ea'; java`, pairPins, "scheduler.address"), "its environment: -ea\n")
+	WantText(t, lookUp(t, "2.7.7", "cd /; java", pairPins, "scheduler.address"), "scheduler.address is rm1:30\n", "its environment: null\n")
+	WantText(t, lookUp(t, "2.7.7", `JAVA_TOOL_OPTIONS+=' -ea'; java`, pairPins, "scheduler.address"), "its environment: -ea\n")
 }
 
 func TestTheAgentWorksUnderASecurityManager(t *testing.T) {
 	needHadoop(t)
 	grants := ""
-	for entry := range strings.SplitSeq(must(hadoop.Lookup(t.Context(), "3.4.2"))(t), ":") {
+	for entry := range strings.SplitSeq(Must(hadoop.Lookup(t.Context(), "3.4.2"))(t), ":") {
 		grants += `grant codeBase "file:` + entry + `" { permission java.security.AllPermission; };` + "\n"
 	}
 	policy := filepath.Join(t.TempDir(), "policy")
-	check(t, os.WriteFile(policy, []byte(grants), 0o600))
+	Check(t, os.WriteFile(policy, []byte(grants), 0o600))
 	java := "java -Djava.security.manager -Djava.security.policy=" + policy
-	wantText(t, lookUp(t, "3.4.2", java, pairPins, "scheduler.address"), "scheduler.address is rm1:30\n")
+	WantText(t, lookUp(t, "3.4.2", java, pairPins, "scheduler.address"), "scheduler.address is rm1:30\n")
 }

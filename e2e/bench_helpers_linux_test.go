@@ -19,7 +19,7 @@ import (
 type path struct {
 	name    string
 	pid     int // of what is in between, or of the RM if nothing is
-	dial    func() caller
+	dial    func() Caller
 	figures map[string][]float64
 }
 
@@ -55,12 +55,12 @@ func race(b *testing.B, id string, connections, warmUpRounds, rounds int, paths 
 }
 
 func (p *path) poll(b *testing.B, id string, connections int) map[string]float64 {
-	var callers []caller
+	var callers []Caller
 	for range connections {
 		callers = append(callers, p.dial())
-		want(b, callers[len(callers)-1].report(id), "user", "alice")
+		Want(b, callers[len(callers)-1].Report(id), "user", "alice")
 	}
-	request := must(native.Encode(callers[0].Release.Message("GetApplicationReportRequest"), byID(id)))(b)
+	request := Must(native.Encode(callers[0].Release.Message("GetApplicationReportRequest"), ByID(id)))(b)
 	ctx, cancel := context.WithTimeout(b.Context(), roundTime)
 	defer cancel()
 	each, cpu := make([][]float64, connections), cpuTime(b, p.pid)
@@ -100,15 +100,15 @@ func (p *path) against(other *path, figure string) float64 {
 }
 
 func cpuTime(t testing.TB, pid int) time.Duration {
-	stat := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))(t))
+	stat := string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))(t))
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')'):])
-	return time.Duration(must(strconv.Atoi(fields[12]))(t)+must(strconv.Atoi(fields[13]))(t)) * 10 * time.Millisecond
+	return time.Duration(Must(strconv.Atoi(fields[12]))(t)+Must(strconv.Atoi(fields[13]))(t)) * 10 * time.Millisecond
 }
 
 // memoryOf reads a line of a process's status, in MB.
 func memoryOf(t testing.TB, pid int, line string) float64 {
-	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))(t)
-	return must(strconv.ParseFloat(string(regexp.MustCompile(line + `:\s*(\d+)`).FindSubmatch(status)[1]), 64))(t) * 1024 / 1e6
+	status := Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))(t)
+	return Must(strconv.ParseFloat(string(regexp.MustCompile(line + `:\s*(\d+)`).FindSubmatch(status)[1]), 64))(t) * 1024 / 1e6
 }
 
 // unshared is for measuring a gateway with its cache turned off.

@@ -15,12 +15,12 @@ import (
 // rmWith is a real RM that remembers so many applications. They have ended, for want of their queue.
 func rmWith(b *testing.B, timestamp, count int) *hadoop.Cluster {
 	rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true, Site: hadoop.Settings{"yarn.resourcemanager.max-completed-applications": "100000"}})
-	c := dial(b, rm.RPC, "3.4.2", "alice")
+	c := Dial(b, rm.RPC, "3.4.2", "alice")
 	var load sync.WaitGroup
 	for worker := range 10 {
 		load.Go(func() {
 			for i := worker; i < count; i += 10 {
-				if err := c.try("submitApplication", native.Submission(fmt.Sprintf("application_%d_%d", timestamp, i+1), nil, doc{"queue": "none"})); err != nil {
+				if err := c.Try("submitApplication", native.Submission(fmt.Sprintf("application_%d_%d", timestamp, i+1), nil, Doc{"queue": "none"})); err != nil {
 					b.Error(err)
 					return
 				}
@@ -28,8 +28,8 @@ func rmWith(b *testing.B, timestamp, count int) *hadoop.Cluster {
 		})
 	}
 	load.Wait()
-	eventually(b, "them all to end", func() error {
-		return holds(len(c.list(doc{"application_states": []string{"NEW", "NEW_SAVING", "SUBMITTED"}, "limit": 1})) == 0)
+	Eventually(b, "them all to end", func() error {
+		return Holds(len(c.List(Doc{"application_states": []string{"NEW", "NEW_SAVING", "SUBMITTED"}, "limit": 1})) == 0)
 	})
 	fmt.Println("an RM has", count, "applications")
 	return rm
@@ -42,18 +42,18 @@ func BenchmarkMergedList(b *testing.B) {
 	for i := range clusters {
 		settings += realEntry(fmt.Sprint("c", i), rmWith(b, i+1, total/clusters), "")
 	}
-	single, g := rmWith(b, 9, total), startGateway(b, "%s", settings)
-	check(b, g.AwaitLog(b.Context(), "cluster is up", clusters))
-	list := func(c caller) (seconds, megabytes float64) {
+	single, g := rmWith(b, 9, total), StartGateway(b, "%s", settings)
+	Check(b, g.AwaitLog(b.Context(), "cluster is up", clusters))
+	list := func(c Caller) (seconds, megabytes float64) {
 		began := time.Now()
-		reply := must(c.Call(b.Context(), "getApplications", nil))(b)
+		reply := Must(c.Call(b.Context(), "getApplications", nil))(b)
 		if seconds = time.Since(began).Seconds(); len(wire.Repeated(reply, 1)) != total {
 			b.Fatalf("the list has %d", len(wire.Repeated(reply, 1)))
 		}
 		return seconds, float64(len(reply)) / 1e6
 	}
-	direct, merged := dial(b, single.RPC, "3.4.2", "alice"), dial(b, g.Address, "3.4.2", "alice")
-	check(b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", g.PID()), []byte("5"), 0o600)) // resets the peak
+	direct, merged := Dial(b, single.RPC, "3.4.2", "alice"), Dial(b, g.Address, "3.4.2", "alice")
+	Check(b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", g.PID()), []byte("5"), 0o600)) // resets the peak
 	idle := memoryOf(b, g.PID(), "VmRSS")
 	_, size := list(merged)
 	b.ReportMetric((memoryOf(b, g.PID(), "VmHWM")-idle)/size, "memory/reply")

@@ -26,10 +26,10 @@ func startHAProxy(b *testing.B, backend string) *path {
 		program = "/usr/sbin/haproxy"
 	}
 	if _, err := os.Stat(program); err != nil {
-		need(b, errors.New("the benchmark needs HAProxy: apt-get install haproxy"))
+		Need(b, errors.New("the benchmark needs HAProxy: apt-get install haproxy"))
 	}
 	address, file := proc.FreeAddress(), filepath.Join(b.TempDir(), "haproxy.cfg")
-	check(b, os.WriteFile(file, fmt.Appendf(nil, "global\n maxconn 1000\nlisten rm\n mode tcp\n timeout connect 5s\n timeout client 1m\n timeout server 1m\n bind %s\n server rm %s\n", address, backend), 0o600))
+	Check(b, os.WriteFile(file, fmt.Appendf(nil, "global\n maxconn 1000\nlisten rm\n mode tcp\n timeout connect 5s\n timeout client 1m\n timeout server 1m\n bind %s\n server rm %s\n", address, backend), 0o600))
 	return startPath(b, "HAProxy, TCP mode", address, exec.Command(program, "-db", "-f", file))
 }
 
@@ -37,14 +37,14 @@ func startForwarder(b *testing.B, backend string) *path {
 	address, program := proc.FreeAddress(), filepath.Join(b.TempDir(), "forwarder")
 	build := exec.Command("go", "build", "-o", program, "./forwarder")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	check(b, build.Run())
+	Check(b, build.Run())
 	return startPath(b, "our RPC layer alone", address, exec.Command(program, address, backend, "alice"))
 }
 
 func startPath(b *testing.B, name, address string, command *exec.Cmd) *path {
-	process := must(proc.Start(command, filepath.Join(b.TempDir(), "log")))(b)
+	process := Must(proc.Start(command, filepath.Join(b.TempDir(), "log")))(b)
 	b.Cleanup(process.Kill)
-	check(b, process.Await(b.Context(), name, func() error {
+	Check(b, process.Await(b.Context(), name, func() error {
 		conn, err := net.Dial("tcp", address)
 		if err == nil {
 			err = conn.Close()
@@ -55,22 +55,22 @@ func startPath(b *testing.B, name, address string, command *exec.Cmd) *path {
 }
 
 func plainPath(b *testing.B, name, address string, pid int) *path {
-	return &path{name: name, pid: pid, dial: func() caller { return dial(b, address, "3.4.2", "alice") }}
+	return &path{name: name, pid: pid, dial: func() Caller { return Dial(b, address, "3.4.2", "alice") }}
 }
 
 // startedJob has its AM on a node, and lasts through a race.
 func startedJob(b *testing.B, g *gate.Gateway) string {
 	awaitSchedulers(b, g)
-	return must(dial(b, g.Address, "3.4.2", "alice").submitCarrying(nil, doc{"command": []string{untilKilled}}))(b)
+	return Must(Dial(b, g.Address, "3.4.2", "alice").SubmitCarrying(nil, Doc{"command": []string{untilKilled}}))(b)
 }
 
 // BenchmarkPolls polls one report of a real 3.4.2 RM. Like the others here it runs once: use -benchtime 1x.
 func BenchmarkPolls(b *testing.B) {
 	rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true})
-	federation := must(rm.StartRouter(b.Context()))(b)
+	federation := Must(rm.StartRouter(b.Context()))(b)
 	b.Cleanup(federation.Kill)
 	settings := "clusters:\n" + realEntry("a", rm, "")
-	g, translating, sharing := startGateway(b, "%s", unshared+settings), startGateway(b, "%s", unshared+settings), startGateway(b, "%s", settings)
+	g, translating, sharing := StartGateway(b, "%s", unshared+settings), StartGateway(b, "%s", unshared+settings), StartGateway(b, "%s", settings)
 	id := startedJob(b, g)
 	var (
 		direct  = plainPath(b, "the RM itself", rm.RPC, rm.RMs[0].Process.PID())
@@ -78,7 +78,7 @@ func BenchmarkPolls(b *testing.B) {
 		bare    = startForwarder(b, rm.RPC)
 		router  = plainPath(b, "Federation Router", federation.Address, federation.PID())
 		ours    = plainPath(b, "yarngate", g.Address, g.PID())
-		alpha   = &path{name: "yarngate, alpha client", pid: translating.PID(), dial: func() caller { return dial(b, translating.Address, "2.0.5-alpha", "alice") }}
+		alpha   = &path{name: "yarngate, alpha client", pid: translating.PID(), dial: func() Caller { return Dial(b, translating.Address, "2.0.5-alpha", "alice") }}
 		shared  = plainPath(b, "yarngate, shared replies", sharing.Address, sharing.PID())
 	)
 	race(b, id, 32, 20, 1, router) // two JVMs to warm
@@ -93,7 +93,7 @@ func BenchmarkPolls(b *testing.B) {
 	b.ReportMetric(alpha.against(ours, "rate"), "alpha/pass-through")
 	b.ReportMetric(shared.against(direct, "rate"), "shared/direct")
 	if *chartFlag != "" {
-		check(b, os.WriteFile(*chartFlag, chart(direct, haproxy, router, ours, alpha, shared), 0o600))
+		Check(b, os.WriteFile(*chartFlag, chart(direct, haproxy, router, ours, alpha, shared), 0o600))
 	}
 	race(b, id, 1, 1, 13, direct, bare, haproxy, ours, router)
 	added := func(p *path) float64 { return median(p.figures["p50"]) - median(direct.figures["p50"]) }
@@ -124,13 +124,13 @@ func chart(paths ...*path) []byte {
 func BenchmarkTelemetry(b *testing.B) {
 	rm, c := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true}), startCollector(b)
 	with := func(name string, env ...string) (*path, *gate.Gateway) {
-		g := startAsWritten(b, unshared+"clusters:\n"+realEntry("a", rm, ""), env...)
+		g := StartAsWritten(b, unshared+"clusters:\n"+realEntry("a", rm, ""), env...)
 		return plainPath(b, name, g.Address, g.PID()), g
 	}
 	off, g := with("telemetry off", "OTEL_SDK_DISABLED=true")
 	on, _ := with("metrics, and 1% traced", append(c.env("grpc")[:2], "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.01")...)
-	race(b, dial(b, g.Address, "3.4.2", "alice").submit("", nil), 32, 8, 25, off, on)
-	wantText(b, c.received(), "translate reply")
+	race(b, Dial(b, g.Address, "3.4.2", "alice").Submit("", nil), 32, 8, 25, off, on)
+	WantText(b, c.received(), "translate reply")
 	b.ReportMetric(on.against(off, "rate"), "on/off")
 }
 
@@ -138,18 +138,18 @@ func BenchmarkTelemetry(b *testing.B) {
 func BenchmarkKerberos(b *testing.B) {
 	r := sharedRealm(b)
 	simpleRM, rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true}), ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true, KDC: r.KDC})
-	g := startGateway(b, "%sclusters:\n%s", unshared, realEntry("a", simpleRM, ""))
-	id := dial(b, g.Address, "3.4.2", "alice").submit("", nil)
+	g := StartGateway(b, "%sclusters:\n%s", unshared, realEntry("a", simpleRM, ""))
+	id := Dial(b, g.Address, "3.4.2", "alice").Submit("", nil)
 	paths := []*path{plainPath(b, "yarngate, simple", g.Address, g.PID())}
 	for level := hrpc.Authentication; level <= hrpc.Privacy; level <<= 1 {
-		g := startGateway(b, "%s%sclusters:\n%s", unshared, r.settings(""), realEntry("a", rm, "kerberos: {principal: rm/_HOST, protection: "+level.String()+"}"))
+		g := StartGateway(b, "%s%sclusters:\n%s", unshared, r.settings(""), realEntry("a", rm, "kerberos: {principal: rm/_HOST, protection: "+level.String()+"}"))
 		ours, theirs := r.ticket("alice"), r.ticket("alice")
 		ours.Levels, theirs.Levels, theirs.Server = level, level, "rm/localhost"
 		paths = append(paths,
-			&path{name: "yarngate, " + level.String(), pid: g.PID(), dial: func() caller { return dialWith(b, ours, g.Address, "3.4.2") }},
-			&path{name: "the RM itself, " + level.String(), pid: rm.RMs[0].Process.PID(), dial: func() caller { return dialWith(b, theirs, rm.RPC, "3.4.2") }})
+			&path{name: "yarngate, " + level.String(), pid: g.PID(), dial: func() Caller { return dialWith(b, ours, g.Address, "3.4.2") }},
+			&path{name: "the RM itself, " + level.String(), pid: rm.RMs[0].Process.PID(), dial: func() Caller { return dialWith(b, theirs, rm.RPC, "3.4.2") }})
 	}
-	paths[2].dial().do("submitApplication", native.Submission(id, nil, nil))
+	paths[2].dial().Invoke("submitApplication", native.Submission(id, nil, nil))
 	race(b, id, 32, 9, 11, paths[:2]...)
 	b.ReportMetric(paths[1].against(paths[0], "rate"), "authentication/simple")
 	race(b, id, 32, 2, 5, paths[1:]...)

@@ -20,13 +20,13 @@ import (
 
 // submitRate has 64 clients, each its own user, get an id and submit a job of 10 kB, and wait for each answer.
 func submitRate(b *testing.B, g *gate.Gateway, jobs int64) float64 {
-	template := native.Submission("application_0_0", map[string]string{"V": strings.Repeat("x", 10_000)}, doc{"application_id": nil})
-	job := wire.Message(must(native.Encode(native.Release("3.4.2").Message("SubmitApplicationRequest"), template))(b), 1)
+	template := native.Submission("application_0_0", map[string]string{"V": strings.Repeat("x", 10_000)}, Doc{"application_id": nil})
+	job := wire.Message(Must(native.Encode(native.Release("3.4.2").Message("SubmitApplicationRequest"), template))(b), 1)
 	var begun atomic.Int64
 	var clients sync.WaitGroup
 	began := time.Now()
 	for i := range 64 {
-		c := dial(b, g.Address, "3.4.2", fmt.Sprint("user", i))
+		c := Dial(b, g.Address, "3.4.2", fmt.Sprint("user", i))
 		clients.Go(func() {
 			for begun.Add(1) <= jobs {
 				fresh, err := c.Call(b.Context(), "getNewApplication", nil)
@@ -48,12 +48,12 @@ func submitRate(b *testing.B, g *gate.Gateway, jobs int64) float64 {
 // syncRate is how often the disk can write and sync a page.
 func syncRate(b *testing.B, dir string) float64 {
 	const syncs = 2000
-	file := must(os.Create(filepath.Join(dir, "syncs")))(b)
+	file := Must(os.Create(filepath.Join(dir, "syncs")))(b)
 	defer file.Close()
 	began := time.Now()
 	for range syncs {
-		must(file.WriteAt(make([]byte, 4096), 0))(b)
-		check(b, syscall.Fdatasync(int(file.Fd())))
+		Must(file.WriteAt(make([]byte, 4096), 0))(b)
+		Check(b, syscall.Fdatasync(int(file.Fd())))
 	}
 	return syncs / time.Since(began).Seconds()
 }
@@ -61,7 +61,7 @@ func syncRate(b *testing.B, dir string) float64 {
 // peakHeap is the most, in MB, that the heap held at the end of any collection in a log with GODEBUG=gctrace=1.
 func peakHeap(b *testing.B, log string) (peak float64) {
 	for _, sizes := range regexp.MustCompile(`\d+->(\d+)->\d+ MB`).FindAllStringSubmatch(log, -1) {
-		peak = max(peak, must(strconv.ParseFloat(sizes[1], 64))(b))
+		peak = max(peak, Must(strconv.ParseFloat(sizes[1], 64))(b))
 	}
 	return peak * (1 << 20) / 1e6
 }
@@ -70,11 +70,11 @@ func peakHeap(b *testing.B, log string) (peak float64) {
 func BenchmarkFullQueue(b *testing.B) {
 	const jobs = 100_000
 	b.Setenv("GODEBUG", "gctrace=1")
-	g := startGateway(b, "%s", clustersOf(downFake(b, "3.4.2")))
+	g := StartGateway(b, "%s", ClustersOf(DownFake(b, "3.4.2")))
 	syncs, submits := syncRate(b, g.Dir), submitRate(b, g, jobs)
 	began := time.Now()
-	check(b, g.Restart(b.Context()))
-	if queued := queueOf(b, g).TotalJobs; queued != jobs {
+	Check(b, g.Restart(b.Context()))
+	if queued := QueueOf(b, g).TotalJobs; queued != jobs {
 		b.Errorf("%d jobs are queued", queued)
 	}
 	b.ReportMetric(time.Since(began).Seconds(), "s-to-ready")
@@ -90,15 +90,15 @@ func BenchmarkDelivery(b *testing.B) {
 		b.Run(journal, func(b *testing.B) {
 			state := ""
 			if journal == "postgres" {
-				state = "state: " + newDatabase(b)
+				state = "state: " + NewDatabase(b)
 			}
 			const jobs = 10_000
-			rm := recoveringFake(b, "3.4.2")
-			g := inFrontOf(b, "queue: {ramp: 0s}\n"+state, rm)
+			rm := RecoveringFake(b, "3.4.2")
+			g := InFrontOf(b, "queue: {ramp: 0s}\n"+state, rm)
 			b.ReportMetric(submitRate(b, g, jobs), "submits/s")
 			b.ReportMetric(syncRate(b, g.Dir), "disk-syncs/s")
 			b.ReportMetric(0, "ns/op")
-			awaitStarts(b, rm, jobs)
+			AwaitStarts(b, rm, jobs)
 		})
 	}
 }

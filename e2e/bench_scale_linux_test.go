@@ -20,11 +20,11 @@ import (
 
 // remember writes ended applications straight into a stopped gateway's journal. Submitting them would take half an hour.
 func remember(b *testing.B, g *gate.Gateway, count, users int) {
-	files := must(filepath.Glob(filepath.Join(g.Dir, "yarngate-state", "*.db")))(b)
-	db := must(bolt.Open(files[0], 0o600, &bolt.Options{NoSync: true}))(b)
+	files := Must(filepath.Glob(filepath.Join(g.Dir, "yarngate-state", "*.db")))(b)
+	db := Must(bolt.Open(files[0], 0o600, &bolt.Options{NoSync: true}))(b)
 	now := time.Now()
 	for first := 0; first < count; first += 10_000 {
-		check(b, db.Update(func(tx *bolt.Tx) (err error) {
+		Check(b, db.Update(func(tx *bolt.Tx) (err error) {
 			for i := first; i < first+10_000; i++ {
 				key := bigendian.BigEndian.AppendUint32(bigendian.BigEndian.AppendUint64(nil, 1), uint32(i+1))
 				record := fmt.Appendf(nil, `{"version":4,"changed":%q,"stage":"ended","cluster":"a","digest":"%043d=","user":"user%d","name":"nightly-rollup","queue":"default",`+
@@ -36,7 +36,7 @@ func remember(b *testing.B, g *gate.Gateway, count, users int) {
 			return err
 		}))
 	}
-	check(b, errors.Join(db.Sync(), db.Close()))
+	Check(b, errors.Join(db.Sync(), db.Close()))
 }
 
 // BenchmarkScale has 20 fake clusters, 10,000 connections, 1,000 users and a million records, and then a tenth of each.
@@ -46,10 +46,10 @@ func BenchmarkScale(b *testing.B) {
 			connections, users, records := 1000*tenths, 100*tenths, 100_000*tenths
 			var rms []*fakerm.RM
 			for range 2 * tenths {
-				rms = append(rms, recoveringFake(b, "3.4.2"))
+				rms = append(rms, RecoveringFake(b, "3.4.2"))
 			}
-			g := inFrontOf(b, "queue: {ramp: 0s}\nadmin_token: "+testToken, rms...)
-			check(b, g.Stop())
+			g := InFrontOf(b, "queue: {ramp: 0s}\nadmin_token: "+AdminToken, rms...)
+			Check(b, g.Stop())
 			remember(b, g, records, users)
 			timed := func(unit string, times int, work func()) {
 				began := time.Now()
@@ -58,12 +58,12 @@ func BenchmarkScale(b *testing.B) {
 				}
 				b.ReportMetric(float64(time.Since(began))/1e6/float64(times), unit)
 			}
-			timed("ms-to-start", 1, func() { check(b, g.Restart(b.Context())) })
+			timed("ms-to-start", 1, func() { Check(b, g.Restart(b.Context())) })
 
-			ids, callers := make([]string, users), make([]caller, connections)
+			ids, callers := make([]string, users), make([]Caller, connections)
 			for i := range callers {
-				if callers[i] = dial(b, g.Address, "3.4.2", fmt.Sprint("user", i%users)); i < users {
-					ids[i] = callers[i].submit(string(rune('a'+i%len(rms))), nil)
+				if callers[i] = Dial(b, g.Address, "3.4.2", fmt.Sprint("user", i%users)); i < users {
+					ids[i] = callers[i].Submit(string(rune('a'+i%len(rms))), nil)
 				}
 			}
 			const polls = 50_000
@@ -72,7 +72,7 @@ func BenchmarkScale(b *testing.B) {
 			for worker := range 50 {
 				load.Go(func() {
 					for n := worker; n < polls; n += 50 {
-						if err := callers[n%connections].try("getApplicationReport", byID(ids[n%users])); err != nil {
+						if err := callers[n%connections].Try("getApplicationReport", ByID(ids[n%users])); err != nil {
 							b.Error(err)
 							return
 						}
@@ -82,12 +82,12 @@ func BenchmarkScale(b *testing.B) {
 			load.Wait()
 			b.ReportMetric(float64((cpuTime(b, g.PID())-cpu).Microseconds())/polls, "µs-cpu/poll")
 			timed("ms/record", 1000, func() {
-				get(b, g, "/api/v1/jobs/"+yarn.AppID{Timestamp: 1, Number: 1 + rand.Int32N(int32(records))}.String()).is(b, http.StatusOK, "nightly")
+				Get(b, g, "/api/v1/jobs/"+yarn.AppID{Timestamp: 1, Number: 1 + rand.Int32N(int32(records))}.String()).Is(b, http.StatusOK, "nightly")
 			})
-			timed("ms/page", 20, func() { get(b, g, "/api/v1/jobs?before=application_1_50000").is(b, http.StatusOK, "nightly") })
-			timed("ms/rare-page", 20, func() { get(b, g, "/api/v1/jobs?user=nobody").is(b, http.StatusOK, "next") })
-			timed("ms/status", 20, func() { statusOf(b, g) })
-			timed("ms/merged-call", 20, func() { callers[0].do("getClusterMetrics", nil) })
+			timed("ms/page", 20, func() { Get(b, g, "/api/v1/jobs?before=application_1_50000").Is(b, http.StatusOK, "nightly") })
+			timed("ms/rare-page", 20, func() { Get(b, g, "/api/v1/jobs?user=nobody").Is(b, http.StatusOK, "next") })
+			timed("ms/status", 20, func() { StatusOf(b, g) })
+			timed("ms/merged-call", 20, func() { callers[0].Invoke("getClusterMetrics", nil) })
 			_, descriptors, heap := holdings(b, g)
 			b.ReportMetric(descriptors, "descriptors")
 			b.ReportMetric(heap, "heap-MB")

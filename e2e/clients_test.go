@@ -18,8 +18,8 @@ func realGateway(t *testing.T, clusters ...*hadoop.Cluster) *gate.Gateway {
 	for _, c := range clusters {
 		settings += fmt.Sprintf("  - {name: %s, rpc: [%q], web: [%q]}\n", c.Release, c.RPC, c.Web)
 	}
-	g := startGateway(t, "%s", settings)
-	check(t, g.AwaitLog(t.Context(), "cluster is up", len(clusters)))
+	g := StartGateway(t, "%s", settings)
+	Check(t, g.AwaitLog(t.Context(), "cluster is up", len(clusters)))
 	return g
 }
 
@@ -41,11 +41,11 @@ func TestYarnCommandOfEachRelease(t *testing.T) {
 				if class == "ApplicationCLI" && schema.Predates("2.4") {
 					words = words[1:]
 				}
-				wantText(t, must(c.Yarn(t.Context(), class, words...))(t), parts...)
+				WantText(t, Must(c.Yarn(t.Context(), class, words...))(t), parts...)
 			}
 			for _, home := range homes {
-				id := must(c.Submit(t.Context(), on(home)))(t)
-				must(c.AwaitStart(t.Context(), id))(t)
+				id := Must(c.Submit(t.Context(), on(home)))(t)
+				Must(c.AwaitStart(t.Context(), id))(t)
 				if schema.Alpha() || !schema.Predates("2.2") { // 2.1.0-beta lists only RUNNING jobs
 					yarn("ApplicationCLI", "application -list", id)
 				}
@@ -56,10 +56,10 @@ func TestYarnCommandOfEachRelease(t *testing.T) {
 					yarn("ApplicationCLI", "applicationattempt -status "+attempt, "AMContainer : container_")
 				}
 				yarn("ApplicationCLI", "application -kill "+id, id)
-				check(t, c.AwaitState(t.Context(), id, "KILLED"))
+				Check(t, c.AwaitState(t.Context(), id, "KILLED"))
 			}
 			yarn("NodeCLI", "-list", "Total Nodes:3")
-			for _, node := range must(c.Call(t.Context(), "getNodeReports"))(t).Each("value", "NodeId") {
+			for _, node := range Must(c.Call(t.Context(), "getNodeReports"))(t).Each("value", "NodeId") {
 				yarn("NodeCLI", "-status "+node, "Node-State : RUNNING", "Memory-Capacity : 65536")
 			}
 			if !schema.Predates("2.7") {
@@ -77,9 +77,9 @@ func TestRealClientsLogInGetTokensAndReadErrors(t *testing.T) {
 			ctx, jvm, schema := t.Context(), sharedJVM(t, release), native.Release(release)
 			for _, option := range []string{"token=1", "real=oozie", "ipc.ping.interval=1"} {
 				c := jvm.Client(g.Address, "dave", option)
-				id := must(c.Submit(ctx))(t)
-				want(t, must(c.Call(ctx, "getApplicationReport", id))(t), "value.User", "dave")
-				must(c.Call(ctx, "killApplication", id))(t)
+				id := Must(c.Submit(ctx))(t)
+				Want(t, Must(c.Call(ctx, "getApplicationReport", id))(t), "value.User", "dave")
+				Must(c.Call(ctx, "killApplication", id))(t)
 			}
 
 			alice := jvm.Client(g.Address, "alice")
@@ -88,18 +88,18 @@ func TestRealClientsLogInGetTokensAndReadErrors(t *testing.T) {
 				class, notFound = "YarnRemoteExceptionPBImpl", "YarnRemoteExceptionPBImpl"
 			}
 			_, err := alice.Submit(ctx, on("3.4.3"))
-			wantError(t, err, class+": ", `the nearest is "3.4.2"`)
+			WantError(t, err, class+": ", `the nearest is "3.4.2"`)
 			_, err = alice.Submit(ctx, "memory=9000")
-			wantError(t, err, "Invalid resource request", "9000")
+			WantError(t, err, "Invalid resource request", "9000")
 			if !schema.Predates("2.6") { // a refusal of the RM's own
 				_, err = alice.Submit(ctx, "label=gpu")
-				wantError(t, err, `has no node label "gpu"`)
+				WantError(t, err, `has no node label "gpu"`)
 			}
 			_, err = alice.Call(ctx, "killApplication", "application_5_0001")
-			wantError(t, err, notFound+": ")
+			WantError(t, err, notFound+": ")
 
-			token := must(alice.Raw(ctx, "getDelegationToken", `renewer: "oozie"`))(t)
-			wantText(t, fmt.Sprint(token), "Kind:RM_DELEGATION_TOKEN")
+			token := Must(alice.Raw(ctx, "getDelegationToken", `renewer: "oozie"`))(t)
+			WantText(t, fmt.Sprint(token), "Kind:RM_DELEGATION_TOKEN")
 		})
 	}
 }
@@ -107,30 +107,30 @@ func TestRealClientsLogInGetTokensAndReadErrors(t *testing.T) {
 // The gateway's own tokens must behave as those of an RM with simple authentication.
 func TestTokensFollowAnRMsRules(t *testing.T) {
 	rules := func(t *testing.T, address string) {
-		as := func(user string) caller { return dial(t, address, "3.4.2", user) }
-		token := as("alice").do("getDelegationToken", doc{"renewer": "oozie"})
-		want(t, token, "token.kind", "RM_DELEGATION_TOKEN", "token.service", "")
-		expiry := time.UnixMilli(as("oozie").do("renewDelegationToken", token).Int("newExpiryTime"))
+		as := func(user string) Caller { return Dial(t, address, "3.4.2", user) }
+		token := as("alice").Invoke("getDelegationToken", Doc{"renewer": "oozie"})
+		Want(t, token, "token.kind", "RM_DELEGATION_TOKEN", "token.service", "")
+		expiry := time.UnixMilli(as("oozie").Invoke("renewDelegationToken", token).Int("newExpiryTime"))
 		if left := time.Until(expiry); left < 23*time.Hour || left > 24*time.Hour {
 			t.Errorf("renewed for %s", left)
 		}
-		wantError(t, as("alice").try("renewDelegationToken", token), "YarnException", "tries to renew")
-		wantError(t, as("bob").try("cancelDelegationToken", token), "YarnException", "not authorized")
-		forged := doc{"token": doc{"identifier": token.Get("token.identifier"), "password": "AAAA", "kind": "RM_DELEGATION_TOKEN", "service": ""}}
-		wantError(t, as("oozie").try("renewDelegationToken", forged), "YarnException")
-		as("alice").do("cancelDelegationToken", token)
-		wantError(t, as("oozie").try("renewDelegationToken", token), "YarnException")
+		WantError(t, as("alice").Try("renewDelegationToken", token), "YarnException", "tries to renew")
+		WantError(t, as("bob").Try("cancelDelegationToken", token), "YarnException", "not authorized")
+		forged := Doc{"token": Doc{"identifier": token.Get("token.identifier"), "password": "AAAA", "kind": "RM_DELEGATION_TOKEN", "service": ""}}
+		WantError(t, as("oozie").Try("renewDelegationToken", forged), "YarnException")
+		as("alice").Invoke("cancelDelegationToken", token)
+		WantError(t, as("oozie").Try("renewDelegationToken", token), "YarnException")
 	}
 	t.Run("gateway", func(t *testing.T) {
-		rules(t, startGateway(t, "clusters: [{name: a, rpc: [%q]}]", proc.FreeAddress()).Address)
+		rules(t, StartGateway(t, "clusters: [{name: a, rpc: [%q]}]", proc.FreeAddress()).Address)
 	})
 	t.Run("real RM", func(t *testing.T) { rules(t, sharedCluster(t, "3.4.2").RPC) })
 }
 
 func TestAHadoop1ClientCanPrintItsRefusal(t *testing.T) {
 	needHadoop(t)
-	g := inFrontOf(t, "", startFake(t, "3.4.2"))
-	wantText(t, must(hadoop.ListJobsAsHadoop1(t.Context(), t.TempDir(), g.Address))(t), "client version 4", "jars are too old")
+	g := InFrontOf(t, "", StartFake(t, "3.4.2"))
+	WantText(t, Must(hadoop.ListJobsAsHadoop1(t.Context(), t.TempDir(), g.Address))(t), "client version 4", "jars are too old")
 }
 
 func TestWhatOldRealClustersLackIsSuppliedOrRefused(t *testing.T) {
@@ -141,19 +141,19 @@ func TestWhatOldRealClustersLackIsSuppliedOrRefused(t *testing.T) {
 			g := realGateway(t, cluster)
 			alice := sharedJVM(t, "3.4.2").Client(g.Address, "alice")
 			tag := "tag-" + g.Address
-			id := must(alice.Submit(ctx, "sizeAsRequest=1", "type=SPARK", "tag="+tag))(t)
-			must(alice.AwaitStart(ctx, id))(t)
-			found := must(alice.Raw(ctx, "getApplications", fmt.Sprintf(`application_types: "spark" applicationTags: %q`, tag)))(t)
-			want(t, found, "value.ApplicationList.#", "1", "value.ApplicationList.0.ApplicationId", id,
+			id := Must(alice.Submit(ctx, "sizeAsRequest=1", "type=SPARK", "tag="+tag))(t)
+			Must(alice.AwaitStart(ctx, id))(t)
+			found := Must(alice.Raw(ctx, "getApplications", fmt.Sprintf(`application_types: "spark" applicationTags: %q`, tag)))(t)
+			Want(t, found, "value.ApplicationList.#", "1", "value.ApplicationList.0.ApplicationId", id,
 				"value.ApplicationList.0.ApplicationResourceUsageReport.UsedResources.Memory", "128")
-			want(t, must(alice.Call(ctx, "getResourceTypeInfo"))(t), "value.#", "2")
-			want(t, must(alice.Call(ctx, "getApplicationAttempts", id))(t), "value.#", "1")
+			Want(t, Must(alice.Call(ctx, "getResourceTypeInfo"))(t), "value.#", "2")
+			Want(t, Must(alice.Call(ctx, "getApplicationAttempts", id))(t), "value.#", "1")
 			_, err := alice.Call(ctx, "getResourceProfiles")
-			wantError(t, err, "YARNFeatureNotEnabledException")
-			must(alice.Call(ctx, "killApplication", id))(t)
+			WantError(t, err, "YARNFeatureNotEnabledException")
+			Must(alice.Call(ctx, "killApplication", id))(t)
 			if native.Release(release).Predates("2.6") {
 				_, err = alice.Submit(ctx, "label=gpu")
-				wantError(t, err, "YarnException", release, "node_label_expression")
+				WantError(t, err, "YarnException", release, "node_label_expression")
 			}
 		})
 	}

@@ -22,7 +22,7 @@ type collector struct {
 }
 
 var buildCollector = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(workDir, "collector")
+	path := filepath.Join(WorkDir, "collector")
 	if output, err := exec.Command("go", "build", "-C", "collector", "-o", path).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the collector: %w\n%s", err, output)
 	}
@@ -38,9 +38,9 @@ func startCollector(t testing.TB) *collector {
 	c := &collector{grpc: proc.FreeAddress(), http: proc.FreeAddress(), file: filepath.Join(dir, "received.json")}
 	settings := fmt.Sprintf(`--config=yaml:{receivers: {otlp: {protocols: {grpc: {endpoint: %q}, http: {endpoint: %q}}}}, exporters: {file: {path: %q, flush_interval: 100ms}},
 		service: {telemetry: {metrics: {level: none}}, pipelines: {traces: {receivers: [otlp], exporters: [file]}, metrics: {receivers: [otlp], exporters: [file]}}}}`, c.grpc, c.http, c.file)
-	c.Process = must(proc.Start(exec.Command(must(buildCollector())(t), settings), filepath.Join(dir, "log")))(t)
+	c.Process = Must(proc.Start(exec.Command(Must(buildCollector())(t), settings), filepath.Join(dir, "log")))(t)
 	t.Cleanup(c.Kill)
-	check(t, c.Await(t.Context(), "the collector", func() error { return holds(strings.Contains(c.Output(), "Everything is ready")) }))
+	Check(t, c.Await(t.Context(), "the collector", func() error { return Holds(strings.Contains(c.Output(), "Everything is ready")) }))
 	return c
 }
 
@@ -90,7 +90,7 @@ func (c *collector) trace(id string) string {
 
 func (c *collector) awaitTrace(t testing.TB, id string, parts ...string) {
 	t.Helper()
-	eventually(t, "the trace", func() error {
+	Eventually(t, "the trace", func() error {
 		trace := c.trace(id)
 		for _, part := range parts {
 			if !strings.Contains(trace, part) {
@@ -103,7 +103,7 @@ func (c *collector) awaitTrace(t testing.TB, id string, parts ...string) {
 
 // silentServer takes connections and never reads them.
 func silentServer(t testing.TB) string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	listener := Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener.Addr().String()
 }

@@ -17,16 +17,16 @@ func TestConformance(t *testing.T) {
 	for _, release := range releases() {
 		t.Run("real/"+release, func(t *testing.T) {
 			t.Parallel()
-			conform(t, release, sharedCluster(t, release).RPC)
+			Conform(t, release, sharedCluster(t, release).RPC)
 		})
 	}
-	for _, release := range allReleases() {
-		t.Run("fake/"+release, func(t *testing.T) { conform(t, release, startFake(t, release).Address) })
+	for _, release := range AllReleases() {
+		t.Run("fake/"+release, func(t *testing.T) { Conform(t, release, StartFake(t, release).Address) })
 	}
 }
 
-func conform(t *testing.T, release, address string) {
-	schema, c := native.Release(release), dial(t, address, release, "carol")
+func Conform(t *testing.T, release, address string) {
+	schema, c := native.Release(release), Dial(t, address, release, "carol")
 	// pick takes the value for the first line that the release predates, or else the last one.
 	pick := func(linesAndValues ...string) string {
 		for pair := range slices.Chunk(linesAndValues[:len(linesAndValues)-1], 2) {
@@ -42,93 +42,93 @@ func conform(t *testing.T, release, address string) {
 		if native.Dialect(other) == native.Dialect(release) {
 			continue
 		}
-		refusal, _ := errors.AsType[*hrpc.Error](dial(t, address, other, "carol").try("getClusterMetrics", nil))
+		refusal, _ := errors.AsType[*hrpc.Error](Dial(t, address, other, "carol").Try("getClusterMetrics", nil))
 		if refusal == nil || !refusal.Fatal || refusal.Class != hrpc.VersionMismatch && refusal.Code != hrpc.CodeInvalidHeader {
 			t.Errorf("a client of %s got %+v", other, refusal)
 		}
 	}
 	_, err := c.Call(t.Context(), "noSuchMethod", nil)
-	wantError(t, err, pick("2.1", "RpcServerException", "RpcNoSuchMethodException"))
+	WantError(t, err, pick("2.1", "RpcServerException", "RpcNoSuchMethodException"))
 
-	fresh := c.do("getNewApplication", nil)
-	want(t, fresh, "maximumCapability.memory", "8192", "minimumCapability.memory", pick("2.1", "128", ""))
-	want(t, c.do("getClusterMetrics", nil), "cluster_metrics.num_node_managers", "1", "cluster_metrics.num_active_nms", pick("2.8", "", "1"))
-	want(t, c.do("getQueueInfo", doc{"queueName": "default"}), "queueInfo.state", "Q_RUNNING", "queueInfo.capacity", "1")
-	want(t, c.do("getClusterNodes", doc{"nodeStates": []string{"NS_LOST"}}), "nodeReports.#", pick("2.1", "1", ""))
+	fresh := c.Invoke("getNewApplication", nil)
+	Want(t, fresh, "maximumCapability.memory", "8192", "minimumCapability.memory", pick("2.1", "128", ""))
+	Want(t, c.Invoke("getClusterMetrics", nil), "cluster_metrics.num_node_managers", "1", "cluster_metrics.num_active_nms", pick("2.8", "", "1"))
+	Want(t, c.Invoke("getQueueInfo", Doc{"queueName": "default"}), "queueInfo.state", "Q_RUNNING", "queueInfo.capacity", "1")
+	Want(t, c.Invoke("getClusterNodes", Doc{"nodeStates": []string{"NS_LOST"}}), "nodeReports.#", pick("2.1", "1", ""))
 	if schema.Predates("2.8") { // an unknown state vanishes from the filter
-		nodes := must(c.Call(t.Context(), "getClusterNodes", []byte{8, 7}))(t)
-		want(t, must(native.Decode(schema.Message("GetClusterNodesResponse"), nodes))(t), "nodeReports.0.node_state", "NS_RUNNING")
+		nodes := Must(c.Call(t.Context(), "getClusterNodes", []byte{8, 7}))(t)
+		Want(t, Must(native.Decode(schema.Message("GetClusterNodesResponse"), nodes))(t), "nodeReports.0.node_state", "NS_RUNNING")
 	}
 
 	// An id that the RM never issued.
-	id := doc{"x": doc{"cluster_timestamp": 77, "id": fresh.Int("application_id.id")}}.AppID("x")
+	id := Doc{"x": Doc{"cluster_timestamp": 77, "id": fresh.Int("application_id.id")}}.AppID("x")
 	if schema.Alpha() {
-		want(t, c.do("getApplicationReport", byID(id)), "application_report", "")
+		Want(t, c.Invoke("getApplicationReport", ByID(id)), "application_report", "")
 	} else {
-		wantError(t, c.try("getApplicationReport", byID(id)), "ApplicationNotFoundException")
+		WantError(t, c.Try("getApplicationReport", ByID(id)), "ApplicationNotFoundException")
 	}
-	wantError(t, c.try("forceKillApplication", byID(id)),
+	WantError(t, c.Try("forceKillApplication", ByID(id)),
 		pick("2.1", alphaClass, "2.2", "YarnException", "ApplicationNotFoundException"), "Trying to kill an absent application")
 	if !schema.Alpha() { // refused, and the id stays usable
-		wantError(t, c.try("submitApplication", native.Submission(id, nil, doc{"resource": doc{"memory": 9000}})), "InvalidResourceRequestException")
+		WantError(t, c.Try("submitApplication", native.Submission(id, nil, Doc{"resource": Doc{"memory": 9000}})), "InvalidResourceRequestException")
 	}
-	job := native.Submission(id, nil, doc{"application_name": "first", "applicationType": "KIND", "applicationTags": []string{"tag"}})
+	job := native.Submission(id, nil, Doc{"application_name": "first", "applicationType": "KIND", "applicationTags": []string{"tag"}})
 	if schema.Alpha() { // too large ever to start: the oldest NMs would fail a job that has no files
-		job.Doc("application_submission_context.am_container_spec")["resource"] = doc{"memory": 100_000}
+		job.Doc("application_submission_context.am_container_spec")["resource"] = Doc{"memory": 100_000}
 	}
-	c.do("submitApplication", job)
+	c.Invoke("submitApplication", job)
 	accepted := "ACCEPTED"
 	if release == "2.0.0-alpha" {
 		accepted = "SUBMITTED"
 	}
-	report := c.awaitReport(id, "yarn_application_state", accepted)
-	want(t, report, "user", "carol", "applicationType", pick("2.1", "", "KIND"), "applicationTags.0", pick("2.4", "", "tag"))
+	report := c.AwaitReport(id, "yarn_application_state", accepted)
+	Want(t, report, "user", "carol", "applicationType", pick("2.1", "", "KIND"), "applicationTags.0", pick("2.4", "", "tag"))
 
-	if again := c.try("submitApplication", native.Submission(id, nil, doc{"application_name": "second"})); schema.Predates("2.4") {
-		wantError(t, again, pick("2.1", alphaClass, "YarnException"), "is already present")
+	if again := c.Try("submitApplication", native.Submission(id, nil, Doc{"application_name": "second"})); schema.Predates("2.4") {
+		WantError(t, again, pick("2.1", alphaClass, "YarnException"), "is already present")
 	} else {
-		check(t, again)
+		Check(t, again)
 	}
-	want(t, c.report(id), "name", "first")
-	if listed := slices.Contains(c.list(doc{"users": []string{"nobody"}}), id); listed != schema.Predates("2.4") {
+	Want(t, c.Report(id), "name", "first")
+	if listed := slices.Contains(c.List(Doc{"users": []string{"nobody"}}), id); listed != schema.Predates("2.4") {
 		t.Errorf("listed under another user's filter: %v", listed)
 	}
 
-	want(t, c.do("forceKillApplication", byID(id)), "is_kill_completed", pick("2.4", "", "false"))
-	c.awaitReport(id, "yarn_application_state", "KILLED", "final_application_status", "APP_KILLED")
-	want(t, c.do("forceKillApplication", byID(id)), "is_kill_completed", pick("2.4", "", "true"))
+	Want(t, c.Invoke("forceKillApplication", ByID(id)), "is_kill_completed", pick("2.4", "", "false"))
+	c.AwaitReport(id, "yarn_application_state", "KILLED", "final_application_status", "APP_KILLED")
+	Want(t, c.Invoke("forceKillApplication", ByID(id)), "is_kill_completed", pick("2.4", "", "true"))
 
-	lost := c.newID()
-	c.do("submitApplication", native.Submission(lost, nil, doc{"queue": "nowhere"}))
-	wantText(t, c.awaitReport(lost, "yarn_application_state", "FAILED").Get("diagnostics"), "unknown queue")
+	lost := c.NewID()
+	c.Invoke("submitApplication", native.Submission(lost, nil, Doc{"queue": "nowhere"}))
+	WantText(t, c.AwaitReport(lost, "yarn_application_state", "FAILED").Get("diagnostics"), "unknown queue")
 }
 
 // The queue's side of the fake: a full queue, the pages that tell of it, and what a restart keeps.
 func TestConformanceOfLimitsAndRecovery(t *testing.T) {
 	limited := func(t *testing.T, release, rpc, web string, restart func()) {
-		c := dial(t, rpc, release, "carol")
-		first := c.submit("", nil)
-		c.awaitReport(first, "yarn_application_state", "ACCEPTED")
-		second := c.submit("", nil)
-		wantText(t, c.awaitReport(second, "yarn_application_state", "FAILED").Get("diagnostics"), "cannot accept submission of application: "+second)
+		c := Dial(t, rpc, release, "carol")
+		first := c.Submit("", nil)
+		c.AwaitReport(first, "yarn_application_state", "ACCEPTED")
+		second := c.Submit("", nil)
+		WantText(t, c.AwaitReport(second, "yarn_application_state", "FAILED").Get("diagnostics"), "cannot accept submission of application: "+second)
 
 		// The gateway reads the same from both.
-		g := startGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", rpc, web)
-		eventually(t, "a job to wait for room", func() error {
-			alice := dial(t, g.Address, "3.4.2", "alice")
-			return holds(strings.Contains(alice.report(alice.submit("", nil)).Get("diagnostics"), "at maximum-applications (1)"))
+		g := StartGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", rpc, web)
+		Eventually(t, "a job to wait for room", func() error {
+			alice := Dial(t, g.Address, "3.4.2", "alice")
+			return Holds(strings.Contains(alice.Report(alice.Submit("", nil)).Get("diagnostics"), "at maximum-applications (1)"))
 		})
-		warnings := runCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q], scheduler: 127.0.0.1}]", rpc, web).Each("clusters.0.warnings", "")
+		warnings := RunCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q], scheduler: 127.0.0.1}]", rpc, web).Each("clusters.0.warnings", "")
 		if native.Release(release).Predates("2.4") {
-			wantText(t, fmt.Sprint(warnings), "forgets ended jobs even with recovery on")
+			WantText(t, fmt.Sprint(warnings), "forgets ended jobs even with recovery on")
 		} else {
-			wantSet(t, warnings)
+			WantSet(t, warnings)
 		}
 
 		restart()
-		c = dial(t, rpc, release, "carol")
-		want(t, c.report(first), "user", "carol")
-		reply, err := c.Do(t.Context(), "getApplicationReport", byID(second))
+		c = Dial(t, rpc, release, "carol")
+		Want(t, c.Report(first), "user", "carol")
+		reply, err := c.Do(t.Context(), "getApplicationReport", ByID(second))
 		if kept := err == nil && reply.Doc("application_report") != nil; kept == native.Release(release).Predates("2.4") {
 			t.Errorf("an ended application was kept: %v", kept)
 		}
@@ -140,13 +140,13 @@ func TestConformanceOfLimitsAndRecovery(t *testing.T) {
 			cluster := ownCluster(t, hadoop.Options{Release: release, NoNode: true, Recovery: true,
 				Site:     hadoop.Settings{"yarn.resourcemanager.am.max-attempts": "5"},
 				Capacity: hadoop.Settings{"yarn.scheduler.capacity.maximum-applications": "1"}})
-			limited(t, release, cluster.RPC, cluster.Web, func() { check(t, cluster.RMs[0].Restart(t.Context())) })
+			limited(t, release, cluster.RPC, cluster.Web, func() { Check(t, cluster.RMs[0].Restart(t.Context())) })
 		})
 		t.Run("fake/"+release, func(t *testing.T) {
-			rm := startFake(t, release)
+			rm := StartFake(t, release)
 			rm.SetRecovery(true)
 			rm.SetMaxApplications(1)
-			limited(t, release, rm.Address, rm.Web, func() { restart(t, rm) })
+			limited(t, release, rm.Address, rm.Web, func() { RestartFake(t, rm) })
 		})
 	}
 }

@@ -15,76 +15,76 @@ import (
 
 func TestAQueuedJobThatIsKilledOrExpiresNeverStarts(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
-		rm := downFake(t, "3.4.2")
-		settings := clustersOf(rm) + state + "admins: [root-admin]\n"
-		g := startGateway(t, "%s", settings)
-		as := func(user string) caller { return dial(t, g.Address, "3.4.2", user) }
+		rm := DownFake(t, "3.4.2")
+		settings := ClustersOf(rm) + state + "admins: [root-admin]\n"
+		g := StartGateway(t, "%s", settings)
+		as := func(user string) Caller { return Dial(t, g.Address, "3.4.2", user) }
 		alice := as("alice")
-		own, byAdmin, byOperator, expiring := alice.submit("", nil), alice.submit("", nil), alice.submit("", nil), alice.submit("", nil)
-		wantError(t, as("mallory").try("forceKillApplication", byID(own)), "YarnException", "only its owner")
-		want(t, alice.do("forceKillApplication", byID(own)), "is_kill_completed", "true")
-		want(t, as("root-admin").do("forceKillApplication", byID(byAdmin)), "is_kill_completed", "true")
-		wantText(t, must(command(g, "queue cancel "+byOperator))(t), "is KILLED")
+		own, byAdmin, byOperator, expiring := alice.Submit("", nil), alice.Submit("", nil), alice.Submit("", nil), alice.Submit("", nil)
+		WantError(t, as("mallory").Try("forceKillApplication", ByID(own)), "YarnException", "only its owner")
+		Want(t, alice.Invoke("forceKillApplication", ByID(own)), "is_kill_completed", "true")
+		Want(t, as("root-admin").Invoke("forceKillApplication", ByID(byAdmin)), "is_kill_completed", "true")
+		WantText(t, Must(Command(g, "queue cancel "+byOperator))(t), "is KILLED")
 
-		check(t, g.Configure(settings+"queue: {max_wait: 1ms}"))
-		check(t, g.Restart(t.Context()))
-		wantText(t, as("alice").awaitReport(expiring, "yarn_application_state", "FAILED").Get("diagnostics"), "max_wait", "does not answer", "never started")
-		check(t, g.Configure(settings))
-		check(t, g.Restart(t.Context()))
-		check(t, rm.Start())
+		Check(t, g.Configure(settings+"queue: {max_wait: 1ms}"))
+		Check(t, g.Restart(t.Context()))
+		WantText(t, as("alice").AwaitReport(expiring, "yarn_application_state", "FAILED").Get("diagnostics"), "max_wait", "does not answer", "never started")
+		Check(t, g.Configure(settings))
+		Check(t, g.Restart(t.Context()))
+		Check(t, rm.Start())
 		alice = as("alice")
-		last := alice.submit("", nil)
-		wantSet(t, awaitStarts(t, rm, 1), last)
-		wantText(t, alice.awaitReport(byAdmin, "yarn_application_state", "KILLED", "final_application_status", "APP_KILLED").Get("diagnostics"), "root-admin")
-		wantSet(t, alice.list(doc{"application_states": []string{"KILLED"}}), own, byAdmin, byOperator)
+		last := alice.Submit("", nil)
+		WantSet(t, AwaitStarts(t, rm, 1), last)
+		WantText(t, alice.AwaitReport(byAdmin, "yarn_application_state", "KILLED", "final_application_status", "APP_KILLED").Get("diagnostics"), "root-admin")
+		WantSet(t, alice.List(Doc{"application_states": []string{"KILLED"}}), own, byAdmin, byOperator)
 	})
 }
 
 func TestAKillIsAppliedWheneverTheRMShowsTheJob(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
-		rm := recoveringFake(t, "3.4.2")
-		g := inFrontOf(t, state+"queue: {confirm: 0s}", rm)
-		alice := dial(t, g.Address, "3.4.2", "alice")
-		running := alice.submit("", nil)
-		alice.awaitReport(running, "host", "am-host")
+		rm := RecoveringFake(t, "3.4.2")
+		g := InFrontOf(t, state+"queue: {confirm: 0s}", rm)
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		running := alice.Submit("", nil)
+		alice.AwaitReport(running, "host", "am-host")
 
-		late := make(chan func() (doc, error), 1)
-		rm.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (doc, error)) (doc, error) {
+		late := make(chan func() (Doc, error), 1)
+		rm.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
 			late <- answer
 			return fakerm.Hang(ctx, call, answer)
 		})
-		onItsWay := alice.submit("", nil)
+		onItsWay := alice.Submit("", nil)
 		arrive := <-late
-		want(t, alice.do("forceKillApplication", byID(onItsWay)), "is_kill_completed", "true")
+		Want(t, alice.Invoke("forceKillApplication", ByID(onItsWay)), "is_kill_completed", "true")
 		rm.Stop()
-		want(t, alice.do("forceKillApplication", byID(running)), "is_kill_completed", "false") // its containers still run
-		check(t, g.Restart(t.Context()))
+		Want(t, alice.Invoke("forceKillApplication", ByID(running)), "is_kill_completed", "false") // its containers still run
+		Check(t, g.Restart(t.Context()))
 		rm.Intercept("getApplications", fakerm.Reply(nil)) // as with filter-entity-list-by-user
-		check(t, rm.Start())
-		must(arrive())(t)
+		Check(t, rm.Start())
+		Must(arrive())(t)
 
-		straight := dial(t, rm.Address, "3.4.2", "alice")
+		straight := Dial(t, rm.Address, "3.4.2", "alice")
 		for _, id := range []string{running, onItsWay} {
-			straight.awaitReport(id, "yarn_application_state", "KILLED")
-			want(t, dial(t, g.Address, "3.4.2", "alice").report(id), "yarn_application_state", "KILLED")
+			straight.AwaitReport(id, "yarn_application_state", "KILLED")
+			Want(t, Dial(t, g.Address, "3.4.2", "alice").Report(id), "yarn_application_state", "KILLED")
 		}
 	})
 }
 
 func TestQueueCommandsAndTheAdminToken(t *testing.T) {
 	t.Parallel()
-	rm := downFake(t, "3.4.2")
-	g := startGateway(t, "%s", clustersOf(rm))
-	alice := dial(t, g.Address, "3.4.2", "alice")
-	first, second := alice.submit("", doc{"application_name": "red\x1b[31m\nline"}), dial(t, g.Address, "3.4.2", "bob").submit("", nil)
+	rm := DownFake(t, "3.4.2")
+	g := StartGateway(t, "%s", ClustersOf(rm))
+	alice := Dial(t, g.Address, "3.4.2", "alice")
+	first, second := alice.Submit("", Doc{"application_name": "red\x1b[31m\nline"}), Dial(t, g.Address, "3.4.2", "bob").Submit("", nil)
 
-	table := must(command(g, "queue list"))(t)
-	wantText(t, table, first, `"red\x1b[31m\nline"`, "does not answer", "2 of 2 jobs")
-	wantText(t, must(command(g, "queue show "+second))(t), "bob", "queued")
-	want(t, commandJSON(t, g, "queue list --user bob"), "jobs.#", "1", "jobs.0.id", second, "jobs.0.eligible.0", "a")
-	want(t, commandJSON(t, g, "queue list --limit 1"), "jobs.#", "1", "next", first, "total_jobs", "2")
+	table := Must(Command(g, "queue list"))(t)
+	WantText(t, table, first, `"red\x1b[31m\nline"`, "does not answer", "2 of 2 jobs")
+	WantText(t, Must(Command(g, "queue show "+second))(t), "bob", "queued")
+	Want(t, CommandJSON(t, g, "queue list --user bob"), "jobs.#", "1", "jobs.0.id", second, "jobs.0.eligible.0", "a")
+	Want(t, CommandJSON(t, g, "queue list --limit 1"), "jobs.#", "1", "next", first, "total_jobs", "2")
 	client := &api.Client{Address: g.Address}
-	if page := must(client.Queue(t.Context(), api.QueueQuery{After: first}))(t); len(page.Jobs) != 1 || page.Jobs[0].ID != second || page.Next != "" {
+	if page := Must(client.Queue(t.Context(), api.QueueQuery{After: first}))(t); len(page.Jobs) != 1 || page.Jobs[0].ID != second || page.Next != "" {
 		t.Errorf("the second page is %+v", page)
 	}
 
@@ -92,10 +92,10 @@ func TestQueueCommandsAndTheAdminToken(t *testing.T) {
 		if failure, ok := errors.AsType[*api.Error](err); ok {
 			return failure.Status
 		}
-		check(t, err)
+		Check(t, err)
 		return http.StatusOK
 	}
-	token := strings.TrimSpace(string(must(os.ReadFile(filepath.Join(g.Dir, "yarngate-state", "admin-token")))(t)))
+	token := strings.TrimSpace(string(Must(os.ReadFile(filepath.Join(g.Dir, "yarngate-state", "admin-token")))(t)))
 	admin, wrong, ctx := &api.Client{Address: g.Address, Token: token}, &api.Client{Address: g.Address, Token: token + "x"}, t.Context()
 	for name, statuses := range map[string][2]int{
 		"no token":           {status(client.Cancel(ctx, first)), 401},
@@ -113,55 +113,55 @@ func TestQueueCommandsAndTheAdminToken(t *testing.T) {
 			t.Errorf("%s: status %d, want %d", name, statuses[0], statuses[1])
 		}
 	}
-	want(t, alice.report(first), "yarn_application_state", "ACCEPTED")
+	Want(t, alice.Report(first), "yarn_application_state", "ACCEPTED")
 
-	check(t, g.Configure(clustersOf(rm)+"admin_token: given-in-the-config"))
-	check(t, g.Restart(ctx))
-	check(t, rm.Start())
-	awaitEmptyQueue(t, g)
+	Check(t, g.Configure(ClustersOf(rm)+"admin_token: given-in-the-config"))
+	Check(t, g.Restart(ctx))
+	Check(t, rm.Start())
+	AwaitEmptyQueue(t, g)
 	if got := status(admin.Cancel(ctx, first)); got != http.StatusUnauthorized {
 		t.Errorf("the folder's token, once the config has one: %d", got)
 	}
-	_, err := command(g, "queue cancel "+first)
-	wantError(t, err, "has left the queue")
+	_, err := Command(g, "queue cancel "+first)
+	WantError(t, err, "has left the queue")
 }
 
 func TestARestoredQueueWaitsForEveryClusterAndTheOperator(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
-		a, b := downFake(t, "3.4.2"), downFake(t, "2.7.7")
-		g := startGateway(t, "%s%s", clustersOf(a, b), state)
-		alice := dial(t, g.Address, "3.4.2", "alice")
-		live, finished, neverSent := alice.submit("b,a", nil), alice.submit("b,a", nil), alice.submit("a", nil)
+		a, b := DownFake(t, "3.4.2"), DownFake(t, "2.7.7")
+		g := StartGateway(t, "%s%s", ClustersOf(a, b), state)
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		live, finished, neverSent := alice.Submit("b,a", nil), alice.Submit("b,a", nil), alice.Submit("a", nil)
 		backup := filepath.Join(t.TempDir(), "backup.db")
-		want(t, commandJSON(t, g, "state backup "+backup), "queued", "3", "path", backup)
-		check(t, b.Start())
-		awaitStarts(t, b, 2)
+		Want(t, CommandJSON(t, g, "state backup "+backup), "queued", "3", "path", backup)
+		Check(t, b.Start())
+		AwaitStarts(t, b, 2)
 		b.SetState(finished, "FINISHED")
-		check(t, g.Stop())
+		Check(t, g.Stop())
 		b.Stop()
-		check(t, a.Start())
+		Check(t, a.Start())
 
 		fresh := "state: " + filepath.Join(t.TempDir(), "restored")
 		if state != "" {
-			fresh = "state: " + newDatabase(t)
+			fresh = "state: " + NewDatabase(t)
 		}
-		check(t, g.Configure(clustersOf(a, b)+fresh))
-		want(t, commandJSON(t, g, "state restore "+backup), "queued", "3")
-		check(t, g.Restart(t.Context()))
-		alice = dial(t, g.Address, "3.4.2", "alice")
-		later := alice.submit("a", nil)
-		_, err := command(g, "queue release --all")
-		wantError(t, err, "every cluster must be asked first", `cluster "b"`)
+		Check(t, g.Configure(ClustersOf(a, b)+fresh))
+		Want(t, CommandJSON(t, g, "state restore "+backup), "queued", "3")
+		Check(t, g.Restart(t.Context()))
+		alice = Dial(t, g.Address, "3.4.2", "alice")
+		later := alice.Submit("a", nil)
+		_, err := Command(g, "queue release --all")
+		WantError(t, err, "every cluster must be asked first", `cluster "b"`)
 
-		check(t, b.Start())
-		alice.awaitReport(finished, "yarn_application_state", "FINISHED")
-		alice.awaitReport(live, "host", "am-host")
-		eventually(t, "the clusters to be asked", func() error {
-			return holds(strings.Contains(alice.report(neverSent).Get("diagnostics"), "waits for an operator"))
+		Check(t, b.Start())
+		alice.AwaitReport(finished, "yarn_application_state", "FINISHED")
+		alice.AwaitReport(live, "host", "am-host")
+		Eventually(t, "the clusters to be asked", func() error {
+			return Holds(strings.Contains(alice.Report(neverSent).Get("diagnostics"), "waits for an operator"))
 		})
-		wantSet(t, awaitStarts(t, a, 1), later)
-		want(t, commandJSON(t, g, "queue release --all"), "released", "1")
-		awaitEmptyQueue(t, g)
-		wantSet(t, append(a.Started(), b.Started()...), live, finished, neverSent, later)
+		WantSet(t, AwaitStarts(t, a, 1), later)
+		Want(t, CommandJSON(t, g, "queue release --all"), "released", "1")
+		AwaitEmptyQueue(t, g)
+		WantSet(t, append(a.Started(), b.Started()...), live, finished, neverSent, later)
 	})
 }

@@ -13,8 +13,8 @@ import (
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 	t.Parallel()
 	link, heading := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`)
-	for _, page := range append(must(filepath.Glob("../docs/*.md"))(t), "../README.md") {
-		for _, found := range link.FindAllStringSubmatch(string(must(os.ReadFile(page))(t)), -1) {
+	for _, page := range append(Must(filepath.Glob("../docs/*.md"))(t), "../README.md") {
+		for _, found := range link.FindAllStringSubmatch(string(Must(os.ReadFile(page))(t)), -1) {
 			text, err := os.ReadFile(filepath.Join(filepath.Dir(page), cmp.Or(found[1], filepath.Base(page))))
 			anchors := []string{""}
 			for _, title := range heading.FindAllStringSubmatch(string(text), -1) {

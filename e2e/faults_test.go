@@ -54,17 +54,17 @@ func TestFaultsCatchAMissingFence(t *testing.T) {
 			"sent := func(change func(*journal.Application)) *journal.Application { a := *picked; a.Pending = new(*a.Pending); change(&a); return &a }(func(a *journal.Application) {",
 			func() string { return "" }},
 		"no comparison": {"queue.go", "swapped = a.Version == seen.Version", "swapped = a.Pending != nil",
-			func() string { return "state: " + newDatabase(t) + "\n" }},
+			func() string { return "state: " + NewDatabase(t) + "\n" }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir, path := t.TempDir(), must(filepath.Abs("../gateway/internal/queue/"+c.file))(t)
-			source := string(must(os.ReadFile(path))(t))
-			wantText(t, source, c.line)
+			dir, path := t.TempDir(), Must(filepath.Abs("../gateway/internal/queue/"+c.file))(t)
+			source := string(Must(os.ReadFile(path))(t))
+			WantText(t, source, c.line)
 			mutant, overlay := filepath.Join(dir, c.file), filepath.Join(dir, "overlay.json")
-			check(t, os.WriteFile(mutant, []byte(strings.Replace(source, c.line, c.without, 1)), 0o600))
-			check(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, path, mutant), 0o600))
+			Check(t, os.WriteFile(mutant, []byte(strings.Replace(source, c.line, c.without, 1)), 0o600))
+			Check(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, path, mutant), 0o600))
 			// Such a gateway also leaves records with no cluster, and would refuse to start on them.
-			if outcome := runFaults(t, must(gate.Build(t.Context(), dir, "-overlay", overlay))(t), c.state(), 2000, "--force"); outcome.startedTwice == 0 {
+			if outcome := runFaults(t, Must(gate.Build(t.Context(), dir, "-overlay", overlay))(t), c.state(), 2000, "--force"); outcome.startedTwice == 0 {
 				t.Errorf("no job started twice: %+v", outcome)
 			}
 		})
@@ -104,17 +104,17 @@ func runFaults(t *testing.T, binary, state string, jobs int, flags ...string) (o
 	}
 	clients.Wait()
 	g := run.gateways[0]
-	eventually(t, "the queue to drain", func() error {
-		return holds(queueOf(t, g).TotalJobs == 0 || run.twice() > 0)
+	Eventually(t, "the queue to drain", func() error {
+		return Holds(QueueOf(t, g).TotalJobs == 0 || run.twice() > 0)
 	})
 
-	observer, total := dial(t, g.Address, "3.4.2", "observer"), 0
+	observer, total := Dial(t, g.Address, "3.4.2", "observer"), 0
 	for _, ids := range acknowledged {
 		for _, id := range ids {
 			if total++; run.rms[0].Starts(id)+run.rms[1].Starts(id) == 0 {
 				outcome.lost++
 			}
-			if report := observer.report(id); report.Get("yarn_application_state") != "ACCEPTED" {
+			if report := observer.Report(id); report.Get("yarn_application_state") != "ACCEPTED" {
 				t.Logf("%s is %s: %s", id, report.Get("yarn_application_state"), report.Get("diagnostics"))
 				outcome.failed++
 			}
@@ -141,10 +141,10 @@ func (run *faultRun) twice() (count int) {
 func startFaultRun(t *testing.T, binary, state string) *faultRun {
 	run := &faultRun{t: t, faults: map[string]int{}, database: strings.TrimSpace(strings.TrimPrefix(state, "state:"))}
 	for i, release := range []string{"3.4.2", "2.7.7"} {
-		rm, random := recoveringFake(t, release), rand.New(rand.NewPCG(*seedFlag, uint64(i+1)))
+		rm, random := RecoveringFake(t, release), rand.New(rand.NewPCG(*seedFlag, uint64(i+1)))
 		var drawing sync.Mutex
 		rm.SetSaveTime(10 * time.Millisecond)
-		rm.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (doc, error)) (doc, error) {
+		rm.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
 			drawing.Lock()
 			draw := random.IntN(100)
 			drawing.Unlock()
@@ -152,7 +152,7 @@ func startFaultRun(t *testing.T, binary, state string) *faultRun {
 				return answer()
 			}
 			run.dropped.Add(1)
-			return hangUp(draw == 0)(ctx, call, answer)
+			return HangUp(draw == 0)(ctx, call, answer)
 		})
 		run.rms = append(run.rms, rm)
 	}
@@ -161,8 +161,8 @@ func startFaultRun(t *testing.T, binary, state string) *faultRun {
 		replicas = 3
 	}
 	for i := range replicas {
-		g := must(gate.Start(t.Context(), binary, t.TempDir(), run.settings(i)))(t)
-		stopAtEnd(t, g)
+		g := Must(gate.Start(t.Context(), binary, t.TempDir(), run.settings(i)))(t)
+		StopAtEnd(t, g)
 		run.gateways = append(run.gateways, g)
 	}
 	return run
@@ -170,7 +170,7 @@ func startFaultRun(t *testing.T, binary, state string) *faultRun {
 
 // settings make gateways disagree on which cluster is best, so that a job which is sent twice starts twice.
 func (run *faultRun) settings(preference int) string {
-	settings := clustersOf(run.rms...) + "routes: [{to: " + []string{"[a, b]", "[b, a]"}[preference%2] + "}]\nqueue: {ramp: 500ms, confirm: 100ms}\n"
+	settings := ClustersOf(run.rms...) + "routes: [{to: " + []string{"[a, b]", "[b, a]"}[preference%2] + "}]\nqueue: {ramp: 500ms, confirm: 100ms}\n"
 	if run.database != "" {
 		settings += "state: " + run.database
 	}
@@ -192,19 +192,19 @@ func (run *faultRun) strike(round int, random *rand.Rand) {
 	}
 	switch run.faults[kind]++; kind {
 	case "gateway killed":
-		check(t, g.Configure(run.settings(random.IntN(2))))
-		check(t, g.Restart(ctx, run.flags...))
+		Check(t, g.Configure(run.settings(random.IntN(2))))
+		Check(t, g.Restart(ctx, run.flags...))
 	case "RM restarted":
 		rm.Stop()
 		during(time.Duration(random.IntN(300)) * time.Millisecond)
-		check(t, rm.Start())
+		Check(t, rm.Start())
 	case "gateway paused": // at times for longer than its lease
 		g.Signal(syscall.SIGSTOP)
 		during([]time.Duration{200 * time.Millisecond, 3700 * time.Millisecond}[random.IntN(3)/2])
 		g.Signal(syscall.SIGCONT)
 	case "lease lost": // until the leader next renews it, there may be two
 		for range 25 {
-			check(t, pgtest.Exec(ctx, run.database, "DELETE FROM yarngate_lease"))
+			Check(t, pgtest.Exec(ctx, run.database, "DELETE FROM yarngate_lease"))
 			wait.For(ctx, 20*time.Millisecond)
 		}
 	}
@@ -215,7 +215,7 @@ func (run *faultRun) submitAll(client int, jobs int64) (acknowledged []string) {
 	ctx, random := run.t.Context(), rand.New(rand.NewPCG(*seedFlag, uint64(100+client)))
 	release := []string{"3.4.2", "2.7.7", "2.0.5-alpha", "2.1.0-beta"}[client%4]
 	var conn *native.Client
-	call := func(method string, request doc) (reply doc, err error) {
+	call := func(method string, request Doc) (reply Doc, err error) {
 		var final error
 		err = proc.Until(ctx, method, func() (err error) {
 			if conn == nil {

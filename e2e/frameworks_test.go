@@ -14,8 +14,8 @@ import (
 
 var frameworksFlag = flag.Bool("frameworks", false, "also run the frameworks that are large downloads")
 
-// isolatedVariable has the gateway's binary, in a test process that has a network of its own.
-const isolatedVariable = "YARNGATE_E2E_ISOLATED"
+// BinaryVariable has the gateway's binary, in a test process that has a network of its own.
+const BinaryVariable = "YARNGATE_E2E_ISOLATED"
 
 func needFrameworks(t *testing.T) {
 	t.Helper()
@@ -36,8 +36,8 @@ func realEntry(name string, c *hadoop.Cluster, keys string) string {
 // awaitSchedulers returns once the gateway has read every cluster's settings and nodes, which a cold RM is slow to give.
 func awaitSchedulers(t testing.TB, g *gate.Gateway) {
 	t.Helper()
-	eventually(t, "every cluster's scheduler address", func() error {
-		for _, v := range explain(t, g, nil).Clusters {
+	Eventually(t, "every cluster's scheduler address", func() error {
+		for _, v := range Explain(t, g, nil).Clusters {
 			if notes := strings.Join(v.Notes, ";"); !v.Up || v.Standing == "in" && strings.Contains(notes, "not known") || strings.Contains(v.Reason+notes, "no live node") {
 				return fmt.Errorf("%+v", v)
 			}
@@ -53,7 +53,7 @@ const maxRuns = 3
 func succeeds(t *testing.T, framework hadoop.Framework, g *gate.Gateway, home *hadoop.Cluster, env map[string]string) string {
 	t.Helper()
 	for run := 1; ; run++ {
-		launch := hadoop.Launch{Address: g.Address, Dir: must(os.MkdirTemp(workDir, "job-"))(t), Env: env, Site: hadoop.Settings{"own.setting": "kept"}}
+		launch := hadoop.Launch{Address: g.Address, Dir: Must(os.MkdirTemp(WorkDir, "job-"))(t), Env: env, Site: hadoop.Settings{"own.setting": "kept"}}
 		id, output, err := framework(t.Context(), launch)
 		if err == nil {
 			err = ends(t, g, id, "APP_SUCCEEDED")
@@ -79,13 +79,13 @@ func ends(t testing.TB, g *gate.Gateway, id, status string) error {
 
 func endsAt(t testing.TB, address, id, status string) error {
 	t.Helper()
-	var report doc
-	watcher := dial(t, address, "3.4.2", "yarn")
-	eventually(t, "the end of "+id, func() error {
-		report = watcher.report(id)
-		return holds(slices.Contains([]string{"FINISHED", "FAILED", "KILLED"}, report.Get("yarn_application_state")))
+	var report Doc
+	watcher := Dial(t, address, "3.4.2", "yarn")
+	Eventually(t, "the end of "+id, func() error {
+		report = watcher.Report(id)
+		return Holds(slices.Contains([]string{"FINISHED", "FAILED", "KILLED"}, report.Get("yarn_application_state")))
 	})
-	if err := mismatch(report, "final_application_status", status); err != nil {
+	if err := Mismatch(report, "final_application_status", status); err != nil {
 		return fmt.Errorf("%w: %s", err, report.Get("diagnostics"))
 	}
 	return nil
@@ -95,11 +95,11 @@ func endsAt(t testing.TB, address, id, status string) error {
 func shuffling(t *testing.T, releases ...string) (clusters map[string]*hadoop.Cluster, settings string) {
 	clusters, settings = map[string]*hadoop.Cluster{}, "clusters:\n"
 	for _, release := range releases {
-		lib := must(hadoop.MapReduceLib(t.Context(), release))(t)
+		lib := Must(hadoop.MapReduceLib(t.Context(), release))(t)
 		c := ownCluster(t, hadoop.Options{Release: release, HA: release == "3.4.2", Nodes: []hadoop.Settings{hadoop.Shuffle}, NodeLibs: []string{lib}})
 		if c.HA {
-			check(t, c.RMs[0].StandBy(t.Context()))
-			check(t, c.Activate(t.Context(), 1))
+			Check(t, c.RMs[0].StandBy(t.Context()))
+			Check(t, c.Activate(t.Context(), 1))
 		}
 		clusters[release], settings = c, settings+realEntry(release, c, "")
 	}
@@ -109,7 +109,7 @@ func shuffling(t *testing.T, releases ...string) (clusters map[string]*hadoop.Cl
 func fetchMapReduce(t *testing.T, releases ...string) map[string]hadoop.Framework {
 	frameworks := map[string]hadoop.Framework{}
 	for _, release := range releases {
-		frameworks[release] = must(hadoop.MapReduce(t.Context(), release))(t)
+		frameworks[release] = Must(hadoop.MapReduce(t.Context(), release))(t)
 	}
 	return frameworks
 }
@@ -122,11 +122,11 @@ func TestAClientNeedsOnlyTheGatewaysAddress(t *testing.T) {
 		return
 	}
 	clusters, settings := shuffling(t, "2.7.7", "3.4.2")
-	g := startGateway(t, "%s", settings)
+	g := StartGateway(t, "%s", settings)
 	awaitSchedulers(t, g)
 	for name, home := range clusters {
 		t.Run(name, func(t *testing.T) {
-			wantText(t, succeeds(t, mapReduce["2.7.7"], g, home, map[string]string{"YARNGATE_CLUSTER": name}), "Estimated value of Pi")
+			WantText(t, succeeds(t, mapReduce["2.7.7"], g, home, map[string]string{"YARNGATE_CLUSTER": name}), "Estimated value of Pi")
 		})
 	}
 }
@@ -134,8 +134,8 @@ func TestAClientNeedsOnlyTheGatewaysAddress(t *testing.T) {
 func TestFrameworksRunOnClustersOfOtherReleases(t *testing.T) {
 	needFrameworks(t)
 	mapReduce := fetchMapReduce(t, "2.2.0", "2.7.7", "3.3.6", "3.4.2")
-	spark, samza, flink := must(hadoop.Spark(t.Context()))(t), must(hadoop.Samza(t.Context()))(t), must(hadoop.Flink(t.Context()))(t)
-	if must(hadoop.Fetch(t.Context(), "2.0.5-alpha"))(t); !inOwnNetwork(t) {
+	spark, samza, flink := Must(hadoop.Spark(t.Context()))(t), Must(hadoop.Samza(t.Context()))(t), Must(hadoop.Flink(t.Context()))(t)
+	if Must(hadoop.Fetch(t.Context(), "2.0.5-alpha"))(t); !inOwnNetwork(t) {
 		return
 	}
 	clusters, _ := shuffling(t, "2.2.0", "2.7.7", "3.3.6")
@@ -155,7 +155,7 @@ func TestFrameworksRunOnClustersOfOtherReleases(t *testing.T) {
 	} {
 		t.Run(c.name+" on "+c.cluster, func(t *testing.T) {
 			home := clusters[c.cluster]
-			wantText(t, succeeds(t, c.framework, before(t, home), home, nil), c.want, "msg=registered")
+			WantText(t, succeeds(t, c.framework, before(t, home), home, nil), c.want, "msg=registered")
 		})
 	}
 }

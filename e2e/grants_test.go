@@ -40,20 +40,20 @@ func compareGrants(t *testing.T, release, scheduler string, random *rand.Rand) {
 	calculator := "org.apache.hadoop.yarn.util.resource." + []string{"Default", "Dominant"}[random.IntN(2)] + "ResourceCalculator"
 	t.Log(site, calculator)
 	cluster := ownCluster(t, hadoop.Options{Release: release, Site: site, Capacity: hadoop.Settings{"yarn.scheduler.capacity.resource-calculator": calculator}})
-	g := startGateway(t, "clusters: [{name: a, hadoop_conf: %q}]", filepath.Join(cluster.Dir, "rm0"))
-	ctx, jvm, straight := t.Context(), sharedJVM(t, "3.4.2"), dial(t, cluster.RPC, release, "alice")
-	eventually(t, "the first snapshot", func() error { // a new RM's web side takes seconds to give its first answer
+	g := StartGateway(t, "clusters: [{name: a, hadoop_conf: %q}]", filepath.Join(cluster.Dir, "rm0"))
+	ctx, jvm, straight := t.Context(), sharedJVM(t, "3.4.2"), Dial(t, cluster.RPC, release, "alice")
+	Eventually(t, "the first snapshot", func() error { // a new RM's web side takes seconds to give its first answer
 		answers, err := (&api.Client{Address: g.Address}).Normalize(ctx, api.Ask{Resources: map[string]api.Amount{"memory-mb": "1"}})
-		return holds(err == nil && answers[0].Outcome != api.Unavailable)
+		return Holds(err == nil && answers[0].Outcome != api.Unavailable)
 	})
 
-	compare := func(container string, memory, vcores int, granted doc, refusal error) {
-		answer := must((&api.Client{Address: g.Address}).Normalize(ctx, api.Ask{Cluster: "a", Container: container, Resources: map[string]api.Amount{
+	compare := func(container string, memory, vcores int, granted Doc, refusal error) {
+		answer := Must((&api.Client{Address: g.Address}).Normalize(ctx, api.Ask{Cluster: "a", Container: container, Resources: map[string]api.Amount{
 			"memory-mb": api.Amount(strconv.Itoa(memory)), "vcores": api.Amount(strconv.Itoa(vcores)),
 		}}))(t)[0]
 		got, seen := fmt.Sprint(answer.Outcome, answer.Granted), fmt.Sprintf("grantedmap[memory-mb:%s vcores:%s]", granted.Get("Memory"), granted.Get("VirtualCores"))
 		if refusal != nil {
-			wantError(t, refusal, "InvalidResourceRequestException")
+			WantError(t, refusal, "InvalidResourceRequestException")
 			seen = "refusedmap[]"
 		}
 		if got != seen {
@@ -68,30 +68,30 @@ func compareGrants(t *testing.T, release, scheduler string, random *rand.Rand) {
 	alice := jvm.Client(cluster.RPC, "alice")
 	for _, ask := range asks[:6] {
 		id, err := alice.Submit(ctx, fmt.Sprint("memory=", ask[0]), fmt.Sprint("vcores=", ask[1]))
-		var granted doc
+		var granted Doc
 		if err == nil {
-			container := filepath.Base(must(alice.AwaitStart(ctx, id))(t))
-			granted = must(alice.Call(ctx, "getContainerReport", container))(t).Doc("value.AllocatedResource")
-			must(alice.Call(ctx, "killApplication", id))(t)
+			container := filepath.Base(Must(alice.AwaitStart(ctx, id))(t))
+			granted = Must(alice.Call(ctx, "getContainerReport", container))(t).Doc("value.AllocatedResource")
+			Must(alice.Call(ctx, "killApplication", id))(t)
 		}
 		compare(api.AM, ask[0], ask[1], granted, err)
 	}
 
-	id := straight.submit("", doc{"unmanaged_am": true})
+	id := straight.Submit("", Doc{"unmanaged_am": true})
 	master := jvm.Client(cluster.RPC, "alice", "yarn.resourcemanager.scheduler.address="+cluster.RMs[0].Scheduler)
-	eventually(t, "the AM's token", func() error { return master.BecomeMaster(ctx, id) })
-	must(master.Raw(ctx, "registerApplicationMaster", `host: "127.0.0.1" rpc_port: 1 tracking_url: ""`))(t)
+	Eventually(t, "the AM's token", func() error { return master.BecomeMaster(ctx, id) })
+	Must(master.Raw(ctx, "registerApplicationMaster", `host: "127.0.0.1" rpc_port: 1 tracking_url: ""`))(t)
 	responseID := "0"
 	for i, ask := range asks {
 		request := fmt.Sprintf(`ask {priority {priority: %d} resource_name: "*" capability {memory: %d virtual_cores: %d} num_containers: 1}`, i+1, ask[0], ask[1])
-		var granted doc
+		var granted Doc
 		var refusal error
-		eventually(t, "a container", func() error {
+		Eventually(t, "a container", func() error {
 			reply, err := master.Raw(ctx, "allocate", request+" progress: 0 response_id: "+responseID)
 			if refusal = err; err == nil {
 				request, responseID, granted = "", reply.Get("value.ResponseId"), reply.Doc("value.AllocatedContainers.0.Resource")
 			}
-			return holds(err != nil || granted != nil)
+			return Holds(err != nil || granted != nil)
 		})
 		compare(api.Worker, ask[0], ask[1], granted, refusal)
 	}

@@ -11,55 +11,55 @@ import (
 	"github.com/yarngate/yarngate/gateway/api"
 )
 
-// A page is an HTTP reply. Redirects are not followed.
-type page struct {
-	status int
-	header http.Header
-	text   string
-	doc
+// A Page is an HTTP reply. Redirects are not followed.
+type Page struct {
+	Status int
+	Header http.Header
+	Text   string
+	Doc
 }
 
-func fetchWith(t testing.TB, transport http.RoundTripper, method, address, body string, headers ...string) (p page) {
+func FetchWith(t testing.TB, transport http.RoundTripper, method, address, body string, headers ...string) (p Page) {
 	t.Helper()
-	request := must(http.NewRequestWithContext(t.Context(), method, address, strings.NewReader(body)))(t)
+	request := Must(http.NewRequestWithContext(t.Context(), method, address, strings.NewReader(body)))(t)
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
 	response, err := transport.RoundTrip(request)
-	check(t, err)
+	Check(t, err)
 	defer response.Body.Close()
-	p.status, p.header, p.text = response.StatusCode, response.Header, string(must(io.ReadAll(response.Body))(t))
-	decoder := json.NewDecoder(strings.NewReader(p.text))
+	p.Status, p.Header, p.Text = response.StatusCode, response.Header, string(Must(io.ReadAll(response.Body))(t))
+	decoder := json.NewDecoder(strings.NewReader(p.Text))
 	decoder.UseNumber()
-	_ = decoder.Decode(&p.doc)
+	_ = decoder.Decode(&p.Doc)
 	return p
 }
 
-func send(t testing.TB, g *gate.Gateway, method, path, body string, headers ...string) page {
+func Send(t testing.TB, g *gate.Gateway, method, path, body string, headers ...string) Page {
 	t.Helper()
-	return fetchWith(t, http.DefaultTransport, method, "http://"+g.Address+path, body, headers...)
+	return FetchWith(t, http.DefaultTransport, method, "http://"+g.Address+path, body, headers...)
 }
 
-func get(t testing.TB, g *gate.Gateway, path string) page {
+func Get(t testing.TB, g *gate.Gateway, path string) Page {
 	t.Helper()
-	return send(t, g, http.MethodGet, path, "")
+	return Send(t, g, http.MethodGet, path, "")
 }
 
-func (p page) is(t testing.TB, status int, parts ...string) page {
+func (p Page) Is(t testing.TB, status int, parts ...string) Page {
 	t.Helper()
-	if p.status != status {
-		t.Errorf("the status is %d, want %d: %.500s", p.status, status, p.text)
+	if p.Status != status {
+		t.Errorf("the status is %d, want %d: %.500s", p.Status, status, p.Text)
 	}
-	wantText(t, p.text, parts...)
+	WantText(t, p.Text, parts...)
 	return p
 }
 
-func statusOf(t testing.TB, g *gate.Gateway) *api.Status {
+func StatusOf(t testing.TB, g *gate.Gateway) *api.Status {
 	t.Helper()
-	return must((&api.Client{Address: g.Address}).Status(t.Context()))(t)
+	return Must((&api.Client{Address: g.Address}).Status(t.Context()))(t)
 }
 
-func wantNoText(t testing.TB, text string, parts ...string) {
+func WantNoText(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if at := strings.Index(text, part); at >= 0 {

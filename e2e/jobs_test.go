@@ -23,7 +23,7 @@ var corners = map[string][]string{
 // before starts a gateway that is told only the web address of one cluster, called "a".
 func before(t testing.TB, c *hadoop.Cluster) *gate.Gateway {
 	t.Helper()
-	g := startWithFlags(t, "--cluster", "a="+c.Web)
+	g := StartWithFlags(t, "--cluster", "a="+c.Web)
 	awaitSchedulers(t, g)
 	return g
 }
@@ -31,7 +31,7 @@ func before(t testing.TB, c *hadoop.Cluster) *gate.Gateway {
 // beforeWith is for the tests of a cluster's keys, and of more settings.
 func beforeWith(t testing.TB, c *hadoop.Cluster, keys string, more ...string) *gate.Gateway {
 	t.Helper()
-	g := startGateway(t, "%s\nclusters:\n%s", strings.Join(more, "\n"), realEntry("a", c, keys))
+	g := StartGateway(t, "%s\nclusters:\n%s", strings.Join(more, "\n"), realEntry("a", c, keys))
 	awaitSchedulers(t, g)
 	return g
 }
@@ -63,7 +63,7 @@ func TestJobMatrix(t *testing.T) {
 				t.Run("job="+job, func(t *testing.T) {
 					t.Parallel()
 					takeSlot(t)
-					logs := must(runShell(t.Context(), job, home, hadoop.Launch{Address: g.Address}))(t)
+					logs := Must(runShell(t.Context(), job, home, hadoop.Launch{Address: g.Address}))(t)
 					cell := map[bool]string{true: "R", false: "✓"}[strings.Contains(logs, "msg=registered")]
 					if cells.Store([2]string{job, server}, cell); full {
 						cells.Store([2]string{job, "direct " + server}, directly(t, job, home))

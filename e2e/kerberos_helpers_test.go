@@ -25,7 +25,7 @@ type realm struct{ *kdctest.KDC }
 
 func sharedRealm(t testing.TB) realm {
 	kdctest.Need(t)
-	return realm{share(t, "kdc", func(dir string) (*kdctest.KDC, error) {
+	return realm{Share(t, "kdc", func(dir string) (*kdctest.KDC, error) {
 		kdc, err := kdctest.Start(context.Background(), dir, append([]string{gatewayPrincipal, "gw/gateway", "alice", "bob", "carol", "oozie", "outsider"}, hadoop.Principals...)...)
 		if err == nil {
 			err = kdc.Admin("ktadd -norandkey -k " + kdc.Keytab(gatewayPrincipal) + " HTTP/localhost")
@@ -43,14 +43,14 @@ func (r realm) ticket(user string) native.Ticket {
 	return native.Ticket{KDC: r.KDC, Principal: user, Server: gatewayPrincipal}
 }
 
-func dialWith(t testing.TB, ticket native.Ticket, address, release string) caller {
+func dialWith(t testing.TB, ticket native.Ticket, address, release string) Caller {
 	t.Helper()
-	client := must(ticket.Dial(t.Context(), address, release))(t)
+	client := Must(ticket.Dial(t.Context(), address, release))(t)
 	t.Cleanup(client.Close)
-	return caller{client, t}
+	return Caller{client, t}
 }
 
-func (r realm) dial(t testing.TB, g *gate.Gateway, user string) caller {
+func (r realm) dial(t testing.TB, g *gate.Gateway, user string) Caller {
 	t.Helper()
 	return dialWith(t, r.ticket(user), g.Address, "3.4.2")
 }
@@ -69,44 +69,44 @@ func (p patientTransport) RoundTrip(request *http.Request) (*http.Response, erro
 }
 
 // send makes an HTTP request with SPNEGO.
-func (r realm) send(t testing.TB, g *gate.Gateway, user, method, path, body string) page {
+func (r realm) send(t testing.TB, g *gate.Gateway, user, method, path, body string) Page {
 	t.Helper()
-	id := must(kerberos.Load(user, r.Keytab(user), r.Conf))(t)
+	id := Must(kerberos.Load(user, r.Keytab(user), r.Conf))(t)
 	defer id.Close()
-	return fetchWith(t, patientTransport{id.Transport(http.DefaultTransport)}, method, "http://"+g.Address+path, body)
+	return FetchWith(t, patientTransport{id.Transport(http.DefaultTransport)}, method, "http://"+g.Address+path, body)
 }
 
-func (c caller) token(renewer, service string) *yarnpb.Token {
+func (c Caller) Token(renewer, service string) *yarnpb.Token {
 	c.t.Helper()
-	reply := must(c.Call(c.t.Context(), "getDelegationToken", wire.AppendBytes(nil, 1, renewer)))(c.t)
-	token := must(yarn.Decode[yarnpb.Token](wire.Message(reply, 1)))(c.t)
+	reply := Must(c.Call(c.t.Context(), "getDelegationToken", wire.AppendBytes(nil, 1, renewer)))(c.t)
+	token := Must(yarn.Decode[yarnpb.Token](wire.Message(reply, 1)))(c.t)
 	token.Service = &service
 	return token
 }
 
-func (c caller) tryToken(method string, token *yarnpb.Token) error {
+func (c Caller) TryToken(method string, token *yarnpb.Token) error {
 	_, err := c.Call(c.t.Context(), method, wire.AppendBytes(nil, 1, yarn.Encode(token)))
 	return err
 }
 
-func logInWith(t testing.TB, token *yarnpb.Token, address, release string) (caller, error) {
+func logInWith(t testing.TB, token *yarnpb.Token, address, release string) (Caller, error) {
 	peer := hrpc.Peer{Dialect: native.Dialect(release), Protocol: native.Release(release).ClientProtocol()}
 	client, err := hrpc.TokenLogin(token.GetIdentifier(), token.GetPassword(), hrpc.AnyProtection).Dial(t.Context(), address, peer)
 	if err == nil {
 		t.Cleanup(client.Close)
 	}
-	return caller{&native.Client{Client: client, Release: native.Release(release)}, t}, err
+	return Caller{&native.Client{Client: client, Release: native.Release(release)}, t}, err
 }
 
-// submitCarrying sends a job with tokens. launch has more of its launch context.
-func (c caller) submitCarrying(env map[string]string, launch doc, tokens ...*yarnpb.Token) (string, error) {
-	id, held := c.newID(), credentials.Credentials{}
+// SubmitCarrying sends a job with tokens. launch has more of its launch context.
+func (c Caller) SubmitCarrying(env map[string]string, launch Doc, tokens ...*yarnpb.Token) (string, error) {
+	id, held := c.NewID(), credentials.Credentials{}
 	for i, token := range tokens {
 		held.Tokens = append(held.Tokens, credentials.Entry{Alias: fmt.Sprint(i), Token: token})
 	}
-	submission := native.Submission(id, env, doc{"maxAppAttempts": 1})
-	spec := submission["application_submission_context"].(doc)["am_container_spec"].(doc)
+	submission := native.Submission(id, env, Doc{"maxAppAttempts": 1})
+	spec := submission["application_submission_context"].(Doc)["am_container_spec"].(Doc)
 	maps.Copy(spec, launch)
 	spec["tokens"] = held.Encode()
-	return id, c.try("submitApplication", submission)
+	return id, c.Try("submitApplication", submission)
 }

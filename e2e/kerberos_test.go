@@ -22,7 +22,7 @@ func TestKerberizedClusters(t *testing.T) {
 	needLong(t)
 	r, site := sharedRealm(t), hadoop.Settings{"yarn.acl.enable": "true", "yarn.admin.acl": "rm"}
 	queues := hadoop.Settings{"yarn.scheduler.capacity.root.acl_administer_queue": "rm", "yarn.scheduler.capacity.root.default.acl_administer_queue": "rm"}
-	h := must(hadoop.StartHDFS(t.Context(), must(os.MkdirTemp(workDir, "secure-hdfs-"))(t), r.KDC))(t)
+	h := Must(hadoop.StartHDFS(t.Context(), Must(os.MkdirTemp(WorkDir, "secure-hdfs-"))(t), r.KDC))(t)
 	t.Cleanup(h.Stop)
 	withSPNEGO := maps.Clone(site)
 	maps.Copy(withSPNEGO, hadoop.SPNEGO)
@@ -30,19 +30,19 @@ func TestKerberizedClusters(t *testing.T) {
 		"old": ownCluster(t, hadoop.Options{Release: "2.7.7", KDC: r.KDC, Site: site, Capacity: queues}),
 		"new": ownCluster(t, hadoop.Options{Release: "3.4.2", KDC: r.KDC, Site: withSPNEGO, Capacity: queues, NodeLibs: []string{h.Lib}}),
 	}
-	staging := must(os.MkdirTemp(workDir, "staging-"))(t)
+	staging := Must(os.MkdirTemp(WorkDir, "staging-"))(t)
 	settings := func(staging, protection string) string {
 		keys := "kerberos: {principal: rm/_HOST@LAB.TEST, namenode: nn/_HOST, data_transfer: privacy, protection: " + protection + "}"
-		return r.settings("") + "admin_token: " + testToken + "\nlarge_variables: [{name: BIG, over: 10, path_in: BIG_FILE}]\nstaging: " + staging +
+		return r.settings("") + "admin_token: " + AdminToken + "\nlarge_variables: [{name: BIG, over: 10, path_in: BIG_FILE}]\nstaging: " + staging +
 			"\nclusters:\n" + realEntry("old", homes["old"], keys) + realEntry("new", homes["new"], keys)
 	}
-	g := startGateway(t, "%s", settings(staging, "privacy"))
-	admin := &api.Client{Address: g.Address, Token: testToken}
+	g := StartGateway(t, "%s", settings(staging, "privacy"))
+	admin := &api.Client{Address: g.Address, Token: AdminToken}
 	use := func(t *testing.T, staging, protection string) {
-		check(t, g.Configure(settings(staging, protection)))
-		must(admin.Reload(t.Context(), api.Reload{}))(t)
-		eventually(t, "both clusters' releases, and the relay", func() error {
-			status, dryRun := must(admin.Status(t.Context()))(t), must(admin.Explain(t.Context(), api.DryRun{Env: map[string]string{"YARNGATE_RELAY": "always"}}))(t)
+		Check(t, g.Configure(settings(staging, protection)))
+		Must(admin.Reload(t.Context(), api.Reload{}))(t)
+		Eventually(t, "both clusters' releases, and the relay", func() error {
+			status, dryRun := Must(admin.Status(t.Context()))(t), Must(admin.Explain(t.Context(), api.DryRun{Env: map[string]string{"YARNGATE_RELAY": "always"}}))(t)
 			for i, c := range status.Clusters {
 				if !c.Up || c.Release != homes[c.Name].Release || dryRun.Clusters[i].Standing != "in" || dryRun.Clusters[i].Warnings != nil {
 					return fmt.Errorf("%+v, %+v", c, dryRun)
@@ -55,7 +55,7 @@ func TestKerberizedClusters(t *testing.T) {
 	t.Run("every client on both at every protection", func(t *testing.T) {
 		jvms := map[string]*hadoop.JVM{}
 		for _, release := range []string{"2.0.5-alpha", "2.7.7", "3.4.2"} {
-			jvms[release] = must(hadoop.StartJVMIn(t.Context(), r.KDC, release, must(os.MkdirTemp(workDir, "secure-client-"))(t)))(t)
+			jvms[release] = Must(hadoop.StartJVMIn(t.Context(), r.KDC, release, Must(os.MkdirTemp(WorkDir, "secure-client-"))(t)))(t)
 			t.Cleanup(jvms[release].Stop)
 		}
 		for _, level := range []string{"authentication", "integrity", "privacy"} {
@@ -67,8 +67,8 @@ func TestKerberizedClusters(t *testing.T) {
 					if err != nil {
 						t.Fatalf("%s on %s at %s: %v", release, name, level, err)
 					}
-					wantText(t, must(client.AwaitStart(t.Context(), id))(t), home.Dir, "/usercache/alice/")
-					must(client.Call(t.Context(), "killApplication", id))(t)
+					WantText(t, Must(client.AwaitStart(t.Context(), id))(t), home.Dir, "/usercache/alice/")
+					Must(client.Call(t.Context(), "killApplication", id))(t)
 				}
 			}
 		}
@@ -78,14 +78,14 @@ func TestKerberizedClusters(t *testing.T) {
 		use(t, staging, "privacy")
 		for _, pair := range [][2]string{{"2.0.5-alpha", "new"}, {"3.4.2", "old"}} {
 			for name := range homes {
-				must(map[bool]func(context.Context, string) (*api.Cluster, error){true: admin.Resume, false: admin.Drain}[name == pair[1]](t.Context(), name))(t)
+				Must(map[bool]func(context.Context, string) (*api.Cluster, error){true: admin.Resume, false: admin.Drain}[name == pair[1]](t.Context(), name))(t)
 			}
-			logs := must(runShell(t.Context(), pair[0], homes[pair[1]], hadoop.Launch{
+			logs := Must(runShell(t.Context(), pair[0], homes[pair[1]], hadoop.Launch{
 				Address: g.Address, KDC: r.KDC, Site: hadoop.Settings{"yarn.resourcemanager.principal": "rm/gateway@LAB.TEST"},
 			}))(t)
-			wantText(t, logs, "yarngate-am.log", "\nUSER=alice\n")
+			WantText(t, logs, "yarngate-am.log", "\nUSER=alice\n")
 		}
-		must(admin.Resume(t.Context(), "new"))(t)
+		Must(admin.Resume(t.Context(), "new"))(t)
 	})
 
 	for name, home := range homes {
@@ -94,9 +94,9 @@ func TestKerberizedClusters(t *testing.T) {
 			for _, address := range []string{g.Address, home.RPC} {
 				site := "<configuration><property><name>yarn.resourcemanager.address</name><value>" + address + "</value></property></configuration>"
 				args := []string{"application", "-list", "-appTypes", "YARN"}
-				script += strings.Join(must(hadoop.Tool(t.Context(), home.Release, t.TempDir(), site, "ApplicationCLI", args...))(t).Args, " ") + " >> <LOG_DIR>/stdout 2>> <LOG_DIR>/stderr; "
+				script += strings.Join(Must(hadoop.Tool(t.Context(), home.Release, t.TempDir(), site, "ApplicationCLI", args...))(t).Args, " ") + " >> <LOG_DIR>/stdout 2>> <LOG_DIR>/stderr; "
 			}
-			id := must(alice.submitCarrying(map[string]string{"YARNGATE_CLUSTER": name}, doc{"command": []string{script + "echo done >> <LOG_DIR>/stdout"}}, alice.token("rm", g.Address)))(t)
+			id := Must(alice.SubmitCarrying(map[string]string{"YARNGATE_CLUSTER": name}, Doc{"command": []string{script + "echo done >> <LOG_DIR>/stdout"}}, alice.Token("rm", g.Address)))(t)
 			awaitLogs(t, home, id, "\ndone\n", 1)
 			if logs := home.Logs(id); strings.Count(logs, "\n"+id) != 2 {
 				t.Errorf("it did not see itself at both the gateway and its RM:\n%s", logs)
@@ -105,53 +105,53 @@ func TestKerberizedClusters(t *testing.T) {
 
 		t.Run("one user against another on "+name, func(t *testing.T) {
 			alice, bob := r.dial(t, g, "alice"), r.dial(t, g, "bob")
-			id := must(alice.submitCarrying(map[string]string{"YARNGATE_CLUSTER": name}, doc{"command": []string{untilKilled}}))(t)
-			eventually(t, "its AM", func() error { _, err := os.Stat(filepath.Join(home.NodeDir(0), "logs", id)); return err })
+			id := Must(alice.SubmitCarrying(map[string]string{"YARNGATE_CLUSTER": name}, Doc{"command": []string{untilKilled}}))(t)
+			Eventually(t, "its AM", func() error { _, err := os.Stat(filepath.Join(home.NodeDir(0), "logs", id)); return err })
 			if name == "new" { // the old one's web side knows no users
-				r.send(t, g, "alice", http.MethodGet, rest+"/apps/"+id, "").is(t, http.StatusOK, "containerlogs")
+				r.send(t, g, "alice", http.MethodGet, RESTRoot+"/apps/"+id, "").Is(t, http.StatusOK, "containerlogs")
 			}
-			wantText(t, alice.report(id).Get("trackingUrl"), "/proxy/")
-			want(t, bob.report(id), "diagnostics", "N/A", "originalTrackingUrl", "N/A")
-			wantError(t, bob.try("getApplicationAttempts", byID(id)), "does not have privil")
-			wantError(t, bob.try("forceKillApplication", byID(id)), "cannot perform operation")
-			wantError(t, bob.try("submitApplication", native.Submission(id, nil, nil)), "already used")
-			wantNoText(t, r.send(t, g, "bob", http.MethodGet, rest+"/apps/"+id, "").is(t, http.StatusOK).text, "containerlogs")
-			r.send(t, g, "bob", http.MethodGet, rest+"/apps/"+id+"/appattempts", "").is(t, http.StatusForbidden)
-			r.send(t, g, "bob", http.MethodPut, rest+"/apps/"+id+"/state", `{"state":"KILLED"}`).is(t, http.StatusForbidden)
-			want(t, alice.report(id), "yarn_application_state", "ACCEPTED")
-			alice.do("forceKillApplication", byID(id))
-			_, err := r.dial(t, g, "outsider").trySubmit(name, nil)
-			wantError(t, err, "not allowed to impersonate outsider")
+			WantText(t, alice.Report(id).Get("trackingUrl"), "/proxy/")
+			Want(t, bob.Report(id), "diagnostics", "N/A", "originalTrackingUrl", "N/A")
+			WantError(t, bob.Try("getApplicationAttempts", ByID(id)), "does not have privil")
+			WantError(t, bob.Try("forceKillApplication", ByID(id)), "cannot perform operation")
+			WantError(t, bob.Try("submitApplication", native.Submission(id, nil, nil)), "already used")
+			WantNoText(t, r.send(t, g, "bob", http.MethodGet, RESTRoot+"/apps/"+id, "").Is(t, http.StatusOK).Text, "containerlogs")
+			r.send(t, g, "bob", http.MethodGet, RESTRoot+"/apps/"+id+"/appattempts", "").Is(t, http.StatusForbidden)
+			r.send(t, g, "bob", http.MethodPut, RESTRoot+"/apps/"+id+"/state", `{"state":"KILLED"}`).Is(t, http.StatusForbidden)
+			Want(t, alice.Report(id), "yarn_application_state", "ACCEPTED")
+			alice.Invoke("forceKillApplication", ByID(id))
+			_, err := r.dial(t, g, "outsider").TrySubmit(name, nil)
+			WantError(t, err, "not allowed to impersonate outsider")
 		})
 	}
 
 	t.Run("Hadoop's own web client", func(t *testing.T) {
 		alice := r.dial(t, g, "alice")
-		id := must(alice.submitCarrying(map[string]string{"YARNGATE_CLUSTER": "new"}, doc{"command": []string{"echo said > <LOG_DIR>/stdout; " + untilKilled}}))(t)
+		id := Must(alice.SubmitCarrying(map[string]string{"YARNGATE_CLUSTER": "new"}, Doc{"command": []string{"echo said > <LOG_DIR>/stdout; " + untilKilled}}))(t)
 		awaitLogs(t, homes["new"], id, "said", 1)
 		dir := t.TempDir()
-		check(t, errors.Join(os.Symlink(r.Conf, filepath.Join(dir, "krb5.conf")), r.Command("kinit", "-c", dir+"/tickets", "-k", "-t", r.Keytab("alice"), "alice").Run(),
+		Check(t, errors.Join(os.Symlink(r.Conf, filepath.Join(dir, "krb5.conf")), r.Command("kinit", "-c", dir+"/tickets", "-k", "-t", r.Keytab("alice"), "alice").Run(),
 			os.WriteFile(filepath.Join(dir, "core-site.xml"), []byte("<configuration><property><name>hadoop.security.authentication</name><value>kerberos</value></property></configuration>"), 0o600)))
-		logs := must(hadoop.Tool(t.Context(), "3.4.2", dir, must(command(g, "client-config "+strings.Replace(g.Address, "127.0.0.1", "localhost", 1)))(t), "LogsCLI", "-applicationId", id, "-am", "1", "-log_files", "stdout"))(t)
+		logs := Must(hadoop.Tool(t.Context(), "3.4.2", dir, Must(Command(g, "client-config "+strings.Replace(g.Address, "127.0.0.1", "localhost", 1)))(t), "LogsCLI", "-applicationId", id, "-am", "1", "-log_files", "stdout"))(t)
 		logs.Env = append(logs.Env, "KRB5CCNAME="+dir+"/tickets")
 		// It learns the AM's container from the gateway. A secure NM needs Hadoop's native library to serve the log itself.
 		output, _ := logs.CombinedOutput()
-		wantText(t, string(output), strings.Replace(id, "application", "container", 1)+"_01_000001")
-		alice.do("forceKillApplication", byID(id))
+		WantText(t, string(output), strings.Replace(id, "application", "container", 1)+"_01_000001")
+		alice.Invoke("forceKillApplication", ByID(id))
 	})
 
 	for _, folder := range []string{"hdfs://" + h.RPC + "/native", "webhdfs://" + h.Web + "/web"} {
 		t.Run("staging on "+folder[:strings.IndexByte(folder, ':')], func(t *testing.T) {
 			use(t, folder, "privacy")
 			toNameNode := native.Ticket{KDC: r.KDC, Principal: "alice", Server: "nn/localhost", Protocol: "org.apache.hadoop.hdfs.protocol.ClientProtocol"}
-			token := dialWith(t, toNameNode, h.RPC, "3.4.2").token("", h.RPC)
+			token := dialWith(t, toNameNode, h.RPC, "3.4.2").Token("", h.RPC)
 			if strings.HasPrefix(folder, "web") {
 				token.Kind, token.Service = new("WEBHDFS delegation"), &h.Web
 			}
-			id := must(r.dial(t, g, "alice").submitCarrying(map[string]string{"YARNGATE_CLUSTER": "new", "YARNGATE_RELAY": "always", "BIG": "longer than ten bytes"},
-				doc{"command": []string{"cat $BIG_FILE > <LOG_DIR>/stdout"}}, token))(t)
+			id := Must(r.dial(t, g, "alice").SubmitCarrying(map[string]string{"YARNGATE_CLUSTER": "new", "YARNGATE_RELAY": "always", "BIG": "longer than ten bytes"},
+				Doc{"command": []string{"cat $BIG_FILE > <LOG_DIR>/stdout"}}, token))(t)
 			awaitLogs(t, homes["new"], id, "longer than ten bytes", 1)
-			wantText(t, homes["new"].Logs(id), "msg=started")
+			WantText(t, homes["new"].Logs(id), "msg=started")
 		})
 	}
 
@@ -163,9 +163,9 @@ func TestKerberizedClusters(t *testing.T) {
 			{"kerberos: {principal: rm/_HOST@LAB.TEST, namenode: nn/_HOST, data_transfer: privacy, protection: privacy}", "", "", "it needs Kerberos"},
 		} {
 			file := filepath.Join(t.TempDir(), "g.yaml")
-			check(t, os.WriteFile(file, []byte(strings.ReplaceAll(good, c[0], c[1])), 0o600))
-			output, _ := command(&gate.Gateway{Config: file}, "check "+c[2])
-			wantText(t, output, c[3])
+			Check(t, os.WriteFile(file, []byte(strings.ReplaceAll(good, c[0], c[1])), 0o600))
+			output, _ := Command(&gate.Gateway{Config: file}, "check "+c[2])
+			WantText(t, output, c[3])
 		}
 	})
 
@@ -174,13 +174,13 @@ func TestKerberizedClusters(t *testing.T) {
 		rm.Process.Kill()
 		// One job from before Kerberos was required, and one from after.
 		simple := strings.Replace(strings.ReplaceAll(settings(staging, "privacy"), "protection: privacy", "trust_simple_clients: true"), r.settings(""), r.settings("clients: simple"), 1)
-		check(t, errors.Join(g.Configure(simple), g.Restart(t.Context())))
-		unproven := dial(t, g.Address, "3.4.2", "alice").submit("new", nil)
-		check(t, errors.Join(g.Configure(settings(staging, "privacy")), g.Restart(t.Context())))
+		Check(t, errors.Join(g.Configure(simple), g.Restart(t.Context())))
+		unproven := Dial(t, g.Address, "3.4.2", "alice").Submit("new", nil)
+		Check(t, errors.Join(g.Configure(settings(staging, "privacy")), g.Restart(t.Context())))
 		bob := r.dial(t, g, "bob")
-		id := must(bob.submitCarrying(map[string]string{"YARNGATE_CLUSTER": "new"}, doc{"command": []string{"echo I am $USER > <LOG_DIR>/stdout"}}, bob.token("rm", g.Address)))(t)
-		check(t, errors.Join(g.Restart(t.Context()), rm.Restart(t.Context())))
+		id := Must(bob.SubmitCarrying(map[string]string{"YARNGATE_CLUSTER": "new"}, Doc{"command": []string{"echo I am $USER > <LOG_DIR>/stdout"}}, bob.Token("rm", g.Address)))(t)
+		Check(t, errors.Join(g.Restart(t.Context()), rm.Restart(t.Context())))
 		awaitLogs(t, homes["new"], id, "I am bob", 1)
-		wantText(t, r.dial(t, g, "alice").awaitReport(unproven, "yarn_application_state", "FAILED").Get("diagnostics"), "submitted without it")
+		WantText(t, r.dial(t, g, "alice").AwaitReport(unproven, "yarn_application_state", "FAILED").Get("diagnostics"), "submitted without it")
 	})
 }

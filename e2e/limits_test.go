@@ -26,9 +26,9 @@ func numbered(format string, count int) map[string]string {
 func TestRefusalsAtTheLimitsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	r := sharedRealm(t)
-	g := inFrontOf(t, r.settings("clients: simple")+"admin_token: "+testToken, startFake(t, "3.4.2"))
-	alice := dial(t, g.Address, "3.4.2", "alice")
-	alice.submit("", nil)
+	g := InFrontOf(t, r.settings("clients: simple")+"admin_token: "+AdminToken, StartFake(t, "3.4.2"))
+	alice := Dial(t, g.Address, "3.4.2", "alice")
+	alice.Submit("", nil)
 	_, _, before := holdings(t, g)
 
 	for cause, environment := range map[string]map[string]string{
@@ -38,26 +38,26 @@ func TestRefusalsAtTheLimitsLeaveNothingBehind(t *testing.T) {
 		"more keys":        {"A": strings.Join(slices.Collect(maps.Keys(numbered("${a.%d}", 10_001))), "")},
 		"at most 16777216": {"HUGE": strings.Repeat("x", 17<<20)},
 	} {
-		wantError(t, alice.try("submitApplication", native.Submission(alice.newID(), environment, nil)), cause)
+		WantError(t, alice.Try("submitApplication", native.Submission(alice.NewID(), environment, nil)), cause)
 	}
-	old, multiplying := dial(t, g.Address, "2.0.5-alpha", "alice"), strings.Repeat("$YARN_LOCAL_DIRS ", 6000)
-	wantError(t, old.try("submitApplication", native.Submission(old.newID(), env{"YARN_LOCAL_DIRS": multiplying, "X": multiplying}, nil)), "the variable X", "limit of 8388608")
-	_, err := alice.submitCarrying(nil, nil, slices.Repeat([]*yarnpb.Token{{}}, 10_001)...)
-	wantError(t, err, "over the limit of 10000")
-	_, err = alice.submitCarrying(nil, nil, slices.Repeat([]*yarnpb.Token{alice.token("", "")}, 21)...)
-	wantError(t, err, "more than 20")
-	wantError(t, dial(t, g.Address, "3.4.2", strings.Repeat("u", 1025)).try("getClusterMetrics", nil), "at most 1024 bytes")
+	old, multiplying := Dial(t, g.Address, "2.0.5-alpha", "alice"), strings.Repeat("$YARN_LOCAL_DIRS ", 6000)
+	WantError(t, old.Try("submitApplication", native.Submission(old.NewID(), Env{"YARN_LOCAL_DIRS": multiplying, "X": multiplying}, nil)), "the variable X", "limit of 8388608")
+	_, err := alice.SubmitCarrying(nil, nil, slices.Repeat([]*yarnpb.Token{{}}, 10_001)...)
+	WantError(t, err, "over the limit of 10000")
+	_, err = alice.SubmitCarrying(nil, nil, slices.Repeat([]*yarnpb.Token{alice.Token("", "")}, 21)...)
+	WantError(t, err, "more than 20")
+	WantError(t, Dial(t, g.Address, "3.4.2", strings.Repeat("u", 1025)).Try("getClusterMetrics", nil), "at most 1024 bytes")
 
-	get(t, g, "/api/v1/jobs?limit=10001").is(t, http.StatusBadRequest, "from 1 to 10000")
-	get(t, g, rest+"/apps?user.name="+strings.Repeat("u", 1025)).is(t, http.StatusBadRequest, "limit of 1024")
-	send(t, g, http.MethodPost, "/api/v1/normalize", strings.Repeat(" ", 1<<20+1)).is(t, http.StatusRequestEntityTooLarge, "limit of 1048576")
-	send(t, g, http.MethodPost, "/api/v1/explain", strings.Repeat("[", 1<<19)).is(t, http.StatusBadRequest, "max depth")
-	conn := must(net.Dial("tcp", g.Address))(t)
+	Get(t, g, "/api/v1/jobs?limit=10001").Is(t, http.StatusBadRequest, "from 1 to 10000")
+	Get(t, g, RESTRoot+"/apps?user.name="+strings.Repeat("u", 1025)).Is(t, http.StatusBadRequest, "limit of 1024")
+	Send(t, g, http.MethodPost, "/api/v1/normalize", strings.Repeat(" ", 1<<20+1)).Is(t, http.StatusRequestEntityTooLarge, "limit of 1048576")
+	Send(t, g, http.MethodPost, "/api/v1/explain", strings.Repeat("[", 1<<19)).Is(t, http.StatusBadRequest, "max depth")
+	conn := Must(net.Dial("tcp", g.Address))(t)
 	defer conn.Close()
-	must(conn.Write([]byte("GET / HTTP/1.1\r\nHost: h\r\nX: " + strings.Repeat("x", 70<<10) + "\r\n\r\n")))(t)
-	wantText(t, must(bufio.NewReader(conn).ReadString('\n'))(t), "431")
+	Must(conn.Write([]byte("GET / HTTP/1.1\r\nHost: h\r\nX: " + strings.Repeat("x", 70<<10) + "\r\n\r\n")))(t)
+	WantText(t, Must(bufio.NewReader(conn).ReadString('\n'))(t), "431")
 
-	alice.submit("", nil)
+	alice.Submit("", nil)
 	if _, _, after := holdings(t, g); after > before+8 {
 		t.Errorf("the live heap went from %.0f to %.0f MB", before, after)
 	}

@@ -21,8 +21,8 @@ var (
 	releasesFlag = flag.String("releases", "2.0.2-alpha,2.0.5-alpha,2.1.0-beta,2.2.0,2.7.7,3.4.2", `real releases to test, or "all"`)
 	longFlag     = flag.Bool("long", false, "also run the tests that are too slow for every change")
 
-	workDir string
-	binary  = os.Getenv(isolatedVariable)
+	WorkDir string
+	binary  = os.Getenv(BinaryVariable)
 )
 
 func TestMain(m *testing.M) {
@@ -38,11 +38,11 @@ func TestMain(m *testing.M) {
 
 func run(m *testing.M) (code int) {
 	var err error
-	if workDir, err = os.MkdirTemp("", "yarngate-e2e-"); err == nil && binary != "" {
+	if WorkDir, err = os.MkdirTemp("", "yarngate-e2e-"); err == nil && binary != "" {
 		err = setUpOwnNetwork()
 	} else if err == nil {
 		defer fetchAhead()()
-		binary, err = gate.Build(context.Background(), workDir, raceFlag()...)
+		binary, err = gate.Build(context.Background(), WorkDir, raceFlag()...)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -53,9 +53,9 @@ func run(m *testing.M) (code int) {
 		stop()
 	}
 	if code == 0 {
-		_ = os.RemoveAll(workDir)
+		_ = os.RemoveAll(WorkDir)
 	} else {
-		fmt.Println("Hadoop's logs are kept in", workDir)
+		fmt.Println("Hadoop's logs are kept in", WorkDir)
 	}
 	return code
 }
@@ -89,18 +89,18 @@ func releases() []string {
 	if *releasesFlag != "all" {
 		return strings.Split(*releasesFlag, ",")
 	}
-	return allReleases()
+	return AllReleases()
 }
 
-func allReleases() (names []string) {
+func AllReleases() (names []string) {
 	for _, release := range schemas.Embedded().Releases() {
 		names = append(names, release.String())
 	}
 	return names
 }
 
-// need skips a test whose program is missing, but fails it in CI.
-func need(t testing.TB, missing error) {
+// Need skips a test whose program is missing, but fails it in CI.
+func Need(t testing.TB, missing error) {
 	t.Helper()
 	if missing != nil && os.Getenv("CI") != "" {
 		t.Fatal(missing)
@@ -116,7 +116,7 @@ func needHadoop(t testing.TB) {
 	if testing.Short() {
 		t.Skip("real Hadoop is left out with -short")
 	}
-	need(t, hadoop.Missing())
+	Need(t, hadoop.Missing())
 }
 
 func needLong(t *testing.T) {
@@ -142,7 +142,7 @@ var (
 	starting = make(chan struct{}, 2)
 )
 
-func share[T interface{ Stop() }](t testing.TB, name string, start func(dir string) (T, error)) T {
+func Share[T interface{ Stop() }](t testing.TB, name string, start func(dir string) (T, error)) T {
 	t.Helper()
 	shared.Lock()
 	if shared.once == nil {
@@ -152,7 +152,7 @@ func share[T interface{ Stop() }](t testing.TB, name string, start func(dir stri
 		shared.once[name] = sync.OnceValues(func() (any, error) {
 			starting <- struct{}{}
 			defer func() { <-starting }()
-			started, err := start(filepath.Join(workDir, name))
+			started, err := start(filepath.Join(WorkDir, name))
 			if err == nil {
 				shared.Lock()
 				defer shared.Unlock()
@@ -164,14 +164,14 @@ func share[T interface{ Stop() }](t testing.TB, name string, start func(dir stri
 	once := shared.once[name]
 	shared.Unlock()
 	started, err := once()
-	check(t, err)
+	Check(t, err)
 	return started.(T)
 }
 
 func sharedCluster(t testing.TB, release string) *hadoop.Cluster {
 	t.Helper()
 	needHadoop(t)
-	return share(t, "cluster-"+release, func(dir string) (*hadoop.Cluster, error) {
+	return Share(t, "cluster-"+release, func(dir string) (*hadoop.Cluster, error) {
 		return hadoop.Start(context.Background(), hadoop.Options{Release: release, Dir: dir})
 	})
 }
@@ -179,7 +179,7 @@ func sharedCluster(t testing.TB, release string) *hadoop.Cluster {
 func sharedJVM(t testing.TB, release string) *hadoop.JVM {
 	t.Helper()
 	needHadoop(t)
-	return share(t, "client-"+release, func(dir string) (*hadoop.JVM, error) {
+	return Share(t, "client-"+release, func(dir string) (*hadoop.JVM, error) {
 		return hadoop.StartJVM(context.Background(), release, dir)
 	})
 }
@@ -190,8 +190,8 @@ func ownCluster(t testing.TB, options hadoop.Options) *hadoop.Cluster {
 	needHadoop(t)
 	starting <- struct{}{}
 	defer func() { <-starting }()
-	options.Dir = must(os.MkdirTemp(workDir, "cluster-"+options.Release+"-"))(t)
-	cluster := must(hadoop.Start(t.Context(), options))(t)
+	options.Dir = Must(os.MkdirTemp(WorkDir, "cluster-"+options.Release+"-"))(t)
+	cluster := Must(hadoop.Start(t.Context(), options))(t)
 	t.Cleanup(cluster.Stop)
 	return cluster
 }

@@ -33,12 +33,12 @@ func TestMatrix(t *testing.T) {
 	for _, server := range all {
 		t.Run("cluster="+server, func(t *testing.T) {
 			cluster := sharedCluster(t, server)
-			g := startGateway(t, "clusters: [{name: only, rpc: [%q]}]", cluster.RPC)
+			g := StartGateway(t, "clusters: [{name: only, rpc: [%q]}]", cluster.RPC)
 			for _, client := range all {
 				t.Run("client="+client, func(t *testing.T) {
 					t.Parallel()
 					jvm := sharedJVM(t, client)
-					check(t, jvm.Client(g.Address, "alice").RunJob(t.Context(), cluster, 1, func(string) {}))
+					Check(t, jvm.Client(g.Address, "alice").RunJob(t.Context(), cluster, 1, func(string) {}))
 					cell := "✓"
 					if *tableFlag != "" && worksDirectly(t, jvm, cluster) {
 						cell = "·"
@@ -79,11 +79,11 @@ func replaceSection(t testing.TB, path, name, text string) {
 	t.Helper()
 	const end = "<!-- end -->"
 	start := "<!-- " + name + " -->\n"
-	before, rest, _ := strings.Cut(string(must(os.ReadFile(path))(t)), start)
+	before, rest, _ := strings.Cut(string(Must(os.ReadFile(path))(t)), start)
 	_, after, found := strings.Cut(rest, end)
 	if !found {
 		t.Fatalf("%s has no section %q", path, name)
 	}
-	check(t, os.WriteFile(path, []byte(before+start+text+end+after), 0o600))
+	Check(t, os.WriteFile(path, []byte(before+start+text+end+after), 0o600))
 	fmt.Print(text)
 }

@@ -18,21 +18,21 @@ import (
 )
 
 // normalize returns the reply, with its status under "status".
-func normalize(t testing.TB, g *gate.Gateway, body string) (reply doc) {
+func normalize(t testing.TB, g *gate.Gateway, body string) (reply Doc) {
 	t.Helper()
 	response, err := http.Post("http://"+g.Address+"/api/v1/normalize", "application/json", strings.NewReader(body))
-	check(t, err)
+	Check(t, err)
 	defer response.Body.Close()
-	check(t, json.NewDecoder(response.Body).Decode(&reply))
+	Check(t, json.NewDecoder(response.Body).Decode(&reply))
 	reply["status"] = response.StatusCode
 	return reply
 }
 
 func fairFake(t *testing.T) *fakerm.RM {
-	rm := downFake(t, "3.4.2")
+	rm := DownFake(t, "3.4.2")
 	rm.Configure("yarn.resourcemanager.scheduler.class", "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler")
 	rm.Configure("yarn.scheduler.increment-allocation-mb", "512")
-	check(t, rm.Start())
+	Check(t, rm.Start())
 	return rm
 }
 
@@ -40,19 +40,19 @@ const ask1100 = `{"cluster": "a", "resources": {"memory-mb": 1100, "vcores": 2}}
 
 func TestNormalizeOverHTTPAndFromTheCommand(t *testing.T) {
 	t.Parallel()
-	foreign := downFake(t, "2.7.7")
+	foreign := DownFake(t, "2.7.7")
 	foreign.Configure("yarn.resourcemanager.scheduler.class", "com.example.Scheduler")
-	check(t, foreign.Start())
-	g := startGateway(t, "%s", clustersOf(fairFake(t), startFake(t, "2.7.7"), foreign, downFake(t, "3.4.2")))
-	check(t, g.AwaitLog(t.Context(), "cluster is up", 3))
+	Check(t, foreign.Start())
+	g := StartGateway(t, "%s", ClustersOf(fairFake(t), StartFake(t, "2.7.7"), foreign, DownFake(t, "3.4.2")))
+	Check(t, g.AwaitLog(t.Context(), "cluster is up", 3))
 
 	answer := normalize(t, g, ask1100)
-	want(t, answer, "status", "200", "granted.memory-mb", "1536", "granted.vcores", "2", "settings.0.value", "fair")
-	wantText(t, fmt.Sprint(answer), "yarn.scheduler.increment-allocation-mb in /conf", "age_seconds")
-	all := commandJSON(t, g, "normalize --memory 1.1g --vcores 4")
-	wantSet(t, all.Each("clusters", "outcome"), "granted", "granted", "unknown", "unavailable")
-	want(t, all, "clusters.1.granted.memory-mb", "2048", "clusters.1.granted.vcores", "1", "clusters.2.granted", "")
-	wantText(t, must(command(g, "normalize --cluster b --memory 1100 --vcores 4"))(t), "vcores: ignored by this calculator", "assumed: no endpoint tells the calculator")
+	Want(t, answer, "status", "200", "granted.memory-mb", "1536", "granted.vcores", "2", "settings.0.value", "fair")
+	WantText(t, fmt.Sprint(answer), "yarn.scheduler.increment-allocation-mb in /conf", "age_seconds")
+	all := CommandJSON(t, g, "normalize --memory 1.1g --vcores 4")
+	WantSet(t, all.Each("clusters", "outcome"), "granted", "granted", "unknown", "unavailable")
+	Want(t, all, "clusters.1.granted.memory-mb", "2048", "clusters.1.granted.vcores", "1", "clusters.2.granted", "")
+	WantText(t, Must(Command(g, "normalize --cluster b --memory 1100 --vcores 4"))(t), "vcores: ignored by this calculator", "assumed: no endpoint tells the calculator")
 
 	for body, wanted := range map[string]string{
 		`{"cluster": "a", "resources": {"memory-mb": "9g"}}`:                "422 resources.memory-mb",
@@ -73,8 +73,8 @@ func TestNormalizeOverHTTPAndFromTheCommand(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", body, reply, wanted)
 		}
 	}
-	told := startGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q], follows: capacity, calculator: DominantResourceCalculator}]", foreign.Address, foreign.Web)
-	want(t, normalize(t, told, ask1100), "granted.memory-mb", "2048", "granted.vcores", "2")
+	told := StartGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q], follows: capacity, calculator: DominantResourceCalculator}]", foreign.Address, foreign.Web)
+	Want(t, normalize(t, told, ask1100), "granted.memory-mb", "2048", "granted.vcores", "2")
 }
 
 func TestTheLastGoodSnapshotOutlivesABrokenWebSideAnOutageAndARestart(t *testing.T) {
@@ -85,19 +85,19 @@ func TestTheLastGoodSnapshotOutlivesABrokenWebSideAnOutageAndARestart(t *testing
 			if broken := fault.Load(); broken != nil && r.URL.Path == "/conf" {
 				(*broken)(w, r)
 			} else {
-				httputil.NewSingleHostReverseProxy(must(url.Parse(rm.Web))(t)).ServeHTTP(w, r)
+				httputil.NewSingleHostReverseProxy(Must(url.Parse(rm.Web))(t)).ServeHTTP(w, r)
 			}
 		}))
 		t.Cleanup(web.Close)
-		g := startGateway(t, "%sclusters: [{name: a, rpc: [%q], web: [%q]}]", state, rm.Address, web.URL)
+		g := StartGateway(t, "%sclusters: [{name: a, rpc: [%q], web: [%q]}]", state, rm.Address, web.URL)
 		awaitAnswer := func(stale, memory string) {
 			t.Helper()
-			eventually(t, "an answer that is stale by "+stale, func() error {
+			Eventually(t, "an answer that is stale by "+stale, func() error {
 				answer := normalize(t, g, ask1100)
 				if !strings.Contains(answer.Get("stale"), stale) {
 					return fmt.Errorf("it is %v", answer)
 				}
-				return mismatch(answer, "granted.memory-mb", memory)
+				return Mismatch(answer, "granted.memory-mb", memory)
 			})
 		}
 		awaitAnswer("", "1536")
@@ -110,62 +110,62 @@ func TestTheLastGoodSnapshotOutlivesABrokenWebSideAnOutageAndARestart(t *testing
 			"imeout":    func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
 		} {
 			fault.Store(&broken)
-			restart(t, rm)
+			RestartFake(t, rm)
 			awaitAnswer(stale, "1536")
 		}
 		rm.Stop()
-		check(t, g.Restart(t.Context()))
+		Check(t, g.Restart(t.Context()))
 		awaitAnswer("does not answer", "1536")
 
 		fault.Store(nil)
 		rm.Configure("yarn.scheduler.increment-allocation-mb", "100")
-		check(t, rm.Start())
+		Check(t, rm.Start())
 		awaitAnswer("", "1100")
 	})
 }
 
 func TestAnAMThatCanNeverFitIsRefusedAndOneThatDoesNotFitYetWaits(t *testing.T) {
 	t.Parallel()
-	alpha, recent := startFake(t, "2.0.5-alpha"), downFake(t, "3.4.2")
+	alpha, recent := StartFake(t, "2.0.5-alpha"), DownFake(t, "3.4.2")
 	small := fakerm.Node("small:1", "NS_RUNNING")
-	small["capability"] = doc{"memory": 5000, "virtual_cores": 4}
-	recent.Intercept("getClusterNodes", fakerm.Reply(doc{"nodeReports": []doc{small}}))
-	recent.Intercept("getResourceTypeInfo", fakerm.Reply(doc{"resource_type_info": []doc{{"name": "licence"}}}))
-	check(t, recent.Start())
-	alice := dial(t, inFrontOf(t, "", alpha, recent).Address, "3.4.2", "alice")
-	size := func(memory int, others ...doc) doc {
-		return doc{"resource": doc{"memory": memory, "virtual_cores": 1, "resource_value_map": others}}
+	small["capability"] = Doc{"memory": 5000, "virtual_cores": 4}
+	recent.Intercept("getClusterNodes", fakerm.Reply(Doc{"nodeReports": []Doc{small}}))
+	recent.Intercept("getResourceTypeInfo", fakerm.Reply(Doc{"resource_type_info": []Doc{{"name": "licence"}}}))
+	Check(t, recent.Start())
+	alice := Dial(t, InFrontOf(t, "", alpha, recent).Address, "3.4.2", "alice")
+	size := func(memory int, others ...Doc) Doc {
+		return Doc{"resource": Doc{"memory": memory, "virtual_cores": 1, "resource_value_map": others}}
 	}
 
-	_, err := alice.trySubmit("", size(8193))
-	wantError(t, err, "InvalidResourceRequestException", `AM on cluster "a": memory-mb of 8193 is above the maximum, 8192`, `cluster "b"`)
-	_, err = alice.trySubmit("", size(128, doc{"key": "yarn.io/gpu", "value": 1}))
-	wantError(t, err, "InvalidResourceRequestException", `no resource type "yarn.io/gpu"`)
+	_, err := alice.TrySubmit("", size(8193))
+	WantError(t, err, "InvalidResourceRequestException", `AM on cluster "a": memory-mb of 8193 is above the maximum, 8192`, `cluster "b"`)
+	_, err = alice.TrySubmit("", size(128, Doc{"key": "yarn.io/gpu", "value": 1}))
+	WantError(t, err, "InvalidResourceRequestException", `no resource type "yarn.io/gpu"`)
 	if sent := alpha.Calls("submitApplication") + recent.Calls("submitApplication"); sent > 0 {
 		t.Errorf("%d refused jobs were sent", sent)
 	}
 
-	large := alice.submit("b", size(5001))
-	wantText(t, alice.report(large).Get("diagnostics"), "memory-mb of 5001 is above the largest live node, 5000")
-	passing := alice.submit("b", size(1100, doc{"key": "yarn.io/gpu", "value": 0}))
-	wantSet(t, awaitStarts(t, recent, 1), passing)
-	want(t, recent.Submission(passing), "resource.memory", "1100") // the ask, not its grant
+	large := alice.Submit("b", size(5001))
+	WantText(t, alice.Report(large).Get("diagnostics"), "memory-mb of 5001 is above the largest live node, 5000")
+	passing := alice.Submit("b", size(1100, Doc{"key": "yarn.io/gpu", "value": 0}))
+	WantSet(t, AwaitStarts(t, recent, 1), passing)
+	Want(t, recent.Submission(passing), "resource.memory", "1100") // the ask, not its grant
 
 	recent.Intercept("getClusterNodes", nil)
-	recent.Intercept("getClusterMetrics", fakerm.Reply(doc{"cluster_metrics": doc{"num_node_managers": 2}}))
-	wantSet(t, awaitStarts(t, recent, 2), passing, large)
+	recent.Intercept("getClusterMetrics", fakerm.Reply(Doc{"cluster_metrics": Doc{"num_node_managers": 2}}))
+	WantSet(t, AwaitStarts(t, recent, 2), passing, large)
 }
 
 func TestAHadoopConfFolderAloneDefinesACluster(t *testing.T) {
 	t.Parallel()
-	standby, active, dir := downFake(t, "3.4.2"), startFake(t, "3.4.2"), t.TempDir()
+	standby, active, dir := DownFake(t, "3.4.2"), StartFake(t, "3.4.2"), t.TempDir()
 	write := func(name string, pairs ...string) {
 		var text strings.Builder
 		for _, pair := range pairs {
 			key, value, _ := strings.Cut(pair, "=")
 			fmt.Fprintf(&text, "<property><name>yarn.%s</name><value>%s</value></property>\n", key, value)
 		}
-		check(t, os.WriteFile(filepath.Join(dir, name), []byte("<configuration>"+text.String()+"</configuration>"), 0o600))
+		Check(t, os.WriteFile(filepath.Join(dir, name), []byte("<configuration>"+text.String()+"</configuration>"), 0o600))
 	}
 	write("yarn-site.xml", "resourcemanager.ha.enabled=true", "resourcemanager.ha.rm-ids=x,y",
 		"resourcemanager.address.x="+standby.Address, "resourcemanager.webapp.address.x="+standby.Web[len("http://"):],
@@ -173,39 +173,39 @@ func TestAHadoopConfFolderAloneDefinesACluster(t *testing.T) {
 	write("capacity-scheduler.xml", "scheduler.capacity.resource-calculator=org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
 		"scheduler.capacity.root.queues=default", "scheduler.capacity.root.default.maximum-allocation-mb=2500")
 	settings := fmt.Sprintf("clusters: [{name: a, hadoop_conf: %q}]", dir)
-	want(t, runCheck(t, "%s", settings), "clusters.0.active_rm", active.Address, "clusters.0.detected_by", "REST")
-	g := startGateway(t, "%s", settings)
-	want(t, normalize(t, g, ask1100), "granted.vcores", "2", "assumed", "")
-	_, err := dial(t, g.Address, "2.7.7", "alice").trySubmit("", doc{"resource": doc{"memory": 2501}})
-	wantError(t, err, "InvalidResourceRequestException", "the queue's maximum, 2500")
+	Want(t, RunCheck(t, "%s", settings), "clusters.0.active_rm", active.Address, "clusters.0.detected_by", "REST")
+	g := StartGateway(t, "%s", settings)
+	Want(t, normalize(t, g, ask1100), "granted.vcores", "2", "assumed", "")
+	_, err := Dial(t, g.Address, "2.7.7", "alice").TrySubmit("", Doc{"resource": Doc{"memory": 2501}})
+	WantError(t, err, "InvalidResourceRequestException", "the queue's maximum, 2500")
 
 	write("yarn-site.xml", "resourcemanager.hostname=a&b")
-	wantText(t, runCheck(t, "%s", settings).Get("error"), "g.yaml:1: clusters[0].hadoop_conf", "yarn-site.xml:1: ")
+	WantText(t, RunCheck(t, "%s", settings).Get("error"), "g.yaml:1: clusters[0].hadoop_conf", "yarn-site.xml:1: ")
 }
 
 func TestRepliesAreSharedButAClientSeesItsOwnChanges(t *testing.T) {
 	t.Parallel()
-	rm := startFake(t, "3.4.2")
-	g := startGateway(t, "cache: {ttl: 1h}\nclusters: [{name: a, rpc: [%q]}]", rm.Address)
-	alice, again, bob := dial(t, g.Address, "3.4.2", "alice"), dial(t, g.Address, "3.4.2", "alice"), dial(t, g.Address, "3.4.2", "bob")
-	kept := func(c caller, method string, request doc) {
-		eventually(t, method+" to be kept", func() error {
+	rm := StartFake(t, "3.4.2")
+	g := StartGateway(t, "cache: {ttl: 1h}\nclusters: [{name: a, rpc: [%q]}]", rm.Address)
+	alice, again, bob := Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "bob")
+	kept := func(c Caller, method string, request Doc) {
+		Eventually(t, method+" to be kept", func() error {
 			calls := rm.Calls(method)
-			c.do(method, request)
-			return holds(rm.Calls(method) == calls)
+			c.Invoke(method, request)
+			return Holds(rm.Calls(method) == calls)
 		})
 	}
 	kept(alice, "getApplications", nil)
-	id := alice.submit("", nil)
-	wantSet(t, again.list(nil), id)
-	awaitEmptyQueue(t, g)
-	for method, request := range map[string]doc{"getClusterMetrics": nil, "getClusterNodes": nil, "getQueueInfo": {"queueName": "default"}} {
+	id := alice.Submit("", nil)
+	WantSet(t, again.List(nil), id)
+	AwaitEmptyQueue(t, g)
+	for method, request := range map[string]Doc{"getClusterMetrics": nil, "getClusterNodes": nil, "getQueueInfo": {"queueName": "default"}} {
 		kept(alice, method, request)
 	}
-	kept(alice, "getApplicationReport", byID(id))
+	kept(alice, "getApplicationReport", ByID(id))
 	rm.SetState(id, "RUNNING")
-	want(t, again.report(id), "yarn_application_state", "ACCEPTED")
-	want(t, bob.report(id), "yarn_application_state", "RUNNING")
-	alice.do("forceKillApplication", byID(id))
-	want(t, again.report(id), "yarn_application_state", "KILLED")
+	Want(t, again.Report(id), "yarn_application_state", "ACCEPTED")
+	Want(t, bob.Report(id), "yarn_application_state", "RUNNING")
+	alice.Invoke("forceKillApplication", ByID(id))
+	Want(t, again.Report(id), "yarn_application_state", "KILLED")
 }

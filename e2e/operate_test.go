@@ -27,271 +27,271 @@ import (
 
 func TestDrainingAndPausing(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
-		a, b := startFake(t, "2.7.7"), startFake(t, "3.4.2")
-		g := inFrontOf(t, state, a, b)
-		alice := dial(t, g.Address, "3.4.2", "alice")
-		old := alice.submit("", nil)
-		awaitStart(t, a, old)
+		a, b := StartFake(t, "2.7.7"), StartFake(t, "3.4.2")
+		g := InFrontOf(t, state, a, b)
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		old := alice.Submit("", nil)
+		AwaitStart(t, a, old)
 
-		want(t, commandJSON(t, g, "cluster drain a"), "state", "drained", "unfinished", "1")
-		drained := inBackground(func() error { _, err := command(g, "cluster drain a --wait"); return err })
-		awaitStart(t, b, alice.submit("", nil))
-		_, err := alice.trySubmit("a", nil)
-		wantError(t, err, "is drained")
-		want(t, alice.report(old), "user", "alice")
+		Want(t, CommandJSON(t, g, "cluster drain a"), "state", "drained", "unfinished", "1")
+		drained := InBackground(func() error { _, err := Command(g, "cluster drain a --wait"); return err })
+		AwaitStart(t, b, alice.Submit("", nil))
+		_, err := alice.TrySubmit("a", nil)
+		WantError(t, err, "is drained")
+		Want(t, alice.Report(old), "user", "alice")
 		select {
 		case err := <-drained:
 			t.Fatalf("the wait ended with a job left: %v", err)
 		default:
 		}
-		alice.do("forceKillApplication", byID(old))
-		check(t, <-drained)
+		alice.Invoke("forceKillApplication", ByID(old))
+		Check(t, <-drained)
 
-		must(command(g, "cluster pause a"))(t)
-		check(t, g.Restart(t.Context()))
+		Must(Command(g, "cluster pause a"))(t)
+		Check(t, g.Restart(t.Context()))
 		other := g
 		if state != "" {
-			other = inFrontOf(t, state, a, b)
+			other = InFrontOf(t, state, a, b)
 		}
-		bob := dial(t, other.Address, "2.0.5-alpha", "bob")
-		held := bob.submit("a", nil)
-		wantText(t, bob.report(held).Get("diagnostics"), "is paused")
-		wantText(t, must(command(other, "status"))(t), "paused", "queue: 1 of", "bob", "2.0.5-alpha")
+		bob := Dial(t, other.Address, "2.0.5-alpha", "bob")
+		held := bob.Submit("a", nil)
+		WantText(t, bob.Report(held).Get("diagnostics"), "is paused")
+		WantText(t, Must(Command(other, "status"))(t), "paused", "queue: 1 of", "bob", "2.0.5-alpha")
 		if a.Starts(held) > 0 {
 			t.Error("a paused cluster was sent a job")
 		}
-		must(command(other, "cluster resume a"))(t)
-		awaitStart(t, a, held)
-		eventually(t, "the other replica to know", func() error { return holds(statusOf(t, g).Clusters[0].State == "active") })
+		Must(Command(other, "cluster resume a"))(t)
+		AwaitStart(t, a, held)
+		Eventually(t, "the other replica to know", func() error { return Holds(StatusOf(t, g).Clusters[0].State == "active") })
 
-		_, err = command(g, "cluster pause aa")
-		wantError(t, err, `no cluster is called "aa"`, `nearest is "a"`)
-		wantText(t, string(must(exec.Command(binary, "__complete", "cluster", "drain", "--config", g.Config, "").Output())(t)), "a\nb\n")
-		check(t, other.Stop())
-		check(t, other.Restart(t.Context()))
-		eventually(t, "old clients to be remembered", func() error { return holds(len(statusOf(t, other).OldClients) == 1) })
+		_, err = Command(g, "cluster pause aa")
+		WantError(t, err, `no cluster is called "aa"`, `nearest is "a"`)
+		WantText(t, string(Must(exec.Command(binary, "__complete", "cluster", "drain", "--config", g.Config, "").Output())(t)), "a\nb\n")
+		Check(t, other.Stop())
+		Check(t, other.Restart(t.Context()))
+		Eventually(t, "old clients to be remembered", func() error { return Holds(len(StatusOf(t, other).OldClients) == 1) })
 	})
 }
 
 func TestReloadingIsAllOrNothingAndDropsNoConnection(t *testing.T) {
 	t.Parallel()
-	a, b := startFake(t, "3.4.2"), startFake(t, "3.4.2")
-	g := inFrontOf(t, "", a)
-	alice := dial(t, g.Address, "3.4.2", "alice")
-	first := alice.submit("", nil)
+	a, b := StartFake(t, "3.4.2"), StartFake(t, "3.4.2")
+	g := InFrontOf(t, "", a)
+	alice := Dial(t, g.Address, "3.4.2", "alice")
+	first := alice.Submit("", nil)
 
 	polling, stop := context.WithCancel(t.Context())
-	polled := inBackground(func() error {
+	polled := InBackground(func() error {
 		for polling.Err() == nil {
-			if err := alice.try("getApplicationReport", byID(first)); err != nil {
+			if err := alice.Try("getApplicationReport", ByID(first)); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	check(t, g.Configure(clustersOf(a, b)+"routes: [{to: b}]"))
+	Check(t, g.Configure(ClustersOf(a, b)+"routes: [{to: b}]"))
 	g.Signal(syscall.SIGHUP)
-	check(t, g.AwaitLog(t.Context(), "reloaded the settings", 1))
-	awaitStart(t, b, alice.submit("", nil))
+	Check(t, g.AwaitLog(t.Context(), "reloaded the settings", 1))
+	AwaitStart(t, b, alice.Submit("", nil))
 
-	onlyB := strings.Replace(clustersOf(a, b), "name: a", "name: renamed", 1)
+	onlyB := strings.Replace(ClustersOf(a, b), "name: a", "name: renamed", 1)
 	for settings, cause := range map[string]string{
-		clustersOf(a, b) + "routes: [{to: a}]\nretension: 1d":               "retension",
-		clustersOf(a, b) + "routes: [{to: a}]\nstate: elsewhere":            "only with a restart",
-		clustersOf(a, b) + "routes: [{to: a}]\naudit_log: no/such/folder/f": "audit_log",
+		ClustersOf(a, b) + "routes: [{to: a}]\nretension: 1d":               "retension",
+		ClustersOf(a, b) + "routes: [{to: a}]\nstate: elsewhere":            "only with a restart",
+		ClustersOf(a, b) + "routes: [{to: a}]\naudit_log: no/such/folder/f": "audit_log",
 		onlyB: `cluster "a" has 1 unfinished jobs`,
 	} {
-		check(t, g.Configure(settings))
-		token := strings.TrimSpace(string(must(os.ReadFile(filepath.Join(g.Dir, "yarngate-state", "admin-token")))(t)))
+		Check(t, g.Configure(settings))
+		token := strings.TrimSpace(string(Must(os.ReadFile(filepath.Join(g.Dir, "yarngate-state", "admin-token")))(t)))
 		_, err := (&api.Client{Address: g.Address, Token: token}).Reload(t.Context(), api.Reload{})
-		wantError(t, err, "nothing was changed", cause)
-		awaitStart(t, b, alice.submit("", nil))
+		WantError(t, err, "nothing was changed", cause)
+		AwaitStart(t, b, alice.Submit("", nil))
 	}
-	get(t, g, "/metrics").is(t, http.StatusOK, "yarngate_config_valid 0")
+	Get(t, g, "/metrics").Is(t, http.StatusOK, "yarngate_config_valid 0")
 	stop()
-	check(t, <-polled)
+	Check(t, <-polled)
 	if ups := strings.Count(g.Output(), "cluster is up"); ups != 2 {
 		t.Errorf("clusters were connected %d times", ups)
 	}
 
-	check(t, g.Configure(onlyB))
-	wantError(t, g.Restart(t.Context()), `cluster "a" has 1 unfinished jobs`, "--force")
-	check(t, g.Restart(t.Context(), "--force"))
-	check(t, g.Restart(t.Context()))
-	want(t, dial(t, g.Address, "3.4.2", "alice").report(first), "user", "alice")
+	Check(t, g.Configure(onlyB))
+	WantError(t, g.Restart(t.Context()), `cluster "a" has 1 unfinished jobs`, "--force")
+	Check(t, g.Restart(t.Context(), "--force"))
+	Check(t, g.Restart(t.Context()))
+	Want(t, Dial(t, g.Address, "3.4.2", "alice").Report(first), "user", "alice")
 
-	check(t, g.Configure(clustersOf(a)))
-	_, err := command(g, "reload")
-	wantError(t, err, `cluster "b" has 5 unfinished jobs`)
-	want(t, commandJSON(t, g, "reload --force"), "clusters.#", "1")
-	awaitStart(t, a, dial(t, g.Address, "3.4.2", "alice").submit("", nil))
+	Check(t, g.Configure(ClustersOf(a)))
+	_, err := Command(g, "reload")
+	WantError(t, err, `cluster "b" has 5 unfinished jobs`)
+	Want(t, CommandJSON(t, g, "reload --force"), "clusters.#", "1")
+	AwaitStart(t, a, Dial(t, g.Address, "3.4.2", "alice").Submit("", nil))
 }
 
 func TestStoppingAnswersOpenCalls(t *testing.T) {
 	t.Parallel()
-	rm := startFake(t, "3.4.2")
-	g := inFrontOf(t, "", rm)
-	get(t, g, "/readyz").is(t, http.StatusOK)
-	alice := dial(t, g.Address, "3.4.2", "alice")
-	id := alice.submit("", nil)
+	rm := StartFake(t, "3.4.2")
+	g := InFrontOf(t, "", rm)
+	Get(t, g, "/readyz").Is(t, http.StatusOK)
+	alice := Dial(t, g.Address, "3.4.2", "alice")
+	id := alice.Submit("", nil)
 	var open atomic.Int32
 	goOn := make(chan struct{})
-	rm.Intercept("getApplicationAttempts", func(_ context.Context, _ fakerm.Call, _ func() (doc, error)) (doc, error) {
+	rm.Intercept("getApplicationAttempts", func(_ context.Context, _ fakerm.Call, _ func() (Doc, error)) (Doc, error) {
 		open.Add(1)
 		<-goOn
-		return doc{}, nil
+		return Doc{}, nil
 	})
-	call := inBackground(func() error { return alice.try("getApplicationAttempts", byID(id)) })
-	request := inBackground(func() error {
-		return holds(get(t, g, "/ws/v1/cluster/apps/"+id+"/appattempts").status == http.StatusOK)
+	call := InBackground(func() error { return alice.Try("getApplicationAttempts", ByID(id)) })
+	request := InBackground(func() error {
+		return Holds(Get(t, g, "/ws/v1/cluster/apps/"+id+"/appattempts").Status == http.StatusOK)
 	})
-	eventually(t, "both to be open", func() error { return holds(open.Load() == 2) })
+	Eventually(t, "both to be open", func() error { return Holds(open.Load() == 2) })
 	g.Signal(syscall.SIGTERM)
-	eventually(t, "the port to close", func() error {
+	Eventually(t, "the port to close", func() error {
 		_, err := native.Dial(t.Context(), g.Address, "3.4.2", "late")
-		return holds(err != nil)
+		return Holds(err != nil)
 	})
 	close(goOn)
-	check(t, <-call)
-	check(t, <-request)
-	check(t, g.Wait(t.Context()))
+	Check(t, <-call)
+	Check(t, <-request)
+	Check(t, g.Wait(t.Context()))
 }
 
 func TestANoisyUserAndASlowClusterHarmNobodyElse(t *testing.T) {
 	t.Parallel()
 	t.Run("rate limit", func(t *testing.T) {
-		g := inFrontOf(t, "rate_limit: {per_second: 1, burst: 3}\nqueue: {hold: 1ms}", startFake(t, "3.4.2"))
-		noisy, err := dial(t, g.Address, "3.4.2", "noisy"), error(nil)
+		g := InFrontOf(t, "rate_limit: {per_second: 1, burst: 3}\nqueue: {hold: 1ms}", StartFake(t, "3.4.2"))
+		noisy, err := Dial(t, g.Address, "3.4.2", "noisy"), error(nil)
 		for i := 0; err == nil && i < 100; i++ {
-			err = noisy.try("getClusterMetrics", nil)
+			err = noisy.Try("getClusterMetrics", nil)
 		}
-		wantError(t, err, "ConnectException", "noisy, who is over the rate limit of 1")
-		eventually(t, "the REST API to share the limit", func() error {
-			return holds(get(t, g, "/ws/v1/cluster/apps?user.name=noisy").status == http.StatusTooManyRequests)
+		WantError(t, err, "ConnectException", "noisy, who is over the rate limit of 1")
+		Eventually(t, "the REST API to share the limit", func() error {
+			return Holds(Get(t, g, "/ws/v1/cluster/apps?user.name=noisy").Status == http.StatusTooManyRequests)
 		})
-		dial(t, g.Address, "3.4.2", "quiet").submit("", nil)
-		patient := dial(t, g.Address, "2.0.5-alpha", "noisy") // it would not try again, so it is only slowed
-		patient.do("getClusterMetrics", nil)
+		Dial(t, g.Address, "3.4.2", "quiet").Submit("", nil)
+		patient := Dial(t, g.Address, "2.0.5-alpha", "noisy") // it would not try again, so it is only slowed
+		patient.Invoke("getClusterMetrics", nil)
 	})
 	t.Run("calls in flight", func(t *testing.T) {
-		rms := []*fakerm.RM{startFake(t, "3.4.2"), startFake(t, "3.4.2")}
-		g := startGateway(t, "%squeue: {hold: 50ms}", entries(rms, "max_calls: 4", ""))
-		check(t, g.AwaitLog(t.Context(), "cluster is up", 2))
-		alice, bob := dial(t, g.Address, "3.4.2", "alice"), dial(t, g.Address, "3.4.2", "bob")
-		slow, quick := alice.submit("a", nil), alice.submit("b", nil)
-		awaitEmptyQueue(t, g)
+		rms := []*fakerm.RM{StartFake(t, "3.4.2"), StartFake(t, "3.4.2")}
+		g := StartGateway(t, "%squeue: {hold: 50ms}", ClustersWith(rms, "max_calls: 4", ""))
+		Check(t, g.AwaitLog(t.Context(), "cluster is up", 2))
+		alice, bob := Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "bob")
+		slow, quick := alice.Submit("a", nil), alice.Submit("b", nil)
+		AwaitEmptyQueue(t, g)
 		var open atomic.Int32
-		rms[0].Intercept("getApplicationAttempts", func(context.Context, fakerm.Call, func() (doc, error)) (doc, error) {
+		rms[0].Intercept("getApplicationAttempts", func(context.Context, fakerm.Call, func() (Doc, error)) (Doc, error) {
 			open.Add(1)
 			<-t.Context().Done()
-			return doc{}, nil
+			return Doc{}, nil
 		})
 		for range 2 {
-			inBackground(func() error { return alice.try("getApplicationAttempts", byID(slow)) })
+			InBackground(func() error { return alice.Try("getApplicationAttempts", ByID(slow)) })
 		}
-		eventually(t, "her share to be taken", func() error { return holds(open.Load() == 2) })
-		wantError(t, alice.try("getApplicationAttempts", byID(slow)), "ConnectException", "max_calls is 4")
-		wantNoText(t, bob.report(slow).Get("diagnostics"), "stale")
-		want(t, alice.report(quick), "user", "alice")
+		Eventually(t, "her share to be taken", func() error { return Holds(open.Load() == 2) })
+		WantError(t, alice.Try("getApplicationAttempts", ByID(slow)), "ConnectException", "max_calls is 4")
+		WantNoText(t, bob.Report(slow).Get("diagnostics"), "stale")
+		Want(t, alice.Report(quick), "user", "alice")
 	})
 }
 
-// certificateOf writes a test server's certificate and key to files.
-func certificateOf(t *testing.T, secure *httptest.Server) (cert, key string) {
+// CertificateOf writes a test server's certificate and key to files.
+func CertificateOf(t *testing.T, secure *httptest.Server) (cert, key string) {
 	dir := t.TempDir()
 	cert, key = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	check(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
-	check(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(secure.TLS.Certificates[0].PrivateKey))(t)}), 0o600))
+	Check(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
+	Check(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(secure.TLS.Certificates[0].PrivateKey))(t)}), 0o600))
 	return cert, key
 }
 
 func TestHTTPSOnTheSamePortAndTowardsRMs(t *testing.T) {
 	t.Parallel()
-	rm := startFake(t, "3.4.2")
-	secure := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(must(url.Parse(rm.Web))(t)))
+	rm := StartFake(t, "3.4.2")
+	secure := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(Must(url.Parse(rm.Web))(t)))
 	t.Cleanup(secure.Close)
-	other := startFake(t, "3.4.2")
-	untrusted := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(must(url.Parse(other.Web))(t)))
+	other := StartFake(t, "3.4.2")
+	untrusted := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(Must(url.Parse(other.Web))(t)))
 	t.Cleanup(untrusted.Close)
-	cert, key := certificateOf(t, secure)
-	g := startGateway(t, "tls: {cert: %s, key: %s}\nclusters:\n- {name: a, rpc: %q, web: %q, tls: {ca: %[1]s}}\n- {name: b, rpc: %[5]q, web: %[6]q}",
+	cert, key := CertificateOf(t, secure)
+	g := StartGateway(t, "tls: {cert: %s, key: %s}\nclusters:\n- {name: a, rpc: %q, web: %q, tls: {ca: %[1]s}}\n- {name: b, rpc: %[5]q, web: %[6]q}",
 		cert, key, rm.Address, secure.URL, other.Address, untrusted.URL)
-	check(t, g.AwaitLog(t.Context(), "cluster is up", 2))
+	Check(t, g.AwaitLog(t.Context(), "cluster is up", 2))
 
-	dial(t, g.Address, "3.4.2", "alice").submit("", nil)
-	eventually(t, "both web sides to be judged", func() error { // a read that times out is tried again
-		status := fetchWith(t, secure.Client().Transport, http.MethodGet, "https://"+g.Address+"/api/v1/status", "").is(t, http.StatusOK)
-		if !strings.Contains(status.text, "unknown authority") {
-			return errors.New(status.text)
+	Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
+	Eventually(t, "both web sides to be judged", func() error { // a read that times out is tried again
+		status := FetchWith(t, secure.Client().Transport, http.MethodGet, "https://"+g.Address+"/api/v1/status", "").Is(t, http.StatusOK)
+		if !strings.Contains(status.Text, "unknown authority") {
+			return errors.New(status.Text)
 		}
-		return mismatch(status.doc, "clusters.0.web", secure.URL, "clusters.1.web", "")
+		return Mismatch(status.Doc, "clusters.0.web", secure.URL, "clusters.1.web", "")
 	})
-	want(t, commandJSON(t, g, "cluster pause b"), "state", "paused")
-	get(t, g, "/healthz").is(t, http.StatusOK)
-	wantText(t, get(t, g, "/api/v1/status").is(t, http.StatusTemporaryRedirect).header.Get("Location"), "https://"+g.Address)
-	send(t, g, http.MethodPost, "/api/v1/explain", "{}").is(t, http.StatusForbidden, "only https")
-	onHTTPS := dial(t, g.Address, "3.4.2", "alice").submit("a", nil)
-	get(t, g, rest+"/apps/"+onHTTPS+"/appattempts").is(t, http.StatusTemporaryRedirect)
-	site := must(command(g, "client-config"))(t)
-	wantText(t, site, "webapp.https.address", "webapp.address")
-	wantNoText(t, site, "yarn.http.policy")
+	Want(t, CommandJSON(t, g, "cluster pause b"), "state", "paused")
+	Get(t, g, "/healthz").Is(t, http.StatusOK)
+	WantText(t, Get(t, g, "/api/v1/status").Is(t, http.StatusTemporaryRedirect).Header.Get("Location"), "https://"+g.Address)
+	Send(t, g, http.MethodPost, "/api/v1/explain", "{}").Is(t, http.StatusForbidden, "only https")
+	onHTTPS := Dial(t, g.Address, "3.4.2", "alice").Submit("a", nil)
+	Get(t, g, RESTRoot+"/apps/"+onHTTPS+"/appattempts").Is(t, http.StatusTemporaryRedirect)
+	site := Must(Command(g, "client-config"))(t)
+	WantText(t, site, "webapp.https.address", "webapp.address")
+	WantNoText(t, site, "yarn.http.policy")
 
 	old := secure.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
 	old.MinVersion, old.MaxVersion = tls.VersionTLS10, tls.VersionTLS11
 	_, err := tls.Dial("tcp", g.Address, old)
-	wantError(t, err, "protocol version")
+	WantError(t, err, "protocol version")
 }
 
 func TestChangesNeedTheTokenAndAreAudited(t *testing.T) {
 	t.Parallel()
-	const token, secret, name = testToken, "hunter2-in-the-job", "\x1b[2J<b>\nforged"
-	g := startGateway(t, "%sadmin_token: %s\naudit_log: audit.log", clustersOf(startFake(t, "3.4.2"), downFake(t, "3.4.2")), token)
-	user := dial(t, g.Address, "3.4.2", "eve\nforged")
+	const token, secret, name = AdminToken, "hunter2-in-the-job", "\x1b[2J<b>\nforged"
+	g := StartGateway(t, "%sadmin_token: %s\naudit_log: audit.log", ClustersOf(StartFake(t, "3.4.2"), DownFake(t, "3.4.2")), token)
+	user := Dial(t, g.Address, "3.4.2", "eve\nforged")
 	var ids []string
 	for _, home := range []string{"a", "b"} {
-		ids = append(ids, user.newID())
-		user.do("submitApplication", native.Submission(ids[len(ids)-1], map[string]string{"YARNGATE_CLUSTER": home, "PASSWORD": secret}, doc{"application_name": name}))
+		ids = append(ids, user.NewID())
+		user.Invoke("submitApplication", native.Submission(ids[len(ids)-1], map[string]string{"YARNGATE_CLUSTER": home, "PASSWORD": secret}, Doc{"application_name": name}))
 	}
-	user.do("forceKillApplication", byID(ids[0]))
+	user.Invoke("forceKillApplication", ByID(ids[0]))
 
 	for _, path := range []string{"clusters/a/drain", "clusters/a/pause", "clusters/a/resume", "reload", "queue/release", "state/backup", "queue/" + ids[1] + "/cancel"} {
-		send(t, g, http.MethodPost, "/api/v1/"+path, "", "Authorization", "Bearer wrong").is(t, http.StatusUnauthorized)
+		Send(t, g, http.MethodPost, "/api/v1/"+path, "", "Authorization", "Bearer wrong").Is(t, http.StatusUnauthorized)
 	}
-	send(t, g, http.MethodPost, "/api/v1/clusters/a/drain", "", "Authorization", "Bearer "+token, "Sec-Fetch-Site", "cross-site").is(t, http.StatusForbidden)
-	send(t, g, http.MethodPut, "/ws/v1/cluster/apps/"+ids[1]+"/state?user.name=eve", `{"state":"KILLED"}`, "Origin", "http://other.invalid").is(t, http.StatusForbidden, "cross-origin")
-	get(t, g, "/debug/pprof/heap").is(t, http.StatusUnauthorized)
-	send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+token).is(t, http.StatusOK, "\x1f\x8b")
-	get(t, g, "/api/v1/clusters/a").is(t, http.StatusOK, `"active"`)
-	get(t, g, "/api/v1/clusters/a/drain").is(t, http.StatusNotFound, "openapi.yaml")
-	send(t, g, http.MethodPost, "/api/v1/explain", `{"name":"`+strings.Repeat("x", 1<<20)+`"}`).is(t, http.StatusRequestEntityTooLarge)
+	Send(t, g, http.MethodPost, "/api/v1/clusters/a/drain", "", "Authorization", "Bearer "+token, "Sec-Fetch-Site", "cross-site").Is(t, http.StatusForbidden)
+	Send(t, g, http.MethodPut, "/ws/v1/cluster/apps/"+ids[1]+"/state?user.name=eve", `{"state":"KILLED"}`, "Origin", "http://other.invalid").Is(t, http.StatusForbidden, "cross-origin")
+	Get(t, g, "/debug/pprof/heap").Is(t, http.StatusUnauthorized)
+	Send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+token).Is(t, http.StatusOK, "\x1f\x8b")
+	Get(t, g, "/api/v1/clusters/a").Is(t, http.StatusOK, `"active"`)
+	Get(t, g, "/api/v1/clusters/a/drain").Is(t, http.StatusNotFound, "openapi.yaml")
+	Send(t, g, http.MethodPost, "/api/v1/explain", `{"name":"`+strings.Repeat("x", 1<<20)+`"}`).Is(t, http.StatusRequestEntityTooLarge)
 
-	shown := must(command(g, "jobs"))(t) + must(command(g, "queue list"))(t) + must(command(g, "status"))(t)
-	wantText(t, shown, ids[0], ids[1], `\x1b[2J`)
+	shown := Must(Command(g, "jobs"))(t) + Must(Command(g, "queue list"))(t) + Must(Command(g, "status"))(t)
+	WantText(t, shown, ids[0], ids[1], `\x1b[2J`)
 	for _, path := range []string{"/", "/metrics", "/api/v1/status", "/api/v1/jobs", "/api/v1/queue", "/api/v1/jobs/" + ids[1], "/ws/v1/cluster/apps", "/ws/v1/cluster/apps/" + ids[1]} {
-		shown += get(t, g, path).is(t, http.StatusOK).text
+		shown += Get(t, g, path).Is(t, http.StatusOK).Text
 	}
 	audit := filepath.Join(g.Dir, "audit.log")
-	check(t, os.Rename(audit, audit+".1"))
-	must(command(g, "reload"))(t)
-	rotated := string(must(os.ReadFile(audit + ".1"))(t))
-	wantNoText(t, shown+rotated+g.Output(), secret, token, "\x1b", "\nforged")
+	Check(t, os.Rename(audit, audit+".1"))
+	Must(Command(g, "reload"))(t)
+	rotated := string(Must(os.ReadFile(audit + ".1"))(t))
+	WantNoText(t, shown+rotated+g.Output(), secret, token, "\x1b", "\nforged")
 	var lines []string
-	for line := range strings.Lines(rotated + string(must(os.ReadFile(audit))(t))) {
-		var entry doc
-		check(t, json.Unmarshal([]byte(line), &entry))
+	for line := range strings.Lines(rotated + string(Must(os.ReadFile(audit))(t))) {
+		var entry Doc
+		Check(t, json.Unmarshal([]byte(line), &entry))
 		lines = append(lines, fmt.Sprintf("%s %s %s%s%s", entry.Get("action"), entry.Get("ok"), entry.Get("user"), entry.Get("application"), entry.Get("path")))
 	}
-	wantText(t, strings.Join(lines, ";"), "submitApplication true eve\nforged"+ids[1], "forceKillApplication true eve\nforged"+ids[0],
+	WantText(t, strings.Join(lines, ";"), "submitApplication true eve\nforged"+ids[1], "forceKillApplication true eve\nforged"+ids[0],
 		"drain false /api/v1/clusters/a/drain", "POST /api/v1/reload true")
-	wantNoText(t, rotated, `reload","ok":true`)
+	WantNoText(t, rotated, `reload","ok":true`)
 }
 
 func TestJobsArePaged(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
-		g := inFrontOf(t, state, startFake(t, "3.4.2"))
+		g := InFrontOf(t, state, StartFake(t, "3.4.2"))
 		var ids []string
 		for i := range 7 {
-			ids = append([]string{dial(t, g.Address, "3.4.2", fmt.Sprint("user", i%2)).submit("", nil)}, ids...)
+			ids = append([]string{Dial(t, g.Address, "3.4.2", fmt.Sprint("user", i%2)).Submit("", nil)}, ids...)
 		}
 		client := &api.Client{Address: g.Address}
 		for query, wanted := range map[api.JobsQuery][]string{
@@ -299,7 +299,7 @@ func TestJobsArePaged(t *testing.T) {
 		} {
 			var got []string
 			for more := true; more; more = query.Before != "" {
-				page := must(client.Jobs(t.Context(), query))(t)
+				page := Must(client.Jobs(t.Context(), query))(t)
 				for _, job := range page.Jobs {
 					got = append(got, job.ID)
 				}
@@ -309,7 +309,7 @@ func TestJobsArePaged(t *testing.T) {
 				t.Errorf("%+v gives %v, want %v", query, got, wanted)
 			}
 		}
-		want(t, commandJSON(t, g, "jobs --limit 2 --user user0"), "jobs.#", "2", "jobs.1.id", ids[2], "jobs.0.cluster", "a")
-		get(t, g, "/api/v1/jobs?state=done").is(t, http.StatusBadRequest, "is not ACCEPTED")
+		Want(t, CommandJSON(t, g, "jobs --limit 2 --user user0"), "jobs.#", "2", "jobs.1.id", ids[2], "jobs.0.cluster", "a")
+		Get(t, g, "/api/v1/jobs?state=done").Is(t, http.StatusBadRequest, "is not ACCEPTED")
 	})
 }

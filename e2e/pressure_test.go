@@ -7,68 +7,68 @@ import (
 	"github.com/yarngate/yarngate/internal/native"
 )
 
-// submitLater starts a submit that is expected to be parked.
-func (c caller) submitLater() (string, <-chan error) {
-	id := c.newID()
-	return id, inBackground(func() error { return c.try("submitApplication", native.Submission(id, nil, nil)) })
+// SubmitLater starts a submit that is expected to be parked.
+func (c Caller) SubmitLater() (string, <-chan error) {
+	id := c.NewID()
+	return id, InBackground(func() error { return c.Try("submitApplication", native.Submission(id, nil, nil)) })
 }
 
 func TestAFullQueueParksCallsAndGivesRoomToWhoHasLeast(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
-		rm := downFake(t, "3.4.2")
-		g := startGateway(t, "%s%squeue: {max_jobs: 3, max_parked: 3}", clustersOf(rm), state)
-		as := func(user string) caller { return dial(t, g.Address, "3.4.2", user) }
+		rm := DownFake(t, "3.4.2")
+		g := StartGateway(t, "%s%squeue: {max_jobs: 3, max_parked: 3}", ClustersOf(rm), state)
+		as := func(user string) Caller { return Dial(t, g.Address, "3.4.2", user) }
 		alice, leaving := as("alice"), as("carol")
-		first, second, third := alice.submit("", nil), alice.submit("", nil), alice.submit("", nil)
-		fourth, alicesCall := alice.submitLater()
-		awaitParked(t, g, 1)
-		_, err := alice.trySubmit("", nil)
-		wantError(t, err, "ConnectException") // her half of the places is taken
-		bobs, bobsCall := as("bob").submitLater()
-		_, _ = leaving.submitLater()
-		awaitParked(t, g, 3)
+		first, second, third := alice.Submit("", nil), alice.Submit("", nil), alice.Submit("", nil)
+		fourth, alicesCall := alice.SubmitLater()
+		AwaitParked(t, g, 1)
+		_, err := alice.TrySubmit("", nil)
+		WantError(t, err, "ConnectException") // her half of the places is taken
+		bobs, bobsCall := as("bob").SubmitLater()
+		_, _ = leaving.SubmitLater()
+		AwaitParked(t, g, 3)
 
-		_, err = as("dave").trySubmit("", nil)
-		wantError(t, err, "ConnectException", "the queue is full", "3 calls are waiting")
-		alice.do("submitApplication", native.Submission(first, map[string]string{"YARNGATE_CLUSTER": ""}, nil)) // a repeat needs no room
+		_, err = as("dave").TrySubmit("", nil)
+		WantError(t, err, "ConnectException", "the queue is full", "3 calls are waiting")
+		alice.Invoke("submitApplication", native.Submission(first, map[string]string{"YARNGATE_CLUSTER": ""}, nil)) // a repeat needs no room
 		leaving.Close()
-		awaitParked(t, g, 2)
+		AwaitParked(t, g, 2)
 
-		alice.do("forceKillApplication", byID(first))
-		check(t, <-bobsCall)
-		awaitParked(t, g, 1)
-		check(t, rm.Start())
-		check(t, <-alicesCall)
-		awaitEmptyQueue(t, g)
-		wantSet(t, rm.Started(), second, third, fourth, bobs)
+		alice.Invoke("forceKillApplication", ByID(first))
+		Check(t, <-bobsCall)
+		AwaitParked(t, g, 1)
+		Check(t, rm.Start())
+		Check(t, <-alicesCall)
+		AwaitEmptyQueue(t, g)
+		WantSet(t, rm.Started(), second, third, fourth, bobs)
 	})
 }
 
 func TestEachLimitEndsInTheRetrySignal(t *testing.T) {
 	t.Parallel()
-	large := doc{"am_container_spec": doc{"resource": doc{"memory": 128}, "command": []string{strings.Repeat("x", 600)}}}
+	large := Doc{"am_container_spec": Doc{"resource": Doc{"memory": 128}, "command": []string{strings.Repeat("x", 600)}}}
 	for limit, othersFit := range map[string]bool{"max_jobs: 1": false, "max_bytes: 1kB": false, "max_user_jobs: 1": true, "max_user_bytes: 1kB": true} {
 		t.Run(limit, func(t *testing.T) {
 			t.Parallel()
-			rm := downFake(t, "3.4.2")
-			g := startGateway(t, "%squeue: {hold: 100ms, %s}", clustersOf(rm), limit)
-			alice := dial(t, g.Address, "2.1.0-beta", "alice")
-			alice.submit("", large)
-			id, err := alice.trySubmit("", large)
-			wantError(t, err, "ConnectException", "is full")
-			if _, err := dial(t, g.Address, "3.4.2", "bob").trySubmit("", large); (err == nil) != othersFit {
+			rm := DownFake(t, "3.4.2")
+			g := StartGateway(t, "%squeue: {hold: 100ms, %s}", ClustersOf(rm), limit)
+			alice := Dial(t, g.Address, "2.1.0-beta", "alice")
+			alice.Submit("", large)
+			id, err := alice.TrySubmit("", large)
+			WantError(t, err, "ConnectException", "is full")
+			if _, err := Dial(t, g.Address, "3.4.2", "bob").TrySubmit("", large); (err == nil) != othersFit {
 				t.Errorf("another user: %v", err)
 			}
 
 			// An alpha client would not survive that signal, so it stays parked while later clients come and go.
-			alpha := dial(t, g.Address, "2.0.5-alpha", "alice")
-			held := inBackground(func() error { return alpha.try("submitApplication", native.Submission(alpha.newID(), nil, large)) })
-			awaitParked(t, g, 1)
-			_, err = alice.trySubmit("", large)
-			wantError(t, err, "ConnectException")
-			check(t, rm.Start())
-			check(t, <-held)
-			if awaitEmptyQueue(t, g); rm.Starts(id) > 0 {
+			alpha := Dial(t, g.Address, "2.0.5-alpha", "alice")
+			held := InBackground(func() error { return alpha.Try("submitApplication", native.Submission(alpha.NewID(), nil, large)) })
+			AwaitParked(t, g, 1)
+			_, err = alice.TrySubmit("", large)
+			WantError(t, err, "ConnectException")
+			Check(t, rm.Start())
+			Check(t, <-held)
+			if AwaitEmptyQueue(t, g); rm.Starts(id) > 0 {
 				t.Error("a job that was not acknowledged has run")
 			}
 		})
@@ -79,23 +79,23 @@ func TestRealClientsSurviveBackPressure(t *testing.T) {
 	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
-			jvm, rm := sharedJVM(t, release), downFake(t, "3.4.2")
-			g := startGateway(t, "%squeue: {hold: 200ms, max_jobs: 1}", clustersOf(rm))
+			jvm, rm := sharedJVM(t, release), DownFake(t, "3.4.2")
+			g := StartGateway(t, "%squeue: {hold: 200ms, max_jobs: 1}", ClustersOf(rm))
 			// Only the pause between tries is shortened.
 			alice := jvm.Client(g.Address, "alice", "yarn.resourcemanager.connect.retry-interval.ms=300", "yarn.resourcemanager.connect.retry_interval.secs=1")
-			must(alice.Submit(t.Context()))(t)
-			parked := inBackground(func() error {
+			Must(alice.Submit(t.Context()))(t)
+			parked := InBackground(func() error {
 				_, err := alice.Submit(t.Context())
 				return err
 			})
 			if native.Release(release).Alpha() {
-				awaitParked(t, g, 1)
+				AwaitParked(t, g, 1)
 			} else {
-				check(t, g.AwaitLog(t.Context(), "told a client to try again", 2))
+				Check(t, g.AwaitLog(t.Context(), "told a client to try again", 2))
 			}
-			check(t, rm.Start())
-			check(t, <-parked)
-			awaitStarts(t, rm, 2)
+			Check(t, rm.Start())
+			Check(t, <-parked)
+			AwaitStarts(t, rm, 2)
 		})
 	}
 }

@@ -21,22 +21,22 @@ func tezJob(t *testing.T, version string, dags int) job {
 	if dags > 1 {
 		name += fmt.Sprintf(", a session of %d DAGs", dags)
 	}
-	return job{name, must(hadoop.Tez(t.Context(), version, dags))(t), `DAG \d of \d SUCCEEDED`}
+	return job{name, Must(hadoop.Tez(t.Context(), version, dags))(t), `DAG \d of \d SUCCEEDED`}
 }
 
 func mapReduceJob(t *testing.T, release string) job {
-	return job{"MapReduce " + release, must(hadoop.MapReduce(t.Context(), release))(t), "Estimated value of Pi is .*"}
+	return job{"MapReduce " + release, Must(hadoop.MapReduce(t.Context(), release))(t), "Estimated value of Pi is .*"}
 }
 
 func oozieJob(t *testing.T) job {
-	return job{"Oozie 5.2.1, with a child job", must(hadoop.Oozie(t.Context()))(t), "Oozie Launcher, uploading action data"}
+	return job{"Oozie 5.2.1, with a child job", Must(hadoop.Oozie(t.Context()))(t), "Oozie Launcher, uploading action data"}
 }
 
 // finishes runs a job on one side alone, and returns its containers' logs.
 func (j job) finishes(t *testing.T, s side, home *hadoop.Cluster) string {
 	t.Helper()
 	seen, logs := j.observe(t, s, home)
-	check(t, seen.fault)
+	Check(t, seen.err)
 	return logs
 }
 
@@ -46,7 +46,7 @@ func (f *fleet) relaying(t *testing.T) (*gate.Gateway, side) {
 	for name, c := range f.clusters {
 		settings += fmt.Sprintf("  - {name: %s, web: %q, relay: always}\n", name, c.Web)
 	}
-	g := startGateway(t, "%s", settings)
+	g := StartGateway(t, "%s", settings)
 	return g, side{rpc: g.Address, files: mergedConfig(t, f.first, proc.FreeAddress(), g.Address)}
 }
 
@@ -65,8 +65,8 @@ func TestTezAndMapReduceOnProductionClusters(t *testing.T) {
 	needHadoop(t)
 	tez, mapReduce, oozie := tezJob(t, "0.10.4", 2), mapReduceJob(t, oldSite), oozieJob(t)
 	fetchFleet(t, oldSite, newSite)
-	must(hadoop.Master(t.Context()))(t)
-	must(hadoop.Fetch(t.Context(), "2.7.7"))(t)
+	Must(hadoop.Master(t.Context()))(t)
+	Must(hadoop.Fetch(t.Context(), "2.7.7"))(t)
 	if !inOwnNetwork(t) {
 		return
 	}
@@ -76,11 +76,11 @@ func TestTezAndMapReduceOnProductionClusters(t *testing.T) {
 	t.Run("Tez is as it is with no gateway", func(t *testing.T) {
 		direct, _ := tw.compare(t, func(s side) observation {
 			seen, logs := tez.observe(t, s, home)
-			wantNoText(t, logs, "yarngate-am")
+			WantNoText(t, logs, "yarngate-am")
 			return seen
 		})
-		check(t, direct.fault)
-		wantText(t, strings.Join(direct.same["what its workers see"], "\n"), "CLASSPATH=", "TezChild")
+		Check(t, direct.err)
+		WantText(t, strings.Join(direct.same["what its workers see"], "\n"), "CLASSPATH=", "TezChild")
 	})
 	// Its AM has a heap of 1638 MB in 2 GB, with which the relay's virtual memory would be too much.
 	t.Run("an old MapReduce runs on the nodes' jars", func(t *testing.T) {
@@ -88,13 +88,13 @@ func TestTezAndMapReduceOnProductionClusters(t *testing.T) {
 		direct, through := tw.compare(t, func(s side) observation {
 			s.files = s.files.With(hadoop.Files{"core-site.xml": {"fs.defaultFS": "hdfs://" + home.HDFS.RPC}})
 			seen, logs := mapReduce.observe(t, s, home)
-			if seen.fault != nil {
-				wantText(t, logs, "at org.apache.hadoop.ipc.ProtobufRpcEngine.getProxy")
+			if seen.err != nil {
+				WantText(t, logs, "at org.apache.hadoop.ipc.ProtobufRpcEngine.getProxy")
 			}
 			return seen
 		})
-		wantError(t, direct.fault, "exit status 1")
-		check(t, through.fault)
+		WantError(t, direct.err, "exit status 1")
+		Check(t, through.err)
 	})
 	t.Run("only an AM from before epochs gets the relay", func(t *testing.T) {
 		client := sharedJVM(t, "2.2.0").Client(f.gateway.Address, "alice")
@@ -103,7 +103,7 @@ func TestTezAndMapReduceOnProductionClusters(t *testing.T) {
 		} {
 			variables := masterOn(t, c.release, newGatedWorker(t, "").release(), "YARNGATE_RELAY", c.mode)
 			logs := finished(t, f.gateway, home, submitMaster(t, client, "Master 1024", variables, "memory=2048"))
-			wantText(t, logs, "\nCONTAINER_ID="+c.containerID)
+			WantText(t, logs, "\nCONTAINER_ID="+c.containerID)
 			if strings.Contains(logs, "msg=registered") != (c.release == "2.2.0" || c.mode == "always") {
 				t.Errorf("%+v:\n%s", c, tail(logs, 2000))
 			}
@@ -122,10 +122,10 @@ func TestFrameworksOnProductionClusters(t *testing.T) {
 	jobs := []job{
 		tezJob(t, "0.9.2", 1), tezJob(t, "0.10.4", 1), tezJob(t, "0.10.4", 3), oozieJob(t),
 		mapReduceJob(t, oldSite), mapReduceJob(t, newSite),
-		{"Spark 3.5", must(hadoop.Spark(t.Context()))(t), "sum 10"},
-		{"Flink 1.20", must(hadoop.Flink(t.Context()))(t), "printed> an element"},
-		{"Samza 0.7", must(hadoop.Samza(t.Context()))(t), "processed a message"},
-		{"skein 0.8", must(hadoop.Skein(t.Context()))(t), "(?m)^a service ran"},
+		{"Spark 3.5", Must(hadoop.Spark(t.Context()))(t), "sum 10"},
+		{"Flink 1.20", Must(hadoop.Flink(t.Context()))(t), "printed> an element"},
+		{"Samza 0.7", Must(hadoop.Samza(t.Context()))(t), "processed a message"},
+		{"skein 0.8", Must(hadoop.Skein(t.Context()))(t), "(?m)^a service ran"},
 	}
 	fetchFleet(t, oldSite, newSite)
 	if !inOwnNetwork(t) {
@@ -144,13 +144,13 @@ func TestFrameworksOnProductionClusters(t *testing.T) {
 					seen, logs = j.observe(t, s, home)
 					return seen
 				})
-				if direct.fault != nil {
-					t.Logf("with no gateway: %.1500s", direct.fault)
+				if direct.err != nil {
+					t.Logf("with no gateway: %.1500s", direct.err)
 				}
-				cells[j.name] = append(cells[j.name], cell(direct.fault, ""), cell(through.fault, logs))
-				check(t, through.fault)
+				cells[j.name] = append(cells[j.name], cell(direct.err, ""), cell(through.err, logs))
+				Check(t, through.err)
 				if !strings.HasPrefix(j.name, "Oozie") { // which has no workers
-					wantText(t, strings.Join(through.same["what its workers see"], "\n"), "CONTAINER_ID=", "\n/bin/bash\n")
+					WantText(t, strings.Join(through.same["what its workers see"], "\n"), "CONTAINER_ID=", "\n/bin/bash\n")
 				}
 
 				replicas := relayed
@@ -158,7 +158,7 @@ func TestFrameworksOnProductionClusters(t *testing.T) {
 					replicas.files = mergedConfig(t, f.first, relaying.Address, proc.FreeAddress())
 				}
 				relayedLogs := j.finishes(t, replicas, home)
-				wantText(t, relayedLogs, "msg=registered")
+				WantText(t, relayedLogs, "msg=registered")
 				if strings.HasPrefix(j.name, "Oozie") {
 					wantChildPlaced(t, f.gateway, logs)
 					wantChildPlaced(t, relaying, relayedLogs)

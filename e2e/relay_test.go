@@ -22,27 +22,27 @@ type gatedWorker struct {
 }
 
 func newGatedWorker(t *testing.T, extra string) gatedWorker {
-	w := gatedWorker{t, must(os.MkdirTemp(workDir, "worker-"))(t)}
+	w := gatedWorker{t, Must(os.MkdirTemp(WorkDir, "worker-"))(t)}
 	script := fmt.Sprintf("#!/bin/bash\necho $PWD >>%s/starts\nfor ((i = 0; i < %d; i++)); do [ -e %[1]s/go ] && break; sleep 0.2; done\necho; env\n%[3]s\n",
 		w.dir, int(5*jobLife.Seconds()), extra)
-	check(t, os.WriteFile(w.path(), []byte(script), 0o700))
+	Check(t, os.WriteFile(w.path(), []byte(script), 0o700))
 	return w
 }
 
 func (w gatedWorker) path() string { return filepath.Join(w.dir, "worker.sh") }
 
 func (w gatedWorker) release() gatedWorker {
-	check(w.t, os.WriteFile(filepath.Join(w.dir, "go"), nil, 0o600))
+	Check(w.t, os.WriteFile(filepath.Join(w.dir, "go"), nil, 0o600))
 	return w
 }
 
 // await returns the folders of the workers so far, once there are so many.
 func (w gatedWorker) await(count int) (folders []string) {
 	w.t.Helper()
-	eventually(w.t, fmt.Sprint(count, " workers"), func() error {
+	Eventually(w.t, fmt.Sprint(count, " workers"), func() error {
 		text, _ := os.ReadFile(filepath.Join(w.dir, "starts"))
 		folders = strings.Fields(string(text))
-		return holds(len(folders) >= count)
+		return Holds(len(folders) >= count)
 	})
 	return folders
 }
@@ -51,7 +51,7 @@ func applicationOf(folder string) string { return filepath.Base(filepath.Dir(fol
 
 func awaitLogs(t *testing.T, home *hadoop.Cluster, id, text string, times int) {
 	t.Helper()
-	eventually(t, text, func() error {
+	Eventually(t, text, func() error {
 		if logs := home.Logs(id); strings.Count(logs, text) < times {
 			return fmt.Errorf("the logs end:\n%s", tail(logs, 2000))
 		}
@@ -60,8 +60,8 @@ func awaitLogs(t *testing.T, home *hadoop.Cluster, id, text string, times int) {
 }
 
 // masterOn gives the test AM a release's jars, and its workers.
-func masterOn(t *testing.T, release string, w gatedWorker, more ...string) env {
-	variables := env{"CLASSPATH": "master.jar:" + must(hadoop.Fetch(t.Context(), release))(t) + "/*", "WORKER": w.path()}
+func masterOn(t *testing.T, release string, w gatedWorker, more ...string) Env {
+	variables := Env{"CLASSPATH": "master.jar:" + Must(hadoop.Fetch(t.Context(), release))(t) + "/*", "WORKER": w.path()}
 	for i := 0; i < len(more); i += 2 {
 		variables[more[i]] = more[i+1]
 	}
@@ -70,7 +70,7 @@ func masterOn(t *testing.T, release string, w gatedWorker, more ...string) env {
 
 // processesIn lists the commands of this machine's processes whose folder has text in its path.
 func processesIn(t *testing.T, text string) (commands []string) {
-	for _, link := range must(filepath.Glob("/proc/[0-9]*/cwd"))(t) {
+	for _, link := range Must(filepath.Glob("/proc/[0-9]*/cwd"))(t) {
 		if folder, _ := os.Readlink(link); strings.Contains(folder, text) {
 			command, _ := os.ReadFile(filepath.Join(filepath.Dir(link), "cmdline"))
 			commands = append(commands, string(command))
@@ -89,7 +89,7 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 	g := beforeWith(t, home, "relay: always")
 	alice := sharedJVM(t, "2.2.0").Client(g.Address, "alice")
 	shell := func(release string, w gatedWorker, site hadoop.Settings) <-chan error {
-		return inBackground(func() error {
+		return InBackground(func() error {
 			_, err := runShell(t.Context(), release, home, hadoop.Launch{Address: g.Address, Worker: w.path(), Site: site, Timeout: jobLife})
 			return err
 		})
@@ -99,39 +99,39 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 		w, spread := newGatedWorker(t, ""), newGatedWorker(t, "")
 		done := shell("2.0.5-alpha", w, nil)
 		id := applicationOf(w.await(2)[0])
-		dial(t, g.Address, "3.4.2", "yarn").do("failApplicationAttempt", doc{"application_attempt_id": doc{"application_id": native.ID(id), "attemptId": 1}})
-		wantText(t, w.await(4)[3], "_02_")
+		Dial(t, g.Address, "3.4.2", "yarn").Invoke("failApplicationAttempt", Doc{"application_attempt_id": Doc{"application_id": native.ID(id), "attemptId": 1}})
+		WantText(t, w.await(4)[3], "_02_")
 		// This AM's third worker must wait for a node, so its request has to reach the new RM, whose ids start again.
 		other := submitMaster(t, alice, "Master 128 128 128", masterOn(t, "2.2.0", spread, "YARNGATE_MAX_WORKERS_PER_NODE", "1"))
 		folders := spread.await(2)
-		wantText(t, strings.Join(folders, " "), home.NodeDir(0)+"/", home.NodeDir(1)+"/", "container_e17_")
+		WantText(t, strings.Join(folders, " "), home.NodeDir(0)+"/", home.NodeDir(1)+"/", "container_e17_")
 
-		check(t, home.RMs[0].Restart(t.Context()))
-		check(t, home.Activate(t.Context(), 1))
+		Check(t, home.RMs[0].Restart(t.Context()))
+		Check(t, home.Activate(t.Context(), 1))
 		awaitLogs(t, home, id, "msg=registered", 3)
-		check(t, home.RMs[1].Restart(t.Context()))
-		check(t, home.Activate(t.Context(), 1))
+		Check(t, home.RMs[1].Restart(t.Context()))
+		Check(t, home.Activate(t.Context(), 1))
 		awaitLogs(t, home, id, "msg=registered", 4)
 		if now := spread.await(2); len(now) != 2 {
 			t.Errorf("two nodes run %v", now)
 		}
 		w.release()
 		spread.release()
-		check(t, <-done)
-		wantText(t, finished(t, g, home, other), "_01_1073741")
+		Check(t, <-done)
+		WantText(t, finished(t, g, home, other), "_01_1073741")
 	})
 	t.Run("integrity and privacy towards the AM", func(t *testing.T) {
 		w := newGatedWorker(t, "").release()
 		integrity, privacy := shell("2.7.7", w, hadoop.Settings{"hadoop.rpc.protection": "integrity"}), shell("2.1.0-beta", w, hadoop.Settings{"hadoop.rpc.protection": "privacy"})
-		check(t, errors.Join(<-integrity, <-privacy))
+		Check(t, errors.Join(<-integrity, <-privacy))
 	})
 	t.Run("a kill", func(t *testing.T) {
 		w := newGatedWorker(t, "")
 		done := shell("2.0.5-alpha", w, nil)
 		id := applicationOf(w.await(2)[0])
-		wantText(t, strings.Join(processesIn(t, id), "\n"), "yarngate-am", "ApplicationMaster", "worker.sh")
-		dial(t, g.Address, "3.4.2", "yarn").do("forceKillApplication", byID(id))
-		eventually(t, "its processes to end", func() error { return holds(processesIn(t, id) == nil) })
+		WantText(t, strings.Join(processesIn(t, id), "\n"), "yarngate-am", "ApplicationMaster", "worker.sh")
+		Dial(t, g.Address, "3.4.2", "yarn").Invoke("forceKillApplication", ByID(id))
+		Eventually(t, "its processes to end", func() error { return Holds(processesIn(t, id) == nil) })
 		if <-done == nil {
 			t.Error("its client saw success")
 		}
@@ -141,7 +141,7 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 		done := shell("2.0.5-alpha", w, nil)
 		awaitLogs(t, home, applicationOf(w.await(2)[0]), "token has rolled over", 1)
 		w.release()
-		check(t, <-done)
+		Check(t, <-done)
 	})
 }
 
@@ -150,8 +150,8 @@ func TestNewAbilitiesOnOldClusters(t *testing.T) {
 	for _, release := range []string{"2.0.5-alpha", "2.7.7"} {
 		t.Run(release, func(t *testing.T) {
 			home := ownCluster(t, hadoop.Options{Release: release, Nodes: []hadoop.Settings{nil, nil}})
-			note := filepath.Join(must(os.MkdirTemp(workDir, "note-"))(t), "note")
-			check(t, os.WriteFile(note, []byte("from the cluster\n"), 0o600))
+			note := filepath.Join(Must(os.MkdirTemp(WorkDir, "note-"))(t), "note")
+			Check(t, os.WriteFile(note, []byte("from the cluster\n"), 0o600))
 			g := beforeWith(t, home, fmt.Sprintf(`env: {SITE: here}, runtimes: [default, marked], resources: {note: {path: %s}}`, note),
 				"runtimes: [{name: marked, needs: MARK, command: [env, 'INSIDE=${MARK}']}]")
 			client := sharedJVM(t, "3.4.2").Client(g.Address, "alice")
@@ -159,12 +159,12 @@ func TestNewAbilitiesOnOldClusters(t *testing.T) {
 			w := newGatedWorker(t, "cat note")
 			id := submitMaster(t, client, "-Dids Master 100 200 120 1100", masterOn(t, "3.4.2", w, "YARN_CONTAINER_RUNTIME_TYPE", "marked", "MARK", "a b"))
 			w.await(4)
-			check(t, g.Stop()) // a running job needs no gateway
+			Check(t, g.Stop()) // a running job needs no gateway
 			w.release()
 			awaitLogs(t, home, id, " with 0", 4)
-			check(t, g.Restart(t.Context()))
+			Check(t, g.Restart(t.Context()))
 			logs := finished(t, g, home, id)
-			wantText(t, logs, "id 100 asked 100 got 128", "id 101 asked 200 got 256", "id 102 asked 120 got 128", "id 103 asked 1100 got 1152")
+			WantText(t, logs, "id 100 asked 100 got 128", "id 101 asked 200 got 256", "id 102 asked 120 got 128", "id 103 asked 1100 got 1152")
 			for _, seen := range []string{"\nSITE=here\n", "\nINSIDE=a b\n", "\nfrom the cluster\n", "\nNM_HOST=", "\nCONTAINER_ID=container_"} {
 				if count := strings.Count(logs, seen); count != 4 || strings.Contains(logs, "unasked") {
 					t.Errorf("%d workers saw %q:\n%s", count, seen, tail(logs, 3000))
@@ -174,7 +174,7 @@ func TestNewAbilitiesOnOldClusters(t *testing.T) {
 			awaitSchedulers(t, g)
 			w = newGatedWorker(t, "")
 			id = submitMaster(t, client, "Master 128 128 128", masterOn(t, "3.4.2", w, "YARNGATE_MAX_WORKERS_PER_NODE", "1"))
-			wantText(t, strings.Join(w.await(2)[:2], " "), home.NodeDir(0)+"/", home.NodeDir(1)+"/")
+			WantText(t, strings.Join(w.await(2)[:2], " "), home.NodeDir(0)+"/", home.NodeDir(1)+"/")
 			w.release()
 			finished(t, g, home, id)
 		})
@@ -187,18 +187,18 @@ func TestTheRelayLeavesHDFSWorking(t *testing.T) {
 	h := sharedHDFS(t)
 	home := ownCluster(t, hadoop.Options{Release: hadoop.HDFSRelease, NodeLibs: []string{h.Lib}})
 	webHDFS(t, h, http.MethodPut, "/data/file?op=CREATE", "read beside the relay")
-	g := startGateway(t, "user: yarn\nstaging: hdfs://%s/relayed\nclusters:\n%s", h.RPC, realEntry("a", home, "relay: always"))
+	g := StartGateway(t, "user: yarn\nstaging: hdfs://%s/relayed\nclusters:\n%s", h.RPC, realEntry("a", home, "relay: always"))
 	awaitSchedulers(t, g)
 	seen := probe{t, sharedJVM(t, "3.4.2").Client(g.Address, "alice")}.sees(
 		"cat .yarngate/pins; $JAVA_HOME/bin/java org.apache.hadoop.fs.FsShell -cat hdfs://"+h.RPC+"/data/file", "env.CLASSPATH=$HADOOP_CONF_DIR:"+h.Lib+"/*")
-	wantText(t, seen, "relay=127.0.0.1", "read beside the relay")
-	wantText(t, webHDFS(t, h, http.MethodGet, "/relayed/relay?op=LISTSTATUS", ""), `"owner":"yarn"`, `"permission":"755"`)
+	WantText(t, seen, "relay=127.0.0.1", "read beside the relay")
+	WantText(t, webHDFS(t, h, http.MethodGet, "/relayed/relay?op=LISTSTATUS", ""), `"owner":"yarn"`, `"permission":"755"`)
 }
 
 func TestWhenTheRelayIsUsed(t *testing.T) {
 	t.Parallel()
-	rms, staging := []*fakerm.RM{startFake(t, "3.4.2"), startFake(t, "2.0.5-alpha")}, t.TempDir()
-	g := startGateway(t, "staging: %s\n%sroutes: [{match: {name: always}, to: a, relay: always}, {to: a}]", staging, clustersOf(rms...))
+	rms, staging := []*fakerm.RM{StartFake(t, "3.4.2"), StartFake(t, "2.0.5-alpha")}, t.TempDir()
+	g := StartGateway(t, "staging: %s\n%sroutes: [{match: {name: always}, to: a, relay: always}, {to: a}]", staging, ClustersOf(rms...))
 	for _, c := range []struct {
 		client, name, wish string
 		relayed            bool
@@ -206,24 +206,24 @@ func TestWhenTheRelayIsUsed(t *testing.T) {
 		{"3.4.2", "", "", false}, {"3.4.2", "always", "", true}, {"3.4.2", "always", "never", false}, {"3.4.2", "", " Always", true},
 		{"2.1.0-beta", "", "", true}, {"2.0.5-alpha", "", "", true}, {"2.0.5-alpha", "", "never", false},
 	} {
-		id := dial(t, g.Address, c.client, "alice").with(env{"YARNGATE_RELAY": c.wish}, doc{"application_name": c.name})
-		if awaitStart(t, rms[0], id); strings.Contains(fmt.Sprint(rms[0].Submission(id)), staging+"/relay/yarngate-am-") != c.relayed {
+		id := Dial(t, g.Address, c.client, "alice").SubmitWith(Env{"YARNGATE_RELAY": c.wish}, Doc{"application_name": c.name})
+		if AwaitStart(t, rms[0], id); strings.Contains(fmt.Sprint(rms[0].Submission(id)), staging+"/relay/yarngate-am-") != c.relayed {
 			t.Errorf("%+v: %v", c, rms[0].Submission(id))
 		}
 	}
-	_, err := dial(t, g.Address, "3.4.2", "alice").tryWith(env{"YARNGATE_RELAY": "yes"}, nil)
-	wantError(t, err, `YARNGATE_RELAY is "yes"`, "always")
+	_, err := Dial(t, g.Address, "3.4.2", "alice").TrySubmitWith(Env{"YARNGATE_RELAY": "yes"}, nil)
+	WantError(t, err, `YARNGATE_RELAY is "yes"`, "always")
 
-	check(t, os.Chmod(filepath.Join(staging, "relay"), 0o777))
-	check(t, g.AwaitLog(t.Context(), "only the gateway's user may be able to change it", len(rms)))
-	wantText(t, fmt.Sprint(explain(t, g, env{"YARNGATE_RELAY": "always"})), "cannot give the job the relay", "drwxrwxrwx")
+	Check(t, os.Chmod(filepath.Join(staging, "relay"), 0o777))
+	Check(t, g.AwaitLog(t.Context(), "only the gateway's user may be able to change it", len(rms)))
+	WantText(t, fmt.Sprint(Explain(t, g, Env{"YARNGATE_RELAY": "always"})), "cannot give the job the relay", "drwxrwxrwx")
 
 	// A job that needs it goes where it does not, or is refused.
-	broken := startGateway(t, "staging: %s\n%s", staging, clustersOf(rms...))
-	alpha := dial(t, broken.Address, "2.0.5-alpha", "alice")
-	awaitStart(t, rms[1], alpha.with(nil, nil))
-	_, err = alpha.trySubmit("a", nil)
-	wantError(t, err, "cannot give the job the relay", "IPC 8", "drwxrwxrwx")
+	broken := StartGateway(t, "staging: %s\n%s", staging, ClustersOf(rms...))
+	alpha := Dial(t, broken.Address, "2.0.5-alpha", "alice")
+	AwaitStart(t, rms[1], alpha.SubmitWith(nil, nil))
+	_, err = alpha.TrySubmit("a", nil)
+	WantError(t, err, "cannot give the job the relay", "IPC 8", "drwxrwxrwx")
 }
 
 func TestNodesThatJoinAfterTheSubmitAreJudgedLikeTheRest(t *testing.T) {
@@ -237,10 +237,10 @@ func TestNodesThatJoinAfterTheSubmitAreJudgedLikeTheRest(t *testing.T) {
 			id := submitMaster(t, sharedJVM(t, "3.4.2").Client(g.Address, "alice"), "Master 128 128",
 				masterOn(t, "3.4.2", w, "YARNGATE_MAX_WORKERS_PER_NODE", "1", "YARNGATE_RELAY", "never"))
 			w.await(1)
-			check(t, home.AddNode(t.Context(), nil))
+			Check(t, home.AddNode(t.Context(), nil))
 			awaitLogs(t, home, id, `msg="returned a container" host=127.0.0.2`, 1)
-			check(t, home.AddNode(t.Context(), nil))
-			wantText(t, w.await(2)[1], home.NodeDir(2)+"/")
+			Check(t, home.AddNode(t.Context(), nil))
+			WantText(t, w.await(2)[1], home.NodeDir(2)+"/")
 			w.release()
 			finished(t, g, home, id)
 		})

@@ -34,7 +34,7 @@ func runShellOnce(ctx context.Context, release string, home *hadoop.Cluster, lau
 	if err != nil {
 		return "", err
 	}
-	if launch.Dir, err = os.MkdirTemp(workDir, "shell-"+release+"-"); err != nil {
+	if launch.Dir, err = os.MkdirTemp(WorkDir, "shell-"+release+"-"); err != nil {
 		return "", err
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -70,7 +70,7 @@ func killIfEndless(ctx context.Context, home *hadoop.Cluster, launch hadoop.Laun
 	// With Kerberos this is refused, and the AM idles until its cluster stops.
 	if client, err := native.Dial(ctx, launch.Address, home.Release, "yarn"); err == nil {
 		defer client.Close()
-		_, _ = client.Do(ctx, "forceKillApplication", byID(launch.ID()))
+		_, _ = client.Do(ctx, "forceKillApplication", ByID(launch.ID()))
 	}
 }
 

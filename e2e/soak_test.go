@@ -31,27 +31,27 @@ import (
 
 var soakFlag = flag.Duration("soak", 8*time.Second, "how long the soak lasts")
 
-const testToken = "a-token-of-sixteen-letters"
+const AdminToken = "a-token-of-sixteen-letters"
 
 // holdings reads a gateway's goroutines, descriptors and live heap.
 func holdings(t testing.TB, g *gate.Gateway) (goroutines, descriptors, heapMB float64) {
 	for range 2 { // each collects, and what is pooled outlives one collection
-		send(t, g, http.MethodGet, "/debug/pprof/threadcreate", "", "Authorization", "Bearer "+testToken).is(t, http.StatusOK)
+		Send(t, g, http.MethodGet, "/debug/pprof/threadcreate", "", "Authorization", "Bearer "+AdminToken).Is(t, http.StatusOK)
 	}
-	metrics := get(t, g, "/metrics").text
+	metrics := Get(t, g, "/metrics").Text
 	read := func(name string) float64 {
-		return must(strconv.ParseFloat(regexp.MustCompile(`\n` + name + ` (.*)`).FindStringSubmatch(metrics)[1], 64))(t)
+		return Must(strconv.ParseFloat(regexp.MustCompile(`\n` + name + ` (.*)`).FindStringSubmatch(metrics)[1], 64))(t)
 	}
 	return read("go_goroutines"), read("process_open_fds"), read("go_gc_heap_live_bytes") / 1e6
 }
 
 // deafClient passes calls on to a gateway, and reads none of the replies until ctx ends.
 func deafClient(ctx context.Context, t *testing.T, g *gate.Gateway) {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	listener := Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer listener.Close()
-	client := must(native.Dial(t.Context(), listener.Addr().String(), "3.4.2", "deaf"))(t)
+	client := Must(native.Dial(t.Context(), listener.Addr().String(), "3.4.2", "deaf"))(t)
 	defer client.Close()
-	near, far := must(listener.Accept())(t), must(net.Dial("tcp", g.Address))(t)
+	near, far := Must(listener.Accept())(t), Must(net.Dial("tcp", g.Address))(t)
 	defer near.Close()
 	defer far.Close()
 	go func() { _, _ = io.Copy(far, near) }()
@@ -64,11 +64,11 @@ func deafClient(ctx context.Context, t *testing.T, g *gate.Gateway) {
 
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	rms := []*fakerm.RM{recoveringFake(t, "3.4.2"), recoveringFake(t, "2.7.7"), recoveringFake(t, "2.10.2")}
+	rms := []*fakerm.RM{RecoveringFake(t, "3.4.2"), RecoveringFake(t, "2.7.7"), RecoveringFake(t, "2.10.2")}
 	for _, rm := range rms {
-		rm.Intercept("getQueueInfo", func(_ context.Context, call fakerm.Call, answer func() (doc, error)) (doc, error) {
+		rm.Intercept("getQueueInfo", func(_ context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
 			if call.User == "deaf" { // 400 of these are more than a socket holds
-				return doc{"queueInfo": doc{"queueName": strings.Repeat("q", 100_000)}}, nil
+				return Doc{"queueInfo": Doc{"queueName": strings.Repeat("q", 100_000)}}, nil
 			}
 			return answer()
 		})
@@ -80,13 +80,13 @@ func TestSoak(t *testing.T) {
 	t.Cleanup(slow.Close)
 	settings := func(round int) string {
 		return fmt.Sprintf("%sadmin_token: %s\naudit_log: audit.log\nqueue: {ramp: 0s}\nrate_limit: {per_second: %d}",
-			entries(rms, "", "", fmt.Sprint("max_completed: ", 10_000+round/4)), testToken, 1000+round)
+			ClustersWith(rms, "", "", fmt.Sprint("max_completed: ", 10_000+round/4)), AdminToken, 1000+round)
 	}
-	g := startAsWritten(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200", "OTEL_METRIC_EXPORT_INTERVAL=5000")
-	check(t, g.AwaitLog(t.Context(), "cluster is up", len(rms)))
+	g := StartAsWritten(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200", "OTEL_METRIC_EXPORT_INTERVAL=5000")
+	Check(t, g.AwaitLog(t.Context(), "cluster is up", len(rms)))
 	for _, release := range []string{"2.0.5-alpha", "3.4.2"} { // what is built at first use is no leak
-		c := dial(t, g.Address, release, "first")
-		c.do("forceKillApplication", byID(c.submit("", nil)))
+		c := Dial(t, g.Address, release, "first")
+		c.Invoke("forceKillApplication", ByID(c.Submit("", nil)))
 		c.Close()
 	}
 	goroutines, descriptors, heap := holdings(t, g)
@@ -107,10 +107,10 @@ func TestSoak(t *testing.T) {
 	for i, release := range []string{"2.0.5-alpha", "2.7.7", "3.4.2", "3.4.2"} {
 		random := rand.New(rand.NewPCG(uint64(i), 0))
 		every(200*time.Millisecond, func() {
-			c := dial(t, g.Address, release, fmt.Sprint("user", random.IntN(50)))
+			c := Dial(t, g.Address, release, fmt.Sprint("user", random.IntN(50)))
 			defer c.Close()
-			id := c.submit([]string{"", "a", "b", "c"}[random.IntN(4)], nil)
-			c.report(id)
+			id := c.Submit([]string{"", "a", "b", "c"}[random.IntN(4)], nil)
+			c.Report(id)
 			mu.Lock()
 			defer mu.Unlock()
 			open[id], acknowledged = true, append(acknowledged, id)
@@ -135,11 +135,11 @@ func TestSoak(t *testing.T) {
 		rm := rms[flaps.Add(1)%int64(len(rms))]
 		rm.Stop()
 		wait.For(ctx, 2*time.Second)
-		check(t, rm.Start())
+		Check(t, rm.Start())
 	})
 	every(3*time.Second, func() {
-		check(t, g.Configure(settings(int(reloads.Add(1)))))
-		must((&api.Client{Address: g.Address, Token: testToken}).Reload(t.Context(), api.Reload{}))(t)
+		Check(t, g.Configure(settings(int(reloads.Add(1)))))
+		Must((&api.Client{Address: g.Address, Token: AdminToken}).Reload(t.Context(), api.Reload{}))(t)
 	})
 	every(time.Second, func() {
 		silent, cancel := context.WithTimeout(ctx, 45*time.Second) // longer than the gateway waits
@@ -153,7 +153,7 @@ func TestSoak(t *testing.T) {
 	})
 	load.Wait()
 
-	eventually(t, "every job to start", func() error { return holds(endJobs() == 0) })
+	Eventually(t, "every job to start", func() error { return Holds(endJobs() == 0) })
 	for _, id := range acknowledged {
 		if starts := rms[0].Starts(id) + rms[1].Starts(id) + rms[2].Starts(id); starts != 1 {
 			t.Errorf("%s started %d times", id, starts)
@@ -161,11 +161,11 @@ func TestSoak(t *testing.T) {
 	}
 	var now string
 	defer func() {
-		if profile := filepath.Join(workDir, "soak-heap.pprof"); t.Failed() {
-			check(t, os.WriteFile(profile, []byte(send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+testToken).text), 0o600))
+		if profile := filepath.Join(WorkDir, "soak-heap.pprof"); t.Failed() {
+			Check(t, os.WriteFile(profile, []byte(Send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+AdminToken).Text), 0o600))
 		}
 	}()
-	eventually(t, "the gateway to let go", func() error {
+	Eventually(t, "the gateway to let go", func() error {
 		g2, d2, h2 := holdings(t, g)
 		now = fmt.Sprintf("goroutines %.0f to %.0f, descriptors %.0f to %.0f, heap %.1f to %.1f MB", goroutines, g2, descriptors, d2, heap, h2)
 		if g2 > goroutines || d2 > descriptors || h2 > heap+3 { // the heap keeps each set of metric labels

@@ -52,9 +52,9 @@ func (b *burst) settle(t *testing.T) (lost int) {
 			lost++
 			continue
 		}
-		must(b.client.AwaitStart(t.Context(), id))(t)
-		must(b.client.Call(t.Context(), "killApplication", id))(t)
-		check(t, b.client.AwaitState(t.Context(), id, "KILLED"))
+		Must(b.client.AwaitStart(t.Context(), id))(t)
+		Must(b.client.Call(t.Context(), "killApplication", id))(t)
+		Check(t, b.client.AwaitState(t.Context(), id, "KILLED"))
 		if starts := b.client.Starts(id); len(starts) != 1 {
 			t.Errorf("%s started in %v", id, starts)
 		}
@@ -64,14 +64,14 @@ func (b *burst) settle(t *testing.T) (lost int) {
 
 // hangStore blocks the RM's one store thread: it saves an application into a pipe that nobody reads.
 func hangStore(t *testing.T, cluster *hadoop.Cluster, rpc string) (unblock func()) {
-	c := dial(t, rpc, cluster.Release, "plug")
-	id := c.newID()
+	c := Dial(t, rpc, cluster.Release, "plug")
+	id := c.NewID()
 	dir := filepath.Join(cluster.StoreDir(), "FSRMStateRoot", "RMAppRoot", id)
-	check(t, os.MkdirAll(dir, 0o750))
-	check(t, syscall.Mkfifo(filepath.Join(dir, id+".tmp"), 0o600))
-	c.do("submitApplication", native.Submission(id, nil, nil))
-	c.awaitReport(id, "yarn_application_state", "NEW_SAVING")
-	return func() { check(t, os.RemoveAll(dir)) }
+	Check(t, os.MkdirAll(dir, 0o750))
+	Check(t, syscall.Mkfifo(filepath.Join(dir, id+".tmp"), 0o600))
+	c.Invoke("submitApplication", native.Submission(id, nil, nil))
+	c.AwaitReport(id, "yarn_application_state", "NEW_SAVING")
+	return func() { Check(t, os.RemoveAll(dir)) }
 }
 
 // TestRealJobsSurviveOutages puts the same clients through the same faults of one real HA cluster, with the
@@ -81,8 +81,8 @@ func TestRealJobsSurviveOutages(t *testing.T) {
 	ctx, cluster := t.Context(), ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true})
 	first, second := cluster.RMs[0], cluster.RMs[1]
 	// How long a client waits is what is measured, so the queue has its own defaults and not those of the tests.
-	g := startAsWritten(t, "clusters:\n"+realEntry("ha", cluster, ""))
-	check(t, g.AwaitClusters(ctx))
+	g := StartAsWritten(t, "clusters:\n"+realEntry("ha", cluster, ""))
+	Check(t, g.AwaitClusters(ctx))
 	compare := *tableFlag != ""
 	var alpha *hadoop.Cluster
 	if compare {
@@ -95,14 +95,14 @@ func TestRealJobsSurviveOutages(t *testing.T) {
 		begin, end func()
 	}{
 		{"RM down", first.Process.Kill, func() {
-			check(t, first.Restart(ctx))
-			check(t, cluster.Activate(ctx, 0))
+			Check(t, first.Restart(ctx))
+			Check(t, cluster.Activate(ctx, 0))
 		}},
 		{"store hangs, then the RM restarts", nil, func() {
-			check(t, first.Restart(ctx))
-			check(t, cluster.Activate(ctx, 0))
+			Check(t, first.Restart(ctx))
+			Check(t, cluster.Activate(ctx, 0))
 		}},
-		{"store hangs, then HA failover", nil, func() { check(t, cluster.Activate(ctx, 1)) }},
+		{"store hangs, then HA failover", nil, func() { Check(t, cluster.Activate(ctx, 1)) }},
 	} {
 		var bursts []*burst
 		for _, release := range []string{"2.0.5-alpha", "2.7.7", "3.4.2"} {
@@ -134,7 +134,7 @@ func TestRealJobsSurviveOutages(t *testing.T) {
 			}
 		}
 		if compare {
-			check(t, proc.Until(ctx, "the outage to have lasted 20 s", func() error { return holds(time.Since(began) > 20*time.Second) }))
+			Check(t, proc.Until(ctx, "the outage to have lasted 20 s", func() error { return Holds(time.Since(began) > 20*time.Second) }))
 		}
 		first.Process.Kill()
 		unblock()

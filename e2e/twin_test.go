@@ -26,7 +26,7 @@ type side struct {
 
 // An observation is what came of doing one thing on one side. Its lines are by aspect, and their order does not count.
 type observation struct {
-	fault error
+	err error
 	// same must be alike on both sides. The gateway may have fewer of noMore, such as warnings, but no other.
 	same, noMore map[string][]string
 }
@@ -47,10 +47,10 @@ func (tw twins) compare(t *testing.T, act func(side) observation) (direct, throu
 
 func noWorse(direct, through observation) (err error) {
 	switch {
-	case direct.fault != nil:
+	case direct.err != nil:
 		return nil
-	case through.fault != nil:
-		return fmt.Errorf("it works directly, and fails through the gateway: %w", through.fault)
+	case through.err != nil:
+		return fmt.Errorf("it works directly, and fails through the gateway: %w", through.err)
 	}
 	report := func(aspect, where string, lines, others []string) {
 		for _, line := range slices.Compact(slices.Sorted(slices.Values(lines))) {
@@ -74,11 +74,11 @@ func noWorse(direct, through observation) (err error) {
 func TestTwinsFindEachKindOfDifference(t *testing.T) {
 	lines := func(all ...string) map[string][]string { return map[string][]string{"aspect": all} }
 	direct := observation{same: lines("a", "b"), noMore: lines("warning")}
-	check(t, noWorse(direct, observation{same: lines("b", "a", "a")}))
-	check(t, noWorse(observation{fault: os.ErrInvalid}, direct))
-	wantError(t, noWorse(direct, observation{fault: os.ErrInvalid}), "fails through the gateway")
-	wantError(t, noWorse(direct, observation{same: lines("a", "c")}), "only directly: b", "only through the gateway: c")
-	wantError(t, noWorse(direct, observation{same: direct.same, noMore: lines("other")}), "only through the gateway: other")
+	Check(t, noWorse(direct, observation{same: lines("b", "a", "a")}))
+	Check(t, noWorse(observation{err: os.ErrInvalid}, direct))
+	WantError(t, noWorse(direct, observation{err: os.ErrInvalid}), "fails through the gateway")
+	WantError(t, noWorse(direct, observation{same: lines("a", "c")}), "only directly: b", "only through the gateway: c")
+	WantError(t, noWorse(direct, observation{same: direct.same, noMore: lines("other")}), "only through the gateway: other")
 }
 
 // A fleet is production-shaped clusters on one HDFS, behind a gateway that was given only their web addresses.
@@ -93,9 +93,9 @@ type fleet struct {
 
 // fetchFleet gets what startFleet needs, which in a network of its own cannot.
 func fetchFleet(t *testing.T, releases ...string) {
-	must(hadoop.FetchHDFS(t.Context()))(t)
+	Must(hadoop.FetchHDFS(t.Context()))(t)
 	for _, release := range releases {
-		must(hadoop.Install(t.Context(), release))(t)
+		Must(hadoop.Install(t.Context(), release))(t)
 	}
 }
 
@@ -107,8 +107,8 @@ func startFleet(t *testing.T, releases ...string) *fleet {
 	clusters := make([]*hadoop.Cluster, len(releases))
 	for i, release := range releases {
 		options := hadoop.Production(release, files)
-		options.Dir = must(os.MkdirTemp(workDir, "cluster-"+release+"-"))(t)
-		started[i] = inBackground(func() (err error) {
+		options.Dir = Must(os.MkdirTemp(WorkDir, "cluster-"+release+"-"))(t)
+		started[i] = InBackground(func() (err error) {
 			clusters[i], err = hadoop.Start(t.Context(), options)
 			return err
 		})
@@ -123,25 +123,25 @@ func startFleet(t *testing.T, releases ...string) *fleet {
 		f.clusters[release] = clusters[i]
 		f.flags = append(f.flags, "--cluster", release+"="+clusters[i].Web) // which is the standby's
 	}
-	check(t, faults)
+	Check(t, faults)
 	f.first = clusters[0]
-	f.gateway = startWithFlags(t, f.flags...)
+	f.gateway = StartWithFlags(t, f.flags...)
 	f.files = mergedConfig(t, f.first, f.gateway.Address)
 	return f
 }
 
-func startWithFlags(t testing.TB, flags ...string) *gate.Gateway {
+func StartWithFlags(t testing.TB, flags ...string) *gate.Gateway {
 	t.Helper()
-	g := must(gate.StartWithFlags(t.Context(), binary, t.TempDir(), flags...))(t)
-	stopAtEnd(t, g)
-	check(t, g.AwaitClusters(t.Context()))
+	g := Must(gate.StartWithFlags(t.Context(), binary, t.TempDir(), flags...))(t)
+	StopAtEnd(t, g)
+	Check(t, g.AwaitClusters(t.Context()))
 	return g
 }
 
 // mergedConfig is a site's files with the output of client-config, given these arguments, merged in.
 func mergedConfig(t *testing.T, site *hadoop.Cluster, arguments ...string) hadoop.Files {
-	printed := must(exec.Command(binary, append([]string{"client-config"}, arguments...)...).Output())(t)
-	return site.ClientFiles().With(hadoop.Files{"yarn-site.xml": must(hadoopconf.Parse("client-config", printed))(t).Values()})
+	printed := Must(exec.Command(binary, append([]string{"client-config"}, arguments...)...).Output())(t)
+	return site.ClientFiles().With(hadoop.Files{"yarn-site.xml": Must(hadoopconf.Parse("client-config", printed))(t).Values()})
 }
 
 // only has a gateway send every job to one cluster, as an operator would, and so with no change in any job.
@@ -151,7 +151,7 @@ func (f *fleet) only(t *testing.T, g *gate.Gateway, release string) {
 		if name == release {
 			action = "resume"
 		}
-		must(command(g, "cluster "+action+" "+name))(t)
+		Must(Command(g, "cluster "+action+" "+name))(t)
 	}
 }
 
@@ -191,12 +191,12 @@ func general(lines []string) []string {
 // observe runs a job that is to end on home. It also returns the containers' logs.
 func (j job) observe(t *testing.T, s side, home *hadoop.Cluster) (seen observation, logs string) {
 	for run := 1; ; run++ {
-		launch := hadoop.Launch{Files: s.files, Dir: must(os.MkdirTemp(workDir, "job-"))(t), Timeout: jobTime}
+		launch := hadoop.Launch{Files: s.files, Dir: Must(os.MkdirTemp(WorkDir, "job-"))(t), Timeout: jobTime}
 		id, printed, err := j.framework(t.Context(), launch)
 		if err == nil {
 			err = endsAt(t, s.rpc, id, "APP_SUCCEEDED")
 		} else if id != "" { // or it would hold its containers
-			_ = dial(t, s.rpc, "3.4.2", "yarn").try("forceKillApplication", byID(id))
+			_ = Dial(t, s.rpc, "3.4.2", "yarn").Try("forceKillApplication", ByID(id))
 		}
 		logs = home.Logs(id)
 		if samzaTookAPort(logs) && run < maxRuns {
@@ -207,9 +207,9 @@ func (j job) observe(t *testing.T, s side, home *hadoop.Cluster) (seen observati
 			err = fmt.Errorf("it printed nothing like %q on this cluster", j.result)
 		}
 		if err != nil {
-			return observation{fault: fmt.Errorf("%s in %s: %w\n%s", id, filepath.Base(launch.Dir), err, tail(logs, 3000))}, logs
+			return observation{err: fmt.Errorf("%s in %s: %w\n%s", id, filepath.Base(launch.Dir), err, tail(logs, 3000))}, logs
 		}
-		workers := must(home.Workers(t.Context(), id))(t)
+		workers := Must(home.Workers(t.Context(), id))(t)
 		return observation{
 			same: map[string][]string{"its result": result, "what its workers see": general(workers)},
 			noMore: map[string][]string{

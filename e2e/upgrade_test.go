@@ -20,9 +20,9 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	once := hadoop.Settings{"yarn.resourcemanager.am.max-attempts": "1"}
 	before, c := ownCluster(t, hadoop.Options{Release: "2.7.7", Site: once}), startCollector(t)
 	settings := "clusters:\n" + realEntry("prod", before, "")
-	g := startAsWritten(t, settings, c.env("grpc")...)
+	g := StartAsWritten(t, settings, c.env("grpc")...)
 	awaitSchedulers(t, g)
-	dir := must(os.MkdirTemp(workDir, "upgrade-"))(t)
+	dir := Must(os.MkdirTemp(WorkDir, "upgrade-"))(t)
 	ran := func(id string) string {
 		text, _ := os.ReadFile(filepath.Join(dir, id))
 		return string(text)
@@ -63,34 +63,34 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 		t.Helper()
 		count := func() int { mu.Lock(); defer mu.Unlock(); return len(ids) }
 		target := count() + 2
-		eventually(t, "more jobs", func() error { return holds(count() >= target || t.Failed()) })
+		Eventually(t, "more jobs", func() error { return Holds(count() >= target || t.Failed()) })
 	}
 
 	moreJobs()
-	must(command(g, "cluster pause prod --wait"))(t)
+	Must(Command(g, "cluster pause prod --wait"))(t)
 	before.Stop()
 	trace, parent := traceparent("d")
-	traced := must(submit(clients[0], "env.TRACEPARENT="+parent))(t)
-	check(t, g.Configure(strings.Replace(settings, "}", "env: {SITE: reloaded}}", 1)))
-	must(command(g, "reload"))(t)
+	traced := Must(submit(clients[0], "env.TRACEPARENT="+parent))(t)
+	Check(t, g.Configure(strings.Replace(settings, "}", "env: {SITE: reloaded}}", 1)))
+	Must(Command(g, "reload"))(t)
 	moreJobs()
-	check(t, g.Stop())
-	check(t, g.Restart(t.Context()))
+	Check(t, g.Stop())
+	Check(t, g.Restart(t.Context()))
 	after := ownCluster(t, hadoop.Options{Release: "3.4.2", Site: once, RPC: before.RPC, Web: before.Web})
-	eventually(t, "the new release", func() error { return holds(statusOf(t, g).Clusters[0].Release == "3.4.2") })
+	Eventually(t, "the new release", func() error { return Holds(StatusOf(t, g).Clusters[0].Release == "3.4.2") })
 	if ran(traced) != "" {
 		t.Error("a job ran while the cluster was paused")
 	}
-	must(command(g, "cluster resume prod"))(t)
+	Must(Command(g, "cluster resume prod"))(t)
 	moreJobs()
 	stop()
 	stream.Wait()
 
 	homes := map[bool]int{}
 	for _, id := range append(ids, traced) {
-		eventually(t, id+" to run", func() error {
+		Eventually(t, id+" to run", func() error {
 			if ran(id) == "" {
-				return fmt.Errorf("%v", get(t, g, "/api/v1/jobs/"+id).text)
+				return fmt.Errorf("%v", Get(t, g, "/api/v1/jobs/"+id).Text)
 			}
 			return nil
 		})
@@ -101,7 +101,7 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	if t.Logf("%d jobs ran on 2.7.7, and %d on 3.4.2", homes[false], homes[true]); len(homes) != 2 {
 		t.Error("one release ran them all")
 	}
-	wantText(t, ran(traced), after.Dir, " 00-"+trace+"-", " reloaded")
+	WantText(t, ran(traced), after.Dir, " 00-"+trace+"-", " reloaded")
 	c.awaitTrace(t, trace, "\nsubmitApplication > place", "is paused", "\nsubmitApplication > journal", "\nsubmitApplication > deliver > place",
 		"\nsubmitApplication > deliver > submitApplication [", "yarngate.release=3.4.2", "yarngate.stage=saved", "yarn.application.id="+traced)
 }
