@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/native"
@@ -82,7 +84,7 @@ func TestQueuedJobsAreTheirOwnersByRPCAndHTTP(t *testing.T) {
 	cookie := Get(t, g, "/cluster?user.name=alice").Header.Get("Set-Cookie")
 	unproven := Dial(t, g.Address, "3.4.2", "alice").Token("alice", "")
 	Check(t, g.Configure(settings+r.settings("")))
-	_, err := Command(g, "reload")
+	_, err := Command(t, g, "reload")
 	WantError(t, err, "only with a restart")
 	Check(t, g.Restart(t.Context()))
 	_, err = logInWith(t, unproven, g.Address, "3.4.2")
@@ -122,13 +124,13 @@ func TestQueuedJobsAreTheirOwnersByRPCAndHTTP(t *testing.T) {
 
 	cache := filepath.Join(t.TempDir(), "tickets")
 	Check(t, r.Command("kinit", "-c", cache, "-k", "-t", r.Keytab("alice"), "alice").Run())
-	jobs := exec.Command(binary, "jobs", "--gateway", g.Address)
+	jobs := exec.Command(Binary(t), "jobs", "--gateway", g.Address)
 	jobs.Env = append(os.Environ(), "KRB5CCNAME="+cache, "KRB5_CONFIG="+r.Conf)
-	WantText(t, string(Must(jobs.Output())(t))+Must(Command(g, "client-config"))(t), id, "rm/gateway@LAB.TEST")
+	WantText(t, string(Must(jobs.Output())(t))+Must(Command(t, g, "client-config"))(t), id, "rm/gateway@LAB.TEST")
 	r.send(t, g, "alice", http.MethodPut, RESTRoot+"/apps/"+id+"/state", `{"state":"KILLED"}`).Is(t, http.StatusOK, "KILLED")
 
 	Check(t, g.Configure(settings+r.settings("open_metrics: true")))
-	Must(Command(g, "reload"))(t)
+	Must(Command(t, g, "reload"))(t)
 	Get(t, g, "/metrics").Is(t, http.StatusOK)
 }
 
@@ -187,7 +189,7 @@ func TestSettingsThatWouldOpenAKerberizedCluster(t *testing.T) {
 		cluster("") + strings.Replace(r.settings(""), "rm/gateway@", "rm/gw@", 1):  "has no AES key for rm/gw@LAB.TEST; its principals are HTTP/localhost",
 		cluster("") + r.settings("protection: secrecy"):                            "authentication, integrity, privacy",
 	} {
-		_, err := gate.Start(t.Context(), binary, t.TempDir(), settings)
+		_, err := gate.Start(t.Context(), Binary(t), t.TempDir(), settings)
 		WantError(t, err, cause)
 	}
 
@@ -201,20 +203,4 @@ func TestSettingsThatWouldOpenAKerberizedCluster(t *testing.T) {
 	if rm.Starts(id) > 0 {
 		t.Error("the gateway fell back to simple authentication")
 	}
-}
-
-func TestAJobOfTheSameIdElsewhereTakesOverNothing(t *testing.T) {
-	t.Parallel()
-	open, own := StartFake(t, "3.4.2"), DownFake(t, "3.4.2")
-	g := StartGateway(t, "%s", ClustersOf(open, own))
-	id, impostor := Dial(t, g.Address, "3.4.2", "alice").Submit("b", nil), Dial(t, open.Address, "3.4.2", "alice")
-	impostor.Invoke("submitApplication", native.Submission(id, nil, nil))
-	later := impostor.Submit("", nil)
-	Eventually(t, "the watcher to pass", func() error { return Holds(Get(t, g, "/api/v1/jobs/"+later).Status == http.StatusOK) })
-
-	Check(t, g.Configure(ClustersOf(open)))
-	_, err := Command(g, "reload")
-	WantError(t, err, `cluster "b" has 1 unfinished jobs`)
-	Check(t, own.Start())
-	AwaitStart(t, own, id)
 }

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/internal/native"
 )
 

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"

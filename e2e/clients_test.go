@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/internal/native"
@@ -155,6 +157,31 @@ func TestWhatOldRealClustersLackIsSuppliedOrRefused(t *testing.T) {
 				_, err = alice.Submit(ctx, "label=gpu")
 				WantError(t, err, "YarnException", release, "node_label_expression")
 			}
+		})
+	}
+}
+
+func TestRealClientsSurviveBackPressure(t *testing.T) {
+	for _, release := range releases() {
+		t.Run(release, func(t *testing.T) {
+			t.Parallel()
+			jvm, rm := sharedJVM(t, release), DownFake(t, "3.4.2")
+			g := StartGateway(t, "%squeue: {hold: 200ms, max_jobs: 1}", ClustersOf(rm))
+			// Only the pause between tries is shortened.
+			alice := jvm.Client(g.Address, "alice", "yarn.resourcemanager.connect.retry-interval.ms=300", "yarn.resourcemanager.connect.retry_interval.secs=1")
+			Must(alice.Submit(t.Context()))(t)
+			parked := InBackground(func() error {
+				_, err := alice.Submit(t.Context())
+				return err
+			})
+			if native.Release(release).Alpha() {
+				AwaitParked(t, g, 1)
+			} else {
+				Check(t, g.AwaitLog(t.Context(), "told a client to try again", 2))
+			}
+			Check(t, rm.Start())
+			Check(t, <-parked)
+			AwaitStarts(t, rm, 2)
 		})
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"golang.org/x/sys/unix"
 
 	"github.com/yarngate/yarngate/internal/native"
@@ -47,7 +49,7 @@ func TestWithAFullDiskNothingIsAcknowledgedThatWasNotStored(t *testing.T) {
 func TestASecondGatewayOnAFolderIsRefused(t *testing.T) {
 	t.Parallel()
 	g := InFrontOf(t, "", StartFake(t, "3.4.2"))
-	output, err := exec.Command(binary, "serve", "--config", g.Config, "--listen", "127.0.0.1:0").CombinedOutput()
+	output, err := exec.Command(Binary(t), "serve", "--config", g.Config, "--listen", "127.0.0.1:0").CombinedOutput()
 	WantError(t, err)
 	WantText(t, string(output), filepath.Join(g.Dir, "yarngate-state"), "in use by another gateway")
 	Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)

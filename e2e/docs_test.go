@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 )
 
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/hrpc"
@@ -34,7 +36,7 @@ const jobsPerFault = 40
 
 func TestFaults(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
-		if outcome := runFaults(t, binary, state, *faultJobs); outcome != (faultOutcome{}) {
+		if outcome := runFaults(t, Binary(t), state, *faultJobs); outcome != (faultOutcome{}) {
 			t.Errorf("%+v", outcome)
 		}
 	})

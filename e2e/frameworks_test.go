@@ -8,14 +8,13 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 )
 
 var frameworksFlag = flag.Bool("frameworks", false, "also run the frameworks that are large downloads")
-
-// BinaryVariable has the gateway's binary, in a test process that has a network of its own.
-const BinaryVariable = "YARNGATE_E2E_ISOLATED"
 
 func needFrameworks(t *testing.T) {
 	t.Helper()

@@ -3,19 +3,17 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/internal/credentials"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/kdctest"
 	"github.com/yarngate/yarngate/internal/kerberos"
 	"github.com/yarngate/yarngate/internal/native"
-	"github.com/yarngate/yarngate/internal/wire"
-	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
@@ -47,7 +45,7 @@ func dialWith(t testing.TB, ticket native.Ticket, address, release string) Calle
 	t.Helper()
 	client := Must(ticket.Dial(t.Context(), address, release))(t)
 	t.Cleanup(client.Close)
-	return Caller{client, t}
+	return NewCaller(t, client)
 }
 
 func (r realm) dial(t testing.TB, g *gate.Gateway, user string) Caller {
@@ -76,37 +74,11 @@ func (r realm) send(t testing.TB, g *gate.Gateway, user, method, path, body stri
 	return FetchWith(t, patientTransport{id.Transport(http.DefaultTransport)}, method, "http://"+g.Address+path, body)
 }
 
-func (c Caller) Token(renewer, service string) *yarnpb.Token {
-	c.t.Helper()
-	reply := Must(c.Call(c.t.Context(), "getDelegationToken", wire.AppendBytes(nil, 1, renewer)))(c.t)
-	token := Must(yarn.Decode[yarnpb.Token](wire.Message(reply, 1)))(c.t)
-	token.Service = &service
-	return token
-}
-
-func (c Caller) TryToken(method string, token *yarnpb.Token) error {
-	_, err := c.Call(c.t.Context(), method, wire.AppendBytes(nil, 1, yarn.Encode(token)))
-	return err
-}
-
 func logInWith(t testing.TB, token *yarnpb.Token, address, release string) (Caller, error) {
 	peer := hrpc.Peer{Dialect: native.Dialect(release), Protocol: native.Release(release).ClientProtocol()}
 	client, err := hrpc.TokenLogin(token.GetIdentifier(), token.GetPassword(), hrpc.AnyProtection).Dial(t.Context(), address, peer)
 	if err == nil {
 		t.Cleanup(client.Close)
 	}
-	return Caller{&native.Client{Client: client, Release: native.Release(release)}, t}, err
-}
-
-// SubmitCarrying sends a job with tokens. launch has more of its launch context.
-func (c Caller) SubmitCarrying(env map[string]string, launch Doc, tokens ...*yarnpb.Token) (string, error) {
-	id, held := c.NewID(), credentials.Credentials{}
-	for i, token := range tokens {
-		held.Tokens = append(held.Tokens, credentials.Entry{Alias: fmt.Sprint(i), Token: token})
-	}
-	submission := native.Submission(id, env, Doc{"maxAppAttempts": 1})
-	spec := submission["application_submission_context"].(Doc)["am_container_spec"].(Doc)
-	maps.Copy(spec, launch)
-	spec["tokens"] = held.Encode()
-	return id, c.Try("submitApplication", submission)
+	return NewCaller(t, &native.Client{Client: client, Release: native.Release(release)}), err
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/gateway/api"
@@ -132,7 +134,7 @@ func TestKerberizedClusters(t *testing.T) {
 		dir := t.TempDir()
 		Check(t, errors.Join(os.Symlink(r.Conf, filepath.Join(dir, "krb5.conf")), r.Command("kinit", "-c", dir+"/tickets", "-k", "-t", r.Keytab("alice"), "alice").Run(),
 			os.WriteFile(filepath.Join(dir, "core-site.xml"), []byte("<configuration><property><name>hadoop.security.authentication</name><value>kerberos</value></property></configuration>"), 0o600)))
-		logs := Must(hadoop.Tool(t.Context(), "3.4.2", dir, Must(Command(g, "client-config "+strings.Replace(g.Address, "127.0.0.1", "localhost", 1)))(t), "LogsCLI", "-applicationId", id, "-am", "1", "-log_files", "stdout"))(t)
+		logs := Must(hadoop.Tool(t.Context(), "3.4.2", dir, Must(Command(t, g, "client-config "+strings.Replace(g.Address, "127.0.0.1", "localhost", 1)))(t), "LogsCLI", "-applicationId", id, "-am", "1", "-log_files", "stdout"))(t)
 		logs.Env = append(logs.Env, "KRB5CCNAME="+dir+"/tickets")
 		// It learns the AM's container from the gateway. A secure NM needs Hadoop's native library to serve the log itself.
 		output, _ := logs.CombinedOutput()
@@ -164,7 +166,7 @@ func TestKerberizedClusters(t *testing.T) {
 		} {
 			file := filepath.Join(t.TempDir(), "g.yaml")
 			Check(t, os.WriteFile(file, []byte(strings.ReplaceAll(good, c[0], c[1])), 0o600))
-			output, _ := Command(&gate.Gateway{Config: file}, "check "+c[2])
+			output, _ := Command(t, &gate.Gateway{Config: file}, "check "+c[2])
 			WantText(t, output, c[3])
 		}
 	})

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )

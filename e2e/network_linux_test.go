@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"golang.org/x/sys/unix"
 )
 
@@ -37,7 +39,7 @@ func inOwnNetwork(t *testing.T) bool {
 			command.Args = append(command.Args, "-"+given.Name+"="+given.Value.String())
 		}
 	})
-	command.Env = append(os.Environ(), BinaryVariable+"="+binary)
+	command.Env = append(os.Environ(), BinaryVariable+"="+Binary(t))
 	var output strings.Builder
 	command.Stdout = io.MultiWriter(&output, t.Output())
 	command.Stderr = command.Stdout

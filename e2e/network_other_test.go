@@ -5,6 +5,8 @@ package e2e
 import (
 	"errors"
 	"testing"
+
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 )
 
 func inOwnNetwork(t *testing.T) bool {

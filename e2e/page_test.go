@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
@@ -97,7 +99,7 @@ func TestTheStatusPage(t *testing.T) {
 		Check(t, rm.Start())
 	}
 	b.sees("#health", "healthy")
-	Must(Command(g, "cluster pause legacy"))(t)
+	Must(Command(t, g, "cluster pause legacy"))(t)
 	alice, id := Dial(t, g.Address, "3.4.2", "alice"), ""
 	for _, job := range [][4]string{
 		{"etl", "2.7.7", "nightly-rollup", "YARNGATE_CLUSTER=batch"}, {"alice", "3.4.2", "train-ranker", "YARNGATE_CONSTRAINT=disks >= 8"},

@@ -9,8 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
-	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/proc"
 )
@@ -193,37 +194,6 @@ func TestTheRelayLeavesHDFSWorking(t *testing.T) {
 		"cat .yarngate/pins; $JAVA_HOME/bin/java org.apache.hadoop.fs.FsShell -cat hdfs://"+h.RPC+"/data/file", "env.CLASSPATH=$HADOOP_CONF_DIR:"+h.Lib+"/*")
 	WantText(t, seen, "relay=127.0.0.1", "read beside the relay")
 	WantText(t, webHDFS(t, h, http.MethodGet, "/relayed/relay?op=LISTSTATUS", ""), `"owner":"yarn"`, `"permission":"755"`)
-}
-
-func TestWhenTheRelayIsUsed(t *testing.T) {
-	t.Parallel()
-	rms, staging := []*fakerm.RM{StartFake(t, "3.4.2"), StartFake(t, "2.0.5-alpha")}, t.TempDir()
-	g := StartGateway(t, "staging: %s\n%sroutes: [{match: {name: always}, to: a, relay: always}, {to: a}]", staging, ClustersOf(rms...))
-	for _, c := range []struct {
-		client, name, wish string
-		relayed            bool
-	}{
-		{"3.4.2", "", "", false}, {"3.4.2", "always", "", true}, {"3.4.2", "always", "never", false}, {"3.4.2", "", " Always", true},
-		{"2.1.0-beta", "", "", true}, {"2.0.5-alpha", "", "", true}, {"2.0.5-alpha", "", "never", false},
-	} {
-		id := Dial(t, g.Address, c.client, "alice").SubmitWith(Env{"YARNGATE_RELAY": c.wish}, Doc{"application_name": c.name})
-		if AwaitStart(t, rms[0], id); strings.Contains(fmt.Sprint(rms[0].Submission(id)), staging+"/relay/yarngate-am-") != c.relayed {
-			t.Errorf("%+v: %v", c, rms[0].Submission(id))
-		}
-	}
-	_, err := Dial(t, g.Address, "3.4.2", "alice").TrySubmitWith(Env{"YARNGATE_RELAY": "yes"}, nil)
-	WantError(t, err, `YARNGATE_RELAY is "yes"`, "always")
-
-	Check(t, os.Chmod(filepath.Join(staging, "relay"), 0o777))
-	Check(t, g.AwaitLog(t.Context(), "only the gateway's user may be able to change it", len(rms)))
-	WantText(t, fmt.Sprint(Explain(t, g, Env{"YARNGATE_RELAY": "always"})), "cannot give the job the relay", "drwxrwxrwx")
-
-	// A job that needs it goes where it does not, or is refused.
-	broken := StartGateway(t, "staging: %s\n%s", staging, ClustersOf(rms...))
-	alpha := Dial(t, broken.Address, "2.0.5-alpha", "alice")
-	AwaitStart(t, rms[1], alpha.SubmitWith(nil, nil))
-	_, err = alpha.TrySubmit("a", nil)
-	WantError(t, err, "cannot give the job the relay", "IPC 8", "drwxrwxrwx")
 }
 
 func TestNodesThatJoinAfterTheSubmitAreJudgedLikeTheRest(t *testing.T) {

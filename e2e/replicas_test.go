@@ -5,6 +5,8 @@ import (
 	"syscall"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/pgtest"
 )

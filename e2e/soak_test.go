@@ -21,6 +21,8 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/internal/fakerm"
@@ -30,8 +32,6 @@ import (
 )
 
 var soakFlag = flag.Duration("soak", 8*time.Second, "how long the soak lasts")
-
-const AdminToken = "a-token-of-sixteen-letters"
 
 // holdings reads a gateway's goroutines, descriptors and live heap.
 func holdings(t testing.TB, g *gate.Gateway) (goroutines, descriptors, heapMB float64) {

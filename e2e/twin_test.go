@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
@@ -130,17 +132,9 @@ func startFleet(t *testing.T, releases ...string) *fleet {
 	return f
 }
 
-func StartWithFlags(t testing.TB, flags ...string) *gate.Gateway {
-	t.Helper()
-	g := Must(gate.StartWithFlags(t.Context(), binary, t.TempDir(), flags...))(t)
-	StopAtEnd(t, g)
-	Check(t, g.AwaitClusters(t.Context()))
-	return g
-}
-
 // mergedConfig is a site's files with the output of client-config, given these arguments, merged in.
 func mergedConfig(t *testing.T, site *hadoop.Cluster, arguments ...string) hadoop.Files {
-	printed := Must(exec.Command(binary, append([]string{"client-config"}, arguments...)...).Output())(t)
+	printed := Must(exec.Command(Binary(t), append([]string{"client-config"}, arguments...)...).Output())(t)
 	return site.ClientFiles().With(hadoop.Files{"yarn-site.xml": Must(hadoopconf.Parse("client-config", printed))(t).Values()})
 }
 
@@ -151,7 +145,7 @@ func (f *fleet) only(t *testing.T, g *gate.Gateway, release string) {
 		if name == release {
 			action = "resume"
 		}
-		Must(Command(g, "cluster "+action+" "+name))(t)
+		Must(Command(t, g, "cluster "+action+" "+name))(t)
 	}
 }
 

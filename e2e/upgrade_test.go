@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/internal/wait"
 )
@@ -67,12 +69,12 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	}
 
 	moreJobs()
-	Must(Command(g, "cluster pause prod --wait"))(t)
+	Must(Command(t, g, "cluster pause prod --wait"))(t)
 	before.Stop()
 	trace, parent := traceparent("d")
 	traced := Must(submit(clients[0], "env.TRACEPARENT="+parent))(t)
 	Check(t, g.Configure(strings.Replace(settings, "}", "env: {SITE: reloaded}}", 1)))
-	Must(Command(g, "reload"))(t)
+	Must(Command(t, g, "reload"))(t)
 	moreJobs()
 	Check(t, g.Stop())
 	Check(t, g.Restart(t.Context()))
@@ -81,7 +83,7 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	if ran(traced) != "" {
 		t.Error("a job ran while the cluster was paused")
 	}
-	Must(Command(g, "cluster resume prod"))(t)
+	Must(Command(t, g, "cluster resume prod"))(t)
 	moreJobs()
 	stop()
 	stream.Wait()

@@ -1,4 +1,4 @@
-package e2e
+package sim
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/native"
 )
@@ -40,7 +41,7 @@ func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
 		alice.Invoke("submitApplication", job)
 		WantError(t, Dial(t, g.Address, "3.4.2", "bob").Try("submitApplication", job), "YarnException", "already used")
 		WantError(t, alice.Try("submitApplication", native.Submission(id, nil, nil)), "YarnException", "already used")
-		shown := Must(Command(g, "queue list"))(t) + Must(Command(g, "queue show --json "+id))(t)
+		shown := Must(Command(t, g, "queue list"))(t) + Must(Command(t, g, "queue show --json "+id))(t)
 
 		submitted := func() time.Time {
 			return Must(time.Parse(time.RFC3339, Get(t, g, "/api/v1/jobs/"+id).Get("submitted")))(t)

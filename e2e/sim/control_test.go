@@ -1,4 +1,4 @@
-package e2e
+package sim
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/internal/fakerm"
 )
@@ -24,7 +25,7 @@ func TestAQueuedJobThatIsKilledOrExpiresNeverStarts(t *testing.T) {
 		WantError(t, as("mallory").Try("forceKillApplication", ByID(own)), "YarnException", "only its owner")
 		Want(t, alice.Invoke("forceKillApplication", ByID(own)), "is_kill_completed", "true")
 		Want(t, as("root-admin").Invoke("forceKillApplication", ByID(byAdmin)), "is_kill_completed", "true")
-		WantText(t, Must(Command(g, "queue cancel "+byOperator))(t), "is KILLED")
+		WantText(t, Must(Command(t, g, "queue cancel "+byOperator))(t), "is KILLED")
 
 		Check(t, g.Configure(settings+"queue: {max_wait: 1ms}"))
 		Check(t, g.Restart(t.Context()))
@@ -78,9 +79,9 @@ func TestQueueCommandsAndTheAdminToken(t *testing.T) {
 	alice := Dial(t, g.Address, "3.4.2", "alice")
 	first, second := alice.Submit("", Doc{"application_name": "red\x1b[31m\nline"}), Dial(t, g.Address, "3.4.2", "bob").Submit("", nil)
 
-	table := Must(Command(g, "queue list"))(t)
+	table := Must(Command(t, g, "queue list"))(t)
 	WantText(t, table, first, `"red\x1b[31m\nline"`, "does not answer", "2 of 2 jobs")
-	WantText(t, Must(Command(g, "queue show "+second))(t), "bob", "queued")
+	WantText(t, Must(Command(t, g, "queue show "+second))(t), "bob", "queued")
 	Want(t, CommandJSON(t, g, "queue list --user bob"), "jobs.#", "1", "jobs.0.id", second, "jobs.0.eligible.0", "a")
 	Want(t, CommandJSON(t, g, "queue list --limit 1"), "jobs.#", "1", "next", first, "total_jobs", "2")
 	client := &api.Client{Address: g.Address}
@@ -122,7 +123,7 @@ func TestQueueCommandsAndTheAdminToken(t *testing.T) {
 	if got := status(admin.Cancel(ctx, first)); got != http.StatusUnauthorized {
 		t.Errorf("the folder's token, once the config has one: %d", got)
 	}
-	_, err := Command(g, "queue cancel "+first)
+	_, err := Command(t, g, "queue cancel "+first)
 	WantError(t, err, "has left the queue")
 }
 
@@ -150,7 +151,7 @@ func TestARestoredQueueWaitsForEveryClusterAndTheOperator(t *testing.T) {
 		Check(t, g.Restart(t.Context()))
 		alice = Dial(t, g.Address, "3.4.2", "alice")
 		later := alice.Submit("a", nil)
-		_, err := Command(g, "queue release --all")
+		_, err := Command(t, g, "queue release --all")
 		WantError(t, err, "every cluster must be asked first", `cluster "b"`)
 
 		Check(t, b.Start())

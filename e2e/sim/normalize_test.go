@@ -1,4 +1,4 @@
-package e2e
+package sim
 
 import (
 	"encoding/json"
@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/internal/fakerm"
 )
 
@@ -52,7 +53,7 @@ func TestNormalizeOverHTTPAndFromTheCommand(t *testing.T) {
 	all := CommandJSON(t, g, "normalize --memory 1.1g --vcores 4")
 	WantSet(t, all.Each("clusters", "outcome"), "granted", "granted", "unknown", "unavailable")
 	Want(t, all, "clusters.1.granted.memory-mb", "2048", "clusters.1.granted.vcores", "1", "clusters.2.granted", "")
-	WantText(t, Must(Command(g, "normalize --cluster b --memory 1100 --vcores 4"))(t), "vcores: ignored by this calculator", "assumed: no endpoint tells the calculator")
+	WantText(t, Must(Command(t, g, "normalize --cluster b --memory 1100 --vcores 4"))(t), "vcores: ignored by this calculator", "assumed: no endpoint tells the calculator")
 
 	for body, wanted := range map[string]string{
 		`{"cluster": "a", "resources": {"memory-mb": "9g"}}`:                "422 resources.memory-mb",

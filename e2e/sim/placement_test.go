@@ -1,4 +1,4 @@
-package e2e
+package sim
 
 import (
 	"context"
@@ -10,43 +10,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yarngate/yarngate/e2e/internal/gate"
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/native"
 )
-
-type Env = map[string]string
-
-func Explain(t testing.TB, g *gate.Gateway, variables Env) *api.Explanation {
-	t.Helper()
-	return Must((&api.Client{Address: g.Address}).Explain(t.Context(), api.DryRun{User: "alice", Env: variables}))(t)
-}
-
-func (c Caller) TrySubmitWith(variables Env, extra Doc) (string, error) {
-	c.t.Helper()
-	id := c.NewID()
-	return id, c.Try("submitApplication", native.Submission(id, variables, extra))
-}
-
-func (c Caller) SubmitWith(variables Env, extra Doc) string {
-	c.t.Helper()
-	return Must(c.TrySubmitWith(variables, extra))(c.t)
-}
-
-// ClustersWith names fake RMs a, b and so on, each with more keys.
-func ClustersWith(rms []*fakerm.RM, keys ...string) string {
-	settings := "clusters:\n"
-	for i, rm := range rms {
-		settings += fmt.Sprintf("  - {name: %c, rpc: [%q], web: [%q], %s}\n", 'a'+i, rm.Address, rm.Web, keys[i])
-	}
-	return settings
-}
-
-func AwaitStart(t testing.TB, rm *fakerm.RM, id string) {
-	t.Helper()
-	Eventually(t, "the start of "+id, func() error { return Holds(rm.Starts(id) == 1) })
-}
 
 func TestJobsAreSharedByWeightCapacityAndQueueLength(t *testing.T) {
 	t.Parallel()
@@ -83,14 +51,14 @@ func TestARefusalGivesTheDryRunsReasons(t *testing.T) {
 	_, err := alice.TrySubmitWith(job, nil)
 	dry := Explain(t, g, job)
 	WantError(t, err, dry.Error, `cluster "a" cannot run the runtime docker`, "cluster \"b\" has no node that satisfies `ssd`", `cluster "c" is not on the job's route`)
-	output, err := exec.Command(binary, "explain", "--gateway", g.Address, "--constraint", "ssd", "--env", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE=debian").CombinedOutput()
+	output, err := exec.Command(Binary(t), "explain", "--gateway", g.Address, "--constraint", "ssd", "--env", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE=debian").CombinedOutput()
 	if err == nil || len(dry.Clusters) != 3 {
 		t.Errorf("%v, %+v", err, dry)
 	}
 	for _, v := range dry.Clusters {
 		WantText(t, string(output), v.Reason)
 	}
-	WantText(t, string(Must(exec.Command(binary, "explain", "--gateway", g.Address, "--constraint", "ssd").Output())(t)), "the job would go here")
+	WantText(t, string(Must(exec.Command(Binary(t), "explain", "--gateway", g.Address, "--constraint", "ssd").Output())(t)), "the job would go here")
 	_, err = alice.TrySubmitWith(Env{"YARNGATE_CONSTRAINT": "ssd && sdd"}, nil)
 	WantError(t, err, "YarnException", "YARNGATE_CONSTRAINT", "position 8", `the nearest is "ssd"`)
 }
@@ -157,7 +125,7 @@ func TestAMissingResourceTakesItsClusterOut(t *testing.T) {
 	AwaitStart(t, rms[1], alice.SubmitWith(nil, nil))
 	_, err := alice.TrySubmit("a", nil)
 	WantError(t, err, `cluster "a" lacks its resource "libs"`, path, "no such file")
-	output, err := exec.Command(binary, "check", "--config", g.Config).CombinedOutput()
+	output, err := exec.Command(Binary(t), "check", "--config", g.Config).CombinedOutput()
 	if WantText(t, string(output), `FAULT  a: the resource "libs"`, "ok     b"); err == nil {
 		t.Error("the check passed")
 	}

@@ -1,17 +1,12 @@
-package e2e
+package sim
 
 import (
 	"strings"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/internal/native"
 )
-
-// SubmitLater starts a submit that is expected to be parked.
-func (c Caller) SubmitLater() (string, <-chan error) {
-	id := c.NewID()
-	return id, InBackground(func() error { return c.Try("submitApplication", native.Submission(id, nil, nil)) })
-}
 
 func TestAFullQueueParksCallsAndGivesRoomToWhoHasLeast(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
@@ -71,31 +66,6 @@ func TestEachLimitEndsInTheRetrySignal(t *testing.T) {
 			if AwaitEmptyQueue(t, g); rm.Starts(id) > 0 {
 				t.Error("a job that was not acknowledged has run")
 			}
-		})
-	}
-}
-
-func TestRealClientsSurviveBackPressure(t *testing.T) {
-	for _, release := range releases() {
-		t.Run(release, func(t *testing.T) {
-			t.Parallel()
-			jvm, rm := sharedJVM(t, release), DownFake(t, "3.4.2")
-			g := StartGateway(t, "%squeue: {hold: 200ms, max_jobs: 1}", ClustersOf(rm))
-			// Only the pause between tries is shortened.
-			alice := jvm.Client(g.Address, "alice", "yarn.resourcemanager.connect.retry-interval.ms=300", "yarn.resourcemanager.connect.retry_interval.secs=1")
-			Must(alice.Submit(t.Context()))(t)
-			parked := InBackground(func() error {
-				_, err := alice.Submit(t.Context())
-				return err
-			})
-			if native.Release(release).Alpha() {
-				AwaitParked(t, g, 1)
-			} else {
-				Check(t, g.AwaitLog(t.Context(), "told a client to try again", 2))
-			}
-			Check(t, rm.Start())
-			Check(t, <-parked)
-			AwaitStarts(t, rm, 2)
 		})
 	}
 }

@@ -1,4 +1,4 @@
-package e2e
+package sim
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/native"
@@ -221,7 +222,7 @@ func TestTheRealUserIsForwardedOnlyByOptIn(t *testing.T) {
 		schema := native.Release("3.4.2")
 		conn := Must(hrpc.Dial(t.Context(), g.Address, hrpc.Peer{Dialect: hrpc.IPC9, Protocol: schema.ClientProtocol(), User: "alice", RealUser: "oozie"}))(t)
 		defer conn.Close()
-		Want(t, Caller{&native.Client{Client: conn, Release: schema}, t}.Invoke("getQueueInfo", nil), "queueInfo.queueName", "alice", "queueInfo.queuePath", wanted)
+		Want(t, NewCaller(t, &native.Client{Client: conn, Release: schema}).Invoke("getQueueInfo", nil), "queueInfo.queueName", "alice", "queueInfo.queuePath", wanted)
 		WantText(t, g.Output(), "user=alice real_user=oozie")
 	}
 }
@@ -237,4 +238,20 @@ func TestConnectionsOverTheLimitAreClosed(t *testing.T) {
 	first.NewID()
 	first.Close()
 	Eventually(t, "room for a connection", func() error { return Dial(t, g.Address, "3.4.2", "bob").Try("getNewApplication", nil) })
+}
+
+func TestAJobOfTheSameIdElsewhereTakesOverNothing(t *testing.T) {
+	t.Parallel()
+	open, own := StartFake(t, "3.4.2"), DownFake(t, "3.4.2")
+	g := StartGateway(t, "%s", ClustersOf(open, own))
+	id, impostor := Dial(t, g.Address, "3.4.2", "alice").Submit("b", nil), Dial(t, open.Address, "3.4.2", "alice")
+	impostor.Invoke("submitApplication", native.Submission(id, nil, nil))
+	later := impostor.Submit("", nil)
+	Eventually(t, "the watcher to pass", func() error { return Holds(Get(t, g, "/api/v1/jobs/"+later).Status == http.StatusOK) })
+
+	Check(t, g.Configure(ClustersOf(open)))
+	_, err := Command(t, g, "reload")
+	WantError(t, err, `cluster "b" has 1 unfinished jobs`)
+	Check(t, own.Start())
+	AwaitStart(t, own, id)
 }

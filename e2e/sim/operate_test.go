@@ -1,11 +1,9 @@
-package e2e
+package sim
 
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
@@ -20,6 +18,7 @@ import (
 	"syscall"
 	"testing"
 
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/native"
@@ -34,7 +33,7 @@ func TestDrainingAndPausing(t *testing.T) {
 		AwaitStart(t, a, old)
 
 		Want(t, CommandJSON(t, g, "cluster drain a"), "state", "drained", "unfinished", "1")
-		drained := InBackground(func() error { _, err := Command(g, "cluster drain a --wait"); return err })
+		drained := InBackground(func() error { _, err := Command(t, g, "cluster drain a --wait"); return err })
 		AwaitStart(t, b, alice.Submit("", nil))
 		_, err := alice.TrySubmit("a", nil)
 		WantError(t, err, "is drained")
@@ -47,7 +46,7 @@ func TestDrainingAndPausing(t *testing.T) {
 		alice.Invoke("forceKillApplication", ByID(old))
 		Check(t, <-drained)
 
-		Must(Command(g, "cluster pause a"))(t)
+		Must(Command(t, g, "cluster pause a"))(t)
 		Check(t, g.Restart(t.Context()))
 		other := g
 		if state != "" {
@@ -56,17 +55,17 @@ func TestDrainingAndPausing(t *testing.T) {
 		bob := Dial(t, other.Address, "2.0.5-alpha", "bob")
 		held := bob.Submit("a", nil)
 		WantText(t, bob.Report(held).Get("diagnostics"), "is paused")
-		WantText(t, Must(Command(other, "status"))(t), "paused", "queue: 1 of", "bob", "2.0.5-alpha")
+		WantText(t, Must(Command(t, other, "status"))(t), "paused", "queue: 1 of", "bob", "2.0.5-alpha")
 		if a.Starts(held) > 0 {
 			t.Error("a paused cluster was sent a job")
 		}
-		Must(Command(other, "cluster resume a"))(t)
+		Must(Command(t, other, "cluster resume a"))(t)
 		AwaitStart(t, a, held)
 		Eventually(t, "the other replica to know", func() error { return Holds(StatusOf(t, g).Clusters[0].State == "active") })
 
-		_, err = Command(g, "cluster pause aa")
+		_, err = Command(t, g, "cluster pause aa")
 		WantError(t, err, `no cluster is called "aa"`, `nearest is "a"`)
-		WantText(t, string(Must(exec.Command(binary, "__complete", "cluster", "drain", "--config", g.Config, "").Output())(t)), "a\nb\n")
+		WantText(t, string(Must(exec.Command(Binary(t), "__complete", "cluster", "drain", "--config", g.Config, "").Output())(t)), "a\nb\n")
 		Check(t, other.Stop())
 		Check(t, other.Restart(t.Context()))
 		Eventually(t, "old clients to be remembered", func() error { return Holds(len(StatusOf(t, other).OldClients) == 1) })
@@ -121,7 +120,7 @@ func TestReloadingIsAllOrNothingAndDropsNoConnection(t *testing.T) {
 	Want(t, Dial(t, g.Address, "3.4.2", "alice").Report(first), "user", "alice")
 
 	Check(t, g.Configure(ClustersOf(a)))
-	_, err := Command(g, "reload")
+	_, err := Command(t, g, "reload")
 	WantError(t, err, `cluster "b" has 5 unfinished jobs`)
 	Want(t, CommandJSON(t, g, "reload --force"), "clusters.#", "1")
 	AwaitStart(t, a, Dial(t, g.Address, "3.4.2", "alice").Submit("", nil))
@@ -196,15 +195,6 @@ func TestANoisyUserAndASlowClusterHarmNobodyElse(t *testing.T) {
 	})
 }
 
-// CertificateOf writes a test server's certificate and key to files.
-func CertificateOf(t *testing.T, secure *httptest.Server) (cert, key string) {
-	dir := t.TempDir()
-	cert, key = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	Check(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
-	Check(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(secure.TLS.Certificates[0].PrivateKey))(t)}), 0o600))
-	return cert, key
-}
-
 func TestHTTPSOnTheSamePortAndTowardsRMs(t *testing.T) {
 	t.Parallel()
 	rm := StartFake(t, "3.4.2")
@@ -232,7 +222,7 @@ func TestHTTPSOnTheSamePortAndTowardsRMs(t *testing.T) {
 	Send(t, g, http.MethodPost, "/api/v1/explain", "{}").Is(t, http.StatusForbidden, "only https")
 	onHTTPS := Dial(t, g.Address, "3.4.2", "alice").Submit("a", nil)
 	Get(t, g, RESTRoot+"/apps/"+onHTTPS+"/appattempts").Is(t, http.StatusTemporaryRedirect)
-	site := Must(Command(g, "client-config"))(t)
+	site := Must(Command(t, g, "client-config"))(t)
 	WantText(t, site, "webapp.https.address", "webapp.address")
 	WantNoText(t, site, "yarn.http.policy")
 
@@ -265,14 +255,14 @@ func TestChangesNeedTheTokenAndAreAudited(t *testing.T) {
 	Get(t, g, "/api/v1/clusters/a/drain").Is(t, http.StatusNotFound, "openapi.yaml")
 	Send(t, g, http.MethodPost, "/api/v1/explain", `{"name":"`+strings.Repeat("x", 1<<20)+`"}`).Is(t, http.StatusRequestEntityTooLarge)
 
-	shown := Must(Command(g, "jobs"))(t) + Must(Command(g, "queue list"))(t) + Must(Command(g, "status"))(t)
+	shown := Must(Command(t, g, "jobs"))(t) + Must(Command(t, g, "queue list"))(t) + Must(Command(t, g, "status"))(t)
 	WantText(t, shown, ids[0], ids[1], `\x1b[2J`)
 	for _, path := range []string{"/", "/metrics", "/api/v1/status", "/api/v1/jobs", "/api/v1/queue", "/api/v1/jobs/" + ids[1], "/ws/v1/cluster/apps", "/ws/v1/cluster/apps/" + ids[1]} {
 		shown += Get(t, g, path).Is(t, http.StatusOK).Text
 	}
 	audit := filepath.Join(g.Dir, "audit.log")
 	Check(t, os.Rename(audit, audit+".1"))
-	Must(Command(g, "reload"))(t)
+	Must(Command(t, g, "reload"))(t)
 	rotated := string(Must(os.ReadFile(audit + ".1"))(t))
 	WantNoText(t, shown+rotated+g.Output(), secret, token, "\x1b", "\nforged")
 	var lines []string

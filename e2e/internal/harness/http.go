@@ -1,15 +1,21 @@
-package e2e
+package harness
 
 import (
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
-	"github.com/yarngate/yarngate/gateway/api"
 )
+
+const RESTRoot = "/ws/v1/cluster"
 
 // A Page is an HTTP reply. Redirects are not followed.
 type Page struct {
@@ -54,16 +60,11 @@ func (p Page) Is(t testing.TB, status int, parts ...string) Page {
 	return p
 }
 
-func StatusOf(t testing.TB, g *gate.Gateway) *api.Status {
-	t.Helper()
-	return Must((&api.Client{Address: g.Address}).Status(t.Context()))(t)
-}
-
-func WantNoText(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if at := strings.Index(text, part); at >= 0 {
-			t.Errorf("%q is in ...%.300q", part, text[max(at-100, 0):])
-		}
-	}
+// CertificateOf writes a test server's certificate and key to files.
+func CertificateOf(t *testing.T, secure *httptest.Server) (cert, key string) {
+	dir := t.TempDir()
+	cert, key = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
+	Check(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
+	Check(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(secure.TLS.Certificates[0].PrivateKey))(t)}), 0o600))
+	return cert, key
 }

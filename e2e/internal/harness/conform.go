@@ -1,0 +1,102 @@
+package harness
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/native"
+	"github.com/yarngate/yarngate/internal/proc"
+)
+
+func Conform(t *testing.T, release, address string) {
+	schema, c := native.Release(release), Dial(t, address, release, "carol")
+	// pick takes the value for the first line that the release predates, or else the last one.
+	pick := func(linesAndValues ...string) string {
+		for pair := range slices.Chunk(linesAndValues[:len(linesAndValues)-1], 2) {
+			if schema.Predates(pair[0]) {
+				return pair[1]
+			}
+		}
+		return linesAndValues[len(linesAndValues)-1]
+	}
+	const alphaClass = "YarnRemoteExceptionPBImpl"
+
+	for _, other := range []string{"2.0.2-alpha", "2.0.5-alpha", "2.1.0-beta", "3.4.2"} {
+		if native.Dialect(other) == native.Dialect(release) {
+			continue
+		}
+		refusal, _ := errors.AsType[*hrpc.Error](Dial(t, address, other, "carol").Try("getClusterMetrics", nil))
+		if refusal == nil || !refusal.Fatal || refusal.Class != hrpc.VersionMismatch && refusal.Code != hrpc.CodeInvalidHeader {
+			t.Errorf("a client of %s got %+v", other, refusal)
+		}
+	}
+	_, err := c.Call(t.Context(), "noSuchMethod", nil)
+	WantError(t, err, pick("2.1", "RpcServerException", "RpcNoSuchMethodException"))
+
+	fresh := c.Invoke("getNewApplication", nil)
+	Want(t, fresh, "maximumCapability.memory", "8192", "minimumCapability.memory", pick("2.1", "128", ""))
+	Want(t, c.Invoke("getClusterMetrics", nil), "cluster_metrics.num_node_managers", "1", "cluster_metrics.num_active_nms", pick("2.8", "", "1"))
+	Want(t, c.Invoke("getQueueInfo", Doc{"queueName": "default"}), "queueInfo.state", "Q_RUNNING", "queueInfo.capacity", "1")
+	Want(t, c.Invoke("getClusterNodes", Doc{"nodeStates": []string{"NS_LOST"}}), "nodeReports.#", pick("2.1", "1", ""))
+	if schema.Predates("2.8") { // an unknown state vanishes from the filter
+		nodes := Must(c.Call(t.Context(), "getClusterNodes", []byte{8, 7}))(t)
+		Want(t, Must(native.Decode(schema.Message("GetClusterNodesResponse"), nodes))(t), "nodeReports.0.node_state", "NS_RUNNING")
+	}
+
+	// An id that the RM never issued.
+	id := Doc{"x": Doc{"cluster_timestamp": 77, "id": fresh.Int("application_id.id")}}.AppID("x")
+	if schema.Alpha() {
+		Want(t, c.Invoke("getApplicationReport", ByID(id)), "application_report", "")
+	} else {
+		WantError(t, c.Try("getApplicationReport", ByID(id)), "ApplicationNotFoundException")
+	}
+	WantError(t, c.Try("forceKillApplication", ByID(id)),
+		pick("2.1", alphaClass, "2.2", "YarnException", "ApplicationNotFoundException"), "Trying to kill an absent application")
+	if !schema.Alpha() { // refused, and the id stays usable
+		WantError(t, c.Try("submitApplication", native.Submission(id, nil, Doc{"resource": Doc{"memory": 9000}})), "InvalidResourceRequestException")
+	}
+	job := native.Submission(id, nil, Doc{"application_name": "first", "applicationType": "KIND", "applicationTags": []string{"tag"}})
+	if schema.Alpha() { // too large ever to start: the oldest NMs would fail a job that has no files
+		job.Doc("application_submission_context.am_container_spec")["resource"] = Doc{"memory": 100_000}
+	}
+	c.Invoke("submitApplication", job)
+	accepted := "ACCEPTED"
+	if release == "2.0.0-alpha" {
+		accepted = "SUBMITTED"
+	}
+	report := c.AwaitReport(id, "yarn_application_state", accepted)
+	Want(t, report, "user", "carol", "applicationType", pick("2.1", "", "KIND"), "applicationTags.0", pick("2.4", "", "tag"))
+
+	if again := c.Try("submitApplication", native.Submission(id, nil, Doc{"application_name": "second"})); schema.Predates("2.4") {
+		WantError(t, again, pick("2.1", alphaClass, "YarnException"), "is already present")
+	} else {
+		Check(t, again)
+	}
+	Want(t, c.Report(id), "name", "first")
+	if listed := slices.Contains(c.List(Doc{"users": []string{"nobody"}}), id); listed != schema.Predates("2.4") {
+		t.Errorf("listed under another user's filter: %v", listed)
+	}
+
+	Want(t, c.Invoke("forceKillApplication", ByID(id)), "is_kill_completed", pick("2.4", "", "false"))
+	c.AwaitReport(id, "yarn_application_state", "KILLED", "final_application_status", "APP_KILLED")
+	Want(t, c.Invoke("forceKillApplication", ByID(id)), "is_kill_completed", pick("2.4", "", "true"))
+
+	lost := c.NewID()
+	c.Invoke("submitApplication", native.Submission(lost, nil, Doc{"queue": "nowhere"}))
+	WantText(t, c.AwaitReport(lost, "yarn_application_state", "FAILED").Get("diagnostics"), "unknown queue")
+}
+
+// overRPC is the release that is assumed where several cannot be told apart.
+func overRPC(release string) string {
+	return strings.NewReplacer("2.0.2", "2.0.0", "2.0.4", "2.0.3", "2.0.5", "2.0.3", "3.4.2", "3.3.6", "3.5.0", "3.3.6").Replace(release)
+}
+
+func WantDetected(t *testing.T, release, rpc, web string) {
+	Want(t, RunCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", rpc, web), "ok", "true",
+		"clusters.0.release", release, "clusters.0.detected_by", "REST")
+	Want(t, RunCheck(t, "clusters: [{name: a, rpc: [%q, %q]}]", proc.FreeAddress(), rpc),
+		"clusters.0.schema", overRPC(release), "clusters.0.detected_by", "RPC", "clusters.0.active_rm", rpc)
+}
