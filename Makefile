@@ -7,7 +7,7 @@ FUZZ_TIME ?= 30s
 SEED ?= 1
 BENCH ?= .
 
-.PHONY: help build dist test-dist demo test test-all quick matrix matrix-jobs frameworks faults soak outages bench fuzz lint agent schemas clean
+.PHONY: help build dist test-dist demo sandbox test test-all quick cover matrix matrix-jobs frameworks faults soak outages bench fuzz lint agent schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,16 +42,29 @@ demo: ## Run jobs across two real clusters of far-apart releases
 	@go build -o bin/demo ./e2e/demo
 	@bin/demo
 
-# Named one by one, the long suite shows its progress and downloads as it goes.
+sandbox: ## Start a real one-node cluster to try the gateway on, and fetch Spark
+	@go build -o bin/sandbox ./e2e/sandbox
+	@bin/sandbox
+
+# Package e2e runs last and alone, since its JVMs need the whole machine. Run from its folder, it shows its progress.
 test: ## Run the tests, with real clusters of six releases
 	go test -race $$(go list ./... | grep -v '/e2e$$')
 	cd e2e && go test -race -timeout 60m -args $(E2E_FLAGS)
 
-test-all: ## Run those, and the slow tests on real servers, such as Kerberized clusters
+test-all: ## Run those, and the slow tests on real servers, such as HDFS and upgrades
 	$(MAKE) test E2E_FLAGS=-long
 
-quick: ## Run the tests that need no Java
+quick: ## Run the unit tests and the simulated suite, which need only Go and a C compiler
 	go test -race -short ./...
+
+# The gateways that tests start are built with -cover too, and write their counters beside those of the tests.
+cover: ## Measure the coverage of `make test`, or with COVER_FLAGS=-short of `make quick`, into bin/cover.html
+	rm -rf bin/cover && mkdir -p bin/cover
+	go test -p 1 -count 1 -timeout 60m $(COVER_FLAGS) -cover -coverpkg ./... ./... -args -test.gocoverdir=$(CURDIR)/bin/cover
+	go tool covdata textfmt -i bin/cover -o bin/cover.all
+	grep -Ev '/(e2e|yarnpb|fakerm|native|memnet|proc|pgtest|kdctest)/' bin/cover.all > bin/cover.out
+	go tool cover -html bin/cover.out -o bin/cover.html
+	go tool cover -func bin/cover.out | tail -n 1
 
 matrix: ## Run all 256 pairs of real clients and clusters, and rewrite the table in docs/
 	cd e2e && go test -v -timeout 60m -run 'TestMatrix|TestConformance|TestReleases|TestEmbedded|TestYarnCommand|TestRealClients|TestWhatOld' \

@@ -25,6 +25,7 @@ import (
 )
 
 func TestWhoIsLetIn(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	r, rm, conf := sharedRealm(t), StartFake(t, "3.4.2"), t.TempDir()
 	Check(t, os.WriteFile(filepath.Join(conf, "yarn-site.xml"), []byte(`<configuration>
@@ -76,6 +77,7 @@ func TestWhoIsLetIn(t *testing.T) {
 }
 
 func TestQueuedJobsAreTheirOwnersByRPCAndHTTP(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	const token = AdminToken
 	r := sharedRealm(t)
@@ -180,6 +182,7 @@ func TestDelegationTokens(t *testing.T) {
 }
 
 func TestSettingsThatWouldOpenAKerberizedCluster(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	r, rm := sharedRealm(t), DownFake(t, "3.4.2")
 	cluster := func(keys string) string { return fmt.Sprintf("clusters: [{name: a, rpc: %q, %s}]\n", rm.Address, keys) }

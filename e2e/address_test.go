@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -39,9 +38,7 @@ func TestOneAddressDefinesARealCluster(t *testing.T) {
 
 func TestToolsWorkWhereOnlyTheGatewayHasACertificate(t *testing.T) {
 	home := sharedCluster(t, "3.4.2")
-	secure := httptest.NewTLSServer(nil)
-	secure.Close()
-	cert, key := CertificateOf(t, secure)
+	cert, key := CertificateOf(t, TLSServer(t, nil))
 	g := StartGateway(t, "tls: {cert: %s, key: %s}\nclusters: [{name: a, web: %q}]", cert, key, home.Web)
 	p := probe{t, sharedJVM(t, "3.4.2").Client(g.Address, "alice")}
 	id, pins := p.start("echo said ><LOG_DIR>/stdout; cat .yarngate/pins")

@@ -45,7 +45,7 @@ func BenchmarkMergedList(b *testing.B) {
 		settings += realEntry(fmt.Sprint("c", i), rmWith(b, i+1, total/clusters), "")
 	}
 	single, g := rmWith(b, 9, total), StartGateway(b, "%s", settings)
-	Check(b, g.AwaitLog(b.Context(), "cluster is up", clusters))
+	AwaitUp(b, g, clusters)
 	list := func(c Caller) (seconds, megabytes float64) {
 		began := time.Now()
 		reply := Must(c.Call(b.Context(), "getApplications", nil))(b)

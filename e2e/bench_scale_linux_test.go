@@ -22,7 +22,7 @@ import (
 
 // remember writes ended applications straight into a stopped gateway's journal. Submitting them would take half an hour.
 func remember(b *testing.B, g *gate.Gateway, count, users int) {
-	files := Must(filepath.Glob(filepath.Join(g.Dir, "yarngate-state", "*.db")))(b)
+	files := Must(filepath.Glob(filepath.Join(g.StateDir(), "*.db")))(b)
 	db := Must(bolt.Open(files[0], 0o600, &bolt.Options{NoSync: true}))(b)
 	now := time.Now()
 	for first := 0; first < count; first += 10_000 {

@@ -29,10 +29,6 @@ func TestReleasesAreDetected(t *testing.T) {
 			WantDetected(t, release, cluster.RPC, cluster.Web)
 		})
 	}
-	for _, release := range AllReleases() {
-		rm := StartFake(t, release)
-		WantDetected(t, release, rm.Address, rm.Web)
-	}
 }
 
 func TestARealRMsOtherPortsAreNamed(t *testing.T) {

@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 	"github.com/yarngate/yarngate/internal/native"
-	"github.com/yarngate/yarngate/internal/proc"
 )
 
 // realGateway is in front of real clusters, each named by its release.
@@ -21,7 +19,7 @@ func realGateway(t *testing.T, clusters ...*hadoop.Cluster) *gate.Gateway {
 		settings += fmt.Sprintf("  - {name: %s, rpc: [%q], web: [%q]}\n", c.Release, c.RPC, c.Web)
 	}
 	g := StartGateway(t, "%s", settings)
-	Check(t, g.AwaitLog(t.Context(), "cluster is up", len(clusters)))
+	AwaitUp(t, g, len(clusters))
 	return g
 }
 
@@ -106,27 +104,9 @@ func TestRealClientsLogInGetTokensAndReadErrors(t *testing.T) {
 	}
 }
 
-// The gateway's own tokens must behave as those of an RM with simple authentication.
+// The simulated suite expects the same of the gateway's own tokens.
 func TestTokensFollowAnRMsRules(t *testing.T) {
-	rules := func(t *testing.T, address string) {
-		as := func(user string) Caller { return Dial(t, address, "3.4.2", user) }
-		token := as("alice").Invoke("getDelegationToken", Doc{"renewer": "oozie"})
-		Want(t, token, "token.kind", "RM_DELEGATION_TOKEN", "token.service", "")
-		expiry := time.UnixMilli(as("oozie").Invoke("renewDelegationToken", token).Int("newExpiryTime"))
-		if left := time.Until(expiry); left < 23*time.Hour || left > 24*time.Hour {
-			t.Errorf("renewed for %s", left)
-		}
-		WantError(t, as("alice").Try("renewDelegationToken", token), "YarnException", "tries to renew")
-		WantError(t, as("bob").Try("cancelDelegationToken", token), "YarnException", "not authorized")
-		forged := Doc{"token": Doc{"identifier": token.Get("token.identifier"), "password": "AAAA", "kind": "RM_DELEGATION_TOKEN", "service": ""}}
-		WantError(t, as("oozie").Try("renewDelegationToken", forged), "YarnException")
-		as("alice").Invoke("cancelDelegationToken", token)
-		WantError(t, as("oozie").Try("renewDelegationToken", token), "YarnException")
-	}
-	t.Run("gateway", func(t *testing.T) {
-		rules(t, StartGateway(t, "clusters: [{name: a, rpc: [%q]}]", proc.FreeAddress()).Address)
-	})
-	t.Run("real RM", func(t *testing.T) { rules(t, sharedCluster(t, "3.4.2").RPC) })
+	ConformOnTokens(t, sharedCluster(t, "3.4.2").RPC)
 }
 
 func TestAHadoop1ClientCanPrintItsRefusal(t *testing.T) {

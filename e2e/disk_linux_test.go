@@ -3,7 +3,6 @@ package e2e
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -15,6 +14,7 @@ import (
 )
 
 func TestWithAFullDiskNothingIsAcknowledgedThatWasNotStored(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	up, down := RecoveringFake(t, "3.4.2"), DownFake(t, "3.4.2")
 	g := StartGateway(t, "%squeue: {hold: 100ms}", ClustersOf(up, down))
@@ -47,13 +47,14 @@ func TestWithAFullDiskNothingIsAcknowledgedThatWasNotStored(t *testing.T) {
 }
 
 func TestASecondGatewayOnAFolderIsRefused(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	g := InFrontOf(t, "", StartFake(t, "3.4.2"))
 	output, err := exec.Command(Binary(t), "serve", "--config", g.Config, "--listen", "127.0.0.1:0").CombinedOutput()
 	WantError(t, err)
-	WantText(t, string(output), filepath.Join(g.Dir, "yarngate-state"), "in use by another gateway")
+	WantText(t, string(output), g.StateDir(), "in use by another gateway")
 	Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
-	if entries := Must(os.ReadDir(filepath.Join(g.Dir, "yarngate-state")))(t); len(entries) != 2 {
+	if entries := Must(os.ReadDir(g.StateDir()))(t); len(entries) != 2 {
 		t.Errorf("the folder holds %v", entries)
 	}
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"flag"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -33,7 +32,7 @@ func TestInstalledGatewaysServeARealJob(t *testing.T) {
 	WantText(t, fmt.Sprint(string(output), err), "x86_64.rpm", "aarch64.rpm", "_arm64.deb", "yarngate-am-arm64", "yarngate.service", "yarngate 1.2.3", "not a dynamic", "127.0.0.1:8032", "<nil>")
 	for _, installed := range []string{"tar", "deb/usr/bin", "go"} {
 		t.Run(installed, func(t *testing.T) {
-			settings := "staging: " + Must(os.MkdirTemp(WorkDir, "staging-"))(t) + "\nclusters:\n" + realEntry("a", home, "")
+			settings := "staging: " + keptDir(t, "staging-") + "\nclusters:\n" + realEntry("a", home, "")
 			g := Must(gate.Start(t.Context(), filepath.Join(dir, installed, "yarngate"), t.TempDir(), settings))(t)
 			StopAtEnd(t, g)
 			awaitSchedulers(t, g)

@@ -3,7 +3,6 @@ package e2e
 import (
 	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -52,7 +51,7 @@ const maxRuns = 3
 func succeeds(t *testing.T, framework hadoop.Framework, g *gate.Gateway, home *hadoop.Cluster, env map[string]string) string {
 	t.Helper()
 	for run := 1; ; run++ {
-		launch := hadoop.Launch{Address: g.Address, Dir: Must(os.MkdirTemp(WorkDir, "job-"))(t), Env: env, Site: hadoop.Settings{"own.setting": "kept"}}
+		launch := hadoop.Launch{Address: g.Address, Dir: keptDir(t, "job-"), Env: env, Site: hadoop.Settings{"own.setting": "kept"}}
 		id, output, err := framework(t.Context(), launch)
 		if err == nil {
 			err = ends(t, g, id, "APP_SUCCEEDED")

@@ -45,12 +45,12 @@ func compareGrants(t *testing.T, release, scheduler string, random *rand.Rand) {
 	g := StartGateway(t, "clusters: [{name: a, hadoop_conf: %q}]", filepath.Join(cluster.Dir, "rm0"))
 	ctx, jvm, straight := t.Context(), sharedJVM(t, "3.4.2"), Dial(t, cluster.RPC, release, "alice")
 	Eventually(t, "the first snapshot", func() error { // a new RM's web side takes seconds to give its first answer
-		answers, err := (&api.Client{Address: g.Address}).Normalize(ctx, api.Ask{Resources: map[string]api.Amount{"memory-mb": "1"}})
+		answers, err := API(g, "").Normalize(ctx, api.Ask{Resources: map[string]api.Amount{"memory-mb": "1"}})
 		return Holds(err == nil && answers[0].Outcome != api.Unavailable)
 	})
 
 	compare := func(container string, memory, vcores int, granted Doc, refusal error) {
-		answer := Must((&api.Client{Address: g.Address}).Normalize(ctx, api.Ask{Cluster: "a", Container: container, Resources: map[string]api.Amount{
+		answer := Must(API(g, "").Normalize(ctx, api.Ask{Cluster: "a", Container: container, Resources: map[string]api.Amount{
 			"memory-mb": api.Amount(strconv.Itoa(memory)), "vcores": api.Amount(strconv.Itoa(vcores)),
 		}}))(t)[0]
 		got, seen := fmt.Sprint(answer.Outcome, answer.Granted), fmt.Sprintf("grantedmap[memory-mb:%s vcores:%s]", granted.Get("Memory"), granted.Get("VirtualCores"))

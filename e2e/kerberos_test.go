@@ -19,12 +19,28 @@ import (
 	"github.com/yarngate/yarngate/internal/native"
 )
 
+// A real client logs in to the gateway with its keytab, and its job runs as its user on a Kerberized cluster.
+func TestARealKerberizedJob(t *testing.T) {
+	needHadoop(t)
+	r := sharedRealm(t)
+	home := ownCluster(t, hadoop.Options{Release: "3.4.2", KDC: r.KDC})
+	g := StartGateway(t, "%sclusters:\n%s", r.settings(""), realEntry("a", home, "kerberos: {principal: rm/_HOST}"))
+	AwaitUp(t, g, 1)
+	WantError(t, Dial(t, g.Address, "3.4.2", "alice").Try("getClusterMetrics", nil), "SIMPLE authentication")
+	logs := Must(runShell(t.Context(), "3.4.2", home, hadoop.Launch{
+		Address: g.Address,
+		KDC:     r.KDC,
+		Site:    hadoop.Settings{"yarn.resourcemanager.principal": "rm/gateway@LAB.TEST"},
+	}))(t)
+	WantText(t, logs, "\nUSER=alice\n")
+}
+
 // TestKerberizedClusters has one gateway in front of a 2.7.7 and a 3.4.2 cluster with ACLs on. The second has SPNEGO too.
 func TestKerberizedClusters(t *testing.T) {
 	needLong(t)
 	r, site := sharedRealm(t), hadoop.Settings{"yarn.acl.enable": "true", "yarn.admin.acl": "rm"}
 	queues := hadoop.Settings{"yarn.scheduler.capacity.root.acl_administer_queue": "rm", "yarn.scheduler.capacity.root.default.acl_administer_queue": "rm"}
-	h := Must(hadoop.StartHDFS(t.Context(), Must(os.MkdirTemp(WorkDir, "secure-hdfs-"))(t), r.KDC))(t)
+	h := Must(hadoop.StartHDFS(t.Context(), keptDir(t, "secure-hdfs-"), r.KDC))(t)
 	t.Cleanup(h.Stop)
 	withSPNEGO := maps.Clone(site)
 	maps.Copy(withSPNEGO, hadoop.SPNEGO)
@@ -32,14 +48,14 @@ func TestKerberizedClusters(t *testing.T) {
 		"old": ownCluster(t, hadoop.Options{Release: "2.7.7", KDC: r.KDC, Site: site, Capacity: queues}),
 		"new": ownCluster(t, hadoop.Options{Release: "3.4.2", KDC: r.KDC, Site: withSPNEGO, Capacity: queues, NodeLibs: []string{h.Lib}}),
 	}
-	staging := Must(os.MkdirTemp(WorkDir, "staging-"))(t)
+	staging := keptDir(t, "staging-")
 	settings := func(staging, protection string) string {
 		keys := "kerberos: {principal: rm/_HOST@LAB.TEST, namenode: nn/_HOST, data_transfer: privacy, protection: " + protection + "}"
 		return r.settings("") + "admin_token: " + AdminToken + "\nlarge_variables: [{name: BIG, over: 10, path_in: BIG_FILE}]\nstaging: " + staging +
 			"\nclusters:\n" + realEntry("old", homes["old"], keys) + realEntry("new", homes["new"], keys)
 	}
 	g := StartGateway(t, "%s", settings(staging, "privacy"))
-	admin := &api.Client{Address: g.Address, Token: AdminToken}
+	admin := API(g, AdminToken)
 	use := func(t *testing.T, staging, protection string) {
 		Check(t, g.Configure(settings(staging, protection)))
 		Must(admin.Reload(t.Context(), api.Reload{}))(t)
@@ -57,7 +73,7 @@ func TestKerberizedClusters(t *testing.T) {
 	t.Run("every client on both at every protection", func(t *testing.T) {
 		jvms := map[string]*hadoop.JVM{}
 		for _, release := range []string{"2.0.5-alpha", "2.7.7", "3.4.2"} {
-			jvms[release] = Must(hadoop.StartJVMIn(t.Context(), r.KDC, release, Must(os.MkdirTemp(WorkDir, "secure-client-"))(t)))(t)
+			jvms[release] = Must(hadoop.StartJVMIn(t.Context(), r.KDC, release, keptDir(t, "secure-client-")))(t)
 			t.Cleanup(jvms[release].Stop)
 		}
 		for _, level := range []string{"authentication", "integrity", "privacy"} {

@@ -26,6 +26,7 @@ func numbered(format string, count int) map[string]string {
 
 // These are the limits that the tests of their own packages do not show through a running gateway.
 func TestRefusalsAtTheLimitsLeaveNothingBehind(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	r := sharedRealm(t)
 	g := InFrontOf(t, r.settings("clients: simple")+"admin_token: "+AdminToken, StartFake(t, "3.4.2"))

@@ -22,10 +22,6 @@ var (
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	// Most of these tests wait more than they work.
-	if parallel := flag.Lookup("test.parallel"); parallel.Value.String() == parallel.DefValue {
-		_ = parallel.Value.Set("8")
-	}
 	if os.Getenv(BinaryVariable) != "" {
 		if err := setUpOwnNetwork(); err != nil {
 			fmt.Fprintln(os.Stderr, err)
@@ -60,7 +56,7 @@ func releases() []string {
 }
 
 // needHadoop marks a test of real Hadoop. Such a test does not call t.Parallel, though its subtests may:
-// many JVMs at once starve each other and the tests of the fake RM.
+// many JVMs at once starve each other and the other tests.
 func needHadoop(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
@@ -105,14 +101,15 @@ func ownCluster(t testing.TB, options hadoop.Options) *hadoop.Cluster {
 	needHadoop(t)
 	Starting <- struct{}{}
 	defer func() { <-Starting }()
-	options.Dir = Must(os.MkdirTemp(WorkDir, "cluster-"+options.Release+"-"))(t)
+	options.Dir = keptDir(t, "cluster-"+options.Release+"-")
 	cluster := Must(hadoop.Start(t.Context(), options))(t)
 	t.Cleanup(cluster.Stop)
 	return cluster
 }
 
-// onBothJournals gives a test the line of settings that chooses each journal.
+// onBothJournals runs a test of processes on each journal, with the line of settings that chooses it.
 func onBothJournals(t *testing.T, test func(t *testing.T, state string)) {
+	NeedWallClock(t)
 	t.Parallel()
 	t.Run("bbolt", func(t *testing.T) {
 		t.Parallel()
@@ -122,4 +119,10 @@ func onBothJournals(t *testing.T, test func(t *testing.T, state string)) {
 		t.Parallel()
 		test(t, "state: "+NewDatabase(t)+"\n")
 	})
+}
+
+// keptDir makes a folder that, unlike t.TempDir, is left for reading after a failure.
+func keptDir(t testing.TB, prefix string) string {
+	t.Helper()
+	return Must(os.MkdirTemp(WorkDir, prefix))(t)
 }

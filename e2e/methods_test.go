@@ -111,7 +111,7 @@ func TestTheRestOfTheProtocolOnRealClusters(t *testing.T) {
 }
 
 func TestARealHAPairFailsOverWithNoClientError(t *testing.T) {
-	needLong(t)
+	needHadoop(t)
 	ctx, cluster := t.Context(), ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true})
 	first, second := cluster.RMs[0], cluster.RMs[1]
 	g := StartGateway(t, "clusters: [{name: ha, rpc: [%q, %q], web: [%q, %q]}]", second.RPC, first.RPC, second.Web, first.Web)

@@ -86,6 +86,7 @@ func (b browser) look(name, scheme string, width int64) string {
 }
 
 func TestTheStatusPage(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	b, rms := openBrowser(t), []*fakerm.RM{DownFake(t, "3.4.2"), DownFake(t, "2.7.7"), DownFake(t, "2.2.0")}
 	g := StartGateway(t, "attribute_types: {disks: long}\n%s", strings.NewReplacer("name: a", "name: prod", "name: b", "name: batch", "name: c", "name: legacy").

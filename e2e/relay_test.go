@@ -23,7 +23,7 @@ type gatedWorker struct {
 }
 
 func newGatedWorker(t *testing.T, extra string) gatedWorker {
-	w := gatedWorker{t, Must(os.MkdirTemp(WorkDir, "worker-"))(t)}
+	w := gatedWorker{t, keptDir(t, "worker-")}
 	script := fmt.Sprintf("#!/bin/bash\necho $PWD >>%s/starts\nfor ((i = 0; i < %d; i++)); do [ -e %[1]s/go ] && break; sleep 0.2; done\necho; env\n%[3]s\n",
 		w.dir, int(5*jobLife.Seconds()), extra)
 	Check(t, os.WriteFile(w.path(), []byte(script), 0o700))
@@ -151,7 +151,7 @@ func TestNewAbilitiesOnOldClusters(t *testing.T) {
 	for _, release := range []string{"2.0.5-alpha", "2.7.7"} {
 		t.Run(release, func(t *testing.T) {
 			home := ownCluster(t, hadoop.Options{Release: release, Nodes: []hadoop.Settings{nil, nil}})
-			note := filepath.Join(Must(os.MkdirTemp(WorkDir, "note-"))(t), "note")
+			note := filepath.Join(keptDir(t, "note-"), "note")
 			Check(t, os.WriteFile(note, []byte("from the cluster\n"), 0o600))
 			g := beforeWith(t, home, fmt.Sprintf(`env: {SITE: here}, runtimes: [default, marked], resources: {note: {path: %s}}`, note),
 				"runtimes: [{name: marked, needs: MARK, command: [env, 'INSIDE=${MARK}']}]")

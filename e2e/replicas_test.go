@@ -11,17 +11,19 @@ import (
 	"github.com/yarngate/yarngate/internal/pgtest"
 )
 
-const leads = "this gateway delivers the queue"
-
 func TestAnyReplicaAnswersAndAnotherTakesOver(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	for name, signal := range map[string]syscall.Signal{"dead": syscall.SIGKILL, "stalled": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			rm := RefuseUnwelcome(RecoveringFake(t, "3.4.2"))
-			settings := "state: " + NewDatabase(t)
+			database := NewDatabase(t)
+			settings := "state: " + database
 			leader := InFrontOf(t, settings, rm)
-			Check(t, leader.AwaitLog(t.Context(), leads, 1))
+			Eventually(t, "the first gateway to take the lease", func() error {
+				return pgtest.Exec(t.Context(), database, "DO $$ BEGIN ASSERT EXISTS (SELECT FROM yarngate_lease); END $$")
+			})
 			follower := InFrontOf(t, settings, rm)
 			here, there := Dial(t, leader.Address, "3.4.2", "alice"), Dial(t, follower.Address, "2.0.5-alpha", "alice")
 
@@ -37,7 +39,7 @@ func TestAnyReplicaAnswersAndAnotherTakesOver(t *testing.T) {
 			sent, _ := here.SubmitLater()
 			Eventually(t, "the RM to take it", func() error { return Holds(rm.Submission(sent) != nil) })
 			rm.Stop()
-			Check(t, leader.AwaitLog(t.Context(), "cluster is down", 1))
+			AwaitUp(t, leader, 0)
 			queued, killed := here.Submit("", nil), here.Submit("", nil)
 			Want(t, there.Report(queued), "yarn_application_state", "ACCEPTED")
 			there.Invoke("forceKillApplication", ByID(killed))
@@ -58,6 +60,7 @@ func TestAnyReplicaAnswersAndAnotherTakesOver(t *testing.T) {
 }
 
 func TestWithNoDatabaseNothingIsAcknowledgedAndKnownJobsGoOn(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	pgtest.Need(t)
 	server := Must(pgtest.Start(t.Context()))(t)

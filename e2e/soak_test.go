@@ -63,6 +63,7 @@ func deafClient(ctx context.Context, t *testing.T, g *gate.Gateway) {
 }
 
 func TestSoak(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	rms := []*fakerm.RM{RecoveringFake(t, "3.4.2"), RecoveringFake(t, "2.7.7"), RecoveringFake(t, "2.10.2")}
 	for _, rm := range rms {
@@ -83,7 +84,7 @@ func TestSoak(t *testing.T) {
 			ClustersWith(rms, "", "", fmt.Sprint("max_completed: ", 10_000+round/4)), AdminToken, 1000+round)
 	}
 	g := StartAsWritten(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200", "OTEL_METRIC_EXPORT_INTERVAL=5000")
-	Check(t, g.AwaitLog(t.Context(), "cluster is up", len(rms)))
+	AwaitUp(t, g, len(rms))
 	for _, release := range []string{"2.0.5-alpha", "3.4.2"} { // what is built at first use is no leak
 		c := Dial(t, g.Address, release, "first")
 		c.Invoke("forceKillApplication", ByID(c.Submit("", nil)))
@@ -139,7 +140,7 @@ func TestSoak(t *testing.T) {
 	})
 	every(3*time.Second, func() {
 		Check(t, g.Configure(settings(int(reloads.Add(1)))))
-		Must((&api.Client{Address: g.Address, Token: AdminToken}).Reload(t.Context(), api.Reload{}))(t)
+		Must(API(g, AdminToken).Reload(t.Context(), api.Reload{}))(t)
 	})
 	every(time.Second, func() {
 		silent, cancel := context.WithTimeout(ctx, 45*time.Second) // longer than the gateway waits

@@ -82,9 +82,7 @@ func TestRealJobsSurviveOutages(t *testing.T) {
 	needLong(t)
 	ctx, cluster := t.Context(), ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true})
 	first, second := cluster.RMs[0], cluster.RMs[1]
-	// How long a client waits is what is measured, so the queue has its own defaults and not those of the tests.
-	g := StartAsWritten(t, "clusters:\n"+realEntry("ha", cluster, ""))
-	Check(t, g.AwaitClusters(ctx))
+	g := StartGateway(t, "clusters:\n%s", realEntry("ha", cluster, ""))
 	compare := *tableFlag != ""
 	var alpha *hadoop.Cluster
 	if compare {

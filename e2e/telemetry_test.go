@@ -18,7 +18,7 @@ func TestACollectorGetsTracesAndMetrics(t *testing.T) {
 		t.Run(protocol, func(t *testing.T) {
 			c, rm := startCollector(t), StartFake(t, "2.2.0")
 			g := StartAsWritten(t, ClustersOf(rm), append(c.env(protocol), "OTEL_SERVICE_NAME=named-by-the-operator")...)
-			Check(t, g.AwaitLog(t.Context(), "cluster is up", 1))
+			AwaitUp(t, g, 1)
 			alice := Dial(t, g.Address, "3.4.2", "alice")
 			id := alice.NewID()
 			trace, parent := traceparent("a")
@@ -49,6 +49,7 @@ func TestACollectorGetsTracesAndMetrics(t *testing.T) {
 
 // The span queue holds 2,048, and no export ever ends. A call that waited for it would never return.
 func TestADeadCollectorHoldsUpNothing(t *testing.T) {
+	NeedWallClock(t)
 	t.Parallel()
 	g := StartAsWritten(t, ClustersOf(StartFake(t, "3.4.2")), "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+silentServer(t), "OTEL_BSP_SCHEDULE_DELAY=1",
 		"OTEL_EXPORTER_OTLP_TIMEOUT=3600000", "OTEL_BSP_EXPORT_TIMEOUT=3600000", "OTEL_METRIC_EXPORT_INTERVAL=10")

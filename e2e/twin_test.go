@@ -109,7 +109,7 @@ func startFleet(t *testing.T, releases ...string) *fleet {
 	clusters := make([]*hadoop.Cluster, len(releases))
 	for i, release := range releases {
 		options := hadoop.Production(release, files)
-		options.Dir = Must(os.MkdirTemp(WorkDir, "cluster-"+release+"-"))(t)
+		options.Dir = keptDir(t, "cluster-"+release+"-")
 		started[i] = InBackground(func() (err error) {
 			clusters[i], err = hadoop.Start(t.Context(), options)
 			return err
@@ -185,7 +185,7 @@ func general(lines []string) []string {
 // observe runs a job that is to end on home. It also returns the containers' logs.
 func (j job) observe(t *testing.T, s side, home *hadoop.Cluster) (seen observation, logs string) {
 	for run := 1; ; run++ {
-		launch := hadoop.Launch{Files: s.files, Dir: Must(os.MkdirTemp(WorkDir, "job-"))(t), Timeout: jobTime}
+		launch := hadoop.Launch{Files: s.files, Dir: keptDir(t, "job-"), Timeout: jobTime}
 		id, printed, err := j.framework(t.Context(), launch)
 		if err == nil {
 			err = endsAt(t, s.rpc, id, "APP_SUCCEEDED")

@@ -24,7 +24,7 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	settings := "clusters:\n" + realEntry("prod", before, "")
 	g := StartAsWritten(t, settings, c.env("grpc")...)
 	awaitSchedulers(t, g)
-	dir := Must(os.MkdirTemp(WorkDir, "upgrade-"))(t)
+	dir := keptDir(t, "upgrade-")
 	ran := func(id string) string {
 		text, _ := os.ReadFile(filepath.Join(dir, id))
 		return string(text)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/gateway/api"
@@ -15,7 +16,7 @@ import (
 )
 
 func TestAQueuedJobThatIsKilledOrExpiresNeverStarts(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
+	onBothJournals(t, func(t testing.TB, state string) {
 		rm := DownFake(t, "3.4.2")
 		settings := ClustersOf(rm) + state + "admins: [root-admin]\n"
 		g := StartGateway(t, "%s", settings)
@@ -27,8 +28,13 @@ func TestAQueuedJobThatIsKilledOrExpiresNeverStarts(t *testing.T) {
 		Want(t, as("root-admin").Invoke("forceKillApplication", ByID(byAdmin)), "is_kill_completed", "true")
 		WantText(t, Must(Command(t, g, "queue cancel "+byOperator))(t), "is KILLED")
 
-		Check(t, g.Configure(settings+"queue: {max_wait: 1ms}"))
-		Check(t, g.Restart(t.Context()))
+		if Simulated(t) && !testing.Short() { // half a day of heartbeats takes seconds to simulate
+			time.Sleep(defaultMaxWait - time.Second)
+			Want(t, as("alice").Report(expiring), "yarn_application_state", "ACCEPTED")
+		} else {
+			Check(t, g.Configure(settings+"queue: {max_wait: 1ms}"))
+			Check(t, g.Restart(t.Context()))
+		}
 		WantText(t, as("alice").AwaitReport(expiring, "yarn_application_state", "FAILED").Get("diagnostics"), "max_wait", "does not answer", "never started")
 		Check(t, g.Configure(settings))
 		Check(t, g.Restart(t.Context()))
@@ -42,9 +48,9 @@ func TestAQueuedJobThatIsKilledOrExpiresNeverStarts(t *testing.T) {
 }
 
 func TestAKillIsAppliedWheneverTheRMShowsTheJob(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
+	onBothJournals(t, func(t testing.TB, state string) {
 		rm := RecoveringFake(t, "3.4.2")
-		g := InFrontOf(t, state+"queue: {confirm: 0s}", rm)
+		g := InFrontOf(t, state+onWallClock(t, "queue: {confirm: 0s}"), rm)
 		alice := Dial(t, g.Address, "3.4.2", "alice")
 		running := alice.Submit("", nil)
 		alice.AwaitReport(running, "host", "am-host")
@@ -73,62 +79,63 @@ func TestAKillIsAppliedWheneverTheRMShowsTheJob(t *testing.T) {
 }
 
 func TestQueueCommandsAndTheAdminToken(t *testing.T) {
-	t.Parallel()
-	rm := DownFake(t, "3.4.2")
-	g := StartGateway(t, "%s", ClustersOf(rm))
-	alice := Dial(t, g.Address, "3.4.2", "alice")
-	first, second := alice.Submit("", Doc{"application_name": "red\x1b[31m\nline"}), Dial(t, g.Address, "3.4.2", "bob").Submit("", nil)
+	Simulate(t, func(t testing.TB) {
+		rm := DownFake(t, "3.4.2")
+		g := StartGateway(t, "%s", ClustersOf(rm))
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		first, second := alice.Submit("", Doc{"application_name": "red\x1b[31m\nline"}), Dial(t, g.Address, "3.4.2", "bob").Submit("", nil)
 
-	table := Must(Command(t, g, "queue list"))(t)
-	WantText(t, table, first, `"red\x1b[31m\nline"`, "does not answer", "2 of 2 jobs")
-	WantText(t, Must(Command(t, g, "queue show "+second))(t), "bob", "queued")
-	Want(t, CommandJSON(t, g, "queue list --user bob"), "jobs.#", "1", "jobs.0.id", second, "jobs.0.eligible.0", "a")
-	Want(t, CommandJSON(t, g, "queue list --limit 1"), "jobs.#", "1", "next", first, "total_jobs", "2")
-	client := &api.Client{Address: g.Address}
-	if page := Must(client.Queue(t.Context(), api.QueueQuery{After: first}))(t); len(page.Jobs) != 1 || page.Jobs[0].ID != second || page.Next != "" {
-		t.Errorf("the second page is %+v", page)
-	}
-
-	status := func(_ any, err error) int {
-		if failure, ok := errors.AsType[*api.Error](err); ok {
-			return failure.Status
+		table := Must(Command(t, g, "queue list"))(t)
+		WantText(t, table, first, `"red\x1b[31m\nline"`, "does not answer", "2 of 2 jobs")
+		WantText(t, Must(Command(t, g, "queue show "+second))(t), "bob", "queued")
+		Want(t, CommandJSON(t, g, "queue list --user bob"), "jobs.#", "1", "jobs.0.id", second, "jobs.0.eligible.0", "a")
+		Want(t, CommandJSON(t, g, "queue list --limit 1"), "jobs.#", "1", "next", first, "total_jobs", "2")
+		client := API(g, "")
+		if page := Must(client.Queue(t.Context(), api.QueueQuery{After: first}))(t); len(page.Jobs) != 1 || page.Jobs[0].ID != second || page.Next != "" {
+			t.Errorf("the second page is %+v", page)
 		}
-		Check(t, err)
-		return http.StatusOK
-	}
-	token := strings.TrimSpace(string(Must(os.ReadFile(filepath.Join(g.Dir, "yarngate-state", "admin-token")))(t)))
-	admin, wrong, ctx := &api.Client{Address: g.Address, Token: token}, &api.Client{Address: g.Address, Token: token + "x"}, t.Context()
-	for name, statuses := range map[string][2]int{
-		"no token":           {status(client.Cancel(ctx, first)), 401},
-		"a wrong token":      {status(wrong.Cancel(ctx, first)), 401},
-		"a backup":           {status(wrong.Backup(ctx)), 401},
-		"a release":          {status(wrong.Release(ctx, api.Release{All: true})), 401},
-		"a bad id":           {status(admin.Cancel(ctx, "job_1")), 400},
-		"an unknown id":      {status(client.Job(ctx, "application_1_0001")), 404},
-		"too long a page":    {status(client.Queue(ctx, api.QueueQuery{Limit: 10_001})), 400},
-		"releasing nothing":  {status(admin.Release(ctx, api.Release{})), 400},
-		"too large a body":   {status(admin.Release(ctx, api.Release{IDs: []string{strings.Repeat("x", 1<<20)}})), 413},
-		"the token from its": {status(admin.Cancel(ctx, second)), 200},
-	} {
-		if statuses[0] != statuses[1] {
-			t.Errorf("%s: status %d, want %d", name, statuses[0], statuses[1])
-		}
-	}
-	Want(t, alice.Report(first), "yarn_application_state", "ACCEPTED")
 
-	Check(t, g.Configure(ClustersOf(rm)+"admin_token: given-in-the-config"))
-	Check(t, g.Restart(ctx))
-	Check(t, rm.Start())
-	AwaitEmptyQueue(t, g)
-	if got := status(admin.Cancel(ctx, first)); got != http.StatusUnauthorized {
-		t.Errorf("the folder's token, once the config has one: %d", got)
-	}
-	_, err := Command(t, g, "queue cancel "+first)
-	WantError(t, err, "has left the queue")
+		status := func(_ any, err error) int {
+			if failure, ok := errors.AsType[*api.Error](err); ok {
+				return failure.Status
+			}
+			Check(t, err)
+			return http.StatusOK
+		}
+		token := strings.TrimSpace(string(Must(os.ReadFile(filepath.Join(g.StateDir(), "admin-token")))(t)))
+		admin, wrong, ctx := API(g, token), API(g, token+"x"), t.Context()
+		for name, statuses := range map[string][2]int{
+			"no token":           {status(client.Cancel(ctx, first)), 401},
+			"a wrong token":      {status(wrong.Cancel(ctx, first)), 401},
+			"a backup":           {status(wrong.Backup(ctx)), 401},
+			"a release":          {status(wrong.Release(ctx, api.Release{All: true})), 401},
+			"a bad id":           {status(admin.Cancel(ctx, "job_1")), 400},
+			"an unknown id":      {status(client.Job(ctx, "application_1_0001")), 404},
+			"too long a page":    {status(client.Queue(ctx, api.QueueQuery{Limit: 10_001})), 400},
+			"releasing nothing":  {status(admin.Release(ctx, api.Release{})), 400},
+			"too large a body":   {status(admin.Release(ctx, api.Release{IDs: []string{strings.Repeat("x", 1<<20)}})), 413},
+			"the token from its": {status(admin.Cancel(ctx, second)), 200},
+		} {
+			if statuses[0] != statuses[1] {
+				t.Errorf("%s: status %d, want %d", name, statuses[0], statuses[1])
+			}
+		}
+		Want(t, alice.Report(first), "yarn_application_state", "ACCEPTED")
+
+		Check(t, g.Configure(ClustersOf(rm)+"admin_token: given-in-the-config"))
+		Check(t, g.Restart(ctx))
+		Check(t, rm.Start())
+		AwaitEmptyQueue(t, g)
+		if got := status(admin.Cancel(ctx, first)); got != http.StatusUnauthorized {
+			t.Errorf("the folder's token, once the config has one: %d", got)
+		}
+		_, err := Command(t, g, "queue cancel "+first)
+		WantError(t, err, "has left the queue")
+	})
 }
 
 func TestARestoredQueueWaitsForEveryClusterAndTheOperator(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
+	onBothJournals(t, func(t testing.TB, state string) {
 		a, b := DownFake(t, "3.4.2"), DownFake(t, "2.7.7")
 		g := StartGateway(t, "%s%s", ClustersOf(a, b), state)
 		alice := Dial(t, g.Address, "3.4.2", "alice")

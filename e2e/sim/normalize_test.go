@@ -1,12 +1,8 @@
 package sim
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,17 +15,17 @@ import (
 )
 
 // normalize returns the reply, with its status under "status".
-func normalize(t testing.TB, g *gate.Gateway, body string) (reply Doc) {
+func normalize(t testing.TB, g *gate.Gateway, body string) Doc {
 	t.Helper()
-	response, err := http.Post("http://"+g.Address+"/api/v1/normalize", "application/json", strings.NewReader(body))
-	Check(t, err)
-	defer response.Body.Close()
-	Check(t, json.NewDecoder(response.Body).Decode(&reply))
-	reply["status"] = response.StatusCode
-	return reply
+	reply := Send(t, g, http.MethodPost, "/api/v1/normalize", body, "Content-Type", "application/json")
+	if reply.Doc == nil {
+		t.Fatalf("the reply is not JSON: %s", reply.Text)
+	}
+	reply.Doc["status"] = reply.Status
+	return reply.Doc
 }
 
-func fairFake(t *testing.T) *fakerm.RM {
+func fairFake(t testing.TB) *fakerm.RM {
 	rm := DownFake(t, "3.4.2")
 	rm.Configure("yarn.resourcemanager.scheduler.class", "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler")
 	rm.Configure("yarn.scheduler.increment-allocation-mb", "512")
@@ -40,56 +36,56 @@ func fairFake(t *testing.T) *fakerm.RM {
 const ask1100 = `{"cluster": "a", "resources": {"memory-mb": 1100, "vcores": 2}}`
 
 func TestNormalizeOverHTTPAndFromTheCommand(t *testing.T) {
-	t.Parallel()
-	foreign := DownFake(t, "2.7.7")
-	foreign.Configure("yarn.resourcemanager.scheduler.class", "com.example.Scheduler")
-	Check(t, foreign.Start())
-	g := StartGateway(t, "%s", ClustersOf(fairFake(t), StartFake(t, "2.7.7"), foreign, DownFake(t, "3.4.2")))
-	Check(t, g.AwaitLog(t.Context(), "cluster is up", 3))
+	Simulate(t, func(t testing.TB) {
+		foreign := DownFake(t, "2.7.7")
+		foreign.Configure("yarn.resourcemanager.scheduler.class", "com.example.Scheduler")
+		Check(t, foreign.Start())
+		g := StartGateway(t, "%s", ClustersOf(fairFake(t), StartFake(t, "2.7.7"), foreign, DownFake(t, "3.4.2")))
+		AwaitUp(t, g, 3)
 
-	answer := normalize(t, g, ask1100)
-	Want(t, answer, "status", "200", "granted.memory-mb", "1536", "granted.vcores", "2", "settings.0.value", "fair")
-	WantText(t, fmt.Sprint(answer), "yarn.scheduler.increment-allocation-mb in /conf", "age_seconds")
-	all := CommandJSON(t, g, "normalize --memory 1.1g --vcores 4")
-	WantSet(t, all.Each("clusters", "outcome"), "granted", "granted", "unknown", "unavailable")
-	Want(t, all, "clusters.1.granted.memory-mb", "2048", "clusters.1.granted.vcores", "1", "clusters.2.granted", "")
-	WantText(t, Must(Command(t, g, "normalize --cluster b --memory 1100 --vcores 4"))(t), "vcores: ignored by this calculator", "assumed: no endpoint tells the calculator")
+		answer := normalize(t, g, ask1100)
+		Want(t, answer, "status", "200", "granted.memory-mb", "1536", "granted.vcores", "2", "settings.0.value", "fair")
+		WantText(t, fmt.Sprint(answer), "yarn.scheduler.increment-allocation-mb in /conf", "age_seconds")
+		all := CommandJSON(t, g, "normalize --memory 1.1g --vcores 4")
+		WantSet(t, all.Each("clusters", "outcome"), "granted", "granted", "unknown", "unavailable")
+		Want(t, all, "clusters.1.granted.memory-mb", "2048", "clusters.1.granted.vcores", "1", "clusters.2.granted", "")
+		WantText(t, Must(Command(t, g, "normalize --cluster b --memory 1100 --vcores 4"))(t), "vcores: ignored by this calculator", "assumed: no endpoint tells the calculator")
 
-	for body, wanted := range map[string]string{
-		`{"cluster": "a", "resources": {"memory-mb": "9g"}}`:                "422 resources.memory-mb",
-		`{"cluster": "a", "resources": {"gpu": 1}}`:                         "422 resources.gpu",
-		`{"cluster": "b", "queue": "x", "resources": {"memory-mb": 1}}`:     "422 queue",
-		`{"cluster": "d", "resources": {"memory-mb": 1}}`:                   "503 ",
-		`{"cluster": "z", "resources": {"memory-mb": 1}}`:                   "400 cluster",
-		`{"container": "big", "resources": {"memory-mb": 1}}`:               "400 container",
-		`{"resources": {"memory-mb": -1}}`:                                  "400 resources.memory-mb",
-		`{"resources": {"memory-mb": 99999999999999999999}}`:                "400 resources.memory-mb",
-		`{"resources": {"memory-mb": "4 gigs"}}`:                            "400 resources.memory-mb",
-		`{"resources": {"vcores": null}}`:                                   "400 resources.vcores",
-		`{"resources": {}}`:                                                 "400 resources",
-		`{"cluster": "a", "resources": {"memory-mb": 9223372036854775807}}`: "422 resources.memory-mb",
-		`{"clustre": "a"}`:                                                  "400 ",
-	} {
-		if reply := normalize(t, g, body); reply.Get("status")+" "+reply.Get("field") != wanted || reply.Get("error") == "" {
-			t.Errorf("%s: got %v, want %s", body, reply, wanted)
+		for body, wanted := range map[string]string{
+			`{"cluster": "a", "resources": {"memory-mb": "9g"}}`:                "422 resources.memory-mb",
+			`{"cluster": "a", "resources": {"gpu": 1}}`:                         "422 resources.gpu",
+			`{"cluster": "b", "queue": "x", "resources": {"memory-mb": 1}}`:     "422 queue",
+			`{"cluster": "d", "resources": {"memory-mb": 1}}`:                   "503 ",
+			`{"cluster": "z", "resources": {"memory-mb": 1}}`:                   "400 cluster",
+			`{"container": "big", "resources": {"memory-mb": 1}}`:               "400 container",
+			`{"resources": {"memory-mb": -1}}`:                                  "400 resources.memory-mb",
+			`{"resources": {"memory-mb": 99999999999999999999}}`:                "400 resources.memory-mb",
+			`{"resources": {"memory-mb": "4 gigs"}}`:                            "400 resources.memory-mb",
+			`{"resources": {"vcores": null}}`:                                   "400 resources.vcores",
+			`{"resources": {}}`:                                                 "400 resources",
+			`{"cluster": "a", "resources": {"memory-mb": 9223372036854775807}}`: "422 resources.memory-mb",
+			`{"clustre": "a"}`:                                                  "400 ",
+		} {
+			if reply := normalize(t, g, body); reply.Get("status")+" "+reply.Get("field") != wanted || reply.Get("error") == "" {
+				t.Errorf("%s: got %v, want %s", body, reply, wanted)
+			}
 		}
-	}
-	told := StartGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q], follows: capacity, calculator: DominantResourceCalculator}]", foreign.Address, foreign.Web)
-	Want(t, normalize(t, told, ask1100), "granted.memory-mb", "2048", "granted.vcores", "2")
+		told := StartGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q], follows: capacity, calculator: DominantResourceCalculator}]", foreign.Address, foreign.Web)
+		Want(t, normalize(t, told, ask1100), "granted.memory-mb", "2048", "granted.vcores", "2")
+	})
 }
 
 func TestTheLastGoodSnapshotOutlivesABrokenWebSideAnOutageAndARestart(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
+	onBothJournals(t, func(t testing.TB, state string) {
 		rm := fairFake(t)
 		var fault atomic.Pointer[http.HandlerFunc]
-		web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		web := WebServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if broken := fault.Load(); broken != nil && r.URL.Path == "/conf" {
 				(*broken)(w, r)
 			} else {
-				httputil.NewSingleHostReverseProxy(Must(url.Parse(rm.Web))(t)).ServeHTTP(w, r)
+				ProxyTo(t, rm).ServeHTTP(w, r)
 			}
 		}))
-		t.Cleanup(web.Close)
 		g := StartGateway(t, "%sclusters: [{name: a, rpc: [%q], web: [%q]}]", state, rm.Address, web.URL)
 		awaitAnswer := func(stale, memory string) {
 			t.Helper()
@@ -108,7 +104,7 @@ func TestTheLastGoodSnapshotOutlivesABrokenWebSideAnOutageAndARestart(t *testing
 				http.Redirect(w, r, rm.Web+"/conf", http.StatusTemporaryRedirect)
 			},
 			"is <html>": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html></html>") },
-			"imeout":    func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+			"exceeded":  func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
 		} {
 			fault.Store(&broken)
 			RestartFake(t, rm)
@@ -126,87 +122,93 @@ func TestTheLastGoodSnapshotOutlivesABrokenWebSideAnOutageAndARestart(t *testing
 }
 
 func TestAnAMThatCanNeverFitIsRefusedAndOneThatDoesNotFitYetWaits(t *testing.T) {
-	t.Parallel()
-	alpha, recent := StartFake(t, "2.0.5-alpha"), DownFake(t, "3.4.2")
-	small := fakerm.Node("small:1", "NS_RUNNING")
-	small["capability"] = Doc{"memory": 5000, "virtual_cores": 4}
-	recent.Intercept("getClusterNodes", fakerm.Reply(Doc{"nodeReports": []Doc{small}}))
-	recent.Intercept("getResourceTypeInfo", fakerm.Reply(Doc{"resource_type_info": []Doc{{"name": "licence"}}}))
-	Check(t, recent.Start())
-	alice := Dial(t, InFrontOf(t, "", alpha, recent).Address, "3.4.2", "alice")
-	size := func(memory int, others ...Doc) Doc {
-		return Doc{"resource": Doc{"memory": memory, "virtual_cores": 1, "resource_value_map": others}}
-	}
+	Simulate(t, func(t testing.TB) {
+		alpha, recent := StartFake(t, "2.0.5-alpha"), DownFake(t, "3.4.2")
+		small := fakerm.Node("small:1", "NS_RUNNING")
+		small["capability"] = Doc{"memory": 5000, "virtual_cores": 4}
+		recent.Intercept("getClusterNodes", fakerm.Reply(Doc{"nodeReports": []Doc{small}}))
+		recent.Intercept("getResourceTypeInfo", fakerm.Reply(Doc{"resource_type_info": []Doc{{"name": "licence"}}}))
+		Check(t, recent.Start())
+		alice := Dial(t, InFrontOf(t, "", alpha, recent).Address, "3.4.2", "alice")
+		size := func(memory int, others ...Doc) Doc {
+			return Doc{"resource": Doc{"memory": memory, "virtual_cores": 1, "resource_value_map": others}}
+		}
 
-	_, err := alice.TrySubmit("", size(8193))
-	WantError(t, err, "InvalidResourceRequestException", `AM on cluster "a": memory-mb of 8193 is above the maximum, 8192`, `cluster "b"`)
-	_, err = alice.TrySubmit("", size(128, Doc{"key": "yarn.io/gpu", "value": 1}))
-	WantError(t, err, "InvalidResourceRequestException", `no resource type "yarn.io/gpu"`)
-	if sent := alpha.Calls("submitApplication") + recent.Calls("submitApplication"); sent > 0 {
-		t.Errorf("%d refused jobs were sent", sent)
-	}
+		_, err := alice.TrySubmit("", size(8193))
+		WantError(t, err, "InvalidResourceRequestException", `AM on cluster "a": memory-mb of 8193 is above the maximum, 8192`, `cluster "b"`)
+		_, err = alice.TrySubmit("", size(128, Doc{"key": "yarn.io/gpu", "value": 1}))
+		WantError(t, err, "InvalidResourceRequestException", `no resource type "yarn.io/gpu"`)
+		if sent := alpha.Calls("submitApplication") + recent.Calls("submitApplication"); sent > 0 {
+			t.Errorf("%d refused jobs were sent", sent)
+		}
 
-	large := alice.Submit("b", size(5001))
-	WantText(t, alice.Report(large).Get("diagnostics"), "memory-mb of 5001 is above the largest live node, 5000")
-	passing := alice.Submit("b", size(1100, Doc{"key": "yarn.io/gpu", "value": 0}))
-	WantSet(t, AwaitStarts(t, recent, 1), passing)
-	Want(t, recent.Submission(passing), "resource.memory", "1100") // the ask, not its grant
+		large := alice.Submit("b", size(5001))
+		WantText(t, alice.Report(large).Get("diagnostics"), "memory-mb of 5001 is above the largest live node, 5000")
+		passing := alice.Submit("b", size(1100, Doc{"key": "yarn.io/gpu", "value": 0}))
+		WantSet(t, AwaitStarts(t, recent, 1), passing)
+		Want(t, recent.Submission(passing), "resource.memory", "1100") // the ask, not its grant
 
-	recent.Intercept("getClusterNodes", nil)
-	recent.Intercept("getClusterMetrics", fakerm.Reply(Doc{"cluster_metrics": Doc{"num_node_managers": 2}}))
-	WantSet(t, AwaitStarts(t, recent, 2), passing, large)
+		recent.Intercept("getClusterNodes", nil)
+		recent.Intercept("getClusterMetrics", fakerm.Reply(Doc{"cluster_metrics": Doc{"num_node_managers": 2}}))
+		WantSet(t, AwaitStarts(t, recent, 2), passing, large)
+	})
 }
 
 func TestAHadoopConfFolderAloneDefinesACluster(t *testing.T) {
-	t.Parallel()
-	standby, active, dir := DownFake(t, "3.4.2"), StartFake(t, "3.4.2"), t.TempDir()
-	write := func(name string, pairs ...string) {
-		var text strings.Builder
-		for _, pair := range pairs {
-			key, value, _ := strings.Cut(pair, "=")
-			fmt.Fprintf(&text, "<property><name>yarn.%s</name><value>%s</value></property>\n", key, value)
+	Simulate(t, func(t testing.TB) {
+		standby, active, dir := DownFake(t, "3.4.2"), StartFake(t, "3.4.2"), t.TempDir()
+		write := func(name string, pairs ...string) {
+			var text strings.Builder
+			for _, pair := range pairs {
+				key, value, _ := strings.Cut(pair, "=")
+				fmt.Fprintf(&text, "<property><name>yarn.%s</name><value>%s</value></property>\n", key, value)
+			}
+			Check(t, os.WriteFile(filepath.Join(dir, name), []byte("<configuration>"+text.String()+"</configuration>"), 0o600))
 		}
-		Check(t, os.WriteFile(filepath.Join(dir, name), []byte("<configuration>"+text.String()+"</configuration>"), 0o600))
-	}
-	write("yarn-site.xml", "resourcemanager.ha.enabled=true", "resourcemanager.ha.rm-ids=x,y",
-		"resourcemanager.address.x="+standby.Address, "resourcemanager.webapp.address.x="+standby.Web[len("http://"):],
-		"resourcemanager.address.y="+active.Address, "resourcemanager.webapp.address.y="+active.Web[len("http://"):])
-	write("capacity-scheduler.xml", "scheduler.capacity.resource-calculator=org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
-		"scheduler.capacity.root.queues=default", "scheduler.capacity.root.default.maximum-allocation-mb=2500")
-	settings := fmt.Sprintf("clusters: [{name: a, hadoop_conf: %q}]", dir)
-	Want(t, RunCheck(t, "%s", settings), "clusters.0.active_rm", active.Address, "clusters.0.detected_by", "REST")
-	g := StartGateway(t, "%s", settings)
-	Want(t, normalize(t, g, ask1100), "granted.vcores", "2", "assumed", "")
-	_, err := Dial(t, g.Address, "2.7.7", "alice").TrySubmit("", Doc{"resource": Doc{"memory": 2501}})
-	WantError(t, err, "InvalidResourceRequestException", "the queue's maximum, 2500")
+		write("yarn-site.xml", "resourcemanager.ha.enabled=true", "resourcemanager.ha.rm-ids=x,y",
+			"resourcemanager.address.x="+standby.Address, "resourcemanager.webapp.address.x="+standby.Web[len("http://"):],
+			"resourcemanager.address.y="+active.Address, "resourcemanager.webapp.address.y="+active.Web[len("http://"):])
+		write("capacity-scheduler.xml", "scheduler.capacity.resource-calculator=org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
+			"scheduler.capacity.root.queues=default", "scheduler.capacity.root.default.maximum-allocation-mb=2500")
+		settings := fmt.Sprintf("clusters: [{name: a, hadoop_conf: %q}]", dir)
+		Want(t, RunCheck(t, "%s", settings), "clusters.0.active_rm", active.Address, "clusters.0.detected_by", "REST")
+		g := StartGateway(t, "%s", settings)
+		Want(t, normalize(t, g, ask1100), "granted.vcores", "2", "assumed", "")
+		_, err := Dial(t, g.Address, "2.7.7", "alice").TrySubmit("", Doc{"resource": Doc{"memory": 2501}})
+		WantError(t, err, "InvalidResourceRequestException", "the queue's maximum, 2500")
 
-	write("yarn-site.xml", "resourcemanager.hostname=a&b")
-	WantText(t, RunCheck(t, "%s", settings).Get("error"), "g.yaml:1: clusters[0].hadoop_conf", "yarn-site.xml:1: ")
+		write("yarn-site.xml", "resourcemanager.hostname=a&b")
+		WantText(t, RunCheck(t, "%s", settings).Get("error"), "g.yaml:1: clusters[0].hadoop_conf", "yarn-site.xml:1: ")
+	})
 }
 
 func TestRepliesAreSharedButAClientSeesItsOwnChanges(t *testing.T) {
-	t.Parallel()
-	rm := StartFake(t, "3.4.2")
-	g := StartGateway(t, "cache: {ttl: 1h}\nclusters: [{name: a, rpc: [%q]}]", rm.Address)
-	alice, again, bob := Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "bob")
-	kept := func(c Caller, method string, request Doc) {
-		Eventually(t, method+" to be kept", func() error {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		g := StartGateway(t, "clusters: [{name: a, rpc: [%q]}]", rm.Address)
+		alice, again, bob := Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "bob")
+		cached := func(c Caller, method string, request Doc) {
+			Settle(t)
+			c.Invoke(method, request)
+			Settle(t)
 			calls := rm.Calls(method)
 			c.Invoke(method, request)
-			return Holds(rm.Calls(method) == calls)
-		})
-	}
-	kept(alice, "getApplications", nil)
-	id := alice.Submit("", nil)
-	WantSet(t, again.List(nil), id)
-	AwaitEmptyQueue(t, g)
-	for method, request := range map[string]Doc{"getClusterMetrics": nil, "getClusterNodes": nil, "getQueueInfo": {"queueName": "default"}} {
-		kept(alice, method, request)
-	}
-	kept(alice, "getApplicationReport", ByID(id))
-	rm.SetState(id, "RUNNING")
-	Want(t, again.Report(id), "yarn_application_state", "ACCEPTED")
-	Want(t, bob.Report(id), "yarn_application_state", "RUNNING")
-	alice.Invoke("forceKillApplication", ByID(id))
-	Want(t, again.Report(id), "yarn_application_state", "KILLED")
+			if rm.Calls(method) != calls {
+				t.Errorf("the reply to %s was not cached", method)
+			}
+		}
+		cached(alice, "getApplications", nil)
+		id := alice.Submit("", nil)
+		WantSet(t, again.List(nil), id)
+		AwaitEmptyQueue(t, g)
+		for method, request := range map[string]Doc{"getClusterMetrics": nil, "getClusterNodes": nil, "getQueueInfo": {"queueName": "default"}} {
+			cached(alice, method, request)
+		}
+		cached(alice, "getApplicationReport", ByID(id))
+		rm.SetState(id, "RUNNING")
+		Want(t, again.Report(id), "yarn_application_state", "ACCEPTED")
+		Want(t, bob.Report(id), "yarn_application_state", "RUNNING")
+		alice.Invoke("forceKillApplication", ByID(id))
+		Want(t, again.Report(id), "yarn_application_state", "KILLED")
+	})
 }

@@ -3,13 +3,14 @@ package sim
 import (
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/internal/native"
 )
 
 func TestAFullQueueParksCallsAndGivesRoomToWhoHasLeast(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
+	onBothJournals(t, func(t testing.TB, state string) {
 		rm := DownFake(t, "3.4.2")
 		g := StartGateway(t, "%s%squeue: {max_jobs: 3, max_parked: 3}", ClustersOf(rm), state)
 		as := func(user string) Caller { return Dial(t, g.Address, "3.4.2", user) }
@@ -44,28 +45,31 @@ func TestEachLimitEndsInTheRetrySignal(t *testing.T) {
 	large := Doc{"am_container_spec": Doc{"resource": Doc{"memory": 128}, "command": []string{strings.Repeat("x", 600)}}}
 	for limit, othersFit := range map[string]bool{"max_jobs: 1": false, "max_bytes: 1kB": false, "max_user_jobs: 1": true, "max_user_bytes: 1kB": true} {
 		t.Run(limit, func(t *testing.T) {
-			t.Parallel()
-			rm := DownFake(t, "3.4.2")
-			g := StartGateway(t, "%squeue: {hold: 100ms, %s}", ClustersOf(rm), limit)
-			alice := Dial(t, g.Address, "2.1.0-beta", "alice")
-			alice.Submit("", large)
-			id, err := alice.TrySubmit("", large)
-			WantError(t, err, "ConnectException", "is full")
-			if _, err := Dial(t, g.Address, "3.4.2", "bob").TrySubmit("", large); (err == nil) != othersFit {
-				t.Errorf("another user: %v", err)
-			}
+			Simulate(t, func(t testing.TB) {
+				rm := DownFake(t, "3.4.2")
+				g := StartGateway(t, "%squeue: {%s}", ClustersOf(rm), limit)
+				alice := Dial(t, g.Address, "2.1.0-beta", "alice")
+				alice.Submit("", large)
+				began := time.Now()
+				id, err := alice.TrySubmit("", large)
+				wantTook(t, began, defaultHold)
+				WantError(t, err, "ConnectException", "is full")
+				if _, err := Dial(t, g.Address, "3.4.2", "bob").TrySubmit("", large); (err == nil) != othersFit {
+					t.Errorf("another user: %v", err)
+				}
 
-			// An alpha client would not survive that signal, so it stays parked while later clients come and go.
-			alpha := Dial(t, g.Address, "2.0.5-alpha", "alice")
-			held := InBackground(func() error { return alpha.Try("submitApplication", native.Submission(alpha.NewID(), nil, large)) })
-			AwaitParked(t, g, 1)
-			_, err = alice.TrySubmit("", large)
-			WantError(t, err, "ConnectException")
-			Check(t, rm.Start())
-			Check(t, <-held)
-			if AwaitEmptyQueue(t, g); rm.Starts(id) > 0 {
-				t.Error("a job that was not acknowledged has run")
-			}
+				// An alpha client would not survive that signal, so it stays parked while later clients come and go.
+				alpha := Dial(t, g.Address, "2.0.5-alpha", "alice")
+				held := InBackground(func() error { return alpha.Try("submitApplication", native.Submission(alpha.NewID(), nil, large)) })
+				AwaitParked(t, g, 1)
+				_, err = alice.TrySubmit("", large)
+				WantError(t, err, "ConnectException")
+				Check(t, rm.Start())
+				Check(t, <-held)
+				if AwaitEmptyQueue(t, g); rm.Starts(id) > 0 {
+					t.Error("a job that was not acknowledged has run")
+				}
+			})
 		})
 	}
 }

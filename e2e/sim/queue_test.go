@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,7 +16,7 @@ import (
 )
 
 func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
+	onBothJournals(t, func(t testing.TB, state string) {
 		rm := DownFake(t, "2.0.5-alpha")
 		g := StartGateway(t, "%s%s", ClustersOf(rm), state)
 		alice := Dial(t, g.Address, "3.4.2", "alice")
@@ -63,7 +60,7 @@ func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
 }
 
 func TestAnRMsRefusalReachesAWaitingClientOrEndsTheJob(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
+	onBothJournals(t, func(t testing.TB, state string) {
 		rm := RefuseUnwelcome(RecoveringFake(t, "3.4.2"))
 		g := InFrontOf(t, state, rm)
 		alice := Dial(t, g.Address, "3.4.2", "alice")
@@ -73,7 +70,7 @@ func TestAnRMsRefusalReachesAWaitingClientOrEndsTheJob(t *testing.T) {
 		WantText(t, alice.Report(alice.Submit("", Doc{"queue": "nowhere"})).Get("diagnostics"), "unknown queue")
 
 		rm.Stop()
-		Check(t, g.AwaitLog(t.Context(), "cluster is down", 1))
+		AwaitUp(t, g, 0)
 		later := alice.Submit("", Unwelcome)
 		Check(t, rm.Start())
 		WantText(t, alice.AwaitReport(later, "yarn_application_state", "FAILED").Get("diagnostics"), "the RM's own reason")
@@ -85,30 +82,26 @@ func TestAnRMsRefusalReachesAWaitingClientOrEndsTheJob(t *testing.T) {
 }
 
 func TestAJobThatAnRMLostIsSentAgainOnlyWhereThatIsSafe(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
-		for name, c := range map[string]struct {
-			release  string
-			recovery bool
-			settings string
-			resent   bool
-		}{
-			"recovery on":              {"3.4.2", true, "clusters: [{name: a, rpc: [%q], web: [%q]}]", true},
-			"recovery off":             {"3.4.2", false, "clusters: [{name: a, rpc: [%q], web: [%q]}]", false},
-			"recovery not known":       {"3.4.2", true, "clusters: [{name: a, rpc: [%q]}] # %s", false},
-			"recovery in the config":   {"3.4.2", true, "clusters: [{name: a, rpc: [%q], recovery: true}] # %s", true},
-			"ended jobs are forgotten": {"2.2.0", true, "clusters: [{name: a, rpc: [%q], web: [%q]}]", false},
-			"opted in":                 {"3.4.2", false, "  resend_unknown: true\nclusters: [{name: a, rpc: [%q], web: [%q]}]", true},
-		} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				state := state
-				if state != "" {
-					state = "state: " + NewDatabase(t) + "\n"
-				}
+	t.Parallel()
+	for name, c := range map[string]struct {
+		release  string
+		recovery bool
+		settings string
+		resent   bool
+	}{
+		"recovery on":              {"3.4.2", true, "clusters: [{name: a, rpc: [%q], web: [%q]}]", true},
+		"recovery off":             {"3.4.2", false, "clusters: [{name: a, rpc: [%q], web: [%q]}]", false},
+		"recovery not known":       {"3.4.2", true, "clusters: [{name: a, rpc: [%q]}] # %s", false},
+		"recovery in the config":   {"3.4.2", true, "clusters: [{name: a, rpc: [%q], recovery: true}] # %s", true},
+		"ended jobs are forgotten": {"2.2.0", true, "clusters: [{name: a, rpc: [%q], web: [%q]}]", false},
+		"opted in":                 {"3.4.2", false, "  resend_unknown: true\nclusters: [{name: a, rpc: [%q], web: [%q]}]", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBothJournals(t, func(t testing.TB, state string) {
 				rm := StartFake(t, c.release)
 				rm.SetRecovery(c.recovery)
 				rm.HangStore(true)
-				g := StartGateway(t, state+"queue:\n  confirm: 50ms\n"+c.settings, rm.Address, rm.Web)
+				g := StartGateway(t, state+"queue:\n"+onWallClock(t, "  confirm: 50ms\n")+c.settings, rm.Address, rm.Web)
 				alice := Dial(t, g.Address, "3.4.2", "alice")
 				ids := []string{alice.Submit("", nil), alice.Submit("", nil), alice.Submit("", nil)}
 				Eventually(t, "the RM to take them", func() error { return Holds(rm.Submission(ids[2]) != nil) })
@@ -127,59 +120,62 @@ func TestAJobThatAnRMLostIsSentAgainOnlyWhereThatIsSafe(t *testing.T) {
 					WantText(t, alice.AwaitReport(ids[0], "yarn_application_state", "FAILED").Get("diagnostics"), "outcome unknown")
 				}
 			})
+		})
+	}
+}
+
+func TestAJobThatMayHaveRunAndBeenEvictedIsNotSentAgain(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := DownFake(t, "3.4.2")
+		rm.Configure("yarn.resourcemanager.max-completed-applications", "1")
+		Check(t, rm.Start())
+		straight := Dial(t, rm.Address, "3.4.2", "bob")
+		other := straight.Submit("", nil)
+		rm.Intercept("submitApplication", func(_ context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+			_, _ = answer()
+			rm.SetState(other, "FINISHED")
+			rm.Forget(call.Request.AppID("application_submission_context.application_id"))
+			return nil, fakerm.ErrHangUp
+		})
+		alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
+		id := alice.Submit("", nil)
+		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "outcome unknown", "remembers only 1")
+		if rm.Starts(id) != 1 {
+			t.Errorf("it started %d times", rm.Starts(id))
 		}
 	})
 }
 
-func TestAJobThatMayHaveRunAndBeenEvictedIsNotSentAgain(t *testing.T) {
-	t.Parallel()
-	rm := DownFake(t, "3.4.2")
-	rm.Configure("yarn.resourcemanager.max-completed-applications", "1")
-	Check(t, rm.Start())
-	straight := Dial(t, rm.Address, "3.4.2", "bob")
-	other := straight.Submit("", nil)
-	rm.Intercept("submitApplication", func(_ context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-		_, _ = answer()
-		rm.SetState(other, "FINISHED")
-		rm.Forget(call.Request.AppID("application_submission_context.application_id"))
-		return nil, fakerm.ErrHangUp
-	})
-	alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
-	id := alice.Submit("", nil)
-	WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "outcome unknown", "remembers only 1")
-	if rm.Starts(id) != 1 {
-		t.Errorf("it started %d times", rm.Starts(id))
-	}
-}
-
 func TestAnIDThatTheRMHasForAnotherJobFails(t *testing.T) {
-	t.Parallel()
-	rm := StartFake(t, "3.4.2")
-	id := Dial(t, rm.Address, "3.4.2", "bob").Submit("", nil)
-	rm.SetState(id, "FINISHED")
-	alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
-	alice.Invoke("submitApplication", native.Submission(id, nil, nil))
-	WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED", "user", "alice").Get("diagnostics"), "another application with this id")
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		id := Dial(t, rm.Address, "3.4.2", "bob").Submit("", nil)
+		rm.SetState(id, "FINISHED")
+		alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
+		alice.Invoke("submitApplication", native.Submission(id, nil, nil))
+		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED", "user", "alice").Get("diagnostics"), "another application with this id")
+	})
 }
 
 func TestStatesBeforeAcceptedDoNotShowAfterTheAcknowledgement(t *testing.T) {
-	t.Parallel()
-	rm := StartFake(t, "2.7.7")
-	g := InFrontOf(t, "", rm)
-	alice := Dial(t, g.Address, "3.4.2", "alice")
-	id, straight := alice.Submit("", nil), Dial(t, rm.Address, "2.7.7", "bob").Submit("", nil)
-	AwaitEmptyQueue(t, g)
-	rm.SetState(id, "SUBMITTED") // as after a recovery
-	rm.SetState(straight, "SUBMITTED")
-	Want(t, alice.Report(id), "yarn_application_state", "ACCEPTED")
-	WantSet(t, alice.List(Doc{"application_states": []string{"ACCEPTED"}}), id)
-	WantSet(t, alice.List(Doc{"application_states": []string{"SUBMITTED"}}), straight)
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "2.7.7")
+		g := InFrontOf(t, "", rm)
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		id, straight := alice.Submit("", nil), Dial(t, rm.Address, "2.7.7", "bob").Submit("", nil)
+		AwaitEmptyQueue(t, g)
+		rm.SetState(id, "SUBMITTED") // as after a recovery
+		rm.SetState(straight, "SUBMITTED")
+		Want(t, alice.Report(id), "yarn_application_state", "ACCEPTED")
+		WantSet(t, alice.List(Doc{"application_states": []string{"ACCEPTED"}}), id)
+		WantSet(t, alice.List(Doc{"application_states": []string{"SUBMITTED"}}), straight)
+	})
 }
 
 func TestAnUnmanagedAMIsNeverQueued(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
+	onBothJournals(t, func(t testing.TB, state string) {
 		rm := DownFake(t, "3.4.2")
-		g := StartGateway(t, "%s%squeue: {hold: 300ms}", ClustersOf(rm), state)
+		g := StartGateway(t, "%s%s%s", ClustersOf(rm), state, onWallClock(t, "queue: {hold: 300ms}"))
 		alice := Dial(t, g.Address, "3.4.2", "alice")
 		id := alice.NewID()
 		job := native.Submission(id, nil, Doc{"unmanaged_am": true})
@@ -192,36 +188,39 @@ func TestAnUnmanagedAMIsNeverQueued(t *testing.T) {
 }
 
 func TestCallsInFlightAreBoundedAndAStuckOneBlocksNothing(t *testing.T) {
-	t.Parallel()
-	a, b := StartFake(t, "3.4.2"), StartFake(t, "3.4.2")
-	a.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-		if call.Request.Get("application_submission_context.application_name") == "stuck" {
-			return fakerm.Hang(ctx, call, answer)
-		}
-		return answer()
-	})
-	g := InFrontOf(t, "queue: {confirm: 0s, max_in_flight: 2}", a, b)
-	alice, stuck := Dial(t, g.Address, "3.4.2", "alice"), Doc{"application_name": "stuck"}
-	alice.Submit("a", stuck)
-	passing := alice.Submit("a", nil)
-	WantSet(t, AwaitStarts(t, a, 1), passing)
+	Simulate(t, func(t testing.TB) {
+		a, b := StartFake(t, "3.4.2"), StartFake(t, "3.4.2")
+		a.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+			if call.Request.Get("application_submission_context.application_name") == "stuck" {
+				return fakerm.Hang(ctx, call, answer)
+			}
+			return answer()
+		})
+		g := InFrontOf(t, "queue: {max_in_flight: 2}", a, b)
+		alice, stuck := Dial(t, g.Address, "3.4.2", "alice"), Doc{"application_name": "stuck"}
+		began := time.Now()
+		alice.Submit("a", stuck)
+		wantTook(t, began, defaultConfirm)
+		passing := alice.Submit("a", nil)
+		WantSet(t, AwaitStarts(t, a, 1), passing)
 
-	alice.Submit("a", stuck)
-	Eventually(t, "the second stuck call", func() error { return Holds(a.Calls("submitApplication") == 3) })
-	bound, free := Dial(t, g.Address, "3.4.2", "bob").Submit("a", nil), alice.Submit("", nil)
-	WantSet(t, AwaitStarts(t, b, 1), free)
-	Eventually(t, "the cause", func() error {
-		return Holds(strings.Contains(alice.Report(bound).Get("diagnostics"), "does not answer submissions"))
+		alice.Submit("a", stuck)
+		Eventually(t, "the second stuck call", func() error { return Holds(a.Calls("submitApplication") == 3) })
+		bound, free := Dial(t, g.Address, "3.4.2", "bob").Submit("a", nil), alice.Submit("", nil)
+		WantSet(t, AwaitStarts(t, b, 1), free)
+		Eventually(t, "the cause", func() error {
+			return Holds(strings.Contains(alice.Report(bound).Get("diagnostics"), "does not answer submissions"))
+		})
+		if calls := a.Calls("submitApplication"); calls != 3 {
+			t.Errorf("the RM got %d calls", calls)
+		}
 	})
-	if calls := a.Calls("submitApplication"); calls != 3 {
-		t.Errorf("the RM got %d calls", calls)
-	}
 }
 
 func TestUsersAreServedInTurnAndEachInOrder(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
+	onBothJournals(t, func(t testing.TB, state string) {
 		rm := DownFake(t, "3.4.2")
-		g := StartGateway(t, "%s%squeue: {ramp: 0s, max_in_flight: 1}", ClustersOf(rm), state)
+		g := StartGateway(t, "%s%squeue: {max_in_flight: 1}", ClustersOf(rm), state)
 		submitted := map[string][]string{}
 		for _, user := range []string{"alice", "bob", "carol"} {
 			c := Dial(t, g.Address, "3.4.2", user)
@@ -243,37 +242,39 @@ func TestUsersAreServedInTurnAndEachInOrder(t *testing.T) {
 }
 
 func TestOneUsersOrderHoldsWithManyCallsInFlight(t *testing.T) {
-	t.Parallel()
-	rm := DownFake(t, "3.4.2")
-	var calls atomic.Int64
-	rm.Intercept("submitApplication", func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-		<-time.After(time.Duration(calls.Add(1)%3) * 5 * time.Millisecond) // an RM's handlers finish in any order
-		return answer()
+	Simulate(t, func(t testing.TB) {
+		rm := DownFake(t, "3.4.2")
+		var calls atomic.Int64
+		rm.Intercept("submitApplication", func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+			<-time.After(time.Duration(calls.Add(1)%3) * 5 * time.Millisecond) // an RM's handlers finish in any order
+			return answer()
+		})
+		alice := Dial(t, StartGateway(t, "%s", ClustersOf(rm)).Address, "3.4.2", "alice")
+		var ids []string
+		for range 40 {
+			ids = append(ids, alice.Submit("", nil))
+		}
+		Check(t, rm.Start())
+		if started := AwaitStarts(t, rm, 40); !slices.Equal(started, ids) {
+			t.Errorf("they started as %v", started)
+		}
 	})
-	alice := Dial(t, StartGateway(t, "%squeue: {ramp: 0s}", ClustersOf(rm)).Address, "3.4.2", "alice")
-	var ids []string
-	for range 40 {
-		ids = append(ids, alice.Submit("", nil))
-	}
-	Check(t, rm.Start())
-	if started := AwaitStarts(t, rm, 40); !slices.Equal(started, ids) {
-		t.Errorf("they started as %v", started)
-	}
 }
 
 func TestDeliveryRampsUpAfterAnOutage(t *testing.T) {
-	t.Parallel()
-	rm := DownFake(t, "3.4.2")
-	g := StartGateway(t, "%squeue: {ramp: 1000h}", ClustersOf(rm)) // so it stays at its first rate of 10 a second
-	for i := range 20 {
-		Dial(t, g.Address, "3.4.2", fmt.Sprint("user", i)).Submit("", nil)
-	}
-	began := time.Now()
-	Check(t, rm.Start())
-	AwaitStarts(t, rm, 20)
-	if took := time.Since(began); took < 1900*time.Millisecond {
-		t.Errorf("20 jobs were sent within %s", took)
-	}
+	Simulate(t, func(t testing.TB) {
+		rm := DownFake(t, "3.4.2")
+		g := StartGateway(t, "%squeue: {ramp: 1000h}", ClustersOf(rm)) // so it stays at its first rate of 10 a second
+		for i := range 20 {
+			Dial(t, g.Address, "3.4.2", fmt.Sprint("user", i)).Submit("", nil)
+		}
+		began := time.Now()
+		Check(t, rm.Start())
+		AwaitStarts(t, rm, 20)
+		if took := time.Since(began); took < 1900*time.Millisecond {
+			t.Errorf("20 jobs were sent within %s", took)
+		}
+	})
 }
 
 func TestAJobWaitsForRoomInItsYARNQueue(t *testing.T) {
@@ -283,35 +284,36 @@ func TestAJobWaitsForRoomInItsYARNQueue(t *testing.T) {
 		"config":         "clusters: [{name: a, rpc: [%q], max_applications: {root.default: 2}}] # %s",
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			rm := StartFake(t, "3.4.2")
-			rm.SetMaxApplications(2)
-			straight := Dial(t, rm.Address, "3.4.2", "bob").Submit("", nil)
-			g := StartGateway(t, "queue: {confirm: 0s}\n"+settings, rm.Address, rm.Web)
-			var ids []string
-			for i := range 4 {
-				ids = append(ids, Dial(t, g.Address, "3.4.2", fmt.Sprint("user", i)).Submit("", nil))
-			}
-			alice := Dial(t, g.Address, "3.4.2", "user3")
-			elsewhere := alice.Submit("", Doc{"queue": "etl"})
-			WantSet(t, AwaitStarts(t, rm, 3), straight, ids[0], elsewhere)
-			WantText(t, alice.Report(ids[3]).Get("diagnostics"), "maximum-applications (2)")
-			for i, done := range []string{straight, ids[0], ids[1]} {
-				rm.SetState(done, "FINISHED")
-				AwaitStarts(t, rm, 4+i)
-			}
-			WantSet(t, alice.List(Doc{"application_states": []string{"FAILED"}}))
+			Simulate(t, func(t testing.TB) {
+				rm := StartFake(t, "3.4.2")
+				rm.SetMaxApplications(2)
+				straight := Dial(t, rm.Address, "3.4.2", "bob").Submit("", nil)
+				g := StartGateway(t, settings, rm.Address, rm.Web)
+				var ids []string
+				for i := range 4 {
+					ids = append(ids, Dial(t, g.Address, "3.4.2", fmt.Sprint("user", i)).Submit("", nil))
+				}
+				alice := Dial(t, g.Address, "3.4.2", "user3")
+				elsewhere := alice.Submit("", Doc{"queue": "etl"})
+				WantSet(t, AwaitStarts(t, rm, 3), straight, ids[0], elsewhere)
+				WantText(t, alice.Report(ids[3]).Get("diagnostics"), "maximum-applications (2)")
+				for i, done := range []string{straight, ids[0], ids[1]} {
+					rm.SetState(done, "FINISHED")
+					AwaitStarts(t, rm, 4+i)
+				}
+				WantSet(t, alice.List(Doc{"application_states": []string{"FAILED"}}))
+			})
 		})
 	}
 }
 
 func TestAJobThatAFullQueueRefusesMovesOnOrFailsWithTheRMsText(t *testing.T) {
-	onBothJournals(t, func(t *testing.T, state string) {
+	onBothJournals(t, func(t testing.TB, state string) {
 		full, roomy := StartFake(t, "3.4.2"), StartFake(t, "2.7.7")
 		full.SetMaxApplications(1)
 		Dial(t, full.Address, "3.4.2", "bob").Submit("", nil)
 		g := StartGateway(t, "%sclusters: [{name: a, rpc: [%q]}, {name: b, rpc: [%q]}]", state, full.Address, roomy.Address)
-		Check(t, g.AwaitLog(t.Context(), "cluster is up", 2))
+		AwaitUp(t, g, 2)
 		alice := Dial(t, g.Address, "3.4.2", "alice")
 		moved, bound := alice.Submit("", nil), alice.Submit("a", nil)
 		WantSet(t, AwaitStarts(t, roomy, 1), moved)
@@ -324,83 +326,86 @@ func TestAJobThatAFullQueueRefusesMovesOnOrFailsWithTheRMsText(t *testing.T) {
 }
 
 func TestAJobThatWasNeverSentFollowsChangesInTheClusters(t *testing.T) {
-	t.Parallel()
-	a, b := WithGPULabel(RecoveringFake(t, "3.4.2")), WithGPULabel(RecoveringFake(t, "2.2.0"))
-	g := InFrontOf(t, "", a, b)
-	a.Stop()
-	Check(t, g.AwaitLog(t.Context(), "cluster is down", 1))
-	alice := Dial(t, g.Address, "3.4.2", "alice")
-	labelled := alice.Submit("", Doc{"node_label_expression": "gpu"})
-	plain := alice.Submit("", nil)
-	WantSet(t, AwaitStarts(t, b, 1), plain)
-	alice.AwaitReport(plain, "host", "am-host")
-	b.Stop()
-	b.Become("2.7.7", "2.7.7")
-	Check(t, b.Start())
-	if started := AwaitStarts(t, b, 2); started[1] != labelled {
-		t.Errorf("%v started", started)
-	}
+	Simulate(t, func(t testing.TB) {
+		a, b := WithGPULabel(RecoveringFake(t, "3.4.2")), WithGPULabel(RecoveringFake(t, "2.2.0"))
+		g := InFrontOf(t, "", a, b)
+		a.Stop()
+		AwaitUp(t, g, 1)
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		labelled := alice.Submit("", Doc{"node_label_expression": "gpu"})
+		plain := alice.Submit("", nil)
+		WantSet(t, AwaitStarts(t, b, 1), plain)
+		alice.AwaitReport(plain, "host", "am-host")
+		b.Stop()
+		b.Become("2.7.7", "2.7.7")
+		Check(t, b.Start())
+		if started := AwaitStarts(t, b, 2); started[1] != labelled {
+			t.Errorf("%v started", started)
+		}
+	})
 }
 
 func TestTooLargeASubmissionIsRefusedWithBothSizes(t *testing.T) {
-	t.Parallel()
-	rm := DownFake(t, "3.4.2")
-	rm.Configure("yarn.resourcemanager.store.class", "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore")
-	Check(t, rm.Start())
-	alice := Dial(t, InFrontOf(t, "queue: {max_submission: 2MB}", rm).Address, "3.4.2", "alice")
-	submit := func(size int) error {
-		variables := Env{}
-		for i := range size / 100_000 {
-			variables[fmt.Sprint("V", i)] = strings.Repeat("x", 100_000)
+	Simulate(t, func(t testing.TB) {
+		rm := DownFake(t, "3.4.2")
+		rm.Configure("yarn.resourcemanager.store.class", "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore")
+		Check(t, rm.Start())
+		alice := Dial(t, InFrontOf(t, "queue: {max_submission: 2MB}", rm).Address, "3.4.2", "alice")
+		submit := func(size int) error {
+			variables := Env{}
+			for i := range size / 100_000 {
+				variables[fmt.Sprint("V", i)] = strings.Repeat("x", 100_000)
+			}
+			return alice.Try("submitApplication", native.Submission(alice.NewID(), variables, nil))
 		}
-		return alice.Try("submitApplication", native.Submission(alice.NewID(), variables, nil))
-	}
-	WantError(t, submit(3_000_000), "YarnException", "has 3000", "at most 2000000")
-	WantError(t, submit(1_500_000), "YarnException", `cluster "a" can store at most 1048576`, "needs 1500")
-	Check(t, submit(1_000_000))
+		WantError(t, submit(3_000_000), "YarnException", "has 3000", "at most 2000000")
+		WantError(t, submit(1_500_000), "YarnException", `cluster "a" can store at most 1048576`, "needs 1500")
+		Check(t, submit(1_000_000))
+	})
 }
 
 func TestAWebSideOrAListThatIsLateFailsNoJob(t *testing.T) {
-	t.Parallel()
-	rm := RecoveringFake(t, "3.4.2")
-	var webDown atomic.Int64 // for so many more requests
-	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if webDown.Add(-1) >= 0 {
-			http.Error(w, "starting", http.StatusServiceUnavailable)
-		} else {
-			httputil.NewSingleHostReverseProxy(Must(url.Parse(rm.Web))(t)).ServeHTTP(w, r)
-		}
-	}))
-	t.Cleanup(web.Close)
-	rm.HangStore(true)
-	g := StartGateway(t, "queue: {confirm: 0s}\nclusters: [{name: a, rpc: [%q], web: [%q]}]", rm.Address, web.URL)
-	id := Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
-	Eventually(t, "the RM to take it", func() error { return Holds(rm.Submission(id) != nil) })
+	Simulate(t, func(t testing.TB) {
+		rm := RecoveringFake(t, "3.4.2")
+		var webDown atomic.Int64 // for so many more requests
+		web := WebServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if webDown.Add(-1) >= 0 {
+				http.Error(w, "starting", http.StatusServiceUnavailable)
+			} else {
+				ProxyTo(t, rm).ServeHTTP(w, r)
+			}
+		}))
+		rm.HangStore(true)
+		g := StartGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", rm.Address, web.URL)
+		id := Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
+		Eventually(t, "the RM to take it", func() error { return Holds(rm.Submission(id) != nil) })
 
-	rm.Stop()
-	webDown.Store(2)
-	var hung atomic.Bool
-	rm.Intercept("getApplications", func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-		if call.Request.Get("application_states.0") == "FINISHED" && !hung.Swap(true) {
-			return fakerm.Hang(ctx, call, answer)
-		}
-		return answer()
+		rm.Stop()
+		webDown.Store(2)
+		var hung atomic.Bool
+		rm.Intercept("getApplications", func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+			if call.Request.Get("application_states.0") == "FINISHED" && !hung.Swap(true) {
+				return fakerm.Hang(ctx, call, answer)
+			}
+			return answer()
+		})
+		Check(t, rm.Start())
+		rm.HangStore(false)
+		AwaitEmptyQueue(t, g)
+		WantSet(t, rm.Started(), id)
 	})
-	Check(t, rm.Start())
-	rm.HangStore(false)
-	AwaitEmptyQueue(t, g)
-	WantSet(t, rm.Started(), id)
 }
 
 func TestAnUnmanagedAMThatAnRMLostIsNotSentWithNoClient(t *testing.T) {
-	t.Parallel()
-	rm := RecoveringFake(t, "3.4.2")
-	rm.HangStore(true)
-	alice := Dial(t, InFrontOf(t, "queue: {hold: 0s}", rm).Address, "3.4.2", "alice")
-	id, err := alice.TrySubmit("", Doc{"unmanaged_am": true})
-	WantError(t, err, "ConnectException", "not saved")
-	RestartFake(t, rm)
-	rm.HangStore(false)
-	WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "never queued")
-	WantSet(t, rm.Started())
+	Simulate(t, func(t testing.TB) {
+		rm := RecoveringFake(t, "3.4.2")
+		rm.HangStore(true)
+		alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
+		id, err := alice.TrySubmit("", Doc{"unmanaged_am": true})
+		WantError(t, err, "ConnectException", "not saved")
+		RestartFake(t, rm)
+		rm.HangStore(false)
+		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "never queued")
+		WantSet(t, rm.Started())
+	})
 }

@@ -30,9 +30,12 @@ func program(name string) string {
 	return "/usr/sbin/" + name // which a user's PATH may lack
 }
 
-// Need skips a test if there is no KDC to run, but fails it in CI.
+// Need skips a test with -short. It also does if there is no KDC to run, but in CI it then fails it.
 func Need(t testing.TB) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("a real KDC is left out with -short")
+	}
 	for _, name := range []string{"krb5kdc", "kadmin.local", "kinit"} {
 		if _, err := os.Stat(program(name)); err != nil {
 			const advice = "the Kerberos tests need MIT's programs: " +

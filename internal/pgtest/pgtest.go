@@ -41,9 +41,12 @@ func findBin() (string, error) {
 		"initdb is not on the PATH; install PostgreSQL 13 or later (on Debian: apt-get install postgresql)")
 }
 
-// Need skips the test if PostgreSQL is not installed, but fails it in CI.
+// Need skips a test with -short. It also does if PostgreSQL is not installed, but in CI it then fails it.
 func Need(t testing.TB) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("a real PostgreSQL is left out with -short")
+	}
 	if _, err := findBin(); err != nil && os.Getenv("CI") != "" {
 		t.Fatal(err)
 	} else if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -17,15 +18,16 @@ import (
 
 // A Process is one that the harness started. It is signalled only by its own id.
 type Process struct {
-	Log     string
-	command *exec.Cmd
-	exited  chan struct{}
-	err     error
+	Log    string
+	pid    int
+	signal func(syscall.Signal)
+	exited chan struct{}
+	err    error
 }
 
 // Start runs command with its output appended to the file log.
 func Start(command *exec.Cmd, log string) (*Process, error) {
-	file, err := os.OpenFile(log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	file, err := openLog(log)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +44,12 @@ func Start(command *exec.Cmd, log string) (*Process, error) {
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
-	p := &Process{Log: log, command: command, exited: make(chan struct{})}
+	p := &Process{
+		Log:    log,
+		pid:    command.Process.Pid,
+		signal: func(signal syscall.Signal) { _ = command.Process.Signal(signal) },
+		exited: make(chan struct{}),
+	}
 	go func() {
 		p.err = command.Wait()
 		close(p.exited)
@@ -50,11 +57,36 @@ func Start(command *exec.Cmd, log string) (*Process, error) {
 	return p, nil
 }
 
+// Simulate runs a function in place of a program. The function gets the signals, and must return on SIGKILL.
+func Simulate(run func(log io.Writer, signals <-chan syscall.Signal) error, log string) (*Process, error) {
+	file, err := openLog(log)
+	if err != nil {
+		return nil, err
+	}
+	signals := make(chan syscall.Signal)
+	p := &Process{Log: log, exited: make(chan struct{})}
+	p.signal = func(signal syscall.Signal) {
+		select {
+		case signals <- signal:
+		case <-p.exited:
+		}
+	}
+	go func() {
+		p.err = errors.Join(run(file, signals), file.Close())
+		close(p.exited)
+	}()
+	return p, nil
+}
+
+func openLog(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+}
+
 // PID returns the process id.
-func (p *Process) PID() int { return p.command.Process.Pid }
+func (p *Process) PID() int { return p.pid }
 
 // Signal does nothing once the process has ended.
-func (p *Process) Signal(signal syscall.Signal) { _ = p.command.Process.Signal(signal) }
+func (p *Process) Signal(signal syscall.Signal) { p.signal(signal) }
 
 // Kill ends the process at once, and waits for it. It accepts nil.
 func (p *Process) Kill() {

@@ -12,10 +12,13 @@ import (
 	"github.com/yarngate/yarngate/internal/proc"
 )
 
+// Doc is a message, by the names of its fields.
 type Doc = native.Doc
 
+// Env is an AM's environment.
 type Env = map[string]string
 
+// Check ends the test on an error.
 func Check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -23,6 +26,7 @@ func Check(t testing.TB, err error) {
 	}
 }
 
+// Must ends the test if a call failed, and else gives its value: Must(os.ReadFile(path))(t).
 func Must[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()
@@ -31,6 +35,7 @@ func Must[T any](value T, err error) func(testing.TB) T {
 	}
 }
 
+// Mismatch takes pairs of a path and the value that it should have, and says which differ.
 func Mismatch(d Doc, pathsAndValues ...string) (err error) {
 	for pair := range slices.Chunk(pathsAndValues, 2) {
 		if got := d.Get(pair[0]); got != pair[1] {
@@ -40,6 +45,7 @@ func Mismatch(d Doc, pathsAndValues ...string) (err error) {
 	return err
 }
 
+// Want fails the test on a [Mismatch].
 func Want(t testing.TB, d Doc, pathsAndValues ...string) {
 	t.Helper()
 	if err := Mismatch(d, pathsAndValues...); err != nil {
@@ -47,6 +53,7 @@ func Want(t testing.TB, d Doc, pathsAndValues ...string) {
 	}
 }
 
+// WantText checks that text has every one of parts.
 func WantText(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -56,6 +63,7 @@ func WantText(t testing.TB, text string, parts ...string) {
 	}
 }
 
+// WantNoText checks that text has none of parts.
 func WantNoText(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -78,6 +86,7 @@ func WantError(t testing.TB, err error, parts ...string) {
 	WantText(t, text, parts...)
 }
 
+// WantSet compares two lists in any order.
 func WantSet(t testing.TB, got []string, wanted ...string) {
 	t.Helper()
 	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(wanted))) {
@@ -85,11 +94,13 @@ func WantSet(t testing.TB, got []string, wanted ...string) {
 	}
 }
 
+// Eventually polls until condition returns nil, and ends the test if that takes longer than [proc.Patience].
 func Eventually(t testing.TB, what string, condition func() error) {
 	t.Helper()
 	Check(t, proc.Until(t.Context(), what, condition))
 }
 
+// Holds turns a condition into an error, for [Eventually].
 func Holds(condition bool) error {
 	if !condition {
 		return errors.New("not yet")

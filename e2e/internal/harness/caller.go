@@ -29,18 +29,22 @@ func Dial(t testing.TB, address, release, user string) Caller {
 	return NewCaller(t, client)
 }
 
+// ByID is the request of a call about one application.
 func ByID(id string) Doc { return Doc{"application_id": native.ID(id)} }
 
+// Try makes a call, and returns only its error.
 func (c Caller) Try(method string, request Doc) error {
 	_, err := c.Do(c.t.Context(), method, request)
 	return err
 }
 
+// Invoke makes a call that must succeed.
 func (c Caller) Invoke(method string, request Doc) Doc {
 	c.t.Helper()
 	return Must(c.Do(c.t.Context(), method, request))(c.t)
 }
 
+// NewID gets an application id.
 func (c Caller) NewID() string {
 	c.t.Helper()
 	return c.Invoke("getNewApplication", nil).AppID("application_id")
@@ -53,17 +57,20 @@ func (c Caller) TrySubmit(cluster string, extra Doc) (string, error) {
 	return id, c.Try("submitApplication", native.Submission(id, map[string]string{"YARNGATE_CLUSTER": cluster}, extra))
 }
 
+// Submit is [Caller.TrySubmit] for a job that must be accepted.
 func (c Caller) Submit(cluster string, extra Doc) string {
 	c.t.Helper()
 	return Must(c.TrySubmit(cluster, extra))(c.t)
 }
 
+// TrySubmitWith sends a job with some variables under a new id.
 func (c Caller) TrySubmitWith(variables Env, extra Doc) (string, error) {
 	c.t.Helper()
 	id := c.NewID()
 	return id, c.Try("submitApplication", native.Submission(id, variables, extra))
 }
 
+// SubmitWith is [Caller.TrySubmitWith] for a job that must be accepted.
 func (c Caller) SubmitWith(variables Env, extra Doc) string {
 	c.t.Helper()
 	return Must(c.TrySubmitWith(variables, extra))(c.t)
@@ -88,11 +95,13 @@ func (c Caller) SubmitCarrying(env map[string]string, launch Doc, tokens ...*yar
 	return id, c.Try("submitApplication", submission)
 }
 
+// Report returns an application's report.
 func (c Caller) Report(id string) Doc {
 	c.t.Helper()
 	return c.Invoke("getApplicationReport", ByID(id)).Doc("application_report")
 }
 
+// AwaitReport polls a report until it has no [Mismatch], and returns it.
 func (c Caller) AwaitReport(id string, pathsAndValues ...string) (report Doc) {
 	c.t.Helper()
 	Eventually(c.t, "the report of "+id, func() error {
@@ -102,6 +111,7 @@ func (c Caller) AwaitReport(id string, pathsAndValues ...string) (report Doc) {
 	return report
 }
 
+// List returns the ids of the applications that pass a filter.
 func (c Caller) List(filter Doc) (ids []string) {
 	c.t.Helper()
 	list := c.Invoke("getApplications", filter)
@@ -111,6 +121,7 @@ func (c Caller) List(filter Doc) (ids []string) {
 	return ids
 }
 
+// Token gets a delegation token, and sets its service as a client does.
 func (c Caller) Token(renewer, service string) *yarnpb.Token {
 	c.t.Helper()
 	reply := Must(c.Call(c.t.Context(), "getDelegationToken", wire.AppendBytes(nil, 1, renewer)))(c.t)
@@ -119,6 +130,7 @@ func (c Caller) Token(renewer, service string) *yarnpb.Token {
 	return token
 }
 
+// TryToken renews or cancels a token.
 func (c Caller) TryToken(method string, token *yarnpb.Token) error {
 	_, err := c.Call(c.t.Context(), method, wire.AppendBytes(nil, 1, yarn.Encode(token)))
 	return err

@@ -2,16 +2,18 @@ package harness
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/native"
-	"github.com/yarngate/yarngate/internal/proc"
 )
 
-func Conform(t *testing.T, release, address string) {
+// Conform checks that an RM, real or fake, behaves as the gateway expects of its release.
+func Conform(t testing.TB, release, address string) {
 	schema, c := native.Release(release), Dial(t, address, release, "carol")
 	// pick takes the value for the first line that the release predates, or else the last one.
 	pick := func(linesAndValues ...string) string {
@@ -94,9 +96,58 @@ func overRPC(release string) string {
 	return strings.NewReplacer("2.0.2", "2.0.0", "2.0.4", "2.0.3", "2.0.5", "2.0.3", "3.4.2", "3.3.6", "3.5.0", "3.3.6").Replace(release)
 }
 
-func WantDetected(t *testing.T, release, rpc, web string) {
+// WantDetected checks that `yarngate check` finds an RM's release, with its web address and without.
+func WantDetected(t testing.TB, release, rpc, web string) {
 	Want(t, RunCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", rpc, web), "ok", "true",
 		"clusters.0.release", release, "clusters.0.detected_by", "REST")
-	Want(t, RunCheck(t, "clusters: [{name: a, rpc: [%q, %q]}]", proc.FreeAddress(), rpc),
+	Want(t, RunCheck(t, "clusters: [{name: a, rpc: [%q, %q]}]", FreeAddress(t), rpc),
 		"clusters.0.schema", overRPC(release), "clusters.0.detected_by", "RPC", "clusters.0.active_rm", rpc)
+}
+
+// ConformAtLimits checks an RM with recovery on and room for one application: what it says when it is full,
+// the pages that tell of that, and what a restart keeps.
+func ConformAtLimits(t testing.TB, release, rpc, web string, restart func()) {
+	c := Dial(t, rpc, release, "carol")
+	first := c.Submit("", nil)
+	c.AwaitReport(first, "yarn_application_state", "ACCEPTED")
+	second := c.Submit("", nil)
+	WantText(t, c.AwaitReport(second, "yarn_application_state", "FAILED").Get("diagnostics"), "cannot accept submission of application: "+second)
+
+	// The gateway reads the same from both.
+	g := StartGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", rpc, web)
+	Eventually(t, "a job to wait for room", func() error {
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		return Holds(strings.Contains(alice.Report(alice.Submit("", nil)).Get("diagnostics"), "at maximum-applications (1)"))
+	})
+	warnings := RunCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q], scheduler: 127.0.0.1}]", rpc, web).Each("clusters.0.warnings", "")
+	if native.Release(release).Predates("2.4") {
+		WantText(t, fmt.Sprint(warnings), "forgets ended jobs even with recovery on")
+	} else {
+		WantSet(t, warnings)
+	}
+
+	restart()
+	c = Dial(t, rpc, release, "carol")
+	Want(t, c.Report(first), "user", "carol")
+	reply, err := c.Do(t.Context(), "getApplicationReport", ByID(second))
+	if kept := err == nil && reply.Doc("application_report") != nil; kept == native.Release(release).Predates("2.4") {
+		t.Errorf("an ended application was kept: %v", kept)
+	}
+}
+
+// ConformOnTokens checks that delegation tokens follow the rules of an RM with simple authentication.
+func ConformOnTokens(t testing.TB, address string) {
+	as := func(user string) Caller { return Dial(t, address, "3.4.2", user) }
+	token := as("alice").Invoke("getDelegationToken", Doc{"renewer": "oozie"})
+	Want(t, token, "token.kind", "RM_DELEGATION_TOKEN", "token.service", "")
+	expiry := time.UnixMilli(as("oozie").Invoke("renewDelegationToken", token).Int("newExpiryTime"))
+	if left := time.Until(expiry); left < 23*time.Hour || left > 24*time.Hour {
+		t.Errorf("renewed for %s", left)
+	}
+	WantError(t, as("alice").Try("renewDelegationToken", token), "YarnException", "tries to renew")
+	WantError(t, as("bob").Try("cancelDelegationToken", token), "YarnException", "not authorized")
+	forged := Doc{"token": Doc{"identifier": token.Get("token.identifier"), "password": "AAAA", "kind": "RM_DELEGATION_TOKEN", "service": ""}}
+	WantError(t, as("oozie").Try("renewDelegationToken", forged), "YarnException")
+	as("alice").Invoke("cancelDelegationToken", token)
+	WantError(t, as("oozie").Try("renewDelegationToken", token), "YarnException")
 }

@@ -2,6 +2,8 @@ package harness
 
 import (
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,17 +12,18 @@ import (
 	"github.com/yarngate/yarngate/internal/fakerm"
 )
 
+// AdminToken is for tests that set `admin_token`.
 const AdminToken = "a-token-of-sixteen-letters"
 
-// StartGateway returns once each cluster is known to be down, or has been read. It adds no setting.
+// StartGateway returns once each cluster has been read or found down. It adds no setting.
 func StartGateway(t testing.TB, settings string, args ...any) *gate.Gateway {
 	t.Helper()
 	g := StartAsWritten(t, fmt.Sprintf(settings, args...))
-	Check(t, g.AwaitClusters(t.Context()))
+	awaitClusters(t, g)
 	return g
 }
 
-// StartAsWritten waits for no cluster, and passes env.
+// StartAsWritten waits for no cluster. Only a process can be given env.
 func StartAsWritten(t testing.TB, settings string, env ...string) *gate.Gateway {
 	t.Helper()
 	g := Must(gate.Start(t.Context(), Binary(t), t.TempDir(), settings, env...))(t)
@@ -28,20 +31,45 @@ func StartAsWritten(t testing.TB, settings string, env ...string) *gate.Gateway 
 	return g
 }
 
+// StartWithFlags is [StartGateway] with no config file.
 func StartWithFlags(t testing.TB, flags ...string) *gate.Gateway {
 	t.Helper()
 	g := Must(gate.StartWithFlags(t.Context(), Binary(t), t.TempDir(), flags...))(t)
 	StopAtEnd(t, g)
-	Check(t, g.AwaitClusters(t.Context()))
+	awaitClusters(t, g)
 	return g
 }
 
-// InFrontOf starts a gateway, and waits until it has reached all of rms.
+// InFrontOf starts a gateway with extra settings, and waits until it has reached all of rms.
 func InFrontOf(t testing.TB, extra string, rms ...*fakerm.RM) *gate.Gateway {
 	t.Helper()
-	g := StartGateway(t, "%s%s", ClustersOf(rms...), extra)
-	Check(t, g.AwaitLog(t.Context(), "cluster is up", len(rms)))
+	g := StartAsWritten(t, ClustersOf(rms...)+extra)
+	AwaitUp(t, g, len(rms))
 	return g
+}
+
+func awaitClusters(t testing.TB, g *gate.Gateway) {
+	t.Helper()
+	Check(t, g.AwaitClusters(t.Context()))
+	Settle(t)
+}
+
+// AwaitUp waits until exactly so many clusters are up and read, and the others are known to be down.
+func AwaitUp(t testing.TB, g *gate.Gateway, count int) {
+	t.Helper()
+	Check(t, g.AwaitStatus(t.Context(), fmt.Sprint(count, " clusters to be up"), func(status *api.Status) error {
+		up := slices.DeleteFunc(slices.Clone(status.Clusters), func(c api.Cluster) bool { return !c.Up })
+		if len(up) != count {
+			return fmt.Errorf("%+v", status.Clusters)
+		}
+		return nil
+	}))
+	awaitClusters(t, g)
+}
+
+// API returns a client of a gateway's API, with an admin token if one is given.
+func API(g *gate.Gateway, token string) *api.Client {
+	return &api.Client{Address: g.Address, Token: token, HTTP: &http.Client{Transport: gate.Transport()}}
 }
 
 // StopAtEnd also checks that the gateway met no race or panic, and shuts down cleanly.
@@ -68,26 +96,31 @@ func ClustersWith(rms []*fakerm.RM, keys ...string) string {
 	return settings
 }
 
+// StatusOf returns a gateway's status. It cannot log in with Kerberos.
 func StatusOf(t testing.TB, g *gate.Gateway) *api.Status {
 	t.Helper()
-	return Must((&api.Client{Address: g.Address}).Status(t.Context()))(t)
+	return Must(API(g, "").Status(t.Context()))(t)
 }
 
+// QueueOf returns the first page of a gateway's queue.
 func QueueOf(t testing.TB, g *gate.Gateway) *api.Queue {
 	t.Helper()
-	return Must((&api.Client{Address: g.Address}).Queue(t.Context(), api.QueueQuery{}))(t)
+	return Must(API(g, "").Queue(t.Context(), api.QueueQuery{}))(t)
 }
 
+// Explain makes a dry run of a job of the user alice.
 func Explain(t testing.TB, g *gate.Gateway, variables Env) *api.Explanation {
 	t.Helper()
-	return Must((&api.Client{Address: g.Address}).Explain(t.Context(), api.DryRun{User: "alice", Env: variables}))(t)
+	return Must(API(g, "").Explain(t.Context(), api.DryRun{User: "alice", Env: variables}))(t)
 }
 
+// AwaitParked waits until so many submit calls wait for room in the queue.
 func AwaitParked(t testing.TB, g *gate.Gateway, calls int) {
 	t.Helper()
 	Eventually(t, fmt.Sprint(calls, " parked calls"), func() error { return Holds(QueueOf(t, g).ParkedCalls == calls) })
 }
 
+// AwaitEmptyQueue waits until every job has been saved by an RM, or has ended.
 func AwaitEmptyQueue(t testing.TB, g *gate.Gateway) {
 	t.Helper()
 	Eventually(t, "the queue to drain", func() error {

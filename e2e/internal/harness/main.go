@@ -4,6 +4,7 @@ package harness
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,8 +25,16 @@ var WorkDir string
 
 // Main runs a package's tests, and returns the exit code. The flags must have been parsed.
 func Main(m *testing.M) int {
+	// Tests of processes wait more than they work.
+	if parallel := flag.Lookup("test.parallel"); !testing.Short() && parallel.Value.String() == parallel.DefValue {
+		_ = parallel.Value.Set("4")
+	}
 	// A program built with -race otherwise sleeps for a second as it exits.
 	_ = os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0")
+	// The gateways' counters go where those of the tests do.
+	if dir := flag.Lookup("test.gocoverdir").Value.String(); dir != "" {
+		_ = os.Setenv("GOCOVERDIR", dir)
+	}
 	var err error
 	if WorkDir, err = os.MkdirTemp("", "yarngate-e2e-"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -47,13 +56,24 @@ var build = sync.OnceValues(func() (string, error) {
 	if built := os.Getenv(BinaryVariable); built != "" {
 		return built, nil
 	}
-	return gate.Build(context.Background(), WorkDir, raceFlag()...)
+	return gate.Build(context.Background(), WorkDir, append(raceFlag(), coverFlags()...)...)
 })
 
-// Binary builds yarngate at its first call, and returns its path.
+// Binary builds yarngate at its first call, and returns its path. A simulation needs none, and gets "".
 func Binary(t testing.TB) string {
 	t.Helper()
+	if Simulated(t) {
+		return ""
+	}
 	return Must(build())(t)
+}
+
+// coverFlags has the gateway's coverage counted whenever that of the tests is.
+func coverFlags() []string {
+	if testing.CoverMode() == "" {
+		return nil
+	}
+	return []string{"-cover", "-covermode", testing.CoverMode(), "-coverpkg", "github.com/yarngate/yarngate/..."}
 }
 
 // raceFlag has the gateway checked for races whenever the tests are.
