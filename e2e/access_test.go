@@ -27,21 +27,30 @@ import (
 func TestWhoIsLetIn(t *testing.T) {
 	NeedWallClock(t)
 	t.Parallel()
-	r, rm, conf := sharedRealm(t), StartFake(t, "3.4.2"), t.TempDir()
+	r := sharedRealm(t)
+	rm := StartFake(t, "3.4.2")
+	conf := t.TempDir()
 	Check(t, os.WriteFile(filepath.Join(conf, "yarn-site.xml"), []byte(`<configuration>
 		<property><name>hadoop.security.auth_to_local</name><value>RULE:[1:$1](carol)s/.*/Caroline//L
 			DEFAULT</value></property>
 		<property><name>hadoop.security.authorization</name><value>true</value></property>
 		<property><name>hadoop.user.group.static.mapping.overrides</name><value>outsider=bob</value></property>
 		<property><name>security.applicationclient.protocol.acl.blocked</name><value> bob</value></property>
-		<property><name>hadoop.rpc.protection</name><value>integrity, privacy</value></property></configuration>`), 0o600))
+		<property><name>hadoop.rpc.protection</name><value>integrity, privacy</value></property></configuration>`),
+		0o600))
 	g := InFrontOf(t, r.settings("hadoop_conf: "+conf+", proxy_users: {oozie: {hosts: 127.0.0.1, users: alice}}"), rm)
 
 	for _, release := range []string{"2.0.2-alpha", "2.0.5-alpha", "2.1.0-beta", "3.4.2"} {
-		WantError(t, Dial(t, g.Address, release, "alice").Try("getClusterMetrics", nil), "SIMPLE authentication is not enabled")
+		WantError(t, Dial(t, g.Address, release, "alice").Try("getClusterMetrics", nil),
+			"SIMPLE authentication is not enabled")
 		for _, c := range [][3]string{
-			{"bob", "", "bob"}, {"carol", "", "caroline"}, {"oozie", "alice", "alice"}, {"alice", "alice@LAB.TEST", "alice"},
-			{"oozie", "bob", "not allowed to impersonate bob"}, {"bob", "alice", "not allowed to impersonate alice"}, {"outsider", "", "not authorized for protocol"},
+			{"bob", "", "bob"},
+			{"carol", "", "caroline"},
+			{"oozie", "alice", "alice"},
+			{"alice", "alice@LAB.TEST", "alice"},
+			{"oozie", "bob", "not allowed to impersonate bob"},
+			{"bob", "alice", "not allowed to impersonate alice"},
+			{"outsider", "", "not authorized for protocol"},
 		} {
 			ticket := r.ticket(c[0])
 			ticket.For = c[1]
@@ -64,7 +73,9 @@ func TestWhoIsLetIn(t *testing.T) {
 	defer conn.Close()
 	Must(conn.Write([]byte("hrpc\x09\x00\xdf\x00\x10\x00\x00")))(t)
 	WantText(t, string(Must(io.ReadAll(conn))(t)), "over the limit of 65536")
-	for _, cause := range []string{"SIMPLE authentication", "impersonate bob", "GSS initiate failed", "over the limit"} {
+	for _, cause := range []string{
+		"SIMPLE authentication", "impersonate bob", "GSS initiate failed", "over the limit",
+	} {
 		Eventually(t, cause+" to be audited", func() error {
 			for line := range strings.Lines(g.Output()) {
 				if strings.Contains(line, "action=login ok=false") && strings.Contains(line, cause) {
@@ -91,10 +102,14 @@ func TestQueuedJobsAreTheirOwnersByRPCAndHTTP(t *testing.T) {
 	Check(t, g.Restart(t.Context()))
 	_, err = logInWith(t, unproven, g.Address, "3.4.2")
 	WantError(t, err, "InvalidToken")
-	Send(t, g, http.MethodGet, RESTRoot+"/apps", "", "Cookie", strings.Split(cookie, ";")[0]).Is(t, http.StatusUnauthorized)
+	Send(t, g, http.MethodGet, RESTRoot+"/apps", "", "Cookie", strings.Split(cookie, ";")[0]).
+		Is(t, http.StatusUnauthorized)
 
-	alice, bob, carol := r.dial(t, g, "alice"), r.dial(t, g, "bob"), r.dial(t, g, "carol")
-	id := Must(alice.SubmitCarrying(nil, Doc{"application_ACLs": []Doc{{"accessType": "APPACCESS_VIEW_APP", "acl": "carol "}}}))(t)
+	alice := r.dial(t, g, "alice")
+	bob := r.dial(t, g, "bob")
+	carol := r.dial(t, g, "carol")
+	id := Must(alice.SubmitCarrying(nil,
+		Doc{"application_ACLs": []Doc{{"accessType": "APPACCESS_VIEW_APP", "acl": "carol "}}}))(t)
 	for _, viewer := range []Caller{alice, carol, r.dial(t, g, "oozie")} {
 		WantText(t, viewer.Report(id).Get("diagnostics"), "queued")
 		WantSet(t, viewer.List(nil), id)
@@ -105,7 +120,10 @@ func TestQueuedJobsAreTheirOwnersByRPCAndHTTP(t *testing.T) {
 	WantError(t, carol.Try("forceKillApplication", ByID(id)), "cannot kill")
 	WantError(t, bob.Try("submitApplication", native.Submission(id, nil, nil)), "already used")
 
-	for _, path := range []string{"/", "/cluster", "/metrics", "/api/v1/status", "/api/v1/jobs", "/api/v1/queue", RESTRoot + "/apps?user.name=alice", "/cluster/app/" + id} {
+	for _, path := range []string{
+		"/", "/cluster", "/metrics", "/api/v1/status", "/api/v1/jobs", "/api/v1/queue",
+		RESTRoot + "/apps?user.name=alice", "/cluster/app/" + id,
+	} {
 		WantText(t, Get(t, g, path).Is(t, http.StatusUnauthorized).Header.Get("WWW-Authenticate"), "Negotiate")
 		if !strings.Contains(path, id) {
 			WantNoText(t, r.send(t, g, "bob", http.MethodGet, path, "").Is(t, http.StatusOK).Text, id)
@@ -114,22 +132,27 @@ func TestQueuedJobsAreTheirOwnersByRPCAndHTTP(t *testing.T) {
 	}
 	Get(t, g, "/healthz").Is(t, http.StatusOK)
 	Get(t, g, "/readyz").Is(t, http.StatusOK)
-	Send(t, g, http.MethodGet, "/", "", "Authorization", "Negotiate YWJj").Is(t, http.StatusForbidden, "Defective token")
+	Send(t, g, http.MethodGet, "/", "", "Authorization", "Negotiate YWJj").
+		Is(t, http.StatusForbidden, "Defective token")
 	r.send(t, g, "bob", http.MethodGet, "/api/v1/jobs/"+id, "").Is(t, http.StatusForbidden)
 	r.send(t, g, "bob", http.MethodGet, RESTRoot+"/apps?doAs=alice", "").Is(t, http.StatusForbidden, "impersonate")
 	r.send(t, g, "bob", http.MethodPost, "/api/v1/explain", `{"user": "alice"}`).Is(t, http.StatusForbidden)
 	r.send(t, g, "oozie", http.MethodPost, "/api/v1/clusters/a/drain", "").Is(t, http.StatusUnauthorized, "admin token")
-	r.send(t, g, "bob", http.MethodPut, RESTRoot+"/apps/"+id+"/state?user.name=alice", `{"state":"KILLED"}`).Is(t, http.StatusForbidden)
-	cookie, _, _ = strings.Cut(r.send(t, g, "carol", http.MethodGet, "/api/v1/jobs", "").Is(t, http.StatusOK, id).Header.Get("Set-Cookie"), ";")
+	r.send(t, g, "bob", http.MethodPut, RESTRoot+"/apps/"+id+"/state?user.name=alice", `{"state":"KILLED"}`).
+		Is(t, http.StatusForbidden)
+	cookie, _, _ = strings.Cut(r.send(t, g, "carol", http.MethodGet, "/api/v1/jobs", "").Is(t, http.StatusOK,
+		id).Header.Get("Set-Cookie"), ";")
 	Send(t, g, http.MethodGet, "/api/v1/queue", "", "Cookie", cookie).Is(t, http.StatusOK, id)
-	Send(t, g, http.MethodGet, "/api/v1/queue", "", "Cookie", strings.ReplaceAll(cookie, "carol", "alice")).Is(t, http.StatusUnauthorized)
+	Send(t, g, http.MethodGet, "/api/v1/queue", "", "Cookie", strings.ReplaceAll(cookie, "carol", "alice")).
+		Is(t, http.StatusUnauthorized)
 
 	cache := filepath.Join(t.TempDir(), "tickets")
 	Check(t, r.Command("kinit", "-c", cache, "-k", "-t", r.Keytab("alice"), "alice").Run())
 	jobs := exec.Command(Binary(t), "jobs", "--gateway", g.Address)
 	jobs.Env = append(os.Environ(), "KRB5CCNAME="+cache, "KRB5_CONFIG="+r.Conf)
 	WantText(t, string(Must(jobs.Output())(t))+Must(Command(t, g, "client-config"))(t), id, "rm/gateway@LAB.TEST")
-	r.send(t, g, "alice", http.MethodPut, RESTRoot+"/apps/"+id+"/state", `{"state":"KILLED"}`).Is(t, http.StatusOK, "KILLED")
+	r.send(t, g, "alice", http.MethodPut, RESTRoot+"/apps/"+id+"/state", `{"state":"KILLED"}`).
+		Is(t, http.StatusOK, "KILLED")
 
 	Check(t, g.Configure(settings+r.settings("open_metrics: true")))
 	Must(Command(t, g, "reload"))(t)
@@ -150,8 +173,14 @@ func TestDelegationTokens(t *testing.T) {
 			Want(t, holder.Report(holder.Submit("", nil)), "user", "alice")
 			WantError(t, holder.Try("getDelegationToken", Doc{"renewer": "alice"}), "only with kerberos")
 		}
-		WantError(t, Must(logInWith(t, token, other.Address, "3.4.2"))(t).TryToken("cancelDelegationToken", token), "only with kerberos")
-		forged := &yarnpb.Token{Identifier: token.GetIdentifier(), Password: []byte("guess"), Kind: token.Kind, Service: token.Service}
+		WantError(t, Must(logInWith(t, token, other.Address, "3.4.2"))(t).TryToken("cancelDelegationToken", token),
+			"only with kerberos")
+		forged := &yarnpb.Token{
+			Identifier: token.GetIdentifier(),
+			Password:   []byte("guess"),
+			Kind:       token.Kind,
+			Service:    token.Service,
+		}
 		_, err := logInWith(t, forged, other.Address, "3.4.2")
 		WantError(t, err, "Mismatched response")
 		WantError(t, alice.TryToken("cancelDelegationToken", forged), "not issued here")
@@ -165,16 +194,19 @@ func TestDelegationTokens(t *testing.T) {
 		_, err = logInWith(t, token, g.Address, "3.4.2")
 		WantError(t, err, "InvalidToken")
 		Check(t, rm.Start())
-		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "RM_DELEGATION_TOKEN has expired or was cancelled")
+		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"),
+			"RM_DELEGATION_TOKEN has expired or was cancelled")
 
 		live := alice.Token("bob", g.Address)
 		id = Must(alice.SubmitCarrying(nil, nil, live))(t)
 		AwaitStart(t, rm, id)
-		if sent := Must(base64.StdEncoding.DecodeString(rm.Submission(id).Get("am_container_spec.tokens")))(t); len(sent) == 0 || bytes.Contains(sent, live.GetPassword()) {
+		sent := Must(base64.StdEncoding.DecodeString(rm.Submission(id).Get("am_container_spec.tokens")))(t)
+		if len(sent) == 0 || bytes.Contains(sent, live.GetPassword()) {
 			t.Errorf("a cluster without Kerberos was sent %q", sent)
 		}
 
-		stale := writable.AppendVLong(writable.AppendVLong([]byte("\x00\x01a\x01r\x00"), 1), uint64(time.Now().UnixMilli()))
+		stale := writable.AppendVLong(writable.AppendVLong([]byte("\x00\x01a\x01r\x00"), 1),
+			uint64(time.Now().UnixMilli()))
 		_, err = alice.SubmitCarrying(nil, nil, &yarnpb.Token{Identifier: stale, Kind: new("HDFS_DELEGATION_TOKEN")})
 		WantError(t, err, "HDFS_DELEGATION_TOKEN expired at")
 		WantNoText(t, g.Output(), string(token.GetPassword()))
@@ -187,10 +219,13 @@ func TestSettingsThatWouldOpenAKerberizedCluster(t *testing.T) {
 	r, rm := sharedRealm(t), DownFake(t, "3.4.2")
 	cluster := func(keys string) string { return fmt.Sprintf("clusters: [{name: a, rpc: %q, %s}]\n", rm.Address, keys) }
 	for settings, cause := range map[string]string{
-		cluster("kerberos: {principal: rm/_HOST}"):                                 "a principal of its own",
-		cluster("kerberos: {principal: rm/_HOST}") + r.settings("clients: simple"): "anyone who reaches the gateway could be any user",
-		cluster("") + strings.Replace(r.settings(""), "rm/gateway@", "rm/gw@", 1):  "has no AES key for rm/gw@LAB.TEST; its principals are HTTP/localhost",
-		cluster("") + r.settings("protection: secrecy"):                            "authentication, integrity, privacy",
+		cluster("kerberos: {principal: rm/_HOST}"): "a principal of its own",
+		cluster("kerberos: {principal: rm/_HOST}") +
+			r.settings("clients: simple"): "anyone who reaches the gateway could be any user",
+		cluster("") + strings.Replace(r.settings(""), "rm/gateway@", "rm/gw@",
+			1): "has no AES key for rm/gw@LAB.TEST; its principals are HTTP/localhost",
+		cluster(
+			"") + r.settings("protection: secrecy"): "authentication, integrity, privacy",
 	} {
 		_, err := gate.Start(t.Context(), Binary(t), t.TempDir(), settings)
 		WantError(t, err, cause)

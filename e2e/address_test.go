@@ -16,13 +16,15 @@ func TestOneAddressDefinesARealCluster(t *testing.T) {
 		c := sharedCluster(t, release)
 		for _, where := range []string{c.Web, c.Web + "/cluster/apps", filepath.Join(c.Dir, "rm0")} {
 			output, err := CheckWith(t, "--cluster", "a="+where)
-			WantText(t, fmt.Sprint(output, err), "ok     a: Hadoop "+release, strings.TrimPrefix(c.RPC, "127.0.0.1"), "<nil>")
+			WantText(t, fmt.Sprint(output, err), "ok     a: Hadoop "+release,
+				strings.TrimPrefix(c.RPC, "127.0.0.1"), "<nil>")
 		}
 	}
 	c := sharedCluster(t, "3.4.2")
 	node := Dial(t, c.RPC, "3.4.2", "yarn").Invoke("getClusterNodes", nil).Get("nodeReports.0.httpAddress")
 	for where, want := range map[string]string{
-		"http://" + node:  "it answers 404 Not Found, where a ResourceManager would describe its cluster; give yarn.resourcemanager.webapp.address",
+		"http://" + node: "it answers 404 Not Found, where a ResourceManager would describe its cluster; " +
+			"give yarn.resourcemanager.webapp.address",
 		"http://" + c.RPC: "it is a Hadoop RPC port; give yarn.resourcemanager.webapp.address",
 	} {
 		output, err := CheckWith(t, "--cluster", "a="+where)
@@ -33,7 +35,8 @@ func TestOneAddressDefinesARealCluster(t *testing.T) {
 	// Its NM tells what a client address does not.
 	g := StartWithFlags(t, "--cluster", "a="+c.RPC)
 	awaitSchedulers(t, g)
-	WantText(t, probe{t, sharedJVM(t, "3.4.2").Client(g.Address, "alice")}.sees("cat .yarngate/pins"), "schedulers="+c.RMs[0].Scheduler)
+	WantText(t, probe{t, sharedJVM(t, "3.4.2").Client(g.Address, "alice")}.sees("cat .yarngate/pins"),
+		"schedulers="+c.RMs[0].Scheduler)
 }
 
 func TestToolsWorkWhereOnlyTheGatewayHasACertificate(t *testing.T) {

@@ -41,9 +41,11 @@ var pairPins = launchedit.Pins{
 func TestTheAgentPinsSettingsThatAreMadeInCode(t *testing.T) {
 	needHadoop(t)
 	for _, release := range releases() {
-		seen := lookUp(t, release, "java", pairPins, "scheduler.address=own:30 ha.enabled=false scheduler.address ha.enabled scheduler.address.yarngate1")
+		seen := lookUp(t, release, "java", pairPins,
+			"scheduler.address=own:30 ha.enabled=false scheduler.address ha.enabled scheduler.address.yarngate1")
 		answers, handedOn, _ := strings.Cut(seen, "handed on:")
-		WantText(t, answers, "scheduler.address is rm1:30\n", "ha.enabled is true\n", "scheduler.address.yarngate1 is rm2:30\n")
+		WantText(t, answers, "scheduler.address is rm1:30\n", "ha.enabled is true\n",
+			"scheduler.address.yarngate1 is rm2:30\n")
 		WantText(t, handedOn, "own:30", "false")
 		WantNoText(t, handedOn, "rm1")
 		WantNoText(t, seen, "JAVA_TOOL_OPTIONS", "yarngate: ", "VM warning")
@@ -53,7 +55,9 @@ func TestTheAgentPinsSettingsThatAreMadeInCode(t *testing.T) {
 func TestTheAgentSendsAJobsOwnCallsToTheGateway(t *testing.T) {
 	needHadoop(t)
 	single := launchedit.Pins{Schedulers: []string{":8049"}, RMs: []string{"rm1:8032"}}
-	reached, unreached, loopback := pairPins, pairPins, pairPins
+	reached := pairPins
+	unreached := pairPins
+	loopback := pairPins
 	reached.Gateway = silentServer(t)
 	unreached.Gateway = proc.FreeAddress()
 	loopback.Unusable = []string{"127.0.0.1:1"}
@@ -64,17 +68,33 @@ func TestTheAgentSendsAJobsOwnCallsToTheGateway(t *testing.T) {
 		want []string
 	}{
 		{"no address", reached, "address.yarngate1", []string{"is " + reached.Gateway}},
-		{"a gateway that the node cannot reach", unreached, "address.yarngate1", []string{"is rm2:8032", "cannot be reached"}},
-		{"a gateway on another host's loopback", loopback, "address=127.0.0.1:1 address.yarngate1", []string{"is rm2:8032"}},
-		{"the other addresses of our ids", pairPins, "hostname.yarngate1 admin.address.yarngate1", []string{"is rm2\n", "is rm2:33\n"}},
-		{"a node's settings", reached, "ha.enabled=true ha.rm-ids=a,b hostname.a=rm1 hostname.b=rm2 address.yarngate0", []string{"is " + reached.Gateway}},
+		{
+			"a gateway that the node cannot reach", unreached, "address.yarngate1",
+			[]string{"is rm2:8032", "cannot be reached"},
+		},
+		{
+			"a gateway on another host's loopback", loopback, "address=127.0.0.1:1 address.yarngate1",
+			[]string{"is rm2:8032"},
+		},
+		{
+			"the other addresses of our ids", pairPins, "hostname.yarngate1 admin.address.yarngate1",
+			[]string{"is rm2\n", "is rm2:33\n"},
+		},
+		{
+			"a node's settings", reached,
+			"ha.enabled=true ha.rm-ids=a,b hostname.a=rm1 hostname.b=rm2 address.yarngate0",
+			[]string{"is " + reached.Gateway},
+		},
 		{"some other cluster", reached, "address=elsewhere:32 address.yarngate1", []string{"is elsewhere:32"}},
 		{
-			"three replicas", pairPins, "ha.enabled=true ha.rm-ids=a,b,c address.a=g1:1 address.b=g2:1 address.c=g3:1 ha.rm-ids address.yarngate2 scheduler.address.yarngate2",
+			"three replicas", pairPins,
+			"ha.enabled=true ha.rm-ids=a,b,c address.a=g1:1 address.b=g2:1 address.c=g3:1 ha.rm-ids " +
+				"address.yarngate2 scheduler.address.yarngate2",
 			[]string{"is yarngate0,yarngate1,yarngate2\n", "is g3:1\n", "is rm1:30\n"},
 		},
 		{
-			"replicas before one RM", single, "ha.enabled=true ha.rm-ids=a,b address.b=g2:1 ha.rm-ids address.b scheduler.address.b",
+			"replicas before one RM", single,
+			"ha.enabled=true ha.rm-ids=a,b address.b=g2:1 ha.rm-ids address.b scheduler.address.b",
 			[]string{"is a,b\n", "is g2:1\n", "is node7:8049\n"},
 		},
 	} {
@@ -85,8 +105,10 @@ func TestTheAgentSendsAJobsOwnCallsToTheGateway(t *testing.T) {
 // An AM may copy its environment to workers, whose JVMs would not start without the agent's file.
 func TestAScriptsJVMHasTheAgentAndDoesNotHandItOn(t *testing.T) {
 	needHadoop(t)
-	WantText(t, lookUp(t, "2.7.7", "cd /; java", pairPins, "scheduler.address"), "scheduler.address is rm1:30\n", "its environment: null\n")
-	WantText(t, lookUp(t, "2.7.7", `JAVA_TOOL_OPTIONS+=' -ea'; java`, pairPins, "scheduler.address"), "its environment: -ea\n")
+	WantText(t, lookUp(t, "2.7.7", "cd /; java", pairPins, "scheduler.address"),
+		"scheduler.address is rm1:30\n", "its environment: null\n")
+	WantText(t, lookUp(t, "2.7.7", `JAVA_TOOL_OPTIONS+=' -ea'; java`, pairPins, "scheduler.address"),
+		"its environment: -ea\n")
 }
 
 func TestTheAgentWorksUnderASecurityManager(t *testing.T) {

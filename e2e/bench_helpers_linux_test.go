@@ -45,9 +45,11 @@ func race(b *testing.B, id string, connections, warmUpRounds, rounds int, paths 
 		}
 		fmt.Printf("round %d of %d\n", round+1, warmUpRounds+rounds)
 	}
-	fmt.Printf("| %d connections | Calls/s | Range | p50, µs | p99, µs | CPU per call, µs | Resident, MB |\n|---|--:|--:|--:|--:|--:|--:|\n", connections)
+	fmt.Printf("| %d connections | Calls/s | Range | p50, µs | p99, µs | CPU per call, µs | Resident, MB |\n"+
+		"|---|--:|--:|--:|--:|--:|--:|\n", connections)
 	for _, p := range paths {
-		fmt.Printf("| %s | %.0f | %.0f–%.0f |", p.name, median(p.figures["rate"]), slices.Min(p.figures["rate"]), slices.Max(p.figures["rate"]))
+		fmt.Printf("| %s | %.0f | %.0f–%.0f |", p.name, median(p.figures["rate"]), slices.Min(p.figures["rate"]),
+			slices.Max(p.figures["rate"]))
 		for _, figure := range []string{"p50", "p99", "cpu", "resident"} {
 			fmt.Printf(" %.0f |", median(p.figures[figure]))
 		}
@@ -110,8 +112,9 @@ func cpuTime(t testing.TB, pid int) time.Duration {
 // memoryOf reads a line of a process's status, in MB.
 func memoryOf(t testing.TB, pid int, line string) float64 {
 	status := Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))(t)
-	return Must(strconv.ParseFloat(string(regexp.MustCompile(line + `:\s*(\d+)`).FindSubmatch(status)[1]), 64))(t) * 1024 / 1e6
+	return Must(strconv.ParseFloat(string(regexp.MustCompile(line + `:\s*(\d+)`).FindSubmatch(status)[1]),
+		64))(t) * 1024 / 1e6
 }
 
-// unshared is for measuring a gateway with its cache turned off.
-const unshared = "cache: {ttl: 0s}\n"
+// uncached is for measuring a gateway with its cache turned off.
+const uncached = "cache: {ttl: 0s}\n"

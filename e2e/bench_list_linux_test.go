@@ -16,13 +16,20 @@ import (
 
 // rmWith is a real RM that remembers so many applications. They have ended, for want of their queue.
 func rmWith(b *testing.B, timestamp, count int) *hadoop.Cluster {
-	rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true, Site: hadoop.Settings{"yarn.resourcemanager.max-completed-applications": "100000"}})
+	rm := ownCluster(b, hadoop.Options{
+		Release:   "3.4.2",
+		FullSpeed: true,
+		NoNode:    true,
+		Site:      hadoop.Settings{"yarn.resourcemanager.max-completed-applications": "100000"},
+	})
 	c := Dial(b, rm.RPC, "3.4.2", "alice")
 	var load sync.WaitGroup
 	for worker := range 10 {
 		load.Go(func() {
 			for i := worker; i < count; i += 10 {
-				if err := c.Try("submitApplication", native.Submission(fmt.Sprintf("application_%d_%d", timestamp, i+1), nil, Doc{"queue": "none"})); err != nil {
+				if err := c.Try("submitApplication",
+					native.Submission(fmt.Sprintf("application_%d_%d", timestamp, i+1),
+						nil, Doc{"queue": "none"})); err != nil {
 					b.Error(err)
 					return
 				}
@@ -31,7 +38,10 @@ func rmWith(b *testing.B, timestamp, count int) *hadoop.Cluster {
 	}
 	load.Wait()
 	Eventually(b, "them all to end", func() error {
-		return Holds(len(c.List(Doc{"application_states": []string{"NEW", "NEW_SAVING", "SUBMITTED"}, "limit": 1})) == 0)
+		return Holds(len(c.List(Doc{
+			"application_states": []string{"NEW", "NEW_SAVING", "SUBMITTED"},
+			"limit":              1,
+		})) == 0)
 	})
 	fmt.Println("an RM has", count, "applications")
 	return rm
@@ -40,7 +50,7 @@ func rmWith(b *testing.B, timestamp, count int) *hadoop.Cluster {
 // BenchmarkMergedList sets one RM with 50,000 applications against the gateway in front of four with a quarter each.
 func BenchmarkMergedList(b *testing.B) {
 	const total, clusters = 50_000, 4
-	settings := unshared + "clusters:\n"
+	settings := uncached + "clusters:\n"
 	for i := range clusters {
 		settings += realEntry(fmt.Sprint("c", i), rmWith(b, i+1, total/clusters), "")
 	}
@@ -49,12 +59,14 @@ func BenchmarkMergedList(b *testing.B) {
 	list := func(c Caller) (seconds, megabytes float64) {
 		began := time.Now()
 		reply := Must(c.Call(b.Context(), "getApplications", nil))(b)
-		if seconds = time.Since(began).Seconds(); len(wire.Repeated(reply, 1)) != total {
+		seconds = time.Since(began).Seconds()
+		if len(wire.Repeated(reply, 1)) != total {
 			b.Fatalf("the list has %d", len(wire.Repeated(reply, 1)))
 		}
 		return seconds, float64(len(reply)) / 1e6
 	}
-	direct, merged := Dial(b, single.RPC, "3.4.2", "alice"), Dial(b, g.Address, "3.4.2", "alice")
+	direct := Dial(b, single.RPC, "3.4.2", "alice")
+	merged := Dial(b, g.Address, "3.4.2", "alice")
 	Check(b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", g.PID()), []byte("5"), 0o600)) // resets the peak
 	idle := memoryOf(b, g.PID(), "VmRSS")
 	_, size := list(merged)

@@ -31,7 +31,11 @@ func startHAProxy(b *testing.B, backend string) *path {
 		Need(b, errors.New("the benchmark needs HAProxy: apt-get install haproxy"))
 	}
 	address, file := proc.FreeAddress(), filepath.Join(b.TempDir(), "haproxy.cfg")
-	Check(b, os.WriteFile(file, fmt.Appendf(nil, "global\n maxconn 1000\nlisten rm\n mode tcp\n timeout connect 5s\n timeout client 1m\n timeout server 1m\n bind %s\n server rm %s\n", address, backend), 0o600))
+	Check(b,
+		os.WriteFile(file,
+			fmt.Appendf(nil,
+				"global\n maxconn 1000\nlisten rm\n mode tcp\n timeout connect 5s\n timeout client 1m\n"+
+					" timeout server 1m\n bind %s\n server rm %s\n", address, backend), 0o600))
 	return startPath(b, "HAProxy, TCP mode", address, exec.Command(program, "-db", "-f", file))
 }
 
@@ -72,7 +76,9 @@ func BenchmarkPolls(b *testing.B) {
 	federation := Must(rm.StartRouter(b.Context()))(b)
 	b.Cleanup(federation.Kill)
 	settings := "clusters:\n" + realEntry("a", rm, "")
-	g, translating, sharing := StartGateway(b, "%s", unshared+settings), StartGateway(b, "%s", unshared+settings), StartGateway(b, "%s", settings)
+	g := StartGateway(b, "%s", uncached+settings)
+	translating := StartGateway(b, "%s", uncached+settings)
+	sharing := StartGateway(b, "%s", settings)
 	id := startedJob(b, g)
 	var (
 		direct  = plainPath(b, "the RM itself", rm.RPC, rm.RMs[0].Process.PID())
@@ -80,8 +86,12 @@ func BenchmarkPolls(b *testing.B) {
 		bare    = startForwarder(b, rm.RPC)
 		router  = plainPath(b, "Federation Router", federation.Address, federation.PID())
 		ours    = plainPath(b, "yarngate", g.Address, g.PID())
-		alpha   = &path{name: "yarngate, alpha client", pid: translating.PID(), dial: func() Caller { return Dial(b, translating.Address, "2.0.5-alpha", "alice") }}
-		shared  = plainPath(b, "yarngate, shared replies", sharing.Address, sharing.PID())
+		alpha   = &path{
+			name: "yarngate, alpha client",
+			pid:  translating.PID(),
+			dial: func() Caller { return Dial(b, translating.Address, "2.0.5-alpha", "alice") },
+		}
+		shared = plainPath(b, "yarngate, shared replies", sharing.Address, sharing.PID())
 	)
 	race(b, id, 32, 20, 1, router) // two JVMs to warm
 	race(b, id, 32, 2, 25, direct, bare, haproxy, ours, alpha, router, shared)
@@ -110,46 +120,69 @@ func chart(paths ...*path) []byte {
 	for _, p := range paths {
 		most = max(most, slices.Max(p.figures["rate"]))
 	}
-	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="720" height="%d" font-family="sans-serif" font-size="13">
-<rect width="100%%" height="100%%" rx="8" fill="#fff"/><text x="12" y="22" font-weight="bold">Report polls a second, 32 connections: median and range</text>
+	svg := fmt.Appendf(nil,
+		`<svg xmlns="http://www.w3.org/2000/svg" width="720" height="%d"
+ font-family="sans-serif" font-size="13">
+<rect width="100%%" height="100%%" rx="8" fill="#fff"/>
+<text x="12" y="22" font-weight="bold">Report polls a second, 32 connections: median and range</text>
 `, 44+28*len(paths))
 	for i, p := range paths {
-		rates, y, scale := p.figures["rate"], 36+28*i, 460/most
+		rates := p.figures["rate"]
+		y := 36 + 28*i
+		scale := 460 / most
 		colour := map[bool]string{true: "#74a5ff", false: "#c3c9d4"}[p.name[0] == 'y']
-		svg = fmt.Appendf(svg, `<text x="12" y="%d">%s</text><rect x="190" y="%d" width="%.0f" height="20" fill="%s"/><path d="M%.0f %dH%.0f" stroke="#1b2130"/><text x="%.0f" y="%[1]d">%.0[10]f</text>`+"\n",
-			y+15, p.name, y, median(rates)*scale, colour, 190+slices.Min(rates)*scale, y+10, 190+slices.Max(rates)*scale, 198+slices.Max(rates)*scale, median(rates))
+		svg = fmt.Appendf(svg,
+			`<text x="12" y="%d">%s</text><rect x="190" y="%d" width="%.0f" height="20" fill="%s"/>`+
+				`<path d="M%.0f %dH%.0f" stroke="#1b2130"/><text x="%.0f" y="%[1]d">%.0[10]f</text>`+"\n",
+			y+15, p.name, y, median(rates)*scale, colour, 190+slices.Min(rates)*scale, y+10,
+			190+slices.Max(rates)*scale, 198+slices.Max(rates)*scale, median(rates))
 	}
 	return append(svg, "</svg>\n"...)
 }
 
 // BenchmarkTelemetry sends to a real collector.
 func BenchmarkTelemetry(b *testing.B) {
-	rm, c := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true}), startCollector(b)
+	rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true})
+	c := startCollector(b)
 	with := func(name string, env ...string) (*path, *gate.Gateway) {
-		g := StartAsWritten(b, unshared+"clusters:\n"+realEntry("a", rm, ""), env...)
+		g := StartAsWritten(b, uncached+"clusters:\n"+realEntry("a", rm, ""), env...)
 		return plainPath(b, name, g.Address, g.PID()), g
 	}
 	off, g := with("telemetry off", "OTEL_SDK_DISABLED=true")
-	on, _ := with("metrics, and 1% traced", append(c.env("grpc")[:2], "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.01")...)
+	on, _ := with("metrics, and 1% traced",
+		append(c.env("grpc")[:2], "OTEL_TRACES_SAMPLER=parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG=0.01")...)
 	race(b, Dial(b, g.Address, "3.4.2", "alice").Submit("", nil), 32, 8, 25, off, on)
 	WantText(b, c.received(), "translate reply")
 	b.ReportMetric(on.against(off, "rate"), "on/off")
 }
 
-// BenchmarkKerberos has each protection on both of the gateway's sides. Its simple RM is another JVM than the Kerberized one.
+// BenchmarkKerberos has each protection on both of the gateway's sides.
+// Its simple RM is another JVM than the Kerberized one.
 func BenchmarkKerberos(b *testing.B) {
 	r := sharedRealm(b)
-	simpleRM, rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true}), ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true, KDC: r.KDC})
-	g := StartGateway(b, "%sclusters:\n%s", unshared, realEntry("a", simpleRM, ""))
+	simpleRM := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true})
+	rm := ownCluster(b, hadoop.Options{Release: "3.4.2", FullSpeed: true, NoNode: true, KDC: r.KDC})
+	g := StartGateway(b, "%sclusters:\n%s", uncached, realEntry("a", simpleRM, ""))
 	id := Dial(b, g.Address, "3.4.2", "alice").Submit("", nil)
 	paths := []*path{plainPath(b, "yarngate, simple", g.Address, g.PID())}
 	for level := hrpc.Authentication; level <= hrpc.Privacy; level <<= 1 {
-		g := StartGateway(b, "%s%sclusters:\n%s", unshared, r.settings(""), realEntry("a", rm, "kerberos: {principal: rm/_HOST, protection: "+level.String()+"}"))
+		g := StartGateway(b, "%s%sclusters:\n%s", uncached, r.settings(""),
+			realEntry("a", rm, "kerberos: {principal: rm/_HOST, protection: "+level.String()+"}"))
 		ours, theirs := r.ticket("alice"), r.ticket("alice")
-		ours.Levels, theirs.Levels, theirs.Server = level, level, "rm/localhost"
+		ours.Levels = level
+		theirs.Levels = level
+		theirs.Server = "rm/localhost"
 		paths = append(paths,
-			&path{name: "yarngate, " + level.String(), pid: g.PID(), dial: func() Caller { return dialWith(b, ours, g.Address, "3.4.2") }},
-			&path{name: "the RM itself, " + level.String(), pid: rm.RMs[0].Process.PID(), dial: func() Caller { return dialWith(b, theirs, rm.RPC, "3.4.2") }})
+			&path{
+				name: "yarngate, " + level.String(),
+				pid:  g.PID(),
+				dial: func() Caller { return dialWith(b, ours, g.Address, "3.4.2") },
+			},
+			&path{
+				name: "the RM itself, " + level.String(),
+				pid:  rm.RMs[0].Process.PID(),
+				dial: func() Caller { return dialWith(b, theirs, rm.RPC, "3.4.2") },
+			})
 	}
 	paths[2].dial().Invoke("submitApplication", native.Submission(id, nil, nil))
 	race(b, id, 32, 9, 11, paths[:2]...)

@@ -22,8 +22,10 @@ import (
 
 // submitRate has 64 clients, each its own user, get an id and submit a job of 10 kB, and wait for each answer.
 func submitRate(b *testing.B, g *gate.Gateway, jobs int64) float64 {
-	template := native.Submission("application_0_0", map[string]string{"V": strings.Repeat("x", 10_000)}, Doc{"application_id": nil})
-	job := wire.Message(Must(native.Encode(native.Release("3.4.2").Message("SubmitApplicationRequest"), template))(b), 1)
+	template := native.Submission("application_0_0", map[string]string{"V": strings.Repeat("x", 10_000)},
+		Doc{"application_id": nil})
+	job := wire.Message(Must(native.Encode(native.Release("3.4.2").Message("SubmitApplicationRequest"), template))(b),
+		1)
 	var begun atomic.Int64
 	var clients sync.WaitGroup
 	began := time.Now()

@@ -20,7 +20,8 @@ import (
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-// remember writes ended applications straight into a stopped gateway's journal. Submitting them would take half an hour.
+// remember writes ended applications straight into a stopped gateway's journal.
+// Submitting them would take half an hour.
 func remember(b *testing.B, g *gate.Gateway, count, users int) {
 	files := Must(filepath.Glob(filepath.Join(g.StateDir(), "*.db")))(b)
 	db := Must(bolt.Open(files[0], 0o600, &bolt.Options{NoSync: true}))(b)
@@ -29,11 +30,15 @@ func remember(b *testing.B, g *gate.Gateway, count, users int) {
 		Check(b, db.Update(func(tx *bolt.Tx) (err error) {
 			for i := first; i < first+10_000; i++ {
 				key := bigendian.BigEndian.AppendUint32(bigendian.BigEndian.AppendUint64(nil, 1), uint32(i+1))
-				record := fmt.Appendf(nil, `{"version":4,"changed":%q,"stage":"ended","cluster":"a","digest":"%043d=","user":"user%d","name":"nightly-rollup","queue":"default",`+
-					`"type":"SPARK","last":{"state":6,"final_status":1,"attempt":1,"start_time":%d},"placed":"it was the only cluster that suited the job"}`,
+				record := fmt.Appendf(nil,
+					`{"version":4,"changed":%q,"stage":"ended","cluster":"a","digest":"%043d=","user":"user%d",`+
+						`"name":"nightly-rollup","queue":"default",`+
+						`"type":"SPARK","last":{"state":6,"final_status":1,"attempt":1,"start_time":%d},`+
+						`"placed":"it was the only cluster that suited the job"}`,
 					now.Format(time.RFC3339), 0, i%users, now.UnixMilli())
 				err = errors.Join(err, tx.Bucket([]byte("applications")).Put(key, record),
-					tx.Bucket([]byte("ended")).Put(append(bigendian.BigEndian.AppendUint64(nil, uint64(now.UnixMilli())), key...), nil))
+					tx.Bucket([]byte("ended")).Put(append(bigendian.BigEndian.AppendUint64(nil,
+						uint64(now.UnixMilli())), key...), nil))
 			}
 			return err
 		}))
@@ -45,7 +50,9 @@ func remember(b *testing.B, g *gate.Gateway, count, users int) {
 func BenchmarkScale(b *testing.B) {
 	for _, tenths := range []int{10, 1} {
 		b.Run(fmt.Sprint(tenths, " tenths"), func(b *testing.B) {
-			connections, users, records := 1000*tenths, 100*tenths, 100_000*tenths
+			connections := 1000 * tenths
+			users := 100 * tenths
+			records := 100_000 * tenths
 			var rms []*fakerm.RM
 			for range 2 * tenths {
 				rms = append(rms, RecoveringFake(b, "3.4.2"))
@@ -64,7 +71,8 @@ func BenchmarkScale(b *testing.B) {
 
 			ids, callers := make([]string, users), make([]Caller, connections)
 			for i := range callers {
-				if callers[i] = Dial(b, g.Address, "3.4.2", fmt.Sprint("user", i%users)); i < users {
+				callers[i] = Dial(b, g.Address, "3.4.2", fmt.Sprint("user", i%users))
+				if i < users {
 					ids[i] = callers[i].Submit(string(rune('a'+i%len(rms))), nil)
 				}
 			}
@@ -84,13 +92,17 @@ func BenchmarkScale(b *testing.B) {
 			load.Wait()
 			b.ReportMetric(float64((cpuTime(b, g.PID())-cpu).Microseconds())/polls, "µs-cpu/poll")
 			timed("ms/record", 1000, func() {
-				Get(b, g, "/api/v1/jobs/"+yarn.AppID{Timestamp: 1, Number: 1 + rand.Int32N(int32(records))}.String()).Is(b, http.StatusOK, "nightly")
+				Get(b, g,
+					"/api/v1/jobs/"+yarn.AppID{Timestamp: 1, Number: 1 + rand.Int32N(int32(records))}.String()).Is(b,
+					http.StatusOK, "nightly")
 			})
-			timed("ms/page", 20, func() { Get(b, g, "/api/v1/jobs?before=application_1_50000").Is(b, http.StatusOK, "nightly") })
+			timed("ms/page", 20, func() {
+				Get(b, g, "/api/v1/jobs?before=application_1_50000").Is(b, http.StatusOK, "nightly")
+			})
 			timed("ms/rare-page", 20, func() { Get(b, g, "/api/v1/jobs?user=nobody").Is(b, http.StatusOK, "next") })
 			timed("ms/status", 20, func() { StatusOf(b, g) })
 			timed("ms/merged-call", 20, func() { callers[0].Invoke("getClusterMetrics", nil) })
-			_, descriptors, heap := holdings(b, g)
+			_, descriptors, heap := resourceUse(b, g)
 			b.ReportMetric(descriptors, "descriptors")
 			b.ReportMetric(heap, "heap-MB")
 			b.ReportMetric(memoryOf(b, g.PID(), "RssAnon"), "own-MB")

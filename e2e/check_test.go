@@ -19,7 +19,7 @@ func TestReleasesAreDetected(t *testing.T) {
 		t.Run("real/"+release, func(t *testing.T) {
 			t.Parallel()
 			cluster := sharedCluster(t, release)
-			Eventually(t, "the web side", func() error {
+			Eventually(t, "the web server", func() error {
 				response, err := http.Get(cluster.Web + "/ws/v1/cluster/info")
 				if err != nil {
 					return err
@@ -37,7 +37,8 @@ func TestARealRMsOtherPortsAreNamed(t *testing.T) {
 		WantText(t, FaultAt(t, rm.Web), "an HTTP server")
 		WantText(t, FaultAt(t, rm.Admin), "another Hadoop service")
 		WantText(t, FaultAt(t, rm.Scheduler), "scheduler port")
-		WantText(t, fmt.Sprint(RunCheck(t, "clusters: [{name: a, rpc: [%q], web: [%[1]q]}]", rm.RPC)), "it is a Hadoop RPC port")
+		WantText(t, fmt.Sprint(RunCheck(t, "clusters: [{name: a, rpc: [%q], web: [%[1]q]}]", rm.RPC)),
+			"it is a Hadoop RPC port")
 	}
 }
 
@@ -45,8 +46,10 @@ func TestEmbeddedSchemasAreThoseOfTheJars(t *testing.T) {
 	needHadoop(t)
 	dir := t.TempDir()
 	for _, release := range releases() {
-		Must(exec.Command(Binary(t), "schemas", "import", "--dir", dir, release, Must(hadoop.Fetch(t.Context(), release))(t)).Output())(t)
-		if string(Must(os.ReadFile(filepath.Join(dir, release+".binpb")))(t)) != string(Must(os.ReadFile("../schemas/releases/"+release+".binpb"))(t)) {
+		Must(exec.Command(Binary(t), "schemas", "import", "--dir", dir, release,
+			Must(hadoop.Fetch(t.Context(), release))(t)).Output())(t)
+		if string(Must(os.ReadFile(filepath.Join(dir,
+			release+".binpb")))(t)) != string(Must(os.ReadFile("../schemas/releases/"+release+".binpb"))(t)) {
 			t.Errorf("the schema of %s is stale; run `make schemas`", release)
 		}
 	}
@@ -61,7 +64,8 @@ func TestAnImportedSchemaIsUsedWithNoRebuild(t *testing.T) {
 	_, err := Dial(t, InFrontOf(t, "schemas: "+dir, rm).Address, "3.4.2", "alice").TrySubmit("", label)
 	WantError(t, err, "2.2.0-vendor1", "node_label_expression")
 
-	Must(exec.Command(Binary(t), "schemas", "import", "--dir", dir, "2.2.0-vendor1", Must(hadoop.Fetch(t.Context(), "2.7.7"))(t)).Output())(t)
+	Must(exec.Command(Binary(t), "schemas", "import", "--dir", dir, "2.2.0-vendor1",
+		Must(hadoop.Fetch(t.Context(), "2.7.7"))(t)).Output())(t)
 	id := Dial(t, InFrontOf(t, "schemas: "+dir, rm).Address, "3.4.2", "alice").Submit("", label)
 	Want(t, rm.Submission(id), "node_label_expression", "gpu", "application_id.id", native.ID(id).Get("id"))
 }

@@ -74,7 +74,9 @@ func TestRealClientsLogInGetTokensAndReadErrors(t *testing.T) {
 	g := realGateway(t, sharedCluster(t, "3.4.2"))
 	for _, release := range releases() {
 		t.Run(release, func(t *testing.T) {
-			ctx, jvm, schema := t.Context(), sharedJVM(t, release), native.Release(release)
+			ctx := t.Context()
+			jvm := sharedJVM(t, release)
+			schema := native.Release(release)
 			for _, option := range []string{"token=1", "real=oozie", "ipc.ping.interval=1"} {
 				c := jvm.Client(g.Address, "dave", option)
 				id := Must(c.Submit(ctx))(t)
@@ -112,7 +114,8 @@ func TestTokensFollowAnRMsRules(t *testing.T) {
 func TestAHadoop1ClientCanPrintItsRefusal(t *testing.T) {
 	needHadoop(t)
 	g := InFrontOf(t, "", StartFake(t, "3.4.2"))
-	WantText(t, Must(hadoop.ListJobsAsHadoop1(t.Context(), t.TempDir(), g.Address))(t), "client version 4", "jars are too old")
+	WantText(t, Must(hadoop.ListJobsAsHadoop1(t.Context(), t.TempDir(), g.Address))(t),
+		"client version 4", "jars are too old")
 }
 
 func TestWhatOldRealClustersLackIsSuppliedOrRefused(t *testing.T) {
@@ -125,7 +128,8 @@ func TestWhatOldRealClustersLackIsSuppliedOrRefused(t *testing.T) {
 			tag := "tag-" + g.Address
 			id := Must(alice.Submit(ctx, "sizeAsRequest=1", "type=SPARK", "tag="+tag))(t)
 			Must(alice.AwaitStart(ctx, id))(t)
-			found := Must(alice.Raw(ctx, "getApplications", fmt.Sprintf(`application_types: "spark" applicationTags: %q`, tag)))(t)
+			found := Must(alice.Raw(ctx, "getApplications",
+				fmt.Sprintf(`application_types: "spark" applicationTags: %q`, tag)))(t)
 			Want(t, found, "value.ApplicationList.#", "1", "value.ApplicationList.0.ApplicationId", id,
 				"value.ApplicationList.0.ApplicationResourceUsageReport.UsedResources.Memory", "128")
 			Want(t, Must(alice.Call(ctx, "getResourceTypeInfo"))(t), "value.#", "2")
@@ -148,7 +152,8 @@ func TestRealClientsSurviveBackPressure(t *testing.T) {
 			jvm, rm := sharedJVM(t, release), DownFake(t, "3.4.2")
 			g := StartGateway(t, "%squeue: {hold: 200ms, max_jobs: 1}", ClustersOf(rm))
 			// Only the pause between tries is shortened.
-			alice := jvm.Client(g.Address, "alice", "yarn.resourcemanager.connect.retry-interval.ms=300", "yarn.resourcemanager.connect.retry_interval.secs=1")
+			alice := jvm.Client(g.Address, "alice", "yarn.resourcemanager.connect.retry-interval.ms=300",
+				"yarn.resourcemanager.connect.retry_interval.secs=1")
 			Must(alice.Submit(t.Context()))(t)
 			parked := InBackground(func() error {
 				_, err := alice.Submit(t.Context())

@@ -38,18 +38,27 @@ func startCollector(t testing.TB) *collector {
 	}
 	dir := t.TempDir()
 	c := &collector{grpc: proc.FreeAddress(), http: proc.FreeAddress(), file: filepath.Join(dir, "received.json")}
-	settings := fmt.Sprintf(`--config=yaml:{receivers: {otlp: {protocols: {grpc: {endpoint: %q}, http: {endpoint: %q}}}}, exporters: {file: {path: %q, flush_interval: 100ms}},
-		service: {telemetry: {metrics: {level: none}}, pipelines: {traces: {receivers: [otlp], exporters: [file]}, metrics: {receivers: [otlp], exporters: [file]}}}}`, c.grpc, c.http, c.file)
+	settings := fmt.Sprintf(`--config=yaml:{
+		receivers: {otlp: {protocols: {grpc: {endpoint: %q}, http: {endpoint: %q}}}},
+		exporters: {file: {path: %q, flush_interval: 100ms}},
+		service: {telemetry: {metrics: {level: none}}, pipelines: {
+			traces: {receivers: [otlp], exporters: [file]}, metrics: {receivers: [otlp], exporters: [file]}}}}`,
+		c.grpc, c.http, c.file)
 	c.Process = Must(proc.Start(exec.Command(Must(buildCollector())(t), settings), filepath.Join(dir, "log")))(t)
 	t.Cleanup(c.Kill)
-	Check(t, c.Await(t.Context(), "the collector", func() error { return Holds(strings.Contains(c.Output(), "Everything is ready")) }))
+	Check(t, c.Await(t.Context(), "the collector", func() error {
+		return Holds(strings.Contains(c.Output(), "Everything is ready"))
+	}))
 	return c
 }
 
 // env points a gateway at the collector.
 func (c *collector) env(protocol string) []string {
 	address := map[string]string{"grpc": c.grpc, "http/protobuf": c.http}[protocol]
-	return []string{"OTEL_EXPORTER_OTLP_PROTOCOL=" + protocol, "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + address, "OTEL_BSP_SCHEDULE_DELAY=50", "OTEL_METRIC_EXPORT_INTERVAL=500"}
+	return []string{
+		"OTEL_EXPORTER_OTLP_PROTOCOL=" + protocol, "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + address,
+		"OTEL_BSP_SCHEDULE_DELAY=50", "OTEL_METRIC_EXPORT_INTERVAL=500",
+	}
 }
 
 func (c *collector) received() string {
@@ -69,7 +78,8 @@ func (c *collector) trace(id string) string {
 		var batch struct {
 			ResourceSpans []struct{ ScopeSpans []struct{ Spans []span } }
 		}
-		if !strings.Contains(line, id) || json.Unmarshal([]byte(line), &batch) != nil || batch.ResourceSpans == nil { // the last may be half written
+		// The last line may be half written.
+		if !strings.Contains(line, id) || json.Unmarshal([]byte(line), &batch) != nil || batch.ResourceSpans == nil {
 			continue
 		}
 		for _, s := range batch.ResourceSpans[0].ScopeSpans[0].Spans {
@@ -80,7 +90,9 @@ func (c *collector) trace(id string) string {
 	}
 	var lines []string
 	for _, s := range spans {
-		line := s.Name + " " + strings.NewReplacer(`{"key":"`, "", `","value":{"stringValue":`, "=", `","value":{"arrayValue":{"values":`, "=", `{"stringValue":`, "", `"`, "", "}", "").Replace(string(s.Attributes))
+		line := s.Name + " " + strings.NewReplacer(`{"key":"`, "", `","value":{"stringValue":`, "=",
+			`","value":{"arrayValue":{"values":`, "=", `{"stringValue":`,
+			"", `"`, "", "}", "").Replace(string(s.Attributes))
 		for parent, found := spans[s.ParentSpanID]; found; parent, found = spans[parent.ParentSpanID] {
 			line = parent.Name + " > " + line
 		}

@@ -26,7 +26,9 @@ func TestConformanceOfLimitsAndRecovery(t *testing.T) {
 			cluster := ownCluster(t, hadoop.Options{Release: release, NoNode: true, Recovery: true,
 				Site:     hadoop.Settings{"yarn.resourcemanager.am.max-attempts": "5"},
 				Capacity: hadoop.Settings{"yarn.scheduler.capacity.maximum-applications": "1"}})
-			ConformAtLimits(t, release, cluster.RPC, cluster.Web, func() { Check(t, cluster.RMs[0].Restart(t.Context())) })
+			ConformAtLimits(t, release, cluster.RPC, cluster.Web, func() {
+				Check(t, cluster.RMs[0].Restart(t.Context()))
+			})
 		})
 	}
 }

@@ -30,7 +30,9 @@ func TestWithAFullDiskNothingIsAcknowledgedThatWasNotStored(t *testing.T) {
 	var err error
 	for err == nil && len(stored) < 100 {
 		id := alice.NewID()
-		if err = alice.Try("submitApplication", native.Submission(id, map[string]string{"YARNGATE_CLUSTER": "b", "V": strings.Repeat("x", 100_000)}, nil)); err == nil {
+		err = alice.Try("submitApplication",
+			native.Submission(id, Env{"YARNGATE_CLUSTER": "b", "V": strings.Repeat("x", 100_000)}, nil))
+		if err == nil {
 			stored = append(stored, id)
 		}
 	}

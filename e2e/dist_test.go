@@ -29,14 +29,18 @@ func TestInstalledGatewaysServeARealJob(t *testing.T) {
 		ls dist deb/usr/bin deb/usr/lib/systemd/system; deb/usr/bin/yarngate version; ldd deb/usr/bin/yarngate || true
 		deb/usr/bin/yarngate client-config --config deb/etc/yarngate/yarngate.yaml`, "bash", dir, runtime.GOARCH)
 	output, err := script.CombinedOutput()
-	WantText(t, fmt.Sprint(string(output), err), "x86_64.rpm", "aarch64.rpm", "_arm64.deb", "yarngate-am-arm64", "yarngate.service", "yarngate 1.2.3", "not a dynamic", "127.0.0.1:8032", "<nil>")
+	WantText(t, fmt.Sprint(string(output), err), "x86_64.rpm", "aarch64.rpm", "_arm64.deb", "yarngate-am-arm64",
+		"yarngate.service", "yarngate 1.2.3", "not a dynamic", "127.0.0.1:8032", "<nil>")
 	for _, installed := range []string{"tar", "deb/usr/bin", "go"} {
 		t.Run(installed, func(t *testing.T) {
 			settings := "staging: " + keptDir(t, "staging-") + "\nclusters:\n" + realEntry("a", home, "")
 			g := Must(gate.Start(t.Context(), filepath.Join(dir, installed, "yarngate"), t.TempDir(), settings))(t)
 			StopAtEnd(t, g)
 			awaitSchedulers(t, g)
-			Must(runShell(t.Context(), "2.0.5-alpha", home, hadoop.Launch{Address: g.Address, Worker: newGatedWorker(t, "").release().path()}))(t)
+			Must(runShell(t.Context(), "2.0.5-alpha", home, hadoop.Launch{
+				Address: g.Address,
+				Worker:  newGatedWorker(t, "").release().path(),
+			}))(t)
 		})
 	}
 }

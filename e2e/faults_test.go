@@ -28,7 +28,8 @@ import (
 
 var (
 	faultJobs = flag.Int("jobs", 600, "submissions in the fault test")
-	seedFlag  = flag.Uint64("seed", 1, "seed of the fault test's choices, and of the settings and asks that real RMs are given")
+	seedFlag  = flag.Uint64("seed", 1,
+		"seed of the fault test's choices, and of the settings and asks that real RMs are given")
 )
 
 // jobsPerFault spreads faults by progress, not by time, so that a run has as many on any machine.
@@ -59,14 +60,18 @@ func TestFaultsCatchAMissingFence(t *testing.T) {
 			func() string { return "state: " + NewDatabase(t) + "\n" }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir, path := t.TempDir(), Must(filepath.Abs("../gateway/internal/queue/"+c.file))(t)
+			dir := t.TempDir()
+			path := Must(filepath.Abs("../gateway/internal/queue/" + c.file))(t)
 			source := string(Must(os.ReadFile(path))(t))
 			WantText(t, source, c.line)
-			mutant, overlay := filepath.Join(dir, c.file), filepath.Join(dir, "overlay.json")
+			mutant := filepath.Join(dir, c.file)
+			overlay := filepath.Join(dir, "overlay.json")
 			Check(t, os.WriteFile(mutant, []byte(strings.Replace(source, c.line, c.without, 1)), 0o600))
 			Check(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, path, mutant), 0o600))
 			// Such a gateway also leaves records with no cluster, and would refuse to start on them.
-			if outcome := runFaults(t, Must(gate.Build(t.Context(), dir, "-overlay", overlay))(t), c.state(), 2000, "--force"); outcome.startedTwice == 0 {
+			outcome := runFaults(t, Must(gate.Build(t.Context(), dir, "-overlay", overlay))(t),
+				c.state(), 2000, "--force")
+			if outcome.startedTwice == 0 {
 				t.Errorf("no job started twice: %+v", outcome)
 			}
 		})
@@ -99,7 +104,8 @@ func runFaults(t *testing.T, binary, state string, jobs int, flags ...string) (o
 	for round := 0; run.allowed.Load() < int64(jobs) && !t.Failed(); round++ {
 		// The fault strikes at a random moment among the next submissions.
 		moment := run.allowed.Add(jobsPerFault) - jobsPerFault + random.Int64N(jobsPerFault)
-		for deadline := time.Now().Add(proc.Patience); run.begun.Load() < min(moment, int64(jobs)) && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(proc.Patience); run.begun.Load() < min(moment, int64(jobs)) &&
+			time.Now().Before(deadline); {
 			wait.For(t.Context(), time.Millisecond)
 		}
 		run.strike(round, random)
@@ -113,7 +119,8 @@ func runFaults(t *testing.T, binary, state string, jobs int, flags ...string) (o
 	observer, total := Dial(t, g.Address, "3.4.2", "observer"), 0
 	for _, ids := range acknowledged {
 		for _, id := range ids {
-			if total++; run.rms[0].Starts(id)+run.rms[1].Starts(id) == 0 {
+			total++
+			if run.rms[0].Starts(id)+run.rms[1].Starts(id) == 0 {
 				outcome.lost++
 			}
 			if report := observer.Report(id); report.Get("yarn_application_state") != "ACCEPTED" {
@@ -143,19 +150,21 @@ func (run *faultRun) twice() (count int) {
 func startFaultRun(t *testing.T, binary, state string) *faultRun {
 	run := &faultRun{t: t, faults: map[string]int{}, database: strings.TrimSpace(strings.TrimPrefix(state, "state:"))}
 	for i, release := range []string{"3.4.2", "2.7.7"} {
-		rm, random := RecoveringFake(t, release), rand.New(rand.NewPCG(*seedFlag, uint64(i+1)))
+		rm := RecoveringFake(t, release)
+		random := rand.New(rand.NewPCG(*seedFlag, uint64(i+1)))
 		var drawing sync.Mutex
 		rm.SetSaveTime(10 * time.Millisecond)
-		rm.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-			drawing.Lock()
-			draw := random.IntN(100)
-			drawing.Unlock()
-			if draw >= 2 {
-				return answer()
-			}
-			run.dropped.Add(1)
-			return HangUp(draw == 0)(ctx, call, answer)
-		})
+		rm.Intercept("submitApplication",
+			func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				drawing.Lock()
+				draw := random.IntN(100)
+				drawing.Unlock()
+				if draw >= 2 {
+					return answer()
+				}
+				run.dropped.Add(1)
+				return HangUp(draw == 0)(ctx, call, answer)
+			})
 		run.rms = append(run.rms, rm)
 	}
 	replicas := 1
@@ -172,7 +181,8 @@ func startFaultRun(t *testing.T, binary, state string) *faultRun {
 
 // settings make gateways disagree on which cluster is best, so that a job which is sent twice starts twice.
 func (run *faultRun) settings(preference int) string {
-	settings := ClustersOf(run.rms...) + "routes: [{to: " + []string{"[a, b]", "[b, a]"}[preference%2] + "}]\nqueue: {ramp: 500ms, confirm: 100ms}\n"
+	settings := ClustersOf(run.rms...) + "routes: [{to: " + []string{"[a, b]", "[b, a]"}[preference%2] +
+		"}]\nqueue: {ramp: 500ms, confirm: 100ms}\n"
 	if run.database != "" {
 		settings += "state: " + run.database
 	}
@@ -185,14 +195,17 @@ func (run *faultRun) strike(round int, random *rand.Rand) {
 	if run.database != "" {
 		kinds = append(kinds, "lease lost")
 	}
-	kind, g, rm := kinds[round%len(kinds)], run.gateways[random.IntN(len(run.gateways))], run.rms[random.IntN(2)]
+	kind := kinds[round%len(kinds)]
+	g := run.gateways[random.IntN(len(run.gateways))]
+	rm := run.rms[random.IntN(2)]
 	// What comes during a fault is the point, so the next submissions need not wait for its end.
 	during := func(pause time.Duration) {
 		run.allowed.Add(jobsPerFault / 2)
 		wait.For(ctx, pause)
 		run.allowed.Add(-jobsPerFault / 2)
 	}
-	switch run.faults[kind]++; kind {
+	run.faults[kind]++
+	switch kind {
 	case "gateway killed":
 		Check(t, g.Configure(run.settings(random.IntN(2))))
 		Check(t, g.Restart(ctx, run.flags...))
@@ -221,12 +234,15 @@ func (run *faultRun) submitAll(client int, jobs int64) (acknowledged []string) {
 		var final error
 		err = proc.Until(ctx, method, func() (err error) {
 			if conn == nil {
-				if conn, err = native.Dial(ctx, run.gateways[random.IntN(len(run.gateways))].Address, release, fmt.Sprint("user", client%6)); err != nil {
+				conn, err = native.Dial(ctx, run.gateways[random.IntN(len(run.gateways))].Address,
+					release, fmt.Sprint("user", client%6))
+				if err != nil {
 					return err
 				}
 			}
 			reply, err = conn.Do(ctx, method, request)
-			if thrown, ok := errors.AsType[*hrpc.Error](err); ok && !strings.Contains(thrown.Error(), "ConnectException") {
+			thrown, ok := errors.AsType[*hrpc.Error](err)
+			if ok && !strings.Contains(thrown.Error(), "ConnectException") {
 				final, err = err, nil
 			} else if err != nil {
 				conn.Close()

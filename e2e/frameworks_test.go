@@ -17,7 +17,8 @@ var frameworksFlag = flag.Bool("frameworks", false, "also run the frameworks tha
 
 func needFrameworks(t *testing.T) {
 	t.Helper()
-	if needHadoop(t); !*frameworksFlag {
+	needHadoop(t)
+	if !*frameworksFlag {
 		t.Skip("run by `make frameworks`")
 	}
 }
@@ -28,15 +29,19 @@ func realEntry(name string, c *hadoop.Cluster, keys string) string {
 	for _, rm := range c.RMs {
 		rpc, web = append(rpc, rm.RPC), append(web, rm.Web)
 	}
-	return fmt.Sprintf("  - {name: %s, rpc: [%s], web: [%s], %s}\n", name, strings.Join(rpc, ", "), strings.Join(web, ", "), keys)
+	return fmt.Sprintf("  - {name: %s, rpc: [%s], web: [%s], %s}\n", name,
+		strings.Join(rpc, ", "), strings.Join(web, ", "), keys)
 }
 
-// awaitSchedulers returns once the gateway has read every cluster's settings and nodes, which a cold RM is slow to give.
+// awaitSchedulers returns once the gateway has read every cluster's settings and nodes, which a cold RM is slow to
+// give.
 func awaitSchedulers(t testing.TB, g *gate.Gateway) {
 	t.Helper()
 	Eventually(t, "every cluster's scheduler address", func() error {
 		for _, v := range Explain(t, g, nil).Clusters {
-			if notes := strings.Join(v.Notes, ";"); !v.Up || v.Standing == "in" && strings.Contains(notes, "not known") || strings.Contains(v.Reason+notes, "no live node") {
+			notes := strings.Join(v.Notes, ";")
+			if !v.Up || v.Standing == "in" && strings.Contains(notes, "not known") ||
+				strings.Contains(v.Reason+notes, "no live node") {
 				return fmt.Errorf("%+v", v)
 			}
 		}
@@ -48,10 +53,17 @@ func awaitSchedulers(t testing.TB, g *gate.Gateway) {
 const maxRuns = 3
 
 // succeeds runs a framework's job, and returns its client's output and its containers' logs.
-func succeeds(t *testing.T, framework hadoop.Framework, g *gate.Gateway, home *hadoop.Cluster, env map[string]string) string {
+func succeeds(
+	t *testing.T, framework hadoop.Framework, g *gate.Gateway, home *hadoop.Cluster, env map[string]string,
+) string {
 	t.Helper()
 	for run := 1; ; run++ {
-		launch := hadoop.Launch{Address: g.Address, Dir: keptDir(t, "job-"), Env: env, Site: hadoop.Settings{"own.setting": "kept"}}
+		launch := hadoop.Launch{
+			Address: g.Address,
+			Dir:     keptDir(t, "job-"),
+			Env:     env,
+			Site:    hadoop.Settings{"own.setting": "kept"},
+		}
 		id, output, err := framework(t.Context(), launch)
 		if err == nil {
 			err = ends(t, g, id, "APP_SUCCEEDED")
@@ -94,7 +106,12 @@ func shuffling(t *testing.T, releases ...string) (clusters map[string]*hadoop.Cl
 	clusters, settings = map[string]*hadoop.Cluster{}, "clusters:\n"
 	for _, release := range releases {
 		lib := Must(hadoop.MapReduceLib(t.Context(), release))(t)
-		c := ownCluster(t, hadoop.Options{Release: release, HA: release == "3.4.2", Nodes: []hadoop.Settings{hadoop.Shuffle}, NodeLibs: []string{lib}})
+		c := ownCluster(t, hadoop.Options{
+			Release:  release,
+			HA:       release == "3.4.2",
+			Nodes:    []hadoop.Settings{hadoop.Shuffle},
+			NodeLibs: []string{lib},
+		})
 		if c.HA {
 			Check(t, c.RMs[0].StandBy(t.Context()))
 			Check(t, c.Activate(t.Context(), 1))
@@ -124,7 +141,8 @@ func TestAClientNeedsOnlyTheGatewaysAddress(t *testing.T) {
 	awaitSchedulers(t, g)
 	for name, home := range clusters {
 		t.Run(name, func(t *testing.T) {
-			WantText(t, succeeds(t, mapReduce["2.7.7"], g, home, map[string]string{"YARNGATE_CLUSTER": name}), "Estimated value of Pi")
+			WantText(t, succeeds(t, mapReduce["2.7.7"], g, home, Env{"YARNGATE_CLUSTER": name}),
+				"Estimated value of Pi")
 		})
 	}
 }
@@ -132,8 +150,11 @@ func TestAClientNeedsOnlyTheGatewaysAddress(t *testing.T) {
 func TestFrameworksRunOnClustersOfOtherReleases(t *testing.T) {
 	needFrameworks(t)
 	mapReduce := fetchMapReduce(t, "2.2.0", "2.7.7", "3.3.6", "3.4.2")
-	spark, samza, flink := Must(hadoop.Spark(t.Context()))(t), Must(hadoop.Samza(t.Context()))(t), Must(hadoop.Flink(t.Context()))(t)
-	if Must(hadoop.Fetch(t.Context(), "2.0.5-alpha"))(t); !inOwnNetwork(t) {
+	spark := Must(hadoop.Spark(t.Context()))(t)
+	samza := Must(hadoop.Samza(t.Context()))(t)
+	flink := Must(hadoop.Flink(t.Context()))(t)
+	Must(hadoop.Fetch(t.Context(), "2.0.5-alpha"))(t)
+	if !inOwnNetwork(t) {
 		return
 	}
 	clusters, _ := shuffling(t, "2.2.0", "2.7.7", "3.3.6")

@@ -15,11 +15,16 @@ import (
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
 )
 
-var jobTableFlag = flag.String("job-table", "", "run every job on every cluster, also with no gateway, and write the results into this Markdown file")
+var jobTableFlag = flag.String("job-table", "",
+	"run every job on every cluster, also with no gateway, and write the results into this Markdown file")
 
 // corners has, by cluster, the jobs that are farthest from it in each way.
 var corners = map[string][]string{
-	"2.0.2-alpha": {"3.4.2"}, "2.0.5-alpha": {"2.2.0"}, "2.1.0-beta": {"2.7.7"}, "2.2.0": {"2.0.5-alpha", "3.4.2"}, "3.4.2": {"2.0.5-alpha", "2.1.0-beta"},
+	"2.0.2-alpha": {"3.4.2"},
+	"2.0.5-alpha": {"2.2.0"},
+	"2.1.0-beta":  {"2.7.7"},
+	"2.2.0":       {"2.0.5-alpha", "3.4.2"},
+	"3.4.2":       {"2.0.5-alpha", "2.1.0-beta"},
 }
 
 // before starts a gateway that is told only the web address of one cluster, called "a".
@@ -53,10 +58,15 @@ func TestJobMatrix(t *testing.T) {
 	var cells sync.Map
 	for _, server := range releases() {
 		t.Run("cluster="+server, func(t *testing.T) {
-			jobs, start := corners[server], func() *hadoop.Cluster { return sharedCluster(t, server) }
+			jobs := corners[server]
+			start := func() *hadoop.Cluster { return sharedCluster(t, server) }
 			if full {
-				jobs, start = hadoop.ShellReleases, func() *hadoop.Cluster { return ownCluster(t, hadoop.Options{Release: server}) }
-			} else if t.Parallel(); jobs == nil {
+				jobs = hadoop.ShellReleases
+				start = func() *hadoop.Cluster { return ownCluster(t, hadoop.Options{Release: server}) }
+			} else {
+				t.Parallel()
+			}
+			if jobs == nil {
 				return
 			}
 			home := start()
@@ -67,7 +77,8 @@ func TestJobMatrix(t *testing.T) {
 					takeSlot(t)
 					logs := Must(runShell(t.Context(), job, home, hadoop.Launch{Address: g.Address}))(t)
 					cell := map[bool]string{true: "R", false: "✓"}[strings.Contains(logs, "msg=registered")]
-					if cells.Store([2]string{job, server}, cell); full {
+					cells.Store([2]string{job, server}, cell)
+					if full {
 						cells.Store([2]string{job, "direct " + server}, directly(t, job, home))
 					} else if cell != "R" {
 						t.Error("it ran with no relay")
@@ -77,7 +88,9 @@ func TestJobMatrix(t *testing.T) {
 		})
 	}
 	if full {
-		replaceSection(t, *jobTableFlag, "jobs", jobTable(&cells, "")+"\nWith no gateway, and the client given the scheduler's address too:\n\n"+jobTable(&cells, "direct "))
+		replaceSection(t, *jobTableFlag, "jobs",
+			jobTable(&cells, "")+"\nWith no gateway, and the client given the scheduler's address too:\n\n"+
+				jobTable(&cells, "direct "))
 	}
 }
 
@@ -88,7 +101,8 @@ func directly(t *testing.T, job string, home *hadoop.Cluster) string {
 		site[key] = value
 	}
 	// Some pairs never return. The time is for each run, so that one that is repeated has its own.
-	if _, err := runShell(t.Context(), job, home, hadoop.Launch{Address: home.RPC, Site: site, Timeout: 90 * time.Second}); err != nil {
+	_, err := runShell(t.Context(), job, home, hadoop.Launch{Address: home.RPC, Site: site, Timeout: 90 * time.Second})
+	if err != nil {
 		t.Logf("with no gateway: %s", tail(err.Error(), 600))
 		return "–"
 	}
@@ -96,16 +110,18 @@ func directly(t *testing.T, job string, home *hadoop.Cluster) string {
 }
 
 func jobTable(cells *sync.Map, prefix string) string {
-	table, passed := grid("Job", hadoop.ShellReleases, releases(), func(job, server string) string {
+	table := grid("Job", hadoop.ShellReleases, releases(), func(job, server string) string {
 		cell, _ := cells.LoadOrStore([2]string{job, prefix + server}, "–")
 		return cell.(string)
-	}), len(hadoop.ShellReleases)*len(releases())
+	})
+	passed := len(hadoop.ShellReleases) * len(releases())
 	return fmt.Sprintf("%s\n%d of %d end SUCCEEDED.\n", table, passed-strings.Count(table, "–"), passed)
 }
 
 func grid(corner string, rows, columns []string, cell func(row, column string) string) string {
 	short := strings.NewReplacer("-alpha", "α", "-beta", "β")
-	table := "| " + corner + " ↓ Cluster → | " + short.Replace(strings.Join(columns, " | ")) + " |\n|---|" + strings.Repeat(":-:|", len(columns)) + "\n"
+	table := "| " + corner + " ↓ Cluster → | " + short.Replace(strings.Join(columns, " | ")) + " |\n|---|" +
+		strings.Repeat(":-:|", len(columns)) + "\n"
 	for _, row := range rows {
 		cells := slices.Clone(columns)
 		for i, column := range columns {

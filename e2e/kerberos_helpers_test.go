@@ -24,7 +24,9 @@ type realm struct{ *kdctest.KDC }
 func sharedRealm(t testing.TB) realm {
 	kdctest.Need(t)
 	return realm{Share(t, "kdc", func(dir string) (*kdctest.KDC, error) {
-		kdc, err := kdctest.Start(context.Background(), dir, append([]string{gatewayPrincipal, "gw/gateway", "alice", "bob", "carol", "oozie", "outsider"}, hadoop.Principals...)...)
+		kdc, err := kdctest.Start(context.Background(), dir,
+			append([]string{gatewayPrincipal, "gw/gateway", "alice", "bob", "carol", "oozie", "outsider"},
+				hadoop.Principals...)...)
 		if err == nil {
 			err = kdc.Admin("ktadd -norandkey -k " + kdc.Keytab(gatewayPrincipal) + " HTTP/localhost")
 		}
@@ -34,7 +36,8 @@ func sharedRealm(t testing.TB) realm {
 
 // settings is the gateway's `kerberos`, with more keys.
 func (r realm) settings(more string) string {
-	return fmt.Sprintf("kerberos: {principal: %s@%s, keytab: %s, krb5_conf: %s, %s}\n", gatewayPrincipal, kdctest.Realm, r.Keytab(gatewayPrincipal), r.Conf, more)
+	return fmt.Sprintf("kerberos: {principal: %s@%s, keytab: %s, krb5_conf: %s, %s}\n", gatewayPrincipal,
+		kdctest.Realm, r.Keytab(gatewayPrincipal), r.Conf, more)
 }
 
 func (r realm) ticket(user string) native.Ticket {
@@ -76,7 +79,8 @@ func (r realm) send(t testing.TB, g *gate.Gateway, user, method, path, body stri
 
 func logInWith(t testing.TB, token *yarnpb.Token, address, release string) (Caller, error) {
 	peer := hrpc.Peer{Dialect: native.Dialect(release), Protocol: native.Release(release).ClientProtocol()}
-	client, err := hrpc.TokenLogin(token.GetIdentifier(), token.GetPassword(), hrpc.AnyProtection).Dial(t.Context(), address, peer)
+	client, err := hrpc.TokenLogin(token.GetIdentifier(), token.GetPassword(), hrpc.AnyProtection).Dial(t.Context(),
+		address, peer)
 	if err == nil {
 		t.Cleanup(client.Close)
 	}

@@ -32,28 +32,39 @@ func TestRefusalsAtTheLimitsLeaveNothingBehind(t *testing.T) {
 	g := InFrontOf(t, r.settings("clients: simple")+"admin_token: "+AdminToken, StartFake(t, "3.4.2"))
 	alice := Dial(t, g.Address, "3.4.2", "alice")
 	alice.Submit("", nil)
-	_, _, before := holdings(t, g)
+	_, _, before := resourceUse(t, g)
 
 	for cause, environment := range map[string]map[string]string{
-		"limit of 4096": {"YARNGATE_CONSTRAINT": strings.Repeat("a||", 2000) + "a"}, "limit of 32": {"YARNGATE_CONSTRAINT": strings.Repeat("(", 1000)},
-		"limit of 100": {"YARNGATE_AFFINITY": strings.Repeat("tag,", 101)}, "HUGE": {"HUGE": strings.Repeat("x", 200_000)},
-		"limit of 16384": {"YARNGATE_AFFINITY": strings.Repeat("t", 17_000)}, "250000": numbered("V%d", 90_000), "variables, over the limit of 10000": numbered("V%d", 10_001),
-		"more keys":        {"A": strings.Join(slices.Collect(maps.Keys(numbered("${a.%d}", 10_001))), "")},
+		"limit of 4096":                      {"YARNGATE_CONSTRAINT": strings.Repeat("a||", 2000) + "a"},
+		"limit of 32":                        {"YARNGATE_CONSTRAINT": strings.Repeat("(", 1000)},
+		"limit of 100":                       {"YARNGATE_AFFINITY": strings.Repeat("tag,", 101)},
+		"HUGE":                               {"HUGE": strings.Repeat("x", 200_000)},
+		"limit of 16384":                     {"YARNGATE_AFFINITY": strings.Repeat("t", 17_000)},
+		"250000":                             numbered("V%d", 90_000),
+		"variables, over the limit of 10000": numbered("V%d", 10_001),
+		"more keys": {
+			"A": strings.Join(slices.Collect(maps.Keys(numbered("${a.%d}", 10_001))), ""),
+		},
 		"at most 16777216": {"HUGE": strings.Repeat("x", 17<<20)},
 	} {
 		WantError(t, alice.Try("submitApplication", native.Submission(alice.NewID(), environment, nil)), cause)
 	}
-	old, multiplying := Dial(t, g.Address, "2.0.5-alpha", "alice"), strings.Repeat("$YARN_LOCAL_DIRS ", 6000)
-	WantError(t, old.Try("submitApplication", native.Submission(old.NewID(), Env{"YARN_LOCAL_DIRS": multiplying, "X": multiplying}, nil)), "the variable X", "limit of 8388608")
+	old := Dial(t, g.Address, "2.0.5-alpha", "alice")
+	multiplying := strings.Repeat("$YARN_LOCAL_DIRS ", 6000)
+	WantError(t, old.Try("submitApplication",
+		native.Submission(old.NewID(), Env{"YARN_LOCAL_DIRS": multiplying, "X": multiplying}, nil)),
+		"the variable X", "limit of 8388608")
 	_, err := alice.SubmitCarrying(nil, nil, slices.Repeat([]*yarnpb.Token{{}}, 10_001)...)
 	WantError(t, err, "over the limit of 10000")
 	_, err = alice.SubmitCarrying(nil, nil, slices.Repeat([]*yarnpb.Token{alice.Token("", "")}, 21)...)
 	WantError(t, err, "more than 20")
-	WantError(t, Dial(t, g.Address, "3.4.2", strings.Repeat("u", 1025)).Try("getClusterMetrics", nil), "at most 1024 bytes")
+	WantError(t, Dial(t, g.Address, "3.4.2", strings.Repeat("u", 1025)).Try("getClusterMetrics", nil),
+		"at most 1024 bytes")
 
 	Get(t, g, "/api/v1/jobs?limit=10001").Is(t, http.StatusBadRequest, "from 1 to 10000")
 	Get(t, g, RESTRoot+"/apps?user.name="+strings.Repeat("u", 1025)).Is(t, http.StatusBadRequest, "limit of 1024")
-	Send(t, g, http.MethodPost, "/api/v1/normalize", strings.Repeat(" ", 1<<20+1)).Is(t, http.StatusRequestEntityTooLarge, "limit of 1048576")
+	Send(t, g, http.MethodPost, "/api/v1/normalize", strings.Repeat(" ", 1<<20+1)).
+		Is(t, http.StatusRequestEntityTooLarge, "limit of 1048576")
 	Send(t, g, http.MethodPost, "/api/v1/explain", strings.Repeat("[", 1<<19)).Is(t, http.StatusBadRequest, "max depth")
 	conn := Must(net.Dial("tcp", g.Address))(t)
 	defer conn.Close()
@@ -61,7 +72,7 @@ func TestRefusalsAtTheLimitsLeaveNothingBehind(t *testing.T) {
 	WantText(t, Must(bufio.NewReader(conn).ReadString('\n'))(t), "431")
 
 	alice.Submit("", nil)
-	if _, _, after := holdings(t, g); after > before+8 {
+	if _, _, after := resourceUse(t, g); after > before+8 {
 		t.Errorf("the live heap went from %.0f to %.0f MB", before, after)
 	}
 }

@@ -16,8 +16,9 @@ import (
 )
 
 var (
-	releasesFlag = flag.String("releases", "2.0.2-alpha,2.0.5-alpha,2.1.0-beta,2.2.0,2.7.7,3.4.2", `real releases to test, or "all"`)
-	longFlag     = flag.Bool("long", false, "also run the tests that are too slow for every change")
+	releasesFlag = flag.String("releases", "2.0.2-alpha,2.0.5-alpha,2.1.0-beta,2.2.0,2.7.7,3.4.2",
+		`real releases to test, or "all"`)
+	longFlag = flag.Bool("long", false, "also run the tests that are too slow for every change")
 )
 
 func TestMain(m *testing.M) {
@@ -67,7 +68,8 @@ func needHadoop(t testing.TB) {
 
 func needLong(t *testing.T) {
 	t.Helper()
-	if needHadoop(t); !*longFlag {
+	needHadoop(t)
+	if !*longFlag {
 		t.Skip("run by `make test-all`")
 	}
 }

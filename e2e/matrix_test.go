@@ -68,10 +68,11 @@ func worksDirectly(t *testing.T, jvm *hadoop.JVM, cluster *hadoop.Cluster) bool 
 }
 
 func matrixTable(all []string, cells *sync.Map) string {
-	table, pairs := grid("Client", all, all, func(client, server string) string {
+	table := grid("Client", all, all, func(client, server string) string {
 		cell, _ := cells.LoadOrStore([2]string{client, server}, "FAILS")
 		return cell.(string)
-	}), len(all)*len(all)
+	})
+	pairs := len(all) * len(all)
 	return fmt.Sprintf("%d of %d pairs pass through yarngate. %d pass with no gateway.\n\n%s",
 		pairs-strings.Count(table, "FAILS"), pairs, strings.Count(table, "·"), table)
 }

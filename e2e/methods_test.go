@@ -22,15 +22,21 @@ func featureful(release string) hadoop.Options {
 		"yarn.nodemanager.node-attributes.provider":                            "config",
 		"yarn.nodemanager.node-attributes.provider.configured-node-attributes": "arch,STRING,arm64",
 	}, Capacity: hadoop.Settings{
-		capacity + "queues": "default,other,plan", capacity + "default.capacity": "40", capacity + "other.capacity": "10",
-		capacity + "plan.capacity": "50", capacity + "plan.reservable": "true", capacity + "plan.instantaneous-max-capacity": "100",
-		capacity + "plan.average-capacity": "100",
+		capacity + "queues":                          "default,other,plan",
+		capacity + "default.capacity":                "40",
+		capacity + "other.capacity":                  "10",
+		capacity + "plan.capacity":                   "50",
+		capacity + "plan.reservable":                 "true",
+		capacity + "plan.instantaneous-max-capacity": "100",
+		capacity + "plan.average-capacity":           "100",
 	}}
 }
 
 func TestTheRestOfTheProtocolOnRealClusters(t *testing.T) {
 	needLong(t)
-	ctx, older, newer := t.Context(), ownCluster(t, featureful("2.7.7")), ownCluster(t, featureful("3.4.2"))
+	ctx := t.Context()
+	older := ownCluster(t, featureful("2.7.7"))
+	newer := ownCluster(t, featureful("3.4.2"))
 	g := realGateway(t, older, newer)
 	alice := sharedJVM(t, "3.4.2").Client(g.Address, "alice")
 
@@ -52,7 +58,8 @@ func TestTheRestOfTheProtocolOnRealClusters(t *testing.T) {
 		}
 		yarn("applicationattempt -fail " + attempt)
 		Eventually(t, "the attempt to fail", func() error {
-			return Mismatch(Must(alice.Call(ctx, "getApplicationAttemptReport", attempt))(t), "value.YarnApplicationAttemptState", "FAILED")
+			return Mismatch(Must(alice.Call(ctx, "getApplicationAttemptReport", attempt))(t),
+				"value.YarnApplicationAttemptState", "FAILED")
 		})
 		Must(alice.Call(ctx, "killApplication", id))(t)
 	})
@@ -64,7 +71,8 @@ func TestTheRestOfTheProtocolOnRealClusters(t *testing.T) {
 		Want(t, c.Invoke("getNodesToAttributes", nil), "nodesToAttributes.0.nodeAttributes.0.attributeValue", "arm64")
 		// 3.4.2 spells them with "root.", and 2.7.7 without.
 		queues := Must(alice.Call(ctx, "getQueueAclsInfo"))(t).Each("value", "QueueName")
-		WantSet(t, slices.DeleteFunc(queues, func(name string) bool { return strings.HasSuffix(name, "plan-default") }), "root", "default", "other", "plan")
+		WantSet(t, slices.DeleteFunc(queues, func(name string) bool { return strings.HasSuffix(name, "plan-default") }),
+			"root", "default", "other", "plan")
 		WantSet(t, Must(alice.Call(ctx, "getRootQueueInfos"))(t).Each("value", "Capacity"), "0.4", "0.1", "0.5")
 	})
 
@@ -74,11 +82,15 @@ func TestTheRestOfTheProtocolOnRealClusters(t *testing.T) {
 		t.Run("a reservation from "+client+" on "+home.Release, func(t *testing.T) {
 			c := sharedJVM(t, client).Client(realGateway(t, home).Address, "alice")
 			start := time.Now().Add(time.Hour).UnixMilli()
-			definition := fmt.Sprintf(`reservation_definition {arrival: %d deadline: %d reservation_name: "r" reservation_requests {
-				interpreter: R_ALL reservation_resources {capability {memory: 1024 virtual_cores: 1} duration: 60000}}} `, start, start+600_000)
+			definition := fmt.Sprintf(
+				`reservation_definition {arrival: %d deadline: %d reservation_name: "r" reservation_requests {
+				interpreter: R_ALL
+				reservation_resources {capability {memory: 1024 virtual_cores: 1} duration: 60000}}} `,
+				start, start+600_000)
 			idOf := func(reply Doc) string {
 				id := native.ID(reply.Get("value.ReservationId"))
-				return fmt.Sprintf("reservation_id {cluster_timestamp: %s id: %s}", id.Get("cluster_timestamp"), id.Get("id"))
+				return fmt.Sprintf("reservation_id {cluster_timestamp: %s id: %s}",
+					id.Get("cluster_timestamp"), id.Get("id"))
 			}
 			id := ""
 			if client != "2.7.7" {
@@ -96,7 +108,8 @@ func TestTheRestOfTheProtocolOnRealClusters(t *testing.T) {
 			other := sharedJVM(t, client).Client(g.Address, "alice")
 			Must(other.Raw(ctx, "updateReservation", definition+id))(t)
 			if home == newer {
-				Want(t, Must(alice.Raw(ctx, "listReservations", `queue: "plan"`))(t), "value.ReservationAllocationState.#", "1")
+				Want(t, Must(alice.Raw(ctx, "listReservations", `queue: "plan"`))(t),
+					"value.ReservationAllocationState.#", "1")
 				fresh := realGateway(t, older, newer)
 				listed := Dial(t, fresh.Address, "3.4.2", "alice")
 				reserved := listed.Invoke("listReservations", Doc{"queue": "plan"}).Doc("reservations.0.reservation_id")
@@ -114,7 +127,8 @@ func TestARealHAPairFailsOverWithNoClientError(t *testing.T) {
 	needHadoop(t)
 	ctx, cluster := t.Context(), ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true})
 	first, second := cluster.RMs[0], cluster.RMs[1]
-	g := StartGateway(t, "clusters: [{name: ha, rpc: [%q, %q], web: [%q, %q]}]", second.RPC, first.RPC, second.Web, first.Web)
+	g := StartGateway(t, "clusters: [{name: ha, rpc: [%q, %q], web: [%q, %q]}]",
+		second.RPC, first.RPC, second.Web, first.Web)
 	// An alpha client retries nothing, so any error would show.
 	alice := sharedJVM(t, "2.0.5-alpha").Client(g.Address, "alice")
 	id := Must(alice.Submit(ctx))(t)

@@ -27,13 +27,15 @@ func inOwnNetwork(t *testing.T) bool {
 		flags = append(flags, "--user", "--map-root-user")
 	}
 	if output, err := exec.Command("unshare", append(flags, "true")...).CombinedOutput(); err != nil {
-		Need(t, fmt.Errorf("this needs a network namespace; install util-linux and allow user namespaces: %w: %s", err, output))
+		Need(t, fmt.Errorf("this needs a network namespace; install util-linux and allow user namespaces: %w: %s",
+			err, output))
 	}
 	pattern := "^" + t.Name() + "$"
 	if _, subtests, found := strings.Cut(flag.Lookup("test.run").Value.String(), "/"); found {
 		pattern += "/" + subtests
 	}
-	command := exec.CommandContext(t.Context(), "unshare", append(flags, Must(os.Executable())(t), "-test.v", "-test.timeout=0", "-test.run", pattern)...)
+	command := exec.CommandContext(t.Context(), "unshare",
+		append(flags, Must(os.Executable())(t), "-test.v", "-test.timeout=0", "-test.run", pattern)...)
 	flag.Visit(func(given *flag.Flag) {
 		if !strings.HasPrefix(given.Name, "test.") {
 			command.Args = append(command.Args, "-"+given.Name+"="+given.Value.String())

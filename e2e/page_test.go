@@ -34,8 +34,10 @@ func openBrowser(t *testing.T) browser {
 	if err != nil {
 		Need(t, errors.New("the status page is tested in Chromium: apt-get install chromium"))
 	}
-	process, end := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox,
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true), chromedp.WSURLReadTimeout(proc.Patience))...)
+	process, end := chromedp.NewExecAllocator(context.Background(),
+		append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox,
+			chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+			chromedp.Flag("no-proxy-server", true), chromedp.WSURLReadTimeout(proc.Patience))...)
 	t.Cleanup(end)
 	tab, closeTab := chromedp.NewContext(process)
 	t.Cleanup(closeTab)
@@ -62,7 +64,8 @@ func (b browser) sees(selector string, parts ...string) {
 }
 
 func (b browser) fill(selector, value string) {
-	b.eval(fmt.Sprintf(`(e => {e.value = %q; e.dispatchEvent(new Event("change", {bubbles: true}))})(document.querySelector(%q))`, value, selector))
+	b.eval(fmt.Sprintf(`(e => {e.value = %q; e.dispatchEvent(new Event("change", `+
+		`{bubbles: true}))})(document.querySelector(%q))`, value, selector))
 }
 
 func (b browser) click(selector string) {
@@ -80,7 +83,9 @@ func (b browser) look(name, scheme string, width int64) string {
 		b.t.Errorf("%s is %s pixels too wide", name, over)
 	}
 	if *screenshotsFlag != "" {
-		Check(b.t, os.WriteFile(filepath.Join(*screenshotsFlag, name+".png"), Must(chromedp.Run(b.tab, chromedp.FullScreenshot(100)))(b.t), 0o600))
+		Check(b.t,
+			os.WriteFile(filepath.Join(*screenshotsFlag, name+".png"),
+				Must(chromedp.Run(b.tab, chromedp.FullScreenshot(100)))(b.t), 0o600))
 	}
 	return b.eval("getComputedStyle(document.body).backgroundColor")
 }
@@ -88,9 +93,11 @@ func (b browser) look(name, scheme string, width int64) string {
 func TestTheStatusPage(t *testing.T) {
 	NeedWallClock(t)
 	t.Parallel()
-	b, rms := openBrowser(t), []*fakerm.RM{DownFake(t, "3.4.2"), DownFake(t, "2.7.7"), DownFake(t, "2.2.0")}
-	g := StartGateway(t, "attribute_types: {disks: long}\n%s", strings.NewReplacer("name: a", "name: prod", "name: b", "name: batch", "name: c", "name: legacy").
-		Replace(ClustersWith(rms, "attributes: {disks: 12}", "attributes: {disks: 4}", "")))
+	b := openBrowser(t)
+	rms := []*fakerm.RM{DownFake(t, "3.4.2"), DownFake(t, "2.7.7"), DownFake(t, "2.2.0")}
+	g := StartGateway(t, "attribute_types: {disks: long}\n%s",
+		strings.NewReplacer("name: a", "name: prod", "name: b", "name: batch", "name: c", "name: legacy").
+			Replace(ClustersWith(rms, "attributes: {disks: 12}", "attributes: {disks: 4}", "")))
 	WantText(t, Get(t, g, "/cluster").Is(t, http.StatusOK).Header.Get("Content-Security-Policy"), "default-src 'none'")
 	Check(t, chromedp.Do(b.tab, chromedp.Navigate("http://"+g.Address)))
 	b.sees("body", "3 of 3 clusters down", "not reached yet", "No jobs yet", "Nobody has connected")
@@ -103,13 +110,16 @@ func TestTheStatusPage(t *testing.T) {
 	Must(Command(t, g, "cluster pause legacy"))(t)
 	alice, id := Dial(t, g.Address, "3.4.2", "alice"), ""
 	for _, job := range [][4]string{
-		{"etl", "2.7.7", "nightly-rollup", "YARNGATE_CLUSTER=batch"}, {"alice", "3.4.2", "train-ranker", "YARNGATE_CONSTRAINT=disks >= 8"},
-		{"samza", "2.0.5-alpha", "page-views", "A=b"}, {"billing", "2.1.0-beta", "invoice-export", "YARNGATE_CLUSTER=legacy"},
+		{"etl", "2.7.7", "nightly-rollup", "YARNGATE_CLUSTER=batch"},
+		{"alice", "3.4.2", "train-ranker", "YARNGATE_CONSTRAINT=disks >= 8"},
+		{"samza", "2.0.5-alpha", "page-views", "A=b"},
+		{"billing", "2.1.0-beta", "invoice-export", "YARNGATE_CLUSTER=legacy"},
 	} {
 		c := Dial(t, g.Address, job[1], job[0])
 		name, value, _ := strings.Cut(job[3], "=")
 		id = c.NewID()
-		c.Invoke("submitApplication", native.Submission(id, map[string]string{name: value}, Doc{"application_name": job[2]}))
+		c.Invoke("submitApplication",
+			native.Submission(id, map[string]string{name: value}, Doc{"application_name": job[2]}))
 		for _, rm := range rms {
 			if rm.Starts(id) > 0 {
 				rm.SetState(id, "RUNNING")
@@ -122,7 +132,8 @@ func TestTheStatusPage(t *testing.T) {
 	b.sees("#depth", "1")
 	Eventually(t, "both charts", func() error {
 		alice.List(nil)
-		return Holds(b.eval(`[...document.querySelectorAll(".line")].every(p => p.getBBox().height > 10 && p.getAttribute("d").split("L").length > 3)`) == "true")
+		return Holds(b.eval(`[...document.querySelectorAll(".line")].every(p => p.getBBox().height > 10 && `+
+			`p.getAttribute("d").split("L").length > 3)`) == "true")
 	})
 	b.click("#normalize button")
 	b.sees("#normalize output", "granted prod 2048 MB")
@@ -132,7 +143,8 @@ func TestTheStatusPage(t *testing.T) {
 	b.fill("#explain [name=constraint]", "disks >= 8")
 	b.click("#explain button")
 	b.sees("#explain output", "chosen prod", "out batch")
-	if light, dark := b.look("light", "light", 1200), b.look("dark", "dark", 1200); light == dark {
+	light, dark := b.look("light", "light", 1200), b.look("dark", "dark", 1200)
+	if light == dark {
 		t.Errorf("both themes are %s", light)
 	}
 
@@ -148,7 +160,8 @@ func TestTheStatusPage(t *testing.T) {
 	b.sees("#jobs", "no jobs on record")
 	b.eval(fmt.Sprintf("location.hash = %q", id))
 	b.sees("#job", "invoice-export", "is paused")
-	WantText(t, b.eval(`[document.title, document.querySelectorAll("main img, td b").length, performance.getEntriesByType("resource").every(r => r.name.startsWith(location.origin))]`), "yarngate,0,true")
+	WantText(t, b.eval(`[document.title, document.querySelectorAll("main img, td b").length, `+
+		`performance.getEntriesByType("resource").every(r => r.name.startsWith(location.origin))]`), "yarngate,0,true")
 	Check(t, g.Stop())
 	b.sees("#notice", "out of date")
 }

@@ -31,7 +31,9 @@ func mapReduceJob(t *testing.T, release string) job {
 }
 
 func oozieJob(t *testing.T) job {
-	return job{"Oozie 5.2.1, with a child job", Must(hadoop.Oozie(t.Context()))(t), "Oozie Launcher, uploading action data"}
+	return job{
+		"Oozie 5.2.1, with a child job", Must(hadoop.Oozie(t.Context()))(t), "Oozie Launcher, uploading action data",
+	}
 }
 
 // finishes runs a job on one side alone, and returns its containers' logs.
@@ -42,7 +44,8 @@ func (j job) finishes(t *testing.T, s side, home *hadoop.Cluster) string {
 	return logs
 }
 
-// relaying starts a second gateway that gives every job the relay. Its clients have two replicas, of which the first is down.
+// relaying starts a second gateway that gives every job the relay.
+// Its clients have two replicas, of which the first is down.
 func (f *fleet) relaying(t *testing.T) (*gate.Gateway, side) {
 	settings := "clusters:\n"
 	for name, c := range f.clusters {
@@ -65,7 +68,9 @@ func wantChildPlaced(t *testing.T, g *gate.Gateway, logs string) {
 
 func TestTezAndMapReduceOnProductionClusters(t *testing.T) {
 	needHadoop(t)
-	tez, mapReduce, oozie := tezJob(t, "0.10.4", 2), mapReduceJob(t, oldSite), oozieJob(t)
+	tez := tezJob(t, "0.10.4", 2)
+	mapReduce := mapReduceJob(t, oldSite)
+	oozie := oozieJob(t)
 	fetchFleet(t, oldSite, newSite)
 	Must(hadoop.Master(t.Context()))(t)
 	Must(hadoop.Fetch(t.Context(), "2.7.7"))(t)
@@ -152,7 +157,8 @@ func TestFrameworksOnProductionClusters(t *testing.T) {
 				cells[j.name] = append(cells[j.name], cell(direct.err, ""), cell(through.err, logs))
 				Check(t, through.err)
 				if !strings.HasPrefix(j.name, "Oozie") { // which has no workers
-					WantText(t, strings.Join(through.same["what its workers see"], "\n"), "CONTAINER_ID=", "\n/bin/bash\n")
+					WantText(t, strings.Join(through.same["what its workers see"], "\n"),
+						"CONTAINER_ID=", "\n/bin/bash\n")
 				}
 
 				replicas := relayed
@@ -169,7 +175,8 @@ func TestFrameworksOnProductionClusters(t *testing.T) {
 		}
 	}
 	if *frameworkTableFlag != "" && !t.Failed() {
-		table := fmt.Sprintf("| Job | %s, no gateway | %[1]s, gateway | %s, no gateway | %[2]s, gateway |\n|---|:-:|:-:|:-:|:-:|\n", oldSite, newSite)
+		table := fmt.Sprintf("| Job | %s, no gateway | %[1]s, gateway | %s, no gateway | %[2]s, gateway |\n"+
+			"|---|:-:|:-:|:-:|:-:|\n", oldSite, newSite)
 		for _, j := range jobs {
 			table += "| " + j.name + " | " + strings.Join(cells[j.name], " | ") + " |\n"
 		}
@@ -177,9 +184,9 @@ func TestFrameworksOnProductionClusters(t *testing.T) {
 	}
 }
 
-func cell(fault error, logs string) string {
+func cell(err error, logs string) string {
 	switch {
-	case fault != nil:
+	case err != nil:
 		return "–"
 	case strings.Contains(logs, "msg=registered"):
 		return "R"

@@ -24,7 +24,8 @@ type gatedWorker struct {
 
 func newGatedWorker(t *testing.T, extra string) gatedWorker {
 	w := gatedWorker{t, keptDir(t, "worker-")}
-	script := fmt.Sprintf("#!/bin/bash\necho $PWD >>%s/starts\nfor ((i = 0; i < %d; i++)); do [ -e %[1]s/go ] && break; sleep 0.2; done\necho; env\n%[3]s\n",
+	script := fmt.Sprintf("#!/bin/bash\necho $PWD >>%s/starts\nfor ((i = 0; i < %d; i++)); "+
+		"do [ -e %[1]s/go ] && break; sleep 0.2; done\necho; env\n%[3]s\n",
 		w.dir, int(5*jobLife.Seconds()), extra)
 	Check(t, os.WriteFile(w.path(), []byte(script), 0o700))
 	return w
@@ -62,7 +63,10 @@ func awaitLogs(t *testing.T, home *hadoop.Cluster, id, text string, times int) {
 
 // masterOn gives the test AM a release's jars, and its workers.
 func masterOn(t *testing.T, release string, w gatedWorker, more ...string) Env {
-	variables := Env{"CLASSPATH": "master.jar:" + Must(hadoop.Fetch(t.Context(), release))(t) + "/*", "WORKER": w.path()}
+	variables := Env{
+		"CLASSPATH": "master.jar:" + Must(hadoop.Fetch(t.Context(), release))(t) + "/*",
+		"WORKER":    w.path(),
+	}
 	for i := 0; i < len(more); i += 2 {
 		variables[more[i]] = more[i+1]
 	}
@@ -83,15 +87,26 @@ func processesIn(t *testing.T, text string) (commands []string) {
 func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 	needLong(t)
 	const rm = "yarn.resourcemanager."
-	home := ownCluster(t, hadoop.Options{Release: "3.4.2", HA: true, Nodes: []hadoop.Settings{nil, nil}, Site: hadoop.Settings{
-		rm + "epoch": "17", "hadoop.rpc.protection": "privacy",
-		"yarn.am.liveness-monitor.expiry-interval-ms": "30000", rm + "am-rm-tokens.master-key-rolling-interval-secs": "91",
-	}})
+	home := ownCluster(t, hadoop.Options{
+		Release: "3.4.2",
+		HA:      true,
+		Nodes:   []hadoop.Settings{nil, nil},
+		Site: hadoop.Settings{
+			rm + "epoch": "17", "hadoop.rpc.protection": "privacy",
+			"yarn.am.liveness-monitor.expiry-interval-ms":        "30000",
+			rm + "am-rm-tokens.master-key-rolling-interval-secs": "91",
+		},
+	})
 	g := beforeWith(t, home, "relay: always")
 	alice := sharedJVM(t, "2.2.0").Client(g.Address, "alice")
 	shell := func(release string, w gatedWorker, site hadoop.Settings) <-chan error {
 		return InBackground(func() error {
-			_, err := runShell(t.Context(), release, home, hadoop.Launch{Address: g.Address, Worker: w.path(), Site: site, Timeout: jobLife})
+			_, err := runShell(t.Context(), release, home, hadoop.Launch{
+				Address: g.Address,
+				Worker:  w.path(),
+				Site:    site,
+				Timeout: jobLife,
+			})
 			return err
 		})
 	}
@@ -100,10 +115,12 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 		w, spread := newGatedWorker(t, ""), newGatedWorker(t, "")
 		done := shell("2.0.5-alpha", w, nil)
 		id := applicationOf(w.await(2)[0])
-		Dial(t, g.Address, "3.4.2", "yarn").Invoke("failApplicationAttempt", Doc{"application_attempt_id": Doc{"application_id": native.ID(id), "attemptId": 1}})
+		Dial(t, g.Address, "3.4.2", "yarn").Invoke("failApplicationAttempt",
+			Doc{"application_attempt_id": Doc{"application_id": native.ID(id), "attemptId": 1}})
 		WantText(t, w.await(4)[3], "_02_")
 		// This AM's third worker must wait for a node, so its request has to reach the new RM, whose ids start again.
-		other := submitMaster(t, alice, "Master 128 128 128", masterOn(t, "2.2.0", spread, "YARNGATE_MAX_WORKERS_PER_NODE", "1"))
+		other := submitMaster(t, alice, "Master 128 128 128",
+			masterOn(t, "2.2.0", spread, "YARNGATE_MAX_WORKERS_PER_NODE", "1"))
 		folders := spread.await(2)
 		WantText(t, strings.Join(folders, " "), home.NodeDir(0)+"/", home.NodeDir(1)+"/", "container_e17_")
 
@@ -123,7 +140,8 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 	})
 	t.Run("integrity and privacy towards the AM", func(t *testing.T) {
 		w := newGatedWorker(t, "").release()
-		integrity, privacy := shell("2.7.7", w, hadoop.Settings{"hadoop.rpc.protection": "integrity"}), shell("2.1.0-beta", w, hadoop.Settings{"hadoop.rpc.protection": "privacy"})
+		integrity := shell("2.7.7", w, hadoop.Settings{"hadoop.rpc.protection": "integrity"})
+		privacy := shell("2.1.0-beta", w, hadoop.Settings{"hadoop.rpc.protection": "privacy"})
 		Check(t, errors.Join(<-integrity, <-privacy))
 	})
 	t.Run("a kill", func(t *testing.T) {
@@ -153,20 +171,25 @@ func TestNewAbilitiesOnOldClusters(t *testing.T) {
 			home := ownCluster(t, hadoop.Options{Release: release, Nodes: []hadoop.Settings{nil, nil}})
 			note := filepath.Join(keptDir(t, "note-"), "note")
 			Check(t, os.WriteFile(note, []byte("from the cluster\n"), 0o600))
-			g := beforeWith(t, home, fmt.Sprintf(`env: {SITE: here}, runtimes: [default, marked], resources: {note: {path: %s}}`, note),
+			g := beforeWith(t, home,
+				fmt.Sprintf(`env: {SITE: here}, runtimes: [default, marked], resources: {note: {path: %s}}`, note),
 				"runtimes: [{name: marked, needs: MARK, command: [env, 'INSIDE=${MARK}']}]")
 			client := sharedJVM(t, "3.4.2").Client(g.Address, "alice")
 
 			w := newGatedWorker(t, "cat note")
-			id := submitMaster(t, client, "-Dids Master 100 200 120 1100", masterOn(t, "3.4.2", w, "YARN_CONTAINER_RUNTIME_TYPE", "marked", "MARK", "a b"))
+			id := submitMaster(t, client, "-Dids Master 100 200 120 1100",
+				masterOn(t, "3.4.2", w, "YARN_CONTAINER_RUNTIME_TYPE", "marked", "MARK", "a b"))
 			w.await(4)
 			Check(t, g.Stop()) // a running job needs no gateway
 			w.release()
 			awaitLogs(t, home, id, " with 0", 4)
 			Check(t, g.Restart(t.Context()))
 			logs := finished(t, g, home, id)
-			WantText(t, logs, "id 100 asked 100 got 128", "id 101 asked 200 got 256", "id 102 asked 120 got 128", "id 103 asked 1100 got 1152")
-			for _, seen := range []string{"\nSITE=here\n", "\nINSIDE=a b\n", "\nfrom the cluster\n", "\nNM_HOST=", "\nCONTAINER_ID=container_"} {
+			WantText(t, logs, "id 100 asked 100 got 128", "id 101 asked 200 got 256",
+				"id 102 asked 120 got 128", "id 103 asked 1100 got 1152")
+			for _, seen := range []string{
+				"\nSITE=here\n", "\nINSIDE=a b\n", "\nfrom the cluster\n", "\nNM_HOST=", "\nCONTAINER_ID=container_",
+			} {
 				if count := strings.Count(logs, seen); count != 4 || strings.Contains(logs, "unasked") {
 					t.Errorf("%d workers saw %q:\n%s", count, seen, tail(logs, 3000))
 				}
@@ -174,7 +197,8 @@ func TestNewAbilitiesOnOldClusters(t *testing.T) {
 
 			awaitSchedulers(t, g)
 			w = newGatedWorker(t, "")
-			id = submitMaster(t, client, "Master 128 128 128", masterOn(t, "3.4.2", w, "YARNGATE_MAX_WORKERS_PER_NODE", "1"))
+			id = submitMaster(t, client, "Master 128 128 128",
+				masterOn(t, "3.4.2", w, "YARNGATE_MAX_WORKERS_PER_NODE", "1"))
 			WantText(t, strings.Join(w.await(2)[:2], " "), home.NodeDir(0)+"/", home.NodeDir(1)+"/")
 			w.release()
 			finished(t, g, home, id)
@@ -188,12 +212,15 @@ func TestTheRelayLeavesHDFSWorking(t *testing.T) {
 	h := sharedHDFS(t)
 	home := ownCluster(t, hadoop.Options{Release: hadoop.HDFSRelease, NodeLibs: []string{h.Lib}})
 	webHDFS(t, h, http.MethodPut, "/data/file?op=CREATE", "read beside the relay")
-	g := StartGateway(t, "user: yarn\nstaging: hdfs://%s/relayed\nclusters:\n%s", h.RPC, realEntry("a", home, "relay: always"))
+	g := StartGateway(t, "user: yarn\nstaging: hdfs://%s/relayed\nclusters:\n%s",
+		h.RPC, realEntry("a", home, "relay: always"))
 	awaitSchedulers(t, g)
 	seen := probe{t, sharedJVM(t, "3.4.2").Client(g.Address, "alice")}.sees(
-		"cat .yarngate/pins; $JAVA_HOME/bin/java org.apache.hadoop.fs.FsShell -cat hdfs://"+h.RPC+"/data/file", "env.CLASSPATH=$HADOOP_CONF_DIR:"+h.Lib+"/*")
+		"cat .yarngate/pins; $JAVA_HOME/bin/java org.apache.hadoop.fs.FsShell -cat hdfs://"+h.RPC+"/data/file",
+		"env.CLASSPATH=$HADOOP_CONF_DIR:"+h.Lib+"/*")
 	WantText(t, seen, "relay=127.0.0.1", "read beside the relay")
-	WantText(t, webHDFS(t, h, http.MethodGet, "/relayed/relay?op=LISTSTATUS", ""), `"owner":"yarn"`, `"permission":"755"`)
+	WantText(t, webHDFS(t, h, http.MethodGet, "/relayed/relay?op=LISTSTATUS", ""),
+		`"owner":"yarn"`, `"permission":"755"`)
 }
 
 func TestNodesThatJoinAfterTheSubmitAreJudgedLikeTheRest(t *testing.T) {
@@ -201,9 +228,11 @@ func TestNodesThatJoinAfterTheSubmitAreJudgedLikeTheRest(t *testing.T) {
 	for _, release := range []string{"2.7.7", "3.4.2"} {
 		t.Run(release, func(t *testing.T) {
 			home := ownCluster(t, hadoop.Options{Release: release})
-			g := beforeWith(t, home, "hosts: [{match: 127.0.0.2, attributes: {spot: true}}]", "routes: [{to: a, constraint: '!spot'}]")
+			g := beforeWith(t, home, "hosts: [{match: 127.0.0.2, attributes: {spot: true}}]",
+				"routes: [{to: a, constraint: '!spot'}]")
 			w := newGatedWorker(t, "")
-			// With one worker to a node, the second waits for a node to join. The route's constraint outweighs the job's "never".
+			// With one worker to a node, the second waits for a node to join.
+			// The route's constraint outweighs the job's "never".
 			id := submitMaster(t, sharedJVM(t, "3.4.2").Client(g.Address, "alice"), "Master 128 128",
 				masterOn(t, "3.4.2", w, "YARNGATE_MAX_WORKERS_PER_NODE", "1", "YARNGATE_RELAY", "never"))
 			w.await(1)
@@ -226,8 +255,10 @@ func TestAClusterWithAnAMRMProxy(t *testing.T) {
 	g := before(t, home)
 	for _, mode := range []string{"auto", "always"} {
 		w := newGatedWorker(t, "").release()
-		id := submitMaster(t, sharedJVM(t, "3.4.2").Client(g.Address, "alice"), "Master 128", masterOn(t, "3.4.2", w, "YARNGATE_RELAY", mode))
-		if logs := finished(t, g, home, id); strings.Contains(logs, "msg=registered scheduler="+proxy) != (mode == "always") {
+		id := submitMaster(t, sharedJVM(t, "3.4.2").Client(g.Address, "alice"), "Master 128",
+			masterOn(t, "3.4.2", w, "YARNGATE_RELAY", mode))
+		logs := finished(t, g, home, id)
+		if strings.Contains(logs, "msg=registered scheduler="+proxy) != (mode == "always") {
 			t.Errorf("with the relay %s:\n%s", mode, tail(logs, 2000))
 		}
 	}

@@ -22,10 +22,12 @@ func TestAnyReplicaAnswersAndAnotherTakesOver(t *testing.T) {
 			settings := "state: " + database
 			leader := InFrontOf(t, settings, rm)
 			Eventually(t, "the first gateway to take the lease", func() error {
-				return pgtest.Exec(t.Context(), database, "DO $$ BEGIN ASSERT EXISTS (SELECT FROM yarngate_lease); END $$")
+				return pgtest.Exec(t.Context(), database,
+					"DO $$ BEGIN ASSERT EXISTS (SELECT FROM yarngate_lease); END $$")
 			})
 			follower := InFrontOf(t, settings, rm)
-			here, there := Dial(t, leader.Address, "3.4.2", "alice"), Dial(t, follower.Address, "2.0.5-alpha", "alice")
+			here := Dial(t, leader.Address, "3.4.2", "alice")
+			there := Dial(t, follower.Address, "2.0.5-alpha", "alice")
 
 			_, err := there.TrySubmit("", Unwelcome)
 			WantError(t, err, "the RM's own reason")
@@ -44,13 +46,15 @@ func TestAnyReplicaAnswersAndAnotherTakesOver(t *testing.T) {
 			Want(t, there.Report(queued), "yarn_application_state", "ACCEPTED")
 			there.Invoke("forceKillApplication", ByID(killed))
 			Want(t, here.Report(killed), "yarn_application_state", "KILLED")
-			WantSet(t, Dial(t, follower.Address, "3.4.2", "bob").List(Doc{"application_states": []string{"ACCEPTED"}}), crossed, sent, queued)
+			WantSet(t, Dial(t, follower.Address, "3.4.2", "bob").List(Doc{"application_states": []string{"ACCEPTED"}}),
+				crossed, sent, queued)
 
 			leader.Signal(signal)
 			Check(t, rm.Start())
 			rm.HangStore(false)
 			AwaitEmptyQueue(t, follower)
-			if leader.Signal(syscall.SIGCONT); signal == syscall.SIGKILL {
+			leader.Signal(syscall.SIGCONT)
+			if signal == syscall.SIGKILL {
 				Check(t, leader.Restart(t.Context()))
 			}
 			AwaitEmptyQueue(t, leader)
@@ -93,7 +97,8 @@ func TestWithNoDatabaseNothingIsAcknowledgedAndKnownJobsGoOn(t *testing.T) {
 	Check(t, server.Restart(t.Context()))
 	Eventually(t, "the client's retry", func() error { return alice.Try("submitApplication", job) })
 	WantSet(t, AwaitStarts(t, rm, 3), running, sent, waiting)
-	if before, after := strings.Split(waiting, "_")[1], strings.Split(alice.NewID(), "_")[1]; after <= before {
+	before, after := strings.Split(waiting, "_")[1], strings.Split(alice.NewID(), "_")[1]
+	if after <= before {
 		t.Errorf("the id timestamp went from %s to %s", before, after)
 	}
 }

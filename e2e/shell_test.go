@@ -18,11 +18,14 @@ import (
 	"github.com/yarngate/yarngate/internal/wait"
 )
 
-// errThirdWorker is a fault of the shell's own, which docs/relay.md explains: it counts past its two workers.
+// errThirdWorker is a race in Hadoop's distributed shell. If a heartbeat falls between its two requests, it is given
+// three workers, and its count of those that have ended can pass two without ever being two.
 var errThirdWorker = errors.New("its AM asked for three workers")
 
 // runShell fails unless the client saw success, and two workers ran with nothing of the relay about them.
-func runShell(ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch) (logs string, err error) {
+func runShell(
+	ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch,
+) (logs string, err error) {
 	for run := 1; ; run++ {
 		if logs, err = runShellOnce(ctx, release, home, launch); !errors.Is(err, errThirdWorker) || run == maxRuns {
 			return logs, err
@@ -31,7 +34,9 @@ func runShell(ctx context.Context, release string, home *hadoop.Cluster, launch 
 	}
 }
 
-func runShellOnce(ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch) (logs string, err error) {
+func runShellOnce(
+	ctx context.Context, release string, home *hadoop.Cluster, launch hadoop.Launch,
+) (logs string, err error) {
 	shell, err := hadoop.Shell(ctx, release)
 	if err != nil {
 		return "", err
@@ -47,19 +52,28 @@ func runShellOnce(ctx context.Context, release string, home *hadoop.Cluster, lau
 	}()
 	id, _, err := shell(ctx, launch)
 	logs = home.Logs(id)
-	switch workers := strings.Count(logs, "\nPWD="); {
-	case err != nil && workers == 3 && strings.Contains(logs, "completedCnt="):
+	workers := strings.Count(logs, "\nPWD=")
+	if err == nil {
+		err = checkWorkers(logs, workers)
+	} else if workers == 3 && strings.Contains(logs, "completedCnt=") {
 		err = fmt.Errorf("%w: %w", errThirdWorker, err)
-	case err != nil:
-	case workers < 2:
-		err = fmt.Errorf("%d workers ran", workers)
-	case strings.Contains(logs, "\nJAVA_TOOL_OPTIONS=") || strings.Contains(logs, "\nYARNGATE_AM") || strings.Contains(logs, "/.yarngate/tokens"):
-		err = fmt.Errorf("a worker has the relay's variables")
 	}
 	if err != nil {
 		return logs, fmt.Errorf("%w\n%s", err, tail(logs, 4000))
 	}
 	return logs, nil
+}
+
+func checkWorkers(logs string, workers int) error {
+	if workers < 2 {
+		return fmt.Errorf("%d workers ran", workers)
+	}
+	for _, trace := range []string{"\nJAVA_TOOL_OPTIONS=", "\nYARNGATE_AM", "/.yarngate/tokens"} {
+		if strings.Contains(logs, trace) {
+			return errors.New("a worker has the relay's variables")
+		}
+	}
+	return nil
 }
 
 // killIfEndless returns when ctx ends, or when the job never will. The job's client would wait for minutes.
@@ -91,7 +105,15 @@ func countedPastTwo(logs string) bool {
 }
 
 func TestOnlyAShellThatMissedItsCountIsEndless(t *testing.T) {
-	for counts, endless := range map[string]bool{"": false, "0 1": false, "2": false, "1 1 1": false, "2 1": false, "1 0 2": true, "3": true} {
+	for counts, endless := range map[string]bool{
+		"":      false,
+		"0 1":   false,
+		"2":     false,
+		"1 1 1": false,
+		"2 1":   false,
+		"1 0 2": true,
+		"3":     true,
+	} {
 		logs := ""
 		for count := range strings.FieldsSeq(counts) {
 			logs += "completedCnt=" + count + "\nallocatedCnt=2\n"

@@ -33,10 +33,11 @@ import (
 
 var soakFlag = flag.Duration("soak", 8*time.Second, "how long the soak lasts")
 
-// holdings reads a gateway's goroutines, descriptors and live heap.
-func holdings(t testing.TB, g *gate.Gateway) (goroutines, descriptors, heapMB float64) {
+// resourceUse reads a gateway's goroutines, descriptors and live heap.
+func resourceUse(t testing.TB, g *gate.Gateway) (goroutines, descriptors, heapMB float64) {
 	for range 2 { // each collects, and what is pooled outlives one collection
-		Send(t, g, http.MethodGet, "/debug/pprof/threadcreate", "", "Authorization", "Bearer "+AdminToken).Is(t, http.StatusOK)
+		Send(t, g, http.MethodGet, "/debug/pprof/threadcreate", "", "Authorization", "Bearer "+AdminToken).
+			Is(t, http.StatusOK)
 	}
 	metrics := Get(t, g, "/metrics").Text
 	read := func(name string) float64 {
@@ -67,12 +68,13 @@ func TestSoak(t *testing.T) {
 	t.Parallel()
 	rms := []*fakerm.RM{RecoveringFake(t, "3.4.2"), RecoveringFake(t, "2.7.7"), RecoveringFake(t, "2.10.2")}
 	for _, rm := range rms {
-		rm.Intercept("getQueueInfo", func(_ context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-			if call.User == "deaf" { // 400 of these are more than a socket holds
-				return Doc{"queueInfo": Doc{"queueName": strings.Repeat("q", 100_000)}}, nil
-			}
-			return answer()
-		})
+		rm.Intercept("getQueueInfo",
+			func(_ context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				if call.User == "deaf" { // 400 of these are more than a socket holds
+					return Doc{"queueInfo": Doc{"queueName": strings.Repeat("q", 100_000)}}, nil
+				}
+				return answer()
+			})
 	}
 	slow := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
@@ -83,14 +85,15 @@ func TestSoak(t *testing.T) {
 		return fmt.Sprintf("%sadmin_token: %s\naudit_log: audit.log\nqueue: {ramp: 0s}\nrate_limit: {per_second: %d}",
 			ClustersWith(rms, "", "", fmt.Sprint("max_completed: ", 10_000+round/4)), AdminToken, 1000+round)
 	}
-	g := StartAsWritten(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200", "OTEL_METRIC_EXPORT_INTERVAL=5000")
+	g := StartAsWritten(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200",
+		"OTEL_METRIC_EXPORT_INTERVAL=5000")
 	AwaitUp(t, g, len(rms))
 	for _, release := range []string{"2.0.5-alpha", "3.4.2"} { // what is built at first use is no leak
 		c := Dial(t, g.Address, release, "first")
 		c.Invoke("forceKillApplication", ByID(c.Submit("", nil)))
 		c.Close()
 	}
-	goroutines, descriptors, heap := holdings(t, g)
+	goroutines, descriptors, heap := resourceUse(t, g)
 
 	ctx, cancel := context.WithTimeout(t.Context(), *soakFlag)
 	defer cancel()
@@ -149,7 +152,7 @@ func TestSoak(t *testing.T) {
 		deafClient(silent, t, g)
 	})
 	every(time.Minute, func() {
-		goroutines, descriptors, heap := holdings(t, g)
+		goroutines, descriptors, heap := resourceUse(t, g)
 		t.Logf("%.0f goroutines, %.0f descriptors, %.1f MB", goroutines, descriptors, heap)
 	})
 	load.Wait()
@@ -163,16 +166,20 @@ func TestSoak(t *testing.T) {
 	var now string
 	defer func() {
 		if profile := filepath.Join(WorkDir, "soak-heap.pprof"); t.Failed() {
-			Check(t, os.WriteFile(profile, []byte(Send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+AdminToken).Text), 0o600))
+			Check(t, os.WriteFile(profile,
+				[]byte(Send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+AdminToken).Text),
+				0o600))
 		}
 	}()
 	Eventually(t, "the gateway to let go", func() error {
-		g2, d2, h2 := holdings(t, g)
-		now = fmt.Sprintf("goroutines %.0f to %.0f, descriptors %.0f to %.0f, heap %.1f to %.1f MB", goroutines, g2, descriptors, d2, heap, h2)
+		g2, d2, h2 := resourceUse(t, g)
+		now = fmt.Sprintf("goroutines %.0f to %.0f, descriptors %.0f to %.0f, heap %.1f to %.1f MB",
+			goroutines, g2, descriptors, d2, heap, h2)
 		if g2 > goroutines || d2 > descriptors || h2 > heap+3 { // the heap keeps each set of metric labels
 			return errors.New(now)
 		}
 		return nil
 	})
-	t.Logf("%d jobs, %d outages, %d reloads, %d deaf clients; %s", len(acknowledged), flaps.Load(), reloads.Load(), deaf.Load(), now)
+	t.Logf("%d jobs, %d outages, %d reloads, %d deaf clients; %s", len(acknowledged),
+		flaps.Load(), reloads.Load(), deaf.Load(), now)
 }

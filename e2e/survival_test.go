@@ -38,7 +38,8 @@ func (b *burst) submit(ctx context.Context, settings ...string) {
 		id, err := b.client.Submit(ctx, settings...)
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if b.longest = max(b.longest, time.Since(began)); err != nil {
+		b.longest = max(b.longest, time.Since(began))
+		if err != nil {
 			b.failures = append(b.failures, err)
 		} else {
 			b.ids = append(b.ids, id)
@@ -50,7 +51,8 @@ func (b *burst) submit(ctx context.Context, settings ...string) {
 func (b *burst) settle(t *testing.T) (lost int) {
 	b.done.Wait()
 	for _, id := range b.ids {
-		if report, err := b.client.Call(t.Context(), "getApplicationReport", id); !b.gateway && (err != nil || report.Doc("value") == nil) {
+		report, err := b.client.Call(t.Context(), "getApplicationReport", id)
+		if !b.gateway && (err != nil || report.Doc("value") == nil) {
 			lost++
 			continue
 		}
@@ -134,7 +136,9 @@ func TestRealJobsSurviveOutages(t *testing.T) {
 			}
 		}
 		if compare {
-			Check(t, proc.Until(ctx, "the outage to have lasted 20 s", func() error { return Holds(time.Since(began) > 20*time.Second) }))
+			Check(t, proc.Until(ctx, "the outage to have lasted 20 s", func() error {
+				return Holds(time.Since(began) > 20*time.Second)
+			}))
 		}
 		first.Process.Kill()
 		unblock()
@@ -146,7 +150,8 @@ func TestRealJobsSurviveOutages(t *testing.T) {
 				t.Errorf("%s, a %s client: %v", outage.name, b.client.Release, b.failures)
 			}
 			path := map[bool]string{false: "direct", true: "yarngate"}[b.gateway]
-			table += fmt.Sprintf("| %s | %s | %s | %d of %d | %d | %.1f s |\n", outage.name, b.client.Release, path, len(b.failures), jobsPerClient, lost, b.longest.Seconds())
+			table += fmt.Sprintf("| %s | %s | %s | %d of %d | %d | %.1f s |\n", outage.name, b.client.Release, path,
+				len(b.failures), jobsPerClient, lost, b.longest.Seconds())
 		}
 	}
 	if strings.Contains(g.Output(), "outcome is unknown") {

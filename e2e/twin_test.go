@@ -33,7 +33,7 @@ type observation struct {
 	same, noMore map[string][]string
 }
 
-// twins holds a gateway against the cluster behind it.
+// twins compares a gateway with the cluster behind it.
 type twins struct{ direct, through side }
 
 // compare does one thing both ways. What works directly must work through the gateway, and look the same.
@@ -80,7 +80,8 @@ func TestTwinsFindEachKindOfDifference(t *testing.T) {
 	Check(t, noWorse(observation{err: os.ErrInvalid}, direct))
 	WantError(t, noWorse(direct, observation{err: os.ErrInvalid}), "fails through the gateway")
 	WantError(t, noWorse(direct, observation{same: lines("a", "c")}), "only directly: b", "only through the gateway: c")
-	WantError(t, noWorse(direct, observation{same: direct.same, noMore: lines("other")}), "only through the gateway: other")
+	WantError(t, noWorse(direct, observation{same: direct.same, noMore: lines("other")}),
+		"only through the gateway: other")
 }
 
 // A fleet is production-shaped clusters on one HDFS, behind a gateway that was given only their web addresses.
@@ -88,7 +89,8 @@ type fleet struct {
 	clusters map[string]*hadoop.Cluster // by release, which is also each one's name
 	flags    []string
 	gateway  *gate.Gateway
-	// files is the one configuration of all the gateway's clients: that of the first cluster, with client-config merged in.
+	// files is the one configuration of all the gateway's clients: that of the first cluster, with client-config
+	// merged in.
 	files hadoop.Files
 	first *hadoop.Cluster
 }
@@ -115,17 +117,17 @@ func startFleet(t *testing.T, releases ...string) *fleet {
 			return err
 		})
 	}
-	var faults error
+	var errs error
 	for i, release := range releases {
 		if err := <-started[i]; err != nil {
-			faults = errors.Join(faults, err)
+			errs = errors.Join(errs, err)
 			continue
 		}
 		t.Cleanup(clusters[i].Stop)
 		f.clusters[release] = clusters[i]
 		f.flags = append(f.flags, "--cluster", release+"="+clusters[i].Web) // which is the standby's
 	}
-	Check(t, faults)
+	Check(t, errs)
 	f.first = clusters[0]
 	f.gateway = StartWithFlags(t, f.flags...)
 	f.files = mergedConfig(t, f.first, f.gateway.Address)
@@ -135,7 +137,9 @@ func startFleet(t *testing.T, releases ...string) *fleet {
 // mergedConfig is a site's files with the output of client-config, given these arguments, merged in.
 func mergedConfig(t *testing.T, site *hadoop.Cluster, arguments ...string) hadoop.Files {
 	printed := Must(exec.Command(Binary(t), append([]string{"client-config"}, arguments...)...).Output())(t)
-	return site.ClientFiles().With(hadoop.Files{"yarn-site.xml": Must(hadoopconf.Parse("client-config", printed))(t).Values()})
+	return site.ClientFiles().With(hadoop.Files{
+		"yarn-site.xml": Must(hadoopconf.Parse("client-config", printed))(t).Values(),
+	})
 }
 
 // only has a gateway send every job to one cluster, as an operator would, and so with no change in any job.
@@ -170,9 +174,11 @@ const jobTime = 150 * time.Second
 
 var (
 	complaint = regexp.MustCompile(`(?m)(\b(WARN|ERROR|FATAL)\b|^Exception|^yarngate).*$`)
-	trace     = regexp.MustCompile(`Picked up JAVA_TOOL_OPTIONS|override final parameter|hadoop-site\.xml found|yarngate: .*`)
+	trace     = regexp.MustCompile(
+		`Picked up JAVA_TOOL_OPTIONS|override final parameter|hadoop-site\.xml found|yarngate: .*`)
 	// What differs between any two runs: ids, ports, random names, and the folders of clients and of nodes.
-	particular = regexp.MustCompile(`-?[0-9a-f]{8}-[0-9a-f-]{27}|\b[0-9a-f]{32}\b|NM_AUX_SERVICE_\w+=(?s:.*)|/nm\d*\b|localhost|-?\d+(\.\d+)*`)
+	particular = regexp.MustCompile(
+		`-?[0-9a-f]{8}-[0-9a-f-]{27}|\b[0-9a-f]{32}\b|NM_AUX_SERVICE_\w+=(?s:.*)|/nm\d*\b|localhost|-?\d+(\.\d+)*`)
 )
 
 func general(lines []string) []string {
@@ -201,7 +207,9 @@ func (j job) observe(t *testing.T, s side, home *hadoop.Cluster) (seen observati
 			err = fmt.Errorf("it printed nothing like %q on this cluster", j.result)
 		}
 		if err != nil {
-			return observation{err: fmt.Errorf("%s in %s: %w\n%s", id, filepath.Base(launch.Dir), err, tail(logs, 3000))}, logs
+			return observation{
+				err: fmt.Errorf("%s in %s: %w\n%s", id, filepath.Base(launch.Dir), err, tail(logs, 3000)),
+			}, logs
 		}
 		workers := Must(home.Workers(t.Context(), id))(t)
 		return observation{
@@ -216,5 +224,6 @@ func (j job) observe(t *testing.T, s side, home *hadoop.Cluster) (seen observati
 
 // samzaTookAPort finds a fault of Samza's own: its JMX server takes a free port, and then the next one unasked.
 func samzaTookAPort(logs string) bool {
-	return strings.Contains(logs, "Port already in use") && strings.Contains(logs, "at org.apache.samza.metrics.JmxServer")
+	return strings.Contains(logs, "Port already in use") &&
+		strings.Contains(logs, "at org.apache.samza.metrics.JmxServer")
 }

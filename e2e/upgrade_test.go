@@ -20,7 +20,8 @@ import (
 func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	needLong(t)
 	once := hadoop.Settings{"yarn.resourcemanager.am.max-attempts": "1"}
-	before, c := ownCluster(t, hadoop.Options{Release: "2.7.7", Site: once}), startCollector(t)
+	before := ownCluster(t, hadoop.Options{Release: "2.7.7", Site: once})
+	c := startCollector(t)
 	settings := "clusters:\n" + realEntry("prod", before, "")
 	g := StartAsWritten(t, settings, c.env("grpc")...)
 	awaitSchedulers(t, g)
@@ -41,10 +42,12 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 	defer stop()
 	var clients []hadoop.Client
 	for _, release := range []string{"2.7.7", "3.4.2"} {
-		clients = append(clients, sharedJVM(t, release).Client(g.Address, "alice", "yarn.resourcemanager.connect.retry-interval.ms=200"))
+		clients = append(clients,
+			sharedJVM(t, release).Client(g.Address, "alice", "yarn.resourcemanager.connect.retry-interval.ms=200"))
 	}
 	for _, client := range clients {
-		// The load lasts as long as the upgrade, each step of which has a time limit. A count would run out on a slow machine.
+		// The load lasts as long as the upgrade, each step of which has a time limit.
+		// A count would run out on a slow machine.
 		stream.Go(func() {
 			for streaming.Err() == nil {
 				id, err := submit(client)
@@ -96,14 +99,18 @@ func TestAClusterIsUpgradedUnderLoad(t *testing.T) {
 			}
 			return nil
 		})
-		if homes[strings.HasPrefix(ran(id), after.Dir)]++; strings.Count(ran(id), "\n") != 1 {
+		homes[strings.HasPrefix(ran(id), after.Dir)]++
+		if strings.Count(ran(id), "\n") != 1 {
 			t.Errorf("%s ran as %q", id, ran(id))
 		}
 	}
-	if t.Logf("%d jobs ran on 2.7.7, and %d on 3.4.2", homes[false], homes[true]); len(homes) != 2 {
+	t.Logf("%d jobs ran on 2.7.7, and %d on 3.4.2", homes[false], homes[true])
+	if len(homes) != 2 {
 		t.Error("one release ran them all")
 	}
 	WantText(t, ran(traced), after.Dir, " 00-"+trace+"-", " reloaded")
-	c.awaitTrace(t, trace, "\nsubmitApplication > place", "is paused", "\nsubmitApplication > journal", "\nsubmitApplication > deliver > place",
-		"\nsubmitApplication > deliver > submitApplication [", "yarngate.release=3.4.2", "yarngate.stage=saved", "yarn.application.id="+traced)
+	c.awaitTrace(t, trace, "\nsubmitApplication > place", "is paused", "\nsubmitApplication > journal",
+		"\nsubmitApplication > deliver > place",
+		"\nsubmitApplication > deliver > submitApplication [", "yarngate.release=3.4.2",
+		"yarngate.stage=saved", "yarn.application.id="+traced)
 }

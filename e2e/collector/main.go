@@ -23,9 +23,14 @@ func factories() (f otelcol.Factories, err error) {
 }
 
 func main() {
-	resolver := confmap.ResolverSettings{DefaultScheme: "yaml", ProviderFactories: []confmap.ProviderFactory{yamlprovider.NewFactory()}}
+	resolver := confmap.ResolverSettings{
+		DefaultScheme:     "yaml",
+		ProviderFactories: []confmap.ProviderFactory{yamlprovider.NewFactory()},
+	}
 	settings := otelcol.CollectorSettings{
-		BuildInfo: component.NewDefaultBuildInfo(), Factories: factories, ConfigProviderSettings: otelcol.ConfigProviderSettings{ResolverSettings: resolver},
+		BuildInfo:              component.NewDefaultBuildInfo(),
+		Factories:              factories,
+		ConfigProviderSettings: otelcol.ConfigProviderSettings{ResolverSettings: resolver},
 	}
 	if err := otelcol.NewCommand(settings).Execute(); err != nil {
 		log.Fatal(err)

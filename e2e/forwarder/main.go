@@ -27,7 +27,12 @@ func main() {
 		mu.Lock()
 		defer mu.Unlock()
 		if rm == nil || rm.Err() != nil { // an RM closes idle connections
-			if rm, err = hrpc.Dial(context.Background(), os.Args[2], hrpc.Peer{Dialect: hrpc.IPC9, Protocol: schemas.Newest().ClientProtocol(), User: os.Args[3]}); err != nil {
+			rm, err = hrpc.Dial(context.Background(), os.Args[2], hrpc.Peer{
+				Dialect:  hrpc.IPC9,
+				Protocol: schemas.Newest().ClientProtocol(),
+				User:     os.Args[3],
+			})
+			if err != nil {
 				log.Fatal(err)
 			}
 		}

@@ -16,7 +16,8 @@ func TestOneWebAddressFindsAPairEvenWhileItIsDown(t *testing.T) {
 		for _, rm := range []*fakerm.RM{first, second} {
 			for key, value := range map[string]string{
 				"ha.enabled": "true", "ha.rm-ids": "a,b", "address.a": first.Address, "address.b": second.Address,
-				"webapp.address.a": strings.TrimPrefix(first.Web, "http://"), "webapp.address.b": strings.TrimPrefix(second.Web, "http://"),
+				"webapp.address.a": strings.TrimPrefix(first.Web, "http://"),
+				"webapp.address.b": strings.TrimPrefix(second.Web, "http://"),
 			} {
 				rm.Configure("yarn.resourcemanager."+key, value)
 			}
@@ -31,7 +32,7 @@ func TestOneWebAddressFindsAPairEvenWhileItIsDown(t *testing.T) {
 		Check(t, second.Start())
 		Check(t, g.Restart(t.Context()))
 		AwaitStart(t, second, Dial(t, g.Address, "3.4.2", "alice").Submit("", nil))
-		Eventually(t, "its web side", func() error { return Holds(StatusOf(t, g).Clusters[0].Web == second.Web) })
+		Eventually(t, "its web server", func() error { return Holds(StatusOf(t, g).Clusters[0].Web == second.Web) })
 	})
 }
 

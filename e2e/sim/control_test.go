@@ -22,7 +22,10 @@ func TestAQueuedJobThatIsKilledOrExpiresNeverStarts(t *testing.T) {
 		g := StartGateway(t, "%s", settings)
 		as := func(user string) Caller { return Dial(t, g.Address, "3.4.2", user) }
 		alice := as("alice")
-		own, byAdmin, byOperator, expiring := alice.Submit("", nil), alice.Submit("", nil), alice.Submit("", nil), alice.Submit("", nil)
+		own := alice.Submit("", nil)
+		byAdmin := alice.Submit("", nil)
+		byOperator := alice.Submit("", nil)
+		expiring := alice.Submit("", nil)
 		WantError(t, as("mallory").Try("forceKillApplication", ByID(own)), "YarnException", "only its owner")
 		Want(t, alice.Invoke("forceKillApplication", ByID(own)), "is_kill_completed", "true")
 		Want(t, as("root-admin").Invoke("forceKillApplication", ByID(byAdmin)), "is_kill_completed", "true")
@@ -35,14 +38,16 @@ func TestAQueuedJobThatIsKilledOrExpiresNeverStarts(t *testing.T) {
 			Check(t, g.Configure(settings+"queue: {max_wait: 1ms}"))
 			Check(t, g.Restart(t.Context()))
 		}
-		WantText(t, as("alice").AwaitReport(expiring, "yarn_application_state", "FAILED").Get("diagnostics"), "max_wait", "does not answer", "never started")
+		WantText(t, as("alice").AwaitReport(expiring, "yarn_application_state", "FAILED").Get("diagnostics"),
+			"max_wait", "does not answer", "never started")
 		Check(t, g.Configure(settings))
 		Check(t, g.Restart(t.Context()))
 		Check(t, rm.Start())
 		alice = as("alice")
 		last := alice.Submit("", nil)
 		WantSet(t, AwaitStarts(t, rm, 1), last)
-		WantText(t, alice.AwaitReport(byAdmin, "yarn_application_state", "KILLED", "final_application_status", "APP_KILLED").Get("diagnostics"), "root-admin")
+		WantText(t, alice.AwaitReport(byAdmin, "yarn_application_state", "KILLED",
+			"final_application_status", "APP_KILLED").Get("diagnostics"), "root-admin")
 		WantSet(t, alice.List(Doc{"application_states": []string{"KILLED"}}), own, byAdmin, byOperator)
 	})
 }
@@ -56,15 +61,17 @@ func TestAKillIsAppliedWheneverTheRMShowsTheJob(t *testing.T) {
 		alice.AwaitReport(running, "host", "am-host")
 
 		late := make(chan func() (Doc, error), 1)
-		rm.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-			late <- answer
-			return fakerm.Hang(ctx, call, answer)
-		})
+		rm.Intercept("submitApplication",
+			func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				late <- answer
+				return fakerm.Hang(ctx, call, answer)
+			})
 		onItsWay := alice.Submit("", nil)
 		arrive := <-late
 		Want(t, alice.Invoke("forceKillApplication", ByID(onItsWay)), "is_kill_completed", "true")
 		rm.Stop()
-		Want(t, alice.Invoke("forceKillApplication", ByID(running)), "is_kill_completed", "false") // its containers still run
+		// The kill is not complete, since the containers still run.
+		Want(t, alice.Invoke("forceKillApplication", ByID(running)), "is_kill_completed", "false")
 		Check(t, g.Restart(t.Context()))
 		rm.Intercept("getApplications", fakerm.Reply(nil)) // as with filter-entity-list-by-user
 		Check(t, rm.Start())
@@ -83,15 +90,18 @@ func TestQueueCommandsAndTheAdminToken(t *testing.T) {
 		rm := DownFake(t, "3.4.2")
 		g := StartGateway(t, "%s", ClustersOf(rm))
 		alice := Dial(t, g.Address, "3.4.2", "alice")
-		first, second := alice.Submit("", Doc{"application_name": "red\x1b[31m\nline"}), Dial(t, g.Address, "3.4.2", "bob").Submit("", nil)
+		first := alice.Submit("", Doc{"application_name": "red\x1b[31m\nline"})
+		second := Dial(t, g.Address, "3.4.2", "bob").Submit("", nil)
 
 		table := Must(Command(t, g, "queue list"))(t)
 		WantText(t, table, first, `"red\x1b[31m\nline"`, "does not answer", "2 of 2 jobs")
 		WantText(t, Must(Command(t, g, "queue show "+second))(t), "bob", "queued")
-		Want(t, CommandJSON(t, g, "queue list --user bob"), "jobs.#", "1", "jobs.0.id", second, "jobs.0.eligible.0", "a")
+		Want(t, CommandJSON(t, g, "queue list --user bob"), "jobs.#", "1",
+			"jobs.0.id", second, "jobs.0.eligible.0", "a")
 		Want(t, CommandJSON(t, g, "queue list --limit 1"), "jobs.#", "1", "next", first, "total_jobs", "2")
 		client := API(g, "")
-		if page := Must(client.Queue(t.Context(), api.QueueQuery{After: first}))(t); len(page.Jobs) != 1 || page.Jobs[0].ID != second || page.Next != "" {
+		page := Must(client.Queue(t.Context(), api.QueueQuery{After: first}))(t)
+		if len(page.Jobs) != 1 || page.Jobs[0].ID != second || page.Next != "" {
 			t.Errorf("the second page is %+v", page)
 		}
 
@@ -103,17 +113,21 @@ func TestQueueCommandsAndTheAdminToken(t *testing.T) {
 			return http.StatusOK
 		}
 		token := strings.TrimSpace(string(Must(os.ReadFile(filepath.Join(g.StateDir(), "admin-token")))(t)))
-		admin, wrong, ctx := API(g, token), API(g, token+"x"), t.Context()
+		admin := API(g, token)
+		wrong := API(g, token+"x")
+		ctx := t.Context()
 		for name, statuses := range map[string][2]int{
-			"no token":           {status(client.Cancel(ctx, first)), 401},
-			"a wrong token":      {status(wrong.Cancel(ctx, first)), 401},
-			"a backup":           {status(wrong.Backup(ctx)), 401},
-			"a release":          {status(wrong.Release(ctx, api.Release{All: true})), 401},
-			"a bad id":           {status(admin.Cancel(ctx, "job_1")), 400},
-			"an unknown id":      {status(client.Job(ctx, "application_1_0001")), 404},
-			"too long a page":    {status(client.Queue(ctx, api.QueueQuery{Limit: 10_001})), 400},
-			"releasing nothing":  {status(admin.Release(ctx, api.Release{})), 400},
-			"too large a body":   {status(admin.Release(ctx, api.Release{IDs: []string{strings.Repeat("x", 1<<20)}})), 413},
+			"no token":          {status(client.Cancel(ctx, first)), 401},
+			"a wrong token":     {status(wrong.Cancel(ctx, first)), 401},
+			"a backup":          {status(wrong.Backup(ctx)), 401},
+			"a release":         {status(wrong.Release(ctx, api.Release{All: true})), 401},
+			"a bad id":          {status(admin.Cancel(ctx, "job_1")), 400},
+			"an unknown id":     {status(client.Job(ctx, "application_1_0001")), 404},
+			"too long a page":   {status(client.Queue(ctx, api.QueueQuery{Limit: 10_001})), 400},
+			"releasing nothing": {status(admin.Release(ctx, api.Release{})), 400},
+			"too large a body": {
+				status(admin.Release(ctx, api.Release{IDs: []string{strings.Repeat("x", 1<<20)}})), 413,
+			},
 			"the token from its": {status(admin.Cancel(ctx, second)), 200},
 		} {
 			if statuses[0] != statuses[1] {
@@ -139,7 +153,9 @@ func TestARestoredQueueWaitsForEveryClusterAndTheOperator(t *testing.T) {
 		a, b := DownFake(t, "3.4.2"), DownFake(t, "2.7.7")
 		g := StartGateway(t, "%s%s", ClustersOf(a, b), state)
 		alice := Dial(t, g.Address, "3.4.2", "alice")
-		live, finished, neverSent := alice.Submit("b,a", nil), alice.Submit("b,a", nil), alice.Submit("a", nil)
+		live := alice.Submit("b,a", nil)
+		finished := alice.Submit("b,a", nil)
+		neverSent := alice.Submit("a", nil)
 		backup := filepath.Join(t.TempDir(), "backup.db")
 		Want(t, CommandJSON(t, g, "state backup "+backup), "queued", "3", "path", backup)
 		Check(t, b.Start())

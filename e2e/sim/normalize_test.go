@@ -27,7 +27,8 @@ func normalize(t testing.TB, g *gate.Gateway, body string) Doc {
 
 func fairFake(t testing.TB) *fakerm.RM {
 	rm := DownFake(t, "3.4.2")
-	rm.Configure("yarn.resourcemanager.scheduler.class", "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler")
+	rm.Configure("yarn.resourcemanager.scheduler.class",
+		"org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler")
 	rm.Configure("yarn.scheduler.increment-allocation-mb", "512")
 	Check(t, rm.Start())
 	return rm
@@ -49,7 +50,8 @@ func TestNormalizeOverHTTPAndFromTheCommand(t *testing.T) {
 		all := CommandJSON(t, g, "normalize --memory 1.1g --vcores 4")
 		WantSet(t, all.Each("clusters", "outcome"), "granted", "granted", "unknown", "unavailable")
 		Want(t, all, "clusters.1.granted.memory-mb", "2048", "clusters.1.granted.vcores", "1", "clusters.2.granted", "")
-		WantText(t, Must(Command(t, g, "normalize --cluster b --memory 1100 --vcores 4"))(t), "vcores: ignored by this calculator", "assumed: no endpoint tells the calculator")
+		WantText(t, Must(Command(t, g, "normalize --cluster b --memory 1100 --vcores 4"))(t),
+			"vcores: ignored by this calculator", "assumed: no endpoint tells the calculator")
 
 		for body, wanted := range map[string]string{
 			`{"cluster": "a", "resources": {"memory-mb": "9g"}}`:                "422 resources.memory-mb",
@@ -66,16 +68,18 @@ func TestNormalizeOverHTTPAndFromTheCommand(t *testing.T) {
 			`{"cluster": "a", "resources": {"memory-mb": 9223372036854775807}}`: "422 resources.memory-mb",
 			`{"clustre": "a"}`:                                                  "400 ",
 		} {
-			if reply := normalize(t, g, body); reply.Get("status")+" "+reply.Get("field") != wanted || reply.Get("error") == "" {
+			reply := normalize(t, g, body)
+			if reply.Get("status")+" "+reply.Get("field") != wanted || reply.Get("error") == "" {
 				t.Errorf("%s: got %v, want %s", body, reply, wanted)
 			}
 		}
-		told := StartGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q], follows: capacity, calculator: DominantResourceCalculator}]", foreign.Address, foreign.Web)
+		told := StartGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q], follows: capacity, "+
+			"calculator: DominantResourceCalculator}]", foreign.Address, foreign.Web)
 		Want(t, normalize(t, told, ask1100), "granted.memory-mb", "2048", "granted.vcores", "2")
 	})
 }
 
-func TestTheLastGoodSnapshotOutlivesABrokenWebSideAnOutageAndARestart(t *testing.T) {
+func TestTheLastGoodSnapshotOutlivesABrokenWebServerAnOutageAndARestart(t *testing.T) {
 	onBothJournals(t, func(t testing.TB, state string) {
 		rm := fairFake(t)
 		var fault atomic.Pointer[http.HandlerFunc]
@@ -135,7 +139,8 @@ func TestAnAMThatCanNeverFitIsRefusedAndOneThatDoesNotFitYetWaits(t *testing.T) 
 		}
 
 		_, err := alice.TrySubmit("", size(8193))
-		WantError(t, err, "InvalidResourceRequestException", `AM on cluster "a": memory-mb of 8193 is above the maximum, 8192`, `cluster "b"`)
+		WantError(t, err, "InvalidResourceRequestException",
+			`AM on cluster "a": memory-mb of 8193 is above the maximum, 8192`, `cluster "b"`)
 		_, err = alice.TrySubmit("", size(128, Doc{"key": "yarn.io/gpu", "value": 1}))
 		WantError(t, err, "InvalidResourceRequestException", `no resource type "yarn.io/gpu"`)
 		if sent := alpha.Calls("submitApplication") + recent.Calls("submitApplication"); sent > 0 {
@@ -156,19 +161,25 @@ func TestAnAMThatCanNeverFitIsRefusedAndOneThatDoesNotFitYetWaits(t *testing.T) 
 
 func TestAHadoopConfFolderAloneDefinesACluster(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
-		standby, active, dir := DownFake(t, "3.4.2"), StartFake(t, "3.4.2"), t.TempDir()
+		standby := DownFake(t, "3.4.2")
+		active := StartFake(t, "3.4.2")
+		dir := t.TempDir()
 		write := func(name string, pairs ...string) {
 			var text strings.Builder
 			for _, pair := range pairs {
 				key, value, _ := strings.Cut(pair, "=")
 				fmt.Fprintf(&text, "<property><name>yarn.%s</name><value>%s</value></property>\n", key, value)
 			}
-			Check(t, os.WriteFile(filepath.Join(dir, name), []byte("<configuration>"+text.String()+"</configuration>"), 0o600))
+			Check(t, os.WriteFile(filepath.Join(dir, name), []byte("<configuration>"+text.String()+"</configuration>"),
+				0o600))
 		}
 		write("yarn-site.xml", "resourcemanager.ha.enabled=true", "resourcemanager.ha.rm-ids=x,y",
-			"resourcemanager.address.x="+standby.Address, "resourcemanager.webapp.address.x="+standby.Web[len("http://"):],
-			"resourcemanager.address.y="+active.Address, "resourcemanager.webapp.address.y="+active.Web[len("http://"):])
-		write("capacity-scheduler.xml", "scheduler.capacity.resource-calculator=org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
+			"resourcemanager.address.x="+standby.Address,
+			"resourcemanager.webapp.address.x="+standby.Web[len("http://"):],
+			"resourcemanager.address.y="+active.Address,
+			"resourcemanager.webapp.address.y="+active.Web[len("http://"):])
+		write("capacity-scheduler.xml",
+			"scheduler.capacity.resource-calculator=org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
 			"scheduler.capacity.root.queues=default", "scheduler.capacity.root.default.maximum-allocation-mb=2500")
 		settings := fmt.Sprintf("clusters: [{name: a, hadoop_conf: %q}]", dir)
 		Want(t, RunCheck(t, "%s", settings), "clusters.0.active_rm", active.Address, "clusters.0.detected_by", "REST")
@@ -182,11 +193,13 @@ func TestAHadoopConfFolderAloneDefinesACluster(t *testing.T) {
 	})
 }
 
-func TestRepliesAreSharedButAClientSeesItsOwnChanges(t *testing.T) {
+func TestRepliesAreCachedButAClientSeesItsOwnChanges(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		rm := StartFake(t, "3.4.2")
 		g := StartGateway(t, "clusters: [{name: a, rpc: [%q]}]", rm.Address)
-		alice, again, bob := Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "bob")
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		again := Dial(t, g.Address, "3.4.2", "alice")
+		bob := Dial(t, g.Address, "3.4.2", "bob")
 		cached := func(c Caller, method string, request Doc) {
 			Settle(t)
 			c.Invoke(method, request)
@@ -201,7 +214,11 @@ func TestRepliesAreSharedButAClientSeesItsOwnChanges(t *testing.T) {
 		id := alice.Submit("", nil)
 		WantSet(t, again.List(nil), id)
 		AwaitEmptyQueue(t, g)
-		for method, request := range map[string]Doc{"getClusterMetrics": nil, "getClusterNodes": nil, "getQueueInfo": {"queueName": "default"}} {
+		for method, request := range map[string]Doc{
+			"getClusterMetrics": nil,
+			"getClusterNodes":   nil,
+			"getQueueInfo":      {"queueName": "default"},
+		} {
 			cached(alice, method, request)
 		}
 		cached(alice, "getApplicationReport", ByID(id))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -16,13 +15,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarngate/yarngate/internal/network"
-	"github.com/yarngate/yarngate/internal/wait"
-
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/native"
+	"github.com/yarngate/yarngate/internal/network"
+	"github.com/yarngate/yarngate/internal/wait"
 )
 
 func TestDrainingAndPausing(t *testing.T) {
@@ -65,14 +63,18 @@ func TestDrainingAndPausing(t *testing.T) {
 		}
 		Must(Command(t, other, "cluster resume a"))(t)
 		AwaitStart(t, a, held)
-		Eventually(t, "the other replica to know", func() error { return Holds(StatusOf(t, g).Clusters[0].State == "active") })
+		Eventually(t, "the other replica to know", func() error {
+			return Holds(StatusOf(t, g).Clusters[0].State == "active")
+		})
 
 		_, err = Command(t, g, "cluster pause aa")
 		WantError(t, err, `no cluster is called "aa"`, `nearest is "a"`)
 		WantText(t, Must(Yarngate(t, "__complete", "cluster", "drain", "--config", g.Config, ""))(t), "a\nb\n")
 		Check(t, other.Stop())
 		Check(t, other.Restart(t.Context()))
-		Eventually(t, "old clients to be remembered", func() error { return Holds(len(StatusOf(t, other).OldClients) == 1) })
+		Eventually(t, "old clients to be remembered", func() error {
+			return Holds(len(StatusOf(t, other).OldClients) == 1)
+		})
 	})
 }
 
@@ -142,11 +144,12 @@ func TestStoppingAnswersOpenCalls(t *testing.T) {
 		id := alice.Submit("", nil)
 		var open atomic.Int32
 		goOn := make(chan struct{})
-		rm.Intercept("getApplicationAttempts", func(_ context.Context, _ fakerm.Call, _ func() (Doc, error)) (Doc, error) {
-			open.Add(1)
-			<-goOn
-			return Doc{}, nil
-		})
+		rm.Intercept("getApplicationAttempts",
+			func(_ context.Context, _ fakerm.Call, _ func() (Doc, error)) (Doc, error) {
+				open.Add(1)
+				<-goOn
+				return Doc{}, nil
+			})
 		call := InBackground(func() error { return alice.Try("getApplicationAttempts", ByID(id)) })
 		request := InBackground(func() error {
 			return Holds(Get(t, g, "/ws/v1/cluster/apps/"+id+"/appattempts").Status == http.StatusOK)
@@ -195,15 +198,17 @@ func TestASlowClusterHarmsNobodyElse(t *testing.T) {
 		rms := []*fakerm.RM{StartFake(t, "3.4.2"), StartFake(t, "3.4.2")}
 		g := StartGateway(t, "%s", ClustersWith(rms, "max_calls: 4", ""))
 		AwaitUp(t, g, 2)
-		alice, bob := Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "bob")
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		bob := Dial(t, g.Address, "3.4.2", "bob")
 		slow, quick := alice.Submit("a", nil), alice.Submit("b", nil)
 		AwaitEmptyQueue(t, g)
 		var open atomic.Int32
-		rms[0].Intercept("getApplicationAttempts", func(context.Context, fakerm.Call, func() (Doc, error)) (Doc, error) {
-			open.Add(1)
-			<-t.Context().Done()
-			return Doc{}, nil
-		})
+		rms[0].Intercept("getApplicationAttempts",
+			func(context.Context, fakerm.Call, func() (Doc, error)) (Doc, error) {
+				open.Add(1)
+				<-t.Context().Done()
+				return Doc{}, nil
+			})
 		for range 2 {
 			InBackground(func() error { return alice.Try("getApplicationAttempts", ByID(slow)) })
 		}
@@ -221,21 +226,19 @@ func TestHTTPSOnTheSamePortAndTowardsRMs(t *testing.T) {
 		other := StartFake(t, "3.4.2")
 		untrusted := TLSServer(t, ProxyTo(t, other))
 		cert, key := CertificateOf(t, secure)
-		g := StartGateway(t, "tls: {cert: %s, key: %s}\nclusters:\n- {name: a, rpc: %q, web: %q, tls: {ca: %[1]s}}\n- {name: b, rpc: %[5]q, web: %[6]q}",
+		g := StartGateway(t, "tls: {cert: %s, key: %s}\nclusters:\n- {name: a, rpc: %q, web: %q, "+
+			"tls: {ca: %[1]s}}\n- {name: b, rpc: %[5]q, web: %[6]q}",
 			cert, key, rm.Address, secure.URL, other.Address, untrusted.URL)
 		AwaitUp(t, g, 2)
 
 		Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
-		Eventually(t, "both web sides to be judged", func() error { // a read that times out is tried again
-			status := FetchWith(t, secure.Client().Transport, http.MethodGet, "https://"+g.Address+"/api/v1/status", "").Is(t, http.StatusOK)
-			if !strings.Contains(status.Text, "unknown authority") {
-				return errors.New(status.Text)
-			}
-			return Mismatch(status.Doc, "clusters.0.web", secure.URL, "clusters.1.web", "")
-		})
+		status := FetchWith(t, secure.Client().Transport, http.MethodGet, "https://"+g.Address+"/api/v1/status", "")
+		status.Is(t, http.StatusOK, "unknown authority")
+		Want(t, status.Doc, "clusters.0.web", secure.URL, "clusters.1.web", "")
 		Want(t, CommandJSON(t, g, "cluster pause b"), "state", "paused")
 		Get(t, g, "/healthz").Is(t, http.StatusOK)
-		WantText(t, Get(t, g, "/api/v1/status").Is(t, http.StatusTemporaryRedirect).Header.Get("Location"), "https://"+g.Address)
+		WantText(t, Get(t, g, "/api/v1/status").Is(t, http.StatusTemporaryRedirect).Header.Get("Location"),
+			"https://"+g.Address)
 		Send(t, g, http.MethodPost, "/api/v1/explain", "{}").Is(t, http.StatusForbidden, "only https")
 		onHTTPS := Dial(t, g.Address, "3.4.2", "alice").Submit("a", nil)
 		Get(t, g, RESTRoot+"/apps/"+onHTTPS+"/appattempts").Is(t, http.StatusTemporaryRedirect)
@@ -255,29 +258,44 @@ func TestHTTPSOnTheSamePortAndTowardsRMs(t *testing.T) {
 func TestChangesNeedTheTokenAndAreAudited(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		const token, secret, name = AdminToken, "hunter2-in-the-job", "\x1b[2J<b>\nforged"
-		g := StartGateway(t, "%sadmin_token: %s\naudit_log: audit.log", ClustersOf(StartFake(t, "3.4.2"), DownFake(t, "3.4.2")), token)
+		g := StartGateway(t, "%sadmin_token: %s\naudit_log: audit.log",
+			ClustersOf(StartFake(t, "3.4.2"), DownFake(t, "3.4.2")), token)
 		user := Dial(t, g.Address, "3.4.2", "eve\nforged")
 		var ids []string
 		for _, home := range []string{"a", "b"} {
 			ids = append(ids, user.NewID())
-			user.Invoke("submitApplication", native.Submission(ids[len(ids)-1], map[string]string{"YARNGATE_CLUSTER": home, "PASSWORD": secret}, Doc{"application_name": name}))
+			user.Invoke("submitApplication",
+				native.Submission(ids[len(ids)-1], Env{"YARNGATE_CLUSTER": home, "PASSWORD": secret},
+					Doc{"application_name": name}))
 		}
 		user.Invoke("forceKillApplication", ByID(ids[0]))
 
-		for _, path := range []string{"clusters/a/drain", "clusters/a/pause", "clusters/a/resume", "reload", "queue/release", "state/backup", "queue/" + ids[1] + "/cancel"} {
-			Send(t, g, http.MethodPost, "/api/v1/"+path, "", "Authorization", "Bearer wrong").Is(t, http.StatusUnauthorized)
+		for _, path := range []string{
+			"clusters/a/drain", "clusters/a/pause", "clusters/a/resume", "reload", "queue/release", "state/backup",
+			"queue/" + ids[1] + "/cancel",
+		} {
+			Send(t, g, http.MethodPost, "/api/v1/"+path, "", "Authorization", "Bearer wrong").
+				Is(t, http.StatusUnauthorized)
 		}
-		Send(t, g, http.MethodPost, "/api/v1/clusters/a/drain", "", "Authorization", "Bearer "+token, "Sec-Fetch-Site", "cross-site").Is(t, http.StatusForbidden)
-		Send(t, g, http.MethodPut, "/ws/v1/cluster/apps/"+ids[1]+"/state?user.name=eve", `{"state":"KILLED"}`, "Origin", "http://other.invalid").Is(t, http.StatusForbidden, "cross-origin")
+		Send(t, g, http.MethodPost, "/api/v1/clusters/a/drain", "", "Authorization", "Bearer "+token,
+			"Sec-Fetch-Site", "cross-site").Is(t, http.StatusForbidden)
+		Send(t, g, http.MethodPut, "/ws/v1/cluster/apps/"+ids[1]+"/state?user.name=eve", `{"state":"KILLED"}`, "Origin",
+			"http://other.invalid").Is(t, http.StatusForbidden, "cross-origin")
 		Get(t, g, "/debug/pprof/heap").Is(t, http.StatusUnauthorized)
-		Send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+token).Is(t, http.StatusOK, "\x1f\x8b")
+		Send(t, g, http.MethodGet, "/debug/pprof/heap", "", "Authorization", "Bearer "+token).
+			Is(t, http.StatusOK, "\x1f\x8b")
 		Get(t, g, "/api/v1/clusters/a").Is(t, http.StatusOK, `"active"`)
 		Get(t, g, "/api/v1/clusters/a/drain").Is(t, http.StatusNotFound, "openapi.yaml")
-		Send(t, g, http.MethodPost, "/api/v1/explain", `{"name":"`+strings.Repeat("x", 1<<20)+`"}`).Is(t, http.StatusRequestEntityTooLarge)
+		Send(t, g, http.MethodPost, "/api/v1/explain", `{"name":"`+strings.Repeat("x", 1<<20)+`"}`).
+			Is(t, http.StatusRequestEntityTooLarge)
 
-		shown := Must(Command(t, g, "jobs"))(t) + Must(Command(t, g, "queue list"))(t) + Must(Command(t, g, "status"))(t)
+		shown := Must(Command(t, g, "jobs"))(t) + Must(Command(t, g, "queue list"))(t) +
+			Must(Command(t, g, "status"))(t)
 		WantText(t, shown, ids[0], ids[1], `\x1b[2J`)
-		for _, path := range []string{"/", "/metrics", "/api/v1/status", "/api/v1/jobs", "/api/v1/queue", "/api/v1/jobs/" + ids[1], "/ws/v1/cluster/apps", "/ws/v1/cluster/apps/" + ids[1]} {
+		for _, path := range []string{
+			"/", "/metrics", "/api/v1/status", "/api/v1/jobs", "/api/v1/queue", "/api/v1/jobs/" + ids[1],
+			"/ws/v1/cluster/apps", "/ws/v1/cluster/apps/" + ids[1],
+		} {
 			shown += Get(t, g, path).Is(t, http.StatusOK).Text
 		}
 		audit := filepath.Join(g.Dir, "audit.log")
@@ -289,9 +307,12 @@ func TestChangesNeedTheTokenAndAreAudited(t *testing.T) {
 		for line := range strings.Lines(rotated + string(Must(os.ReadFile(audit))(t))) {
 			var entry Doc
 			Check(t, json.Unmarshal([]byte(line), &entry))
-			lines = append(lines, fmt.Sprintf("%s %s %s%s%s", entry.Get("action"), entry.Get("ok"), entry.Get("user"), entry.Get("application"), entry.Get("path")))
+			lines = append(lines,
+				fmt.Sprintf("%s %s %s%s%s", entry.Get("action"), entry.Get("ok"), entry.Get("user"),
+					entry.Get("application"), entry.Get("path")))
 		}
-		WantText(t, strings.Join(lines, ";"), "submitApplication true eve\nforged"+ids[1], "forceKillApplication true eve\nforged"+ids[0],
+		WantText(t, strings.Join(lines, ";"), "submitApplication true eve\nforged"+ids[1],
+			"forceKillApplication true eve\nforged"+ids[0],
 			"drain false /api/v1/clusters/a/drain", "POST /api/v1/reload true")
 		WantNoText(t, rotated, `reload","ok":true`)
 	})
@@ -306,7 +327,11 @@ func TestJobsArePaged(t *testing.T) {
 		}
 		client := API(g, "")
 		for query, wanted := range map[api.JobsQuery][]string{
-			{Limit: 3}: ids, {Limit: 7}: ids, {Limit: 2, User: "user1"}: {ids[1], ids[3], ids[5]}, {Cluster: "b"}: nil, {State: "killed"}: nil,
+			{Limit: 3}:                ids,
+			{Limit: 7}:                ids,
+			{Limit: 2, User: "user1"}: {ids[1], ids[3], ids[5]},
+			{Cluster: "b"}:            nil,
+			{State: "killed"}:         nil,
 		} {
 			var got []string
 			for more := true; more; more = query.Before != "" {
@@ -320,7 +345,8 @@ func TestJobsArePaged(t *testing.T) {
 				t.Errorf("%+v gives %v, want %v", query, got, wanted)
 			}
 		}
-		Want(t, CommandJSON(t, g, "jobs --limit 2 --user user0"), "jobs.#", "2", "jobs.1.id", ids[2], "jobs.0.cluster", "a")
+		Want(t, CommandJSON(t, g, "jobs --limit 2 --user user0"),
+			"jobs.#", "2", "jobs.1.id", ids[2], "jobs.0.cluster", "a")
 		Get(t, g, "/api/v1/jobs?state=done").Is(t, http.StatusBadRequest, "is not ACCEPTED")
 	})
 }

@@ -8,12 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarngate/yarngate/internal/wait"
-
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/native"
+	"github.com/yarngate/yarngate/internal/wait"
 )
 
 // awaitWatcher returns once the watcher has made a whole round since the call.
@@ -33,8 +32,10 @@ func TestADeadOrStalledClusterKeepsItsJobsInLists(t *testing.T) {
 				a, b := StartFake(t, "2.7.7"), StartFake(t, "3.4.2")
 				g := InFrontOf(t, "", a, b)
 				alice := Dial(t, g.Address, "3.4.2", "alice")
-				running, done := alice.Submit("a", Doc{"applicationTags": []string{"livy-1"}}), alice.Submit("a", nil)
-				straight, other := Dial(t, a.Address, "2.7.7", "bob").Submit("", nil), alice.Submit("b", nil)
+				running := alice.Submit("a", Doc{"applicationTags": []string{"livy-1"}})
+				done := alice.Submit("a", nil)
+				straight := Dial(t, a.Address, "2.7.7", "bob").Submit("", nil)
+				other := alice.Submit("b", nil)
 				a.SetState(running, "RUNNING")
 				a.SetState(done, "FINISHED")
 				awaitWatcher(t, a)
@@ -42,7 +43,8 @@ func TestADeadOrStalledClusterKeepsItsJobsInLists(t *testing.T) {
 
 				WantSet(t, alice.List(nil), running, straight, other)
 				tagged := alice.Invoke("getApplications", Doc{"applicationTags": []string{"livy-1"}})
-				Want(t, tagged, "applications.#", "1", "applications.0.yarn_application_state", "RUNNING", "applications.0.host", "am-host")
+				Want(t, tagged, "applications.#", "1", "applications.0.yarn_application_state", "RUNNING",
+					"applications.0.host", "am-host")
 				WantText(t, tagged.Get("applications.0.diagnostics"), "stale", `"a"`)
 				Want(t, alice.Invoke("getClusterMetrics", nil), "cluster_metrics.num_node_managers", "1")
 				Want(t, alice.Invoke("getQueueInfo", Doc{"queueName": "default"}), "queueInfo.state", "Q_RUNNING")
@@ -59,11 +61,12 @@ func TestADeadOrStalledClusterKeepsItsJobsInLists(t *testing.T) {
 func TestIDsAndHomesOutliveARestartWithEveryClusterDown(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		a, b := StartFake(t, "2.0.5-alpha"), StartFake(t, "3.4.2")
-		b.Intercept("getNewApplication", func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-			reply, err := answer()
-			reply["maximumCapability"] = Doc{"memory": 30_000, "virtual_cores": 12}
-			return reply, err
-		})
+		b.Intercept("getNewApplication",
+			func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				reply, err := answer()
+				reply["maximumCapability"] = Doc{"memory": 30_000, "virtual_cores": 12}
+				return reply, err
+			})
 		b.SetRecovery(true)
 		g := InFrontOf(t, "", a, b)
 		id := Dial(t, g.Address, "3.4.2", "alice").Submit("b", nil)
@@ -73,9 +76,11 @@ func TestIDsAndHomesOutliveARestartWithEveryClusterDown(t *testing.T) {
 		b.Stop()
 		Check(t, g.Restart(t.Context()))
 
-		alice, alpha := Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "2.0.5-alpha", "alice")
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		alpha := Dial(t, g.Address, "2.0.5-alpha", "alice")
 		fresh := alpha.Invoke("getNewApplication", nil)
-		Want(t, fresh, "maximumCapability.memory", "30000", "maximumCapability.virtual_cores", "12", "minimumCapability.memory", "128")
+		Want(t, fresh, "maximumCapability.memory", "30000", "maximumCapability.virtual_cores", "12",
+			"minimumCapability.memory", "128")
 		if fresh.AppID("application_id") <= id {
 			t.Errorf("%s came after %s", fresh.AppID("application_id"), id)
 		}
@@ -89,7 +94,7 @@ func TestIDsAndHomesOutliveARestartWithEveryClusterDown(t *testing.T) {
 		time.Sleep(2 * defaultHold)
 		Check(t, b.Start())
 		Check(t, <-held)
-		alice.AwaitReport(id, "diagnostics", "", "host", "am-host") // once the shared reply has expired
+		alice.AwaitReport(id, "diagnostics", "", "host", "am-host") // once the cached reply has expired
 	})
 }
 
@@ -102,7 +107,8 @@ func TestAJobThatItsClusterForgotIsNeverNotFound(t *testing.T) {
 		rm.SetState(done, "FINISHED")
 		awaitWatcher(t, rm)
 		RestartFake(t, rm)
-		WantText(t, alice.AwaitReport(live, "yarn_application_state", "FAILED").Get("diagnostics"), "outcome unknown", "RUNNING")
+		WantText(t, alice.AwaitReport(live, "yarn_application_state", "FAILED").Get("diagnostics"),
+			"outcome unknown", "RUNNING")
 		Want(t, alice.Report(done), "yarn_application_state", "FINISHED", "final_application_status", "APP_SUCCEEDED")
 		Want(t, alice.Invoke("forceKillApplication", ByID(live)), "is_kill_completed", "true")
 	})
@@ -115,7 +121,9 @@ func TestRecordsArePrunedAfterTheRetention(t *testing.T) {
 		gone, live := alice.Submit("", nil), alice.Submit("", nil)
 		awaitWatcher(t, rm)
 		rm.Forget(gone)
-		Eventually(t, "the record to go", func() error { return Holds(alice.Try("getApplicationReport", ByID(gone)) != nil) })
+		Eventually(t, "the record to go", func() error {
+			return Holds(alice.Try("getApplicationReport", ByID(gone)) != nil)
+		})
 		rm.Stop()
 		WantSet(t, alice.List(nil), live)
 	})
@@ -126,12 +134,14 @@ func TestALostReplyDoesNotStartAJobTwice(t *testing.T) {
 		for _, release := range []string{"2.0.5-alpha", "2.2.0", "3.4.2"} {
 			for _, arrives := range []bool{true, false} {
 				a, b := StartFake(t, release), StartFake(t, release)
-				a.Intercept("submitApplication", func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-					if a.Intercept("submitApplication", nil); arrives {
-						_, _ = answer()
-					}
-					return nil, fakerm.ErrHangUp
-				})
+				a.Intercept("submitApplication",
+					func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+						a.Intercept("submitApplication", nil)
+						if arrives {
+							_, _ = answer()
+						}
+						return nil, fakerm.ErrHangUp
+					})
 				id := Dial(t, InFrontOf(t, "", a, b).Address, "2.0.5-alpha", "alice").Submit("", nil)
 				Eventually(t, "the job to start", func() error { return Holds(a.Starts(id) > 0) })
 				if a.Starts(id) != 1 || b.Starts(id) != 0 {
@@ -155,7 +165,8 @@ func TestAnUpgradeIsNoticed(t *testing.T) {
 				Settle(t)
 			}
 			AwaitUp(t, g, 1)
-			if _, err := alice.TrySubmit("", Doc{"node_label_expression": "gpu"}); (err == nil) != (release == "2.7.7") {
+			_, err := alice.TrySubmit("", Doc{"node_label_expression": "gpu"})
+			if (err == nil) != (release == "2.7.7") {
 				t.Errorf("a label on %s: %v", release, err)
 			}
 			Want(t, rm.Submission(alice.Submit("", nil)), "queue", "default")
@@ -165,7 +176,9 @@ func TestAnUpgradeIsNoticed(t *testing.T) {
 
 func TestFailoverIsOnlyASlowCall(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
-		first, second, silent := StartFake(t, "3.4.2"), StartFake(t, "3.4.2"), StartFake(t, "3.4.2")
+		first := StartFake(t, "3.4.2")
+		second := StartFake(t, "3.4.2")
+		silent := StartFake(t, "3.4.2")
 		silent.Intercept("*", fakerm.Hang)
 		standby := func(context.Context, fakerm.Call, func() (Doc, error)) (Doc, error) {
 			return nil, &hrpc.Error{Class: hrpc.StandbyException}
@@ -188,7 +201,9 @@ func TestFailoverIsOnlyASlowCall(t *testing.T) {
 		}
 		serving := func(rm *fakerm.RM) {
 			before := rm.Calls("getQueueInfo")
-			Eventually(t, "calls to flow", func() error { return Holds(t.Failed() || rm.Calls("getQueueInfo") > before+20) })
+			Eventually(t, "calls to flow", func() error {
+				return Holds(t.Failed() || rm.Calls("getQueueInfo") > before+20)
+			})
 		}
 		serving(second)
 		second.Stop()
@@ -224,7 +239,8 @@ func TestReservationsHaveHomes(t *testing.T) {
 		}
 		g := InFrontOf(t, "", full, roomy)
 		for _, release := range []string{"2.7.7", "3.4.2"} {
-			c, request := Dial(t, g.Address, release, "alice"), Doc{"queue": "default", "reservation_definition": Doc{"deadline": 1 << 50}}
+			c := Dial(t, g.Address, release, "alice")
+			request := Doc{"queue": "default", "reservation_definition": Doc{"deadline": 1 << 50}}
 			if release == "3.4.2" {
 				request["reservation_id"] = c.Invoke("getNewReservation", nil)["reservation_id"]
 			}
@@ -266,9 +282,13 @@ func TestASignalIsNotSentTwice(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		rm := StartFake(t, "3.4.2")
 		alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
-		container := Doc{"app_attempt_id": Doc{"application_id": native.ID(alice.Submit("", nil)), "attemptId": 1}, "id": 1}
+		container := Doc{
+			"app_attempt_id": Doc{"application_id": native.ID(alice.Submit("", nil)), "attemptId": 1},
+			"id":             1,
+		}
 		rm.Intercept("signalToContainer", HangUp(true))
-		WantError(t, alice.Try("signalToContainer", Doc{"container_id": container, "command": "GRACEFUL_SHUTDOWN"}), "YarnException", "may or may not")
+		WantError(t, alice.Try("signalToContainer", Doc{"container_id": container, "command": "GRACEFUL_SHUTDOWN"}),
+			"YarnException", "may or may not")
 		if calls := rm.Calls("signalToContainer"); calls != 1 {
 			t.Errorf("it was sent %d times", calls)
 		}

@@ -26,39 +26,48 @@ func TestJobsAreSharedByWeightCapacityAndQueueLength(t *testing.T) {
 		for range 45 {
 			alice.SubmitWith(nil, nil)
 		}
-		if got := fmt.Sprint(len(rms[0].Started()), len(rms[1].Started()), len(rms[2].Started()), len(rms[3].Started())); got != "10 30 5 0" {
+		got := fmt.Sprint(len(rms[0].Started()), len(rms[1].Started()), len(rms[2].Started()), len(rms[3].Started()))
+		if got != "10 30 5 0" {
 			t.Errorf("the clusters got %s", got)
 		}
 		for _, id := range rms[0].Started() {
 			rms[0].SetState(id, "RUNNING")
 		}
-		Eventually(t, "the cluster with no waiting job to lead", func() error { return Holds(Explain(t, g, nil).Cluster == "a") })
-		WantText(t, Must(API(g, "").Job(t.Context(), alice.SubmitWith(nil, nil)))(t).Placed, "it scored 66192; b scored 6406")
+		Eventually(t, "the cluster with no waiting job to lead", func() error {
+			return Holds(Explain(t, g, nil).Cluster == "a")
+		})
+		WantText(t, Must(API(g, "").Job(t.Context(), alice.SubmitWith(nil, nil)))(t).Placed,
+			"it scored 66192; b scored 6406")
 	})
 }
 
 func TestARefusalGivesTheDryRunsReasons(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		rms := []*fakerm.RM{StartFake(t, "2.2.0"), StartFake(t, "3.4.2"), StartFake(t, "3.4.2")}
-		rms[1].Configure("yarn.nodemanager.container-executor.class", "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor")
+		rms[1].Configure("yarn.nodemanager.container-executor.class",
+			"org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor")
 		rms[1].Configure("yarn.nodemanager.runtime.linux.allowed-runtimes", "default,docker")
 		g := StartGateway(t, "%sroutes: [{to: [a, b]}]", ClustersWith(rms, "attributes: {ssd: true}", "", ""))
 		alice := Dial(t, g.Address, "3.4.2", "alice")
 		job := Env{"YARN_CONTAINER_RUNTIME_DOCKER_IMAGE": "debian"}
-		WantText(t, fmt.Sprint(rms[1].Submission(alice.SubmitWith(job, nil))), "key:YARN_CONTAINER_RUNTIME_TYPE value:docker")
+		WantText(t, fmt.Sprint(rms[1].Submission(alice.SubmitWith(job, nil))),
+			"key:YARN_CONTAINER_RUNTIME_TYPE value:docker")
 
 		job["YARNGATE_CONSTRAINT"] = "ssd"
 		_, err := alice.TrySubmitWith(job, nil)
 		dry := Explain(t, g, job)
-		WantError(t, err, dry.Error, `cluster "a" cannot run the runtime docker`, "cluster \"b\" has no node that satisfies `ssd`", `cluster "c" is not on the job's route`)
-		output, err := Yarngate(t, "explain", "--gateway", g.Address, "--constraint", "ssd", "--env", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE=debian")
+		WantError(t, err, dry.Error, `cluster "a" cannot run the runtime docker`,
+			"cluster \"b\" has no node that satisfies `ssd`", `cluster "c" is not on the job's route`)
+		output, err := Yarngate(t, "explain", "--gateway", g.Address, "--constraint", "ssd",
+			"--env", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE=debian")
 		if err == nil || len(dry.Clusters) != 3 {
 			t.Errorf("%v, %+v", err, dry)
 		}
 		for _, v := range dry.Clusters {
 			WantText(t, output, v.Reason)
 		}
-		WantText(t, Must(Yarngate(t, "explain", "--gateway", g.Address, "--constraint", "ssd"))(t), "the job would go here")
+		WantText(t, Must(Yarngate(t, "explain", "--gateway", g.Address, "--constraint", "ssd"))(t),
+			"the job would go here")
 		_, err = alice.TrySubmitWith(Env{"YARNGATE_CONSTRAINT": "ssd && sdd"}, nil)
 		WantError(t, err, "YarnException", "YARNGATE_CONSTRAINT", "position 8", `the nearest is "ssd"`)
 	})
@@ -76,7 +85,8 @@ func TestAJobWaitsForItsNodeAndANewOneIsSeenAtOnce(t *testing.T) {
 		}
 		nodes("NS_RUNNING")
 		g := StartGateway(t, "%s", ClustersWith([]*fakerm.RM{rm}, `hosts: [{match: "*.2", attributes: {gpu: true}}]`))
-		alice, gpu := Dial(t, g.Address, "3.4.2", "alice"), Env{"YARNGATE_CONSTRAINT": "gpu"}
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		gpu := Env{"YARNGATE_CONSTRAINT": "gpu"}
 		_, err := alice.TrySubmitWith(gpu, nil)
 		WantError(t, err, "has no node that satisfies `gpu`")
 
@@ -91,7 +101,8 @@ func TestAJobWaitsForItsNodeAndANewOneIsSeenAtOnce(t *testing.T) {
 
 		nodes()
 		Eventually(t, "the reason", func() error {
-			return Holds(strings.Contains(alice.Report(id).Get("diagnostics"), `waiting, because cluster "a" has no live node`))
+			return Holds(strings.Contains(alice.Report(id).Get("diagnostics"),
+				`waiting, because cluster "a" has no live node`))
 		})
 	})
 }
@@ -103,7 +114,9 @@ func TestAffinity(t *testing.T) {
 		spread := func() string {
 			return alice.SubmitWith(Env{"YARNGATE_ANTI_AFFINITY": "DB"}, Doc{"applicationTags": []string{"db"}})
 		}
-		first, second, third := spread(), spread(), spread()
+		first := spread()
+		second := spread()
+		third := spread()
 		follower := alice.SubmitWith(Env{"YARNGATE_AFFINITY": third}, nil)
 		AwaitStart(t, a, first)
 		AwaitStart(t, b, second)
@@ -116,29 +129,38 @@ func TestAffinity(t *testing.T) {
 
 		_, err := alice.TrySubmitWith(Env{"YARNGATE_AFFINITY": "web"}, nil)
 		WantError(t, err, "runs no application with the tag or id web")
-		AwaitStart(t, b, alice.SubmitWith(Env{"YARNGATE_AFFINITY": "web", "YARNGATE_CLUSTER": "b"}, Doc{"applicationTags": []string{"web"}}))
+		AwaitStart(t, b,
+			alice.SubmitWith(Env{"YARNGATE_AFFINITY": "web", "YARNGATE_CLUSTER": "b"},
+				Doc{"applicationTags": []string{"web"}}))
 		AwaitStart(t, b, alice.SubmitWith(Env{"YARNGATE_AFFINITY": "web"}, nil))
 	})
 }
 
 func TestAMissingResourceTakesItsClusterOut(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
-		rms, path := []*fakerm.RM{StartFake(t, "3.4.2"), StartFake(t, "3.4.2")}, filepath.Join(t.TempDir(), "libs.tgz")
+		rms := []*fakerm.RM{StartFake(t, "3.4.2"), StartFake(t, "3.4.2")}
+		path := filepath.Join(t.TempDir(), "libs.tgz")
 		g := StartGateway(t, "%s", ClustersWith(rms, fmt.Sprintf("resources: {libs: {path: %q}}", path), "weight: 0"))
 		alice := Dial(t, g.Address, "3.4.2", "alice")
 		AwaitStart(t, rms[1], alice.SubmitWith(nil, nil))
 		_, err := alice.TrySubmit("a", nil)
 		WantError(t, err, `cluster "a" lacks its resource "libs"`, path, "no such file")
 		output, err := Yarngate(t, "check", "--config", g.Config)
-		if WantText(t, output, `FAULT  a: the resource "libs"`, "ok     b"); err == nil {
+		WantText(t, output, `FAULT  a: the resource "libs"`, "ok     b")
+		if err == nil {
 			t.Error("the check passed")
 		}
-		own := Doc{"command": []string{"x"}, "localResources": []Doc{{"key": "libs", "value": Doc{"resource": Doc{"file": "/own"}}}}}
-		Want(t, rms[0].Submission(alice.SubmitWith(nil, Doc{"am_container_spec": own})), "am_container_spec.localResources.#", "1")
+		own := Doc{
+			"command":        []string{"x"},
+			"localResources": []Doc{{"key": "libs", "value": Doc{"resource": Doc{"file": "/own"}}}},
+		}
+		Want(t, rms[0].Submission(alice.SubmitWith(nil, Doc{"am_container_spec": own})),
+			"am_container_spec.localResources.#", "1")
 
 		for _, content := range []string{"one", "longer"} {
 			Check(t, os.WriteFile(path, []byte(content), 0o600))
-			Want(t, rms[0].Submission(alice.Submit("a", nil)).Doc("am_container_spec.localResources.0.value"), "resource.file", path, "type", "ARCHIVE",
+			Want(t, rms[0].Submission(alice.Submit("a", nil)).Doc("am_container_spec.localResources.0.value"),
+				"resource.file", path, "type", "ARCHIVE",
 				"size", fmt.Sprint(len(content)), "timestamp", fmt.Sprint(Must(os.Stat(path))(t).ModTime().UnixMilli()))
 		}
 	})
@@ -147,16 +169,18 @@ func TestAMissingResourceTakesItsClusterOut(t *testing.T) {
 func TestASubmissionThatNeedsNoChangeKeepsItsBytes(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		rm, arrived := StartFake(t, "3.4.2"), make(chan []byte, 1)
-		rm.Intercept("submitApplication", func(_ context.Context, call fakerm.Call, next func() (Doc, error)) (Doc, error) {
-			arrived <- call.Body
-			return next()
-		})
+		rm.Intercept("submitApplication",
+			func(_ context.Context, call fakerm.Call, next func() (Doc, error)) (Doc, error) {
+				arrived <- call.Body
+				return next()
+			})
 		rm.Configure("yarn.resourcemanager.address", "") // so there is no address to point the AM at
 		rm.Configure("yarn.resourcemanager.scheduler.address", "")
 		alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
 		job := native.Submission(alice.NewID(), Env{"CLASSPATH": "{{PWD}}<CPS>a"}, Doc{"node_label_expression": ""})
 		alice.Invoke("submitApplication", job)
-		if sent := Must(native.Encode(alice.Release.Message("SubmitApplicationRequest"), job))(t); !slices.Equal(<-arrived, sent) {
+		sent := Must(native.Encode(alice.Release.Message("SubmitApplicationRequest"), job))(t)
+		if !slices.Equal(<-arrived, sent) {
 			t.Error("it was changed")
 		}
 	})

@@ -15,7 +15,9 @@ func TestAFullQueueParksCallsAndGivesRoomToWhoHasLeast(t *testing.T) {
 		g := StartGateway(t, "%s%squeue: {max_jobs: 3, max_parked: 3}", ClustersOf(rm), state)
 		as := func(user string) Caller { return Dial(t, g.Address, "3.4.2", user) }
 		alice, leaving := as("alice"), as("carol")
-		first, second, third := alice.Submit("", nil), alice.Submit("", nil), alice.Submit("", nil)
+		first := alice.Submit("", nil)
+		second := alice.Submit("", nil)
+		third := alice.Submit("", nil)
 		fourth, alicesCall := alice.SubmitLater()
 		AwaitParked(t, g, 1)
 		_, err := alice.TrySubmit("", nil)
@@ -26,7 +28,8 @@ func TestAFullQueueParksCallsAndGivesRoomToWhoHasLeast(t *testing.T) {
 
 		_, err = as("dave").TrySubmit("", nil)
 		WantError(t, err, "ConnectException", "the queue is full", "3 calls are waiting")
-		alice.Invoke("submitApplication", native.Submission(first, map[string]string{"YARNGATE_CLUSTER": ""}, nil)) // a repeat needs no room
+		// A repeat needs no room.
+		alice.Invoke("submitApplication", native.Submission(first, Env{"YARNGATE_CLUSTER": ""}, nil))
 		leaving.Close()
 		AwaitParked(t, g, 2)
 
@@ -42,8 +45,15 @@ func TestAFullQueueParksCallsAndGivesRoomToWhoHasLeast(t *testing.T) {
 
 func TestEachLimitEndsInTheRetrySignal(t *testing.T) {
 	t.Parallel()
-	large := Doc{"am_container_spec": Doc{"resource": Doc{"memory": 128}, "command": []string{strings.Repeat("x", 600)}}}
-	for limit, othersFit := range map[string]bool{"max_jobs: 1": false, "max_bytes: 1kB": false, "max_user_jobs: 1": true, "max_user_bytes: 1kB": true} {
+	large := Doc{
+		"am_container_spec": Doc{"resource": Doc{"memory": 128}, "command": []string{strings.Repeat("x", 600)}},
+	}
+	for limit, othersFit := range map[string]bool{
+		"max_jobs: 1":         false,
+		"max_bytes: 1kB":      false,
+		"max_user_jobs: 1":    true,
+		"max_user_bytes: 1kB": true,
+	} {
 		t.Run(limit, func(t *testing.T) {
 			Simulate(t, func(t testing.TB) {
 				rm := DownFake(t, "3.4.2")
@@ -60,13 +70,16 @@ func TestEachLimitEndsInTheRetrySignal(t *testing.T) {
 
 				// An alpha client would not survive that signal, so it stays parked while later clients come and go.
 				alpha := Dial(t, g.Address, "2.0.5-alpha", "alice")
-				held := InBackground(func() error { return alpha.Try("submitApplication", native.Submission(alpha.NewID(), nil, large)) })
+				held := InBackground(func() error {
+					return alpha.Try("submitApplication", native.Submission(alpha.NewID(), nil, large))
+				})
 				AwaitParked(t, g, 1)
 				_, err = alice.TrySubmit("", large)
 				WantError(t, err, "ConnectException")
 				Check(t, rm.Start())
 				Check(t, <-held)
-				if AwaitEmptyQueue(t, g); rm.Starts(id) > 0 {
+				AwaitEmptyQueue(t, g)
+				if rm.Starts(id) > 0 {
 					t.Error("a job that was not acknowledged has run")
 				}
 			})

@@ -21,19 +21,23 @@ func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
 		g := StartGateway(t, "%s%s", ClustersOf(rm), state)
 		alice := Dial(t, g.Address, "3.4.2", "alice")
 		id := alice.NewID()
-		job := native.Submission(id, map[string]string{"PASSWORD": "hunter2"}, Doc{"applicationType": "SPARK", "applicationTags": []string{"livy-1"}})
+		job := native.Submission(id, Env{"PASSWORD": "hunter2"}, Doc{
+			"applicationType": "SPARK", "applicationTags": []string{"livy-1"},
+		})
 		alice.Invoke("submitApplication", job)
 		old := Dial(t, g.Address, "2.0.0-alpha", "bob").Submit("", nil)
 		Check(t, g.Restart(t.Context()))
 
 		alice = Dial(t, g.Address, "3.4.2", "alice")
-		Want(t, alice.Report(id), "yarn_application_state", "ACCEPTED", "user", "alice", "name", "job", "applicationType", "SPARK", "applicationTags.0", "livy-1")
+		Want(t, alice.Report(id), "yarn_application_state", "ACCEPTED", "user", "alice", "name", "job",
+			"applicationType", "SPARK", "applicationTags.0", "livy-1")
 		WantText(t, alice.Report(id).Get("diagnostics"), `queued, because cluster "a" does not answer`)
 		Want(t, Dial(t, g.Address, "2.0.0-alpha", "bob").Report(old), "yarn_application_state", "SUBMITTED")
 		WantSet(t, alice.List(Doc{"application_states": []string{"ACCEPTED"}}), id, old)
 		WantSet(t, alice.List(Doc{"applicationTags": []string{"livy-1"}}), id)
 		Want(t, alice.Invoke("getApplicationAttempts", ByID(id)), "application_attempts", "")
-		WantError(t, alice.Try("moveApplicationAcrossQueues", Doc{"application_id": native.ID(id), "target_queue": "q"}), "YarnException", "it is queued")
+		WantError(t, alice.Try("moveApplicationAcrossQueues",
+			Doc{"application_id": native.ID(id), "target_queue": "q"}), "YarnException", "it is queued")
 
 		alice.Invoke("submitApplication", job)
 		WantError(t, Dial(t, g.Address, "3.4.2", "bob").Try("submitApplication", job), "YarnException", "already used")
@@ -73,8 +77,10 @@ func TestAnRMsRefusalReachesAWaitingClientOrEndsTheJob(t *testing.T) {
 		AwaitUp(t, g, 0)
 		later := alice.Submit("", Unwelcome)
 		Check(t, rm.Start())
-		WantText(t, alice.AwaitReport(later, "yarn_application_state", "FAILED").Get("diagnostics"), "the RM's own reason")
-		if !slices.Contains(alice.List(Doc{"application_states": []string{"FAILED"}}), later) || rm.Calls("submitApplication") != 3 {
+		WantText(t, alice.AwaitReport(later, "yarn_application_state", "FAILED").Get("diagnostics"),
+			"the RM's own reason")
+		if !slices.Contains(alice.List(Doc{"application_states": []string{"FAILED"}}), later) ||
+			rm.Calls("submitApplication") != 3 {
 			t.Errorf("it is not listed, or %d submissions were sent", rm.Calls("submitApplication"))
 		}
 		WantError(t, alice.Try("submitApplication", native.Submission(later, nil, nil)), "already used")
@@ -94,14 +100,17 @@ func TestAJobThatAnRMLostIsSentAgainOnlyWhereThatIsSafe(t *testing.T) {
 		"recovery not known":       {"3.4.2", true, "clusters: [{name: a, rpc: [%q]}] # %s", false},
 		"recovery in the config":   {"3.4.2", true, "clusters: [{name: a, rpc: [%q], recovery: true}] # %s", true},
 		"ended jobs are forgotten": {"2.2.0", true, "clusters: [{name: a, rpc: [%q], web: [%q]}]", false},
-		"opted in":                 {"3.4.2", false, "  resend_unknown: true\nclusters: [{name: a, rpc: [%q], web: [%q]}]", true},
+		"opted in": {
+			"3.4.2", false, "  resend_unknown: true\nclusters: [{name: a, rpc: [%q], web: [%q]}]", true,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothJournals(t, func(t testing.TB, state string) {
 				rm := StartFake(t, c.release)
 				rm.SetRecovery(c.recovery)
 				rm.HangStore(true)
-				g := StartGateway(t, state+"queue:\n"+onWallClock(t, "  confirm: 50ms\n")+c.settings, rm.Address, rm.Web)
+				g := StartGateway(t, state+"queue:\n"+onWallClock(t, "  confirm: 50ms\n")+c.settings,
+					rm.Address, rm.Web)
 				alice := Dial(t, g.Address, "3.4.2", "alice")
 				ids := []string{alice.Submit("", nil), alice.Submit("", nil), alice.Submit("", nil)}
 				Eventually(t, "the RM to take them", func() error { return Holds(rm.Submission(ids[2]) != nil) })
@@ -117,7 +126,8 @@ func TestAJobThatAnRMLostIsSentAgainOnlyWhereThatIsSafe(t *testing.T) {
 					t.Errorf("%v started, of %v", started, ids)
 				}
 				if !c.resent {
-					WantText(t, alice.AwaitReport(ids[0], "yarn_application_state", "FAILED").Get("diagnostics"), "outcome unknown")
+					WantText(t, alice.AwaitReport(ids[0], "yarn_application_state", "FAILED").Get("diagnostics"),
+						"outcome unknown")
 				}
 			})
 		})
@@ -131,15 +141,17 @@ func TestAJobThatMayHaveRunAndBeenEvictedIsNotSentAgain(t *testing.T) {
 		Check(t, rm.Start())
 		straight := Dial(t, rm.Address, "3.4.2", "bob")
 		other := straight.Submit("", nil)
-		rm.Intercept("submitApplication", func(_ context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-			_, _ = answer()
-			rm.SetState(other, "FINISHED")
-			rm.Forget(call.Request.AppID("application_submission_context.application_id"))
-			return nil, fakerm.ErrHangUp
-		})
+		rm.Intercept("submitApplication",
+			func(_ context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				_, _ = answer()
+				rm.SetState(other, "FINISHED")
+				rm.Forget(call.Request.AppID("application_submission_context.application_id"))
+				return nil, fakerm.ErrHangUp
+			})
 		alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
 		id := alice.Submit("", nil)
-		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "outcome unknown", "remembers only 1")
+		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"),
+			"outcome unknown", "remembers only 1")
 		if rm.Starts(id) != 1 {
 			t.Errorf("it started %d times", rm.Starts(id))
 		}
@@ -153,7 +165,8 @@ func TestAnIDThatTheRMHasForAnotherJobFails(t *testing.T) {
 		rm.SetState(id, "FINISHED")
 		alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
 		alice.Invoke("submitApplication", native.Submission(id, nil, nil))
-		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED", "user", "alice").Get("diagnostics"), "another application with this id")
+		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED", "user", "alice").Get("diagnostics"),
+			"another application with this id")
 	})
 }
 
@@ -162,7 +175,8 @@ func TestStatesBeforeAcceptedDoNotShowAfterTheAcknowledgement(t *testing.T) {
 		rm := StartFake(t, "2.7.7")
 		g := InFrontOf(t, "", rm)
 		alice := Dial(t, g.Address, "3.4.2", "alice")
-		id, straight := alice.Submit("", nil), Dial(t, rm.Address, "2.7.7", "bob").Submit("", nil)
+		id := alice.Submit("", nil)
+		straight := Dial(t, rm.Address, "2.7.7", "bob").Submit("", nil)
 		AwaitEmptyQueue(t, g)
 		rm.SetState(id, "SUBMITTED") // as after a recovery
 		rm.SetState(straight, "SUBMITTED")
@@ -190,14 +204,16 @@ func TestAnUnmanagedAMIsNeverQueued(t *testing.T) {
 func TestCallsInFlightAreBoundedAndAStuckOneBlocksNothing(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		a, b := StartFake(t, "3.4.2"), StartFake(t, "3.4.2")
-		a.Intercept("submitApplication", func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-			if call.Request.Get("application_submission_context.application_name") == "stuck" {
-				return fakerm.Hang(ctx, call, answer)
-			}
-			return answer()
-		})
+		a.Intercept("submitApplication",
+			func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				if call.Request.Get("application_submission_context.application_name") == "stuck" {
+					return fakerm.Hang(ctx, call, answer)
+				}
+				return answer()
+			})
 		g := InFrontOf(t, "queue: {max_in_flight: 2}", a, b)
-		alice, stuck := Dial(t, g.Address, "3.4.2", "alice"), Doc{"application_name": "stuck"}
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		stuck := Doc{"application_name": "stuck"}
 		began := time.Now()
 		alice.Submit("a", stuck)
 		wantTook(t, began, defaultConfirm)
@@ -206,7 +222,8 @@ func TestCallsInFlightAreBoundedAndAStuckOneBlocksNothing(t *testing.T) {
 
 		alice.Submit("a", stuck)
 		Eventually(t, "the second stuck call", func() error { return Holds(a.Calls("submitApplication") == 3) })
-		bound, free := Dial(t, g.Address, "3.4.2", "bob").Submit("a", nil), alice.Submit("", nil)
+		bound := Dial(t, g.Address, "3.4.2", "bob").Submit("a", nil)
+		free := alice.Submit("", nil)
 		WantSet(t, AwaitStarts(t, b, 1), free)
 		Eventually(t, "the cause", func() error {
 			return Holds(strings.Contains(alice.Report(bound).Get("diagnostics"), "does not answer submissions"))
@@ -231,7 +248,8 @@ func TestUsersAreServedInTurnAndEachInOrder(t *testing.T) {
 		Check(t, rm.Start())
 		started := AwaitStarts(t, rm, 40)
 		for user, ids := range submitted {
-			if own := slices.DeleteFunc(slices.Clone(started), func(id string) bool { return !slices.Contains(ids, id) }); !slices.Equal(own, ids) {
+			own := slices.DeleteFunc(slices.Clone(started), func(id string) bool { return !slices.Contains(ids, id) })
+			if !slices.Equal(own, ids) {
 				t.Errorf("%s's jobs started as %v", user, own)
 			}
 			if at := slices.Index(started, ids[4]); at >= 15 {
@@ -245,10 +263,12 @@ func TestOneUsersOrderHoldsWithManyCallsInFlight(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		rm := DownFake(t, "3.4.2")
 		var calls atomic.Int64
-		rm.Intercept("submitApplication", func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-			<-time.After(time.Duration(calls.Add(1)%3) * 5 * time.Millisecond) // an RM's handlers finish in any order
-			return answer()
-		})
+		rm.Intercept("submitApplication",
+			func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				// An RM's handlers finish in any order.
+				<-time.After(time.Duration(calls.Add(1)%3) * 5 * time.Millisecond)
+				return answer()
+			})
 		alice := Dial(t, StartGateway(t, "%s", ClustersOf(rm)).Address, "3.4.2", "alice")
 		var ids []string
 		for range 40 {
@@ -312,12 +332,14 @@ func TestAJobThatAFullQueueRefusesMovesOnOrFailsWithTheRMsText(t *testing.T) {
 		full, roomy := StartFake(t, "3.4.2"), StartFake(t, "2.7.7")
 		full.SetMaxApplications(1)
 		Dial(t, full.Address, "3.4.2", "bob").Submit("", nil)
-		g := StartGateway(t, "%sclusters: [{name: a, rpc: [%q]}, {name: b, rpc: [%q]}]", state, full.Address, roomy.Address)
+		g := StartGateway(t, "%sclusters: [{name: a, rpc: [%q]}, {name: b, rpc: [%q]}]",
+			state, full.Address, roomy.Address)
 		AwaitUp(t, g, 2)
 		alice := Dial(t, g.Address, "3.4.2", "alice")
 		moved, bound := alice.Submit("", nil), alice.Submit("a", nil)
 		WantSet(t, AwaitStarts(t, roomy, 1), moved)
-		WantText(t, alice.AwaitReport(bound, "yarn_application_state", "FAILED").Get("diagnostics"), "already has 1 applications")
+		WantText(t, alice.AwaitReport(bound, "yarn_application_state", "FAILED").Get("diagnostics"),
+			"already has 1 applications")
 		roomy.SetState(moved, "FINISHED")
 		awaitWatcher(t, roomy)
 		Want(t, alice.Report(moved), "yarn_application_state", "FINISHED")
@@ -327,7 +349,8 @@ func TestAJobThatAFullQueueRefusesMovesOnOrFailsWithTheRMsText(t *testing.T) {
 
 func TestAJobThatWasNeverSentFollowsChangesInTheClusters(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
-		a, b := WithGPULabel(RecoveringFake(t, "3.4.2")), WithGPULabel(RecoveringFake(t, "2.2.0"))
+		a := WithGPULabel(RecoveringFake(t, "3.4.2"))
+		b := WithGPULabel(RecoveringFake(t, "2.2.0"))
 		g := InFrontOf(t, "", a, b)
 		a.Stop()
 		AwaitUp(t, g, 1)
@@ -348,7 +371,8 @@ func TestAJobThatWasNeverSentFollowsChangesInTheClusters(t *testing.T) {
 func TestTooLargeASubmissionIsRefusedWithBothSizes(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		rm := DownFake(t, "3.4.2")
-		rm.Configure("yarn.resourcemanager.store.class", "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore")
+		rm.Configure("yarn.resourcemanager.store.class",
+			"org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore")
 		Check(t, rm.Start())
 		alice := Dial(t, InFrontOf(t, "queue: {max_submission: 2MB}", rm).Address, "3.4.2", "alice")
 		submit := func(size int) error {
@@ -364,7 +388,7 @@ func TestTooLargeASubmissionIsRefusedWithBothSizes(t *testing.T) {
 	})
 }
 
-func TestAWebSideOrAListThatIsLateFailsNoJob(t *testing.T) {
+func TestAWebServerOrAListThatIsLateFailsNoJob(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		rm := RecoveringFake(t, "3.4.2")
 		var webDown atomic.Int64 // for so many more requests
@@ -383,12 +407,13 @@ func TestAWebSideOrAListThatIsLateFailsNoJob(t *testing.T) {
 		rm.Stop()
 		webDown.Store(2)
 		var hung atomic.Bool
-		rm.Intercept("getApplications", func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-			if call.Request.Get("application_states.0") == "FINISHED" && !hung.Swap(true) {
-				return fakerm.Hang(ctx, call, answer)
-			}
-			return answer()
-		})
+		rm.Intercept("getApplications",
+			func(ctx context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				if call.Request.Get("application_states.0") == "FINISHED" && !hung.Swap(true) {
+					return fakerm.Hang(ctx, call, answer)
+				}
+				return answer()
+			})
 		Check(t, rm.Start())
 		rm.HangStore(false)
 		AwaitEmptyQueue(t, g)

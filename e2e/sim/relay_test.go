@@ -16,17 +16,24 @@ import (
 
 func TestWhenTheRelayIsUsed(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
-		rms, staging := []*fakerm.RM{StartFake(t, "3.4.2"), StartFake(t, "2.0.5-alpha")}, t.TempDir()
-		g := StartGateway(t, "staging: %s\n%sroutes: [{match: {name: always}, to: a, relay: always}, {to: a}]", staging, ClustersOf(rms...))
+		rms := []*fakerm.RM{StartFake(t, "3.4.2"), StartFake(t, "2.0.5-alpha")}
+		staging := t.TempDir()
+		g := StartGateway(t, "staging: %s\n%sroutes: [{match: {name: always}, to: a, relay: always}, {to: a}]",
+			staging, ClustersOf(rms...))
 		for _, c := range []struct {
-			client, name, wish string
+			client, name, hint string
 			relayed            bool
 		}{
-			{"3.4.2", "", "", false}, {"3.4.2", "always", "", true}, {"3.4.2", "always", "never", false}, {"3.4.2", "", " Always", true},
+			{"3.4.2", "", "", false},
+			{"3.4.2", "always", "", true},
+			{"3.4.2", "always", "never", false},
+			{"3.4.2", "", " Always", true},
 			{"2.1.0-beta", "", "", true}, {"2.0.5-alpha", "", "", true}, {"2.0.5-alpha", "", "never", false},
 		} {
-			id := Dial(t, g.Address, c.client, "alice").SubmitWith(Env{"YARNGATE_RELAY": c.wish}, Doc{"application_name": c.name})
-			if AwaitStart(t, rms[0], id); strings.Contains(fmt.Sprint(rms[0].Submission(id)), staging+"/relay/yarngate-am-") != c.relayed {
+			id := Dial(t, g.Address, c.client, "alice").SubmitWith(Env{"YARNGATE_RELAY": c.hint},
+				Doc{"application_name": c.name})
+			AwaitStart(t, rms[0], id)
+			if strings.Contains(fmt.Sprint(rms[0].Submission(id)), staging+"/relay/yarngate-am-") != c.relayed {
 				t.Errorf("%+v: %v", c, rms[0].Submission(id))
 			}
 		}
@@ -35,7 +42,8 @@ func TestWhenTheRelayIsUsed(t *testing.T) {
 
 		Check(t, os.Chmod(filepath.Join(staging, "relay"), 0o777))
 		Check(t, g.AwaitLog(t.Context(), "only the gateway's user may be able to change it", len(rms)))
-		WantText(t, fmt.Sprint(Explain(t, g, Env{"YARNGATE_RELAY": "always"})), "cannot give the job the relay", "drwxrwxrwx")
+		WantText(t, fmt.Sprint(Explain(t, g, Env{"YARNGATE_RELAY": "always"})),
+			"cannot give the job the relay", "drwxrwxrwx")
 
 		// A job that needs it goes where it does not, or is refused.
 		broken := StartGateway(t, "staging: %s\n%s", staging, ClustersOf(rms...))
@@ -61,7 +69,8 @@ func TestAnAddressThatNodesCannotUseIsNamed(t *testing.T) {
 		WantNoText(t, fmt.Sprint(output, err), "FAULT", "exit status")
 
 		// This one ends before it connects anywhere.
-		_, err = gate.StartWithFlags(t.Context(), Binary(t), t.TempDir(), "--advertise", "127.0.0.1", "--cluster", "a=http://node7.invalid:8088")
+		_, err = gate.StartWithFlags(t.Context(), Binary(t), t.TempDir(), "--advertise",
+			"127.0.0.1", "--cluster", "a=http://node7.invalid:8088")
 		WantError(t, err, `advertise: cluster "a"`, cause)
 
 		g := StartWithFlags(t, "--cluster", "a="+rm.Web)
@@ -80,11 +89,14 @@ func TestTheRelaysRouteServesNothingElse(t *testing.T) {
 		hash := fmt.Sprintf("%x", sha256.Sum256(content))
 		id := Dial(t, g.Address, "2.0.5-alpha", "alice").Submit("", nil)
 		AwaitStart(t, rm, id)
-		WantText(t, rm.Submission(id).Get("am_container_spec.command.0"), "hash="+hash, "host='gateway.invalid'", "port='99'")
+		WantText(t, rm.Submission(id).Get("am_container_spec.command.0"),
+			"hash="+hash, "host='gateway.invalid'", "port='99'")
 		if Get(t, g, "/relay/"+hash).Is(t, http.StatusOK).Text != string(content) {
 			t.Error("it serves another file")
 		}
-		for _, path := range []string{"..%2fadmin-token", "%2e%2e", strings.Repeat("0", 64), strings.ToUpper(hash), hash + "/x", ""} {
+		for _, path := range []string{
+			"..%2fadmin-token", "%2e%2e", strings.Repeat("0", 64), strings.ToUpper(hash), hash + "/x", "",
+		} {
 			Get(t, g, "/relay/"+path).Is(t, http.StatusNotFound)
 		}
 

@@ -27,14 +27,17 @@ func TestEveryPairOnFakes(t *testing.T) {
 				for _, client := range AllReleases() {
 					c := Dial(t, g.Address, client, "alice")
 					id := c.Submit("", Doc{"application_name": client})
-					Want(t, rm.Submission(id), "application_name", client, "am_container_spec.command.1", "sleep 60") // after what starts the agent
+					// The first word of the command starts the agent.
+					Want(t, rm.Submission(id), "application_name", client, "am_container_spec.command.1", "sleep 60")
 					Want(t, c.Report(id), "user", "alice", "host", "am-host")
 					Want(t, c.Invoke("getClusterNodes", nil), "nodeReports.0.capability.memory", "65536")
 					if !slices.Contains(c.List(nil), id) {
 						t.Errorf("a %s client does not see its job", client)
 					}
-					for method := range strings.FieldsSeq(`getClusterMetrics getQueueUserAcls getNodeToLabels getLabelsToNodes getClusterNodeLabels
-					getResourceTypeInfo getClusterNodeAttributes getAttributesToNodes getNodesToAttributes getNewReservation`) {
+					for method := range strings.FieldsSeq(
+						`getClusterMetrics getQueueUserAcls getNodeToLabels getLabelsToNodes getClusterNodeLabels
+					getResourceTypeInfo getClusterNodeAttributes getAttributesToNodes
+						getNodesToAttributes getNewReservation`) {
 						if c.Release.HasMethod(method) {
 							c.Invoke(method, nil)
 						}
@@ -50,10 +53,11 @@ func TestEveryPairOnFakes(t *testing.T) {
 	}
 }
 
-func TestRoutesWishesAndNeedsChooseTheCluster(t *testing.T) {
+func TestRoutesHintsAndNeedsChooseTheCluster(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		old, recent := StartFake(t, "2.2.0"), WithGPULabel(StartFake(t, "3.4.2"))
-		g := InFrontOf(t, "routes:\n- {match: {queue: 'etl*'}, to: [b]}\n- {match: {user: alice}, to: [a, b]}", old, recent)
+		g := InFrontOf(t, "routes:\n- {match: {queue: 'etl*'}, to: [b]}\n- {match: {user: alice}, to: [a, b]}",
+			old, recent)
 		alice := Dial(t, g.Address, "3.4.2", "alice")
 		label := Doc{"node_label_expression": "gpu"}
 		for name, c := range map[string]struct {
@@ -62,7 +66,7 @@ func TestRoutesWishesAndNeedsChooseTheCluster(t *testing.T) {
 		}{
 			"first of its route": {alice.Submit("", nil), old},
 			"by queue":           {alice.Submit("", Doc{"queue": "etl-daily"}), recent},
-			"by wish":            {alice.Submit("b", nil), recent},
+			"by hint":            {alice.Submit("b", nil), recent},
 			"by need":            {alice.Submit("", label), recent},
 		} {
 			if c.home.Starts(c.id) != 1 || old.Starts(c.id)+recent.Starts(c.id) != 1 {
@@ -96,7 +100,8 @@ func TestAnIDIsUsedOnce(t *testing.T) {
 
 		WantError(t, alice.Try("submitApplication", native.Submission(id, nil, Unwelcome)),
 			"InvalidResourceRequestException", "the RM's own reason")
-		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"), "refused", "the RM's own reason")
+		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"),
+			"refused", "the RM's own reason")
 		var repeats sync.WaitGroup
 		for range 8 {
 			repeats.Go(func() {
@@ -106,8 +111,10 @@ func TestAnIDIsUsedOnce(t *testing.T) {
 			})
 		}
 		repeats.Wait()
-		WantError(t, Dial(t, g.Address, "3.4.2", "mallory").Try("submitApplication", job), "YarnException", "already used")
-		WantError(t, alice.Try("submitApplication", native.Submission(id, nil, Doc{"application_name": "other"})), "already used")
+		WantError(t, Dial(t, g.Address, "3.4.2", "mallory").Try("submitApplication", job),
+			"YarnException", "already used")
+		WantError(t, alice.Try("submitApplication", native.Submission(id, nil, Doc{"application_name": "other"})),
+			"already used")
 		if rm.Starts(id) != 1 {
 			t.Errorf("it started %d times", rm.Starts(id))
 		}
@@ -121,7 +128,8 @@ func TestApplicationsSubmittedStraightToAClusterAreFound(t *testing.T) {
 		ended := straight.Submit("", nil)
 		b.SetState(ended, "FINISHED")
 		g := InFrontOf(t, "", a, b)
-		alice, alpha := Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "2.0.5-alpha", "alice")
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		alpha := Dial(t, g.Address, "2.0.5-alpha", "alice")
 
 		live := straight.Submit("", nil)
 		alice.Invoke("forceKillApplication", ByID(live))
@@ -146,20 +154,31 @@ func TestMethodsThatAnOldClusterLacks(t *testing.T) {
 		attempt := func(number int) Doc {
 			return Doc{"application_attempt_id": Doc{"application_id": native.ID(id), "attemptId": number}}
 		}
-		Want(t, alice.Invoke("getApplicationAttempts", ByID(id)), "application_attempts.#", "1", "application_attempts.0.host", "am-host",
-			"application_attempts.0.yarn_application_attempt_state", "APP_ATTEMPT_RUNNING", "application_attempts.0.am_container_id.id", "1")
+		Want(t, alice.Invoke("getApplicationAttempts", ByID(id)), "application_attempts.#", "1",
+			"application_attempts.0.host", "am-host",
+			"application_attempts.0.yarn_application_attempt_state", "APP_ATTEMPT_RUNNING",
+			"application_attempts.0.am_container_id.id", "1")
 		Want(t, alice.Invoke("getApplicationAttemptReport", attempt(1)), "application_attempt_report.rpc_port", "4040")
 		WantError(t, alice.Try("getApplicationAttemptReport", attempt(2)), "ApplicationAttemptNotFoundException")
 		WantSet(t, alice.Invoke("getResourceTypeInfo", nil).Each("resource_type_info", "name"), "memory-mb", "vcores")
 		WantError(t, alice.Try("getResourceProfiles", nil), "YARNFeatureNotEnabledException")
 
-		container := Doc{"container_id": Doc{"app_attempt_id": attempt(1)["application_attempt_id"], "id": 1}, "command": "GRACEFUL_SHUTDOWN"}
+		container := Doc{
+			"container_id": Doc{"app_attempt_id": attempt(1)["application_attempt_id"], "id": 1},
+			"command":      "GRACEFUL_SHUTDOWN",
+		}
 		for method, request := range map[string]Doc{
-			"getContainers": attempt(1), "failApplicationAttempt": attempt(1), "getContainerReport": container, "signalToContainer": container,
+			"getContainers":               attempt(1),
+			"failApplicationAttempt":      attempt(1),
+			"getContainerReport":          container,
+			"signalToContainer":           container,
 			"moveApplicationAcrossQueues": {"application_id": native.ID(id), "target_queue": "q"},
 			"updateApplicationPriority":   {"applicationId": native.ID(id), "applicationPriority": Doc{}},
 			"updateApplicationTimeouts":   {"applicationId": native.ID(id)},
-			"submitReservation":           nil, "updateReservation": nil, "deleteReservation": nil, "listReservations": nil,
+			"submitReservation":           nil,
+			"updateReservation":           nil,
+			"deleteReservation":           nil,
+			"listReservations":            nil,
 		} {
 			WantError(t, alice.Try(method, request), "YarnException", method, `cluster "a"`, "Hadoop 2.2.0")
 		}
@@ -174,7 +193,10 @@ func TestAContainerIDCutTo32BitsIsFound(t *testing.T) {
 		rm.Intercept("getContainerReport", func(context.Context, fakerm.Call, func() (Doc, error)) (Doc, error) {
 			return nil, &hrpc.Error{Class: "org.apache.hadoop.yarn.exceptions.ContainerNotFoundException"}
 		})
-		rm.Intercept("getContainers", fakerm.Reply(Doc{"containers": []Doc{{"container_id": Doc{"id": fmt.Sprint(17<<40 | 5)}, "log_url": "five"}}}))
+		rm.Intercept("getContainers",
+			fakerm.Reply(Doc{
+				"containers": []Doc{{"container_id": Doc{"id": fmt.Sprint(17<<40 | 5)}, "log_url": "five"}},
+			}))
 		ask := func(id int) Doc { return Doc{"container_id": Doc{"app_attempt_id": attempt, "id": id}} }
 		Want(t, old.Invoke("getContainerReport", ask(5)), "container_report.log_url", "five")
 		WantError(t, old.Try("getContainerReport", ask(6)), "ContainerNotFoundException")
@@ -189,10 +211,11 @@ func TestUnknownMethodsAndProtocols(t *testing.T) {
 		})
 		one, two := InFrontOf(t, "", rm), InFrontOf(t, "", rm, StartFake(t, "2.7.7"))
 		body := wire.AppendInt(nil, 1, 42)
-		if reply, err := Dial(t, one.Address, "3.4.2", "alice").Call(t.Context(), "vendorMethod", body); err != nil || !slices.Equal(reply, body) {
+		reply, err := Dial(t, one.Address, "3.4.2", "alice").Call(t.Context(), "vendorMethod", body)
+		if err != nil || !slices.Equal(reply, body) {
 			t.Errorf("got %x, %v", reply, err)
 		}
-		_, err := Dial(t, one.Address, "2.0.5-alpha", "alice").Call(t.Context(), "vendorMethod", body)
+		_, err = Dial(t, one.Address, "2.0.5-alpha", "alice").Call(t.Context(), "vendorMethod", body)
 		WantError(t, err, "YarnRemoteExceptionPBImpl", "vendorMethod", "2.7.7")
 		c := Dial(t, two.Address, "3.4.2", "alice")
 		_, err = c.Call(t.Context(), "vendorMethod", body)
@@ -201,7 +224,11 @@ func TestUnknownMethodsAndProtocols(t *testing.T) {
 		WantError(t, err, "YarnException", "malformed")
 		c.NewID() // the connection is still good
 
-		hdfs := Must(hrpc.Dial(t.Context(), one.Address, hrpc.Peer{Dialect: hrpc.IPC9, Protocol: "hdfs.ClientProtocol", User: "alice"}))(t)
+		hdfs := Must(hrpc.Dial(t.Context(), one.Address, hrpc.Peer{
+			Dialect:  hrpc.IPC9,
+			Protocol: "hdfs.ClientProtocol",
+			User:     "alice",
+		}))(t)
 		defer hdfs.Close()
 		_, err = hdfs.Call(t.Context(), "getFileInfo", nil)
 		WantError(t, err, "RpcNoSuchProtocolException", "hdfs.ClientProtocol")
@@ -223,9 +250,15 @@ func TestTheRealUserIsForwardedOnlyByOptIn(t *testing.T) {
 			})
 			g := StartGateway(t, "clusters: [{name: a, rpc: [%q], forward_real_user: %v}]", rm.Address, forward)
 			schema := native.Release("3.4.2")
-			conn := Must(hrpc.Dial(t.Context(), g.Address, hrpc.Peer{Dialect: hrpc.IPC9, Protocol: schema.ClientProtocol(), User: "alice", RealUser: "oozie"}))(t)
+			conn := Must(hrpc.Dial(t.Context(), g.Address, hrpc.Peer{
+				Dialect:  hrpc.IPC9,
+				Protocol: schema.ClientProtocol(),
+				User:     "alice",
+				RealUser: "oozie",
+			}))(t)
 			defer conn.Close()
-			Want(t, NewCaller(t, &native.Client{Client: conn, Release: schema}).Invoke("getQueueInfo", nil), "queueInfo.queueName", "alice", "queueInfo.queuePath", wanted)
+			Want(t, NewCaller(t, &native.Client{Client: conn, Release: schema}).Invoke("getQueueInfo", nil),
+				"queueInfo.queueName", "alice", "queueInfo.queuePath", wanted)
 			WantText(t, g.Output(), "user=alice real_user=oozie")
 		}
 	})
@@ -241,7 +274,9 @@ func TestConnectionsOverTheLimitAreClosed(t *testing.T) {
 		}
 		first.NewID()
 		first.Close()
-		Eventually(t, "room for a connection", func() error { return Dial(t, g.Address, "3.4.2", "bob").Try("getNewApplication", nil) })
+		Eventually(t, "room for a connection", func() error {
+			return Dial(t, g.Address, "3.4.2", "bob").Try("getNewApplication", nil)
+		})
 	})
 }
 
@@ -249,10 +284,13 @@ func TestAJobOfTheSameIdElsewhereTakesOverNothing(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		open, own := StartFake(t, "3.4.2"), DownFake(t, "3.4.2")
 		g := StartGateway(t, "%s", ClustersOf(open, own))
-		id, impostor := Dial(t, g.Address, "3.4.2", "alice").Submit("b", nil), Dial(t, open.Address, "3.4.2", "alice")
+		id := Dial(t, g.Address, "3.4.2", "alice").Submit("b", nil)
+		impostor := Dial(t, open.Address, "3.4.2", "alice")
 		impostor.Invoke("submitApplication", native.Submission(id, nil, nil))
 		later := impostor.Submit("", nil)
-		Eventually(t, "the watcher to pass", func() error { return Holds(Get(t, g, "/api/v1/jobs/"+later).Status == http.StatusOK) })
+		Eventually(t, "the watcher to pass", func() error {
+			return Holds(Get(t, g, "/api/v1/jobs/"+later).Status == http.StatusOK)
+		})
 
 		Check(t, g.Configure(ClustersOf(open)))
 		_, err := Command(t, g, "reload")

@@ -43,11 +43,13 @@ func TestTheDashboardAlertsAndManualNameRealMetrics(t *testing.T) {
 			_, err := alice.Call(t.Context(), fmt.Sprint("madeUp", i), nil)
 			WantError(t, err)
 		}
-		served := Get(t, g, "/metrics").Is(t, http.StatusOK, `error_type="ApplicationNotFoundException"`, `rpc_method="_OTHER"`, `yarngate_cluster_up{yarngate_cluster="a"} 1`).Text
+		served := Get(t, g, "/metrics").Is(t, http.StatusOK, `error_type="ApplicationNotFoundException"`,
+			`rpc_method="_OTHER"`, `yarngate_cluster_up{yarngate_cluster="a"} 1`).Text
 		WantNoText(t, served, "madeUp", "alice", "application_")
 
 		words := regexp.MustCompile(`\b[a-z]+(_[a-z]+)+\b`)
-		known := append(words.FindAllString(regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(served, ""), -1), "histogram_quantile")
+		known := append(words.FindAllString(regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(served, ""), -1),
+			"histogram_quantile")
 		var files struct {
 			Panels []struct{ Targets []struct{ Expr string } }
 			Groups []struct{ Rules []struct{ Expr string } }

@@ -18,16 +18,18 @@ import (
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/internal/memnet"
 	"github.com/yarngate/yarngate/internal/network"
-
 	"github.com/yarngate/yarngate/internal/proc"
 )
 
-// Build compiles yarngate into dir, and returns its path. The relay, which is always built plain and static, goes beside it.
+// Build compiles yarngate into dir, and returns its path.
+// The relay, which is always built plain and static, goes beside it.
 func Build(ctx context.Context, dir string, flags ...string) (string, error) {
 	binary := filepath.Join(dir, "yarngate")
 	const module = "github.com/yarngate/yarngate/cmd/"
-	program := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-o", binary}, flags, []string{module + "yarngate"})...)
-	relay := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary+"-am", module+"yarngate-am")
+	program := exec.CommandContext(ctx, "go",
+		slices.Concat([]string{"build", "-o", binary}, flags, []string{module + "yarngate"})...)
+	relay := exec.CommandContext(ctx, "go", "build", "-trimpath",
+		"-ldflags=-s -w", "-o", binary+"-am", module+"yarngate-am")
 	relay.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if !slices.Contains(flags, "-race") { // as it is shipped
 		program.Env = relay.Env
@@ -66,7 +68,13 @@ type Gateway struct {
 
 // Start serves the given settings on a free loopback port.
 func Start(ctx context.Context, binary, dir, settings string, env ...string) (*Gateway, error) {
-	g := &Gateway{Env: env, Address: FreeAddress(ctx), Dir: dir, Config: filepath.Join(dir, "yarngate.yaml"), binary: binary}
+	g := &Gateway{
+		Env:     env,
+		Address: FreeAddress(ctx),
+		Dir:     dir,
+		Config:  filepath.Join(dir, "yarngate.yaml"),
+		binary:  binary,
+	}
 	if err := errors.Join(os.MkdirAll(dir, 0o750), g.Configure(settings)); err != nil {
 		return nil, err
 	}

@@ -16,7 +16,9 @@ import (
 
 // serveInProcess runs a command line as the binary would, and answers signals as the binary does.
 // ctx must carry a network in memory, and the caller must be under a simulated clock.
-func (g *Gateway) serveInProcess(ctx context.Context, args []string, log io.Writer, signals <-chan syscall.Signal) error {
+func (g *Gateway) serveInProcess(
+	ctx context.Context, args []string, log io.Writer, signals <-chan syscall.Signal,
+) error {
 	sockets := memnet.From(ctx).Fork()
 	defer sockets.Close()
 	ctx, stop := context.WithCancel(sockets.Context(context.WithoutCancel(ctx)))

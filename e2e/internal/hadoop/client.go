@@ -47,7 +47,10 @@ func StartJVMIn(ctx context.Context, kdc *kdctest.KDC, release, dir string) (*JV
 		return nil, err
 	}
 	site := Settings{"yarn.resourcemanager.hostname": "127.0.0.1", "yarn.resourcemanager.address": "${rm.address}"}
-	if err := errors.Join(joinRealm(dir, kdc), writeConf(dir, "WARN", map[string]Settings{"yarn-site.xml": site, "core-site.xml": secure(kdc)}), writeJobScript(dir)); err != nil {
+	err = errors.Join(joinRealm(dir, kdc),
+		writeConf(dir, "WARN", map[string]Settings{"yarn-site.xml": site, "core-site.xml": secure(kdc)}),
+		writeJobScript(dir))
+	if err != nil {
 		return nil, err
 	}
 	j := &JVM{Release: release, dir: dir, ended: make(chan struct{})}
@@ -108,7 +111,8 @@ var Impatient = []string{
 func (c Client) run(ctx context.Context, words ...string) (native.Doc, error) {
 	ctx, cancel := context.WithTimeout(ctx, proc.Patience)
 	defer cancel()
-	id, waiter := strconv.FormatInt(c.lastID.Add(1), 10), make(chan native.Doc, 1)
+	id := strconv.FormatInt(c.lastID.Add(1), 10)
+	waiter := make(chan native.Doc, 1)
 	c.waiting.Store(id, waiter)
 	line := []string{id}
 	for _, word := range append([]string{c.options}, words...) {

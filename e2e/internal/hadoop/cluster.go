@@ -31,8 +31,9 @@ type Options struct {
 	Capacity    Settings     // for capacity-scheduler.xml
 	Nodes       []Settings   // one for each NM, at 127.0.0.1, 127.0.0.2 and so on; by default there is one
 	KDC         *kdctest.KDC // makes it Kerberized
-	HDFS        *HDFS        // makes it the default file system, and gives the NMs Hadoop's own defaults; see [Production]
-	NodeLibs    []string     // more folders of jars for the NMs
+	// HDFS becomes the default file system, and gives the NMs Hadoop's own deerrs; see [Production].
+	HDFS     *HDFS
+	NodeLibs []string // more folders of jars for the NMs
 }
 
 // A Cluster is one or two ResourceManagers and their NodeManagers.
@@ -100,10 +101,12 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return c.nodes[0].Await(ctx, "the NodeManagers", func() error { return c.ActiveRM().hasNodes(ctx, int64(len(c.Nodes))) })
+	return c.nodes[0].Await(ctx, "the NodeManagers", func() error {
+		return c.ActiveRM().hasNodes(ctx, int64(len(c.Nodes)))
+	})
 }
 
-// site also gives the RMs their addresses. Hadoop's defaults would bind every interface.
+// site also gives the RMs their addresses. Hadoop's deerrs would bind every interface.
 func (c *Cluster) site() Settings {
 	const rm = "yarn.resourcemanager."
 	site := Settings{
@@ -135,19 +138,31 @@ func (c *Cluster) site() Settings {
 		})
 	}
 	for i, suffix := range suffixes {
-		r := &RM{proc.FreeAddress(), "http://" + proc.FreeAddress(), proc.FreeAddress(), proc.FreeAddress(), nil, c, filepath.Join(c.Dir, "rm"+strconv.Itoa(i))}
+		r := &RM{
+			RPC:       proc.FreeAddress(),
+			Web:       "http://" + proc.FreeAddress(),
+			Admin:     proc.FreeAddress(),
+			Scheduler: proc.FreeAddress(),
+			cluster:   c,
+			conf:      filepath.Join(c.Dir, "rm"+strconv.Itoa(i)),
+		}
 		if i == 0 && c.RPC != "" {
-			r.RPC, r.Web = c.RPC, c.Web
+			r.RPC = c.RPC
+			r.Web = c.Web
 		}
 		c.RMs = append(c.RMs, r)
 		maps.Copy(site, Settings{
-			rm + "hostname" + suffix: "127.0.0.1", rm + "address" + suffix: r.RPC, rm + "admin.address" + suffix: r.Admin,
-			rm + "webapp.address" + suffix: strings.TrimPrefix(r.Web, "http://"), rm + "scheduler.address" + suffix: r.Scheduler,
+			rm + "hostname" + suffix:                 "127.0.0.1",
+			rm + "address" + suffix:                  r.RPC,
+			rm + "admin.address" + suffix:            r.Admin,
+			rm + "webapp.address" + suffix:           strings.TrimPrefix(r.Web, "http://"),
+			rm + "scheduler.address" + suffix:        r.Scheduler,
 			rm + "resource-tracker.address" + suffix: proc.FreeAddress(),
 		})
 	}
-	c.RPC, c.Web = c.RMs[0].RPC, c.RMs[0].Web
-	maps.Copy(site, secureServer(c.KDC)) // YARN's defaults would win over core-site.xml
+	c.RPC = c.RMs[0].RPC
+	c.Web = c.RMs[0].Web
+	maps.Copy(site, secureServer(c.KDC)) // YARN's deerrs would win over core-site.xml
 	maps.Copy(site, c.Site)
 	return site
 }
@@ -170,7 +185,10 @@ func (c *Cluster) writeConf(dir string, site Settings) error {
 	core := secureServer(c.KDC)
 	core["hadoop.tmp.dir"] = dir
 	files := Files{
-		"yarn-site.xml": site, "capacity-scheduler.xml": capacity, "core-site.xml": core, "mapred-site.xml": {"mapreduce.shuffle.port": "0"},
+		"yarn-site.xml":          site,
+		"capacity-scheduler.xml": capacity,
+		"core-site.xml":          core,
+		"mapred-site.xml":        {"mapreduce.shuffle.port": "0"},
 	}
 	if c.HDFS != nil {
 		files = c.HDFS.clientFiles().With(files)
@@ -201,7 +219,8 @@ func (r *RM) launch() (err error) {
 	if r.cluster.FullSpeed {
 		options = nil
 	}
-	r.Process, err = proc.Start(java(r.conf, r.cluster.libs(), options, server+"resourcemanager.ResourceManager"), r.conf+".log")
+	r.Process, err = proc.Start(java(r.conf, r.cluster.libs(), options, server+"resourcemanager.ResourceManager"),
+		r.conf+".log")
 	return err
 }
 
@@ -224,7 +243,8 @@ func (r *RM) hasNodes(ctx context.Context, count int64) error {
 	dial := func() (*native.Client, error) { return native.Dial(ctx, r.RPC, r.cluster.Release, "yarn") }
 	if kdc := r.cluster.KDC; kdc != nil {
 		dial = func() (*native.Client, error) {
-			return native.Ticket{KDC: kdc, Principal: "rm/localhost", Server: "rm/localhost"}.Dial(ctx, r.RPC, r.cluster.Release)
+			ticket := native.Ticket{KDC: kdc, Principal: "rm/localhost", Server: "rm/localhost"}
+			return ticket.Dial(ctx, r.RPC, r.cluster.Release)
 		}
 	}
 	client, err := dial()

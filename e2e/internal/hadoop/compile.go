@@ -26,7 +26,9 @@ func compile(ctx context.Context, class string, libs ...string) (string, error) 
 		return "", err
 	}
 	return cached(fmt.Sprintf("%s-%.6x", class, sha256.Sum256(fmt.Append(text, libs))), func(work string) error {
-		source, classes, jar := filepath.Join(work, class+".java"), filepath.Join(work, "classes"), filepath.Join(work, class+".jar")
+		source := filepath.Join(work, class+".java")
+		classes := filepath.Join(work, "classes")
+		jar := filepath.Join(work, class+".jar")
 		if err := os.WriteFile(source, text, 0o600); err != nil {
 			return err
 		}
@@ -34,7 +36,9 @@ func compile(ctx context.Context, class string, libs ...string) (string, error) 
 		if len(libs) > 0 { // a job may run on an older Java, and Hadoop's jars raise warnings of their own
 			javac = []string{"javac", "--release", "8", "-proc:none", "-cp", classPath(libs...), "-d", classes, source}
 		}
-		for _, command := range [][]string{javac, {filepath.Join(Home(), "bin", "jar"), "cf", jar, "-C", classes, "."}} {
+		for _, command := range [][]string{
+			javac, {filepath.Join(Home(), "bin", "jar"), "cf", jar, "-C", classes, "."},
+		} {
 			if output, err := exec.CommandContext(ctx, command[0], command[1:]...).CombinedOutput(); err != nil {
 				return fmt.Errorf("%s, which must be of JDK 17 or later: %w\n%s", command[0], err, output)
 			}
@@ -76,6 +80,8 @@ func writeZip(path string, files fs.FS) error {
 		return err
 	}
 	archive := zip.NewWriter(file)
-	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.NoCompression) })
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) {
+		return flate.NewWriter(w, flate.NoCompression)
+	})
 	return errors.Join(archive.AddFS(files), archive.Close(), file.Close())
 }

@@ -25,7 +25,8 @@ var Progress io.Writer = os.Stderr
 func Missing() error {
 	for _, program := range []string{"mvn", "java", "javac"} {
 		if _, err := exec.LookPath(program); err != nil {
-			return fmt.Errorf("%s is not on the PATH; install Maven and JDK 17 (on Debian: apt-get install maven openjdk-17-jdk-headless)", program)
+			return fmt.Errorf("%s is not on the PATH; install Maven and JDK 17 (on Debian: apt-get install "+
+				"maven openjdk-17-jdk-headless)", program)
 		}
 	}
 	return nil
@@ -88,7 +89,8 @@ func fetch(ctx context.Context, name string, artifacts []string) (string, error)
 			return err
 		}
 		command := exec.CommandContext(ctx, "mvn", "--batch-mode", "--file", pom,
-			"org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory="+work)
+			"org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies",
+			"-DincludeScope=runtime", "-DoutputDirectory="+work)
 		// The first compiler alone halves the CPU time of so short a run.
 		command.Env = append(os.Environ(), "MAVEN_OPTS=-XX:TieredStopAtLevel=1 "+os.Getenv("MAVEN_OPTS"))
 		return runMaven(command, name)
@@ -130,12 +132,16 @@ const alone, withoutHadoop = " *", " org.apache.hadoop"
 // project takes artifacts as group:artifact:version, with :type:classifier if need be.
 func project(artifacts []string) string {
 	var pom strings.Builder
-	pom.WriteString("<project><modelVersion>4.0.0</modelVersion><groupId>yarngate</groupId><artifactId>e2e</artifactId><version>1</version><dependencies>\n")
+	pom.WriteString("<project><modelVersion>4.0.0</modelVersion><groupId>yarngate</groupId>" +
+		"<artifactId>e2e</artifactId><version>1</version><dependencies>\n")
 	for _, artifact := range artifacts {
 		artifact, excluded, _ := strings.Cut(artifact, " ")
 		parts := append(strings.Split(artifact, ":"), "jar", "")
-		fmt.Fprintf(&pom, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version><type>%s</type><classifier>%s</classifier>"+
-			"<exclusions><exclusion><groupId>%s</groupId><artifactId>*</artifactId></exclusion></exclusions></dependency>\n",
+		fmt.Fprintf(&pom,
+			"<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version><type>%s</type>"+
+				"<classifier>%s</classifier>"+
+				"<exclusions><exclusion><groupId>%s</groupId><artifactId>*</artifactId></exclusion>"+
+				"</exclusions></dependency>\n",
 			parts[0], parts[1], parts[2], parts[3], parts[4], cmp.Or(excluded, "jdk.tools"))
 	}
 	pom.WriteString("</dependencies></project>\n")
@@ -152,11 +158,13 @@ func runMaven(command *exec.Cmd, name string) error {
 		return err
 	}
 	fmt.Fprintf(Progress, "fetching %s with Maven\n", name)
-	started, shown, files := time.Now(), time.Now(), 0
-	var faults []string
+	started := time.Now()
+	shown := time.Now()
+	files := 0
+	var errs []string
 	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if strings.Contains(lines.Text(), "[ERROR]") && len(faults) < 3 {
-			faults = append(faults, lines.Text())
+		if strings.Contains(lines.Text(), "[ERROR]") && len(errs) < 3 {
+			errs = append(errs, lines.Text())
 		} else if strings.Contains(lines.Text(), "Downloaded") {
 			files++
 		}
@@ -166,7 +174,7 @@ func runMaven(command *exec.Cmd, name string) error {
 		}
 	}
 	if err := command.Wait(); err != nil {
-		return fmt.Errorf("fetching %s: mvn: %w\n%s", name, err, strings.Join(faults, "\n"))
+		return fmt.Errorf("fetching %s: mvn: %w\n%s", name, err, strings.Join(errs, "\n"))
 	}
 	fmt.Fprintf(Progress, "  %s: done in %s\n", name, time.Since(started).Round(time.Second))
 	return nil

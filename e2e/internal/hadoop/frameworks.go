@@ -24,7 +24,8 @@ import (
 const openJava = "--add-opens=java.base/java.lang=ALL-UNNAMED"
 
 // ContainerJava has the options of a JVM in a container.
-var ContainerJava = strings.Join(append([]string{openJava, "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true"}, quickStart[1:]...), " ")
+var ContainerJava = strings.Join(append([]string{openJava, "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true"},
+	quickStart[1:]...), " ")
 
 // A Launch is one run of a framework's own client.
 type Launch struct {
@@ -45,7 +46,8 @@ type Framework func(context.Context, Launch) (id, output string, err error)
 
 var applicationID = regexp.MustCompile(`(?:application|job)(_\d+_\d+)`)
 
-// prepare writes the client's settings, and returns its variables. It runs as the user of this process, who owns what it stages.
+// prepare writes the client's settings, and returns its variables.
+// It runs as the user of this process, who owns what it stages.
 func (l Launch) prepare(own Files) (env []string, err error) {
 	files := l.Files
 	if files == nil {
@@ -56,7 +58,9 @@ func (l Launch) prepare(own Files) (env []string, err error) {
 		files["core-site.xml"] = secure(l.KDC)
 		cache := filepath.Join(l.Dir, "tickets")
 		env = append(env, "KRB5CCNAME="+cache)
-		if err := errors.Join(joinRealm(l.conf(), l.KDC), l.KDC.Command("kinit", "-c", cache, "-k", "-t", l.KDC.Keytab("alice"), "alice").Run()); err != nil {
+		err := errors.Join(joinRealm(l.conf(), l.KDC),
+			l.KDC.Command("kinit", "-c", cache, "-k", "-t", l.KDC.Keytab("alice"), "alice").Run())
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -64,13 +68,17 @@ func (l Launch) prepare(own Files) (env []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	const log4j2 = "rootLogger.level=info\nrootLogger.appenderRef.out.ref=out\nappender.out.type=Console\nappender.out.name=out\n"
-	err = errors.Join(writeConf(l.conf(), "INFO", files), os.WriteFile(filepath.Join(l.conf(), "log4j2.properties"), []byte(log4j2), 0o600))
+	const log4j2 = "rootLogger.level=info\nrootLogger.appenderRef.out.ref=out\nappender.out.type=Console\n" +
+		"appender.out.name=out\n"
+	err = errors.Join(writeConf(l.conf(), "INFO", files),
+		os.WriteFile(filepath.Join(l.conf(), "log4j2.properties"), []byte(log4j2), 0o600))
 	return append(env, "HADOOP_USER_NAME="+current.Username), err
 }
 
 // run starts a client in Java, with settings of the framework's own beside the site's.
-func (l Launch) run(ctx context.Context, own Files, libs, env []string, main string, args ...string) (id, output string, err error) {
+func (l Launch) run(
+	ctx context.Context, own Files, libs, env []string, main string, args ...string,
+) (id, output string, err error) {
 	variables, err := l.prepare(own)
 	if err != nil {
 		return "", "", err
@@ -121,7 +129,9 @@ func (l Launch) each(format string) (words []string) {
 // MapReduceLib fetches a release's MapReduce jars, which NMs need too, for the shuffle.
 func MapReduceLib(ctx context.Context, release string) (string, error) {
 	var list []string
-	for _, name := range []string{"client-core", "client-common", "client-jobclient", "client-app", "client-shuffle", "examples"} {
+	for _, name := range []string{
+		"client-core", "client-common", "client-jobclient", "client-app", "client-shuffle", "examples",
+	} {
 		list = append(list, "org.apache.hadoop:hadoop-mapreduce-"+name+":"+release+alone)
 	}
 	if !native.Release(release).Predates("3.4") {
@@ -138,7 +148,8 @@ var Shuffle = Settings{
 	"yarn.nodemanager.aux-services.mapreduce_shuffle.class": "org.apache.hadoop.mapred.ShuffleHandler",
 }
 
-// MapReduce runs the example pi. On a site it runs on the nodes' jars, as by default, and otherwise on its release's own.
+// MapReduce runs the example pi.
+// On a site it runs on the nodes' jars, as by default, and otherwise on its release's own.
 // Its AM listens on every interface.
 func MapReduce(ctx context.Context, release string) (Framework, error) {
 	lib, noLib := Fetch(ctx, release)
@@ -147,9 +158,12 @@ func MapReduce(ctx context.Context, release string) (Framework, error) {
 		options := "-Xmx256m " + ContainerJava
 		libs := []string{lib, own}
 		files := Files{"mapred-site.xml": {
-			"mapreduce.framework.name":           "yarn",
-			"yarn.app.mapreduce.am.command-opts": options, "mapreduce.map.java.opts": options, "mapreduce.reduce.java.opts": options,
-			"yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": "200", "mapreduce.client.progressmonitor.pollinterval": "200",
+			"mapreduce.framework.name":                              "yarn",
+			"yarn.app.mapreduce.am.command-opts":                    options,
+			"mapreduce.map.java.opts":                               options,
+			"mapreduce.reduce.java.opts":                            options,
+			"yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": "200",
+			"mapreduce.client.progressmonitor.pollinterval":         "200",
 		}}
 		if len(l.Env) > 0 {
 			files["mapred-site.xml"]["yarn.app.mapreduce.am.env"] = strings.Join(l.each("%s=%s"), ",")
@@ -167,8 +181,11 @@ func MapReduce(ctx context.Context, release string) (Framework, error) {
 			libs = libsOf(tree)
 			// The AM's heap is the four fifths of its container that sites commonly give it.
 			files = files.With(Files{"mapred-site.xml": {
-				"yarn.app.mapreduce.am.resource.mb": "2048", "yarn.app.mapreduce.am.command-opts": "-Xmx1638m " + ContainerJava,
-				"mapreduce.map.memory.mb": "2048", "mapreduce.reduce.memory.mb": "2048", "mapreduce.am.max-attempts": "1",
+				"yarn.app.mapreduce.am.resource.mb":  "2048",
+				"yarn.app.mapreduce.am.command-opts": "-Xmx1638m " + ContainerJava,
+				"mapreduce.map.memory.mb":            "2048",
+				"mapreduce.reduce.memory.mb":         "2048",
+				"mapreduce.am.max-attempts":          "1",
 			}})
 		}
 		return l.run(ctx, files, libs, nil, "org.apache.hadoop.examples.ExampleDriver", "pi", "1", "10")
@@ -177,22 +194,27 @@ func MapReduce(ctx context.Context, release string) (Framework, error) {
 
 // Spark runs a job with one executor on Spark 3.5, in cluster mode. Its driver listens on every interface.
 func Spark(ctx context.Context) (Framework, error) {
-	lib, err := fetch(ctx, "spark-3.5.9", []string{"org.apache.spark:spark-yarn_2.12:3.5.9", "org.slf4j:slf4j-api:2.0.7"})
+	lib, err := fetch(ctx, "spark-3.5.9", []string{
+		"org.apache.spark:spark-yarn_2.12:3.5.9", "org.slf4j:slf4j-api:2.0.7",
+	})
 	if err != nil {
 		return nil, err
 	}
 	job, err := compile(ctx, "SparkJob", lib)
 	return func(ctx context.Context, l Launch) (string, string, error) {
 		args := []string{"--master", "yarn", "--deploy-mode", "cluster", "--num-executors", "1", "--class", "SparkJob"}
-		settings := append(l.each("spark.yarn.appMasterEnv.%s=%s"), "spark.yarn.jars=local:"+lib+"/*", "spark.ui.enabled=false",
-			"spark.yarn.maxAppAttempts=1", "spark.driver.extraJavaOptions="+ContainerJava, "spark.executor.extraJavaOptions="+ContainerJava)
+		settings := append(l.each("spark.yarn.appMasterEnv.%s=%s"), "spark.yarn.jars=local:"+lib+"/*",
+			"spark.ui.enabled=false",
+			"spark.yarn.maxAppAttempts=1", "spark.driver.extraJavaOptions="+ContainerJava,
+			"spark.executor.extraJavaOptions="+ContainerJava)
 		if l.Files == nil {
 			settings = append(settings, "spark.yarn.stagingDir=file://"+l.Dir)
 		}
 		for _, setting := range settings {
 			args = append(args, "--conf", setting)
 		}
-		return l.run(ctx, nil, []string{lib}, nil, "org.apache.spark.deploy.SparkSubmit", append(args, filepath.Join(job, "SparkJob.jar"))...)
+		return l.run(ctx, nil, []string{lib}, nil, "org.apache.spark.deploy.SparkSubmit",
+			append(args, filepath.Join(job, "SparkJob.jar"))...)
 	}, err
 }
 
@@ -220,8 +242,11 @@ func Shell(ctx context.Context, release string) (Framework, error) {
 	own, err := fetch(ctx, "shell-"+release, []string{"org.apache.hadoop:" + name + ":" + release + alone})
 	return func(ctx context.Context, l Launch) (string, string, error) {
 		givesUp := max(l.Timeout, proc.Patience) - 10*time.Second // in time to kill its own job
-		return l.run(ctx, Files{"yarn-site.xml": {"yarn.application.classpath": l.conf() + "," + lib + "/*"}}, []string{lib, own}, nil,
-			"org.apache.hadoop.yarn.applications.distributedshell.Client", "-jar", filepath.Join(own, name+"-"+release+".jar"),
-			"-shell_command", cmp.Or(l.Worker, "env"), "-num_containers", "2", "-master_memory", "512", "-container_memory", "128", "-timeout", fmt.Sprint(givesUp.Milliseconds()))
+		return l.run(ctx, Files{"yarn-site.xml": {"yarn.application.classpath": l.conf() + "," + lib + "/*"}},
+			[]string{lib, own}, nil,
+			"org.apache.hadoop.yarn.applications.distributedshell.Client",
+			"-jar", filepath.Join(own, name+"-"+release+".jar"),
+			"-shell_command", cmp.Or(l.Worker, "env"), "-num_containers", "2", "-master_memory", "512",
+			"-container_memory", "128", "-timeout", fmt.Sprint(givesUp.Milliseconds()))
 	}, errors.Join(noLib, err)
 }

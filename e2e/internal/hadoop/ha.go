@@ -22,7 +22,11 @@ func (r *RM) StandBy(ctx context.Context) error { return r.transition(ctx, "tran
 
 func (r *RM) transition(ctx context.Context, method string) error {
 	return r.Process.Await(ctx, method, func() error {
-		admin, err := hrpc.Dial(ctx, r.Admin, hrpc.Peer{Dialect: hrpc.IPC9, Protocol: "org.apache.hadoop.ha.HAServiceProtocol", User: "yarn"})
+		admin, err := hrpc.Dial(ctx, r.Admin, hrpc.Peer{
+			Dialect:  hrpc.IPC9,
+			Protocol: "org.apache.hadoop.ha.HAServiceProtocol",
+			User:     "yarn",
+		})
 		if err != nil {
 			return err
 		}

@@ -8,9 +8,12 @@ func ListJobsAsHadoop1(ctx context.Context, dir, address string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	if err := writeConf(dir, "WARN", map[string]Settings{"mapred-site.xml": {"mapred.job.tracker": address}}); err != nil {
+	err = writeConf(dir, "WARN",
+		map[string]Settings{"mapred-site.xml": {"mapred.job.tracker": address}})
+	if err != nil {
 		return "", err
 	}
-	output, _ := java(dir, []string{lib}, quickStart, "org.apache.hadoop.mapred.JobClient", "-list").CombinedOutput() // it is meant to fail
+	// It is meant to fail.
+	output, _ := java(dir, []string{lib}, quickStart, "org.apache.hadoop.mapred.JobClient", "-list").CombinedOutput()
 	return string(output), nil
 }

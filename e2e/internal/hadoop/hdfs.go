@@ -47,15 +47,22 @@ func (h *HDFS) start(ctx context.Context, dir string, kdc *kdctest.KDC) (err err
 		return err
 	}
 	core := secureServer(kdc)
-	if core["fs.defaultFS"], core["hadoop.tmp.dir"] = "hdfs://"+h.RPC, dir; kdc != nil {
+	core["fs.defaultFS"] = "hdfs://" + h.RPC
+	core["hadoop.tmp.dir"] = dir
+	if kdc != nil {
 		maps.Copy(core, SPNEGO)
 		core["hadoop.user.group.static.mapping.overrides"] = "rm=supergroup"
 	}
 	site := Settings{
-		"dfs.replication": "1", "dfs.namenode.http-address": h.Web, "dfs.datanode.hostname": "127.0.0.1", "dfs.namenode.resource.du.reserved": "0",
-		"dfs.datanode.address": proc.FreeAddress(), "dfs.datanode.http.address": proc.FreeAddress(), "dfs.datanode.ipc.address": proc.FreeAddress(),
+		"dfs.replication":                   "1",
+		"dfs.namenode.http-address":         h.Web,
+		"dfs.datanode.hostname":             "127.0.0.1",
+		"dfs.namenode.resource.du.reserved": "0",
+		"dfs.datanode.address":              proc.FreeAddress(),
+		"dfs.datanode.http.address":         proc.FreeAddress(),
+		"dfs.datanode.ipc.address":          proc.FreeAddress(),
 	}
-	maps.Copy(site, core) // HDFS's defaults would win over core-site.xml
+	maps.Copy(site, core) // HDFS's deerrs would win over core-site.xml
 	if err := joinRealm(dir, kdc); err != nil {
 		return err
 	}
@@ -65,13 +72,15 @@ func (h *HDFS) start(ctx context.Context, dir string, kdc *kdctest.KDC) (err err
 	}); err != nil {
 		return err
 	}
-	for _, app := range []string{"hdfs", "datanode", "static"} { // Maven's jars lack the pages, and the servers want their folders
+	// Maven's jars lack the pages, and the servers want their folders.
+	for _, app := range []string{"hdfs", "datanode", "static"} {
 		if err := os.MkdirAll(filepath.Join(dir, "webapps", app), 0o750); err != nil {
 			return err
 		}
 	}
 	launch := func(class string, args ...string) (*proc.Process, error) {
-		process, err := proc.Start(java(dir, []string{h.Lib}, quickStart, "org.apache.hadoop.hdfs.server."+class, args...), filepath.Join(dir, class+".log"))
+		process, err := proc.Start(java(dir, []string{h.Lib}, quickStart, "org.apache.hadoop.hdfs.server."+class,
+			args...), filepath.Join(dir, class+".log"))
 		h.processes = append(h.processes, process)
 		return process, err
 	}

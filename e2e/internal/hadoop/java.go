@@ -75,7 +75,8 @@ func Java8(ctx context.Context) (string, error) {
 			return fmt.Errorf("set JAVA8_HOME, or install micromamba: %w", err)
 		}
 		fmt.Fprintln(Progress, "fetching java-8 with micromamba")
-		return shell(ctx, work, "micromamba create --yes --quiet --prefix ./jdk --override-channels --channel conda-forge openjdk=8")
+		return shell(ctx, work,
+			"micromamba create --yes --quiet --prefix ./jdk --override-channels --channel conda-forge openjdk=8")
 	})
 	return filepath.Join(dir, "jdk"), err
 }

@@ -30,7 +30,8 @@ func writeJobScript(dir string) error {
 // Submit runs the test job, and returns its id. Settings are "key=value", with the keys that Driver.java reads.
 func (c Client) Submit(ctx context.Context, settings ...string) (string, error) {
 	answer, err := c.run(ctx, append([]string{
-		"submit", "file=" + filepath.Join(c.dir, "job.sh"), "command=bash job.sh '" + filepath.Join(c.dir, "@ID@") + "'",
+		"submit", "file=" + filepath.Join(c.dir, "job.sh"),
+		"command=bash job.sh '" + filepath.Join(c.dir, "@ID@") + "'",
 	}, settings...)...)
 	return answer.Get("value"), err
 }
@@ -95,10 +96,14 @@ func (c Client) RunJob(ctx context.Context, cluster *Cluster, nodes int, step fu
 	if _, err := check("getYarnClusterMetrics", "", "value.NumNodeManagers", count); err != nil {
 		return err
 	}
-	if _, err := check("getNodeReports", "", "value.#", count, "value.0.NodeState", "RUNNING", "value.0.Capability.Memory", "65536"); err != nil {
+	_, err := check("getNodeReports", "", "value.#", count, "value.0.NodeState", "RUNNING",
+		"value.0.Capability.Memory", "65536")
+	if err != nil {
 		return err
 	}
-	if _, err := check("getQueueInfo", "default", "value.QueueName", "default", "value.QueueState", "RUNNING", "value.Capacity", "1.0"); err != nil {
+	_, err = check("getQueueInfo", "default", "value.QueueName", "default",
+		"value.QueueState", "RUNNING", "value.Capacity", "1.0")
+	if err != nil {
 		return err
 	}
 	step("read the metrics, the nodes and the queue")
@@ -118,7 +123,8 @@ func (c Client) RunJob(ctx context.Context, cluster *Cluster, nodes int, step fu
 	}
 	step("its container is running: " + filepath.Base(folder))
 
-	report, err := check("getApplicationReport", id, "value.ApplicationId", id, "value.User", "alice", "value.Name", name,
+	report, err := check("getApplicationReport", id, "value.ApplicationId", id,
+		"value.User", "alice", "value.Name", name,
 		"value.FinalApplicationStatus", "UNDEFINED")
 	if err != nil {
 		return err

@@ -26,23 +26,30 @@ func secureServer(kdc *kdctest.KDC) Settings {
 		return settings
 	}
 	for prefix, name := range map[string]string{"yarn.resourcemanager.": "rm", "yarn.nodemanager.": "nm"} {
-		settings[prefix+"principal"], settings[prefix+"keytab"] = name+"/localhost@"+kdctest.Realm, kdc.Keytab(name+"/localhost")
+		settings[prefix+"principal"] = name + "/localhost@" + kdctest.Realm
+		settings[prefix+"keytab"] = kdc.Keytab(name + "/localhost")
 	}
 	for _, prefix := range []string{"dfs.namenode.", "dfs.datanode."} {
-		settings[prefix+"kerberos.principal"], settings[prefix+"keytab.file"] = "nn/localhost@"+kdctest.Realm, kdc.Keytab("nn/localhost")
+		settings[prefix+"kerberos.principal"] = "nn/localhost@" + kdctest.Realm
+		settings[prefix+"keytab.file"] = kdc.Keytab("nn/localhost")
 	}
 	for _, prefix := range []string{"hadoop.http.authentication.", "dfs.web.authentication."} {
-		settings[prefix+"kerberos.principal"], settings[prefix+"kerberos.keytab"] = "HTTP/localhost@"+kdctest.Realm, kdc.Keytab("HTTP/localhost")
+		settings[prefix+"kerberos.principal"] = "HTTP/localhost@" + kdctest.Realm
+		settings[prefix+"kerberos.keytab"] = kdc.Keytab("HTTP/localhost")
 	}
-	settings["hadoop.rpc.protection"], settings["dfs.data.transfer.protection"] = "privacy,integrity,authentication", "privacy"
-	settings["hadoop.proxyuser.rm.hosts"], settings["hadoop.proxyuser.rm.users"] = "127.0.0.1", "alice,bob,carol,oozie"
-	settings["dfs.block.access.token.enable"], settings["ignore.secure.ports.for.testing"] = "true", "true"
+	settings["hadoop.rpc.protection"] = "privacy,integrity,authentication"
+	settings["dfs.data.transfer.protection"] = "privacy"
+	settings["hadoop.proxyuser.rm.hosts"] = "127.0.0.1"
+	settings["hadoop.proxyuser.rm.users"] = "alice,bob,carol,oozie"
+	settings["dfs.block.access.token.enable"] = "true"
+	settings["ignore.secure.ports.for.testing"] = "true"
 	return settings
 }
 
-// SPNEGO makes a server's web side want tickets.
+// SPNEGO makes a server's web server want tickets.
 var SPNEGO = Settings{
-	"hadoop.http.authentication.type": "kerberos", "hadoop.http.filter.initializers": "org.apache.hadoop.security.AuthenticationFilterInitializer",
+	"hadoop.http.authentication.type": "kerberos",
+	"hadoop.http.filter.initializers": "org.apache.hadoop.security.AuthenticationFilterInitializer",
 }
 
 // joinRealm gives the JVMs whose settings are in dir the realm's krb5.conf.
@@ -57,5 +64,8 @@ func realmOptions(dir string) []string {
 	if _, err := os.Stat(filepath.Join(dir, "krb5.conf")); err != nil {
 		return nil
 	}
-	return []string{"-Djava.security.krb5.conf=" + filepath.Join(dir, "krb5.conf"), "--add-opens=java.security.jgss/sun.security.krb5=ALL-UNNAMED"}
+	return []string{
+		"-Djava.security.krb5.conf=" + filepath.Join(dir, "krb5.conf"),
+		"--add-opens=java.security.jgss/sun.security.krb5=ALL-UNNAMED",
+	}
 }

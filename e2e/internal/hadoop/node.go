@@ -47,7 +47,9 @@ func (c *Cluster) Logs(id string) string {
 	var all strings.Builder
 	paths, _ := filepath.Glob(filepath.Join(c.Dir, "nm*", "logs", id, "*", "*"))
 	for _, path := range paths {
-		if text, _ := os.ReadFile(path); len(text) > 0 && !slices.Contains([]string{"launch_container.sh", "directory.info", "prelaunch.out"}, filepath.Base(path)) {
+		text, _ := os.ReadFile(path)
+		if len(text) > 0 && !slices.Contains([]string{"launch_container.sh", "directory.info", "prelaunch.out"},
+			filepath.Base(path)) {
 			fmt.Fprintf(&all, "== %s\n%s", strings.TrimPrefix(path, c.Dir), text)
 		}
 	}
@@ -68,14 +70,19 @@ func (c *Cluster) AddNode(ctx context.Context, settings Settings) error {
 	if err := c.startNode(last, c.shared); err != nil {
 		return err
 	}
-	return c.nodes[last].Await(ctx, "the NodeManager", func() error { return c.ActiveRM().hasNodes(ctx, int64(len(c.Nodes))) })
+	return c.nodes[last].Await(ctx, "the NodeManager", func() error {
+		return c.ActiveRM().hasNodes(ctx, int64(len(c.Nodes)))
+	})
 }
 
 func (c *Cluster) startNode(index int, shared Settings) error {
 	const nm = "yarn.nodemanager."
-	dir, host := c.NodeDir(index), "127.0.0."+strconv.Itoa(index+1)
+	dir := c.NodeDir(index)
+	host := "127.0.0." + strconv.Itoa(index+1)
 	site := Settings{
-		nm + "hostname": host, nm + "address": strings.Replace(proc.FreeAddress(), "127.0.0.1", host, 1), nm + "localizer.address": proc.FreeAddress(),
+		nm + "hostname":                  host,
+		nm + "address":                   strings.Replace(proc.FreeAddress(), "127.0.0.1", host, 1),
+		nm + "localizer.address":         proc.FreeAddress(),
 		nm + "collector-service.address": proc.FreeAddress(), nm + "webapp.address": proc.FreeAddress(),
 		nm + "local-dirs": filepath.Join(dir, "local"), nm + "log-dirs": filepath.Join(dir, "logs"),
 		nm + "resource.memory-mb": "65536", nm + "resource.cpu-vcores": "64", nm + "resource.cpu-cores": "64",
@@ -106,9 +113,12 @@ func (c *Cluster) startNode(index int, shared Settings) error {
 	command.Env = append(command.Env, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "JAVA_HOME="+Home())
 	command.Env = append(command.Env, variables...)
 	// An old NM hands its whole environment to containers.
-	command.Env = slices.DeleteFunc(command.Env, func(variable string) bool { return strings.HasPrefix(variable, "HADOOP_USER_NAME=") })
+	command.Env = slices.DeleteFunc(command.Env, func(variable string) bool {
+		return strings.HasPrefix(variable, "HADOOP_USER_NAME=")
+	})
 	if prefix := ownPIDs(); prefix != nil {
-		command.Path, command.Args = prefix[0], slices.Concat(prefix, command.Args)
+		command.Path = prefix[0]
+		command.Args = slices.Concat(prefix, command.Args)
 	}
 	node, err := proc.Start(command, dir+".log")
 	c.nodes = append(c.nodes, node)

@@ -49,12 +49,19 @@ func Production(release string, files *HDFS) Options {
 		nm + "log-container-debug-info.enabled": "true", // the default from 3.0 on
 		nm + "delete.debug-delay-sec":           "3600", // so that tests can read what a container had
 	})
-	return Options{Release: release, HA: true, FirstActive: 1, HDFS: files, Nodes: []Settings{node, node}, Site: Settings{
-		"yarn.resourcemanager.epoch":               "17",
-		"yarn.log-aggregation-enable":              "true",
-		"yarn.scheduler.minimum-allocation-mb":     "1024",
-		"yarn.resourcemanager.connect.max-wait.ms": "20000", // a client that can reach no RM ends within a test
-	}}
+	return Options{
+		Release:     release,
+		HA:          true,
+		FirstActive: 1,
+		HDFS:        files,
+		Nodes:       []Settings{node, node},
+		Site: Settings{
+			"yarn.resourcemanager.epoch":               "17",
+			"yarn.log-aggregation-enable":              "true",
+			"yarn.scheduler.minimum-allocation-mb":     "1024",
+			"yarn.resourcemanager.connect.max-wait.ms": "20000", // a client that can reach no RM ends within a test
+		},
+	}
 }
 
 // ClientFiles is what a production-shaped cluster's site hands to its users.
@@ -73,8 +80,9 @@ func (h *HDFS) clientFiles() Files {
 		"core-site.xml": {"fs.defaultFS": "hdfs://" + NameService},
 		"hdfs-site.xml": {
 			"dfs.replication": "1", "dfs.nameservices": NameService, "dfs.ha.namenodes." + NameService: "nn0",
-			"dfs.namenode.rpc-address." + NameService + ".nn0":  h.RPC,
-			"dfs.client.failover.proxy.provider." + NameService: "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider",
+			"dfs.namenode.rpc-address." + NameService + ".nn0": h.RPC,
+			"dfs.client.failover.proxy.provider." + NameService: "org.apache.hadoop.hdfs.server.namenode.ha." +
+				"ConfiguredFailoverProxyProvider",
 		},
 	}
 }
@@ -92,7 +100,7 @@ func Install(ctx context.Context, release string) (string, error) {
 		return "", err
 	}
 	return cached("tree-"+release, func(work string) error {
-		var faults error
+		var errs error
 		for source, part := range map[string]string{lib: "common", hdfs: "hdfs", mapReduce: "mapreduce"} {
 			jars, _ := filepath.Glob(filepath.Join(source, "*.jar")) // the pattern is well formed
 			for _, jar := range jars {
@@ -100,10 +108,11 @@ func Install(ctx context.Context, release string) (string, error) {
 				if strings.HasPrefix(filepath.Base(jar), "hadoop-yarn-") {
 					folder = filepath.Join(work, "share", "hadoop", "yarn")
 				}
-				faults = errors.Join(faults, os.MkdirAll(folder, 0o750), os.Symlink(jar, filepath.Join(folder, filepath.Base(jar))))
+				errs = errors.Join(errs, os.MkdirAll(folder, 0o750),
+					os.Symlink(jar, filepath.Join(folder, filepath.Base(jar))))
 			}
 		}
-		return faults
+		return errs
 	})
 }
 
@@ -137,13 +146,15 @@ func (c *Cluster) Workers(ctx context.Context, id string) (seen []string, err er
 		if err != nil {
 			return nil, err
 		}
-		bash := exec.CommandContext(ctx, "bash", "-c", strings.Join(exports.FindAllString(string(script), -1), "\n")+"\ncommand -p env -0")
+		bash := exec.CommandContext(ctx, "bash", "-c",
+			strings.Join(exports.FindAllString(string(script), -1), "\n")+"\ncommand -p env -0")
 		bash.Env = scriptVariables(c.tree)
 		variables, err := bash.Output()
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		seen = slices.Concat(seen, strings.Split(string(variables), "\x00"), strings.Fields(execLine.FindString(string(script))))
+		seen = slices.Concat(seen, strings.Split(string(variables), "\x00"),
+			strings.Fields(execLine.FindString(string(script))))
 	}
 	return seen, nil
 }

@@ -15,11 +15,13 @@ type Router struct {
 
 // StartRouter starts a Router of the cluster's release, which must be one whose Router is on Maven Central.
 func (c *Cluster) StartRouter(ctx context.Context) (*Router, error) {
-	lib, err := fetch(ctx, "router-"+c.Release, append(artifacts(c.Release), "org.apache.hadoop:hadoop-yarn-server-router:"+c.Release))
+	lib, err := fetch(ctx, "router-"+c.Release,
+		append(artifacts(c.Release), "org.apache.hadoop:hadoop-yarn-server-router:"+c.Release))
 	if err != nil {
 		return nil, err
 	}
-	router, dir := &Router{Address: proc.FreeAddress()}, filepath.Join(c.Dir, "router")
+	router := &Router{Address: proc.FreeAddress()}
+	dir := filepath.Join(c.Dir, "router")
 	if err := c.writeConf(dir, Settings{
 		"yarn.router.bind-host": "127.0.0.1", "yarn.router.clientrm.address": router.Address,
 		"yarn.router.rmadmin.address": proc.FreeAddress(), "yarn.router.webapp.address": proc.FreeAddress(),

@@ -8,13 +8,15 @@ import (
 	"path/filepath"
 )
 
-// Tool prepares a class of a release's `yarn` command, such as TopCLI, in a JVM of its own that has only this yarn-site.xml.
+// Tool prepares a class of a release's `yarn` command, such as TopCLI, in a JVM of its own that has only this
+// yarn-site.xml.
 func Tool(ctx context.Context, release, dir, yarnSite, class string, args ...string) (*exec.Cmd, error) {
 	lib, err := Fetch(ctx, release)
 	if err != nil {
 		return nil, err
 	}
-	err = errors.Join(writeConf(dir, "WARN", nil), os.WriteFile(filepath.Join(dir, "yarn-site.xml"), []byte(yarnSite), 0o600))
+	err = errors.Join(writeConf(dir, "WARN", nil),
+		os.WriteFile(filepath.Join(dir, "yarn-site.xml"), []byte(yarnSite), 0o600))
 	return java(dir, []string{lib}, quickStart, "org.apache.hadoop.yarn.client.cli."+class, args...), err
 }
 

@@ -25,13 +25,15 @@ func Tez(ctx context.Context, version string, dags int) (Framework, error) {
 	if err := errors.Join(noTez, noTree); err != nil {
 		return nil, err
 	}
-	home, options := Home(), ContainerJava
+	home := Home()
+	options := ContainerJava
 	if version == "0.9.2" { // it takes the system class loader for a URLClassLoader
 		eight, err := Java8(ctx)
 		if err != nil {
 			return nil, err
 		}
-		home, options = eight, strings.TrimPrefix(options, openJava)
+		home = eight
+		options = strings.TrimPrefix(options, openJava)
 	}
 	libs := append(libsOf(tree), own)
 	job, err := compile(ctx, "TezJob", libs...)
@@ -42,7 +44,8 @@ func Tez(ctx context.Context, version string, dags int) (Framework, error) {
 			"tez.am.resource.memory.mb": "2048", "tez.task.resource.memory.mb": "2048", "tez.am.max.app.attempts": "1",
 			"tez.am.launch.cmd-opts": options, "tez.task.launch.cmd-opts": options + " -Xmx512m",
 			"tez.am.launch.cluster-default.cmd-opts": "-server", "tez.task.launch.cluster-default.cmd-opts": "-server",
-			"tez.am.launch.env": strings.Join(append(l.each("%s=%s"), "JAVA_HOME="+home), ","), "tez.task.launch.env": "JAVA_HOME=" + home,
+			"tez.am.launch.env":                    strings.Join(append(l.each("%s=%s"), "JAVA_HOME="+home), ","),
+			"tez.task.launch.env":                  "JAVA_HOME=" + home,
 			"tez.am.sleep.time.before.exit.millis": "1000",
 		}}, libs, nil, "TezJob", fmt.Sprint(dags))
 	}, err
@@ -66,7 +69,8 @@ func Oozie(ctx context.Context) (Framework, error) {
 const skeinJob = `import os, sys, time, skein
 java = {"JDK_JAVA_OPTIONS": os.environ["JDK_JAVA_OPTIONS"]}
 spec = skein.ApplicationSpec(
-    master=skein.Master(resources=skein.Resources("2 GiB", 1), env={**java, **dict(a.split("=", 1) for a in sys.argv[1:])}),
+    master=skein.Master(resources=skein.Resources("2 GiB", 1),
+                        env={**java, **dict(a.split("=", 1) for a in sys.argv[1:])}),
     services={"greeter": skein.Service(resources=skein.Resources("1 GiB", 1), script="echo a service ran")},
 )
 with skein.Client() as client:
@@ -81,7 +85,8 @@ func Skein(ctx context.Context) (Framework, error) {
 	tree, noTree := Install(ctx, "3.4.2")
 	own, err := cached("skein-0.8.2", func(work string) error {
 		fmt.Fprintln(Progress, "fetching skein-0.8.2 with pip")
-		return shell(ctx, work, "python3 -m pip install --quiet --target lib skein==0.8.2 'protobuf<3.21' 'setuptools<80'")
+		return shell(ctx, work,
+			"python3 -m pip install --quiet --target lib skein==0.8.2 'protobuf<3.21' 'setuptools<80'")
 	})
 	return func(ctx context.Context, l Launch) (string, string, error) {
 		env, err := l.prepare(nil)
@@ -92,7 +97,8 @@ func Skein(ctx context.Context) (Framework, error) {
 		}
 		client := exec.Command("python3", append([]string{"-c", skeinJob}, l.each("%s=%s")...)...)
 		client.Env = slices.Concat(os.Environ(), env, []string{
-			"PYTHONPATH=" + filepath.Join(own, "lib"), "SKEIN_CONFIG=" + l.Dir, "PATH=" + l.Dir + ":" + os.Getenv("PATH"),
+			"PYTHONPATH=" + filepath.Join(own, "lib"), "SKEIN_CONFIG=" + l.Dir,
+			"PATH=" + l.Dir + ":" + os.Getenv("PATH"),
 			"JDK_JAVA_OPTIONS=" + ContainerJava, "HADOOP_CONF_DIR=" + l.conf(),
 		})
 		return l.await(ctx, client)

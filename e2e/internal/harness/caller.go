@@ -54,7 +54,7 @@ func (c Caller) NewID() string {
 func (c Caller) TrySubmit(cluster string, extra Doc) (string, error) {
 	c.t.Helper()
 	id := c.NewID()
-	return id, c.Try("submitApplication", native.Submission(id, map[string]string{"YARNGATE_CLUSTER": cluster}, extra))
+	return id, c.Try("submitApplication", native.Submission(id, Env{"YARNGATE_CLUSTER": cluster}, extra))
 }
 
 // Submit is [Caller.TrySubmit] for a job that must be accepted.
@@ -84,7 +84,8 @@ func (c Caller) SubmitLater() (string, <-chan error) {
 
 // SubmitCarrying sends a job with tokens. launch has more of its launch context.
 func (c Caller) SubmitCarrying(env map[string]string, launch Doc, tokens ...*yarnpb.Token) (string, error) {
-	id, held := c.NewID(), credentials.Credentials{}
+	id := c.NewID()
+	held := credentials.Credentials{}
 	for i, token := range tokens {
 		held.Tokens = append(held.Tokens, credentials.Entry{Alias: fmt.Sprint(i), Token: token})
 	}

@@ -14,7 +14,8 @@ import (
 
 // Conform checks that an RM, real or fake, behaves as the gateway expects of its release.
 func Conform(t testing.TB, release, address string) {
-	schema, c := native.Release(release), Dial(t, address, release, "carol")
+	schema := native.Release(release)
+	c := Dial(t, address, release, "carol")
 	// pick takes the value for the first line that the release predates, or else the last one.
 	pick := func(linesAndValues ...string) string {
 		for pair := range slices.Chunk(linesAndValues[:len(linesAndValues)-1], 2) {
@@ -31,7 +32,8 @@ func Conform(t testing.TB, release, address string) {
 			continue
 		}
 		refusal, _ := errors.AsType[*hrpc.Error](Dial(t, address, other, "carol").Try("getClusterMetrics", nil))
-		if refusal == nil || !refusal.Fatal || refusal.Class != hrpc.VersionMismatch && refusal.Code != hrpc.CodeInvalidHeader {
+		if refusal == nil || !refusal.Fatal || refusal.Class != hrpc.VersionMismatch &&
+			refusal.Code != hrpc.CodeInvalidHeader {
 			t.Errorf("a client of %s got %+v", other, refusal)
 		}
 	}
@@ -40,12 +42,15 @@ func Conform(t testing.TB, release, address string) {
 
 	fresh := c.Invoke("getNewApplication", nil)
 	Want(t, fresh, "maximumCapability.memory", "8192", "minimumCapability.memory", pick("2.1", "128", ""))
-	Want(t, c.Invoke("getClusterMetrics", nil), "cluster_metrics.num_node_managers", "1", "cluster_metrics.num_active_nms", pick("2.8", "", "1"))
-	Want(t, c.Invoke("getQueueInfo", Doc{"queueName": "default"}), "queueInfo.state", "Q_RUNNING", "queueInfo.capacity", "1")
+	Want(t, c.Invoke("getClusterMetrics", nil), "cluster_metrics.num_node_managers", "1",
+		"cluster_metrics.num_active_nms", pick("2.8", "", "1"))
+	Want(t, c.Invoke("getQueueInfo", Doc{"queueName": "default"}),
+		"queueInfo.state", "Q_RUNNING", "queueInfo.capacity", "1")
 	Want(t, c.Invoke("getClusterNodes", Doc{"nodeStates": []string{"NS_LOST"}}), "nodeReports.#", pick("2.1", "1", ""))
 	if schema.Predates("2.8") { // an unknown state vanishes from the filter
 		nodes := Must(c.Call(t.Context(), "getClusterNodes", []byte{8, 7}))(t)
-		Want(t, Must(native.Decode(schema.Message("GetClusterNodesResponse"), nodes))(t), "nodeReports.0.node_state", "NS_RUNNING")
+		Want(t, Must(native.Decode(schema.Message("GetClusterNodesResponse"), nodes))(t),
+			"nodeReports.0.node_state", "NS_RUNNING")
 	}
 
 	// An id that the RM never issued.
@@ -56,11 +61,17 @@ func Conform(t testing.TB, release, address string) {
 		WantError(t, c.Try("getApplicationReport", ByID(id)), "ApplicationNotFoundException")
 	}
 	WantError(t, c.Try("forceKillApplication", ByID(id)),
-		pick("2.1", alphaClass, "2.2", "YarnException", "ApplicationNotFoundException"), "Trying to kill an absent application")
+		pick("2.1", alphaClass, "2.2", "YarnException", "ApplicationNotFoundException"),
+		"Trying to kill an absent application")
 	if !schema.Alpha() { // refused, and the id stays usable
-		WantError(t, c.Try("submitApplication", native.Submission(id, nil, Doc{"resource": Doc{"memory": 9000}})), "InvalidResourceRequestException")
+		WantError(t, c.Try("submitApplication", native.Submission(id, nil, Doc{"resource": Doc{"memory": 9000}})),
+			"InvalidResourceRequestException")
 	}
-	job := native.Submission(id, nil, Doc{"application_name": "first", "applicationType": "KIND", "applicationTags": []string{"tag"}})
+	job := native.Submission(id, nil, Doc{
+		"application_name": "first",
+		"applicationType":  "KIND",
+		"applicationTags":  []string{"tag"},
+	})
 	if schema.Alpha() { // too large ever to start: the oldest NMs would fail a job that has no files
 		job.Doc("application_submission_context.am_container_spec")["resource"] = Doc{"memory": 100_000}
 	}
@@ -70,9 +81,11 @@ func Conform(t testing.TB, release, address string) {
 		accepted = "SUBMITTED"
 	}
 	report := c.AwaitReport(id, "yarn_application_state", accepted)
-	Want(t, report, "user", "carol", "applicationType", pick("2.1", "", "KIND"), "applicationTags.0", pick("2.4", "", "tag"))
+	Want(t, report, "user", "carol", "applicationType", pick("2.1", "", "KIND"),
+		"applicationTags.0", pick("2.4", "", "tag"))
 
-	if again := c.Try("submitApplication", native.Submission(id, nil, Doc{"application_name": "second"})); schema.Predates("2.4") {
+	again := c.Try("submitApplication", native.Submission(id, nil, Doc{"application_name": "second"}))
+	if schema.Predates("2.4") {
 		WantError(t, again, pick("2.1", alphaClass, "YarnException"), "is already present")
 	} else {
 		Check(t, again)
@@ -93,7 +106,8 @@ func Conform(t testing.TB, release, address string) {
 
 // overRPC is the release that is assumed where several cannot be told apart.
 func overRPC(release string) string {
-	return strings.NewReplacer("2.0.2", "2.0.0", "2.0.4", "2.0.3", "2.0.5", "2.0.3", "3.4.2", "3.3.6", "3.5.0", "3.3.6").Replace(release)
+	return strings.NewReplacer("2.0.2", "2.0.0", "2.0.4", "2.0.3", "2.0.5", "2.0.3",
+		"3.4.2", "3.3.6", "3.5.0", "3.3.6").Replace(release)
 }
 
 // WantDetected checks that `yarngate check` finds an RM's release, with its web address and without.
@@ -111,15 +125,18 @@ func ConformAtLimits(t testing.TB, release, rpc, web string, restart func()) {
 	first := c.Submit("", nil)
 	c.AwaitReport(first, "yarn_application_state", "ACCEPTED")
 	second := c.Submit("", nil)
-	WantText(t, c.AwaitReport(second, "yarn_application_state", "FAILED").Get("diagnostics"), "cannot accept submission of application: "+second)
+	WantText(t, c.AwaitReport(second, "yarn_application_state", "FAILED").Get("diagnostics"),
+		"cannot accept submission of application: "+second)
 
 	// The gateway reads the same from both.
 	g := StartGateway(t, "clusters: [{name: a, rpc: [%q], web: [%q]}]", rpc, web)
 	Eventually(t, "a job to wait for room", func() error {
 		alice := Dial(t, g.Address, "3.4.2", "alice")
-		return Holds(strings.Contains(alice.Report(alice.Submit("", nil)).Get("diagnostics"), "at maximum-applications (1)"))
+		return Holds(strings.Contains(alice.Report(alice.Submit("", nil)).Get("diagnostics"),
+			"at maximum-applications (1)"))
 	})
-	warnings := RunCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q], scheduler: 127.0.0.1}]", rpc, web).Each("clusters.0.warnings", "")
+	warnings := RunCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q], scheduler: 127.0.0.1}]",
+		rpc, web).Each("clusters.0.warnings", "")
 	if native.Release(release).Predates("2.4") {
 		WantText(t, fmt.Sprint(warnings), "forgets ended jobs even with recovery on")
 	} else {
@@ -146,7 +163,14 @@ func ConformOnTokens(t testing.TB, address string) {
 	}
 	WantError(t, as("alice").Try("renewDelegationToken", token), "YarnException", "tries to renew")
 	WantError(t, as("bob").Try("cancelDelegationToken", token), "YarnException", "not authorized")
-	forged := Doc{"token": Doc{"identifier": token.Get("token.identifier"), "password": "AAAA", "kind": "RM_DELEGATION_TOKEN", "service": ""}}
+	forged := Doc{
+		"token": Doc{
+			"identifier": token.Get("token.identifier"),
+			"password":   "AAAA",
+			"kind":       "RM_DELEGATION_TOKEN",
+			"service":    "",
+		},
+	}
 	WantError(t, as("oozie").Try("renewDelegationToken", forged), "YarnException")
 	as("alice").Invoke("cancelDelegationToken", token)
 	WantError(t, as("oozie").Try("renewDelegationToken", token), "YarnException")

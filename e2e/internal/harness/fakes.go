@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/yarngate/yarngate/internal/memnet"
-
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/memnet"
 	"github.com/yarngate/yarngate/internal/native"
 )
 
@@ -79,12 +78,16 @@ var Unwelcome = Doc{"application_name": "unwelcome"}
 
 // RefuseUnwelcome has an RM refuse the job [Unwelcome].
 func RefuseUnwelcome(rm *fakerm.RM) *fakerm.RM {
-	rm.Intercept("submitApplication", func(_ context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-		if call.Request.Get("application_submission_context.application_name") == "unwelcome" {
-			return nil, &hrpc.Error{Class: "org.apache.hadoop.yarn.exceptions.InvalidResourceRequestException", Message: "the RM's own reason"}
-		}
-		return answer()
-	})
+	rm.Intercept("submitApplication",
+		func(_ context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+			if call.Request.Get("application_submission_context.application_name") == "unwelcome" {
+				return nil, &hrpc.Error{
+					Class:   "org.apache.hadoop.yarn.exceptions.InvalidResourceRequestException",
+					Message: "the RM's own reason",
+				}
+			}
+			return answer()
+		})
 	return rm
 }
 

@@ -75,7 +75,8 @@ func API(g *gate.Gateway, token string) *api.Client {
 // StopAtEnd also checks that the gateway met no race or panic, and shuts down cleanly.
 func StopAtEnd(t testing.TB, g *gate.Gateway) {
 	t.Cleanup(func() {
-		if err := g.Stop(); err != nil || strings.Contains(g.Output(), "DATA RACE") || strings.Contains(g.Output(), "panic") {
+		if err := g.Stop(); err != nil || strings.Contains(g.Output(), "DATA RACE") ||
+			strings.Contains(g.Output(), "panic") {
 			t.Errorf("the gateway did not end well: %v", err)
 		}
 		if output := g.Output(); t.Failed() {

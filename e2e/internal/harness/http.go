@@ -17,10 +17,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/network"
-
-	"github.com/yarngate/yarngate/e2e/internal/gate"
 )
 
 // RESTRoot is where the RM's REST API is.
@@ -44,7 +43,9 @@ func FetchWith(t testing.TB, transport http.RoundTripper, method, address, body 
 	response, err := transport.RoundTrip(request)
 	Check(t, err)
 	defer response.Body.Close()
-	p.Status, p.Header, p.Text = response.StatusCode, response.Header, string(Must(io.ReadAll(response.Body))(t))
+	p.Status = response.StatusCode
+	p.Header = response.Header
+	p.Text = string(Must(io.ReadAll(response.Body))(t))
 	decoder := json.NewDecoder(strings.NewReader(p.Text))
 	decoder.UseNumber()
 	_ = decoder.Decode(&p.Doc)
@@ -76,9 +77,15 @@ func (p Page) Is(t testing.TB, status int, parts ...string) Page {
 // CertificateOf writes a test server's certificate and key to files.
 func CertificateOf(t testing.TB, secure *httptest.Server) (cert, key string) {
 	dir := t.TempDir()
-	cert, key = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	Check(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
-	Check(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(secure.TLS.Certificates[0].PrivateKey))(t)}), 0o600))
+	cert = filepath.Join(dir, "cert.pem")
+	key = filepath.Join(dir, "key.pem")
+	Check(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}),
+		0o600))
+	Check(t, os.WriteFile(key,
+		pem.EncodeToMemory(&pem.Block{
+			Type:  "PRIVATE KEY",
+			Bytes: Must(x509.MarshalPKCS8PrivateKey(secure.TLS.Certificates[0].PrivateKey))(t),
+		}), 0o600))
 	return cert, key
 }
 
