@@ -50,6 +50,9 @@ func TestTokenLogins(t *testing.T) {
 			return c, err
 		}
 		large := bytes.Repeat([]byte("0123456789"), 300_000)
+		if testing.Short() {
+			large = large[:transferStep+1] // still more than one protected piece
+		}
 		for _, level := range []Protection{Authentication, Integrity, Privacy} {
 			c, err := login(level, AnyProtection, "id", "secret")
 			if err != nil {

@@ -56,17 +56,25 @@ func TestTheKeysOfAFormatStay(t *testing.T) {
 }
 
 func TestAPlanThatCannotBeUsedIsRefused(t *testing.T) {
-	oversize := `{"format":2,"schedulers":["rm:1"],"queue":"` + strings.Repeat("q", maxUnpackedBytes) + `"}`
 	for _, c := range []struct{ name, packed, want string }{
 		{"none", "", "is not set"},
 		{"not gzip", "AAAA", "cannot be read"},
 		{"not JSON", packJSON("plan"), "cannot be read"},
 		{"another format", packJSON(`{"format":1,"schedulers":["rm:1"]}`), "has format 1, and this relay reads 2"},
-		{"too large once unpacked", packJSON(oversize), "cannot be read"},
 	} {
 		if _, err := Read(c.packed); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.name, err, c.want)
 		}
+	}
+}
+
+func TestAPlanCannotUnpackWithoutLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes seconds under the race detector")
+	}
+	oversize := `{"format":2,"schedulers":["rm:1"],"queue":"` + strings.Repeat("q", maxUnpackedBytes) + `"}`
+	if _, err := Read(packJSON(oversize)); err == nil || !strings.Contains(err.Error(), "cannot be read") {
+		t.Errorf("got %v", err)
 	}
 }
 
