@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// Variable holds the packed plan, and LogDirVariable the folder for the relay's log.
-	Variable       = "YARNGATE_AM_PLAN"
+	// Variable holds the packed plan.
+	Variable = "YARNGATE_AM_PLAN"
+	// LogDirVariable holds the folder for the relay's log.
 	LogDirVariable = "YARNGATE_AM_LOG_DIR"
 	// TokenFile is where the relay writes the credentials that the AM is given.
 	TokenFile = launchedit.Folder + "/tokens"
