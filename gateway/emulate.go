@@ -25,7 +25,7 @@ func ask(ctx context.Context, s *cluster.Session, user auth.User, method string,
 		case yarn.GetResourceTypeInfo:
 			return yarn.Encode(&yarnpb.GetAllResourceTypeInfoResponse{ResourceTypeInfo: yarn.BuiltInTypes()}), nil
 		case yarn.GetResourceProfiles, yarn.GetResourceProfile:
-			return nil, throw(yarn.FeatureNotEnabledException, "Resource profiles are not enabled: cluster %q runs Hadoop %s", s.Name(), profile.Release)
+			return nil, yarn.Throw(yarn.FeatureNotEnabledException, "Resource profiles are not enabled: cluster %q runs Hadoop %s", s.Name(), profile.Release)
 		case yarn.GetApplicationAttempts:
 			id, _ := yarn.ReadID(request, 1)
 			attempts, err := attemptsFromReport(ctx, s, user, id)
@@ -93,7 +93,7 @@ func attemptsFromReport(ctx context.Context, s *cluster.Session, user auth.User,
 	for number := max(1, current-maxAttempts+1); number <= current; number++ {
 		attemptID := &yarnpb.ApplicationAttemptId{ApplicationId: id.Proto(), AttemptId: new(int32(number))}
 		attempt := &yarnpb.ApplicationAttemptReport{
-			ApplicationAttemptId: attemptID, Host: new(hidden), RpcPort: new(int32(-1)), TrackingUrl: new(hidden),
+			ApplicationAttemptId: attemptID, Host: new(yarn.NotAvailable), RpcPort: new(int32(-1)), TrackingUrl: new(yarn.NotAvailable),
 			YarnApplicationAttemptState: yarnpb.YarnApplicationAttemptState_APP_ATTEMPT_FAILED.Enum(),
 			AmContainerId:               &yarnpb.ContainerId{AppAttemptId: attemptID, Id: new(int64(1))}, // an attempt's first container
 		}
@@ -123,5 +123,5 @@ func attemptFromReport(ctx context.Context, s *cluster.Session, user auth.User, 
 			return yarn.Encode(&yarnpb.GetApplicationAttemptReportResponse{ApplicationAttemptReport: attempt}), nil
 		}
 	}
-	return nil, throw(yarn.AttemptNotFoundException, "ApplicationAttempt %d of '%s' doesn't exist in RM.", wanted.GetAttemptId(), id)
+	return nil, yarn.Throw(yarn.AttemptNotFoundException, "ApplicationAttempt %d of '%s' doesn't exist in RM.", wanted.GetAttemptId(), id)
 }

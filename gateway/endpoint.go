@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 func failWith(status int, message string) http.Handler {
@@ -27,7 +28,7 @@ func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if !ok {
 			failure = &api.Error{Status: http.StatusInternalServerError, Message: err.Error()}
 		}
-		if mayPass(err) {
+		if yarn.IsRetriable(err) {
 			failure.Status = http.StatusServiceUnavailable
 		}
 		w.WriteHeader(failure.Status)

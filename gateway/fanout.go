@@ -90,7 +90,7 @@ func decoded[T any, M yarn.Message[T]](c *call) func(context.Context, *cluster.S
 func mostTelling(failures []error) error {
 	var told error
 	for _, err := range failures {
-		if !mayPass(err) && (told == nil || lacksFeature(told) && !lacksFeature(err)) {
+		if !yarn.IsRetriable(err) && (told == nil || lacksFeature(told) && !lacksFeature(err)) {
 			told = err
 		}
 	}

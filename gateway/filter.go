@@ -52,7 +52,7 @@ func (f filter) matches(report *yarnpb.ApplicationReport) bool {
 			return false
 		}
 	case yarnpb.ApplicationsRequestScope_VIEWABLE:
-		if report.GetDiagnostics() == hidden && report.GetTrackingUrl() == hidden {
+		if report.GetDiagnostics() == yarn.NotAvailable && report.GetTrackingUrl() == yarn.NotAvailable {
 			return false
 		}
 	default:

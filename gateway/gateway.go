@@ -18,6 +18,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/translators"
 )
@@ -117,7 +118,7 @@ func (s *server) hold(ctx context.Context, c *call, handle handler) ([]byte, err
 	c.until = time.Now().Add(c.patience)
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		reply, err := handle(s.now(), ctx, c)
-		if err == nil || !mayPass(err) || time.Until(c.until) <= 0 {
+		if err == nil || !yarn.IsRetriable(err) || time.Until(c.until) <= 0 {
 			return reply, err
 		}
 		if !wait.For(ctx, min(pause, time.Until(c.until))) {

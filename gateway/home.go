@@ -74,7 +74,7 @@ func (g *gateway) locate(ctx context.Context, c *call) (target, error) {
 			return t, nil
 		case answer.err == nil: // it may have moved on from here
 			t.home = g.clusters[i]
-		case !notFound(answer.err):
+		case !yarn.IsNotFound(answer.err):
 			unknown = fmt.Errorf("%s may be on a cluster that did not answer: %w", id, answer.err)
 		}
 	}
@@ -84,7 +84,7 @@ func (g *gateway) locate(ctx context.Context, c *call) (target, error) {
 	case record != nil && record.Unfinished():
 		return t, fmt.Errorf("%s is on cluster %q, which is not in the gateway's config", id, record.Cluster)
 	}
-	return t, cluster.NotFound(id)
+	return t, yarn.NotFound(id)
 }
 
 // toHome serves a method that only needs to reach its application's home.
@@ -95,7 +95,7 @@ func (g *gateway) toHome(ctx context.Context, c *call) ([]byte, error) {
 func (g *gateway) signal(ctx context.Context, c *call) ([]byte, error) {
 	return g.atHome(ctx, c, func(s *cluster.Session) ([]byte, error) {
 		reply, err := ask(ctx, s, c.user, c.method, c.request)
-		return reply, notRepeated(err)
+		return reply, yarn.AsNonRetriable(err)
 	})
 }
 
@@ -108,7 +108,7 @@ func (g *gateway) atHome(ctx context.Context, c *call, call func(*cluster.Sessio
 			reply, err = call(session)
 		}
 	}
-	if !t.recordAnswers() && (t.record == nil || !notFound(err)) {
+	if !t.recordAnswers() && (t.record == nil || !yarn.IsNotFound(err)) {
 		return reply, err
 	}
 	why := "it has ended, and no cluster knows it"
@@ -119,9 +119,9 @@ func (g *gateway) atHome(ctx context.Context, c *call, call func(*cluster.Sessio
 	case yarn.GetApplicationAttempts:
 		return nil, nil
 	case yarn.GetApplicationAttemptReport, yarn.GetContainers, yarn.FailApplicationAttempt:
-		return nil, throw(yarn.AttemptNotFoundException, "%s has no attempts: %s", t.id, why)
+		return nil, yarn.Throw(yarn.AttemptNotFoundException, "%s has no attempts: %s", t.id, why)
 	case yarn.GetContainerReport, yarn.SignalToContainer:
-		return nil, throw(yarn.ContainerNotFoundException, "%s has no containers: %s", t.id, why)
+		return nil, yarn.Throw(yarn.ContainerNotFoundException, "%s has no containers: %s", t.id, why)
 	}
 	return nil, fmt.Errorf("%s cannot be applied to %s: %s", c.method, t.id, why)
 }
@@ -133,7 +133,7 @@ func (g *gateway) containerReport(ctx context.Context, c *call) ([]byte, error) 
 
 func findContainer(ctx context.Context, session *cluster.Session, c *call) ([]byte, error) {
 	reply, failure := ask(ctx, session, c.user, c.method, c.request)
-	if !cluster.Threw(failure, yarn.ContainerNotFoundException) {
+	if !yarn.Threw(failure, yarn.ContainerNotFoundException) {
 		return reply, failure
 	}
 	request, err := yarn.Decode[yarnpb.GetContainerReportRequest](c.request)
@@ -143,7 +143,7 @@ func findContainer(ctx context.Context, session *cluster.Session, c *call) ([]by
 	wanted := request.GetContainerId()
 	all, err := askFor[yarnpb.GetContainersResponse](ctx, session, c.user, yarn.GetContainers,
 		&yarnpb.GetContainersRequest{ApplicationAttemptId: wanted.GetAppAttemptId()})
-	if mayPass(err) {
+	if yarn.IsRetriable(err) {
 		return nil, err
 	}
 	for _, container := range all.GetContainers() {

@@ -12,8 +12,6 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/gateway/internal/queue"
-	"github.com/yarngate/yarngate/gateway/internal/web"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -108,9 +106,9 @@ func (g *gateway) describe(a *journal.Application) api.Job {
 		Submitted: time.UnixMilli(cmp.Or(a.Submitted, a.Last.StartTime)).UTC(),
 	}
 	if yarn.Ended(a.Last.State) {
-		job.FinalStatus = web.FinalStatus(a.Last.FinalStatus)
+		job.FinalStatus = yarn.FinalStatusName(a.Last.FinalStatus)
 	}
-	if reason, own := strings.CutPrefix(a.Last.Diagnostics, queue.OwnWords); own {
+	if reason, own := strings.CutPrefix(a.Last.Diagnostics, yarn.DiagnosticsPrefix); own {
 		job.Reason = reason
 	}
 	if p := a.Pending; p != nil {

@@ -58,7 +58,7 @@ func joinQueueACLs(all, reply *yarnpb.GetQueueUserAclsInfoResponse) {
 
 func joinReservations(all, reply *yarnpb.ReservationListResponse) {
 	all.Reservations = union(all.GetReservations(), reply.GetReservations(),
-		func(r *yarnpb.ReservationAllocationState) string { return reservationName(r.GetReservationId()) }, nil)
+		func(r *yarnpb.ReservationAllocationState) string { return yarn.ReservationName(r.GetReservationId()) }, nil)
 }
 
 // joinLabels leaves the older list of bare names to the client's adapter.

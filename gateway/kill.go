@@ -19,9 +19,9 @@ func (g *gateway) kill(ctx context.Context, c *call) ([]byte, error) {
 		}
 	}
 	switch {
-	case t.record == nil || err != nil && !notFound(err) && !mayPass(err):
+	case t.record == nil || err != nil && !yarn.IsNotFound(err) && !yarn.IsRetriable(err):
 		return nil, err
-	case notFound(err) || !t.record.Unfinished(): // nothing is left to kill
+	case yarn.IsNotFound(err) || !t.record.Unfinished(): // nothing is left to kill
 		return killReply(true), nil
 	case !g.mayControl(c.user, t.record) && err != nil: // its RM will judge, once it is back
 		return nil, err

@@ -40,7 +40,7 @@ func (g *gateway) applications(ctx context.Context, c *call) ([]byte, error) {
 			continue
 		}
 		records = append(records, g.journal.Unfinished(func(record *journal.Application) bool { return record.Cluster == g.clusters[i].Name })...)
-		if !mayPass(a.err) {
+		if !yarn.IsRetriable(a.err) {
 			refusals = append(refusals, a.err)
 		}
 	}

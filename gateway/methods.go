@@ -90,7 +90,7 @@ func (g *gateway) passThrough(ctx context.Context, c *call) ([]byte, error) {
 		profile := session.Profile()
 		if profile.Adapter.Release().Alpha() == c.client.Release().Alpha() {
 			reply, err := session.CallUntranslated(ctx, c.user, c.method, c.request)
-			return reply, notRepeated(err)
+			return reply, yarn.AsNonRetriable(err)
 		}
 		why = fmt.Sprintf("it cannot be translated for cluster %q, which runs Hadoop %s", session.Name(), profile.Release)
 	}

@@ -40,7 +40,7 @@ func (g *gateway) place(ctx context.Context, request *queue.Request) (_ *queue.P
 	case err != nil:
 		return nil, err
 	case decision.Refusal != nil && decision.BySize:
-		return nil, throw(yarn.InvalidResourceRequestException, "Invalid resource request. yarngate: %v", decision.Refusal)
+		return nil, yarn.Throw(yarn.InvalidResourceRequestException, "Invalid resource request. yarngate: %v", decision.Refusal)
 	case decision.Refusal != nil:
 		return nil, decision.Refusal
 	}

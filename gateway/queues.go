@@ -38,7 +38,7 @@ func (g *gateway) queueInfo(ctx context.Context, c *call) ([]byte, error) {
 	var failures []error
 	for i, a := range answers {
 		switch {
-		case mayPass(a.err) && clusters[i].LongDown() && slices.ContainsFunc(answers, answered):
+		case yarn.IsRetriable(a.err) && clusters[i].LongDown() && slices.ContainsFunc(answers, answered):
 			// A mistyped name must not hang for as long as some cluster is away.
 			failures = append(failures, fmt.Errorf("no cluster that answers has the queue %.100q, and %s", request.GetQueueName(), a.err.Error()))
 		case a.err != nil:

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/gateway/internal/web"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
@@ -37,7 +36,7 @@ func (r *rateLimiter) admit(ctx context.Context, c *call, limit config.RateLimit
 	r.limited.Add(1)
 	if delay > c.patience || !wait.For(ctx, delay) {
 		turn.Cancel()
-		return fmt.Errorf("the gateway is %w to user %s, who is %w of %d calls a second", yarn.ErrUnavailable, c.user.Short(), web.ErrOverRate, limit.PerSecond)
+		return fmt.Errorf("the gateway is %w to user %s, who is %w of %d calls a second", yarn.ErrUnavailable, c.user.Short(), yarn.ErrOverRate, limit.PerSecond)
 	}
 	c.patience -= delay
 	return nil

@@ -11,16 +11,12 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/web"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
-
-// hidden is what an RM reports in place of a detail that the caller may not see, or that does not exist.
-const hidden = "N/A"
 
 // report is the hot path: the home's reply is passed on without being decoded.
 // Where the job has no home yet, or that is down or has forgotten it, the record answers.
@@ -41,11 +37,11 @@ func (g *gateway) report(ctx context.Context, c *call) ([]byte, error) {
 	}
 	record := t.record
 	switch {
-	case record == nil && notFound(err) && !c.client.Release().Has(schemas.NotFoundException):
+	case record == nil && yarn.IsNotFound(err) && !c.client.Release().Has(schemas.NotFoundException):
 		return nil, nil // as its own RM would say it
-	case record == nil || err != nil && !notFound(err) && !mayPass(err):
+	case record == nil || err != nil && !yarn.IsNotFound(err) && !yarn.IsRetriable(err):
 		return nil, err
-	case notFound(err):
+	case yarn.IsNotFound(err):
 		if ended, _ := g.queue.MarkLost(ctx, record); ended != nil { // else the record is stale for a little longer
 			record = ended
 		}
@@ -90,7 +86,7 @@ func (g *gateway) additions(report []byte, record *journal.Application, s *clust
 		more = wire.AppendInt(more, stateField, state)
 	}
 	if notes := g.notes(state, record, s.Name()); notes != "" {
-		if given := wire.Bytes(report, diagnosticsField); string(given) != hidden {
+		if given := wire.Bytes(report, diagnosticsField); string(given) != yarn.NotAvailable {
 			more = wire.AppendBytes(more, diagnosticsField, bytes.TrimSpace(append(slices.Clip(given), notes...)))
 		}
 	}
@@ -112,11 +108,11 @@ func (g *gateway) additions(report []byte, record *journal.Application, s *clust
 func (g *gateway) notes(state yarnpb.YarnApplicationState, record *journal.Application, home string) (notes string) {
 	if site := g.surveyors[home].site(); site != nil && state == yarnpb.YarnApplicationState_ACCEPTED {
 		if why := site.NoLiveNodeReason(record.Label); why != "" {
-			notes = "\n" + queue.OwnWords + `waiting, because cluster "` + home + `" ` + why + "."
+			notes = "\n" + yarn.DiagnosticsPrefix + `waiting, because cluster "` + home + `" ` + why + "."
 		}
 	}
 	if record.Warning != "" {
-		notes += "\n" + queue.OwnWords + record.Warning + "."
+		notes += "\n" + yarn.DiagnosticsPrefix + record.Warning + "."
 	}
 	return notes
 }
@@ -126,22 +122,22 @@ func (g *gateway) notes(state yarnpb.YarnApplicationState, record *journal.Appli
 func (g *gateway) recordedReport(record *journal.Application, viewer auth.User) *yarnpb.ApplicationReport {
 	last := record.Last
 	if record.Pending != nil {
-		last.Diagnostics = queue.OwnWords + g.queue.Why(record) + "."
+		last.Diagnostics = yarn.DiagnosticsPrefix + g.queue.Why(record) + "."
 	} else if record.Unfinished() {
-		last.Diagnostics = fmt.Sprintf("%sstale. Cluster %q does not answer, so this is the last known state.", queue.OwnWords, record.Cluster)
+		last.Diagnostics = fmt.Sprintf("%sstale. Cluster %q does not answer, so this is the last known state.", yarn.DiagnosticsPrefix, record.Cluster)
 	}
 	visible := g.mayView(viewer, record)
 	if !visible {
 		last.Host, last.TrackingURL = "", ""
-		if g.config.Kerberos.Required() || !strings.HasPrefix(last.Diagnostics, queue.OwnWords) {
-			last.Diagnostics = hidden
+		if g.config.Kerberos.Required() || !strings.HasPrefix(last.Diagnostics, yarn.DiagnosticsPrefix) {
+			last.Diagnostics = yarn.NotAvailable
 		}
 	}
 	if last.Host == "" {
-		last.Host, last.RPCPort = hidden, -1
+		last.Host, last.RPCPort = yarn.NotAvailable, -1
 	}
 	if last.TrackingURL == "" {
-		last.TrackingURL = hidden
+		last.TrackingURL = yarn.NotAvailable
 	}
 	if record.Pending != nil && visible { // some clients print it only once, so it follows the job
 		last.TrackingURL = g.address + web.ApplicationPage + record.ID.String()
@@ -151,7 +147,7 @@ func (g *gateway) recordedReport(record *journal.Application, viewer auth.User) 
 		ApplicationId: record.ID.Proto(), User: &record.User, Queue: &record.Queue, Name: &record.Name,
 		ApplicationType: &record.Type, ApplicationTags: record.Tags,
 		YarnApplicationState: &last.State, FinalApplicationStatus: &last.FinalStatus, Diagnostics: &last.Diagnostics,
-		Host: &last.Host, RpcPort: &last.RPCPort, TrackingUrl: &last.TrackingURL, OriginalTrackingUrl: new(hidden),
+		Host: &last.Host, RpcPort: &last.RPCPort, TrackingUrl: &last.TrackingURL, OriginalTrackingUrl: new(yarn.NotAvailable),
 		StartTime: &last.StartTime, FinishTime: &last.FinishTime,
 		CurrentApplicationAttemptId: &yarnpb.ApplicationAttemptId{ApplicationId: record.ID.Proto(), AttemptId: &last.Attempt},
 		AppResource_Usage:           &yarnpb.ApplicationResourceUsageReport{UsedResources: none, ReservedResources: none, NeededResources: none},

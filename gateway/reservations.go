@@ -15,10 +15,6 @@ import (
 	"github.com/yarngate/yarngate/translators"
 )
 
-func reservationName(id *yarnpb.ReservationId) string {
-	return fmt.Sprintf("reservation_%d_%04d", id.GetClusterTimestamp(), id.GetId())
-}
-
 func (g *gateway) mintReservation(ctx context.Context) (*yarnpb.ReservationId, error) {
 	id, err := g.journal.NewID(ctx)
 	return &yarnpb.ReservationId{ClusterTimestamp: &id.Timestamp, Id: new(int64(id.Number))}, err
@@ -39,13 +35,13 @@ func (g *gateway) noteReservation(ctx context.Context, id *yarnpb.ReservationId,
 	} else if definition.GetRecurrenceExpression() != "0" {
 		expires = longest
 	}
-	return g.journal.PutValue(ctx, reservationName(id), home, expires)
+	return g.journal.PutValue(ctx, yarn.ReservationName(id), home, expires)
 }
 
 // notedHome returns nil if no configured cluster is on record.
 func (g *gateway) notedHome(ctx context.Context, id *yarnpb.ReservationId) (*cluster.Cluster, error) {
 	var name string
-	_, err := g.journal.GetValue(ctx, reservationName(id), &name)
+	_, err := g.journal.GetValue(ctx, yarn.ReservationName(id), &name)
 	return g.byName[name], err
 }
 
@@ -97,7 +93,7 @@ func (g *gateway) reserveOn(ctx context.Context, c *call, home *cluster.Cluster,
 		return nil, err
 	}
 	reply, err := session.Call(ctx, c.user, c.method, c.request, nil)
-	if err != nil && !repeat && (!mayPass(err) || errors.Is(err, hrpc.ErrNotSent)) {
+	if err != nil && !repeat && (!yarn.IsRetriable(err) || errors.Is(err, hrpc.ErrNotSent)) {
 		if err := g.noteReservation(ctx, id, "", definition); err != nil {
 			return nil, err
 		}
@@ -118,14 +114,14 @@ func (g *gateway) reserveWithoutID(ctx context.Context, c *call, s *cluster.Sess
 	}
 	reply, err := s.Call(ctx, c.user, c.method, yarn.Encode(request), &facts)
 	if err != nil {
-		return nil, notRepeated(err)
+		return nil, yarn.AsNonRetriable(err)
 	}
 	id, err := yarn.Decode[yarnpb.ReservationId](facts.ReservationID)
 	if err != nil {
 		return nil, err
 	}
 	if err := g.noteReservation(ctx, id, s.Name(), request.GetReservationDefinition()); err != nil {
-		g.log.Warn("cannot record a reservation's home", "reservation", reservationName(id), "cluster", s.Name(), "cause", err)
+		g.log.Warn("cannot record a reservation's home", "reservation", yarn.ReservationName(id), "cluster", s.Name(), "cause", err)
 	}
 	c.facts.ReservationID = facts.ReservationID
 	return reply, nil
@@ -165,14 +161,14 @@ func (g *gateway) changeReservation(ctx context.Context, c *call, id *yarnpb.Res
 	for i, a := range askEach(ctx, clusters, func(ctx context.Context, s *cluster.Session) ([]byte, error) {
 		reply, err := s.Call(ctx, c.user, c.method, c.request, nil)
 		if c.method == yarn.DeleteReservation { // a second one would fail, and hide that the first did not
-			err = notRepeated(err)
+			err = yarn.AsNonRetriable(err)
 		}
 		return reply, err
 	}) {
 		if a.err == nil {
 			return clusters[i].Name, a.value, nil
 		}
-		if failures = append(failures, a.err); mayPass(a.err) {
+		if failures = append(failures, a.err); yarn.IsRetriable(a.err) {
 			err = a.err
 		}
 	}
@@ -189,7 +185,7 @@ func (g *gateway) reservationHomes(ctx context.Context, user auth.User, id *yarn
 	} else if home != nil {
 		return []string{home.Name}, nil
 	}
-	request := &yarnpb.ReservationListRequest{Queue: &queue, ReservationId: new(reservationName(id))}
+	request := &yarnpb.ReservationListRequest{Queue: &queue, ReservationId: new(yarn.ReservationName(id))}
 	var cannotSay []string
 	var down error
 	for i, a := range askEach(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ReservationListResponse, error) {
@@ -198,7 +194,7 @@ func (g *gateway) reservationHomes(ctx context.Context, user auth.User, id *yarn
 		switch {
 		case len(a.value.GetReservations()) > 0:
 			return []string{g.clusters[i].Name}, nil
-		case mayPass(a.err):
+		case yarn.IsRetriable(a.err):
 			down = a.err
 		case a.err != nil: // too old to list them, or not for this user
 			cannotSay = append(cannotSay, g.clusters[i].Name)

@@ -67,7 +67,7 @@ func readSubmission(request *queue.Request) (*yarnpb.ApplicationSubmissionContex
 	case given.GetAmContainerSpec() == nil:
 		err = errors.New("the submission has no launch context for its AM")
 	case !given.GetUnmanagedAm() && given.GetResource() == nil && len(given.GetAmContainerResourceRequest()) == 0:
-		err = throw(yarn.InvalidResourceRequestException, "Invalid resource request, no resources requested for the AM")
+		err = yarn.Throw(yarn.InvalidResourceRequestException, "Invalid resource request, no resources requested for the AM")
 	case labels > maxLabelBytes:
 		err = fmt.Errorf("the job's name, queue, type, label, ACLs and tags take %d bytes, over the limit of %d", labels, maxLabelBytes)
 	}

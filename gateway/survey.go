@@ -139,7 +139,7 @@ func (s *surveyor) survey(ctx context.Context, session *cluster.Session) (survey
 	queues, err := askFor[yarnpb.GetQueueInfoResponse](ctx, session, s.user, yarn.GetQueueInfo, &yarnpb.GetQueueInfoRequest{
 		QueueName: new("root"), IncludeApplications: new(false), IncludeChildQueues: new(true), Recursive: new(true),
 	})
-	if mayPass(err) { // any other error leaves queues to the RM
+	if yarn.IsRetriable(err) { // any other error leaves queues to the RM
 		return survey, nil, err
 	}
 	root := queues.GetQueueInfo()

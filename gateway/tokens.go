@@ -84,17 +84,17 @@ func (g *gateway) findToken(ctx context.Context, token *yarnpb.Token) (*tokenNot
 
 func (s *server) tokenLogin(ctx context.Context, identifier []byte) (password []byte, user, realUser string, err error) {
 	switch note, err := s.now().tokenOf(ctx, identifier); {
-	case mayPass(err):
-		return nil, "", "", throw(hrpc.RetriableException, "%s", err.Error())
+	case yarn.IsRetriable(err):
+		return nil, "", "", yarn.Throw(hrpc.RetriableException, "%s", err.Error())
 	case err != nil || !note.Proven:
-		return nil, "", "", throw(hrpc.InvalidTokenException, "token can't be found in cache: %v", errNoToken)
+		return nil, "", "", yarn.Throw(hrpc.InvalidTokenException, "token can't be found in cache: %v", errNoToken)
 	default:
 		return note.Password, note.Owner, note.RealUser, nil
 	}
 }
 
 // errByToken keeps a token from prolonging itself.
-var errByToken = throw(hrpc.AccessControlException, "Delegation Token can be issued, renewed or cancelled only with kerberos authentication")
+var errByToken = yarn.Throw(hrpc.AccessControlException, "Delegation Token can be issued, renewed or cancelled only with kerberos authentication")
 
 func (g *gateway) getToken(ctx context.Context, c *call) ([]byte, error) {
 	renewer := string(wire.Bytes(c.request, 1))

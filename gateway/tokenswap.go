@@ -49,7 +49,7 @@ func (g *gateway) readTokens(ctx context.Context, request *queue.Request, am *ya
 		}
 		note, err := g.findToken(ctx, token)
 		switch {
-		case mayPass(err):
+		case yarn.IsRetriable(err):
 			return nil, nil, err
 		case err == nil || note != nil && !request.Accepted.IsZero(): // a launcher may end while the job that it submitted is queued
 			if own = append(own, carried{&held.Tokens[i], note}); len(own) > maxOwnTokens {
@@ -111,7 +111,7 @@ func (g *gateway) tokenAt(ctx context.Context, session *cluster.Session, id yarn
 		&yarnpb.GetDelegationTokenRequest{Renewer: &c.note.Renewer})
 	token, note := reply.GetToken(), *c.note
 	switch {
-	case cluster.Threw(err, hrpc.RetriableException):
+	case yarn.Threw(err, hrpc.RetriableException):
 		return nil, fmt.Errorf("cluster %q is %w: it is too busy to issue a token", session.Name(), yarn.ErrUnavailable)
 	case err != nil:
 		return nil, err

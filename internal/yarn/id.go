@@ -50,3 +50,8 @@ func ParseID(text string) (AppID, error) {
 	}
 	return AppID{}, fmt.Errorf("%.100q is not an application id such as application_1700000000000_0001", text)
 }
+
+// ReservationName spells a reservation's id as YARN prints it.
+func ReservationName(id *yarnpb.ReservationId) string {
+	return fmt.Sprintf("reservation_%d_%04d", id.GetClusterTimestamp(), id.GetId())
+}

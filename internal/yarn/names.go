@@ -78,6 +78,13 @@ const (
 	VCores = "vcores"
 )
 
+// NotAvailable is what an RM reports in place of a detail that does not exist, or that the caller may not see.
+const NotAvailable = "N/A"
+
+// DiagnosticsPrefix opens the messages and diagnostics that the gateway writes, to tell them from an RM's.
+// Such diagnostics hold nothing that only a job's owner may see.
+const DiagnosticsPrefix = "yarngate: "
+
 // AnyHost is the resource name of a request that any node may serve.
 const AnyHost = "*"
 

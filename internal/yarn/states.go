@@ -30,3 +30,8 @@ func QueueWasFull(report *yarnpb.ApplicationReport) bool {
 	return report.GetYarnApplicationState() == yarnpb.YarnApplicationState_FAILED &&
 		strings.Contains(report.GetDiagnostics(), FullQueue+IDOf(report.GetApplicationId()).String())
 }
+
+// FinalStatusName spells a final status as the RM's pages do.
+func FinalStatusName(status yarnpb.FinalApplicationStatus) string {
+	return strings.TrimPrefix(status.String(), "APP_")
+}

@@ -53,7 +53,7 @@ func (s *Session) translate(ctx context.Context, giveUp <-chan struct{}, profile
 	}
 	if method == yarn.GetApplicationReport && wire.Bytes(body, 1) == nil { // an alpha RM's way to say so
 		id, _ := yarn.ReadID(request, 1)
-		return nil, NotFound(id)
+		return nil, yarn.NotFound(id)
 	}
 	return body, nil
 }
@@ -118,15 +118,4 @@ func (p *Profile) Explain(cluster string, err error) error {
 		advice = " (its release was told over RPC; set `web` or `release` for it if it is newer)"
 	}
 	return fmt.Errorf("cluster %q runs Hadoop %s, which has %w%s", cluster, p.Release, err, advice)
-}
-
-// NotFound is the newest release's answer about an application that it does not know.
-func NotFound(id yarn.AppID) *hrpc.Error {
-	return &hrpc.Error{Class: yarn.ApplicationNotFoundException, Message: fmt.Sprintf("Application with id '%s' doesn't exist in RM.", id)}
-}
-
-// Threw tells whether err is an exception of this class.
-func Threw(err error, class string) bool {
-	thrown, ok := errors.AsType[*hrpc.Error](err)
-	return ok && thrown.Class == class
 }

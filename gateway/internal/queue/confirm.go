@@ -43,7 +43,7 @@ func (q *Queue) confirm(ctx context.Context, session *cluster.Session, a *journa
 	defer cancel()
 	report, err := session.Report(asking, loginOf(a), a.ID)
 	switch {
-	case cluster.Threw(err, yarn.ApplicationNotFoundException):
+	case yarn.Threw(err, yarn.ApplicationNotFoundException):
 		return missing
 	case err != nil:
 		return unanswered

@@ -20,9 +20,6 @@ const (
 	failed = yarnpb.YarnApplicationState_FAILED
 	killed = yarnpb.YarnApplicationState_KILLED
 
-	// OwnWords opens the diagnostics that the gateway writes. They hold nothing that only a job's owner may see.
-	OwnWords = "yarngate: "
-
 	expireEvery = 500 * time.Millisecond
 )
 
@@ -33,13 +30,13 @@ func endHere(a *journal.Application, state yarnpb.YarnApplicationState, why stri
 	if state == killed {
 		a.Last.FinalStatus = yarnpb.FinalApplicationStatus_APP_KILLED
 	}
-	a.Last.Diagnostics, a.Last.FinishTime = OwnWords+why+".", time.Now().UnixMilli()
+	a.Last.Diagnostics, a.Last.FinishTime = yarn.DiagnosticsPrefix+why+".", time.Now().UnixMilli()
 }
 
 // stop ends a pending job for good. If it may have reached an RM, it is killed whenever that RM shows it.
 func stop(a *journal.Application, state yarnpb.YarnApplicationState, why string) {
 	if a.Stage == journal.Sent || a.Pending.Restored {
-		a.Kill = OwnWords + why
+		a.Kill = yarn.DiagnosticsPrefix + why
 		why += ". It may have reached a cluster, and is killed there as soon as it shows"
 	} else {
 		why += ". It never started"
@@ -51,12 +48,12 @@ func stop(a *journal.Application, state yarnpb.YarnApplicationState, why string)
 func withdraw(a *journal.Application) {
 	const why = "an unmanaged AM is never queued, and no cluster could take this one in time"
 	endHere(a, failed, why)
-	a.Refusal = &journal.Refusal{Class: yarn.RetryException, Message: OwnWords + why}
+	a.Refusal = &journal.Refusal{Class: yarn.RetryException, Message: yarn.DiagnosticsPrefix + why}
 }
 
 // refuse ends a job that an RM or placement has turned down. A client that is still waiting gets the exception.
 func (q *Queue) refuse(ctx context.Context, a *journal.Application, err error) {
-	refusal := &journal.Refusal{Class: yarn.Exception, Message: cut(OwnWords + err.Error())}
+	refusal := &journal.Refusal{Class: yarn.Exception, Message: cut(yarn.DiagnosticsPrefix + err.Error())}
 	text := refusal.Message
 	if thrown, ok := errors.AsType[*hrpc.Error](err); ok {
 		refusal.Class, refusal.Message = thrown.Class, cut(thrown.Message)
@@ -67,7 +64,7 @@ func (q *Queue) refuse(ctx context.Context, a *journal.Application, err error) {
 	if q.swap(ctx, a, func(a *journal.Application) {
 		// After one send that was answered, nothing is on its way. After more, an earlier one may be.
 		if a.Stage == journal.Sent && (a.Pending.Sends > 1 || text == refusal.Message) {
-			a.Kill = OwnWords + "it was reported as refused"
+			a.Kill = yarn.DiagnosticsPrefix + "it was reported as refused"
 		} else {
 			a.Cluster = ""
 		}
@@ -87,7 +84,7 @@ func (q *Queue) Kill(ctx context.Context, id yarn.AppID, by string) (*journal.Ap
 		if stored = a.Pending != nil || a.Stage == journal.Saved && a.Kill == ""; a.Pending != nil {
 			stop(a, killed, why)
 		} else {
-			a.Kill = OwnWords + why
+			a.Kill = yarn.DiagnosticsPrefix + why
 		}
 		return stored
 	})

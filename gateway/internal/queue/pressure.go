@@ -44,7 +44,7 @@ func (q *Queue) full(u *user, size int64) string {
 
 // tryLater is the signal that every client from 2.1.0-beta on answers by trying again, with pauses.
 func tryLater(why string) error {
-	return &hrpc.Error{Class: yarn.RetryException, Message: "yarngate: " + why + "; try again later"}
+	return &hrpc.Error{Class: yarn.RetryException, Message: yarn.DiagnosticsPrefix + why + "; try again later"}
 }
 
 // park counts a waiting call against the bounds on those, of which one user gets half.

@@ -53,7 +53,7 @@ func (q *Queue) search(ctx context.Context, sessions []*cluster.Session, a *jour
 	found := func(a *journal.Application) { a.Pending.RestoreChecked = true }
 	for _, session := range sessions {
 		report, err := session.Report(asking, loginOf(a), a.ID)
-		if cluster.Threw(err, yarn.ApplicationNotFoundException) || err == nil && !isTheJob(report, a) {
+		if yarn.Threw(err, yarn.ApplicationNotFoundException) || err == nil && !isTheJob(report, a) {
 			continue
 		} else if err != nil {
 			return err

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
@@ -33,7 +32,7 @@ type Submission struct {
 // for the job, it first waits briefly for that RM, so that a refusal reaches the client in place of the promise.
 func (q *Queue) Submit(ctx context.Context, s *Submission) (err error) {
 	defer func() {
-		if cluster.Threw(err, yarn.RetryException) {
+		if yarn.Threw(err, yarn.RetryException) {
 			q.Log.WarnContext(ctx, "told a client to try again", "application", s.ID.String(), "user", s.Job.User, "cause", err)
 		}
 	}()

@@ -135,7 +135,7 @@ func (q *Queue) recordJobs(ctx context.Context, session *cluster.Session) error 
 			if err == nil {
 				return q.record(ctx, session, report)
 			}
-			if cluster.Threw(err, yarn.ApplicationNotFoundException) {
+			if yarn.Threw(err, yarn.ApplicationNotFoundException) {
 				_, err = q.MarkLost(ctx, a)
 			}
 			return err

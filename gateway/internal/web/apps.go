@@ -16,17 +16,9 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// hidden is what a report has for a detail that does not exist, or that the caller may not see.
-const hidden = "N/A"
-
-// FinalStatus spells one as people know it.
-func FinalStatus(status yarnpb.FinalApplicationStatus) string {
-	return strings.TrimPrefix(status.String(), "APP_")
-}
-
 // link makes a tracking URL one that a browser can follow, or "". Old RMs leave out the scheme, and an AM may register anything.
 func link(tracking string) string {
-	if tracking != "" && tracking != hidden && !strings.Contains(tracking, "://") {
+	if tracking != "" && tracking != yarn.NotAvailable && !strings.Contains(tracking, "://") {
 		tracking = "http://" + tracking
 	}
 	if parsed, err := url.Parse(tracking); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
@@ -89,7 +81,7 @@ func appOf(report *yarnpb.ApplicationReport) *app {
 	id, usage := yarn.IDOf(report.GetApplicationId()), report.GetAppResource_Usage()
 	a := &app{
 		ID: id.String(), User: report.GetUser(), Name: report.GetName(), Queue: report.GetQueue(), ClusterID: id.Timestamp,
-		State: report.GetYarnApplicationState().String(), FinalStatus: FinalStatus(report.GetFinalApplicationStatus()), Progress: percent(report.GetProgress()),
+		State: report.GetYarnApplicationState().String(), FinalStatus: yarn.FinalStatusName(report.GetFinalApplicationStatus()), Progress: percent(report.GetProgress()),
 		TrackingUI: "UNASSIGNED", TrackingURL: link(report.GetTrackingUrl()), Diagnostics: report.GetDiagnostics(),
 		Type: report.GetApplicationType(), Tags: strings.Join(report.GetApplicationTags(), ","), Priority: report.GetPriority().GetPriority(),
 		StartedTime: report.GetStartTime(), LaunchTime: report.GetLaunchTime(), FinishedTime: report.GetFinishTime(),
@@ -107,7 +99,7 @@ func appOf(report *yarnpb.ApplicationReport) *app {
 	case state == yarnpb.YarnApplicationState_RUNNING:
 		a.TrackingUI = "ApplicationMaster"
 	}
-	if host := report.GetHost(); host != "" && host != hidden {
+	if host := report.GetHost(); host != "" && host != yarn.NotAvailable {
 		a.AMRPCAddress = net.JoinHostPort(host, strconv.Itoa(int(report.GetRpcPort())))
 	}
 	if report.LogAggregationStatus != nil {
@@ -200,7 +192,7 @@ func (r *request) app() (any, error) {
 		return nil, err
 	}
 	var own struct{ App masterLinks }
-	if report.GetDiagnostics() != hidden {
+	if report.GetDiagnostics() != yarn.NotAvailable {
 		r.supplement(yarn.IDOf(report.GetApplicationId()), "", &own)
 	}
 	a := appOf(report)

@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
@@ -30,9 +29,6 @@ type RM struct {
 	// ReadAtHome reads a page of the REST API of an application's own RM.
 	ReadAtHome func(ctx context.Context, user auth.User, id yarn.AppID, path string, into any) error
 }
-
-// ErrOverRate is in the error of a call that a rate limit has refused.
-var ErrOverRate = errors.New("over the rate limit")
 
 // ApplicationPage and an id lead to wherever that application can be seen.
 const ApplicationPage = "/cluster/app/"
@@ -127,11 +123,11 @@ func exceptionOf(err error) *exception {
 	switch own, isOwn := errors.AsType[*exception](err); {
 	case isOwn:
 		return own
-	case errors.Is(err, ErrOverRate):
+	case errors.Is(err, yarn.ErrOverRate):
 		status = http.StatusTooManyRequests
-	case errors.Is(err, yarn.ErrUnavailable) || errors.Is(err, hrpc.ErrBusy) || cluster.Threw(err, hrpc.RetriableException):
+	case errors.Is(err, yarn.ErrUnavailable) || errors.Is(err, hrpc.ErrBusy) || yarn.Threw(err, hrpc.RetriableException):
 		status = http.StatusServiceUnavailable
-	case cluster.Threw(err, yarn.ApplicationNotFoundException):
+	case yarn.Threw(err, yarn.ApplicationNotFoundException):
 		status = http.StatusNotFound
 	// RMs wrap a refusal in a plain YarnException, so only its words tell.
 	case errors.Is(err, yarn.ErrDenied) || strings.Contains(text, "AccessControlException") || strings.Contains(text, "cannot perform operation") ||
