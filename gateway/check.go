@@ -97,7 +97,7 @@ func hostsOf(ctx context.Context, s *cluster.Session, user string) []string {
 	defer cancel()
 	hosts := []string{hostOf(s.Address)}
 	live := &yarnpb.GetClusterNodesRequest{NodeStates: []yarnpb.NodeState{yarnpb.NodeState_NS_RUNNING}}
-	nodes, _ := askFor[yarnpb.GetClusterNodesResponse](ctx, s, auth.User{Name: user}, yarn.GetClusterNodes, live) // the RM's host must then do
+	nodes, _ := cluster.CallTyped[yarnpb.GetClusterNodesResponse](ctx, s, auth.User{Name: user}, yarn.GetClusterNodes, live) // the RM's host must then do
 	for _, node := range nodes.GetNodeReports() {
 		hosts = append(hosts, node.GetNodeId().GetHost())
 	}

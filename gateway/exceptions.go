@@ -5,14 +5,7 @@ import (
 
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
-	"github.com/yarngate/yarngate/translators"
 )
-
-// lacksFeature tells whether a cluster could not even consider the call.
-func lacksFeature(err error) bool {
-	_, unsupported := errors.AsType[*translators.UnsupportedError](err)
-	return unsupported || yarn.Threw(err, yarn.FeatureNotEnabledException)
-}
 
 // exception chooses the class of an error, which decides what the client does next.
 func (s *server) exception(dialect hrpc.Dialect, err error) *hrpc.Error {

@@ -64,18 +64,18 @@ func (g *gateway) locate(ctx context.Context, c *call) (target, error) {
 		t.home = g.clusters[0]
 		return t, nil
 	}
-	search := askEach(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ApplicationReport, error) {
+	search := cluster.FanOut(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ApplicationReport, error) {
 		return s.Report(ctx, c.user, id)
 	})
 	for i, answer := range search {
 		switch {
-		case answer.err == nil && !yarn.QueueWasFull(answer.value):
+		case answer.Err == nil && !yarn.QueueWasFull(answer.Value):
 			t.home = g.clusters[i]
 			return t, nil
-		case answer.err == nil: // it may have moved on from here
+		case answer.Err == nil: // it may have moved on from here
 			t.home = g.clusters[i]
-		case !yarn.IsNotFound(answer.err):
-			unknown = fmt.Errorf("%s may be on a cluster that did not answer: %w", id, answer.err)
+		case !yarn.IsNotFound(answer.Err):
+			unknown = fmt.Errorf("%s may be on a cluster that did not answer: %w", id, answer.Err)
 		}
 	}
 	switch {
@@ -89,12 +89,12 @@ func (g *gateway) locate(ctx context.Context, c *call) (target, error) {
 
 // toHome serves a method that only needs to reach its application's home.
 func (g *gateway) toHome(ctx context.Context, c *call) ([]byte, error) {
-	return g.atHome(ctx, c, func(s *cluster.Session) ([]byte, error) { return ask(ctx, s, c.user, c.method, c.request) })
+	return g.atHome(ctx, c, func(s *cluster.Session) ([]byte, error) { return cluster.Emulated(ctx, s, c.user, c.method, c.request) })
 }
 
 func (g *gateway) signal(ctx context.Context, c *call) ([]byte, error) {
 	return g.atHome(ctx, c, func(s *cluster.Session) ([]byte, error) {
-		reply, err := ask(ctx, s, c.user, c.method, c.request)
+		reply, err := cluster.Emulated(ctx, s, c.user, c.method, c.request)
 		return reply, yarn.AsNonRetriable(err)
 	})
 }
@@ -132,7 +132,7 @@ func (g *gateway) containerReport(ctx context.Context, c *call) ([]byte, error) 
 }
 
 func findContainer(ctx context.Context, session *cluster.Session, c *call) ([]byte, error) {
-	reply, failure := ask(ctx, session, c.user, c.method, c.request)
+	reply, failure := cluster.Emulated(ctx, session, c.user, c.method, c.request)
 	if !yarn.Threw(failure, yarn.ContainerNotFoundException) {
 		return reply, failure
 	}
@@ -141,7 +141,7 @@ func findContainer(ctx context.Context, session *cluster.Session, c *call) ([]by
 		return nil, err
 	}
 	wanted := request.GetContainerId()
-	all, err := askFor[yarnpb.GetContainersResponse](ctx, session, c.user, yarn.GetContainers,
+	all, err := cluster.CallTyped[yarnpb.GetContainersResponse](ctx, session, c.user, yarn.GetContainers,
 		&yarnpb.GetContainersRequest{ApplicationAttemptId: wanted.GetAppAttemptId()})
 	if yarn.IsRetriable(err) {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -29,19 +30,19 @@ func (g *gateway) applications(ctx context.Context, c *call) ([]byte, error) {
 	for _, record := range records {
 		recorded[record.ID] = true
 	}
-	wanted := filter{request, c.user}
-	answers := askAll(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) ([]listed, error) {
+	wanted := merge.Filter{GetApplicationsRequest: request, User: c.user}
+	answers := cluster.FanOutAll(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) ([]listed, error) {
 		return g.listOn(ctx, s, wanted, recorded)
 	})
 	var reports []listed
 	var refusals []error
 	for i, a := range answers {
-		if reports = append(reports, a.value...); a.err == nil {
+		if reports = append(reports, a.Value...); a.Err == nil {
 			continue
 		}
 		records = append(records, g.journal.Unfinished(func(record *journal.Application) bool { return record.Cluster == g.clusters[i].Name })...)
-		if !yarn.IsRetriable(a.err) {
-			refusals = append(refusals, a.err)
+		if !yarn.IsRetriable(a.Err) {
+			refusals = append(refusals, a.Err)
 		}
 	}
 	if len(refusals) == len(answers) {
@@ -49,12 +50,12 @@ func (g *gateway) applications(ctx context.Context, c *call) ([]byte, error) {
 	}
 	slices.SortFunc(records, func(a, b *journal.Application) int { return a.ID.Compare(b.ID) })
 	for _, record := range records {
-		if report := g.recordedReport(record, c.user); g.mayList(c.user, record) && wanted.matches(report) &&
+		if report := g.recordedReport(record, c.user); g.mayList(c.user, record) && wanted.Matches(report) &&
 			(wanted.GetScope() == yarnpb.ApplicationsRequestScope_ALL || g.mayView(c.user, record)) {
 			reports = append(reports, listed{record.ID, yarn.Encode(report)})
 		}
 	}
-	reports = union(reports[:0], reports, func(l listed) yarn.AppID { return l.id }, nil)
+	reports = merge.Union(reports[:0], reports, func(l listed) yarn.AppID { return l.id }, nil)
 	if request.Limit != nil {
 		reports = reports[:min(max(request.GetLimit(), 0), int64(len(reports)))]
 	}
@@ -88,9 +89,9 @@ func idAndState(report []byte) (id yarn.AppID, state yarnpb.YarnApplicationState
 
 // listOn returns one cluster's matching reports, still serialized, less those that a record answers for.
 // They are decoded only to apply a filter that the RM does not.
-func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted filter, recorded map[yarn.AppID]bool) ([]listed, error) {
-	forRM, forGateway := wanted.split(s.Profile().Adapter.Release())
-	reply, err := s.Call(ctx, wanted.user, yarn.GetApplications, yarn.Encode(forRM), nil)
+func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted merge.Filter, recorded map[yarn.AppID]bool) ([]listed, error) {
+	forRM, forGateway := wanted.Split(s.Profile().Adapter.Release())
+	reply, err := s.Call(ctx, wanted.User, yarn.GetApplications, yarn.Encode(forRM), nil)
 	if err == nil && wire.Check(reply) != nil {
 		err = fmt.Errorf("the list from cluster %q cannot be read", s.Name())
 	}
@@ -111,11 +112,11 @@ func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted filter,
 			continue
 		}
 		report = g.completed(report, record, s)
-		if !anyOf(wanted.GetApplicationStates(), func(state yarnpb.YarnApplicationState) bool { return state == stateOf(report) }) {
+		if !merge.AnyOf(wanted.GetApplicationStates(), func(state yarnpb.YarnApplicationState) bool { return state == stateOf(report) }) {
 			continue
 		}
 		if forGateway != nil {
-			if decoded, err := yarn.Decode[yarnpb.ApplicationReport](report); err != nil || !forGateway.matches(decoded) {
+			if decoded, err := yarn.Decode[yarnpb.ApplicationReport](report); err != nil || !forGateway.Matches(decoded) {
 				continue
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -45,18 +46,18 @@ var handlers = map[string]handler{
 	yarn.GetApplications:          shared((*gateway).applications),
 	yarn.GetQueueInfo:             shared((*gateway).queueInfo),
 	yarn.GetClusterNodes:          shared((*gateway).nodes),
-	yarn.GetClusterMetrics:        shared(merged(addMetrics)),
-	yarn.GetQueueUserAcls:         shared(merged(joinQueueACLs)),
-	yarn.ListReservations:         merged(joinReservations),
-	yarn.GetClusterNodeLabels:     merged(joinLabels),
-	yarn.GetNodeToLabels:          merged(joinNodesToLabels),
-	yarn.GetLabelsToNodes:         merged(joinLabelsToNodes),
-	yarn.GetResourceTypeInfo:      merged(joinResourceTypes),
-	yarn.GetResourceProfiles:      merged(joinProfiles),
-	yarn.GetResourceProfile:       merged(keepFirstProfile),
-	yarn.GetClusterNodeAttributes: merged(joinAttributes),
-	yarn.GetAttributesToNodes:     merged(joinAttributesToNodes),
-	yarn.GetNodesToAttributes:     merged(joinNodesToAttributes),
+	yarn.GetClusterMetrics:        shared(merged(merge.Metrics)),
+	yarn.GetQueueUserAcls:         shared(merged(merge.QueueACLs)),
+	yarn.ListReservations:         merged(merge.Reservations),
+	yarn.GetClusterNodeLabels:     merged(merge.Labels),
+	yarn.GetNodeToLabels:          merged(merge.NodesToLabels),
+	yarn.GetLabelsToNodes:         merged(merge.LabelsToNodes),
+	yarn.GetResourceTypeInfo:      merged(merge.ResourceTypes),
+	yarn.GetResourceProfiles:      merged(merge.Profiles),
+	yarn.GetResourceProfile:       merged(merge.Profile),
+	yarn.GetClusterNodeAttributes: merged(merge.Attributes),
+	yarn.GetAttributesToNodes:     merged(merge.AttributesToNodes),
+	yarn.GetNodesToAttributes:     merged(merge.NodesToAttributes),
 }
 
 // applicationPaths leads through a request's fields to the id of the application that it is about.

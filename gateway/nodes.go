@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -31,6 +32,6 @@ func (g *gateway) nodes(ctx context.Context, c *call) ([]byte, error) {
 		}
 	}
 	// A node that has moved to another cluster is still listed by the old one, as lost. The live entry wins.
-	nodes := union(nil, append(running, others...), func(n *yarnpb.NodeReport) nodeKey { return keyOfNode(n.GetNodeId()) }, nil)
+	nodes := merge.Union(nil, append(running, others...), func(n *yarnpb.NodeReport) merge.NodeKey { return merge.KeyOfNode(n.GetNodeId()) }, nil)
 	return yarn.Encode(&yarnpb.GetClusterNodesResponse{NodeReports: nodes}), nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -35,7 +36,7 @@ func (s *surveyor) askACLs(ctx context.Context, user auth.User) map[string]bool 
 	}
 	ctx, cancel := context.WithTimeout(ctx, aclTimeout)
 	defer cancel()
-	reply, _ := askFor[yarnpb.GetQueueUserAclsInfoResponse](ctx, session, user, yarn.GetQueueUserAcls, &yarnpb.GetQueueUserAclsInfoRequest{})
+	reply, _ := cluster.CallTyped[yarnpb.GetQueueUserAclsInfoResponse](ctx, session, user, yarn.GetQueueUserAcls, &yarnpb.GetQueueUserAclsInfoRequest{})
 	queues := map[string]bool{}
 	for _, queue := range reply.GetQueueUserAcls() {
 		// Either right lets a user submit.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -24,8 +25,8 @@ func (g *gateway) queueInfo(ctx context.Context, c *call) ([]byte, error) {
 		}
 		clusters, request.SubClusterId = []*cluster.Cluster{g.byName[name]}, nil
 	}
-	answers := askAll(ctx, clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.QueueInfo, error) {
-		reply, err := askFor[yarnpb.GetQueueInfoResponse](ctx, s, c.user, c.method, request)
+	answers := cluster.FanOutAll(ctx, clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.QueueInfo, error) {
+		reply, err := cluster.CallTyped[yarnpb.GetQueueInfoResponse](ctx, s, c.user, c.method, request)
 		if err != nil && strings.Contains(err.Error(), "Unknown queue") { // the first alphas throw, the rest say nothing
 			return nil, nil
 		}
@@ -38,24 +39,24 @@ func (g *gateway) queueInfo(ctx context.Context, c *call) ([]byte, error) {
 	var failures []error
 	for i, a := range answers {
 		switch {
-		case yarn.IsRetriable(a.err) && clusters[i].LongDown() && slices.ContainsFunc(answers, answered):
+		case yarn.IsRetriable(a.Err) && clusters[i].LongDown() && slices.ContainsFunc(answers, answered):
 			// A mistyped name must not hang for as long as some cluster is away.
-			failures = append(failures, fmt.Errorf("no cluster that answers has the queue %.100q, and %s", request.GetQueueName(), a.err.Error()))
-		case a.err != nil:
-			failures = append(failures, a.err)
+			failures = append(failures, fmt.Errorf("no cluster that answers has the queue %.100q, and %s", request.GetQueueName(), a.Err.Error()))
+		case a.Err != nil:
+			failures = append(failures, a.Err)
 		case queue == nil:
-			queue = a.value
-		case a.value != nil:
-			joinQueue(queue, a.value)
+			queue = a.Value
+		case a.Value != nil:
+			merge.Queue(queue, a.Value)
 		}
 	}
 	if queue == nil && len(failures) > 0 { // the queue may be on a cluster that did not answer
-		return nil, mostTelling(failures)
+		return nil, cluster.BestError(failures)
 	}
 	return yarn.Encode(&yarnpb.GetQueueInfoResponse{QueueInfo: queue}), nil
 }
 
-func answered[T any](a answer[T]) bool { return a.err == nil }
+func answered[T any](a cluster.Answer[T]) bool { return a.Err == nil }
 
 func (g *gateway) completeQueueApplications(ctx context.Context, s *cluster.Session, queue *yarnpb.QueueInfo) (err error) {
 	if keepsTags(s) {
@@ -67,21 +68,4 @@ func (g *gateway) completeQueueApplications(ctx context.Context, s *cluster.Sess
 		}
 	}
 	return err
-}
-
-// joinQueue adds counts and joins lists. Capacities are fractions of one cluster, so the first cluster's stand.
-func joinQueue(queue, other *yarnpb.QueueInfo) {
-	if other.State != nil && other.GetState() == yarnpb.QueueState_Q_RUNNING {
-		queue.State = other.State
-	}
-	if queue.GetQueueStatistics() == nil {
-		queue.QueueStatistics = other.GetQueueStatistics()
-	} else {
-		addCounts(queue.GetQueueStatistics(), other.GetQueueStatistics())
-	}
-	queue.AccessibleNodeLabels = union(queue.GetAccessibleNodeLabels(), other.GetAccessibleNodeLabels(), itself, nil)
-	queue.Applications = union(queue.GetApplications(), other.GetApplications(),
-		func(a *yarnpb.ApplicationReport) yarn.AppID { return yarn.IDOf(a.GetApplicationId()) }, nil)
-	queue.ChildQueues = union(queue.GetChildQueues(), other.GetChildQueues(),
-		func(q *yarnpb.QueueInfo) string { return yarn.ShortQueue(q.GetQueueName()) }, joinQueue)
 }

@@ -77,7 +77,7 @@ func (g *gateway) submitReservation(ctx context.Context, c *call) ([]byte, error
 		}
 		failures = append(failures, err)
 	}
-	return nil, mostTelling(failures)
+	return nil, cluster.BestError(failures)
 }
 
 func (g *gateway) reserveOn(ctx context.Context, c *call, home *cluster.Cluster, request *yarnpb.ReservationSubmissionRequest, repeat bool) ([]byte, error) {
@@ -158,22 +158,22 @@ func (g *gateway) changeReservation(ctx context.Context, c *call, id *yarnpb.Res
 		clusters = []*cluster.Cluster{noted}
 	}
 	var failures []error
-	for i, a := range askEach(ctx, clusters, func(ctx context.Context, s *cluster.Session) ([]byte, error) {
+	for i, a := range cluster.FanOut(ctx, clusters, func(ctx context.Context, s *cluster.Session) ([]byte, error) {
 		reply, err := s.Call(ctx, c.user, c.method, c.request, nil)
 		if c.method == yarn.DeleteReservation { // a second one would fail, and hide that the first did not
 			err = yarn.AsNonRetriable(err)
 		}
 		return reply, err
 	}) {
-		if a.err == nil {
-			return clusters[i].Name, a.value, nil
+		if a.Err == nil {
+			return clusters[i].Name, a.Value, nil
 		}
-		if failures = append(failures, a.err); yarn.IsRetriable(a.err) {
-			err = a.err
+		if failures = append(failures, a.Err); yarn.IsRetriable(a.Err) {
+			err = a.Err
 		}
 	}
 	if err == nil {
-		err = mostTelling(failures)
+		err = cluster.BestError(failures)
 	}
 	return "", nil, err
 }
@@ -188,15 +188,15 @@ func (g *gateway) reservationHomes(ctx context.Context, user auth.User, id *yarn
 	request := &yarnpb.ReservationListRequest{Queue: &queue, ReservationId: new(yarn.ReservationName(id))}
 	var cannotSay []string
 	var down error
-	for i, a := range askEach(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ReservationListResponse, error) {
-		return askFor[yarnpb.ReservationListResponse](ctx, s, user, yarn.ListReservations, request)
+	for i, a := range cluster.FanOut(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ReservationListResponse, error) {
+		return cluster.CallTyped[yarnpb.ReservationListResponse](ctx, s, user, yarn.ListReservations, request)
 	}) {
 		switch {
-		case len(a.value.GetReservations()) > 0:
+		case len(a.Value.GetReservations()) > 0:
 			return []string{g.clusters[i].Name}, nil
-		case yarn.IsRetriable(a.err):
-			down = a.err
-		case a.err != nil: // too old to list them, or not for this user
+		case yarn.IsRetriable(a.Err):
+			down = a.Err
+		case a.Err != nil: // too old to list them, or not for this user
 			cannotSay = append(cannotSay, g.clusters[i].Name)
 		}
 	}

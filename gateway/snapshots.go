@@ -92,7 +92,7 @@ func (g *gateway) keepSnapshot(ctx context.Context, k *keeper) {
 
 // refresh keeps the last good snapshot if anything that went into it cannot be read now.
 func (k *keeper) refresh(ctx context.Context, session *cluster.Session, before *kept) *kept {
-	ctx, cancel := context.WithTimeout(ctx, mergeDeadline)
+	ctx, cancel := context.WithTimeout(ctx, cluster.CallTimeout)
 	defer cancel()
 	after := &kept{Snapshot: before.Snapshot, FromWeb: before.FromWeb, session: session}
 	failed := func(err error) *kept {

@@ -115,9 +115,9 @@ func (s *surveyor) run(ctx context.Context, log *slog.Logger, foundRemote func(h
 
 // survey also returns the web addresses of some live NMs.
 func (s *surveyor) survey(ctx context.Context, session *cluster.Session) (survey place.ClusterReport, webs []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, mergeDeadline)
+	ctx, cancel := context.WithTimeout(ctx, cluster.CallTimeout)
 	defer cancel()
-	nodes, err := askFor[yarnpb.GetClusterNodesResponse](ctx, session, s.user, yarn.GetClusterNodes, &yarnpb.GetClusterNodesRequest{
+	nodes, err := cluster.CallTyped[yarnpb.GetClusterNodesResponse](ctx, session, s.user, yarn.GetClusterNodes, &yarnpb.GetClusterNodesRequest{
 		NodeStates: []yarnpb.NodeState{yarnpb.NodeState_NS_RUNNING, yarnpb.NodeState_NS_UNHEALTHY, yarnpb.NodeState_NS_LOST},
 	})
 	if err != nil {
@@ -129,14 +129,14 @@ func (s *surveyor) survey(ctx context.Context, session *cluster.Session) (survey
 			webs = append(webs, report.GetHttpAddress())
 		}
 	}
-	labels, err := askFor[yarnpb.GetClusterNodeLabelsResponse](ctx, session, s.user, yarn.GetClusterNodeLabels, &yarnpb.GetClusterNodeLabelsRequest{})
+	labels, err := cluster.CallTyped[yarnpb.GetClusterNodeLabelsResponse](ctx, session, s.user, yarn.GetClusterNodeLabels, &yarnpb.GetClusterNodeLabelsRequest{})
 	if err != nil {
 		return survey, nil, err
 	}
 	for _, label := range labels.GetNodeLabels() {
 		survey.Labels = append(survey.Labels, label.GetName())
 	}
-	queues, err := askFor[yarnpb.GetQueueInfoResponse](ctx, session, s.user, yarn.GetQueueInfo, &yarnpb.GetQueueInfoRequest{
+	queues, err := cluster.CallTyped[yarnpb.GetQueueInfoResponse](ctx, session, s.user, yarn.GetQueueInfo, &yarnpb.GetQueueInfoRequest{
 		QueueName: new("root"), IncludeApplications: new(false), IncludeChildQueues: new(true), Recursive: new(true),
 	})
 	if yarn.IsRetriable(err) { // any other error leaves queues to the RM

@@ -105,9 +105,9 @@ func (g *gateway) swapTokens(ctx context.Context, request *queue.Request, am *ya
 
 // tokenAt gets a cluster's token, with which the job can log in at the gateway too, for no longer than with the one that it carried.
 func (g *gateway) tokenAt(ctx context.Context, session *cluster.Session, id yarn.AppID, c carried) (*yarnpb.Token, error) {
-	ctx, cancel := context.WithTimeout(ctx, mergeDeadline)
+	ctx, cancel := context.WithTimeout(ctx, cluster.CallTimeout)
 	defer cancel()
-	reply, err := askFor[yarnpb.GetDelegationTokenResponse](ctx, session, auth.User{Name: c.note.Owner}, yarn.GetDelegationToken,
+	reply, err := cluster.CallTyped[yarnpb.GetDelegationTokenResponse](ctx, session, auth.User{Name: c.note.Owner}, yarn.GetDelegationToken,
 		&yarnpb.GetDelegationTokenRequest{Renewer: &c.note.Renewer})
 	token, note := reply.GetToken(), *c.note
 	switch {

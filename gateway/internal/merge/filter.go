@@ -1,4 +1,4 @@
-package gateway
+package merge
 
 import (
 	"math"
@@ -13,15 +13,15 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// A filter selects applications as the newest RM does.
-type filter struct {
+// A Filter selects applications as the newest RM does.
+type Filter struct {
 	*yarnpb.GetApplicationsRequest
-	user auth.User
+	User auth.User
 }
 
-// split divides a filter into what a release applies and what is left to the gateway, which is nil if nothing is.
+// Split divides a filter into what a release applies and what is left to the gateway, which is nil if nothing is.
 // States are the caller's to check, since it can do that without decoding.
-func (f filter) split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRequest, forGateway *filter) {
+func (f Filter) Split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRequest, forGateway *Filter) {
 	forRM, rest := proto.CloneOf(f.GetApplicationsRequest), &yarnpb.GetApplicationsRequest{}
 	for field, value := range f.ProtoReflect().Range {
 		if !release.HasField("GetApplicationsRequest", field.Name()) || field.Name() == "application_types" && !release.Has(schemas.TypesIgnoreCase) {
@@ -32,9 +32,9 @@ func (f filter) split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRe
 	// An acknowledged job reads as ACCEPTED from the start, so the states before that are asked for with it.
 	asked := len(forRM.GetApplicationStates())
 	if slices.Contains(forRM.GetApplicationStates(), yarnpb.YarnApplicationState_ACCEPTED) {
-		forRM.ApplicationStates = union(forRM.GetApplicationStates(), []yarnpb.YarnApplicationState{
+		forRM.ApplicationStates = Union(forRM.GetApplicationStates(), []yarnpb.YarnApplicationState{
 			yarnpb.YarnApplicationState_NEW, yarnpb.YarnApplicationState_NEW_SAVING, yarnpb.YarnApplicationState_SUBMITTED,
-		}, itself, nil)
+		}, Itself, nil)
 	}
 	if rest.Limit = nil; proto.Size(rest) > 0 || len(forRM.GetApplicationStates()) > asked {
 		forRM.Limit = nil // the RM would count applications that the gateway then drops
@@ -42,13 +42,13 @@ func (f filter) split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRe
 	if rest.ApplicationStates = nil; proto.Size(rest) == 0 {
 		return forRM, nil
 	}
-	return forRM, &filter{rest, f.user}
+	return forRM, &Filter{rest, f.User}
 }
 
-func (f filter) matches(report *yarnpb.ApplicationReport) bool {
+func (f Filter) Matches(report *yarnpb.ApplicationReport) bool {
 	switch f.GetScope() {
 	case yarnpb.ApplicationsRequestScope_OWN:
-		if report.GetUser() != f.user.Short() {
+		if report.GetUser() != f.User.Short() {
 			return false
 		}
 	case yarnpb.ApplicationsRequestScope_VIEWABLE:
@@ -59,17 +59,17 @@ func (f filter) matches(report *yarnpb.ApplicationReport) bool {
 	}
 	queue := yarn.ShortQueue(report.GetQueue())
 	return (f.Name == nil || f.GetName() == report.GetName()) &&
-		anyOf(f.GetApplicationStates(), func(s yarnpb.YarnApplicationState) bool { return s == report.GetYarnApplicationState() }) &&
-		anyOf(f.GetApplicationTypes(), func(t string) bool { return strings.EqualFold(t, report.GetApplicationType()) }) &&
-		anyOf(f.GetUsers(), func(u string) bool { return u == report.GetUser() }) &&
-		anyOf(f.GetApplicationTags(), func(t string) bool { return slices.Contains(report.GetApplicationTags(), t) }) &&
-		anyOf(f.GetQueues(), func(q string) bool { return q == "root" || strings.HasPrefix(queue+".", yarn.ShortQueue(q)+".") }) &&
+		AnyOf(f.GetApplicationStates(), func(s yarnpb.YarnApplicationState) bool { return s == report.GetYarnApplicationState() }) &&
+		AnyOf(f.GetApplicationTypes(), func(t string) bool { return strings.EqualFold(t, report.GetApplicationType()) }) &&
+		AnyOf(f.GetUsers(), func(u string) bool { return u == report.GetUser() }) &&
+		AnyOf(f.GetApplicationTags(), func(t string) bool { return slices.Contains(report.GetApplicationTags(), t) }) &&
+		AnyOf(f.GetQueues(), func(q string) bool { return q == "root" || strings.HasPrefix(queue+".", yarn.ShortQueue(q)+".") }) &&
 		within(report.GetStartTime(), f.StartBegin, f.StartEnd) &&
 		within(report.GetFinishTime(), f.FinishBegin, f.FinishEnd)
 }
 
-// anyOf is true of an empty list, which filters nothing.
-func anyOf[T any](list []T, matches func(T) bool) bool {
+// AnyOf is true of an empty list, which filters nothing.
+func AnyOf[T any](list []T, matches func(T) bool) bool {
 	return len(list) == 0 || slices.ContainsFunc(list, matches)
 }
 

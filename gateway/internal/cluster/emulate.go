@@ -1,4 +1,4 @@
-package gateway
+package cluster
 
 import (
 	"context"
@@ -7,14 +7,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// ask makes a call on one cluster. Where its release lacks the method, it gives the honest equivalent if
+// Emulated makes a call on one cluster. Where its release lacks the method, it gives the honest equivalent if
 // there is one, and otherwise an error that names the method, the cluster and its release.
-func ask(ctx context.Context, s *cluster.Session, user auth.User, method string, request []byte) ([]byte, error) {
+func Emulated(ctx context.Context, s *Session, user auth.User, method string, request []byte) ([]byte, error) {
 	if profile := s.Profile(); !profile.Adapter.HasMethod(method) {
 		switch method {
 		case yarn.GetClusterNodeLabels, yarn.GetNodeToLabels,
@@ -37,9 +37,9 @@ func ask(ctx context.Context, s *cluster.Session, user auth.User, method string,
 	return s.Call(ctx, user, method, request, nil)
 }
 
-// askFor is ask with typed messages.
-func askFor[T any, M yarn.Message[T]](ctx context.Context, s *cluster.Session, user auth.User, method string, request proto.Message) (M, error) {
-	reply, err := ask(ctx, s, user, method, yarn.Encode(request))
+// CallTyped is ask with typed messages.
+func CallTyped[T any, M yarn.Message[T]](ctx context.Context, s *Session, user auth.User, method string, request proto.Message) (M, error) {
+	reply, err := Emulated(ctx, s, user, method, yarn.Encode(request))
 	if err != nil {
 		return nil, err
 	}
@@ -47,12 +47,12 @@ func askFor[T any, M yarn.Message[T]](ctx context.Context, s *cluster.Session, u
 }
 
 // labelsToNodes inverts the map that 2.6 does have.
-func labelsToNodes(ctx context.Context, s *cluster.Session, user auth.User, body []byte) ([]byte, error) {
+func labelsToNodes(ctx context.Context, s *Session, user auth.User, body []byte) ([]byte, error) {
 	request, err := yarn.Decode[yarnpb.GetLabelsToNodesRequest](body)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := askFor[yarnpb.GetNodesToLabelsResponse](ctx, s, user, yarn.GetNodeToLabels, &yarnpb.GetNodesToLabelsRequest{})
+	nodes, err := CallTyped[yarnpb.GetNodesToLabelsResponse](ctx, s, user, yarn.GetNodeToLabels, &yarnpb.GetNodesToLabelsRequest{})
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func labelsToNodes(ctx context.Context, s *cluster.Session, user auth.User, body
 			}
 		}
 	}
-	joinLabelsToNodes(reply, pairs)
+	merge.LabelsToNodes(reply, pairs)
 	return yarn.Encode(reply), nil
 }
 
@@ -83,7 +83,7 @@ var attemptStates = map[yarnpb.YarnApplicationState]yarnpb.YarnApplicationAttemp
 const maxAttempts = 10_000
 
 // attemptsFromReport describes the current attempt from the report. Of each earlier one, it knows only that it failed.
-func attemptsFromReport(ctx context.Context, s *cluster.Session, user auth.User, id yarn.AppID) ([]*yarnpb.ApplicationAttemptReport, error) {
+func attemptsFromReport(ctx context.Context, s *Session, user auth.User, id yarn.AppID) ([]*yarnpb.ApplicationAttemptReport, error) {
 	report, err := s.Report(ctx, user, id)
 	if err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func attemptsFromReport(ctx context.Context, s *cluster.Session, user auth.User,
 	return attempts, nil
 }
 
-func attemptFromReport(ctx context.Context, s *cluster.Session, user auth.User, body []byte) ([]byte, error) {
+func attemptFromReport(ctx context.Context, s *Session, user auth.User, body []byte) ([]byte, error) {
 	request, err := yarn.Decode[yarnpb.GetApplicationAttemptReportRequest](body)
 	if err != nil {
 		return nil, err
