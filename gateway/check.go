@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
@@ -126,7 +125,7 @@ func (check *ClusterCheck) tryProxying(ctx context.Context, s *cluster.Session, 
 	key, setting := "hadoop.proxyuser."+own, s.Profile().Setting
 	switch limited := setting(key+".users")+setting(key+".groups") != "" && setting(key+".hosts") != ""; {
 	case err == nil:
-	case !refused && !strings.Contains(err.Error(), "AuthorizationException"):
+	case !refused && !errors.Is(err, cluster.ErrProxyRefused):
 		check.Fault = err.Error()
 	case refused && user == "" && limited: // nobody may well be left out on purpose
 		check.Warnings = append(check.Warnings, fmt.Sprintf("%s; try a real user with --user", refusal.Text()))

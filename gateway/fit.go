@@ -30,7 +30,7 @@ func (g *gateway) fit(ctx context.Context, request *queue.Request, session *clus
 	if err != nil {
 		return nil, err
 	}
-	if home := g.byName[session.Name()]; job.Unauthenticated && home.UsesKerberos() && !home.TrustsSimpleClients() { // a job that is sent again is not placed again
+	if home := g.byName[session.Name()]; job.Unauthenticated && home.NeedsAuthentication() { // a job that is sent again is not placed again
 		return nil, fmt.Errorf("cluster %q needs Kerberos, and the job was submitted without it", home.Name)
 	}
 	edited, fitted := proto.CloneOf(given), &queue.Fitted{Body: request.Body}

@@ -26,7 +26,7 @@ func gather[T any, M yarn.Message[T]](ctx context.Context, g *gateway, c *call) 
 
 func decoded[T any, M yarn.Message[T]](c *call) func(context.Context, *cluster.Session) (M, error) {
 	return func(ctx context.Context, s *cluster.Session) (M, error) {
-		reply, err := cluster.Emulated(ctx, s, c.user, c.method, c.request)
+		reply, err := s.Call(ctx, c.user, c.method, c.request, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -67,13 +67,13 @@ func (g *gateway) locate(ctx context.Context, c *call) (target, error) {
 	search := cluster.FanOut(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ApplicationReport, error) {
 		return s.Report(ctx, c.user, id)
 	})
-	for i, answer := range search {
+	for answer := range search {
 		switch {
 		case answer.Err == nil && !yarn.QueueWasFull(answer.Value):
-			t.home = g.clusters[i]
+			t.home = answer.Cluster
 			return t, nil
 		case answer.Err == nil: // it may have moved on from here
-			t.home = g.clusters[i]
+			t.home = answer.Cluster
 		case !yarn.IsNotFound(answer.Err):
 			unknown = fmt.Errorf("%s may be on a cluster that did not answer: %w", id, answer.Err)
 		}
@@ -89,12 +89,12 @@ func (g *gateway) locate(ctx context.Context, c *call) (target, error) {
 
 // toHome serves a method that only needs to reach its application's home.
 func (g *gateway) toHome(ctx context.Context, c *call) ([]byte, error) {
-	return g.atHome(ctx, c, func(s *cluster.Session) ([]byte, error) { return cluster.Emulated(ctx, s, c.user, c.method, c.request) })
+	return g.atHome(ctx, c, func(s *cluster.Session) ([]byte, error) { return s.Call(ctx, c.user, c.method, c.request, nil) })
 }
 
 func (g *gateway) signal(ctx context.Context, c *call) ([]byte, error) {
 	return g.atHome(ctx, c, func(s *cluster.Session) ([]byte, error) {
-		reply, err := cluster.Emulated(ctx, s, c.user, c.method, c.request)
+		reply, err := s.Call(ctx, c.user, c.method, c.request, nil)
 		return reply, yarn.AsNonRetriable(err)
 	})
 }
@@ -132,7 +132,7 @@ func (g *gateway) containerReport(ctx context.Context, c *call) ([]byte, error) 
 }
 
 func findContainer(ctx context.Context, session *cluster.Session, c *call) ([]byte, error) {
-	reply, failure := cluster.Emulated(ctx, session, c.user, c.method, c.request)
+	reply, failure := session.Call(ctx, c.user, c.method, c.request, nil)
 	if !yarn.Threw(failure, yarn.ContainerNotFoundException) {
 		return reply, failure
 	}

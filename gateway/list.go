@@ -112,7 +112,7 @@ func (g *gateway) listOn(ctx context.Context, s *cluster.Session, wanted merge.F
 			continue
 		}
 		report = g.completed(report, record, s)
-		if !merge.AnyOf(wanted.GetApplicationStates(), func(state yarnpb.YarnApplicationState) bool { return state == stateOf(report) }) {
+		if !wanted.MatchesState(stateOf(report)) {
 			continue
 		}
 		if forGateway != nil {

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -33,7 +33,7 @@ func (g *gateway) newApplication(ctx context.Context, c *call) ([]byte, error) {
 	c.facts.MinimumVCores = 1
 	for _, member := range g.clusters {
 		if limits, known := g.limitsOf(ctx, member); known {
-			widen(largest, limits.Maximum)
+			merge.Widen(largest, limits.Maximum)
 			if snapshot := g.keepers[member.Name].latest.Load().Snapshot; snapshot != nil {
 				limits.MinimumMemory = int32(min(snapshot.Types[0].Minimum.Value, largest.GetMemory(), math.MaxInt32))
 			}
@@ -53,23 +53,6 @@ func (g *gateway) newApplication(ctx context.Context, c *call) ([]byte, error) {
 	return yarn.Encode(&yarnpb.GetNewApplicationResponse{ApplicationId: id.Proto(), MaximumCapability: largest}), nil
 }
 
-// widen raises each resource of largest to that of other.
-func widen(largest, other *yarnpb.Resource) {
-	largest.Memory = new(max(largest.GetMemory(), other.GetMemory()))
-	largest.VirtualCores = new(max(largest.GetVirtualCores(), other.GetVirtualCores()))
-	for _, resource := range other.GetResourceValueMap() {
-		if resource.GetKey() == yarn.Memory || resource.GetKey() == yarn.VCores {
-			continue // clients read these from the plain fields
-		}
-		i := slices.IndexFunc(largest.GetResourceValueMap(), func(r *yarnpb.ResourceInformation) bool { return r.GetKey() == resource.GetKey() })
-		if i < 0 {
-			largest.ResourceValueMap = append(largest.ResourceValueMap, resource)
-		} else if known := largest.GetResourceValueMap()[i]; known.GetUnits() == resource.GetUnits() && known.GetValue() < resource.GetValue() {
-			largest.ResourceValueMap[i] = resource
-		}
-	}
-}
-
 // clusterLimits is noted in the journal, so that ids come with the right sizes after a restart during an outage.
 type clusterLimits struct {
 	Maximum       *yarnpb.Resource `json:"maximum"`
@@ -80,7 +63,7 @@ func limitsKey(c *cluster.Cluster) string { return "limits/" + c.Name }
 
 func (g *gateway) limitsOf(ctx context.Context, c *cluster.Cluster) (found clusterLimits, known bool) {
 	if profile := c.AwaitProfile(ctx); profile != nil {
-		return clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}, true
+		return clusterLimits{profile.Maximum, profile.MinimumMemory}, true
 	}
 	known, err := g.journal.GetValue(ctx, limitsKey(c), &found)
 	if snapshot := g.keepers[c.Name].latest.Load().Snapshot; !known && snapshot != nil { // from hadoop_conf
@@ -97,7 +80,7 @@ func (g *gateway) noteLimits(ctx context.Context, c *cluster.Cluster) {
 	var noted clusterLimits
 	for wait.For(ctx, 250*time.Millisecond) {
 		if profile := c.Profile(); profile != nil {
-			current := clusterLimits{profile.Maximum, profile.Facts.MinimumMemory}
+			current := clusterLimits{profile.Maximum, profile.MinimumMemory}
 			if !noted.equal(current) && g.journal.PutValue(ctx, limitsKey(c), current, forGood()) == nil {
 				noted = current
 			}

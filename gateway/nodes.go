@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"slices"
 
 	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -19,19 +18,6 @@ func (g *gateway) nodes(ctx context.Context, c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var running, others []*yarnpb.NodeReport
-	for _, reply := range replies {
-		for _, node := range reply.GetNodeReports() {
-			switch states := request.GetNodeStates(); {
-			case len(states) > 0 && !slices.Contains(states, node.GetNodeState()):
-			case node.GetNodeState() == yarnpb.NodeState_NS_RUNNING:
-				running = append(running, node)
-			default:
-				others = append(others, node)
-			}
-		}
-	}
-	// A node that has moved to another cluster is still listed by the old one, as lost. The live entry wins.
-	nodes := merge.Union(nil, append(running, others...), func(n *yarnpb.NodeReport) merge.NodeKey { return merge.KeyOfNode(n.GetNodeId()) }, nil)
+	nodes := merge.Nodes(replies, request.GetNodeStates())
 	return yarn.Encode(&yarnpb.GetClusterNodesResponse{NodeReports: nodes}), nil
 }

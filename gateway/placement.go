@@ -133,7 +133,7 @@ func (g *gateway) views(ctx context.Context, question *place.Request, user auth.
 // view reads only memory.
 func (g *gateway) view(c *cluster.Cluster) place.Cluster {
 	view := place.Cluster{
-		Name: c.Name, Up: c.ResponsiveOrNil() != nil, NeedsKerberosConfig: c.NeedsKerberosConfig(), NeedsAuthentication: c.UsesKerberos() && !c.TrustsSimpleClients(), State: g.states.of(c.Name),
+		Name: c.Name, Up: c.ResponsiveOrNil() != nil, NeedsKerberosConfig: c.NeedsKerberosConfig(), NeedsAuthentication: c.NeedsAuthentication(), State: g.states.of(c.Name),
 		Setting:  func(string) string { return "" },
 		Snapshot: g.keepers[c.Name].latest.Load().Snapshot, Inventory: g.surveyors[c.Name].site(), Runtimes: g.surveyors[c.Name].runtimes.Load(),
 		Files: g.depots[c.Name].known(), Relay: g.relayFault(c),

@@ -158,7 +158,7 @@ func (g *gateway) changeReservation(ctx context.Context, c *call, id *yarnpb.Res
 		clusters = []*cluster.Cluster{noted}
 	}
 	var failures []error
-	for i, a := range cluster.FanOut(ctx, clusters, func(ctx context.Context, s *cluster.Session) ([]byte, error) {
+	for a := range cluster.FanOut(ctx, clusters, func(ctx context.Context, s *cluster.Session) ([]byte, error) {
 		reply, err := s.Call(ctx, c.user, c.method, c.request, nil)
 		if c.method == yarn.DeleteReservation { // a second one would fail, and hide that the first did not
 			err = yarn.AsNonRetriable(err)
@@ -166,7 +166,7 @@ func (g *gateway) changeReservation(ctx context.Context, c *call, id *yarnpb.Res
 		return reply, err
 	}) {
 		if a.Err == nil {
-			return clusters[i].Name, a.Value, nil
+			return a.Cluster.Name, a.Value, nil
 		}
 		if failures = append(failures, a.Err); yarn.IsRetriable(a.Err) {
 			err = a.Err
@@ -188,16 +188,16 @@ func (g *gateway) reservationHomes(ctx context.Context, user auth.User, id *yarn
 	request := &yarnpb.ReservationListRequest{Queue: &queue, ReservationId: new(yarn.ReservationName(id))}
 	var cannotSay []string
 	var down error
-	for i, a := range cluster.FanOut(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ReservationListResponse, error) {
+	for a := range cluster.FanOut(ctx, g.clusters, func(ctx context.Context, s *cluster.Session) (*yarnpb.ReservationListResponse, error) {
 		return cluster.CallTyped[yarnpb.ReservationListResponse](ctx, s, user, yarn.ListReservations, request)
 	}) {
 		switch {
 		case len(a.Value.GetReservations()) > 0:
-			return []string{g.clusters[i].Name}, nil
+			return []string{a.Cluster.Name}, nil
 		case yarn.IsRetriable(a.Err):
 			down = a.Err
 		case a.Err != nil: // too old to list them, or not for this user
-			cannotSay = append(cannotSay, g.clusters[i].Name)
+			cannotSay = append(cannotSay, a.Cluster.Name)
 		}
 	}
 	return cannotSay, down

@@ -70,10 +70,10 @@ func (g *gateway) keepSnapshot(ctx context.Context, k *keeper) {
 	var noted *cache.Snapshot
 	for nodes, pause := int64(0), time.Second; wait.For(ctx, 20*time.Millisecond); {
 		session, before := k.cluster.ResponsiveOrNil(), k.latest.Load()
-		if session == nil || session == before.session && session.Nodes() == nodes && time.Now().Before(next) {
+		if session == nil || session == before.session && session.NodeCount() == nodes && time.Now().Before(next) {
 			continue
 		}
-		if nodes = session.Nodes(); session != before.session {
+		if nodes = session.NodeCount(); session != before.session {
 			pause = time.Second // a web side that is starting gets early second tries
 		}
 		after := k.refresh(ctx, session, before)

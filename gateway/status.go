@@ -44,7 +44,7 @@ func (g *gateway) describeCluster(c *cluster.Cluster) api.Cluster {
 	described := api.Cluster{Name: c.Name, State: string(g.states.of(c.Name))}
 	described.Unfinished, _, described.OnTheirWay = g.queue.Jobs(c.Name)
 	if session := c.ResponsiveOrNil(); session != nil {
-		described.Up, described.ActiveRM, described.Web, described.Nodes = true, session.Address, session.Profile().Web(), session.Nodes()
+		described.Up, described.ActiveRM, described.Web, described.Nodes = true, session.Address, session.Profile().Web(), session.NodeCount()
 	} else if fault := c.Err(); fault != nil {
 		described.Fault = fault.Error()
 	}

@@ -86,11 +86,11 @@ func (s *surveyor) run(ctx context.Context, log *slog.Logger, foundRemote func(h
 	var next, soonest, nextSettings time.Time
 	for nodes, reported := int64(0), ""; wait.For(ctx, 20*time.Millisecond); {
 		session, before, began := s.cluster.ResponsiveOrNil(), s.latest.Load(), time.Now()
-		if session == nil || session == before.session && (began.Before(soonest) || began.Before(next) && session.Nodes() == nodes && !s.wanted.Load()) {
+		if session == nil || session == before.session && (began.Before(soonest) || began.Before(next) && session.NodeCount() == nodes && !s.wanted.Load()) {
 			continue
 		}
-		changed := session != before.session || session.Nodes() != nodes
-		nodes = session.Nodes()
+		changed := session != before.session || session.NodeCount() != nodes
+		nodes = session.NodeCount()
 		s.wanted.Store(false)
 		after := &surveyed{before.site, before.survey, session, began, before.remoteHost}
 		survey, webs, err := s.survey(ctx, session)

@@ -90,7 +90,7 @@ func (g *gateway) swapTokens(ctx context.Context, request *queue.Request, am *ya
 		case !home.UsesKerberos() && c.note.Proven:
 			c.Token, warning = nil, fmt.Sprintf("its %s was taken out, since cluster %q has no Kerberos", tokenKind, home.Name)
 		case !home.UsesKerberos():
-		case !c.note.Proven && !home.TrustsSimpleClients():
+		case !c.note.Proven && home.NeedsAuthentication():
 			return "", fmt.Errorf("the job's %s was issued without Kerberos; submit it again with a new one", tokenKind)
 		case session.Profile().Adapter.Release().Has(schemas.RenewsTokensItself): // an earlier RM renews it at the gateway
 			if c.Token, err = g.tokenAt(ctx, session, request.ID, c); err != nil {

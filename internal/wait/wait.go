@@ -3,6 +3,7 @@ package wait
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -15,6 +16,33 @@ func For(ctx context.Context, pause time.Duration) bool {
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// ForChange is For, which also returns true as soon as changed is closed or gives a value.
+func ForChange(ctx context.Context, changed <-chan struct{}, longest time.Duration) bool {
+	select {
+	case <-changed:
+	case <-time.After(longest):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// Forever is a pause that does not end.
+const Forever = time.Duration(math.MaxInt64)
+
+// InBackground starts loops, and returns the function that ends them and waits for them. They get ctx's values,
+// but go on when it ends, so that whoever started them decides the order in which things stop.
+func InBackground(ctx context.Context, loops ...func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	for _, loop := range loops {
+		running.Go(func() { loop(ctx) })
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 // A Backoff gives pauses that double from First up to Max. Each is cut by up to a quarter at random, so that

@@ -7,65 +7,47 @@ import (
 	"strings"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
-	"github.com/yarngate/yarngate/schemas/yarnpb"
 	"github.com/yarngate/yarngate/translators"
 )
 
-// Call makes a call in the newest schema, as user. What the RM threw is an [*hrpc.Error], in the newest
-// release's terms. Facts may be nil.
-func (s *Session) Call(ctx context.Context, user auth.User, method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
-	return s.measure(ctx, nil, user, method, request, facts)
+// Call makes a call in the newest schema, as user. What the RM threw is an [*hrpc.Error], in the newest release's
+// terms. A method that the RM's release lacks is emulated where that can be done truthfully; otherwise the error
+// names the method, the cluster and its release. info may be nil.
+func (s *Session) Call(
+	ctx context.Context, user auth.User, method string, request []byte, info *translators.CallInfo,
+) ([]byte, error) {
+	if !s.Profile().Adapter.HasMethod(method) {
+		if emulate := emulationOf(method); emulate != nil {
+			return emulate(s, ctx, user, request)
+		}
+	}
+	return s.measure(ctx, &call{user: user, method: method, request: request, info: info})
 }
 
-// CallUnlessStalled is Call under [Session.UnlessStalled], without the cost of a context.
-func (s *Session) CallUnlessStalled(ctx context.Context, user auth.User, method string, request []byte) ([]byte, error) {
-	return s.measure(ctx, s.pulse.Load().Done(), user, method, request, nil)
-}
-
-func (s *Session) measure(ctx context.Context, giveUp <-chan struct{}, user auth.User, method string, request []byte, facts *translators.CallInfo) (reply []byte, err error) {
-	profile := s.Profile()
-	ctx, call := s.cluster.options.Telemetry.Call(ctx, method, s.Name())
-	if reply, err = s.translate(ctx, giveUp, profile, user, method, request, facts); call.IsRecording() {
-		sent, received := profile.Adapter.DescribeRequest(method, request, true), profile.Adapter.DescribeReply(method, reply, false)
-		telemetry.Translated(call.Span, append(sent.Filled, received.Filled...), sent.Dropped)
-		call.SetAttributes(telemetry.Release.String(profile.Release), telemetry.User.String(user.Name), semconv.ServerAddress(s.Address))
-	}
-	call.Finish(ctx, err)
-	return reply, err
-}
-
-func (s *Session) translate(ctx context.Context, giveUp <-chan struct{}, profile *Profile, user auth.User, method string, request []byte, facts *translators.CallInfo) ([]byte, error) {
-	peerMethod, body, err := profile.Adapter.WriteRequest(method, request, facts)
-	if err != nil {
-		return nil, profile.Explain(s.Name(), err)
-	}
-	if body, err = s.send(ctx, giveUp, user, peerMethod, body); err != nil {
-		return nil, err
-	}
-	if body, err = profile.Adapter.ReadReply(method, body, facts); err != nil {
-		return nil, fmt.Errorf("the reply of cluster %q to %s cannot be read: %w", s.Name(), method, err)
-	}
-	if method == yarn.GetApplicationReport && wire.Bytes(body, 1) == nil { // an alpha RM's way to say so
-		id, _ := yarn.ReadID(request, 1)
-		return nil, yarn.NotFound(id)
-	}
-	return body, nil
-}
-
-// Report returns an application's report, as user.
-func (s *Session) Report(ctx context.Context, user auth.User, id yarn.AppID) (*yarnpb.ApplicationReport, error) {
-	request := yarn.Encode(&yarnpb.GetApplicationReportRequest{ApplicationId: id.Proto()})
-	reply, err := s.Call(ctx, user, yarn.GetApplicationReport, request, nil)
+// CallTyped is [Session.Call] with decoded messages.
+func CallTyped[T any, M yarn.Message[T]](
+	ctx context.Context, s *Session, user auth.User, method string, request proto.Message,
+) (M, error) {
+	reply, err := s.Call(ctx, user, method, yarn.Encode(request), nil)
 	if err != nil {
 		return nil, err
 	}
-	return yarn.Decode[yarnpb.ApplicationReport](wire.Message(reply, 1))
+	return yarn.Decode[T, M](reply)
+}
+
+// CallUnlessStalled is Call under [Session.UnlessStalled], without the cost of a context. It is for methods that
+// every release has.
+func (s *Session) CallUnlessStalled(
+	ctx context.Context, user auth.User, method string, request []byte,
+) ([]byte, error) {
+	return s.measure(ctx, &call{user: user, method: method, request: request, giveUp: s.liveness.Load().Done()})
 }
 
 // CallUntranslated makes a call in the RM's own schema.
@@ -73,49 +55,95 @@ func (s *Session) CallUntranslated(ctx context.Context, user auth.User, method s
 	return s.send(ctx, nil, user, method, body)
 }
 
-func (s *Session) send(ctx context.Context, giveUp <-chan struct{}, user auth.User, method string, body []byte) ([]byte, error) {
+// A call is in the newest schema.
+type call struct {
+	user    auth.User
+	method  string
+	request []byte
+	info    *translators.CallInfo
+	giveUp  <-chan struct{} // cancels the call when it is closed; may be nil
+}
+
+func (s *Session) measure(ctx context.Context, c *call) ([]byte, error) {
+	profile := s.Profile()
+	ctx, measured := s.cluster.options.Telemetry.Call(ctx, c.method, s.Name())
+	reply, err := s.translate(ctx, profile, c)
+	if measured.IsRecording() {
+		sent := profile.Adapter.DescribeRequest(c.method, c.request, true)
+		received := profile.Adapter.DescribeReply(c.method, reply, false)
+		telemetry.Translated(measured.Span, append(sent.Filled, received.Filled...), sent.Dropped)
+		measured.SetAttributes(
+			telemetry.Release.String(profile.Release),
+			telemetry.User.String(c.user.Name),
+			semconv.ServerAddress(s.Address),
+		)
+	}
+	measured.Finish(ctx, err)
+	return reply, err
+}
+
+func (s *Session) translate(ctx context.Context, profile *Profile, c *call) ([]byte, error) {
+	peerMethod, body, err := profile.Adapter.WriteRequest(c.method, c.request, c.info)
+	if err != nil {
+		return nil, profile.Explain(s.Name(), err)
+	}
+	body, err = s.send(ctx, c.giveUp, c.user, peerMethod, body)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := profile.Adapter.ReadReply(c.method, body, c.info)
+	if err != nil {
+		return nil, fmt.Errorf("the reply of cluster %q to %s cannot be read: %w", s.Name(), c.method, err)
+	}
+	// An alpha RM answers an unknown id with an empty reply.
+	if c.method == yarn.GetApplicationReport && wire.Bytes(reply, 1) == nil {
+		id, _ := yarn.ReadID(c.request, 1)
+		return nil, yarn.NotFound(id)
+	}
+	return reply, nil
+}
+
+// send has three kinds of error. An [*hrpc.Error] is the RM's answer to this call. Any other wraps
+// [yarn.ErrUnavailable], and the call may then have run, unless the error also wraps [hrpc.ErrNotSent].
+func (s *Session) send(
+	ctx context.Context, giveUp <-chan struct{}, user auth.User, method string, body []byte,
+) ([]byte, error) {
 	adapter := s.Profile().Adapter
 	peer := hrpc.Peer{Dialect: s.dialect, Protocol: adapter.Release().ClientProtocol(), User: user.Name}
-	if s.cluster.settings.Load().ForwardRealUser {
+	if s.settings().ForwardRealUser {
 		peer.RealUser = user.Real
 	}
 	reply, err := s.pool.call(ctx, giveUp, s, peer, method, body)
 	if err == nil {
 		return reply, nil
 	}
+	unavailable := s.cluster.unavailable(err)
 	thrown, answered := errors.AsType[*hrpc.Error](err)
-	standby := answered && thrown.Class == hrpc.StandbyException
-	if standby {
-		s.anchor.Close()
-	} else if answered && s.refusesGateway(thrown) {
-		return nil, notSent{s.cluster.unavailable(err)}
-	} else if answered && (!thrown.Fatal || refusesUser(thrown)) { // any other fatal error may be about another call
+	switch {
+	case answered && thrown.Class == hrpc.StandbyException:
+		s.control.Close()
+		return nil, marked(unavailable, hrpc.ErrNotSent)
+	case answered && s.refusesGateway(thrown):
+		return nil, marked(unavailable, hrpc.ErrNotSent, ErrProxyRefused)
+	case answered && (!thrown.Fatal || refusesUser(thrown)): // any other fatal error may be about another call
 		class, message := adapter.ReadException(thrown.Class, thrown.Message)
 		return nil, &hrpc.Error{Class: class, Message: message, Code: thrown.Code}
+	case errors.Is(err, hrpc.ErrNotSent):
+		return nil, marked(unavailable, hrpc.ErrNotSent)
 	}
-	if standby || errors.Is(err, hrpc.ErrNotSent) {
-		return nil, notSent{s.cluster.unavailable(err)}
-	}
-	return nil, s.cluster.unavailable(err)
+	return nil, unavailable
 }
 
 func refusesUser(thrown *hrpc.Error) bool {
 	return thrown.Code == hrpc.CodeUnauthorized || strings.HasPrefix(thrown.Class, "org.apache.hadoop.security.")
 }
 
-// notSent adds [hrpc.ErrNotSent] to an error, and nothing to its text.
-type notSent struct{ error }
+// marked returns an error with err's text that also matches each of the marks.
+func marked(err error, marks ...error) error { return markedError{err, marks} }
 
-func (e notSent) Unwrap() []error { return []error{e.error, hrpc.ErrNotSent} }
-
-// Explain names the cluster and its release in an error from its adapter.
-func (p *Profile) Explain(cluster string, err error) error {
-	if _, lacks := errors.AsType[*translators.UnsupportedError](err); !lacks {
-		return err
-	}
-	advice := ""
-	if p.Source == FromRPC {
-		advice = " (its release was told over RPC; set `web` or `release` for it if it is newer)"
-	}
-	return fmt.Errorf("cluster %q runs Hadoop %s, which has %w%s", cluster, p.Release, err, advice)
+type markedError struct {
+	error
+	marks []error
 }
+
+func (e markedError) Unwrap() []error { return append([]error{e.error}, e.marks...) }

@@ -15,14 +15,16 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
 
 const (
 	reconnectPause = 250 * time.Millisecond
-	// settleTime is how long calls wait for a first attempt to connect, before they take the cluster for down.
-	settleTime   = 2 * time.Second
+	// connectGrace is how long calls wait for a first attempt to connect, before they take the cluster for down.
+	connectGrace = 2 * time.Second
+	// failoverTime is about the longest that a restart or a failover takes.
 	failoverTime = 30 * time.Second
 )
 
@@ -37,20 +39,22 @@ type Options struct {
 
 // A Cluster is one configured cluster. It is down until Run has connected.
 type Cluster struct {
-	Name       string
-	settings   atomic.Pointer[settings]
-	options    Options
-	status     atomic.Pointer[status]
-	profile    atomic.Pointer[Profile]
-	cancelLink atomic.Pointer[context.CancelCauseFunc]
-	kerberized atomic.Bool
+	Name          string
+	settings      atomic.Pointer[settings]
+	options       Options
+	status        atomic.Pointer[status]
+	profile       atomic.Pointer[Profile]
+	cancelLink    atomic.Pointer[context.CancelCauseFunc]
+	needsKerberos atomic.Bool
+	changed       wait.Signal
 }
 
+// A status has either a session, or the reason why there is none.
 type status struct {
-	session *Session
-	err     error
-	since   time.Time // when the RM was lost
-	settles time.Time // until then, the outcome of connecting is worth waiting for
+	session    *Session
+	err        error
+	since      time.Time // when the RM was lost
+	graceUntil time.Time // until then, calls wait for the outcome of connecting
 }
 
 // New returns a cluster that is not yet connected.
@@ -58,41 +62,49 @@ func New(all *config.Config, c config.Cluster, options Options) *Cluster {
 	options.Log = options.Log.With("cluster", c.Name)
 	cluster := &Cluster{Name: c.Name, options: options}
 	cluster.settings.Store(newSettings(all, c))
-	cluster.unsettle()
+	cluster.markConnecting()
 	return cluster
 }
 
-// settings are never changed, only replaced, but for what has been discovered with them.
+// A reload replaces a cluster's settings. Only the value behind discovered ever changes.
 type settings struct {
 	config.Cluster
 	Catalog *schemas.Catalog
 	User    string // for the gateway's own calls
 	web     webClient
-	own     *config.Kerberos
+	own     *config.Kerberos // the gateway's
 	// discovered has the RMs of a cluster that the config gives only a web address.
 	discovered *atomic.Pointer[[]hadoopconf.RM]
 }
 
 func newSettings(all *config.Config, c config.Cluster) *settings {
 	return &settings{
-		Cluster: c, Catalog: all.Catalog, User: all.User, own: &all.Kerberos,
-		web: newWebClient(c.TLS.Loaded, all.Kerberos.Identity), discovered: &atomic.Pointer[[]hadoopconf.RM]{},
+		Cluster:    c,
+		Catalog:    all.Catalog,
+		User:       all.User,
+		web:        newWebClient(c.TLS.Loaded, all.Kerberos.Identity),
+		own:        &all.Kerberos,
+		discovered: &atomic.Pointer[[]hadoopconf.RM]{},
 	}
 }
 
-// Reconfigure applies new settings. It connects anew only if they bear on how the RM is reached or what it is taken for.
-func (c *Cluster) Reconfigure(all *config.Config, next config.Cluster) {
-	link := func(s *settings) string {
-		served := map[string]string(nil)
-		if s.Conf != nil {
-			served = s.Conf.Values()
-		}
-		text, _ := json.Marshal([]any{s.RPC, s.Web, s.Scheduler, s.Release, s.User, s.Recovery, s.MaxSubmission, s.MaxCompleted, s.Kerberos, served}) // nothing in it can fail
-		return string(text)
+// linkKey has all the settings that bear on how the RM is reached, or on what it is taken for.
+func (s *settings) linkKey() string {
+	var local map[string]string
+	if s.Conf != nil {
+		local = s.Conf.Values()
 	}
-	after := newSettings(all, next)
+	key, _ := json.Marshal([]any{ // nothing in it can fail
+		s.RPC, s.Web, s.Scheduler, s.Release, s.User, s.Recovery, s.MaxSubmission, s.MaxCompleted, s.Kerberos, local,
+	})
+	return string(key)
+}
+
+// Reconfigure applies new settings. It connects anew only if it must.
+func (c *Cluster) Reconfigure(all *config.Config, next config.Cluster) {
 	before := c.settings.Load()
-	changed := link(before) != link(after)
+	after := newSettings(all, next)
+	changed := before.linkKey() != after.linkKey()
 	if !changed {
 		after.discovered = before.discovered
 	}
@@ -102,8 +114,21 @@ func (c *Cluster) Reconfigure(all *config.Config, next config.Cluster) {
 	}
 }
 
-func (c *Cluster) unsettle() {
-	c.status.Store(&status{err: errors.New("no ResourceManager has answered yet"), since: time.Now(), settles: time.Now().Add(settleTime)})
+// Changed returns a channel that is closed at the next change: an RM is found or lost, stalls or answers again,
+// or has a new profile or another number of nodes.
+func (c *Cluster) Changed() <-chan struct{} { return c.changed.Changed() }
+
+func (c *Cluster) setStatus(s *status) {
+	c.status.Store(s)
+	c.changed.Broadcast()
+}
+
+func (c *Cluster) markConnecting() {
+	c.setStatus(&status{
+		err:        errors.New("no ResourceManager has answered yet"),
+		since:      time.Now(),
+		graceUntil: time.Now().Add(connectGrace),
+	})
 }
 
 // Run keeps the cluster connected until ctx ends.
@@ -118,24 +143,25 @@ func (c *Cluster) Run(ctx context.Context) {
 	}
 }
 
-// link connects, and returns the RM's address once that is lost.
+// link connects, and returns the RM's address once that RM is lost.
 func (c *Cluster) link(ctx context.Context) (address string, err error) {
-	log, reported := c.options.Log, ""
+	log := c.options.Log
+	logged := ""
 	session, err := c.connect(ctx, func(err error) {
-		c.status.Store(&status{err: err, since: c.status.Load().since})
-		if err.Error() != reported && ctx.Err() == nil {
-			reported = err.Error()
-			log.Warn("cluster is down", "cause", reported)
+		c.setStatus(&status{err: err, since: c.status.Load().since})
+		if err.Error() != logged && ctx.Err() == nil {
+			logged = err.Error()
+			log.Warn("cluster is down", "cause", logged)
 		}
 	})
 	if err != nil {
 		return "", err
 	}
 	defer session.close()
-	defer c.unsettle()
+	defer c.markConnecting()
 	profile := session.Profile()
 	c.profile.Store(profile)
-	c.status.Store(&status{session: session})
+	c.setStatus(&status{session: session})
 	log.Info("cluster is up", "rm", session.Address, "release", profile.Release, "detected_by", profile.Source)
 	for _, warning := range profile.Warnings() {
 		log.Warn(warning)
@@ -143,33 +169,37 @@ func (c *Cluster) link(ctx context.Context) (address string, err error) {
 	return session.Address, session.monitor(ctx)
 }
 
-// Err says why the cluster does not answer, or is nil.
-func (c *Cluster) Err() error {
-	if current := c.status.Load(); current.session == nil {
-		return current.err
-	} else if current.session.stalled() {
-		return errStalled
-	}
-	return nil
-}
-
 var errStalled = errors.New("its ResourceManager has stopped answering")
 
-// AwaitSession returns the connection to the active RM, or an error that wraps [yarn.ErrUnavailable].
+// Err says why the cluster does not answer, or is nil.
+func (c *Cluster) Err() error {
+	current := c.status.Load()
+	if current.session != nil && current.session.stalled() {
+		return errStalled
+	}
+	return current.err
+}
+
+// AwaitSession returns the session with the active RM, or an error that wraps [yarn.ErrUnavailable].
+// It waits only while a first attempt to connect is under way.
 func (c *Cluster) AwaitSession(ctx context.Context) (*Session, error) {
+	if session := c.status.Load().session; session != nil {
+		return session, nil // nearly every call ends here, and takes no lock
+	}
 	for {
+		changed := c.Changed()
 		current := c.status.Load()
 		if current.session != nil {
 			return current.session, nil
 		}
-		if ctx.Err() != nil || !time.Now().Before(current.settles) {
+		grace := time.Until(current.graceUntil)
+		if grace <= 0 || !wait.ForChange(ctx, changed, grace) {
 			return nil, c.unavailable(current.err)
 		}
-		time.Sleep(10 * time.Millisecond)
 	}
 }
 
-// AwaitResponsive is Session for a caller with something better to do than to wait for a stalled RM.
+// AwaitResponsive is AwaitSession for a caller that has another answer to give if the RM is stalled.
 func (c *Cluster) AwaitResponsive(ctx context.Context) (*Session, error) {
 	session, err := c.AwaitSession(ctx)
 	if err == nil && session.stalled() {
@@ -178,7 +208,7 @@ func (c *Cluster) AwaitResponsive(ctx context.Context) (*Session, error) {
 	return session, err
 }
 
-// ResponsiveOrNil is Responsive without any wait. It returns nil if the RM is down or stalled.
+// ResponsiveOrNil is AwaitResponsive without any wait. It returns nil if the RM is down or stalled.
 func (c *Cluster) ResponsiveOrNil() *Session {
 	if session := c.status.Load().session; session != nil && !session.stalled() {
 		return session
@@ -187,7 +217,7 @@ func (c *Cluster) ResponsiveOrNil() *Session {
 }
 
 // NeedsKerberosConfig tells whether the cluster turned the gateway away for its lack of a ticket.
-func (c *Cluster) NeedsKerberosConfig() bool { return c.kerberized.Load() }
+func (c *Cluster) NeedsKerberosConfig() bool { return c.needsKerberos.Load() }
 
 // LongDown tells whether the cluster has been down for longer than a restart or a failover takes.
 func (c *Cluster) LongDown() bool {
@@ -195,8 +225,8 @@ func (c *Cluster) LongDown() bool {
 	return current.session == nil && time.Since(current.since) > failoverTime
 }
 
+// unavailable keeps only the cause's text, so that an RM's exception inside it cannot be taken for an answer.
 func (c *Cluster) unavailable(cause error) error {
-	// The cause is only text here: an exception of the RM's inside it must not pass for an answer.
 	return fmt.Errorf("cluster %q is %w: %s", c.Name, yarn.ErrUnavailable, cause.Error())
 }
 

@@ -52,7 +52,7 @@ func (c *Cluster) connectToAny(ctx context.Context, addresses []string, retry fu
 	for index := range addresses {
 		go try(index, 0)
 	}
-	faults := make([]string, len(addresses))
+	causes := make([]string, len(addresses)) // of the latest failure at each
 	for {
 		var a attempt
 		select {
@@ -61,13 +61,16 @@ func (c *Cluster) connectToAny(ctx context.Context, addresses []string, retry fu
 			return nil, ctx.Err()
 		}
 		if a.err == nil {
-			c.kerberized.Store(false)
+			c.needsKerberos.Store(false)
 			return a.session, nil
 		}
-		c.kerberized.Store(errors.Is(a.err, errKerberos) || c.kerberized.Load() && len(faults) > 1)
-		faults[a.index] = addresses[a.index] + ": " + a.err.Error()
-		if !slices.Contains(faults, "") {
-			err := errors.New(strings.Join(faults, "; "))
+		// With several addresses, the standby's refused connection must not hide what the active RM has said.
+		if refused := errors.Is(a.err, errKerberos); refused || len(addresses) == 1 {
+			c.needsKerberos.Store(refused)
+		}
+		causes[a.index] = addresses[a.index] + ": " + a.err.Error()
+		if !slices.Contains(causes, "") {
+			err := errors.New(strings.Join(causes, "; "))
 			if retry == nil {
 				return nil, err
 			}
@@ -93,13 +96,15 @@ func (c *Cluster) open(ctx context.Context, address string) (*Session, error) {
 	defer cancel()
 	for _, dialect := range []hrpc.Dialect{hrpc.IPC9, hrpc.IPC9Beta, hrpc.IPC8, hrpc.IPC7} {
 		releases := dialects.Releases(dialect)
-		anchor, err := c.dial(ctx, address, address, hrpc.Peer{Dialect: dialect, Protocol: releases[0].ClientProtocol(), User: c.settings.Load().User})
+		peer := hrpc.Peer{Dialect: dialect, Protocol: releases[0].ClientProtocol(), User: c.settings.Load().User}
+		control, err := c.dial(ctx, address, address, peer)
 		if wrongDialect(err) {
 			continue
-		} else if err != nil {
-			return nil, dialFault(err)
 		}
-		session := newSession(c, address, dialect, anchor)
+		if err != nil {
+			return nil, dialCause(err)
+		}
+		session := newSession(c, address, dialect, control)
 		if err = session.detect(ctx, releases); err == nil {
 			return session, nil
 		}
@@ -108,7 +113,8 @@ func (c *Cluster) open(ctx context.Context, address string) (*Session, error) {
 			return nil, explain(ctx, address, err)
 		}
 	}
-	return nil, errors.New("it accepts none of IPC 7, 8 and 9, so it is older than Hadoop 2.0.0-alpha or newer than " + schemas.Newest().String())
+	return nil, fmt.Errorf("it accepts none of IPC 7, 8 and 9, so it is older than Hadoop 2.0.0-alpha or newer than %s",
+		schemas.Newest())
 }
 
 func wrongDialect(err error) bool {
@@ -116,34 +122,40 @@ func wrongDialect(err error) bool {
 	return ok && refusal.Fatal && (refusal.Class == hrpc.VersionMismatch || refusal.Code == hrpc.CodeInvalidHeader)
 }
 
-// dialFault drops what Go's text repeats.
-func dialFault(err error) error {
+// dialCause drops the operation and the address from an error, since the caller's message has them.
+func dialCause(err error) error {
 	if failed, ok := errors.AsType[*net.OpError](err); ok {
 		return failed.Err
 	}
 	return err
 }
 
-// explain says what kind of server is at an address that did not answer as a ResourceManager.
+// explain says what kind of server is at an address that did not answer as a ResourceManager. Servers have no code
+// for most of these refusals, so it goes by Hadoop's text.
 func explain(ctx context.Context, address string, err error) error {
-	const advice = "give the address in yarn.resourcemanager.address, usually port 8032, or the web address with http:// before it"
+	const advice = "give the address in yarn.resourcemanager.address, usually port 8032, " +
+		"or the web address with http:// before it"
 	refusal, answered := errors.AsType[*hrpc.Error](err)
+	says := func(text string) bool { return answered && strings.Contains(refusal.Message, text) }
 	switch {
 	case errors.Is(err, hrpc.ErrNotHadoop):
 		return fmt.Errorf("%w; %s", err, advice)
-	case answered && strings.Contains(refusal.Message, "KERBEROS"):
+	case says("KERBEROS"):
 		return fmt.Errorf("%w (%w)", errKerberos, refusal)
-	case answered && strings.Contains(refusal.Message, "SIMPLE authentication is not enabled"):
+	case says("SIMPLE authentication is not enabled"):
 		return fmt.Errorf("it takes only tokens, like an RM's scheduler port or a NodeManager; %s", advice)
-	case answered && (refusal.Code == hrpc.CodeNoSuchProtocol || strings.Contains(refusal.Message, "Unknown protocol")):
-		return fmt.Errorf("it is another Hadoop service, such as a NameNode, or an RM's admin or scheduler port; %s", advice)
+	case says("Unknown protocol") || answered && refusal.Code == hrpc.CodeNoSuchProtocol:
+		return fmt.Errorf(
+			"it is another Hadoop service, such as a NameNode, or an RM's admin or scheduler port; %s", advice)
 	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET):
-		if kind := newWebClient(nil, nil).serverAt(ctx, address); kind != "" { // some hang up on what they cannot parse
+		// Some web servers hang up on what they cannot parse.
+		if kind := newWebClient(nil, nil).serverAt(ctx, address); kind != "" {
 			return fmt.Errorf("%w: it is %s; %s", hrpc.ErrNotHadoop, kind, advice)
 		}
 		return fmt.Errorf("it closed the connection without an answer to %s", yarn.GetNewApplication)
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("it accepts connections but gave no answer in %s: a stalled RM, or some other kind of server", connectTimeout)
+		return fmt.Errorf("it accepts connections but gave no answer in %s: a stalled RM, or some other kind of server",
+			connectTimeout)
 	}
 	return err
 }

@@ -86,22 +86,22 @@ func (c *Cluster) connect(ctx context.Context, retry func(error)) (*Session, err
 	return c.connectToAny(ctx, addresses, retry)
 }
 
-// discover asks each web address in turn, those of the config first. A standby knows the pair as well as the active RM.
+// discover asks each web address in turn, those of the config first. A standby knows of both RMs too.
 func (c *Cluster) discover(ctx context.Context, s *settings) error {
-	var faults []error
+	var all error
 	for _, address := range s.webAddresses() {
 		rms, err := s.web.readRMs(ctx, address)
 		if err == nil {
 			c.learnRMs(ctx, s, rms)
 			return nil
 		}
-		faults = append(faults, fmt.Errorf("%s: %w", redacted(address), err))
+		err = fmt.Errorf("%s: %w", redacted(address), err)
+		if all != nil {
+			err = fmt.Errorf("%w; %w", all, err)
+		}
+		all = err
 	}
-	joined := faults[0]
-	for _, next := range faults[1:] {
-		joined = fmt.Errorf("%w; %w", joined, next)
-	}
-	return joined
+	return all
 }
 
 func (c *Cluster) learnRMs(ctx context.Context, s *settings, rms []hadoopconf.RM) {

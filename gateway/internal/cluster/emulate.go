@@ -4,68 +4,102 @@ import (
 	"context"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/yarngate/yarngate/gateway/internal/auth"
-	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// Emulated makes a call on one cluster. Where its release lacks the method, it gives the honest equivalent if
-// there is one, and otherwise an error that names the method, the cluster and its release.
-func Emulated(ctx context.Context, s *Session, user auth.User, method string, request []byte) ([]byte, error) {
-	if profile := s.Profile(); !profile.Adapter.HasMethod(method) {
-		switch method {
-		case yarn.GetClusterNodeLabels, yarn.GetNodeToLabels,
-			yarn.GetClusterNodeAttributes, yarn.GetAttributesToNodes, yarn.GetNodesToAttributes:
-			return nil, nil // such a cluster has none
-		case yarn.GetLabelsToNodes:
-			return labelsToNodes(ctx, s, user, request)
-		case yarn.GetResourceTypeInfo:
-			return yarn.Encode(&yarnpb.GetAllResourceTypeInfoResponse{ResourceTypeInfo: yarn.BuiltInTypes()}), nil
-		case yarn.GetResourceProfiles, yarn.GetResourceProfile:
-			return nil, yarn.Throw(yarn.FeatureNotEnabledException, "Resource profiles are not enabled: cluster %q runs Hadoop %s", s.Name(), profile.Release)
-		case yarn.GetApplicationAttempts:
-			id, _ := yarn.ReadID(request, 1)
-			attempts, err := attemptsFromReport(ctx, s, user, id)
-			return yarn.Encode(&yarnpb.GetApplicationAttemptsResponse{ApplicationAttempts: attempts}), err
-		case yarn.GetApplicationAttemptReport:
-			return attemptFromReport(ctx, s, user, request)
-		}
+// An emulation answers a method, in the newest schema, for an RM whose release lacks it.
+type emulation func(s *Session, ctx context.Context, user auth.User, request []byte) ([]byte, error)
+
+// emulationOf returns nil for a method that has no truthful equivalent.
+func emulationOf(method string) emulation {
+	switch method {
+	case yarn.GetClusterNodeLabels, yarn.GetNodeToLabels,
+		yarn.GetClusterNodeAttributes, yarn.GetAttributesToNodes, yarn.GetNodesToAttributes:
+		return (*Session).emptyReply
+	case yarn.GetLabelsToNodes:
+		return (*Session).labelsToNodes
+	case yarn.GetResourceTypeInfo:
+		return (*Session).builtInTypes
+	case yarn.GetResourceProfiles, yarn.GetResourceProfile:
+		return (*Session).noProfiles
+	case yarn.GetApplicationAttempts:
+		return (*Session).attempts
+	case yarn.GetApplicationAttemptReport:
+		return (*Session).attempt
 	}
-	return s.Call(ctx, user, method, request, nil)
+	return nil
 }
 
-// CallTyped is ask with typed messages.
-func CallTyped[T any, M yarn.Message[T]](ctx context.Context, s *Session, user auth.User, method string, request proto.Message) (M, error) {
-	reply, err := Emulated(ctx, s, user, method, yarn.Encode(request))
-	if err != nil {
-		return nil, err
-	}
-	return yarn.Decode[T, M](reply)
+// emptyReply is right because a cluster that does not know of labels or attributes has none.
+func (*Session) emptyReply(context.Context, auth.User, []byte) ([]byte, error) { return nil, nil }
+
+func (*Session) builtInTypes(context.Context, auth.User, []byte) ([]byte, error) {
+	return yarn.Encode(&yarnpb.GetAllResourceTypeInfoResponse{ResourceTypeInfo: yarn.BuiltInTypes()}), nil
+}
+
+func (s *Session) noProfiles(context.Context, auth.User, []byte) ([]byte, error) {
+	return nil, yarn.Throw(yarn.FeatureNotEnabledException,
+		"Resource profiles are not enabled: cluster %q runs Hadoop %s", s.Name(), s.Profile().Release)
 }
 
 // labelsToNodes inverts the map that 2.6 does have.
-func labelsToNodes(ctx context.Context, s *Session, user auth.User, body []byte) ([]byte, error) {
+func (s *Session) labelsToNodes(ctx context.Context, user auth.User, body []byte) ([]byte, error) {
 	request, err := yarn.Decode[yarnpb.GetLabelsToNodesRequest](body)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := CallTyped[yarnpb.GetNodesToLabelsResponse](ctx, s, user, yarn.GetNodeToLabels, &yarnpb.GetNodesToLabelsRequest{})
+	nodes, err := CallTyped[yarnpb.GetNodesToLabelsResponse](ctx, s, user, yarn.GetNodeToLabels,
+		&yarnpb.GetNodesToLabelsRequest{})
 	if err != nil {
 		return nil, err
 	}
-	pairs, reply := &yarnpb.GetLabelsToNodesResponse{}, &yarnpb.GetLabelsToNodesResponse{}
+	wanted := request.GetNodeLabels()
+	reply := &yarnpb.GetLabelsToNodesResponse{}
+	byLabel := map[string]*yarnpb.LabelsToNodeIds{}
 	for _, node := range nodes.GetNodeToLabels() {
 		for _, label := range node.GetNodeLabels() {
-			if wanted := request.GetNodeLabels(); len(wanted) == 0 || slices.Contains(wanted, label) {
-				pairs.LabelsToNodes = append(pairs.LabelsToNodes, &yarnpb.LabelsToNodeIds{NodeLabels: &label, NodeId: []*yarnpb.NodeId{node.GetNodeId()}})
+			if len(wanted) > 0 && !slices.Contains(wanted, label) {
+				continue
 			}
+			if byLabel[label] == nil {
+				byLabel[label] = &yarnpb.LabelsToNodeIds{NodeLabels: &label}
+				reply.LabelsToNodes = append(reply.LabelsToNodes, byLabel[label])
+			}
+			byLabel[label].NodeId = append(byLabel[label].NodeId, node.GetNodeId())
 		}
 	}
-	merge.LabelsToNodes(reply, pairs)
 	return yarn.Encode(reply), nil
+}
+
+func (s *Session) attempts(ctx context.Context, user auth.User, request []byte) ([]byte, error) {
+	id, _ := yarn.ReadID(request, 1)
+	attempts, err := s.attemptsFromReport(ctx, user, id)
+	if err != nil {
+		return nil, err
+	}
+	return yarn.Encode(&yarnpb.GetApplicationAttemptsResponse{ApplicationAttempts: attempts}), nil
+}
+
+func (s *Session) attempt(ctx context.Context, user auth.User, body []byte) ([]byte, error) {
+	request, err := yarn.Decode[yarnpb.GetApplicationAttemptReportRequest](body)
+	if err != nil {
+		return nil, err
+	}
+	wanted := request.GetApplicationAttemptId()
+	id := yarn.IDOf(wanted.GetApplicationId())
+	attempts, err := s.attemptsFromReport(ctx, user, id)
+	if err != nil {
+		return nil, err
+	}
+	for _, attempt := range attempts {
+		if attempt.GetApplicationAttemptId().GetAttemptId() == wanted.GetAttemptId() {
+			return yarn.Encode(&yarnpb.GetApplicationAttemptReportResponse{ApplicationAttemptReport: attempt}), nil
+		}
+	}
+	return nil, yarn.Throw(yarn.AttemptNotFoundException,
+		"ApplicationAttempt %d of '%s' doesn't exist in RM.", wanted.GetAttemptId(), id)
 }
 
 var attemptStates = map[yarnpb.YarnApplicationState]yarnpb.YarnApplicationAttemptState{
@@ -82,8 +116,11 @@ var attemptStates = map[yarnpb.YarnApplicationState]yarnpb.YarnApplicationAttemp
 // maxAttempts bounds the list that is made from one number in a report.
 const maxAttempts = 10_000
 
-// attemptsFromReport describes the current attempt from the report. Of each earlier one, it knows only that it failed.
-func attemptsFromReport(ctx context.Context, s *Session, user auth.User, id yarn.AppID) ([]*yarnpb.ApplicationAttemptReport, error) {
+// attemptsFromReport describes the current attempt from the application's report. Of each earlier attempt, the
+// report shows only that it failed.
+func (s *Session) attemptsFromReport(
+	ctx context.Context, user auth.User, id yarn.AppID,
+) ([]*yarnpb.ApplicationAttemptReport, error) {
 	report, err := s.Report(ctx, user, id)
 	if err != nil {
 		return nil, err
@@ -93,35 +130,23 @@ func attemptsFromReport(ctx context.Context, s *Session, user auth.User, id yarn
 	for number := max(1, current-maxAttempts+1); number <= current; number++ {
 		attemptID := &yarnpb.ApplicationAttemptId{ApplicationId: id.Proto(), AttemptId: new(int32(number))}
 		attempt := &yarnpb.ApplicationAttemptReport{
-			ApplicationAttemptId: attemptID, Host: new(yarn.NotAvailable), RpcPort: new(int32(-1)), TrackingUrl: new(yarn.NotAvailable),
+			ApplicationAttemptId:        attemptID,
+			Host:                        new(yarn.NotAvailable),
+			RpcPort:                     new(int32(-1)),
+			TrackingUrl:                 new(yarn.NotAvailable),
 			YarnApplicationAttemptState: yarnpb.YarnApplicationAttemptState_APP_ATTEMPT_FAILED.Enum(),
-			AmContainerId:               &yarnpb.ContainerId{AppAttemptId: attemptID, Id: new(int64(1))}, // an attempt's first container
+			// The AM has its attempt's first container.
+			AmContainerId: &yarnpb.ContainerId{AppAttemptId: attemptID, Id: new(int64(1))},
 		}
 		if number == current {
-			attempt.Host, attempt.RpcPort, attempt.Diagnostics = report.Host, report.RpcPort, report.Diagnostics
-			attempt.TrackingUrl, attempt.OriginalTrackingUrl = report.TrackingUrl, report.OriginalTrackingUrl
+			attempt.Host = report.Host
+			attempt.RpcPort = report.RpcPort
+			attempt.Diagnostics = report.Diagnostics
+			attempt.TrackingUrl = report.TrackingUrl
+			attempt.OriginalTrackingUrl = report.OriginalTrackingUrl
 			attempt.YarnApplicationAttemptState = attemptStates[report.GetYarnApplicationState()].Enum()
 		}
 		attempts = append(attempts, attempt)
 	}
 	return attempts, nil
-}
-
-func attemptFromReport(ctx context.Context, s *Session, user auth.User, body []byte) ([]byte, error) {
-	request, err := yarn.Decode[yarnpb.GetApplicationAttemptReportRequest](body)
-	if err != nil {
-		return nil, err
-	}
-	wanted := request.GetApplicationAttemptId()
-	id := yarn.IDOf(wanted.GetApplicationId())
-	attempts, err := attemptsFromReport(ctx, s, user, id)
-	if err != nil {
-		return nil, err
-	}
-	for _, attempt := range attempts {
-		if attempt.GetApplicationAttemptId().GetAttemptId() == wanted.GetAttemptId() {
-			return yarn.Encode(&yarnpb.GetApplicationAttemptReportResponse{ApplicationAttemptReport: attempt}), nil
-		}
-	}
-	return nil, yarn.Throw(yarn.AttemptNotFoundException, "ApplicationAttempt %d of '%s' doesn't exist in RM.", wanted.GetAttemptId(), id)
 }

@@ -1,76 +1,85 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/translators"
 )
 
-// CallTimeout is for an RM that answers heartbeats but not this call. One that stalls is left out far sooner.
+// CallTimeout bounds a call on an RM that answers heartbeats but not that call. A stalled RM is given up far sooner.
 const CallTimeout = 15 * time.Second
 
+// An Answer is one cluster's part of a fan-out.
 type Answer[T any] struct {
-	Value T
-	Err   error
+	Cluster *Cluster
+	Value   T
+	Err     error
 }
 
-// FanOut asks clusters at once, and yields each one's index and answer as it comes.
-// Leaving the loop abandons the rest.
-func FanOut[T any](ctx context.Context, clusters []*Cluster, ask func(context.Context, *Session) (T, error)) iter.Seq2[int, Answer[T]] {
-	return func(yield func(int, Answer[T]) bool) {
+// FanOut makes a call on several clusters at once, and yields the answers as they come. Leaving the loop abandons
+// the rest. A cluster that is down or stalled answers with an error that wraps [yarn.ErrUnavailable].
+func FanOut[T any](
+	ctx context.Context, clusters []*Cluster, call func(context.Context, *Session) (T, error),
+) iter.Seq[Answer[T]] {
+	return func(yield func(Answer[T]) bool) {
 		ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 		defer cancel()
-		answers, arrived := make([]Answer[T], len(clusters)), make(chan int, len(clusters))
-		for i, c := range clusters {
-			go func() {
-				answers[i] = askUnlessStalled(ctx, c, ask)
-				arrived <- i
-			}()
+		answers := make(chan Answer[T], len(clusters))
+		for _, c := range clusters {
+			go func() { answers <- callUnlessStalled(ctx, c, call) }()
 		}
 		for range clusters {
-			if i := <-arrived; !yield(i, answers[i]) {
+			if !yield(<-answers) {
 				return
 			}
 		}
 	}
 }
 
-func askUnlessStalled[T any](ctx context.Context, c *Cluster, ask func(context.Context, *Session) (T, error)) Answer[T] {
-	session, err := c.AwaitResponsive(ctx)
-	if err != nil {
-		return Answer[T]{Err: err}
-	}
-	ctx, cancel := session.UnlessStalled(ctx)
-	defer cancel()
-	value, err := ask(ctx, session)
-	return Answer[T]{value, err}
-}
-
-// FanOutAll returns every cluster's answer, in the order of the clusters.
-func FanOutAll[T any](ctx context.Context, clusters []*Cluster, ask func(context.Context, *Session) (T, error)) []Answer[T] {
+// FanOutAll waits for every answer, and returns them in the order of the clusters.
+func FanOutAll[T any](
+	ctx context.Context, clusters []*Cluster, call func(context.Context, *Session) (T, error),
+) []Answer[T] {
 	answers := make([]Answer[T], len(clusters))
-	for i, a := range FanOut(ctx, clusters, ask) {
-		answers[i] = a
+	for answer := range FanOut(ctx, clusters, call) {
+		answers[slices.Index(clusters, answer.Cluster)] = answer
 	}
 	return answers
 }
 
-// BestError prefers what some RM said to the silence of another: a dead cluster must not stall the call.
-func BestError(failures []error) error {
-	var told error
-	for _, err := range failures {
-		if !yarn.IsRetriable(err) && (told == nil || lacksFeature(told) && !lacksFeature(err)) {
-			told = err
+func callUnlessStalled[T any](
+	ctx context.Context, c *Cluster, call func(context.Context, *Session) (T, error),
+) Answer[T] {
+	session, err := c.AwaitResponsive(ctx)
+	if err != nil {
+		return Answer[T]{Cluster: c, Err: err}
+	}
+	ctx, cancel := session.UnlessStalled(ctx)
+	defer cancel()
+	value, err := call(ctx, session)
+	return Answer[T]{Cluster: c, Value: value, Err: err}
+}
+
+// BestError chooses what to tell a client when no cluster gave a reply. An RM's own refusal comes first, then an RM's
+// lack of the feature. Only if no RM said anything is the error retriable, so a dead cluster cannot stall the call.
+func BestError(errs []error) error {
+	var unsupported error
+	for _, err := range errs {
+		if yarn.IsRetriable(err) {
+			continue
 		}
+		if !lacksFeature(err) {
+			return err
+		}
+		unsupported = cmp.Or(unsupported, err)
 	}
-	if told != nil {
-		return told
-	}
-	return errors.Join(failures...)
+	return cmp.Or(unsupported, errors.Join(errs...))
 }
 
 // lacksFeature tells whether a cluster could not even consider the call.

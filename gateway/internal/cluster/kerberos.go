@@ -10,11 +10,16 @@ import (
 	"github.com/yarngate/yarngate/internal/hrpc"
 )
 
+// ErrProxyRefused is wrapped by the error of a call on a cluster that lets the gateway act for no user at all.
+var ErrProxyRefused = errors.New("the gateway is not a proxy user there")
+
 // UsesKerberos tells whether the gateway logs in to the cluster.
 func (c *Cluster) UsesKerberos() bool { return c.settings.Load().Kerberos.Principal != "" }
 
-// TrustsSimpleClients tells whether the operator lets users who have not authenticated use it all the same.
-func (c *Cluster) TrustsSimpleClients() bool { return c.settings.Load().Kerberos.TrustSimpleClients }
+// NeedsAuthentication tells whether the cluster takes only the jobs of clients who have shown a ticket or a token.
+func (c *Cluster) NeedsAuthentication() bool {
+	return c.UsesKerberos() && !c.settings.Load().Kerberos.TrustSimpleClients
+}
 
 // dial connects to the RM that the config calls name. With Kerberos the gateway is the real user of every connection.
 func (c *Cluster) dial(ctx context.Context, name, address string, peer hrpc.Peer) (*hrpc.Client, error) {
@@ -22,14 +27,14 @@ func (c *Cluster) dial(ctx context.Context, name, address string, peer hrpc.Peer
 	if s.Kerberos.Principal == "" {
 		return hrpc.Dial(ctx, address, peer)
 	}
-	if peer.User == s.own.OwnName { // under its short name, it would be acting for someone
+	if peer.User == s.own.OwnName { // under its short name, the RM would take it to be acting for another user
 		peer.User = s.own.Identity.String()
 	}
 	client, err := s.own.Identity.Login(ctx, s.Kerberos.RM, name, s.Kerberos.Levels).Dial(ctx, address, peer)
-	if refusal, ok := errors.AsType[*hrpc.Error](err); ok && !wrongDialect(err) {
+	if thrown, ok := errors.AsType[*hrpc.Error](err); ok && !wrongDialect(err) {
 		s.own.Identity.InvalidateTickets()
-		// As text alone: it is the gateway that was refused, and its users' jobs must wait, not fail.
-		return nil, fmt.Errorf("the gateway cannot log in: %s", refusal.Error())
+		// Only the text is kept: it is the gateway that was refused, and its users' jobs must wait, not fail.
+		return nil, fmt.Errorf("the gateway cannot log in: %s", thrown.Error())
 	}
 	return client, err
 }
@@ -37,28 +42,33 @@ func (c *Cluster) dial(ctx context.Context, name, address string, peer hrpc.Peer
 // TokenService is the text by which a client of this cluster picks a token: each RM's address, as Hadoop spells it.
 // More addresses, at which the token is good too, come after those.
 func (s *Session) TokenService(ctx context.Context, more ...string) string {
-	var addresses []string
-	for _, address := range append(s.cluster.settings.Load().rpcAddresses(), more...) {
-		if host, port, _ := net.SplitHostPort(address); s.Profile().Setting("hadoop.security.token.service.use_ip") != "false" {
+	addresses := append(s.settings().rpcAddresses(), more...)
+	if s.Profile().Setting("hadoop.security.token.service.use_ip") != "false" {
+		for i, address := range addresses {
+			host, port, _ := net.SplitHostPort(address)
 			if found, err := net.DefaultResolver.LookupIP(ctx, "ip4", host); err == nil {
-				address = net.JoinHostPort(found[0].String(), port)
+				addresses[i] = net.JoinHostPort(found[0].String(), port)
 			}
 		}
-		addresses = append(addresses, address)
 	}
 	return strings.Join(addresses, ",")
 }
 
-// refusesGateway tells a refusal of every user, which an operator will mend, from that of one. Jobs must wait for the first, not fail.
+// refusesGateway tells a refusal of every user from that of one. An operator will mend the first, so jobs must wait
+// for that and not fail. It goes by Hadoop's text, since both are an AuthorizationException.
 func (s *Session) refusesGateway(thrown *hrpc.Error) bool {
 	if !thrown.Fatal || !s.cluster.UsesKerberos() {
 		return false
 	}
-	profile, limits := s.Profile(), ""
-	for _, prefix := range []string{"hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."} {
-		key := prefix + s.cluster.settings.Load().own.OwnName
-		limits += profile.Setting(key+".users") + profile.Setting(key+".groups")
+	if strings.Contains(thrown.Message, "Unauthorized connection for super-user") {
+		return true
 	}
-	return strings.Contains(thrown.Message, "Unauthorized connection for super-user") ||
-		strings.Contains(thrown.Message, "is not allowed to impersonate") && profile.served != nil && limits == ""
+	profile := s.Profile()
+	for _, prefix := range []string{"hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."} {
+		key := prefix + s.settings().own.OwnName
+		if profile.Setting(key+".users") != "" || profile.Setting(key+".groups") != "" {
+			return false
+		}
+	}
+	return profile.served != nil && strings.Contains(thrown.Message, "is not allowed to impersonate")
 }

@@ -30,7 +30,9 @@ type pooled struct {
 	used    time.Time
 }
 
-func (p *pool) call(ctx context.Context, giveUp <-chan struct{}, s *Session, peer hrpc.Peer, method string, body []byte) ([]byte, error) {
+func (p *pool) call(
+	ctx context.Context, giveUp <-chan struct{}, s *Session, peer hrpc.Peer, method string, body []byte,
+) ([]byte, error) {
 	conn, ready, err := p.acquire(ctx, s, peer)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, err)
@@ -51,15 +53,19 @@ func (p *pool) call(ctx context.Context, giveUp <-chan struct{}, s *Session, pee
 	return conn.client.CallUnless(ctx, giveUp, method, body)
 }
 
-// acquire refuses a call over the cluster's cap at once, so that callers do not pile up behind a slow RM. One user gets half.
+// acquire refuses a call over the cluster's max_calls at once, so that callers do not pile up behind a slow RM.
+// One user gets half of that limit.
 func (p *pool) acquire(ctx context.Context, s *Session, peer hrpc.Peer) (_ *pooled, ready bool, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	conn, most := p.conns[peer], s.cluster.settings.Load().MaxCalls
 	if p.closed {
 		return nil, false, errors.New("the ResourceManager went away")
-	} else if p.calls >= most || conn != nil && conn.calls >= (most+1)/2 {
-		return nil, false, fmt.Errorf("%d calls are in flight there, and max_calls is %d, of which one user gets half", p.calls, most)
+	}
+	conn := p.conns[peer]
+	most := s.settings().MaxCalls
+	if p.calls >= most || conn != nil && conn.calls >= (most+1)/2 {
+		return nil, false, fmt.Errorf(
+			"%d calls are in flight there, and max_calls is %d, of which one user gets half", p.calls, most)
 	}
 	if conn == nil || conn.broken() {
 		conn = &pooled{dialled: make(chan struct{})}
@@ -69,7 +75,8 @@ func (p *pool) acquire(ctx context.Context, s *Session, peer hrpc.Peer) (_ *pool
 		p.conns[peer] = conn
 		go p.dial(ctx, s, peer, conn)
 	}
-	conn.calls, p.calls = conn.calls+1, p.calls+1
+	conn.calls++
+	p.calls++
 	return conn, conn.client != nil, nil
 }
 
@@ -77,14 +84,20 @@ func (p *pool) acquire(ctx context.Context, s *Session, peer hrpc.Peer) (_ *pool
 func (p *pool) dial(ctx context.Context, s *Session, peer hrpc.Peer, conn *pooled) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), connectTimeout)
 	defer cancel()
-	client, err := s.cluster.dial(ctx, s.Address, s.anchor.RemoteAddr(), peer)
+	client, err := s.cluster.dial(ctx, s.Address, s.control.RemoteAddr(), peer)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err == nil && (p.closed || p.conns[peer] != conn || s.anchor.Err() != nil) {
+	// If the control connection has ended meanwhile, this one may lead to a later RM.
+	unwanted := p.closed || p.conns[peer] != conn || s.control.Err() != nil
+	switch {
+	case err != nil:
+		conn.err = err
+	case unwanted:
 		client.Close()
-		client, err = nil, net.ErrClosed
+		conn.err = net.ErrClosed
+	default:
+		conn.client = client
 	}
-	conn.client, conn.err = client, err
 	close(conn.dialled)
 }
 
@@ -103,7 +116,9 @@ func (c *pooled) broken() bool {
 func (p *pool) release(conn *pooled) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if conn.calls, p.calls = conn.calls-1, p.calls-1; conn.calls == 0 {
+	conn.calls--
+	p.calls--
+	if conn.calls == 0 {
 		conn.used = time.Now()
 	}
 }

@@ -24,14 +24,14 @@ func (s *Session) QueueLimits(ctx context.Context) (map[string]*QueueLimit, erro
 		var page *queuePage
 		page, err = s.web().readSchedulerPage(ctx, web)
 		page.eachLeaf(func(path string, q *queuePage) {
-			// A limit of 0 belongs to a queue that nobody should wait for: the RM's refusal says more.
+			// No job should wait for room in a queue whose limit is 0. It is sent, and the RM says what is wrong.
 			if q.Max != nil && *q.Max > 0 {
 				byPath[path] = &QueueLimit{Max: *q.Max, MaxPerUser: q.MaxPerUser, Used: q.Used}
 			}
 		})
 	}
 	limits := withLeafNames(byPath)
-	for name, most := range s.cluster.settings.Load().MaxApplications {
+	for name, most := range s.settings().MaxApplications {
 		if limit := limits[yarn.ShortQueue(name)]; limit != nil {
 			limit.Max = most
 		} else {
@@ -45,14 +45,17 @@ func leafName(path string) string { return path[strings.LastIndexByte(path, '.')
 
 // withLeafNames adds each queue under its last name too, where only one queue has that.
 func withLeafNames(byPath map[string]*QueueLimit) map[string]*QueueLimit {
-	sharing, limits := map[string]int{}, map[string]*QueueLimit{}
+	sharing := map[string]int{}
+	limits := map[string]*QueueLimit{}
 	for path := range byPath {
 		sharing[leafName(path)]++
 	}
 	for path, limit := range byPath {
-		limits[path], limit.Names = limit, []string{path}
+		limits[path] = limit
+		limit.Names = []string{path}
 		if leaf := leafName(path); leaf != path && sharing[leaf] == 1 {
-			limits[leaf], limit.Names = limit, []string{path, leaf}
+			limits[leaf] = limit
+			limit.Names = []string{path, leaf}
 		}
 	}
 	return limits

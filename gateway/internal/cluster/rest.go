@@ -26,14 +26,15 @@ const (
 type webClient struct{ client *http.Client }
 
 func newWebClient(trust *tls.Config, id *kerberos.Identity) webClient {
+	direct := &http.Transport{DialContext: network.Dial, DisableKeepAlives: true, TLSClientConfig: trust}
 	return webClient{&http.Client{
-		Transport:     id.Transport(&http.Transport{DialContext: network.Dial, DisableKeepAlives: true, TLSClientConfig: trust}),
+		Transport:     id.Transport(direct),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       restTimeout,
 	}}
 }
 
-func (s *Session) web() webClient { return s.cluster.settings.Load().web }
+func (s *Session) web() webClient { return s.settings().web }
 
 // ReadJSON reads a page of the active RM's REST API, as user.
 func (s *Session) ReadJSON(ctx context.Context, user auth.User, path string, into any) error {
@@ -41,7 +42,7 @@ func (s *Session) ReadJSON(ctx context.Context, user auth.User, path string, int
 		return errors.New("no web address")
 	}
 	query := "?user.name="
-	if s.cluster.UsesKerberos() { // the gateway's own ticket is an admin's
+	if s.cluster.UsesKerberos() { // without doAs, the RM would answer as to the gateway, which is an admin
 		query = "?doAs="
 	}
 	return s.web().getJSON(ctx, s.Profile().web+path+query+url.QueryEscape(user.Short()), into)
@@ -49,7 +50,9 @@ func (s *Session) ReadJSON(ctx context.Context, user auth.User, path string, int
 
 // findWeb finds the web address of the RM with this cluster timestamp, and its release.
 // In the middle of a rolling upgrade, its standby has another.
-func (w webClient) findWeb(ctx context.Context, addresses []string, timestamp int64) (address, release string, err error) {
+func (w webClient) findWeb(
+	ctx context.Context, addresses []string, timestamp int64,
+) (address, release string, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type answer struct {
@@ -69,15 +72,15 @@ func (w webClient) findWeb(ctx context.Context, addresses []string, timestamp in
 			answers <- answer{address, info.Release, err}
 		}()
 	}
-	var faults []string
+	var causes []string
 	for range addresses {
 		a := <-answers
 		if a.err == nil {
 			return a.address, a.release, nil
 		}
-		faults = append(faults, a.err.Error())
+		causes = append(causes, a.err.Error())
 	}
-	return "", "", errors.New(strings.Join(faults, "; "))
+	return "", "", errors.New(strings.Join(causes, "; "))
 }
 
 type clusterInfo struct {
@@ -119,7 +122,7 @@ func (w webClient) get(ctx context.Context, address, accept string) (status int,
 	request.Header.Set("Accept", accept)
 	response, err := w.client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return 0, nil, dialFault(failed.Err)
+		return 0, nil, dialCause(failed.Err)
 	}
 	defer response.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxRESTBytes+1))
@@ -155,21 +158,13 @@ func (w webClient) getJSON(ctx context.Context, address string, into any) error 
 
 // serverAt returns "" if no web server is at a host and port.
 func (w webClient) serverAt(ctx context.Context, address string) string {
-	if status, _, err := w.get(ctx, "https://"+address+"/", "*/*"); status != 0 || errors.As(err, new(*tls.CertificateVerificationError)) {
+	status, _, err := w.get(ctx, "https://"+address+"/", "*/*")
+	if status != 0 || errors.As(err, new(*tls.CertificateVerificationError)) {
 		return "a TLS server"
 	}
-	if status, body, _ := w.get(ctx, "http://"+address+"/", "*/*"); status != 0 && !strings.Contains(string(body), ipcPortPage) {
+	status, body, _ := w.get(ctx, "http://"+address+"/", "*/*")
+	if status != 0 && !strings.Contains(string(body), ipcPortPage) {
 		return "an HTTP server"
 	}
 	return ""
-}
-
-// Web returns the active RM's web address, without any password in it, or "".
-func (p *Profile) Web() string {
-	parsed, err := url.Parse(p.web)
-	if err != nil {
-		return ""
-	}
-	parsed.User = nil
-	return parsed.String()
 }

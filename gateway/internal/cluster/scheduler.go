@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/cache"
-	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -21,7 +20,10 @@ import (
 
 // ResourcesOf reads a message's amounts. It leaves out the other types of which there is nothing.
 func ResourcesOf(r *yarnpb.Resource) cache.Resources {
-	resources := cache.Resources{yarn.Memory: {Value: r.GetMemory()}, yarn.VCores: {Value: int64(r.GetVirtualCores())}}
+	resources := cache.Resources{
+		yarn.Memory: {Value: r.GetMemory()},
+		yarn.VCores: {Value: int64(r.GetVirtualCores())},
+	}
 	for _, other := range r.GetResourceValueMap() {
 		if _, builtIn := resources[other.GetKey()]; !builtIn && other.GetValue() != 0 {
 			resources[other.GetKey()] = cache.Quantity{Value: other.GetValue(), Unit: other.GetUnits()}
@@ -40,53 +42,48 @@ func LocalInputs(c config.Cluster, release *schemas.Release) (cache.Inputs, erro
 	if err != nil {
 		return in, err
 	}
-	in.Sources, in.KnowsCapacityKeys = []cache.Source{{Name: "hadoop_conf", Values: conf.Values()}}, conf.HasCapacity
+	in.Sources = []cache.Source{{Name: "hadoop_conf", Values: conf.Values()}}
+	in.KnowsCapacityKeys = conf.HasCapacity
 	in.FairMaxima, in.FairFault = conf.FairMaxima()
 	return in, nil
 }
 
 // ProbeScheduler adds what the RM tells over RPC.
 func (s *Session) ProbeScheduler(ctx context.Context, in *cache.Inputs) error {
-	ask := func(method string, request []byte) ([]byte, error) {
-		return s.Call(ctx, auth.User{Name: s.cluster.settings.Load().User}, method, request, nil)
-	}
-	body, err := ask(yarn.GetClusterNodes, yarn.Encode(&yarnpb.GetClusterNodesRequest{NodeStates: []yarnpb.NodeState{yarnpb.NodeState_NS_RUNNING}}))
-	nodes, malformed := yarn.Decode[yarnpb.GetClusterNodesResponse](body)
-	if err = cmp.Or(err, malformed); err != nil {
+	nodes, err := s.Nodes(ctx, yarnpb.NodeState_NS_RUNNING)
+	if err != nil {
 		return err
 	}
-	for _, node := range nodes.GetNodeReports() {
+	for _, node := range nodes {
 		if node.GetNodeState() == yarnpb.NodeState_NS_RUNNING {
 			in.Nodes = append(in.Nodes, ResourcesOf(node.GetCapability()))
 		}
 	}
 	profile := *s.Profile()
-	if body, err = s.anchor.Call(ctx, yarn.GetNewApplication, nil); err == nil {
-		err = profile.readLimits(body)
-	}
-	if err != nil {
+	if err := s.readLimits(ctx, &profile); err != nil {
 		return err
 	}
 	in.Maximum = ResourcesOf(profile.Maximum)
-	in.Minimum = cache.Resources{yarn.Memory: {Value: int64(profile.Facts.MinimumMemory)}}
+	in.Minimum = cache.Resources{yarn.Memory: {Value: int64(profile.MinimumMemory)}}
 	if !profile.Adapter.HasMethod(yarn.GetResourceTypeInfo) {
 		return nil
 	}
-	body, err = ask(yarn.GetResourceTypeInfo, nil)
-	types, malformed := yarn.Decode[yarnpb.GetAllResourceTypeInfoResponse](body)
+	types, err := CallTyped[yarnpb.GetAllResourceTypeInfoResponse](ctx, s, s.OwnUser(), yarn.GetResourceTypeInfo,
+		&yarnpb.GetAllResourceTypeInfoRequest{})
 	in.Units = map[string]string{}
 	for _, t := range types.GetResourceTypeInfo() {
 		in.Units[t.GetName()] = t.GetUnits()
 	}
-	return cmp.Or(err, malformed)
+	return err
 }
 
-// ReadScheduler adds what the RM's web side tells, if the cluster has one. With an error, it adds nothing.
+// ReadScheduler adds what the RM's web server tells, if the cluster has one. With an error, it adds nothing.
 func (s *Session) ReadScheduler(ctx context.Context, in *cache.Inputs) (read bool, err error) {
 	web := s.Profile().web
-	if len(s.cluster.settings.Load().Web) == 0 {
+	if len(s.settings().Web) == 0 {
 		return false, nil
-	} else if web == "" {
+	}
+	if web == "" {
 		return false, errors.New(strings.Join(s.Profile().warnings, "; "))
 	}
 	conf, err := s.web().readConf(ctx, web)
@@ -99,7 +96,9 @@ func (s *Session) ReadScheduler(ctx context.Context, in *cache.Inputs) (read boo
 	}
 	// The RM's own page knows best what it runs with, but never has the CapacityScheduler's file.
 	for _, source := range in.Sources {
-		maps.DeleteFunc(source.Values, func(key, _ string) bool { return !strings.HasPrefix(key, "yarn.scheduler.capacity.") })
+		maps.DeleteFunc(source.Values, func(key, _ string) bool {
+			return !strings.HasPrefix(key, "yarn.scheduler.capacity.")
+		})
 	}
 	in.Sources = append(in.Sources, cache.Source{Name: "/conf", Values: conf.Values()})
 	in.PageQueues = map[string]cache.Resources{}

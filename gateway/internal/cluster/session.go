@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/wire"
@@ -21,65 +22,75 @@ const (
 	downAfter    = 20 * time.Second
 	// refreshEvery paces getNewApplication, which is the only source of the maximum but writes to the RM's log.
 	refreshEvery = 30 * time.Second
+	// nodesRegisterWithin is how long NMs may take to find a new RM.
+	nodesRegisterWithin = time.Minute
 )
 
-// A Session is the gateway's link to one run of one RM. Its anchor connection is never idle for long,
-// so it ends when that RM stops, and no call reaches a successor whose release is not yet known.
+// A Session is the gateway's link to one run of one RM. Its control connection carries the heartbeats, and the session
+// ends with that connection. So no call reaches a later RM at the same address before its release is known.
 type Session struct {
 	Address   string
 	Opened    time.Time
 	cluster   *Cluster
 	dialect   hrpc.Dialect
-	anchor    *hrpc.Client
+	control   *hrpc.Client
 	earlier   *Profile // of the session before it, or nil
-	webWorked bool     // for the RM before this one
 	pool      pool
 	profile   atomic.Pointer[Profile]
-	nodes     atomic.Int64
-	pulse     atomic.Pointer[pulse]
+	nodeCount atomic.Int64
+	liveness  atomic.Pointer[liveness]
 }
 
-// A pulse lasts until a heartbeat is overdue.
-type pulse struct {
+// A liveness is a context that is cancelled when a heartbeat is overdue. The next answer replaces it.
+type liveness struct {
 	context.Context
-	stall context.CancelFunc
+	cancel context.CancelFunc
 }
 
-func newSession(c *Cluster, address string, dialect hrpc.Dialect, anchor *hrpc.Client) *Session {
-	s := &Session{Address: address, Opened: time.Now(), webWorked: c.Profile() != nil && c.Profile().Store.source != "", cluster: c, dialect: dialect, anchor: anchor}
-	s.earlier = c.Profile()
-	s.revive()
+func newSession(c *Cluster, address string, dialect hrpc.Dialect, control *hrpc.Client) *Session {
+	s := &Session{
+		Address: address,
+		Opened:  time.Now(),
+		cluster: c,
+		dialect: dialect,
+		control: control,
+		earlier: c.Profile(),
+	}
+	s.markResponsive()
 	return s
 }
 
-func (s *Session) revive() {
-	ctx, stall := context.WithCancel(context.Background()) //nolint:gosec // with no parent, it holds nothing
-	s.pulse.Store(&pulse{ctx, stall})
+func (s *Session) markResponsive() {
+	ctx, cancel := context.WithCancel(context.Background()) //nolint:gosec // with no parent, it holds nothing
+	s.liveness.Store(&liveness{ctx, cancel})
 }
+
+func (s *Session) stalled() bool { return s.liveness.Load().Err() != nil }
+
+func (s *Session) settings() *settings { return s.cluster.settings.Load() }
 
 // Name returns the cluster's name.
 func (s *Session) Name() string { return s.cluster.Name }
 
+// OwnUser returns the user of the gateway's own calls.
+func (s *Session) OwnUser() auth.User { return auth.User{Name: s.settings().User} }
+
 // Profile returns what is known of the RM.
 func (s *Session) Profile() *Profile { return s.profile.Load() }
 
-// settleNodes is how long NMs may take to find a new RM.
-const settleNodes = time.Minute
-
 // Settling tells whether the RM has just replaced another, so that its nodes may not all have registered.
 func (s *Session) Settling() bool {
-	return s.earlier != nil && s.earlier.Timestamp != s.Profile().Timestamp && time.Since(s.Opened) < settleNodes
+	replaced := s.earlier != nil && s.earlier.Timestamp != s.Profile().Timestamp
+	return replaced && time.Since(s.Opened) < nodesRegisterWithin
 }
 
-// Nodes returns how many nodes the RM had at its last heartbeat.
-func (s *Session) Nodes() int64 { return s.nodes.Load() }
-
-func (s *Session) stalled() bool { return s.pulse.Load().Err() != nil }
+// NodeCount returns how many nodes the RM had at its last heartbeat.
+func (s *Session) NodeCount() int64 { return s.nodeCount.Load() }
 
 // UnlessStalled returns a context that also ends when the RM stalls, for calls that have another answer to give.
 func (s *Session) UnlessStalled(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(s.pulse.Load().Context, cancel)
+	stop := context.AfterFunc(s.liveness.Load().Context, cancel)
 	return ctx, func() {
 		stop()
 		cancel()
@@ -87,7 +98,7 @@ func (s *Session) UnlessStalled(ctx context.Context) (context.Context, context.C
 }
 
 func (s *Session) close() {
-	s.anchor.Close()
+	s.control.Close()
 	s.pool.close()
 }
 
@@ -98,8 +109,9 @@ func (s *Session) monitor(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	refreshing.Go(func() {
-		// Soon after an RM starts, its nodes register and its web side warms up, so the first refreshes come early.
-		for pause := heartbeatEvery; wait.For(ctx, pause); pause = min(2*pause, refreshEvery) {
+		// Soon after an RM starts, its nodes register and its web server comes up, so the first refreshes come early.
+		backoff := wait.Backoff{First: heartbeatEvery, Max: refreshEvery}
+		for backoff.Wait(ctx) {
 			s.refresh(ctx)
 		}
 	})
@@ -107,50 +119,64 @@ func (s *Session) monitor(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-s.anchor.Done():
-			return s.anchor.Err()
+		case <-s.control.Done():
+			return s.control.Err()
 		case <-time.After(heartbeatEvery):
 		}
-		if err := s.beat(ctx); err != nil {
+		if err := s.heartbeat(ctx); err != nil {
 			return err
 		}
 		s.pool.closeIdle()
 	}
 }
 
-func (s *Session) beat(ctx context.Context) error {
+func (s *Session) heartbeat(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, downAfter)
 	defer cancel()
-	overdue := time.AfterFunc(stalledAfter, s.pulse.Load().stall)
-	metrics, err := s.anchor.Call(ctx, yarn.GetClusterMetrics, nil)
-	if nodes, told := wire.Int(wire.Message(metrics, 1), 1); told {
-		s.nodes.Store(int64(nodes))
-	}
-	// An RM that answers "too busy" is there, and reconnecting would only add to its load.
-	if thrown, ok := errors.AsType[*hrpc.Error](err); ok && !thrown.Fatal && thrown.Class != hrpc.StandbyException {
-		err = nil
-	}
-	if !overdue.Stop() && err == nil {
-		s.revive()
-	}
+	current := s.liveness.Load()
+	overdue := time.AfterFunc(stalledAfter, func() {
+		current.cancel()
+		s.cluster.changed.Broadcast()
+	})
+	metrics, err := s.control.Call(ctx, yarn.GetClusterMetrics, nil)
+	stalled := !overdue.Stop()
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("no answer to a heartbeat in %s", downAfter)
+		return fmt.Errorf("no answer to a heartbeat in %s", downAfter)
 	}
-	return err
+	if err != nil && !showsLife(err) {
+		return err
+	}
+	count, told := wire.Int(wire.Message(metrics, 1), 1)
+	recounted := told && s.nodeCount.Swap(int64(count)) != int64(count)
+	if stalled {
+		s.markResponsive()
+	}
+	if stalled || recounted {
+		s.cluster.changed.Broadcast()
+	}
+	return nil
 }
 
-// refresh reads the maximum again, which moves with the nodes, and gives a web side that was down another try.
+// showsLife is true of an answer such as "too busy". That RM is there, and reconnecting would only add to its load.
+func showsLife(err error) bool {
+	thrown, ok := errors.AsType[*hrpc.Error](err)
+	return ok && !thrown.Fatal && thrown.Class != hrpc.StandbyException
+}
+
+// refresh reads the maximum again, which moves with the nodes, and gives a web server that was down another try.
 func (s *Session) refresh(ctx context.Context) {
 	profile := *s.Profile()
-	if body, err := s.anchor.Call(ctx, yarn.GetNewApplication, nil); err != nil || profile.readLimits(body) != nil {
+	if s.readLimits(ctx, &profile) != nil {
 		return
 	}
-	if len(s.cluster.settings.Load().Web) > 0 && (profile.web == "" || profile.Store.source == "") {
+	if len(s.settings().Web) > 0 && (profile.web == "" || !profile.Store.fromWeb) {
 		known := profile.Release
-		if s.readWeb(ctx, &profile); profile.Release != known {
+		s.readWeb(ctx, &profile)
+		if profile.Release != known {
 			s.cluster.options.Log.Info("release is known", "release", profile.Release, "detected_by", profile.Source)
 		}
 	}
 	s.profile.Store(&profile)
 	s.cluster.profile.Store(&profile)
+	s.cluster.changed.Broadcast()
 }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -26,38 +25,45 @@ func (w webClient) readConf(ctx context.Context, web string) (*hadoopconf.Conf, 
 	return hadoopconf.Parse("its answer", body)
 }
 
-// learnSettings keeps the last page that was read, so that a web side which is slow to start leaves no AM unpinned.
+// learnSettings keeps the last /conf page that was read. AMs are then pointed at their scheduler even while a new
+// RM's web server is starting.
 func (s *Session) learnSettings(ctx context.Context, p *Profile, served *hadoopconf.Conf) {
-	config := s.cluster.settings.Load()
+	settings := s.settings()
 	if earlier := s.cluster.Profile(); served == nil && earlier != nil {
 		served = earlier.served
 	}
-	p.served, p.local, p.RMs = served, config.Conf, nil
-	host, _, _ := net.SplitHostPort(s.Address)
-	for _, conf := range []*hadoopconf.Conf{served, config.Conf} {
-		if conf != nil && len(p.RMs) == 0 && (conf == config.Conf || conf.Get("yarn.resourcemanager.scheduler.address") != "") {
-			p.RMs, _ = conf.ResourceManagers(host) // with none, the operator is warned
-		}
+	p.served = served
+	p.local = settings.Conf
+	p.RMs = nil // if none are found, the operator is warned
+	if served != nil && served.Get("yarn.resourcemanager.scheduler.address") != "" {
+		p.RMs, _ = served.ResourceManagers(HostOf(s.Address))
 	}
-	if len(config.RPC) == 0 && len(p.RMs) > 0 { // the pair may have a new member
-		s.cluster.learnRMs(ctx, config, slices.Clone(p.RMs))
+	if len(p.RMs) == 0 && p.local != nil {
+		p.RMs, _ = p.local.ResourceManagers(HostOf(s.Address))
 	}
-	if len(config.Scheduler) > 0 {
-		found := p.RMs
-		clients := config.rpcAddresses()
-		p.RMs = nil
-		for i, address := range config.Scheduler {
-			rm := hadoopconf.RM{RPC: clients[i%len(clients)], Scheduler: address}
-			if len(found) > 0 {
-				rm.Web = found[i%len(found)].Web
-				rm.Admin = found[i%len(found)].Admin
-			}
-			p.RMs = append(p.RMs, rm)
-		}
+	if len(settings.RPC) == 0 && len(p.RMs) > 0 { // an HA pair may have a new member
+		s.cluster.learnRMs(ctx, settings, slices.Clone(p.RMs))
+	}
+	if len(settings.Scheduler) > 0 {
+		p.RMs = settings.configuredRMs(p.RMs)
 	}
 	if active := s.indexIn(p.RMs); active > 0 {
 		p.RMs[0], p.RMs[active] = p.RMs[active], p.RMs[0]
 	}
+}
+
+// configuredRMs has an RM for each address in `scheduler`, with the other addresses of those that were found.
+func (s *settings) configuredRMs(found []hadoopconf.RM) (rms []hadoopconf.RM) {
+	clients := s.rpcAddresses()
+	for i, address := range s.Scheduler {
+		rm := hadoopconf.RM{RPC: clients[i%len(clients)], Scheduler: address}
+		if len(found) > 0 {
+			rm.Web = found[i%len(found)].Web
+			rm.Admin = found[i%len(found)].Admin
+		}
+		rms = append(rms, rm)
+	}
+	return rms
 }
 
 // indexIn finds the session's RM in a list, or returns -1.
@@ -66,9 +72,9 @@ func (s *Session) indexIn(rms []hadoopconf.RM) int {
 		return i
 	}
 	// The cluster may call its hosts otherwise than the gateway does.
-	host := hostOf(s.Address)
+	host := HostOf(s.Address)
 	return slices.IndexFunc(rms, func(rm hadoopconf.RM) bool {
-		return strings.HasPrefix(rm.RPC, host+".") || strings.HasPrefix(host, hostOf(rm.RPC)+".")
+		return strings.HasPrefix(rm.RPC, host+".") || strings.HasPrefix(host, HostOf(rm.RPC)+".")
 	})
 }
 
@@ -86,26 +92,18 @@ func (s *Session) RMsOf(ctx context.Context, node *hadoopconf.Conf) []hadoopconf
 	conn, err := network.Dial(ctx, "tcp", rms[active].Scheduler)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return nil
-	} else if err == nil {
+	}
+	if err == nil {
 		_ = conn.Close()
 	}
 	rms[0], rms[active] = rms[active], rms[0]
 	return rms
 }
 
-func hostOf(address string) string {
+// HostOf returns the host of a HOST:PORT.
+func HostOf(address string) string {
 	host, _, _ := net.SplitHostPort(address)
 	return host
-}
-
-// Setting returns one of the cluster's keys, or "".
-func (p *Profile) Setting(key string) (value string) {
-	for _, conf := range []*hadoopconf.Conf{p.served, p.local} {
-		if conf != nil {
-			value = cmp.Or(value, conf.Get(key))
-		}
-	}
-	return value
 }
 
 // NodeSettings reads the /conf page of the NM at a host and port that the RM has reported.

@@ -1,7 +1,7 @@
 package cluster
 
 import (
-	"slices"
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -13,108 +13,94 @@ import (
 
 // Store is what is known of how an RM saves applications.
 type Store struct {
-	// Recovery is true only if it is known to be on.
-	Recovery bool
 	// MaxSubmission is the largest submission that the RM can take and save, or 0 if that is not known.
 	MaxSubmission int64
 
-	maxCompleted  int // how many ended applications it remembers, if knowsMax
-	knowsMax      bool
+	recovery      bool // true only if it is known to be on
 	knowsRecovery bool
-	source        string // the page that was read, if one was
+	maxCompleted  *int // how many ended applications it remembers; nil if that is not known
+	fromWeb       bool // the RM's /conf page was read
 }
 
-// readStore takes what the RM's /conf tells, if it was read. The config wins over it.
-func readStore(conf *hadoopconf.Conf, web string, c config.Cluster) (store Store) {
-	if conf != nil {
-		settings := conf.Values()
-		const rm = "yarn.resourcemanager."
-		number := func(key string) (int, bool) {
-			value, err := strconv.Atoi(settings[key])
-			return value, err == nil
-		}
-		class := settings[rm+"store.class"]
-		store.source, store.knowsRecovery = web, true
-		store.Recovery = strings.EqualFold(settings[rm+"recovery.enabled"], "true") &&
-			class != "" && !strings.HasSuffix(class, "NullRMStateStore") && !strings.HasSuffix(class, "MemoryRMStateStore")
-
-		store.maxCompleted, store.knowsMax = number(rm + "max-completed-applications")
-		if saved, set := number(rm + "state-store.max-completed-applications"); set && store.knowsMax {
-			store.maxCompleted = min(store.maxCompleted, saved)
-		}
-		if frame, set := number("ipc.maximum.data.length"); set {
-			store.MaxSubmission = int64(frame)
-		}
-		if store.Recovery && strings.HasSuffix(class, "ZKRMStateStore") {
-			store.MaxSubmission = 1 << 20 // ZooKeeper's own default, which old RMs do not check
-			if znode, set := number(rm + "zk-max-znode-size.bytes"); set {
-				store.MaxSubmission = int64(znode)
-			}
-		}
+// readStore takes what the RM's /conf page tells, if that was read. The config wins over it.
+func readStore(served *hadoopconf.Conf, c config.Cluster) (store Store) {
+	if served != nil {
+		store = servedStore(served.Values())
 	}
 	if c.Recovery != nil {
-		store.Recovery, store.knowsRecovery = *c.Recovery, true
+		store.recovery = *c.Recovery
+		store.knowsRecovery = true
 	}
-	if c.MaxCompleted != nil {
-		store.maxCompleted, store.knowsMax = *c.MaxCompleted, true
+	store.maxCompleted = cmp.Or(c.MaxCompleted, store.maxCompleted)
+	store.MaxSubmission = cmp.Or(int64(c.MaxSubmission), store.MaxSubmission)
+	return store
+}
+
+func servedStore(settings map[string]string) Store {
+	const rm = "yarn.resourcemanager."
+	number := func(key string) (int, bool) {
+		value, err := strconv.Atoi(settings[key])
+		return value, err == nil
 	}
-	if c.MaxSubmission > 0 {
-		store.MaxSubmission = int64(c.MaxSubmission)
+	class := settings[rm+"store.class"]
+	volatile := strings.HasSuffix(class, "NullRMStateStore") || strings.HasSuffix(class, "MemoryRMStateStore")
+	store := Store{
+		recovery:      strings.EqualFold(settings[rm+"recovery.enabled"], "true") && class != "" && !volatile,
+		knowsRecovery: true,
+		fromWeb:       true,
+	}
+	if most, set := number(rm + "max-completed-applications"); set {
+		if saved, set := number(rm + "state-store.max-completed-applications"); set {
+			most = min(most, saved)
+		}
+		store.maxCompleted = &most
+	}
+	if frame, set := number("ipc.maximum.data.length"); set {
+		store.MaxSubmission = int64(frame)
+	}
+	if store.recovery && strings.HasSuffix(class, "ZKRMStateStore") {
+		store.MaxSubmission = 1 << 20 // ZooKeeper's own default, which old RMs do not check
+		if znode, set := number(rm + "zk-max-znode-size.bytes"); set {
+			store.MaxSubmission = int64(znode)
+		}
 	}
 	return store
 }
 
-// webWarmUp is how long after its RPC port an RM's web side may need to answer.
-const webWarmUp = time.Minute
+const (
+	// webWarmUp is how long after its RPC port an RM's web server may need to answer.
+	webWarmUp = time.Minute
+	// Jobs wait for the /conf page for a part of that time: longer if it was read from the cluster's last RM.
+	confWait, confWaitIfReadBefore = 4 * time.Second, 20 * time.Second
+)
 
-// StoreUnread tells whether the RM's /conf has not answered yet, but still may. Recovery must not be taken for off meanwhile.
-func (s *Session) StoreUnread() bool {
-	return len(s.cluster.settings.Load().Web) > 0 && !s.Profile().Store.knowsRecovery && time.Since(s.Opened) < webWarmUp
+func (s *Session) storeUnread() bool {
+	return len(s.settings().Web) > 0 && !s.Profile().Store.knowsRecovery && time.Since(s.Opened) < webWarmUp
 }
 
-// ConfPending is StoreUnread for those who hold jobs up by waiting. It is brief if the web side has never worked.
-func (s *Session) ConfPending() bool {
-	patience := webWarmUp / 15
-	if s.webWorked {
-		patience = webWarmUp / 3
+func (s *Session) confPending() bool {
+	longest := confWait
+	if s.earlier != nil && s.earlier.Store.fromWeb {
+		longest = confWaitIfReadBefore
 	}
-	unpinned := len(s.cluster.settings.Load().Web) > 0 && len(s.Profile().RMs) == 0 && s.Profile().Store.source == ""
-	return (s.StoreUnread() || unpinned) && time.Since(s.Opened) < patience
+	profile := s.Profile()
+	schedulerUnread := len(s.settings().Web) > 0 && len(profile.RMs) == 0 && !profile.Store.fromWeb
+	return (s.storeUnread() || schedulerUnread) && time.Since(s.Opened) < longest
 }
 
-// KeepsJobs tells whether a job that this RM has saved is still known, live or ended, after a restart.
-func (p *Profile) KeepsJobs() bool {
-	return p.Store.Recovery && p.Adapter.Release().Has(schemas.RecoversEndedApps)
+func (p *Profile) keepsJobs() bool {
+	return p.Store.recovery && p.Adapter.Release().Has(schemas.RecoversEndedApps)
 }
 
-// MaxCompleted is how many ended applications the RM remembers: its setting, or else its release's default.
-func (p *Profile) MaxCompleted() int {
+// maxCompleted is the RM's setting, or else its release's default.
+func (p *Profile) maxCompleted() int {
 	switch {
-	case p.Store.knowsMax:
-		return p.Store.maxCompleted
+	case p.Store.maxCompleted != nil:
+		return *p.Store.maxCompleted
 	case p.Adapter.Release().Has(schemas.FewCompletedApps):
 		return 1000
 	}
 	return 10_000
-}
-
-// Warnings lists what an operator should know of the cluster.
-func (p *Profile) Warnings() []string {
-	const effect = `, so a job that is on its way when the RM restarts ends FAILED with "outcome unknown"`
-	warnings := slices.Clip(p.warnings)
-	if len(p.RMs) == 0 {
-		warnings = append(warnings, "the scheduler's address is not known unless a NodeManager's web page tells it; "+
-			"AMs that go by their own settings may not find it, so set `web`, `hadoop_conf` or `scheduler`")
-	}
-	switch {
-	case !p.Store.knowsRecovery:
-		return append(warnings, "whether the RM has recovery on cannot be read, and it is assumed off"+effect+"; set `web` or `recovery`")
-	case !p.Store.Recovery:
-		return append(warnings, "the RM has recovery off"+effect)
-	case !p.KeepsJobs():
-		return append(warnings, "an RM of this release forgets ended jobs even with recovery on"+effect)
-	}
-	return warnings
 }
 
 // MaxSubmission is the limit in the config, which holds before the cluster has been reached. It is 0 if there is none.

@@ -1,11 +1,13 @@
 package merge
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -16,15 +18,16 @@ import (
 // A Filter selects applications as the newest RM does.
 type Filter struct {
 	*yarnpb.GetApplicationsRequest
-	User auth.User
+	User auth.User // who asks
 }
 
-// Split divides a filter into what a release applies and what is left to the gateway, which is nil if nothing is.
-// States are the caller's to check, since it can do that without decoding.
+// Split divides a filter into what an RM of a release applies, and what is left to the gateway. The second is nil if
+// nothing is left. It never has states: the caller checks those with [Filter.MatchesState], which needs no decoding.
 func (f Filter) Split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRequest, forGateway *Filter) {
-	forRM, rest := proto.CloneOf(f.GetApplicationsRequest), &yarnpb.GetApplicationsRequest{}
+	forRM = proto.CloneOf(f.GetApplicationsRequest)
+	rest := &yarnpb.GetApplicationsRequest{}
 	for field, value := range f.ProtoReflect().Range {
-		if !release.HasField("GetApplicationsRequest", field.Name()) || field.Name() == "application_types" && !release.Has(schemas.TypesIgnoreCase) {
+		if !appliesField(release, field.Name()) {
 			forRM.ProtoReflect().Clear(field)
 			rest.ProtoReflect().Set(field, value)
 		}
@@ -32,57 +35,79 @@ func (f Filter) Split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRe
 	// An acknowledged job reads as ACCEPTED from the start, so the states before that are asked for with it.
 	asked := len(forRM.GetApplicationStates())
 	if slices.Contains(forRM.GetApplicationStates(), yarnpb.YarnApplicationState_ACCEPTED) {
-		forRM.ApplicationStates = Union(forRM.GetApplicationStates(), []yarnpb.YarnApplicationState{
-			yarnpb.YarnApplicationState_NEW, yarnpb.YarnApplicationState_NEW_SAVING, yarnpb.YarnApplicationState_SUBMITTED,
-		}, Itself, nil)
+		forRM.ApplicationStates = Union(forRM.GetApplicationStates(), unsavedStates, itself, nil)
 	}
-	if rest.Limit = nil; proto.Size(rest) > 0 || len(forRM.GetApplicationStates()) > asked {
+	rest.Limit = nil
+	if proto.Size(rest) > 0 || len(forRM.GetApplicationStates()) > asked {
 		forRM.Limit = nil // the RM would count applications that the gateway then drops
 	}
-	if rest.ApplicationStates = nil; proto.Size(rest) == 0 {
+	rest.ApplicationStates = nil
+	if proto.Size(rest) == 0 {
 		return forRM, nil
 	}
 	return forRM, &Filter{rest, f.User}
 }
 
-func (f Filter) Matches(report *yarnpb.ApplicationReport) bool {
-	switch f.GetScope() {
-	case yarnpb.ApplicationsRequestScope_OWN:
-		if report.GetUser() != f.User.Short() {
-			return false
-		}
-	case yarnpb.ApplicationsRequestScope_VIEWABLE:
-		if report.GetDiagnostics() == yarn.NotAvailable && report.GetTrackingUrl() == yarn.NotAvailable {
-			return false
-		}
-	default:
-	}
-	queue := yarn.ShortQueue(report.GetQueue())
-	return (f.Name == nil || f.GetName() == report.GetName()) &&
-		AnyOf(f.GetApplicationStates(), func(s yarnpb.YarnApplicationState) bool { return s == report.GetYarnApplicationState() }) &&
-		AnyOf(f.GetApplicationTypes(), func(t string) bool { return strings.EqualFold(t, report.GetApplicationType()) }) &&
-		AnyOf(f.GetUsers(), func(u string) bool { return u == report.GetUser() }) &&
-		AnyOf(f.GetApplicationTags(), func(t string) bool { return slices.Contains(report.GetApplicationTags(), t) }) &&
-		AnyOf(f.GetQueues(), func(q string) bool { return q == "root" || strings.HasPrefix(queue+".", yarn.ShortQueue(q)+".") }) &&
-		within(report.GetStartTime(), f.StartBegin, f.StartEnd) &&
-		within(report.GetFinishTime(), f.FinishBegin, f.FinishEnd)
+var unsavedStates = []yarnpb.YarnApplicationState{
+	yarnpb.YarnApplicationState_NEW, yarnpb.YarnApplicationState_NEW_SAVING, yarnpb.YarnApplicationState_SUBMITTED,
 }
 
-// AnyOf is true of an empty list, which filters nothing.
-func AnyOf[T any](list []T, matches func(T) bool) bool {
+// appliesField tells whether a release filters by a field just as the newest does.
+func appliesField(release *schemas.Release, name protoreflect.Name) bool {
+	if name == "application_types" && !release.Has(schemas.TypesIgnoreCase) {
+		return false
+	}
+	return release.HasField("GetApplicationsRequest", name)
+}
+
+// MatchesState applies only the filter's states.
+func (f Filter) MatchesState(state yarnpb.YarnApplicationState) bool {
+	return len(f.GetApplicationStates()) == 0 || slices.Contains(f.GetApplicationStates(), state)
+}
+
+// Matches applies all of the filter but its limit.
+func (f Filter) Matches(report *yarnpb.ApplicationReport) bool {
+	inTime := within(report.GetStartTime(), f.StartBegin, f.StartEnd) &&
+		within(report.GetFinishTime(), f.FinishBegin, f.FinishEnd)
+	return inTime && f.MatchesState(report.GetYarnApplicationState()) && f.inScope(report) && f.matchesNames(report)
+}
+
+func (f Filter) inScope(report *yarnpb.ApplicationReport) bool {
+	switch f.GetScope() {
+	case yarnpb.ApplicationsRequestScope_OWN:
+		return report.GetUser() == f.User.Short()
+	case yarnpb.ApplicationsRequestScope_VIEWABLE: // an RM blanks both for one who may not view the job
+		return report.GetDiagnostics() != yarn.NotAvailable || report.GetTrackingUrl() != yarn.NotAvailable
+	default:
+		return true
+	}
+}
+
+func (f Filter) matchesNames(report *yarnpb.ApplicationReport) bool {
+	if f.Name != nil && f.GetName() != report.GetName() {
+		return false
+	}
+	isType := func(name string) bool { return strings.EqualFold(name, report.GetApplicationType()) }
+	isUser := func(name string) bool { return name == report.GetUser() }
+	isTag := func(name string) bool { return slices.Contains(report.GetApplicationTags(), name) }
+	isQueueOrParent := func(name string) bool {
+		return name == "root" || strings.HasPrefix(yarn.ShortQueue(report.GetQueue())+".", yarn.ShortQueue(name)+".")
+	}
+	return anyOf(f.GetApplicationTypes(), isType) && anyOf(f.GetUsers(), isUser) &&
+		anyOf(f.GetApplicationTags(), isTag) && anyOf(f.GetQueues(), isQueueOrParent)
+}
+
+// anyOf is true of an empty list, which filters nothing.
+func anyOf(list []string, matches func(string) bool) bool {
 	return len(list) == 0 || slices.ContainsFunc(list, matches)
 }
 
+// within takes the ends of a range in either order, as Hadoop's Range does.
 func within(value int64, begin, end *int64) bool {
 	if begin == nil && end == nil {
 		return true
 	}
-	from, to := int64(0), int64(math.MaxInt64)
-	if begin != nil {
-		from = *begin
-	}
-	if end != nil {
-		to = *end
-	}
+	from := *cmp.Or(begin, new(int64(0)))
+	to := *cmp.Or(end, new(int64(math.MaxInt64)))
 	return min(from, to) <= value && value <= max(from, to)
 }

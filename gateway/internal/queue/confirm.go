@@ -197,13 +197,13 @@ const clockSkew = time.Minute
 // doubt says how an RM that did not know a job at the time asked might yet have run it. It is empty if it cannot have.
 // An RM forgets by a restart, or when enough later applications have ended to push the job out.
 func (h *history) doubt(ctx context.Context, q *Queue, session *cluster.Session, a *journal.Application, asked time.Time) (string, error) {
-	if session.StoreUnread() && (session.ConfPending() || a.Pending.RMTimestamp != session.Profile().Timestamp) {
+	if session.Run().StoreUnread && (session.Run().ConfPending || a.Pending.RMTimestamp != session.Profile().Timestamp) {
 		return "", yarn.ErrUnavailable
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*askTimeout)
 	defer cancel()
 	profile := session.Profile()
-	if a.Pending.RMTimestamp != profile.Timestamp && (!a.Pending.RMKeepsJobs || !profile.KeepsJobs()) {
+	if a.Pending.RMTimestamp != profile.Timestamp && (!a.Pending.RMKeepsJobs || !session.Run().KeepsJobs) {
 		return "its ResourceManager has restarted and is not known to recover all its applications", nil
 	}
 	if h.read.Before(asked) {
@@ -223,8 +223,8 @@ func (h *history) doubt(ctx context.Context, q *Queue, session *cluster.Session,
 			later++
 		}
 	}
-	if later >= profile.MaxCompleted() {
-		return fmt.Sprintf("it remembers only %d ended applications, and that many have ended since", profile.MaxCompleted()), nil
+	if later >= session.Run().MaxCompleted {
+		return fmt.Sprintf("it remembers only %d ended applications, and that many have ended since", session.Run().MaxCompleted), nil
 	}
 	return "", nil
 }

@@ -127,7 +127,7 @@ func (q *Queue) send(ctx context.Context, o *outlet, session *cluster.Session, p
 	sent := q.swap(ctx, picked, func(a *journal.Application) {
 		a.Stage, a.Cluster, a.PlacementReason, a.Warning = journal.Sent, session.Name(), cut(why), cut(fitted.Warning)
 		a.Pending.Sends++
-		a.Pending.SentAt, a.Pending.RMTimestamp, a.Pending.RMKeepsJobs = time.Now(), profile.Timestamp, profile.KeepsJobs()
+		a.Pending.SentAt, a.Pending.RMTimestamp, a.Pending.RMKeepsJobs = time.Now(), profile.Timestamp, session.Run().KeepsJobs
 	})
 	if sent == nil {
 		return nil

@@ -117,7 +117,7 @@ func (q *Queue) serve(ctx context.Context, u *user, clusters string) bool {
 
 func (q *Queue) isOpen(o *outlet) bool {
 	session := o.cluster.Load().ResponsiveOrNil()
-	return session != nil && o.surveyed == session && o.confirmed == session && !session.ConfPending() && q.hasSlot(o)
+	return session != nil && o.surveyed == session && o.confirmed == session && !session.Run().ConfPending && q.hasSlot(o)
 }
 
 // noneAhead is false while a task is at work on an earlier job that is still queued, and may stay so.

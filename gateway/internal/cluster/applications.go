@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/auth"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/wire"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+	"github.com/yarngate/yarngate/translators"
+)
+
+// A Run describes one run of one RM, from its start or its becoming active until it stops.
+type Run struct {
+	Timestamp int64     // the cluster timestamp, which no other run has
+	Opened    time.Time // when the gateway connected
+	Release   string
+	// KeepsJobs tells whether a job that this RM has saved is still known, live or ended, after a restart.
+	KeepsJobs bool
+	// MaxCompleted is how many ended applications the RM remembers.
+	MaxCompleted int
+	// StoreUnread means that the RM's /conf page has not answered yet, but still may. KeepsJobs may then be false
+	// only for lack of knowledge.
+	StoreUnread bool
+	// ConfPending means that jobs should wait a little longer for that page.
+	ConfPending bool
+}
+
+// Run describes the session's RM as it is known now.
+func (s *Session) Run() Run {
+	profile := s.Profile()
+	return Run{
+		Timestamp:    profile.Timestamp,
+		Opened:       s.Opened,
+		Release:      profile.Release,
+		KeepsJobs:    profile.keepsJobs(),
+		MaxCompleted: profile.maxCompleted(),
+		StoreUnread:  s.storeUnread(),
+		ConfPending:  s.confPending(),
+	}
+}
+
+// Submit sends a submission as user. It returns nil if the RM has an application of that id, from this call or from
+// an earlier one.
+func (s *Session) Submit(ctx context.Context, user auth.User, request []byte) error {
+	_, err := s.Call(ctx, user, yarn.SubmitApplication, request, &translators.CallInfo{User: user.Short()})
+	if isDuplicate(err) {
+		return nil
+	}
+	return err
+}
+
+// isDuplicate goes by Hadoop's text, since RMs throw no class of its own for an id that they already have.
+func isDuplicate(err error) bool {
+	thrown, ok := errors.AsType[*hrpc.Error](err)
+	return ok && strings.Contains(thrown.Message, "is already present! Cannot add a duplicate!")
+}
+
+// Report returns an application's report, as user.
+func (s *Session) Report(ctx context.Context, user auth.User, id yarn.AppID) (*yarnpb.ApplicationReport, error) {
+	request := yarn.Encode(&yarnpb.GetApplicationReportRequest{ApplicationId: id.Proto()})
+	reply, err := s.Call(ctx, user, yarn.GetApplicationReport, request, nil)
+	if err != nil {
+		return nil, err
+	}
+	return yarn.Decode[yarnpb.ApplicationReport](wire.Message(reply, 1))
+}
+
+// List returns the live applications, or else the ended ones, that the gateway's own user may see.
+func (s *Session) List(ctx context.Context, ended bool) ([]*yarnpb.ApplicationReport, error) {
+	request := &yarnpb.GetApplicationsRequest{}
+	for state := yarnpb.YarnApplicationState_NEW; state <= yarnpb.YarnApplicationState_KILLED; state++ {
+		if yarn.Ended(state) == ended {
+			request.ApplicationStates = append(request.ApplicationStates, state)
+		}
+	}
+	reply, err := CallTyped[yarnpb.GetApplicationsResponse](ctx, s, s.OwnUser(), yarn.GetApplications, request)
+	// RMs before 2.2.0 have no such filter.
+	return slices.DeleteFunc(reply.GetApplications(), func(report *yarnpb.ApplicationReport) bool {
+		return yarn.Ended(report.GetYarnApplicationState()) != ended
+	}), err
+}
+
+// Kill asks the RM to kill an application, as user.
+func (s *Session) Kill(ctx context.Context, user auth.User, id yarn.AppID, why string) error {
+	request := yarn.Encode(&yarnpb.KillApplicationRequest{ApplicationId: id.Proto(), Diagnostics: &why})
+	_, err := s.Call(ctx, user, yarn.ForceKillApplication, request, nil)
+	return err
+}
+
+// Nodes returns the reports of the nodes in these states, as far as the RM's release can filter them.
+func (s *Session) Nodes(ctx context.Context, states ...yarnpb.NodeState) ([]*yarnpb.NodeReport, error) {
+	request := &yarnpb.GetClusterNodesRequest{NodeStates: states}
+	reply, err := CallTyped[yarnpb.GetClusterNodesResponse](ctx, s, s.OwnUser(), yarn.GetClusterNodes, request)
+	return reply.GetNodeReports(), err
+}
