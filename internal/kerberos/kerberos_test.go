@@ -319,9 +319,6 @@ func TestWithARealKDC(t *testing.T) {
 		wantError(t, err, "is not a keytab")
 	})
 	t.Run("tickets that run out", func(t *testing.T) {
-		if testing.Short() {
-			t.Skip("it waits for seconds, until the KDC's tickets have expired")
-		}
 		must(0, kdc.Admin("modprinc -maxlife 2s brief"))
 		brief := load("brief")
 		wantError(t, proc.Until(t.Context(), "a third ticket", func() error {
