@@ -24,8 +24,10 @@ const (
 	Ended  Stage = "ended"
 )
 
+func (s Stage) isPending() bool { return s == Queued || s == Sent }
+
 // An Application is the record of one job. A record that the journal has returned is never changed.
-// The JSON form is the stored one.
+// The JSON form is the stored one, so a tag stays as it is when its field is renamed.
 type Application struct {
 	ID      yarn.AppID `json:"-"`
 	Version int64      `json:"version"` // counts the changes
@@ -81,23 +83,28 @@ type Pending struct {
 	Size          int64        `json:"size"`
 	Unmanaged     bool         `json:"unmanaged,omitempty"`
 
-	Accepted      time.Time `json:"accepted"`
-	AnswerBy      time.Time `json:"answer_by"`          // its client has heard back by then
-	Eligible      []string  `json:"eligible"`           // the clusters that may take it, in its route's order
-	WaitReason    string    `json:"waits,omitempty"`    // why others cannot yet
-	WaitingOn     []string  `json:"awaited,omitempty"`  // and which those are
-	PlacementHash uint64    `json:"likeness,omitempty"` // the same for jobs that placement cannot tell apart
-	RejectedBy    []string  `json:"burned,omitempty"`   // those that failed it for a full queue, and will not take the id again
+	Accepted time.Time `json:"accepted"`
+	AnswerBy time.Time `json:"answer_by"` // the latest time at which its client gets a reply
+	// Eligible are the clusters that may take it now, in its route's order.
+	Eligible []string `json:"eligible"`
+	// WaitReason says why the clusters in WaitingOn cannot take it yet.
+	WaitReason string   `json:"waits,omitempty"`
+	WaitingOn  []string `json:"awaited,omitempty"`
+	// PlacementHash is the same for jobs that placement cannot tell apart.
+	PlacementHash uint64 `json:"likeness,omitempty"`
+	// RejectedBy are the clusters that failed it because a queue was full. An RM does not take the same id again.
+	RejectedBy []string `json:"burned,omitempty"`
 
 	Trace string `json:"trace,omitempty"` // the traceparent of its submit call
 
-	// Of the latest send, if there was one.
+	// How often it was sent, and the time and the RM of the latest send.
 	Sends       int       `json:"sends,omitempty"`
 	SentAt      time.Time `json:"sent_at,omitzero"`
 	RMTimestamp int64     `json:"rm_timestamp,omitempty"`
 	RMKeepsJobs bool      `json:"rm_keeps_jobs,omitempty"`
 
-	// Restored marks a job from a backup, which may have been sent since. Asked means that no cluster knew it.
+	// Restored marks a job from a backup, which may have been sent since the backup was taken.
+	// RestoreChecked means that the clusters have been asked about it, and none knew it.
 	Restored       bool `json:"held,omitempty"`
 	RestoreChecked bool `json:"asked,omitempty"`
 }
@@ -124,9 +131,17 @@ func (a *Application) encode() []byte {
 
 func decodeApplication(id yarn.AppID, data []byte) (*Application, error) {
 	a := &Application{ID: id}
-	err := fastjson.Unmarshal(data, a) // a start decodes the whole queue, which is too slow with encoding/json
-	if pending := a.Stage == Queued || a.Stage == Sent; err != nil || pending != (a.Pending != nil) || !pending && a.Stage != Saved && a.Stage != Ended {
+	err := fastjson.Unmarshal(data, a)
+	if err != nil || !a.isWellFormed() {
 		return nil, fmt.Errorf("the record of %s cannot be read", id)
 	}
 	return a, nil
+}
+
+// isWellFormed checks what all readers rely on: the stage is a known one, and only a pending job has Pending.
+func (a *Application) isWellFormed() bool {
+	if a.Stage.isPending() {
+		return a.Pending != nil
+	}
+	return a.Pending == nil && (a.Stage == Saved || a.Stage == Ended)
 }

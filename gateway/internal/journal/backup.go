@@ -19,8 +19,9 @@ type source func(each func(entry) error) error
 // Counts says what a backup holds.
 type Counts struct{ Applications, Queued int }
 
-// marked holds every pending job. The gateway goes on after a backup, so any of them may be sent later.
-func marked(from source, counts *Counts) source {
+// markRestored marks every pending job as Restored, and counts the records. The gateway goes on after a backup, so
+// any of those jobs may have been sent by the time that the backup is restored.
+func markRestored(from source, counts *Counts) source {
 	return func(each func(entry) error) error {
 		return from(func(e entry) error {
 			if e.app != nil {
@@ -28,18 +29,22 @@ func marked(from source, counts *Counts) source {
 			}
 			if e.app != nil && e.app.Pending != nil {
 				counts.Queued++
-				e.app.Pending.Restored, e.app.Pending.RestoreChecked = true, false
+				e.app.Pending.Restored = true
+				e.app.Pending.RestoreChecked = false
 				// A replica that outlives a restore must not take this for the record that it has in memory.
-				e.app.Version, e.app.Changed = e.app.Version+1, time.Now()
+				e.app.Version++
+				e.app.Changed = time.Now()
 			}
 			return each(e)
 		})
 	}
 }
 
-// Backup writes a marked copy of the journal to a new file. Whichever the store, the copy is a bbolt journal.
+// Backup writes a copy of the journal to a new file, with its pending jobs marked as Restored.
+// Whichever the store, the copy is a bbolt journal.
 func (j *Journal) Backup(ctx context.Context, path string) (counts Counts, err error) {
-	err = writeFile(path, marked(func(each func(entry) error) error { return j.store.export(ctx, each) }, &counts))
+	from := func(each func(entry) error) error { return j.store.export(ctx, each) }
+	err = writeFile(path, markRestored(from, &counts))
 	return counts, err
 }
 
@@ -55,13 +60,13 @@ func Backup(ctx context.Context, state, path string) (counts Counts, err error) 
 		defer db.Close()
 		from = func(each func(entry) error) error { return exportDatabase(ctx, db, each) }
 	}
-	err = writeFile(path, marked(from, &counts))
+	err = writeFile(path, markRestored(from, &counts))
 	return counts, err
 }
 
 // Restore loads a backup into a state that holds nothing yet.
 func Restore(ctx context.Context, state, path string) (counts Counts, err error) {
-	from := marked(fileSource(path), &counts)
+	from := markRestored(fileSource(path), &counts)
 	if IsDatabase(state) {
 		err = loadDatabase(ctx, state, from)
 	} else if err = os.MkdirAll(state, 0o700); err == nil {
@@ -80,7 +85,8 @@ func exportFile(tx *bolt.Tx, each func(entry) error) error {
 	return errors.Join(
 		each(entry{timestamp: number(tx.Bucket(metaBucket).Get(timestampKey))}),
 		tx.Bucket(notesBucket).ForEach(func(key, value []byte) error {
-			return each(entry{note: &note{string(key), bytes.Clone(value[8:]), time.UnixMilli(number(value))}})
+			n := note{key: string(key), value: bytes.Clone(value[numberSize:]), expires: time.UnixMilli(number(value))}
+			return each(entry{note: &n})
 		}),
 		tx.Bucket(appsBucket).ForEach(func(key, _ []byte) error {
 			a, err := readApplication(tx, key)
@@ -91,8 +97,12 @@ func exportFile(tx *bolt.Tx, each func(entry) error) error {
 		}))
 }
 
-// writeBatchBytes bounds the memory of writing a file, since bbolt holds a whole transaction there.
-const writeBatchBytes = 8 << 20
+const (
+	// writeBatchBytes bounds the memory of writing a file, since bbolt keeps a whole transaction there.
+	writeBatchBytes = 8 << 20
+	// entryBytes is about what an entry takes without its body.
+	entryBytes = 1024
+)
 
 func writeFile(path string, from source) error {
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
@@ -102,30 +112,40 @@ func writeFile(path string, from source) error {
 		var batch []entry
 		size := 0
 		flush := func() error {
-			defer func() { batch, size = nil, 0 }()
-			return db.Update(func(tx *bolt.Tx) (err error) {
-				for _, e := range batch {
-					switch {
-					case err != nil:
-					case e.app != nil:
-						err = writeApplication(tx, nil, e.app, e.body)
-					case e.note != nil:
-						err = writeNote(tx, *e.note)
-					default:
-						err = tx.Bucket(metaBucket).Put(timestampKey, appendNumber(nil, e.timestamp))
-					}
-				}
-				return err
-			})
+			err := db.Update(func(tx *bolt.Tx) error { return writeEntries(tx, batch) })
+			batch = nil
+			size = 0
+			return err
 		}
-		if err := from(func(e entry) error {
-			if batch, size = append(batch, e), size+len(e.body)+1024; size > writeBatchBytes {
+		err := from(func(e entry) error {
+			batch = append(batch, e)
+			size += len(e.body) + entryBytes
+			if size > writeBatchBytes {
 				return flush()
 			}
 			return nil
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 		return flush()
 	})
+}
+
+func writeEntries(tx *bolt.Tx, entries []entry) error {
+	for _, e := range entries {
+		var err error
+		switch {
+		case e.app != nil:
+			err = writeApplication(tx, nil, e.app, e.body)
+		case e.note != nil:
+			err = writeNote(tx, *e.note)
+		default:
+			err = tx.Bucket(metaBucket).Put(timestampKey, appendNumber(nil, e.timestamp))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -23,13 +23,13 @@ import (
 type boltStore struct {
 	db      *bolt.DB
 	commits *committer
-	mirror  *mirror
+	index   *memIndex
 
-	minting sync.Mutex
-	last    yarn.AppID
+	mu     sync.Mutex
+	lastID yarn.AppID
 }
 
-func openBolt(dir string, m *mirror) (*boltStore, error) {
+func openBolt(dir string, m *memIndex) (*boltStore, error) {
 	path := filepath.Join(dir, fileName)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("the state folder: %w", err)
@@ -39,7 +39,7 @@ func openBolt(dir string, m *mirror) (*boltStore, error) {
 			return nil, fmt.Errorf("the state folder: %w", err)
 		}
 	}
-	if err := readFile(path, func(tx *bolt.Tx) error { return fillMirror(tx, m) }); err != nil {
+	if err := readFile(path, func(tx *bolt.Tx) error { return fillIndex(tx, m) }); err != nil {
 		return nil, err
 	}
 	if err := os.Chmod(path, 0o600); err != nil { // a copy may have come back with wider rights
@@ -49,41 +49,55 @@ func openBolt(dir string, m *mirror) (*boltStore, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &boltStore{db: db, commits: startCommitter(db), mirror: m}
+	s := &boltStore{db: db, commits: startCommitter(db), index: m}
 	if err := errors.Join(makeTokenFile(dir), s.nextTimestamp(context.Background())); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
 }
 
+// decodeBatch is how many records one goroutine decodes at a start.
 const decodeBatch = 500
 
-func fillMirror(tx *bolt.Tx, m *mirror) error {
-	var keys [][]byte
+// indexedKeys lists the records that belong in the memIndex.
+func indexedKeys(tx *bolt.Tx) (keys [][]byte) {
 	ended := tx.Bucket(endedBucket).Cursor()
-	for key, here := ended.Last(); key != nil && len(keys) < maxEndedHere; key, here = ended.Prev() {
-		if len(here) > 0 {
-			keys = append(keys, key[8:])
+	for key, byGateway := ended.Last(); key != nil && len(keys) < maxEndedByGateway; key, byGateway = ended.Prev() {
+		if len(byGateway) > 0 {
+			keys = append(keys, key[numberSize:])
 		}
 	}
 	unfinished := tx.Bucket(unfinishedBucket).Cursor()
 	for key, _ := unfinished.First(); key != nil; key, _ = unfinished.Next() {
 		keys = append(keys, key)
 	}
-	// Decoding is most of a start's time, so it is spread over the cores. Only this goroutine touches the file.
+	return keys
+}
+
+// fillIndex spreads the decoding, which is most of a start's time, over the cores. The other goroutines get copies,
+// since only this one can recover from a fault in a damaged file.
+func fillIndex(tx *bolt.Tx, m *memIndex) error {
+	type stored struct {
+		id   yarn.AppID
+		data []byte
+	}
+	keys := indexedKeys(tx)
+	apps := tx.Bucket(appsBucket)
 	records := make([]*Application, len(keys))
 	var decoding errgroup.Group
 	decoding.SetLimit(runtime.GOMAXPROCS(0))
 	for start := 0; start < len(keys); start += decodeBatch {
-		var batch [][2][]byte
+		var batch []stored
 		for _, key := range keys[start:min(start+decodeBatch, len(keys))] {
-			batch = append(batch, [2][]byte{bytes.Clone(key), bytes.Clone(tx.Bucket(appsBucket).Get(key))})
+			batch = append(batch, stored{id: idOfKey(key), data: bytes.Clone(apps.Get(key))})
 		}
 		decoding.Go(func() (err error) {
-			for i := 0; i < len(batch) && err == nil; i++ {
-				records[start+i], err = decodeApplication(idOfKey(batch[i][0]), batch[i][1])
+			for i, s := range batch {
+				if records[start+i], err = decodeApplication(s.id, s.data); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
 	}
 	if err := decoding.Wait(); err != nil {
@@ -101,34 +115,51 @@ func (s *boltStore) close() error {
 func (*boltStore) shared() bool            { return false }
 func (*boltStore) refresh(context.Context) {}
 
+// lead always succeeds: the file's lock keeps other gateways out.
 func (*boltStore) lead(context.Context, int) (time.Duration, error) { return time.Hour, nil }
 
-// nextTimestamp is the only write that ids need: under it, one process counts in memory.
+// nextTimestamp stores a timestamp that no id has had. It is the only write that ids need: the file has one
+// gateway, which counts under that timestamp in memory.
 func (s *boltStore) nextTimestamp(ctx context.Context) error {
 	var timestamp int64
-	return s.commits.do(ctx, func(tx *bolt.Tx) (bool, error) {
+	apply := func(tx *bolt.Tx) (bool, error) {
 		meta := tx.Bucket(metaBucket)
 		timestamp = max(time.Now().UnixMilli(), number(meta.Get(timestampKey))+1)
 		return true, meta.Put(timestampKey, appendNumber(nil, timestamp))
-	}, func() { s.last = yarn.AppID{Timestamp: timestamp, Number: firstNumber()} })
+	}
+	return s.commits.do(ctx, apply, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.lastID = yarn.AppID{Timestamp: timestamp, Number: firstNumber()}
+	})
 }
 
 func (s *boltStore) newID(ctx context.Context) (yarn.AppID, error) {
-	s.minting.Lock()
-	defer s.minting.Unlock()
-	if s.last.Number == math.MaxInt32 {
+	for {
+		if id, ok := s.countID(); ok {
+			return id, nil
+		}
 		if err := s.nextTimestamp(ctx); err != nil {
 			return yarn.AppID{}, err
 		}
 	}
-	s.last.Number++
-	return s.last, nil
+}
+
+// countID fails when the timestamp has no numbers left.
+func (s *boltStore) countID() (id yarn.AppID, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lastID.Number == math.MaxInt32 {
+		return yarn.AppID{}, false
+	}
+	s.lastID.Number++
+	return s.lastID, true
 }
 
 func (s *boltStore) minted(timestamp int64) bool {
-	s.minting.Lock()
-	defer s.minting.Unlock()
-	return timestamp == s.last.Timestamp
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return timestamp == s.lastID.Timestamp
 }
 
 func (s *boltStore) get(_ context.Context, id yarn.AppID) (a *Application, err error) {
@@ -147,9 +178,10 @@ func (s *boltStore) body(_ context.Context, id yarn.AppID) (body []byte, err err
 	return body, unavailable(err)
 }
 
-func (s *boltStore) update(ctx context.Context, id yarn.AppID, body []byte, change func(*Application) *Application) (*Application, error) {
+// update is atomic because the read and the write are in one transaction, and bbolt runs one at a time.
+func (s *boltStore) update(ctx context.Context, id yarn.AppID, body []byte, change successor) (*Application, error) {
 	var current, next *Application
-	err := s.commits.do(ctx, func(tx *bolt.Tx) (_ bool, err error) {
+	apply := func(tx *bolt.Tx) (changed bool, err error) {
 		if current, err = readApplication(tx, idKey(id)); err != nil {
 			return false, err
 		}
@@ -157,52 +189,88 @@ func (s *boltStore) update(ctx context.Context, id yarn.AppID, body []byte, chan
 			return false, nil
 		}
 		return true, writeApplication(tx, current, next, body)
-	}, func() {
+	}
+	committed := func() {
 		if next != nil {
 			current = next
-			s.mirror.apply(next)
+			s.index.apply(next)
 		}
-	})
-	if err != nil {
+	}
+	if err := s.commits.do(ctx, apply, committed); err != nil {
 		return nil, err
 	}
 	return current, nil
+}
+
+func (s *boltStore) before(_ context.Context, id yarn.AppID, limit int) (records []*Application, err error) {
+	bound := idKey(id)
+	err = s.db.View(func(tx *bolt.Tx) error {
+		cursor := tx.Bucket(appsBucket).Cursor()
+		key, data := cursor.Seek(bound)
+		if key == nil {
+			key, data = cursor.Last()
+		}
+		for ; key != nil && len(records) < limit; key, data = cursor.Prev() {
+			if bytes.Compare(key, bound) >= 0 {
+				continue
+			}
+			a, err := decodeApplication(idOfKey(key), data)
+			if err != nil {
+				return err
+			}
+			records = append(records, a)
+		}
+		return nil
+	})
+	return records, unavailable(err)
 }
 
 // pruneBatch keeps each transaction short, so that submissions do not wait behind it.
 const pruneBatch = 1000
 
 func (s *boltStore) prune(ctx context.Context, endedBefore time.Time) error {
-	for more := true; more; {
-		err := s.commits.do(ctx, func(tx *bolt.Tx) (_ bool, err error) {
-			var old [][]byte
-			cursor := tx.Bucket(endedBucket).Cursor()
-			for key, _ := cursor.First(); key != nil && number(key) < endedBefore.UnixMilli() && len(old) < pruneBatch; key, _ = cursor.Next() {
-				old = append(old, bytes.Clone(key))
-			}
-			for _, key := range old {
-				err = errors.Join(err, tx.Bucket(endedBucket).Delete(key), tx.Bucket(appsBucket).Delete(key[8:]))
-			}
-			more = len(old) == pruneBatch
-			return len(old) > 0, err
-		}, nil)
-		if err != nil {
+	for pruned := pruneBatch; pruned == pruneBatch; {
+		apply := func(tx *bolt.Tx) (changed bool, err error) {
+			pruned, err = pruneApplications(tx, endedBefore)
+			return pruned > 0, err
+		}
+		if err := s.commits.do(ctx, apply, nil); err != nil {
 			return err
 		}
 	}
-	return s.commits.do(ctx, func(tx *bolt.Tx) (_ bool, err error) {
-		var expired [][]byte
-		cursor := tx.Bucket(notesBucket).Cursor()
-		for key, value := cursor.First(); key != nil; key, value = cursor.Next() {
-			if number(value) <= time.Now().UnixMilli() {
-				expired = append(expired, bytes.Clone(key))
-			}
+	return s.commits.do(ctx, pruneNotes, nil)
+}
+
+// pruneApplications deletes one batch. It lists the keys first, since a cursor can skip a key after a deletion.
+func pruneApplications(tx *bolt.Tx, endedBefore time.Time) (pruned int, err error) {
+	var old [][]byte
+	ended := tx.Bucket(endedBucket)
+	cursor := ended.Cursor()
+	for key, _ := cursor.First(); key != nil && len(old) < pruneBatch; key, _ = cursor.Next() {
+		if number(key) >= endedBefore.UnixMilli() {
+			break
 		}
-		for _, key := range expired {
-			err = errors.Join(err, tx.Bucket(notesBucket).Delete(key))
+		old = append(old, bytes.Clone(key))
+	}
+	for _, key := range old {
+		err = errors.Join(err, ended.Delete(key), tx.Bucket(appsBucket).Delete(key[numberSize:]))
+	}
+	return len(old), err
+}
+
+func pruneNotes(tx *bolt.Tx) (changed bool, err error) {
+	var expired [][]byte
+	notes := tx.Bucket(notesBucket)
+	cursor := notes.Cursor()
+	for key, value := cursor.First(); key != nil; key, value = cursor.Next() {
+		if number(value) <= time.Now().UnixMilli() {
+			expired = append(expired, bytes.Clone(key))
 		}
-		return len(expired) > 0, err
-	}, nil)
+	}
+	for _, key := range expired {
+		err = errors.Join(err, notes.Delete(key))
+	}
+	return len(expired) > 0, err
 }
 
 func (s *boltStore) putNote(ctx context.Context, n note) error {
@@ -212,7 +280,7 @@ func (s *boltStore) putNote(ctx context.Context, n note) error {
 func (s *boltStore) note(_ context.Context, key string) (value []byte, err error) {
 	err = s.db.View(func(tx *bolt.Tx) error {
 		if stored := tx.Bucket(notesBucket).Get([]byte(key)); number(stored) > time.Now().UnixMilli() {
-			value = bytes.Clone(stored[8:])
+			value = bytes.Clone(stored[numberSize:])
 		}
 		return nil
 	})

@@ -31,36 +31,47 @@ var (
 	endedBucket      = []byte("ended")        // time, id → 1 if the gateway ended it, else nothing
 	notesBucket      = []byte("notes")        // key → expiry, JSON
 
-	buckets                 = [][]byte{metaBucket, appsBucket, bodiesBucket, unfinishedBucket, endedBucket, notesBucket}
-	formatKey, timestampKey = []byte("format"), []byte("timestamp")
+	buckets = [][]byte{metaBucket, appsBucket, bodiesBucket, unfinishedBucket, endedBucket, notesBucket}
+
+	formatKey    = []byte("format")
+	timestampKey = []byte("timestamp")
+)
+
+const (
+	numberSize = 8
+	idSize     = numberSize + 4
+	// lockTimeout is how long to wait for a gateway that is just closing the file.
+	lockTimeout = 200 * time.Millisecond
 )
 
 func appendNumber(dst []byte, n int64) []byte { return binary.BigEndian.AppendUint64(dst, uint64(n)) }
 
+// number reads the number with which data starts, or 0 if it is too short.
 func number(data []byte) int64 {
-	if len(data) < 8 {
+	if len(data) < numberSize {
 		return 0
 	}
 	return int64(binary.BigEndian.Uint64(data))
 }
 
 func idKey(id yarn.AppID) []byte {
-	return binary.BigEndian.AppendUint32(appendNumber(make([]byte, 0, 12), id.Timestamp), uint32(id.Number))
+	return binary.BigEndian.AppendUint32(appendNumber(make([]byte, 0, idSize), id.Timestamp), uint32(id.Number))
 }
 
 func idOfKey(key []byte) yarn.AppID {
-	var padded [12]byte
+	var padded [idSize]byte
 	copy(padded[:], key)
-	return yarn.AppID{Timestamp: number(padded[:]), Number: int32(binary.BigEndian.Uint32(padded[8:]))}
+	return yarn.AppID{Timestamp: number(padded[:]), Number: int32(binary.BigEndian.Uint32(padded[numberSize:]))}
 }
 
 func endedKey(a *Application) []byte {
 	return append(appendNumber(nil, a.Changed.UnixMilli()), idKey(a.ID)...)
 }
 
-// writeOptions leaves out the list of free pages, which after a long queue has drained would be megabytes in every commit.
+// writeOptions leaves out the list of free pages. After a long queue has drained, it would add megabytes to every
+// commit.
 func writeOptions() *bolt.Options {
-	return &bolt.Options{Timeout: 200 * time.Millisecond, FreelistType: bolt.FreelistMapType, NoFreelistSync: true}
+	return &bolt.Options{Timeout: lockTimeout, FreelistType: bolt.FreelistMapType, NoFreelistSync: true}
 }
 
 // createFile makes a journal file, which fill may add to. It appears whole or not at all, and replaces nothing.
@@ -75,7 +86,6 @@ func createFile(path string, fill func(*bolt.DB) error) error {
 	if err != nil {
 		return err
 	}
-	var size int64
 	err = db.Update(func(tx *bolt.Tx) error {
 		for _, name := range buckets {
 			if _, err := tx.CreateBucket(name); err != nil {
@@ -87,16 +97,19 @@ func createFile(path string, fill func(*bolt.DB) error) error {
 	if err == nil && fill != nil {
 		err = fill(db)
 	}
-	err = errors.Join(err, db.View(func(tx *bolt.Tx) error {
+	var size int64
+	measure := func(tx *bolt.Tx) error {
 		size = tx.Size()
 		return nil
-	}), db.Close())
-	if err != nil {
+	}
+	if err := errors.Join(err, db.View(measure), db.Close()); err != nil {
 		return err
 	}
+	// bbolt grows a file ahead of its data, and a backup need not carry that.
 	if err := errors.Join(work.Truncate(size), work.Sync()); err != nil {
 		return err
 	}
+	// Unlike a rename, a link fails if the path exists.
 	if err := os.Link(work.Name(), path); err != nil {
 		return err
 	}
@@ -107,7 +120,7 @@ func createFile(path string, fill func(*bolt.DB) error) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// readFile checks a journal file without writing to it, and then lets read at it.
+// readFile checks a journal file without writing to it, and then calls read.
 func readFile(path string, read func(*bolt.Tx) error) (err error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -123,7 +136,7 @@ func readFile(path string, read func(*bolt.Tx) error) (err error) {
 			err = damaged(path, cause)
 		}
 	}()
-	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, Timeout: writeOptions().Timeout})
+	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, Timeout: lockTimeout})
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return inUse(path)
@@ -147,7 +160,7 @@ func readFile(path string, read func(*bolt.Tx) error) (err error) {
 	})
 }
 
-// openFile opens a file that readFile has passed, for writing. That alone writes nothing.
+// openFile opens a file that readFile has checked, for writing. Opening it writes nothing.
 func openFile(path string) (db *bolt.DB, err error) {
 	var file *os.File
 	options := writeOptions()
@@ -161,20 +174,24 @@ func openFile(path string) (db *bolt.DB, err error) {
 			err = errors.Join(damaged(path, cause), syscall.Flock(int(file.Fd()), syscall.LOCK_UN), file.Close())
 		}
 	}()
-	if db, err = bolt.Open(path, 0o600, options); errors.Is(err, bolterrors.ErrTimeout) {
+	db, err = bolt.Open(path, 0o600, options)
+	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, inUse(path)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return db, nil
 }
 
 func damaged(path string, cause any) error {
-	return fmt.Errorf("%s is damaged (%v), and was left as it is; restore a backup, or move it away to start with no jobs", path, cause)
+	return fmt.Errorf("%s is damaged (%v), and was left as it is; "+
+		"restore a backup, or move it away to start with no jobs", path, cause)
 }
 
 func inUse(path string) error {
-	return fmt.Errorf("%s is %w; each needs a state folder of its own, or they can share PostgreSQL", filepath.Dir(path), ErrInUse)
+	return fmt.Errorf("%s is %w; each needs a state folder of its own, or they can share PostgreSQL",
+		filepath.Dir(path), ErrInUse)
 }
 
 // verify walks every page here first, since bbolt's own check runs where a fault cannot be caught.
@@ -211,16 +228,18 @@ func readApplication(tx *bolt.Tx, key []byte) (*Application, error) {
 
 // writeApplication stores next in place of current, which may be nil, and keeps the other buckets in step.
 func writeApplication(tx *bolt.Tx, current, next *Application, body []byte) (err error) {
-	key, unfinished, ended := idKey(next.ID), tx.Bucket(unfinishedBucket), tx.Bucket(endedBucket)
+	key := idKey(next.ID)
+	unfinished := tx.Bucket(unfinishedBucket)
+	ended := tx.Bucket(endedBucket)
 	if current != nil && !current.Unfinished() {
 		err = ended.Delete(endedKey(current))
 	}
 	if !next.Unfinished() {
-		var here []byte
+		var byGateway []byte
 		if next.EndedByGateway {
-			here = []byte{1}
+			byGateway = []byte{1}
 		}
-		err = errors.Join(err, unfinished.Delete(key), ended.Put(endedKey(next), here))
+		err = errors.Join(err, unfinished.Delete(key), ended.Put(endedKey(next), byGateway))
 	} else if current == nil || !current.Unfinished() {
 		err = errors.Join(err, unfinished.Put(key, nil))
 	}
@@ -233,5 +252,6 @@ func writeApplication(tx *bolt.Tx, current, next *Application, body []byte) (err
 }
 
 func writeNote(tx *bolt.Tx, n note) error {
-	return tx.Bucket(notesBucket).Put([]byte(n.key), append(appendNumber(nil, n.expires.UnixMilli()), n.value...))
+	stored := append(appendNumber(nil, n.expires.UnixMilli()), n.value...)
+	return tx.Bucket(notesBucket).Put([]byte(n.key), stored)
 }

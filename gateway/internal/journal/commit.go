@@ -22,7 +22,7 @@ type committer struct {
 }
 
 type write struct {
-	apply     func(*bolt.Tx) (changed bool, err error) // may run twice
+	apply     func(*bolt.Tx) (changed bool, err error) // runs again if another write of its group fails
 	committed func()
 	done      chan error
 }
@@ -38,7 +38,8 @@ func (c *committer) stop() {
 	<-c.stopped
 }
 
-// do returns once apply's changes are on disk. committed, if given, runs just before, in the order of the writes.
+// do returns once apply's changes are on disk. committed, if given, runs after the sync and before do returns, in
+// the order of the writes. Once the committer has taken a write, do waits for the outcome even if ctx ends.
 func (c *committer) do(ctx context.Context, apply func(*bolt.Tx) (bool, error), committed func()) error {
 	w := &write{apply: apply, committed: committed, done: make(chan error, 1)}
 	select {
@@ -54,25 +55,30 @@ func (c *committer) do(ctx context.Context, apply func(*bolt.Tx) (bool, error), 
 func (c *committer) run() {
 	defer close(c.stopped)
 	for {
-		var group []*write
 		select {
-		case w := <-c.writes:
-			group = append(group, w)
+		case first := <-c.writes:
+			c.commit(c.gather(first))
 		case <-c.closing:
 			return
 		}
-		for waiting := true; waiting && len(group) < maxGroup; {
-			select {
-			case w := <-c.writes:
-				group = append(group, w)
-			default:
-				waiting = false
-			}
-		}
-		c.commit(group)
 	}
 }
 
+// gather adds the writes that are waiting already.
+func (c *committer) gather(first *write) []*write {
+	group := []*write{first}
+	for len(group) < maxGroup {
+		select {
+		case w := <-c.writes:
+			group = append(group, w)
+		default:
+			return group
+		}
+	}
+	return group
+}
+
+// errUnchanged rolls back a transaction that changed nothing, which saves its sync.
 var errUnchanged = errors.New("nothing to sync")
 
 func (c *committer) commit(group []*write) {

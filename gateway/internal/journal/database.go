@@ -20,14 +20,16 @@ const (
 	// statementTimeout is how long a database that has gone silent is waited for.
 	statementTimeout = 5 * time.Second
 	poolSize         = 16
-	setUpLock        = 0x7961726e67617465 // "yarngate"
+	setUpLock        = 0x7961726e67617465 // the key of an advisory lock: "yarngate" in ASCII
 )
 
-// connect checks the format of a database that has been set up. connected, if given, runs for each new connection.
+// connect opens a pool, and checks the format of any journal that the database has.
+// connected, if given, runs for each new connection.
 func connect(ctx context.Context, url string, connected func()) (*pgxpool.Pool, error) {
 	settings, err := pgxpool.ParseConfig(url)
 	if err != nil {
-		return nil, errors.New("state is not a PostgreSQL URL such as postgres://user@host/database") // the cause may quote a password
+		// The cause is left out, since it may quote a password.
+		return nil, errors.New("state is not a PostgreSQL URL such as postgres://user@host/database")
 	}
 	if !strings.Contains(url, "pool_max_conns") {
 		settings.MaxConns = poolSize
@@ -39,9 +41,10 @@ func connect(ctx context.Context, url string, connected func()) (*pgxpool.Pool, 
 		if connected != nil {
 			connected()
 		}
-		// An acknowledgement promises a sync, and a compare-and-set needs to see the latest row.
+		// Whatever the server's defaults, a commit must be synced, and a compare-and-set must see the latest row.
 		_, err := conn.Exec(ctx, `SET default_transaction_isolation = 'read committed';
-			SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`)
+			SELECT set_config('synchronous_commit', 'on', false)
+			WHERE current_setting('synchronous_commit') = 'off'`)
 		return err
 	}
 	db, err := pgxpool.NewWithConfig(ctx, settings)
@@ -79,6 +82,7 @@ func setUp(ctx context.Context, db *pgxpool.Pool, fill func(pgx.Tx) error) (made
 		return false, err
 	}
 	err = pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
+		// Replicas may start together. Only the first to get the lock finds no tables.
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", int64(setUpLock)); err != nil {
 			return err
 		}
@@ -88,11 +92,12 @@ func setUp(ctx context.Context, db *pgxpool.Pool, fill func(pgx.Tx) error) (made
 		if _, err := tx.Exec(ctx, schemaSQL); err != nil {
 			return fmt.Errorf("making the tables, which needs PostgreSQL 13 or later: %w", err)
 		}
-		if _, err := tx.Exec(ctx, "INSERT INTO yarngate_meta (format, admin_token, id_number) VALUES ($1, $2, $3)",
-			format, rand.Text(), firstNumber()); err != nil {
+		const insertMeta = "INSERT INTO yarngate_meta (format, admin_token, id_number) VALUES ($1, $2, $3)"
+		if _, err := tx.Exec(ctx, insertMeta, format, rand.Text(), firstNumber()); err != nil {
 			return err
 		}
-		if made = true; fill == nil {
+		made = true
+		if fill == nil {
 			return nil
 		}
 		return fill(tx)
@@ -101,9 +106,11 @@ func setUp(ctx context.Context, db *pgxpool.Pool, fill func(pgx.Tx) error) (made
 }
 
 const (
-	insertApplication = `INSERT INTO yarngate_applications (id_timestamp, id_number, version, ended, ended_here, record, body)
+	insertApplication = `INSERT INTO yarngate_applications
+		(id_timestamp, id_number, version, ended, ended_here, record, body)
 		VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`
-	putNote = `INSERT INTO yarngate_notes VALUES ($1, $2, $3) ON CONFLICT (key) DO UPDATE SET value = $2, expires = $3`
+	upsertNote = `INSERT INTO yarngate_notes VALUES ($1, $2, $3)
+		ON CONFLICT (key) DO UPDATE SET value = $2, expires = $3`
 )
 
 // columns gives the parameters of insertApplication.
@@ -116,7 +123,8 @@ func columns(a *Application, body []byte) []any {
 }
 
 func exportDatabase(ctx context.Context, db *pgxpool.Pool, each func(entry) error) error {
-	return pgx.BeginTxFunc(ctx, db, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
+	oneSnapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+	return pgx.BeginTxFunc(ctx, db, oneSnapshot, func(tx pgx.Tx) error {
 		var timestamp int64
 		if err := tx.QueryRow(ctx, "SELECT id_timestamp FROM yarngate_meta").Scan(&timestamp); err != nil {
 			return fmt.Errorf("the state database: %w", err)
@@ -126,13 +134,16 @@ func exportDatabase(ctx context.Context, db *pgxpool.Pool, each func(entry) erro
 		}
 		var n note
 		rows, _ := tx.Query(ctx, "SELECT key, value, expires FROM yarngate_notes")
-		if _, err := pgx.ForEachRow(rows, []any{&n.key, &n.value, &n.expires}, func() error { return each(entry{note: new(n)}) }); err != nil {
+		_, err := pgx.ForEachRow(rows, []any{&n.key, &n.value, &n.expires}, func() error {
+			return each(entry{note: new(n)})
+		})
+		if err != nil {
 			return err
 		}
 		var r row
 		var body []byte
 		rows, _ = tx.Query(ctx, "SELECT id_timestamp, id_number, record, body FROM yarngate_applications ORDER BY 1, 2")
-		_, err := pgx.ForEachRow(rows, append(r.targets(), &body), func() error {
+		_, err = pgx.ForEachRow(rows, append(r.targets(), &body), func() error {
 			a, err := r.application()
 			if err != nil {
 				return err
@@ -155,7 +166,7 @@ func loadDatabase(ctx context.Context, url string, from source) error {
 			case e.app != nil:
 				_, err = tx.Exec(ctx, insertApplication, columns(e.app, e.body)...)
 			case e.note != nil:
-				_, err = tx.Exec(ctx, putNote, e.note.key, string(e.note.value), e.note.expires)
+				_, err = tx.Exec(ctx, upsertNote, e.note.key, string(e.note.value), e.note.expires)
 			default:
 				_, err = tx.Exec(ctx, "UPDATE yarngate_meta SET id_timestamp = $1", e.timestamp)
 			}

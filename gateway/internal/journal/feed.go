@@ -10,18 +10,19 @@ import (
 )
 
 const (
-	feedEvery     = 25 * time.Millisecond
+	feedInterval  = 25 * time.Millisecond
 	feedRetry     = 250 * time.Millisecond
 	reloadTimeout = time.Minute
-	// refreshWait is how long a list waits to be quite up to date.
+	// refreshWait is how long Refresh waits for a poll.
 	refreshWait = 500 * time.Millisecond
 )
 
-// A feed brings other replicas' writes into the mirror. Its position is a database snapshot: the rows still to be
-// read are those written by transactions that the snapshot could not see, in whatever order they committed.
+// A feed brings other replicas' writes into the memIndex, by polling the database. Its position is a database
+// snapshot: the rows still to be read are those written by transactions that the snapshot could not see, in whatever
+// order they committed.
 type feed struct {
 	snapshot string
-	wake     chan chan struct{} // asks for a poll now, and is told when it is done
+	wake     chan chan struct{} // a channel sent here starts a poll now, and is closed after it
 }
 
 // row is the first three columns of a query. They are null in the one row of a result with no applications.
@@ -38,13 +39,12 @@ func (r *row) application() (*Application, error) {
 }
 
 // read takes the rows and the snapshot from one statement, so that they agree.
-func (s *postgresStore) read(ctx context.Context, timeout time.Duration, selection string, args ...any) (records []*Application, err error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+func (s *postgresStore) read(ctx context.Context, selection string, args ...any) (records []*Application, err error) {
 	var r row
 	var snapshot string
 	rows, _ := s.db.Query(ctx, `SELECT id_timestamp, id_number, record, snapshot
-		FROM (SELECT pg_current_snapshot()::text AS snapshot) AS moment LEFT JOIN (`+selection+`) AS chosen ON true`, args...)
+		FROM (SELECT pg_current_snapshot()::text AS snapshot) AS moment
+		LEFT JOIN (`+selection+`) AS chosen ON true`, args...)
 	_, err = pgx.ForEachRow(rows, append(r.targets(), &snapshot), func() error {
 		if r.timestamp == nil {
 			return nil
@@ -62,56 +62,73 @@ func (s *postgresStore) read(ctx context.Context, timeout time.Duration, selecti
 const selectRecords = "SELECT id_timestamp, id_number, record FROM yarngate_applications "
 
 func (s *postgresStore) reload(ctx context.Context) error {
-	records, err := s.read(ctx, reloadTimeout,
-		selectRecords+"WHERE ended IS NULL UNION ALL ("+selectRecords+"WHERE ended_here ORDER BY ended DESC LIMIT $1)", maxEndedHere)
+	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
+	defer cancel()
+	const (
+		unfinished     = selectRecords + "WHERE ended IS NULL"
+		endedByGateway = selectRecords + "WHERE ended_here ORDER BY ended DESC LIMIT $1"
+	)
+	records, err := s.read(ctx, unfinished+" UNION ALL ("+endedByGateway+")", maxEndedByGateway)
 	if err == nil {
-		s.mirror.replace(records)
+		s.index.replace(records)
 	}
 	return err
 }
 
 func (s *postgresStore) poll(ctx context.Context) error {
-	records, err := s.read(ctx, statementTimeout, selectRecords+`WHERE
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
+	records, err := s.read(ctx, selectRecords+`WHERE
 		written_by >= pg_snapshot_xmax($1::text::pg_snapshot) AND written_by < pg_snapshot_xmax(pg_current_snapshot())
 		OR written_by = ANY (ARRAY(SELECT pg_snapshot_xip($1::text::pg_snapshot)))`, s.feed.snapshot)
 	if err != nil {
 		return err
 	}
 	for _, a := range records {
-		s.mirror.apply(a)
+		s.index.apply(a)
 	}
 	return nil
 }
 
-// follow also notices when the database goes away. It may come back restored, so all is then read afresh.
+// follow polls until ctx ends. It is also what notices that the database has become unavailable, or is back.
 func (s *postgresStore) follow(ctx context.Context) {
-	for pause := feedEvery; ; {
-		done := make(chan struct{})
+	for ctx.Err() == nil {
+		pause := feedInterval
+		if s.failure.Load() != nil {
+			pause = feedRetry
+		}
 		select {
 		case <-ctx.Done():
-			return
 		case <-time.After(pause):
-		case done = <-s.feed.wake:
+			s.catchUp(ctx)
+		case done := <-s.feed.wake:
+			s.catchUp(ctx)
+			close(done)
 		}
-		away := s.failure.Load() != nil
-		var err error
-		if away {
-			s.db.Reset()
-			err = s.reload(ctx)
-		} else {
-			err = s.poll(ctx)
+	}
+}
+
+func (s *postgresStore) catchUp(ctx context.Context) {
+	wasUnavailable := s.failure.Load() != nil
+	var err error
+	if wasUnavailable {
+		// The database may come back restored from a backup, so nothing from before can be trusted.
+		s.db.Reset()
+		err = s.reload(ctx)
+	} else {
+		err = s.poll(ctx)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	if err != nil {
+		s.failure.Store(&err)
+		if !wasUnavailable {
+			s.log.Error("the state database is unavailable", "cause", err)
 		}
-		switch pause = feedEvery; {
-		case ctx.Err() != nil:
-		case err != nil:
-			if pause = feedRetry; s.failure.Swap(&err) == nil {
-				s.log.Error("the state database is unavailable", "cause", err)
-			}
-		case away:
-			s.failure.Store(nil)
-			s.log.Info("the state database is back")
-		}
-		close(done)
+	} else if wasUnavailable {
+		s.failure.Store(nil)
+		s.log.Info("the state database is back")
 	}
 }
 

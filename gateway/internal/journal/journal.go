@@ -1,5 +1,3 @@
-// Package journal is the gateway's durable memory: ids, queued submissions, each application's home and
-// last state, and a few notes. It lives in a bbolt file, or in PostgreSQL for several replicas.
 package journal
 
 import (
@@ -7,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
@@ -21,20 +20,22 @@ const format = 1
 
 func checkFormat(found int64) error {
 	if found != format {
-		return fmt.Errorf("the state has format %d, and this yarngate reads format %d; use a newer yarngate", found, format)
+		return fmt.Errorf("the state has format %d, and this yarngate reads format %d; use a newer yarngate",
+			found, format)
 	}
 	return nil
 }
 
-// A store is one of the two places for a journal. It keeps the mirror that it was opened with up to date.
+// A store is bbolt or PostgreSQL. It keeps the memIndex that it was opened with up to date.
 type store interface {
 	newID(ctx context.Context) (yarn.AppID, error)
 	minted(timestamp int64) bool
+	// get and body return nil for what is not stored.
 	get(ctx context.Context, id yarn.AppID) (*Application, error)
 	body(ctx context.Context, id yarn.AppID) ([]byte, error)
-	// update stores what change makes of the current record, unless that is nil, as one atomic step.
-	// A body is stored if it is given, and dropped once the record is not pending.
-	update(ctx context.Context, id yarn.AppID, body []byte, change func(*Application) *Application) (*Application, error)
+	// update stores what next makes of the stored record, as one atomic step, and returns the record as it then
+	// stands. A body is stored if it is given, and dropped once the record is not pending.
+	update(ctx context.Context, id yarn.AppID, body []byte, next successor) (*Application, error)
 	before(ctx context.Context, id yarn.AppID, limit int) ([]*Application, error)
 	prune(ctx context.Context, endedBefore time.Time) error
 	putNote(ctx context.Context, n note) error
@@ -43,12 +44,15 @@ type store interface {
 	// shared tells whether other gateways write here too. Then refresh catches up with them, and lead elects one.
 	shared() bool
 	refresh(ctx context.Context)
-	lead(ctx context.Context, reach int) (time.Duration, error)
+	lead(ctx context.Context, reachableClusters int) (time.Duration, error)
 
 	// export gives all that is stored, as of one moment.
 	export(ctx context.Context, each func(entry) error) error
 	close() error
 }
+
+// A successor returns the record that is to replace current, or nil to leave it. current is nil if there is none.
+type successor func(current *Application) *Application
 
 type note struct {
 	key     string
@@ -66,7 +70,7 @@ type entry struct {
 
 // A Journal is safe for concurrent use. An error of its store wraps [yarn.ErrUnavailable].
 type Journal struct {
-	*mirror
+	*memIndex
 	store   store
 	failure atomic.Pointer[failure] // of the latest write that failed
 }
@@ -76,12 +80,12 @@ func IsDatabase(state string) bool { return strings.Contains(state, "://") }
 
 // Open opens the journal in a folder or a database, and sets it up if it is new.
 func Open(ctx context.Context, state string, log *slog.Logger) (*Journal, error) {
-	j := &Journal{mirror: newMirror()}
+	j := &Journal{memIndex: newMemIndex()}
 	var err error
 	if IsDatabase(state) {
-		j.store, err = openPostgres(ctx, state, j.mirror, log)
+		j.store, err = openPostgres(ctx, state, j.memIndex, log)
 	} else {
-		j.store, err = openBolt(state, j.mirror)
+		j.store, err = openBolt(state, j.memIndex)
 	}
 	if err != nil {
 		return nil, err
@@ -89,7 +93,7 @@ func Open(ctx context.Context, state string, log *slog.Logger) (*Journal, error)
 	return j, nil
 }
 
-// Close waits for writes under way.
+// Close waits for the writes under way, and ends every goroutine and timer of the journal.
 func (j *Journal) Close() error {
 	defer j.stopAging()
 	return j.store.close()
@@ -107,7 +111,7 @@ func firstNumber() int32 { return 1_000_000 + rand.Int32N(8_000_000) } //nolint:
 // Minted tells whether ids are being minted under this timestamp.
 func (j *Journal) Minted(timestamp int64) bool { return j.store.minted(timestamp) }
 
-// Get returns an application's record, or nil. While the store is away, what is in memory answers.
+// Get returns an application's record, or nil. While the store is unavailable, it answers from memory if it can.
 func (j *Journal) Get(ctx context.Context, id yarn.AppID) (*Application, error) {
 	known := j.Known(id)
 	// Another replica may just have changed a pending job, but a saved one keeps its home.
@@ -121,24 +125,40 @@ func (j *Journal) Get(ctx context.Context, id yarn.AppID) (*Application, error) 
 	return stored, err
 }
 
+// Newest is above every id.
+var Newest = yarn.AppID{Timestamp: math.MaxInt64, Number: math.MaxInt32}
+
+// Before returns up to limit records whose ids are below id, the highest first. Its cost depends on limit alone.
+func (j *Journal) Before(ctx context.Context, id yarn.AppID, limit int) ([]*Application, error) {
+	return j.store.before(ctx, id, limit)
+}
+
 // Body returns a pending job's submission, or nil.
 func (j *Journal) Body(ctx context.Context, id yarn.AppID) ([]byte, error) {
 	return j.store.body(ctx, id)
 }
 
-// Update reads, changes and syncs a record as one step, and returns it as it then stands, or nil.
+// Update is the journal's compare-and-set. It reads, changes and syncs a record as one step, and returns the record
+// as it then stands, or nil.
+//
 // change gets a copy, with an empty Stage if there is no record, and returns false to leave things as they are.
-// It may be called more than once, and must replace any slice that it changes.
+// It may be called more than once, even with a stale record, and only its last call counts. It must not block or
+// call the journal. The copy shares its slices and its Refusal with the original, so change must replace those
+// and never write into them.
 func (j *Journal) Update(ctx context.Context, id yarn.AppID, change func(*Application) bool) (*Application, error) {
 	return j.UpdateWithBody(ctx, id, nil, change)
 }
 
 // UpdateWithBody also stores the job's submission, if the record changes.
-func (j *Journal) UpdateWithBody(ctx context.Context, id yarn.AppID, body []byte, change func(*Application) bool) (record *Application, err error) {
+func (j *Journal) UpdateWithBody(
+	ctx context.Context, id yarn.AppID, body []byte, change func(*Application) bool,
+) (record *Application, err error) {
 	ctx, span := telemetry.Start(ctx, "journal")
 	defer func() {
-		if j.noteFailure(ctx, err); record != nil && span.IsRecording() {
-			span.SetAttributes(telemetry.Application.String(id.String()), telemetry.Stage.String(string(record.Stage)))
+		j.recordFailure(ctx, err)
+		if record != nil && span.IsRecording() {
+			span.SetAttributes(telemetry.Application.String(id.String()))
+			span.SetAttributes(telemetry.Stage.String(string(record.Stage)))
 		}
 		telemetry.End(span, err)
 	}()
@@ -154,10 +174,11 @@ func (j *Journal) UpdateWithBody(ctx context.Context, id yarn.AppID, body []byte
 		if !change(&a) {
 			return nil
 		}
-		if a.Stage != Queued && a.Stage != Sent {
+		if !a.Stage.isPending() {
 			a.Pending = nil
 		}
-		a.Version, a.Changed = version+1, time.Now()
+		a.Version = version + 1
+		a.Changed = time.Now()
 		return &a
 	})
 }
@@ -165,10 +186,11 @@ func (j *Journal) UpdateWithBody(ctx context.Context, id yarn.AppID, body []byte
 // Refresh takes in what other replicas have stored so far, if the store can be reached.
 func (j *Journal) Refresh(ctx context.Context) { j.store.refresh(ctx) }
 
-// Lead asks to be the one replica that delivers jobs, and returns for how long from the call that is granted.
-// reach is how many clusters this replica can reach.
-func (j *Journal) Lead(ctx context.Context, reach int) (time.Duration, error) {
-	return j.store.lead(ctx, reach)
+// Lead takes or renews the lease of the one replica that delivers jobs. It returns how long the lease lasts from the
+// start of the call, or zero if another replica has it. A replica that goes on reaching more clusters than the
+// leader takes the lease over. Only one goroutine may call Lead.
+func (j *Journal) Lead(ctx context.Context, reachableClusters int) (time.Duration, error) {
+	return j.store.lead(ctx, reachableClusters)
 }
 
 // Prune forgets the applications that ended before a time, and the notes that have expired.
@@ -177,7 +199,7 @@ func (j *Journal) Prune(ctx context.Context, endedBefore time.Time) error {
 	return j.store.prune(ctx, endedBefore)
 }
 
-// PutValue stores a small value as JSON until it expires. A time in the past removes it.
+// PutValue stores a note, as JSON, until it expires. A time in the past removes it.
 func (j *Journal) PutValue(ctx context.Context, key string, value any, expires time.Time) error {
 	data, err := json.Marshal(value)
 	if err != nil {

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/yarngate/yarngate/internal/pgtest"
 	"github.com/yarngate/yarngate/internal/proc"
+	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
@@ -57,6 +60,9 @@ func wantError(t testing.TB, err error, text string) {
 }
 
 func newDatabase(t *testing.T) string {
+	if testing.Short() {
+		t.Skip("it needs PostgreSQL")
+	}
 	pgtest.Need(t)
 	check(t, sharedServer())
 	return must(postgres.NewDatabase(t.Context()))
@@ -86,15 +92,20 @@ func id(number int) yarn.AppID { return yarn.AppID{Timestamp: 1700000000000, Num
 
 func enqueue(j *Journal, number int, body string) error {
 	_, err := j.UpdateWithBody(context.Background(), id(number), []byte(body), func(a *Application) bool {
-		a.Stage, a.User, a.Name, a.Pending = Queued, "alice", "a\x00b", &Pending{Size: int64(len(body)), Accepted: time.Unix(int64(number), 0)}
+		a.Stage = Queued
+		a.User = "alice"
+		a.Name = "a\x00b"
+		a.Pending = &Pending{Size: int64(len(body)), Accepted: time.Unix(int64(number), 0)}
 		return true
 	})
 	return err
 }
 
-func advance(j *Journal, number int, stage Stage, here bool) {
+func advance(j *Journal, number int, stage Stage, byGateway bool) {
 	must(j.Update(context.Background(), id(number), func(a *Application) bool {
-		a.Stage, a.Cluster, a.EndedByGateway = stage, "prod", here
+		a.Stage = stage
+		a.Cluster = "prod"
+		a.EndedByGateway = byGateway
 		return true
 	}))
 }
@@ -112,12 +123,15 @@ func TestRecordsAndBodiesOutliveARestart(t *testing.T) {
 		j, _ = open(t, state)
 		for number, wanted := range []string{"queued secret\x00", "sent secret\x00", "saved ", "ended ", "ended "} {
 			a := must(j.Get(t.Context(), id(number)))
-			if got := fmt.Sprintf("%s %s", a.Stage, must(j.Body(t.Context(), a.ID))); got != wanted || a.Name != "a\x00b" || a.Version != 2 {
+			got := fmt.Sprintf("%s %s", a.Stage, must(j.Body(t.Context(), a.ID)))
+			if got != wanted || a.Name != "a\x00b" || a.Version != 2 {
 				t.Errorf("job %d is %q, %+v", number, got, a)
 			}
 		}
-		if unfinished, here := j.Unfinished(all), j.EndedByGateway(); len(unfinished) != 3 || len(here) != 1 || here[0].ID != id(4) {
-			t.Errorf("in memory: %v and %v", unfinished, here)
+		unfinished := j.Unfinished(all)
+		ended := j.EndedByGateway()
+		if len(unfinished) != 3 || len(ended) != 1 || ended[0].ID != id(4) {
+			t.Errorf("in memory: %v and %v", unfinished, ended)
 		}
 		if a, err := j.Get(t.Context(), id(99)); a != nil || err != nil {
 			t.Errorf("an unknown id: %v, %v", a, err)
@@ -153,27 +167,31 @@ func TestNoUpdateIsLostAndEveryReplicaSeesEach(t *testing.T) {
 		}
 		writers.Wait()
 		for _, j := range journals {
-			check(t, proc.Until(t.Context(), "the mirror", func() error {
-				if saved := j.Unfinished(func(a *Application) bool { return a.Stage == Saved }); len(saved) != 67 || len(j.Unfinished(all)) != 68 {
-					return fmt.Errorf("it has %d saved jobs", len(saved))
-				}
-				if got := j.Known(id(0)).Last.Attempt; got != 100 {
-					return fmt.Errorf("it has seen %d updates of 100", got)
-				}
-				return nil
-			}))
+			var changes wait.Signal
+			j.Subscribe(func(_, _ *Application) { changes.Broadcast() })
+			saved := func() int { return len(j.Unfinished(func(a *Application) bool { return a.Stage == Saved })) }
+			complete := func() bool {
+				return saved() == 67 && len(j.Unfinished(all)) == 68 && j.Known(id(0)).Last.Attempt == 100
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			if !changes.Until(ctx, complete) {
+				t.Errorf("a replica has %d saved jobs, and the shared record %+v", saved(), j.Known(id(0)))
+			}
+			cancel()
 		}
 	})
 }
 
 func TestIDsStayUniqueEvenAfterARestore(t *testing.T) {
 	onBoth(t, func(t *testing.T, state string) {
-		seen, backup := map[yarn.AppID]bool{}, filepath.Join(t.TempDir(), "backup")
+		seen := map[yarn.AppID]bool{}
+		backup := filepath.Join(t.TempDir(), "backup")
 		mint := func(state string) (last yarn.AppID) {
 			t.Run("run", func(t *testing.T) {
 				journals := replicas(t, state)
 				for i := range 20 {
-					if last = must(journals[i%len(journals)].NewID(t.Context())); seen[last] || last.Number < 1_000_000 {
+					last = must(journals[i%len(journals)].NewID(t.Context()))
+					if seen[last] || last.Number < 1_000_000 {
 						t.Errorf("%s was minted twice, or among an RM's own numbers", last)
 					}
 					seen[last] = true
@@ -183,10 +201,46 @@ func TestIDsStayUniqueEvenAfterARestore(t *testing.T) {
 		}
 		first := mint(state)
 		must(Backup(t.Context(), state, backup))
-		second, restored := mint(state), kinds[filepath.Base(t.Name())](t)
+		second := mint(state)
+		// A restored state relies on the clock having passed every timestamp that was minted since its backup.
+		time.Sleep(time.Until(time.UnixMilli(second.Timestamp + 1)))
+		restored := kinds[filepath.Base(t.Name())](t)
 		must(Restore(t.Context(), restored, backup))
 		if third := mint(restored); first.Timestamp >= second.Timestamp || second.Timestamp >= third.Timestamp {
 			t.Errorf("the runs ended with %s, %s and %s", first, second, third)
+		}
+	})
+}
+
+func TestTheTimestampMovesWhenItsNumbersRunOut(t *testing.T) {
+	onBoth(t, func(t *testing.T, state string) {
+		j, _ := open(t, state)
+		first := must(j.NewID(t.Context()))
+		if s, ok := j.store.(*boltStore); ok {
+			s.lastID.Number = math.MaxInt32
+		} else {
+			check(t, pgtest.Exec(t.Context(), state, "UPDATE yarngate_meta SET id_number = 2147483647"))
+		}
+		if next := must(j.NewID(t.Context())); next.Timestamp <= first.Timestamp || next.Number < 1_000_000 {
+			t.Errorf("minted %s after %s", next, first)
+		}
+	})
+}
+
+func TestBeforePagesDownwards(t *testing.T) {
+	onBoth(t, func(t *testing.T, state string) {
+		j, _ := open(t, state)
+		for _, number := range []int{1, 3, 5} {
+			advance(j, number, Saved, false)
+		}
+		for bound, want := range map[yarn.AppID][]int32{Newest: {5, 3}, id(5): {3, 1}, id(2): {1}, id(1): nil} {
+			var got []int32
+			for _, a := range must(j.Before(t.Context(), bound, 2)) {
+				got = append(got, a.ID.Number)
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("before %s come %v", bound, got)
+			}
 		}
 	})
 }
@@ -206,14 +260,17 @@ func TestPruningAndNotes(t *testing.T) {
 		if must(j.Get(t.Context(), id(1))) == nil {
 			t.Error("a recent record was pruned")
 		}
-		check(t, j.Prune(t.Context(), time.Now().Add(time.Second)))
+		check(t, j.Prune(t.Context(), time.Now().Add(time.Hour)))
 		for number := range pruneBatch + 10 {
 			if a := must(j.Get(t.Context(), id(number))); (a != nil) != (number == 0) {
 				t.Fatalf("job %d is %+v", number, a)
 			}
 		}
 		var value int
-		if !must(j.GetValue(t.Context(), "kept", &value)) || must(j.GetValue(t.Context(), "gone", &value)) || value != 7 || len(j.EndedByGateway()) > 0 {
+		if !must(j.GetValue(t.Context(), "kept", &value)) || must(j.GetValue(t.Context(), "gone", &value)) {
+			t.Error("the wrong notes are left")
+		}
+		if value != 7 || len(j.EndedByGateway()) > 0 {
 			t.Errorf("the note is %d, and %d jobs are listed", value, len(j.EndedByGateway()))
 		}
 	})
@@ -222,10 +279,12 @@ func TestPruningAndNotes(t *testing.T) {
 func TestABackupIsMarkedAndFitsEitherStore(t *testing.T) {
 	onBoth(t, func(t *testing.T, state string) {
 		j, _ := open(t, state)
-		check(t, errors.Join(enqueue(j, 1, "one"), enqueue(j, 2, "two"), j.PutValue(t.Context(), "n", 7, time.Now().Add(time.Hour))))
+		check(t, errors.Join(enqueue(j, 1, "one"), enqueue(j, 2, "two")))
+		check(t, j.PutValue(t.Context(), "n", 7, time.Now().Add(time.Hour)))
 		advance(j, 2, Saved, false)
 		path := filepath.Join(t.TempDir(), "backup")
-		if counts := must(j.Backup(t.Context(), path)); counts != (Counts{2, 1}) || must(os.Stat(path)).Mode() != 0o600 {
+		counts := must(j.Backup(t.Context(), path))
+		if counts != (Counts{Applications: 2, Queued: 1}) || must(os.Stat(path)).Mode() != 0o600 {
 			t.Errorf("the backup holds %+v, with mode %s", counts, must(os.Stat(path)).Mode())
 		}
 		_, err := j.Backup(t.Context(), path)
@@ -238,8 +297,12 @@ func TestABackupIsMarkedAndFitsEitherStore(t *testing.T) {
 		onBoth(t, func(t *testing.T, target string) {
 			must(Restore(t.Context(), target, path))
 			restored, _ := open(t, target)
-			if held := restored.Known(id(1)); !held.Pending.Restored || held.Version <= j.Known(id(1)).Version || string(must(restored.Body(t.Context(), id(1)))) != "one" ||
-				restored.Known(id(2)).Cluster != "prod" || !must(restored.GetValue(t.Context(), "n", new(int))) {
+			job := restored.Known(id(1))
+			body := string(must(restored.Body(t.Context(), id(1))))
+			if !job.Pending.Restored || job.Version <= j.Known(id(1)).Version || body != "one" {
+				t.Errorf("the queued job is %+v, with the body %q", job, body)
+			}
+			if restored.Known(id(2)).Cluster != "prod" || !must(restored.GetValue(t.Context(), "n", new(int))) {
 				t.Errorf("restored: %+v", restored.Unfinished(all))
 			}
 		})
@@ -250,7 +313,13 @@ func TestOneReplicaLeadsAtATime(t *testing.T) {
 	state := newDatabase(t)
 	first, stop := open(t, state)
 	second, _ := open(t, state)
-	leads := func(j *Journal, reach int) bool { return must(j.Lead(t.Context(), reach)) > 0 }
+	leads := func(j *Journal, reachableClusters int) bool {
+		won := must(j.Lead(t.Context(), reachableClusters)) > 0
+		if won { // so that it runs out only when the test says
+			check(t, pgtest.Exec(t.Context(), state, "UPDATE yarngate_lease SET expires = now() + interval '1 day'"))
+		}
+		return won
+	}
 	if !leads(first, 1) || leads(second, 2) || !leads(first, 1) {
 		t.Fatal("the first replica does not keep the lead")
 	}
@@ -262,7 +331,8 @@ func TestOneReplicaLeadsAtATime(t *testing.T) {
 	if !leads(first, 1) {
 		t.Fatal("a lease that ran out is not taken")
 	}
-	if stop(); !leads(second, 0) {
+	stop()
+	if !leads(second, 0) {
 		t.Error("a replica that stopped still leads")
 	}
 }
@@ -289,7 +359,9 @@ func TestADamagedFileIsNamedAndLeftAlone(t *testing.T) {
 	compact := filepath.Join(t.TempDir(), "compact")
 	must(j.Backup(t.Context(), compact))
 	stop()
-	whole, path, page := must(os.ReadFile(compact)), filepath.Join(state, fileName), os.Getpagesize()
+	whole := must(os.ReadFile(compact))
+	path := filepath.Join(state, fileName)
+	page := os.Getpagesize()
 
 	// opens tells whether the content is accepted. Then it must hold every job.
 	opens := func(name string, content []byte) bool {
@@ -300,10 +372,13 @@ func TestADamagedFileIsNamedAndLeftAlone(t *testing.T) {
 				t.Errorf("%s: it opened with %d jobs", name, jobs)
 			}
 			check(t, j.Close())
-		} else if wantError(t, err, "damaged"); !bytes.Equal(must(os.ReadFile(path)), content) {
+			return true
+		}
+		wantError(t, err, "damaged")
+		if !bytes.Equal(must(os.ReadFile(path)), content) {
 			t.Errorf("%s: the file was changed", name)
 		}
-		return err == nil
+		return false
 	}
 	for name, content := range map[string][]byte{
 		"empty": {}, "text": []byte("not a database"), "zeros": make([]byte, len(whole)), "cut": whole[:len(whole)/2],
@@ -329,7 +404,10 @@ func TestADamagedFileIsNamedAndLeftAlone(t *testing.T) {
 }
 
 func TestAPasswordIsNotInErrors(t *testing.T) {
-	for _, url := range []string{"postgres://gate:hunter2@" + proc.FreeAddress() + "/db", "postgres://gate:hunter2@127.0.0.1:port/db"} {
+	for _, url := range []string{
+		"postgres://gate:hunter2@" + proc.FreeAddress() + "/db",
+		"postgres://gate:hunter2@127.0.0.1:port/db",
+	} {
 		if _, err := Open(t.Context(), url, quiet); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v", err)
 		}

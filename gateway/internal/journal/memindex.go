@@ -9,54 +9,59 @@ import (
 )
 
 const (
-	// maxEndedHere is how many of the jobs that the gateway ended stay in lists, as an RM keeps its last 1,000.
-	maxEndedHere = 1000
-	// These are far more jobs than can end, and far more time than can pass, while one write is on its way to the mirror.
-	maxTombstones, tombstonesLast = 20_000, time.Minute
-	// clockSlack, in milliseconds, allows for replicas' clocks. It is the least retention.
+	// maxEndedByGateway is how many of the jobs that the gateway ended stay in lists, as an RM keeps its last 1,000.
+	maxEndedByGateway = 1000
+	// A generation of tombstones is closed at this size or this age. Far fewer jobs can end, and far less time can
+	// pass, between the commit of a write and its arrival in the index.
+	maxTombstones = 20_000
+	tombstoneAge  = time.Minute
+	// clockSlack, in milliseconds, allows for the difference between replicas' clocks. It equals the least
+	// `retention`, so that no id can start over within it.
 	clockSlack = 1000
 )
 
-// A mirror holds the unfinished applications in memory, and the latest of those that the gateway ended.
-type mirror struct {
-	mu         sync.RWMutex
-	unfinished map[yarn.AppID]*Application
-	endedHere  []*Application
-	// tombstones keep a version that arrives late from bringing an ended job back. The older half goes when they fill, and as time passes.
-	tombstones [2]map[yarn.AppID]tombstone
-	aging      *time.Timer // set while there are tombstones
-	subscriber func(before, after *Application)
+// A memIndex has the unfinished applications in memory, and the latest of those that the gateway ended.
+//
+// With PostgreSQL, versions of a record arrive out of order, since both the writer and the feed bring them. The index
+// keeps the highest. For an ended job it keeps a tombstone, so that a late version cannot bring the job back.
+type memIndex struct {
+	mu             sync.RWMutex
+	unfinished     map[yarn.AppID]*Application
+	endedByGateway []*Application              // the oldest first
+	tombstones     [2]map[yarn.AppID]tombstone // the current generation, and the one before
+	aging          *time.Timer                 // set while there are tombstones
+	subscriber     func(before, after *Application)
 }
 
-type tombstone struct{ version, changed int64 }
-
-func newMirror() *mirror {
-	return &mirror{unfinished: map[yarn.AppID]*Application{}, tombstones: [2]map[yarn.AppID]tombstone{{}, {}}}
+type tombstone struct {
+	version int64
+	changed int64 // in Unix milliseconds
 }
 
-// apply takes in a record, unless a later version has come.
-func (m *mirror) apply(a *Application) {
+func newMemIndex() *memIndex {
+	return &memIndex{unfinished: map[yarn.AppID]*Application{}, tombstones: [2]map[yarn.AppID]tombstone{{}, {}}}
+}
+
+// apply takes in a record, unless that version or a later one has come already.
+func (m *memIndex) apply(a *Application) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	before := m.unfinished[a.ID]
-	if before != nil && before.Version >= a.Version || m.buried(a) {
+	if before != nil && before.Version >= a.Version || m.hasTombstone(a) {
 		return
 	}
+	// An ended job may change again, as when a cluster shows it after all. A new job skips the search.
 	if before == nil && (a.Version > 1 || a.EndedByGateway) {
-		m.endedHere = slices.DeleteFunc(m.endedHere, func(other *Application) bool { return other.ID == a.ID })
+		m.endedByGateway = slices.DeleteFunc(m.endedByGateway, func(old *Application) bool { return old.ID == a.ID })
 	}
 	if a.Unfinished() {
 		m.unfinished[a.ID] = a
 	} else {
 		delete(m.unfinished, a.ID)
-		if m.tombstones[0][a.ID] = (tombstone{a.Version, a.Changed.UnixMilli()}); len(m.tombstones[0]) > maxTombstones {
-			m.tombstones = [2]map[yarn.AppID]tombstone{{}, m.tombstones[0]}
-		}
-		if m.aging == nil {
-			m.aging = time.AfterFunc(tombstonesLast, m.ageTombstones)
-		}
+		m.addTombstone(a)
 		if a.EndedByGateway {
-			m.endedHere = append(m.endedHere[max(len(m.endedHere)-maxEndedHere+1, 0):], a)
+			excess := max(len(m.endedByGateway)+1-maxEndedByGateway, 0)
+			m.endedByGateway = append(m.endedByGateway[excess:], a)
 		}
 	}
 	if m.subscriber != nil {
@@ -64,18 +69,32 @@ func (m *mirror) apply(a *Application) {
 	}
 }
 
-func (m *mirror) ageTombstones() {
+func (m *memIndex) addTombstone(a *Application) {
+	m.tombstones[0][a.ID] = tombstone{version: a.Version, changed: a.Changed.UnixMilli()}
+	if len(m.tombstones[0]) > maxTombstones {
+		m.rotateTombstones()
+	}
+	if m.aging == nil {
+		m.aging = time.AfterFunc(tombstoneAge, m.ageTombstones)
+	}
+}
+
+func (m *memIndex) rotateTombstones() {
+	m.tombstones = [2]map[yarn.AppID]tombstone{{}, m.tombstones[0]}
+}
+
+func (m *memIndex) ageTombstones() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.tombstones = [2]map[yarn.AppID]tombstone{{}, m.tombstones[0]}
+	m.rotateTombstones()
 	if m.aging == nil || len(m.tombstones[1]) == 0 {
 		m.aging = nil
 		return
 	}
-	m.aging.Reset(tombstonesLast)
+	m.aging.Reset(tombstoneAge)
 }
 
-func (m *mirror) stopAging() {
+func (m *memIndex) stopAging() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.aging != nil {
@@ -84,30 +103,34 @@ func (m *mirror) stopAging() {
 	}
 }
 
-// buried goes by time as well as version, since an id starts over at version 1 once its record is pruned.
-func (m *mirror) buried(a *Application) bool {
+// hasTombstone tells whether the job ended in this version or a later one. It compares times as well as versions,
+// since an id starts over at version 1 once its record is pruned.
+func (m *memIndex) hasTombstone(a *Application) bool {
 	for _, generation := range m.tombstones {
-		if stone, found := generation[a.ID]; found && stone.version >= a.Version && a.Changed.UnixMilli() <= stone.changed+clockSlack {
+		stone, found := generation[a.ID]
+		if found && stone.version >= a.Version && a.Changed.UnixMilli() <= stone.changed+clockSlack {
 			return true
 		}
 	}
 	return false
 }
 
-// replace makes the mirror hold just these records, whatever their versions: the store may have gone back in time.
-func (m *mirror) replace(records []*Application) {
+// replace makes the index have just these records, whatever their versions: the store may have gone back in time.
+func (m *memIndex) replace(records []*Application) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	previous := m.unfinished
-	m.unfinished, m.endedHere, m.tombstones = map[yarn.AppID]*Application{}, nil, [2]map[yarn.AppID]tombstone{{}, {}}
+	m.unfinished = map[yarn.AppID]*Application{}
+	m.endedByGateway = nil
+	m.tombstones = [2]map[yarn.AppID]tombstone{{}, {}}
 	for _, a := range records {
 		if a.Unfinished() {
 			m.unfinished[a.ID] = a
 		} else {
-			m.endedHere = append(m.endedHere, a)
+			m.endedByGateway = append(m.endedByGateway, a)
 		}
 	}
-	slices.SortFunc(m.endedHere, func(a, b *Application) int { return a.Changed.Compare(b.Changed) })
+	slices.SortFunc(m.endedByGateway, func(a, b *Application) int { return a.Changed.Compare(b.Changed) })
 	if m.subscriber == nil {
 		return
 	}
@@ -119,15 +142,18 @@ func (m *mirror) replace(records []*Application) {
 	m.replay(previous)
 }
 
-// replay gives pending jobs in their order, which makes a subscriber's sorted lists cheap to build.
-func (m *mirror) replay(previous map[yarn.AppID]*Application) {
+// replay tells the subscriber of each unfinished job that differs from its record in previous. Pending jobs come in
+// their order, which makes a subscriber's sorted lists cheap to build.
+func (m *memIndex) replay(previous map[yarn.AppID]*Application) {
 	var pending []*Application
 	for id, a := range m.unfinished {
-		if before := previous[id]; before != nil && before.Version == a.Version && before.Changed.Equal(a.Changed) {
-			m.unfinished[id] = before
-		} else if a.Pending != nil {
+		before := previous[id]
+		switch {
+		case before != nil && before.Version == a.Version && before.Changed.Equal(a.Changed):
+			m.unfinished[id] = before // the one that the subscriber has
+		case a.Pending != nil:
 			pending = append(pending, a)
-		} else {
+		default:
 			m.subscriber(before, a)
 		}
 	}
@@ -140,7 +166,7 @@ func (m *mirror) replay(previous map[yarn.AppID]*Application) {
 // Subscribe tells one subscriber of every unfinished application, and then of every change, in order.
 // before is nil unless the job was unfinished; after is nil if its record has vanished.
 // The subscriber runs under the journal's lock, and must not call it.
-func (m *mirror) Subscribe(subscriber func(before, after *Application)) {
+func (m *memIndex) Subscribe(subscriber func(before, after *Application)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.subscriber = subscriber
@@ -148,14 +174,14 @@ func (m *mirror) Subscribe(subscriber func(before, after *Application)) {
 }
 
 // Known returns the record of an unfinished application from memory, or nil.
-func (m *mirror) Known(id yarn.AppID) *Application {
+func (m *memIndex) Known(id yarn.AppID) *Application {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.unfinished[id]
 }
 
 // Unfinished lists, in no order, the applications that may yet run and that wanted accepts.
-func (m *mirror) Unfinished(wanted func(*Application) bool) []*Application {
+func (m *memIndex) Unfinished(wanted func(*Application) bool) []*Application {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	var list []*Application
@@ -168,14 +194,16 @@ func (m *mirror) Unfinished(wanted func(*Application) bool) []*Application {
 }
 
 // EndedByGateway lists the latest applications that the gateway ended.
-func (m *mirror) EndedByGateway() []*Application {
+func (m *memIndex) EndedByGateway() []*Application {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.Clone(m.endedHere)
+	return slices.Clone(m.endedByGateway)
 }
 
-func (m *mirror) forgetEnded(before time.Time) {
+func (m *memIndex) forgetEnded(before time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.endedHere = slices.DeleteFunc(m.endedHere, func(a *Application) bool { return a.Changed.Before(before) })
+	m.endedByGateway = slices.DeleteFunc(m.endedByGateway, func(a *Application) bool {
+		return a.Changed.Before(before)
+	})
 }

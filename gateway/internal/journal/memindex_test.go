@@ -9,15 +9,17 @@ import (
 )
 
 func TestALateVersionRevivesNoJobAndItsTombstoneGoesInTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) { // its clock is not the real one
-		m, id := newMirror(), yarn.AppID{Number: 1}
+	synctest.Test(t, func(t *testing.T) {
+		m := newMemIndex()
+		id := yarn.AppID{Number: 1}
 		running := &Application{ID: id, Stage: Saved, Version: 2, Changed: time.Now()}
 		m.apply(&Application{ID: id, Stage: Ended, Version: 3, Changed: time.Now()})
-		time.Sleep(tombstonesLast + time.Second)
-		if m.apply(running); !running.Unfinished() || m.Known(id) != nil {
+		time.Sleep(tombstoneAge + time.Second)
+		m.apply(running)
+		if !running.Unfinished() || m.Known(id) != nil {
 			t.Error("the ended job is back")
 		}
-		time.Sleep(tombstonesLast)
+		time.Sleep(tombstoneAge)
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if kept := len(m.tombstones[0]) + len(m.tombstones[1]); kept > 0 || m.aging != nil {

@@ -19,14 +19,14 @@ import (
 // A postgresStore is a journal that any number of gateways share.
 type postgresStore struct {
 	db      *pgxpool.Pool
-	mirror  *mirror
+	index   *memIndex
 	log     *slog.Logger
-	replica string
+	replica string // this gateway's name in the lease
 
 	connections   atomic.Int64 // how many were made
 	stampedAt     atomic.Int64 // that count, when the id timestamp last moved
 	lastTimestamp atomic.Int64
-	failure       atomic.Pointer[error] // set while the database is away, so that reads fail at once
+	failure       atomic.Pointer[error] // set while the database is unavailable, so that calls fail at once
 
 	feed       feed
 	aheadSince time.Time // since when this replica reaches more clusters than the leader; only lead uses it
@@ -34,8 +34,8 @@ type postgresStore struct {
 	following  sync.WaitGroup
 }
 
-func openPostgres(ctx context.Context, url string, m *mirror, log *slog.Logger) (*postgresStore, error) {
-	s := &postgresStore{mirror: m, log: log, replica: rand.Text(), feed: feed{wake: make(chan chan struct{})}}
+func openPostgres(ctx context.Context, url string, m *memIndex, log *slog.Logger) (*postgresStore, error) {
+	s := &postgresStore{index: m, log: log, replica: rand.Text(), feed: feed{wake: make(chan chan struct{})}}
 	var err error
 	if s.db, err = connect(ctx, url, func() { s.connections.Add(1) }); err != nil {
 		return nil, err
@@ -55,11 +55,10 @@ func openPostgres(ctx context.Context, url string, m *mirror, log *slog.Logger) 
 	return s, nil
 }
 
-// close hands the lead on at once, rather than when it runs out.
 func (s *postgresStore) close() error {
 	s.stop()
 	s.following.Wait()
-	_ = s.exec(context.Background(), "DELETE FROM yarngate_lease WHERE holder = $1", s.replica)
+	s.releaseLease()
 	s.db.Close()
 	return nil
 }
@@ -84,8 +83,8 @@ func (s *postgresStore) exec(ctx context.Context, sql string, args ...any) error
 	})
 }
 
-// one leaves value as it is if there is no row.
-func (s *postgresStore) one(ctx context.Context, value any, sql string, args ...any) error {
+// queryValue leaves value as it is if there is no row.
+func (s *postgresStore) queryValue(ctx context.Context, value any, sql string, args ...any) error {
 	return s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
 		return unlessNoRows(conn.QueryRow(ctx, sql, args...).Scan(value))
 	})
@@ -98,21 +97,27 @@ func unlessNoRows(err error) error {
 	return err
 }
 
+// mintID counts the shared number up. It also moves the timestamp, past both the stored one and $2, and at least to
+// the clock $3, in three cases: $1 asks for it; the stored one is below $2, the last that this replica saw; or the
+// numbers have run out, which then start again at $4.
+const mintID = `UPDATE yarngate_meta SET
+	id_timestamp = CASE WHEN $1 OR id_timestamp < $2 OR id_number = 2147483647
+		THEN greatest(id_timestamp + 1, $2 + 1, $3) ELSE id_timestamp END,
+	id_number = CASE WHEN id_number = 2147483647 THEN $4 ELSE id_number + 1 END
+	RETURNING id_timestamp, id_number`
+
 // newID moves the timestamp after any new connection, since that may lead to a restored database.
 func (s *postgresStore) newID(ctx context.Context) (id yarn.AppID, err error) {
 	err = s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
 		connections := s.connections.Load()
-		err := conn.QueryRow(ctx, `UPDATE yarngate_meta SET
-			id_timestamp = CASE WHEN $1 OR id_timestamp < $2 OR id_number = 2147483647
-				THEN greatest(id_timestamp + 1, $2 + 1, $3) ELSE id_timestamp END,
-			id_number = CASE WHEN id_number = 2147483647 THEN $4 ELSE id_number + 1 END
-			RETURNING id_timestamp, id_number`,
-			connections != s.stampedAt.Load(), s.lastTimestamp.Load(), time.Now().UnixMilli(), firstNumber()).Scan(&id.Timestamp, &id.Number)
-		if err == nil {
-			s.stampedAt.Store(connections)
-			s.lastTimestamp.Store(id.Timestamp)
+		reconnected := connections != s.stampedAt.Load()
+		minted := conn.QueryRow(ctx, mintID, reconnected, s.lastTimestamp.Load(), time.Now().UnixMilli(), firstNumber())
+		if err := minted.Scan(&id.Timestamp, &id.Number); err != nil {
+			return err
 		}
-		return err
+		s.stampedAt.Store(connections)
+		s.lastTimestamp.Store(id.Timestamp)
+		return nil
 	})
 	return id, err
 }
@@ -123,48 +128,68 @@ const whereID = " FROM yarngate_applications WHERE id_timestamp = $1 AND id_numb
 
 func (s *postgresStore) get(ctx context.Context, id yarn.AppID) (*Application, error) {
 	var record []byte
-	if err := s.one(ctx, &record, "SELECT record"+whereID, id.Timestamp, id.Number); record == nil {
+	err := s.queryValue(ctx, &record, "SELECT record"+whereID, id.Timestamp, id.Number)
+	if record == nil {
 		return nil, err
 	}
 	a, err := decodeApplication(id, record)
-	if err == nil && s.mirror.Known(id) != nil {
-		s.mirror.apply(a)
+	if err == nil && s.index.Known(id) != nil {
+		s.index.apply(a)
 	}
 	return a, unavailable(err)
 }
 
 func (s *postgresStore) body(ctx context.Context, id yarn.AppID) (body []byte, err error) {
-	err = s.one(ctx, &body, "SELECT body"+whereID, id.Timestamp, id.Number)
+	err = s.queryValue(ctx, &body, "SELECT body"+whereID, id.Timestamp, id.Number)
 	return body, err
 }
 
-// update first tries from what is in memory. The write names the version that it replaces, so a stale guess changes nothing.
-func (s *postgresStore) update(ctx context.Context, id yarn.AppID, body []byte, change func(*Application) *Application) (_ *Application, err error) {
-	for current, guessed := s.mirror.Known(id), true; ; guessed = false {
-		if next := change(current); next != nil {
-			if written, err := s.compareAndSet(ctx, current, next, body); err != nil {
-				return nil, err
-			} else if written {
-				s.mirror.apply(next)
-				return next, nil
-			}
-		} else if !guessed {
+// update first tries the record that is in memory, which usually saves a read. If that is stale, the compare-and-set
+// fails. A decision to change nothing has no such check, so it counts only if it was made on a record just read.
+func (s *postgresStore) update(
+	ctx context.Context, id yarn.AppID, body []byte, change successor,
+) (*Application, error) {
+	current := s.index.Known(id)
+	justRead := false
+	for {
+		next := change(current)
+		if next == nil && justRead {
 			return current, nil
 		}
+		if next != nil {
+			written, err := s.compareAndSet(ctx, current, next, body)
+			if err != nil {
+				return nil, err
+			}
+			if written {
+				s.index.apply(next)
+				return next, nil
+			}
+		}
+		var err error
 		if current, err = s.get(ctx, id); err != nil {
 			return nil, err
 		}
+		justRead = true
 	}
 }
 
-func (s *postgresStore) compareAndSet(ctx context.Context, current, next *Application, body []byte) (written bool, err error) {
-	sql, args := insertApplication, columns(next, body)
+// replaceApplication takes the parameters of insertApplication, then whether to keep a body, then the version that
+// it replaces.
+const replaceApplication = `UPDATE yarngate_applications SET version = $3, ended = $4, ended_here = $5, record = $6,
+	body = CASE WHEN $8 THEN coalesce($7, body) END, written_by = DEFAULT
+	WHERE id_timestamp = $1 AND id_number = $2 AND version = $9`
+
+// compareAndSet stores next only if the stored version is still current's or, if current is nil, if there is none.
+func (s *postgresStore) compareAndSet(ctx context.Context, current, next *Application, body []byte) (bool, error) {
+	sql := insertApplication
+	args := columns(next, body)
 	if current != nil {
-		sql, args = `UPDATE yarngate_applications SET version = $3, ended = $4, ended_here = $5, record = $6,
-			body = CASE WHEN $8 THEN coalesce($7, body) END, written_by = DEFAULT
-			WHERE id_timestamp = $1 AND id_number = $2 AND version = $9`, append(args, next.Pending != nil, current.Version)
+		sql = replaceApplication
+		args = append(args, next.Pending != nil, current.Version)
 	}
-	err = s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
+	written := false
+	err := s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
 		result, err := conn.Exec(ctx, sql, args...)
 		written = result.RowsAffected() == 1
 		return err
@@ -172,12 +197,31 @@ func (s *postgresStore) compareAndSet(ctx context.Context, current, next *Applic
 	return written, err
 }
 
+func (s *postgresStore) before(ctx context.Context, id yarn.AppID, limit int) (records []*Application, err error) {
+	const sql = selectRecords + "WHERE (id_timestamp, id_number) < ($1, $2) ORDER BY 1 DESC, 2 DESC LIMIT $3"
+	err = s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
+		rows, _ := conn.Query(ctx, sql, id.Timestamp, id.Number, limit)
+		records, err = pgx.CollectRows(rows, func(found pgx.CollectableRow) (*Application, error) {
+			var r row
+			if err := found.Scan(r.targets()...); err != nil {
+				return nil, err
+			}
+			return r.application()
+		})
+		return err
+	})
+	return records, err
+}
+
 func (s *postgresStore) prune(ctx context.Context, endedBefore time.Time) error {
+	// The outer test of `ended` spares a job that another replica brings back meanwhile.
+	const sql = `WITH pruned AS (
+			DELETE FROM yarngate_applications WHERE ended < $1 AND (id_timestamp, id_number) IN
+				(SELECT id_timestamp, id_number FROM yarngate_applications WHERE ended < $1 LIMIT $2)
+			RETURNING 1)
+		SELECT count(*) FROM pruned`
 	for pruned := pruneBatch; pruned == pruneBatch && ctx.Err() == nil; {
-		err := s.one(ctx, &pruned, `WITH pruned AS (DELETE FROM yarngate_applications WHERE ended < $1 AND (id_timestamp, id_number) IN
-			(SELECT id_timestamp, id_number FROM yarngate_applications WHERE ended < $1 LIMIT $2) RETURNING 1)
-			SELECT count(*) FROM pruned`, endedBefore, pruneBatch)
-		if err != nil {
+		if err := s.queryValue(ctx, &pruned, sql, endedBefore, pruneBatch); err != nil {
 			return err
 		}
 	}
@@ -185,43 +229,14 @@ func (s *postgresStore) prune(ctx context.Context, endedBefore time.Time) error 
 }
 
 func (s *postgresStore) putNote(ctx context.Context, n note) error {
-	return s.exec(ctx, putNote, n.key, string(n.value), n.expires)
+	return s.exec(ctx, upsertNote, n.key, string(n.value), n.expires)
 }
 
 func (s *postgresStore) note(ctx context.Context, key string) (value []byte, err error) {
-	err = s.one(ctx, &value, "SELECT value FROM yarngate_notes WHERE key = $1 AND expires > $2", key, time.Now())
+	err = s.queryValue(ctx, &value, "SELECT value FROM yarngate_notes WHERE key = $1 AND expires > $2", key, time.Now())
 	return value, err
 }
 
 func (s *postgresStore) export(ctx context.Context, each func(entry) error) error {
 	return exportDatabase(ctx, s.db, each)
-}
-
-const (
-	leaseTime = 3 * time.Second
-	// challengeAfter keeps the lead from changing hands only because one replica saw a cluster come up first.
-	challengeAfter = 10 * time.Second
-)
-
-// lead goes by the database's clock. The lease only spares work: two leaders at once are safe, if wasteful.
-func (s *postgresStore) lead(ctx context.Context, reach int) (time.Duration, error) {
-	challenge := !s.aheadSince.IsZero() && time.Since(s.aheadSince) > challengeAfter
-	var won, ahead bool
-	err := s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		return conn.QueryRow(ctx, `WITH taken AS (
-				INSERT INTO yarngate_lease AS lease (holder, reach, expires) VALUES ($1, $2, now() + $3::interval)
-				ON CONFLICT (single) DO UPDATE SET holder = $1, reach = $2, expires = excluded.expires
-				WHERE lease.holder = $1 OR lease.expires < now() OR $4 AND lease.reach < $2 RETURNING 1)
-			SELECT EXISTS (SELECT FROM taken), EXISTS (SELECT FROM yarngate_lease WHERE reach < $2)`,
-			s.replica, reach, leaseTime, challenge).Scan(&won, &ahead)
-	})
-	if won || !ahead {
-		s.aheadSince = time.Time{}
-	} else if s.aheadSince.IsZero() {
-		s.aheadSince = time.Now()
-	}
-	if !won {
-		return 0, err
-	}
-	return leaseTime, nil
 }

@@ -26,12 +26,14 @@ func AdminToken(ctx context.Context, state string) (token string, err error) {
 	}
 	path := filepath.Join(state, tokenFile)
 	text, err := os.ReadFile(path)
-	if token = strings.TrimSpace(string(text)); err == nil && token == "" {
+	token = strings.TrimSpace(string(text))
+	if err == nil && token == "" {
 		err = fmt.Errorf("%s is empty; remove it, and the gateway's next start makes another", path)
 	}
 	return token, err
 }
 
+// makeTokenFile makes the token unless there is one. The rename keeps a crash from leaving half of it.
 func makeTokenFile(dir string) error {
 	path := filepath.Join(dir, tokenFile)
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
