@@ -2,6 +2,7 @@
 package auth
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -16,51 +17,75 @@ type Names struct {
 	rules []rule
 }
 
-// A rule with no parts is DEFAULT.
+// A rule is DEFAULT, or RULE:[parts:format](match)s/from/to/ with an optional g and L.
 type rule struct {
-	parts       int
-	format      string
-	match, from *regexp.Regexp
-	to          string
-	all, lower  bool
+	parts  int            // how many a principal must have before its realm; 0 for DEFAULT
+	format string         // $0 is the realm, and $1 and $2 are the parts
+	match  *regexp.Regexp // nil matches all
+	from   *regexp.Regexp // nil replaces nothing
+	to     string
+	all    bool // g: replace every match
+	lower  bool // L: put the result in lower case
 }
 
 var (
-	ruleForm  = regexp.MustCompile(`^(?:DEFAULT|RULE:\[(\d+):([^\]]*)\](?:\(([^)]*)\))?(?:s/([^/]*)/([^/]*)/(g)?)?)/?(L)?(?:\s+|$)`)
+	ruleForm = regexp.MustCompile(`^(?:DEFAULT|RULE:` +
+		`\[(\d+):([^\]]*)\]` + // [parts:format]
+		`(?:\(([^)]*)\))?` + // (match)
+		`(?:s/([^/]*)/([^/]*)/(g)?)?` + // s/from/to/g
+		`)/?(L)?(?:\s+|$)`)
 	reference = regexp.MustCompile(`\$(\d)`)
 )
 
-// ParseNames reads rules that white space separates. With none, there is DEFAULT, which takes the principals of one realm.
+// ParseNames reads rules with white space between them. No rules means DEFAULT, which accepts the principals of the
+// default realm.
 func ParseNames(text, defaultRealm string) (*Names, error) {
 	names := &Names{realm: defaultRealm}
-	if text = strings.TrimSpace(text); text == "" {
-		text = "DEFAULT"
-	}
+	text = cmp.Or(strings.TrimSpace(text), "DEFAULT")
 	for text != "" {
-		m := ruleForm.FindStringSubmatch(text)
-		if m == nil {
+		groups := ruleForm.FindStringSubmatch(text)
+		if groups == nil {
 			return nil, fmt.Errorf("%.100q is not DEFAULT, or a rule such as RULE:[1:$1@$0](.*@REALM)s/@.*//", text)
 		}
-		r := rule{format: m[2], to: reference.ReplaceAllString(m[5], "$${$1}"), all: m[6] != "", lower: m[7] != ""}
-		var err error
-		if r.parts, _ = strconv.Atoi(m[1]); m[1] != "" && r.parts == 0 {
-			err = fmt.Errorf("a principal has no %s parts", m[1])
-		}
-		if m[3] != "" && err == nil {
-			r.match, err = regexp.Compile("^(?:" + m[3] + ")$")
-		}
-		if m[4] != "" && err == nil {
-			r.from, err = regexp.Compile(m[4])
-		}
+		r, err := newRule(groups)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", strings.TrimSpace(m[0]), err)
+			return nil, fmt.Errorf("%s: %w", strings.TrimSpace(groups[0]), err)
 		}
-		names.rules, text = append(names.rules, r), text[len(m[0]):]
+		names.rules = append(names.rules, r)
+		text = text[len(groups[0]):]
 	}
 	return names, nil
 }
 
-// Short returns the user that a principal is. A plain name is itself.
+// newRule takes the groups of ruleForm.
+func newRule(groups []string) (r rule, err error) {
+	parts := groups[1]
+	match := groups[3]
+	from := groups[4]
+	r = rule{
+		format: groups[2],
+		to:     reference.ReplaceAllString(groups[5], "$${$1}"), // Java's $1x is Go's ${1}x
+		all:    groups[6] != "",
+		lower:  groups[7] != "",
+	}
+	r.parts, _ = strconv.Atoi(parts)
+	if parts != "" && r.parts == 0 {
+		return r, fmt.Errorf("a principal has no %s parts", parts)
+	}
+	if match != "" {
+		if r.match, err = regexp.Compile("^(?:" + match + ")$"); err != nil {
+			return r, err
+		}
+	}
+	if from != "" {
+		r.from, err = regexp.Compile(from)
+	}
+	return r, err
+}
+
+// Short returns the user that a principal maps to. A name with no host or realm maps to itself.
+//
+//nolint:staticcheck // the errors have Hadoop's wording, capitals included
 func (n *Names) Short(name string) (string, error) {
 	p, err := kerberos.ParsePrincipal(name)
 	if err != nil || p.Host == "" && p.Realm == "" {
@@ -72,38 +97,50 @@ func (n *Names) Short(name string) (string, error) {
 	}
 	for _, r := range n.rules {
 		short, applies := r.apply(parts, n.realm)
-		if applies && (short == "" || strings.ContainsAny(short, "/@")) {
-			return "", fmt.Errorf("Non-simple name %q after auth_to_local rule, for %s", short, name) //nolint:staticcheck // Hadoop's words
-		} else if applies && r.lower {
-			return strings.ToLower(short), nil
-		} else if applies {
-			return short, nil
+		if !applies {
+			continue
 		}
+		if short == "" || strings.ContainsAny(short, "/@") {
+			return "", fmt.Errorf("Non-simple name %q after auth_to_local rule, for %s", short, name)
+		}
+		if r.lower {
+			short = strings.ToLower(short)
+		}
+		return short, nil
 	}
-	return "", fmt.Errorf("No rules applied to %s", name) //nolint:staticcheck // the same
+	return "", fmt.Errorf("No rules applied to %s", name)
 }
 
+// apply takes a principal's realm, and then its parts.
 func (r rule) apply(parts []string, defaultRealm string) (short string, applies bool) {
 	if r.parts == 0 {
 		return parts[1], parts[0] == defaultRealm
 	}
-	applies = r.parts == len(parts)-1
+	if r.parts != len(parts)-1 {
+		return "", false
+	}
 	short = reference.ReplaceAllStringFunc(r.format, func(ref string) string {
 		if i := int(ref[1] - '0'); i < len(parts) {
 			return parts[i]
 		}
-		return "@" // which no user's name has
+		return "@" // there is no such part, and Short refuses a name that has this
 	})
-	switch {
-	case !applies || r.match != nil && !r.match.MatchString(short):
+	if r.match != nil && !r.match.MatchString(short) {
 		return "", false
-	case r.from == nil:
-	case r.all:
-		short = r.from.ReplaceAllString(short, r.to)
-	default:
-		if at := r.from.FindStringSubmatchIndex(short); at != nil {
-			short = short[:at[0]] + string(r.from.ExpandString(nil, r.to, short, at)) + short[at[1]:]
-		}
 	}
-	return short, true
+	return r.substitute(short), true
+}
+
+func (r rule) substitute(name string) string {
+	if r.from == nil {
+		return name
+	}
+	if r.all {
+		return r.from.ReplaceAllString(name, r.to)
+	}
+	at := r.from.FindStringSubmatchIndex(name)
+	if at == nil {
+		return name
+	}
+	return name[:at[0]] + string(r.from.ExpandString(nil, r.to, name, at)) + name[at[1]:]
 }

@@ -16,7 +16,8 @@ type Proxy struct {
 	Groups []string `yaml:"groups"`
 }
 
-// A Policy has the checks that an RM makes of a connection, and that it cannot make of the gateway's clients.
+// A Policy has the checks that an RM makes of a new connection. The RM sees only the gateway's connections, so the
+// gateway makes these checks of its clients.
 type Policy struct {
 	Names   *Names
 	Groups  Groups
@@ -27,52 +28,90 @@ type Policy struct {
 	hosts, blockedHosts Hosts
 }
 
-// NewPolicy reads Hadoop's settings, which may be none. Rules and proxies that are given win over those.
+// NewPolicy reads Hadoop's settings, which may be nil. rules and proxies, if given, win over those settings.
 func NewPolicy(hadoop map[string]string, defaultRealm, rules string, proxies map[string]Proxy) (*Policy, error) {
 	names, err := ParseNames(cmp.Or(rules, hadoop["hadoop.security.auth_to_local"]), defaultRealm)
-	p := &Policy{Names: names, Proxies: map[string]Proxy{}, allowed: ACL{Users: []string{"*"}}, hosts: Hosts{"*"}}
-	p.Groups.Static = map[string][]string{}
-	for entry := range strings.SplitSeq(hadoop["hadoop.user.group.static.mapping.overrides"], ";") {
-		user, groups, _ := strings.Cut(strings.TrimSpace(entry), "=")
-		p.Groups.Static[user] = List(groups)
-	}
-	for _, prefix := range []string{"hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."} {
-		for key, value := range hadoop {
-			rest, found := strings.CutPrefix(key, prefix)
-			if dot := strings.LastIndexByte(rest, '.'); found && dot > 0 {
-				proxy := p.Proxies[rest[:dot]]
-				if list := map[string]*[]string{"hosts": &proxy.Hosts, "users": &proxy.Users, "groups": &proxy.Groups}[rest[dot+1:]]; list != nil {
-					*list = List(value)
-				}
-				p.Proxies[rest[:dot]] = proxy
-			}
-		}
+	p := &Policy{
+		Names:   names,
+		Groups:  Groups{Static: staticGroups(hadoop)},
+		Proxies: readProxies(hadoop),
+		allowed: ACL{Users: []string{"*"}},
+		hosts:   Hosts{"*"},
 	}
 	maps.Copy(p.Proxies, proxies)
 	if strings.EqualFold(strings.TrimSpace(hadoop["hadoop.security.authorization"]), "true") {
 		setting := func(name, preset string) string {
-			return cmp.Or(hadoop["security.applicationclient.protocol."+name], hadoop["security.service.authorization.default."+name], preset)
+			return cmp.Or(hadoop[clientProtocolPrefix+name], hadoop[anyProtocolPrefix+name], preset)
 		}
-		p.allowed, p.blocked = ParseACL(setting("acl", "*")), ParseACL(setting("acl.blocked", ""))
-		p.hosts, p.blockedHosts = List(setting("hosts", "*")), List(setting("hosts.blocked", ""))
+		p.allowed = ParseACL(setting("acl", "*"))
+		p.blocked = ParseACL(setting("acl.blocked", ""))
+		p.hosts = List(setting("hosts", "*"))
+		p.blockedHosts = List(setting("hosts.blocked", ""))
 	}
 	return p, err
 }
 
-// Admit returns the short names of a user, and of one who has proved themselves and acts for that user. Its errors have Hadoop's words.
-//
-//nolint:staticcheck // for those
-func (p *Policy) Admit(effective, actor string, from netip.Addr) (user, realUser string, err error) {
-	if user, err = p.Names.Short(effective); err == nil && actor != "" {
-		realUser, err = p.Names.Short(actor)
+// The keys of service-level authorization start with these.
+const (
+	clientProtocolPrefix = "security.applicationclient.protocol."
+	anyProtocolPrefix    = "security.service.authorization.default."
+)
+
+func staticGroups(hadoop map[string]string) map[string][]string {
+	static := map[string][]string{}
+	for entry := range strings.SplitSeq(hadoop["hadoop.user.group.static.mapping.overrides"], ";") {
+		user, groups, _ := strings.Cut(strings.TrimSpace(entry), "=")
+		static[user] = List(groups)
 	}
-	switch proxy := p.Proxies[realUser]; {
-	case err != nil:
-	case actor != "" && !(ACL{proxy.Users, proxy.Groups}).Allows(user, &p.Groups):
+	return static
+}
+
+// readProxies reads keys such as hadoop.proxyuser.oozie.hosts. The RM's own keys win over the common ones.
+func readProxies(hadoop map[string]string) map[string]Proxy {
+	proxies := map[string]Proxy{}
+	for _, prefix := range []string{"hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."} {
+		for key, value := range hadoop {
+			rest, found := strings.CutPrefix(key, prefix)
+			dot := strings.LastIndexByte(rest, '.') // a user's name may have dots too
+			if !found || dot <= 0 {
+				continue
+			}
+			user := rest[:dot]
+			proxy := proxies[user]
+			switch rest[dot+1:] {
+			case "hosts":
+				proxy.Hosts = List(value)
+			case "users":
+				proxy.Users = List(value)
+			case "groups":
+				proxy.Groups = List(value)
+			}
+			proxies[user] = proxy
+		}
+	}
+	return proxies
+}
+
+// Admit checks a connection for the user effective. actor is the authenticated user who acts for them, or is empty
+// if they act for themselves. Admit returns the short names of the two.
+func (p *Policy) Admit(effective, actor string, from netip.Addr) (user, realUser string, err error) {
+	if user, err = p.Names.Short(effective); err != nil {
+		return user, "", err
+	}
+	if actor != "" {
+		if realUser, err = p.Names.Short(actor); err != nil {
+			return user, realUser, err
+		}
+	}
+	proxy := p.Proxies[realUser]
+	mayActFor := ACL{Users: proxy.Users, Groups: proxy.Groups}
+	//nolint:staticcheck // the errors have Hadoop's wording, capitals included
+	switch {
+	case actor != "" && !mayActFor.Allows(user, &p.Groups):
 		err = fmt.Errorf("User: %s is not allowed to impersonate %s", actor, effective)
 	case actor != "" && !Hosts(proxy.Hosts).Includes(from):
 		err = fmt.Errorf("Unauthorized connection for super-user: %s from IP %s", actor, from)
-	case len(p.blocked.Groups) > 0 && p.Groups.of(user).failed:
+	case len(p.blocked.Groups) > 0 && p.Groups.of(user).failed: // the user may be in a blocked group
 		err = fmt.Errorf("the groups of %s cannot be looked up", user)
 	case !p.allowed.Allows(user, &p.Groups) || p.blocked.Allows(user, &p.Groups):
 		err = fmt.Errorf("User %s is not authorized for protocol ApplicationClientProtocolPB", effective)
@@ -82,16 +121,22 @@ func (p *Policy) Admit(effective, actor string, from netip.Addr) (user, realUser
 	return user, realUser, err
 }
 
-// Differences names the keys in which a cluster's rules are not those of the gateway's settings, proxy rights of the gateway aside.
+// Differences names the keys in which a cluster's rules for clients differ from those that the gateway applies.
+// ownName is the gateway's user, whose own proxy rights are not among those rules.
 func Differences(gateway, cluster map[string]string, ownName string) (keys []string) {
 	all := maps.Clone(cluster)
 	maps.Copy(all, gateway)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		matters := strings.Contains(key, ".proxyuser.") && !strings.Contains(key, ".proxyuser."+ownName+".") || key == "hadoop.security.auth_to_local" ||
-			strings.HasPrefix(key, "security.applicationclient.protocol.hosts") || strings.HasPrefix(key, "security.service.authorization.default.hosts")
-		if matters && !slices.Equal(strings.Fields(gateway[key]), strings.Fields(cluster[key])) {
+		if isClientRule(key, ownName) && !slices.Equal(strings.Fields(gateway[key]), strings.Fields(cluster[key])) {
 			keys = append(keys, key)
 		}
 	}
 	return keys
+}
+
+// isClientRule tells whether a key is a rule that the RM cannot apply to the gateway's clients by itself.
+func isClientRule(key, ownName string) bool {
+	isProxy := strings.Contains(key, ".proxyuser.") && !strings.Contains(key, ".proxyuser."+ownName+".")
+	isHosts := strings.HasPrefix(key, clientProtocolPrefix+"hosts") || strings.HasPrefix(key, anyProtocolPrefix+"hosts")
+	return isProxy || isHosts || key == "hadoop.security.auth_to_local"
 }
