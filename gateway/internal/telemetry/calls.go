@@ -22,7 +22,7 @@ const Other = "_OTHER"
 
 var system = semconv.RPCSystemNameKey.String("hadoop")
 
-// methodName is the same in every release, whatever the peer calls it.
+// methodName adds the protocol's newest name, so that a method has one label in every release.
 func methodName(method string) string {
 	if method == Other {
 		return Other
@@ -30,9 +30,21 @@ func methodName(method string) string {
 	return "ApplicationClientProtocol/" + method
 }
 
+func methodAttribute(method string) attribute.KeyValue {
+	return semconv.RPCMethodKey.String(methodName(method))
+}
+
 var knownErrors = []string{
-	yarn.Exception, yarn.ApplicationNotFoundException, yarn.AttemptNotFoundException, yarn.ContainerNotFoundException, yarn.InvalidResourceRequestException,
-	yarn.FeatureNotEnabledException, hrpc.NoSuchMethodException, hrpc.NoSuchProtocolException, hrpc.AccessControlException, hrpc.RetriableException,
+	yarn.Exception,
+	yarn.ApplicationNotFoundException,
+	yarn.AttemptNotFoundException,
+	yarn.ContainerNotFoundException,
+	yarn.InvalidResourceRequestException,
+	yarn.FeatureNotEnabledException,
+	hrpc.NoSuchMethodException,
+	hrpc.NoSuchProtocolException,
+	hrpc.AccessControlException,
+	hrpc.RetriableException,
 }
 
 // errorType is empty for success. A refusal of the gateway's own is a YarnException, as it is to the client.
@@ -53,34 +65,47 @@ func errorType(err error) string {
 	return Other
 }
 
-// durations keeps each set of labels, so that a call allocates nothing.
+// durationBuckets are in seconds.
+var durationBuckets = []float64{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60}
+
+// durations is a histogram of calls. It caches each set of labels, so that recording a call allocates nothing.
 type durations struct {
 	histogram metric.Float64Histogram
 	peerKey   attribute.Key
-	epoch     time.Time
-	mu        sync.RWMutex
-	labels    map[[3]string][]metric.RecordOption
+	// Calls are timed from epoch, since time.Since reads one clock where time.Now reads two.
+	epoch time.Time
+
+	mu      sync.RWMutex
+	options map[labels][]metric.RecordOption
 }
+
+type labels struct{ method, peer, errorType string }
 
 func newDurations(meter metric.Meter, name, description string, peerKey attribute.Key) (*durations, error) {
-	histogram, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
-		metric.WithExplicitBucketBoundaries(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60))
-	return &durations{histogram: histogram, peerKey: peerKey, epoch: time.Now(), labels: map[[3]string][]metric.RecordOption{}}, err
+	histogram, err := meter.Float64Histogram(name,
+		metric.WithUnit("s"),
+		metric.WithDescription(description),
+		metric.WithExplicitBucketBoundaries(durationBuckets...))
+	return &durations{
+		histogram: histogram,
+		peerKey:   peerKey,
+		epoch:     time.Now(),
+		options:   map[labels][]metric.RecordOption{},
+	}, err
 }
 
-func (d *durations) record(ctx context.Context, took time.Duration, method, peer, failure string) {
-	key := [3]string{method, peer, failure}
+func (d *durations) record(ctx context.Context, took time.Duration, key labels) {
 	d.mu.RLock()
-	options := d.labels[key]
+	options := d.options[key]
 	d.mu.RUnlock()
 	if options == nil {
-		labels := []attribute.KeyValue{system, semconv.RPCMethodKey.String(methodName(method)), d.peerKey.String(peer)}
-		if failure != "" {
-			labels = append(labels, semconv.ErrorTypeKey.String(failure))
+		attributes := []attribute.KeyValue{system, methodAttribute(key.method), d.peerKey.String(key.peer)}
+		if key.errorType != "" {
+			attributes = append(attributes, semconv.ErrorTypeKey.String(key.errorType))
 		}
-		options = []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(labels...))}
+		options = []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(attributes...))}
 		d.mu.Lock()
-		d.labels[key] = options
+		d.options[key] = options
 		d.mu.Unlock()
 	}
 	d.histogram.Record(ctx, took.Seconds(), options...)
@@ -89,27 +114,32 @@ func (d *durations) record(ctx context.Context, took time.Duration, method, peer
 // A Call is one RPC that is being measured. Its span records nothing unless the call is traced.
 type Call struct {
 	trace.Span
-	durations    *durations
+	durations    *durations // nil if metrics are off
 	method, peer string
-	began        time.Duration // since epoch
+	began        time.Duration // since the epoch of durations
 }
 
-var serverSpan, clientSpan = []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer)}, trace.WithSpanKind(trace.SpanKindClient)
+// These are made once, to spare each call an allocation.
+var (
+	serverSpan = []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer)}
+	clientSpan = trace.WithSpanKind(trace.SpanKindClient)
+)
 
 // Serve begins a client's call. The method is one of the newest schema's, or [Other].
 func (t *Telemetry) Serve(ctx context.Context, method, dialect string) (context.Context, Call) {
 	call := t.served.begin(method, dialect)
 	if t.tracer != nil {
-		// The name is given only to a span that is kept: most are not, and would not be worth building it for.
-		if ctx, call.Span = t.tracer.Start(ctx, method, serverSpan...); call.IsRecording() {
+		ctx, call.Span = t.tracer.Start(ctx, method, serverSpan...)
+		// Most spans are not sampled, so the full name is built only for one that is.
+		if call.IsRecording() {
 			call.SetName(methodName(method))
-			call.SetAttributes(system, semconv.RPCMethodKey.String(methodName(method)), Dialect.String(dialect))
+			call.SetAttributes(system, methodAttribute(method), Dialect.String(dialect))
 		}
 	}
 	return ctx, call
 }
 
-// Call begins a call on a cluster. It is traced only as a part of something else. A nil Telemetry measures nothing.
+// Call begins a call on a cluster. It is traced only within a traced request. A nil Telemetry measures nothing.
 func (t *Telemetry) Call(ctx context.Context, method, cluster string) (context.Context, Call) {
 	if t == nil {
 		return ctx, Call{Span: noSpan}
@@ -117,7 +147,7 @@ func (t *Telemetry) Call(ctx context.Context, method, cluster string) (context.C
 	call := t.called.begin(method, cluster)
 	if t.tracer != nil && trace.SpanFromContext(ctx).IsRecording() {
 		ctx, call.Span = t.tracer.Start(ctx, methodName(method), clientSpan,
-			trace.WithAttributes(system, semconv.RPCMethodKey.String(methodName(method)), Cluster.String(cluster)))
+			trace.WithAttributes(system, methodAttribute(method), Cluster.String(cluster)))
 	}
 	return ctx, call
 }
@@ -126,7 +156,7 @@ func (d *durations) begin(method, peer string) Call {
 	if d == nil {
 		return Call{Span: noSpan}
 	}
-	return Call{noSpan, d, method, peer, time.Since(d.epoch)}
+	return Call{Span: noSpan, durations: d, method: method, peer: peer, began: time.Since(d.epoch)}
 }
 
 // Finish ends the call.
@@ -135,7 +165,8 @@ func (c *Call) Finish(ctx context.Context, err error) {
 		if !c.IsRecording() { // the SDK would search ctx for an exemplar
 			ctx = context.Background()
 		}
-		c.durations.record(ctx, time.Since(c.durations.epoch)-c.began, c.method, c.peer, errorType(err))
+		took := time.Since(c.durations.epoch) - c.began
+		c.durations.record(ctx, took, labels{method: c.method, peer: c.peer, errorType: errorType(err)})
 	}
 	End(c.Span, err)
 }

@@ -14,7 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 )
 
-// The attributes beside those of the conventions.
+// The attributes that the gateway adds to those of OpenTelemetry's RPC conventions.
 const (
 	User        = semconv.UserNameKey
 	Application = attribute.Key("yarn.application.id")
@@ -28,7 +28,8 @@ const (
 	Stage       = attribute.Key("yarngate.stage")
 )
 
-// tracing spares a process that has no tracer the search of each context.
+// tracing is set for good once any Telemetry has a tracer. Until then, Start need not search its context for a span.
+// It changes no result, so gateways in one process can share it.
 var tracing atomic.Bool
 
 var noSpan trace.Span = noop.Span{}
@@ -46,8 +47,11 @@ func Start(ctx context.Context, name string) (context.Context, trace.Span) {
 }
 
 // Resume begins a span under a traceparent that was stored or received. With none, it begins nothing.
-func (t *Telemetry) Resume(ctx context.Context, traceparent, name string, attributes ...attribute.KeyValue) (context.Context, trace.Span) {
-	if ctx = Under(ctx, traceparent); t.tracer == nil || traceparent == "" {
+func (t *Telemetry) Resume(
+	ctx context.Context, traceparent, name string, attributes ...attribute.KeyValue,
+) (context.Context, trace.Span) {
+	ctx = Under(ctx, traceparent)
+	if t.tracer == nil || traceparent == "" {
 		return ctx, noSpan
 	}
 	return t.tracer.Start(ctx, name, trace.WithAttributes(attributes...))
@@ -55,7 +59,8 @@ func (t *Telemetry) Resume(ctx context.Context, traceparent, name string, attrib
 
 // Request begins the span of an HTTP request.
 func (t *Telemetry) Request(ctx context.Context, traceparent, name string) (context.Context, trace.Span) {
-	if ctx = Under(ctx, traceparent); t.tracer == nil {
+	ctx = Under(ctx, traceparent)
+	if t.tracer == nil {
 		return ctx, noSpan
 	}
 	return t.tracer.Start(ctx, name, serverSpan...)
@@ -87,7 +92,8 @@ func Under(ctx context.Context, text string) context.Context {
 	if text == "" {
 		return ctx
 	}
-	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": traceparentForm.FindString(text)})
+	carrier := propagation.MapCarrier{"traceparent": traceparentForm.FindString(text)}
+	return propagation.TraceContext{}.Extract(ctx, carrier)
 }
 
 // Traceparent is empty if ctx is part of no trace.
@@ -104,7 +110,8 @@ type tracedHandler struct{ slog.Handler }
 
 func (h tracedHandler) Handle(ctx context.Context, record slog.Record) error {
 	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
-		record.AddAttrs(slog.String("trace_id", span.TraceID().String()), slog.String("span_id", span.SpanID().String()))
+		record.AddAttrs(slog.String("trace_id", span.TraceID().String()))
+		record.AddAttrs(slog.String("span_id", span.SpanID().String()))
 	}
 	return h.Handler.Handle(ctx, record)
 }
