@@ -7,81 +7,15 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"net/url"
 	"os"
 	"path"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/yarn"
-	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 // timeout bounds one operation, which may be the upload of the relay's binary.
 const timeout = 30 * time.Second
-
-// A Path is a file's URL, as Hadoop writes it: nothing in it is escaped.
-type Path struct{ Scheme, Authority, Name string }
-
-// Parse reads a path on a file system that the gateway can reach. One with no scheme is local.
-func Parse(text string) (Path, error) {
-	p := Split(text)
-	switch local := p.Scheme == "file"; {
-	case !local && p.Scheme != "hdfs" && p.Scheme != "webhdfs" && p.Scheme != "swebhdfs":
-		return p, fmt.Errorf("%q is not on file://, hdfs://, webhdfs:// or swebhdfs://", text)
-	case local && (p.Authority != "" || !path.IsAbs(p.Name)):
-		return p, fmt.Errorf("%q is not a full path such as file:///shared/libs.tgz", text)
-	case !local && (p.Authority == "" || p.Name == "."):
-		return p, fmt.Errorf("%q lacks a NameNode or a path, as in %s://nn/libs.tgz", text, p.Scheme)
-	}
-	return p, nil
-}
-
-// Split is Parse for any file system, with no checks.
-func Split(text string) (p Path) {
-	scheme, rest, found := strings.Cut(text, ":/")
-	if !found || strings.Contains(scheme, "/") {
-		return Path{Scheme: "file", Name: path.Clean(text)}
-	}
-	if rest, found = strings.CutPrefix(rest, "/"); found {
-		p.Authority, rest, found = strings.Cut(rest, "/")
-	} else {
-		found = true
-	}
-	if p.Scheme, p.Name = strings.ToLower(scheme), "."; found {
-		p.Name = path.Clean("/" + rest)
-	}
-	return p
-}
-
-func (p Path) String() string {
-	return p.Scheme + "://" + p.Authority + strings.TrimPrefix(p.Name, ".")
-}
-
-// Join returns a path below p.
-func (p Path) Join(names ...string) Path {
-	p.Name = path.Join(append([]string{p.Name}, names...)...)
-	return p
-}
-
-// HostPort gives 0 for a port that is not written.
-func (p Path) HostPort() (host string, port int) {
-	parsed := url.URL{Host: p.Authority}
-	port, _ = strconv.Atoi(parsed.Port())
-	return parsed.Hostname(), port
-}
-
-// URL is the form of a path in a launch context.
-func (p Path) URL() *yarnpb.URL {
-	u := &yarnpb.URL{Scheme: &p.Scheme, Port: new(int32(-1)), File: &p.Name}
-	if host, port := p.HostPort(); host != "" {
-		if u.Host = &host; port != 0 {
-			u.Port = new(int32(port))
-		}
-	}
-	return u
-}
 
 // Info is what an NM checks of a file, and who may change it.
 type Info struct {
@@ -105,7 +39,7 @@ type system interface {
 // A Client acts as one user. An error wraps [fs.ErrNotExist], or [yarn.ErrUnavailable] if a server did not answer.
 type Client struct {
 	User string
-	// ForOther says that User is not the gateway's own, so that on a local file system new files must be handed over.
+	// ForOther says that User is not the gateway's own, so that a new local file must be given to that user.
 	ForOther bool
 	Kerberos Kerberos
 	// NameNodes, if set, gives the addresses of an HA name service, or nil. With web set, they are those of WebHDFS.
@@ -125,6 +59,7 @@ func (c Client) addresses(p Path, defaultPort string) []string {
 	return []string{net.JoinHostPort(host, defaultPort)}
 }
 
+// do connects to the file system of p for one operation, and puts p into any error.
 func (c Client) do(ctx context.Context, p Path, work func(system) error) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -133,9 +68,9 @@ func (c Client) do(ctx context.Context, p Path, work func(system) error) (err er
 	case "hdfs":
 		s, err = openHDFS(ctx, c.addresses(p, "8020"), c.User, c.Kerberos)
 	case "webhdfs":
-		s = &webHDFS{ctx, "http", c.addresses(p, "9870"), c.User, c.Kerberos}
+		s = &webHDFS{ctx: ctx, scheme: "http", addresses: c.addresses(p, "9870"), user: c.User, login: c.Kerberos}
 	case "swebhdfs":
-		s = &webHDFS{ctx, "https", c.addresses(p, "9871"), c.User, c.Kerberos}
+		s = &webHDFS{ctx: ctx, scheme: "https", addresses: c.addresses(p, "9871"), user: c.User, login: c.Kerberos}
 	default:
 		s = local{c}
 	}
@@ -152,17 +87,20 @@ func (c Client) do(ctx context.Context, p Path, work func(system) error) (err er
 	return nil
 }
 
+// unavailable keeps only the text of the cause, so that a missing keytab, say, does not pass for a missing file.
 func unavailable(err error) error {
 	return fmt.Errorf("its file system is %w: %s", yarn.ErrUnavailable, err.Error())
 }
 
 // Owns tells whether only this client's user can change a file, or replace what is in a folder.
 func (c Client) Owns(p Path, info Info) bool {
-	user := c.User
-	if p.Scheme == "file" {
-		user = nameOf(os.Geteuid())
+	isOwner := info.Owner == c.User
+	if p.Scheme == "file" { // where the gateway acts as its process's user, and root can change anything anyway
+		isOwner = info.Owner == nameOf(os.Geteuid()) || info.Owner == "root"
 	}
-	return (info.Owner == user || p.Scheme == "file" && info.Owner == "root") && (info.Mode&0o022 == 0 || info.Mode&fs.ModeSticky != 0 && info.Mode.IsDir())
+	othersCanWrite := info.Mode&0o022 != 0
+	isStickyFolder := info.Mode.IsDir() && info.Mode&fs.ModeSticky != 0 // others can only add to it
+	return isOwner && (!othersCanWrite || isStickyFolder)
 }
 
 // Stat follows links.

@@ -14,8 +14,9 @@ type Kerberos struct {
 	DataTransfer string
 }
 
-// logIn adds to the library's options. That takes the effective user from the client's name, and proves the client's principal.
-// So a copy of the gateway's client under another name acts for that user.
+// logIn adds Kerberos to the library's options. The library authenticates with the Kerberos client's tickets, but
+// takes the effective user from the client's name. So a copy of the gateway's client under another name acts for
+// that user.
 func (k Kerberos) logIn(options *hdfs.ClientOptions) {
 	if k.NameNode.Service == "" {
 		return
@@ -25,5 +26,7 @@ func (k Kerberos) logIn(options *hdfs.ClientOptions) {
 		client.Credentials = new(*client.Credentials)
 		client.Credentials.SetUserName(options.User)
 	}
-	options.KerberosClient, options.KerberosServicePrincipleName, options.DataTransferProtection = &client, k.NameNode.Service+"/"+k.NameNode.Host, k.DataTransfer
+	options.KerberosClient = &client
+	options.KerberosServicePrincipleName = k.NameNode.Service + "/" + k.NameNode.Host
+	options.DataTransferProtection = k.DataTransfer
 }

@@ -18,7 +18,12 @@ func (local) stat(name string) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	return Info{found.Size(), found.ModTime().UnixMilli(), found.Mode(), nameOf(int(found.Sys().(*syscall.Stat_t).Uid))}, nil
+	return Info{
+		Size:      found.Size(),
+		Timestamp: found.ModTime().UnixMilli(),
+		Mode:      found.Mode(),
+		Owner:     nameOf(int(found.Sys().(*syscall.Stat_t).Uid)),
+	}, nil
 }
 
 func nameOf(uid int) string {
@@ -42,7 +47,7 @@ func (local) makeFolder(name string, mode fs.FileMode) error {
 	} else if err != nil {
 		return err
 	}
-	return os.Chmod(name, mode) // past the umask
+	return os.Chmod(name, mode) // the umask may have cut the mode
 }
 
 func (l local) create(name string, mode fs.FileMode, content []byte) error {
@@ -56,7 +61,7 @@ func (l local) create(name string, mode fs.FileMode, content []byte) error {
 		err = errors.Join(file.Chmod(mode), file.Sync(), os.Chtimes(name, whole, whole))
 	}
 	if err == nil && l.ForOther {
-		err = handOver(file, l.User)
+		err = giveTo(file, l.User)
 	}
 	if err = errors.Join(err, file.Close()); err != nil {
 		_ = os.Remove(name) // the first error says more
@@ -64,7 +69,7 @@ func (l local) create(name string, mode fs.FileMode, content []byte) error {
 	return err
 }
 
-func handOver(file *os.File, name string) error {
+func giveTo(file *os.File, name string) error {
 	account, err := user.Lookup(name)
 	if err != nil {
 		return fmt.Errorf("the gateway's host has no user %q to own it", name)

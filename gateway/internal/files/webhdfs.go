@@ -16,7 +16,7 @@ import (
 	"github.com/yarngate/yarngate/internal/network"
 )
 
-const maxAnswerBytes = 64 << 20
+const maxReplyBytes = 64 << 20
 
 type webHDFS struct {
 	ctx       context.Context
@@ -31,7 +31,7 @@ type fileStatus struct {
 	Length, ModificationTime            int64
 }
 
-type webAnswer struct {
+type webReply struct {
 	FileStatus      *fileStatus
 	FileStatuses    struct{ FileStatus []fileStatus }
 	Boolean         *bool
@@ -39,29 +39,25 @@ type webAnswer struct {
 	redirect        string
 }
 
-// passing tells whether an exception says "not here" or "not now".
-func passing(class string) bool {
-	return strings.HasSuffix(class, "StandbyException") || strings.HasSuffix(class, "SafeModeException") || strings.HasSuffix(class, "RetriableException")
-}
-
 // call tries each NameNode until one that is active answers.
-func (w *webHDFS) call(method, name string, query url.Values) (answer *webAnswer, err error) {
-	if query.Set("user.name", w.user); w.login.NameNode.Service != "" {
-		if query.Del("user.name"); w.user != w.login.OwnName {
-			query.Set("doas", w.user)
-		}
+func (w *webHDFS) call(method, name string, query url.Values) (reply *webReply, err error) {
+	if w.login.NameNode.Service == "" {
+		query.Set("user.name", w.user)
+	} else if w.user != w.login.OwnName {
+		query.Set("doas", w.user)
 	}
 	for _, address := range w.addresses {
 		target := url.URL{Scheme: w.scheme, Host: address, Path: "/webhdfs/v1" + name, RawQuery: query.Encode()}
-		if answer, err = w.send(method, target.String(), nil); answer != nil {
+		reply, err = w.send(method, target.String(), nil)
+		if reply != nil {
 			break
 		}
 	}
-	return answer, err
+	return reply, err
 }
 
-// send returns no answer if the server is not one to go by.
-func (w *webHDFS) send(method, target string, body []byte) (*webAnswer, error) {
+// send returns a nil reply if another NameNode may do better.
+func (w *webHDFS) send(method, target string, body []byte) (*webReply, error) {
 	request, err := http.NewRequestWithContext(w.ctx, method, target, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -74,27 +70,29 @@ func (w *webHDFS) send(method, target string, body []byte) (*webAnswer, error) {
 		return nil, unavailable(err)
 	}
 	defer response.Body.Close()
-	answer := &webAnswer{redirect: response.Header.Get("Location")}
-	_ = json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(answer) // some answers have no body
-	thrown := answer.RemoteException
+	reply := &webReply{redirect: response.Header.Get("Location")}
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxReplyBytes)).Decode(reply) // some replies have no body
+	thrown := reply.RemoteException
 	text, _, _ := strings.Cut(thrown.Message, "\n")
+	// A 403 with an exception is about the file, and one without is about the login.
+	forbidden := response.StatusCode == http.StatusForbidden && thrown.Exception == ""
 	switch {
 	case thrown.Exception == "FileNotFoundException":
-		return answer, fs.ErrNotExist
-	case response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden && thrown.Exception == "":
+		return reply, fs.ErrNotExist
+	case response.StatusCode == http.StatusUnauthorized || forbidden:
 		return nil, unavailable(fmt.Errorf("the gateway cannot log in: %s", response.Status))
-	case passing(thrown.Exception):
+	case isRetriable(thrown.Exception):
 		return nil, unavailable(errors.New(text))
 	case thrown.Exception != "":
-		return answer, fmt.Errorf("%s: %s", thrown.Exception, text)
+		return reply, fmt.Errorf("%s: %s", thrown.Exception, text)
 	case response.StatusCode >= http.StatusInternalServerError:
 		return nil, unavailable(errors.New(response.Status))
 	case response.StatusCode >= http.StatusBadRequest:
-		return answer, fmt.Errorf("WebHDFS answers %s", response.Status)
-	case answer.Boolean != nil && !*answer.Boolean:
-		return answer, errors.New("the NameNode did not do it")
+		return reply, fmt.Errorf("WebHDFS answers %s", response.Status)
+	case reply.Boolean != nil && !*reply.Boolean:
+		return reply, errors.New("the NameNode did not do it")
 	}
-	return answer, nil
+	return reply, nil
 }
 
 func operation(name string, mode fs.FileMode) url.Values {
@@ -106,15 +104,21 @@ func operation(name string, mode fs.FileMode) url.Values {
 }
 
 func (w *webHDFS) stat(name string) (Info, error) {
-	answer, err := w.call(http.MethodGet, name, operation("GETFILESTATUS", 0))
+	reply, err := w.call(http.MethodGet, name, operation("GETFILESTATUS", 0))
 	if err != nil {
 		return Info{}, err
-	} else if answer.FileStatus == nil {
+	}
+	if reply.FileStatus == nil {
 		return Info{}, errors.New("the server is not WebHDFS")
 	}
-	status := answer.FileStatus
+	status := reply.FileStatus
 	permission, _ := strconv.ParseUint(status.Permission, 8, 16)
-	info := Info{status.Length, status.ModificationTime, goMode(fs.FileMode(permission)), status.Owner}
+	info := Info{
+		Size:      status.Length,
+		Timestamp: status.ModificationTime,
+		Mode:      goMode(fs.FileMode(permission)),
+		Owner:     status.Owner,
+	}
 	if status.Type == "DIRECTORY" {
 		info.Mode |= fs.ModeDir
 	}
@@ -122,11 +126,11 @@ func (w *webHDFS) stat(name string) (Info, error) {
 }
 
 func (w *webHDFS) list(folder string) (names []string, err error) {
-	answer, err := w.call(http.MethodGet, folder, operation("LISTSTATUS", 0))
+	reply, err := w.call(http.MethodGet, folder, operation("LISTSTATUS", 0))
 	if err != nil {
 		return nil, err
 	}
-	for _, status := range answer.FileStatuses.FileStatus {
+	for _, status := range reply.FileStatuses.FileStatus {
 		names = append(names, status.PathSuffix)
 	}
 	return names, nil
@@ -138,9 +142,9 @@ func (w *webHDFS) makeFolder(name string, mode fs.FileMode) error {
 }
 
 func (w *webHDFS) create(name string, mode fs.FileMode, content []byte) error {
-	answer, err := w.call(http.MethodPut, name, operation("CREATE", mode))
+	reply, err := w.call(http.MethodPut, name, operation("CREATE", mode))
 	if err == nil {
-		_, err = w.send(http.MethodPut, answer.redirect, content)
+		_, err = w.send(http.MethodPut, reply.redirect, content)
 	}
 	return err
 }
