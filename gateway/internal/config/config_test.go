@@ -148,6 +148,7 @@ func TestErrorsGiveFileLineAndCause(t *testing.T) {
 		{clean + "max_connections: 0x10", `:11: max_connections: "0x10" is not a whole number`},
 		{clean + "catalog: x", `:11: unknown key "catalog"`},
 		{clean + "queue: &q {<<: *q}", `aliases expand past the limit`},
+		{"```yaml\n" + clean + "```\n", `:1: this line is Markdown's mark`},
 		{"clusters: [~]", `clusters[0]: the cluster has no name`},
 		{"~", `:1: clusters: name at least one cluster`},
 		{"x: " + strings.Repeat("[", 70) + strings.Repeat("]", 70), `:1: nesting is over the limit of 64`},

@@ -184,6 +184,8 @@ func explainSyntaxError(err error, line string) string {
 		return cause + "; an anchor's name has only letters, digits, - and _"
 	case has("expected <document start>"):
 		return secondDocument
+	case strings.HasPrefix(line, "```"):
+		return "this line is Markdown's mark for a block of code; remove it"
 	case has("cannot start any token"):
 		return cause + "; put quotes round a value that starts with @ or `"
 	case has("end of stream"):
