@@ -16,6 +16,9 @@ import (
 
 func TestMain(m *testing.M) {
 	flag.Parse()
+	// The commands look for a Kerberos ticket, and should not find that of whoever runs the tests.
+	_ = os.Setenv("KRB5_CONFIG", os.DevNull)
+	_ = os.Setenv("KRB5CCNAME", os.DevNull)
 	remove, err := placeRelay()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -24,7 +24,7 @@ func wantError(t *testing.T, got, want error) {
 
 func errorOf[T any](_ T, err error) error { return err }
 
-func connect(t *testing.T, from, to context.Context) (l net.Listener, client, server net.Conn) {
+func connect(from, to context.Context, t *testing.T) (l net.Listener, client, server net.Conn) {
 	t.Helper()
 	l, err := network.Listen(to, "127.0.0.1:0")
 	wantError(t, err, nil)
@@ -46,7 +46,7 @@ func likeTCP(t *testing.T, test func(t *testing.T, ctx context.Context)) {
 
 func TestAPortHasOneListener(t *testing.T) {
 	likeTCP(t, func(t *testing.T, ctx context.Context) {
-		l, client, server := connect(t, ctx, ctx)
+		l, client, server := connect(ctx, ctx, t)
 		if client.LocalAddr().(*net.TCPAddr).Port != server.RemoteAddr().(*net.TCPAddr).Port {
 			t.Errorf("%s is seen as %s", client.LocalAddr(), server.RemoteAddr())
 		}
@@ -58,7 +58,7 @@ func TestAPortHasOneListener(t *testing.T) {
 
 func TestAHalfClosedConnectionStillCarriesTheReply(t *testing.T) {
 	likeTCP(t, func(t *testing.T, ctx context.Context) {
-		_, client, server := connect(t, ctx, ctx)
+		_, client, server := connect(ctx, ctx, t)
 		sent := bytes.Repeat([]byte("0123456789"), bufferSize/2)
 		go func() {
 			_, _ = client.Write(sent)
@@ -77,7 +77,7 @@ func TestAHalfClosedConnectionStillCarriesTheReply(t *testing.T) {
 
 func TestClosingWithUnreadBytesResets(t *testing.T) {
 	likeTCP(t, func(t *testing.T, ctx context.Context) {
-		_, client, server := connect(t, ctx, ctx)
+		_, client, server := connect(ctx, ctx, t)
 		wantError(t, errorOf(client.Write([]byte("ab"))), nil)
 		wantError(t, errorOf(server.Read(make([]byte, 1))), nil)
 		wantError(t, server.Close(), nil)
@@ -90,7 +90,7 @@ func TestClosingWithUnreadBytesResets(t *testing.T) {
 func TestDeadlinesFollowTheSimulatedClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx := New().Context(t.Context())
-		_, client, _ := connect(t, ctx, ctx)
+		_, client, _ := connect(ctx, ctx, t)
 		began := time.Now()
 		wantError(t, client.SetWriteDeadline(began.Add(time.Hour)), nil)
 		written, err := client.Write(make([]byte, bufferSize+1))
@@ -110,7 +110,7 @@ func TestClosingAViewClosesOnlyItsSockets(t *testing.T) {
 		n := New()
 		dying := n.Fork()
 		ctx := n.Context(t.Context())
-		l, client, _ := connect(t, ctx, dying.Context(ctx))
+		l, client, _ := connect(ctx, dying.Context(ctx), t)
 		unaccepted, err := n.Dial(ctx, l.Addr().String())
 		wantError(t, err, nil)
 		dying.Close()

@@ -90,11 +90,12 @@ func ClustersOf(rms ...*fakerm.RM) string { return ClustersWith(rms, make([]stri
 
 // ClustersWith names fake RMs a, b and so on, each with more keys.
 func ClustersWith(rms []*fakerm.RM, keys ...string) string {
-	settings := "clusters:\n"
+	var settings strings.Builder
+	settings.WriteString("clusters:\n")
 	for i, rm := range rms {
-		settings += fmt.Sprintf("  - {name: %c, rpc: [%q], web: [%q], %s}\n", 'a'+i, rm.Address, rm.Web, keys[i])
+		fmt.Fprintf(&settings, "  - {name: %c, rpc: [%q], web: [%q], %s}\n", 'a'+i, rm.Address, rm.Web, keys[i])
 	}
-	return settings
+	return settings.String()
 }
 
 // StatusOf returns a gateway's status. It cannot log in with Kerberos.
