@@ -7,6 +7,9 @@ FUZZ_TIME ?= 30s
 SEED ?= 1
 BENCH ?= .
 
+# A program built with -race otherwise sleeps for a second as it exits, and there is one for each package.
+export GORACE ?= atexit_sleep_ms=0
+
 .PHONY: help build dist test-dist demo sandbox test test-all quick cover matrix matrix-jobs frameworks faults soak outages bench fuzz lint agent schemas clean
 
 help: ## List the targets
