@@ -19,7 +19,10 @@ var types = Types{"glibc.version": Version, "jdk.version": Version, "disks": Lon
 
 var nodes = NewIndex([]map[string]string{
 	{"glibc.version": "2.9", "JDK.version": "8u20", "x86_64": "true", "disks": "4", "os": "linux", "Java5": ""},
-	{"glibc.version": "2.28", "jdk.version": "1.8.0_202", "x86_64": "true", "disks": "12", "os": "freebsd", "spot": "false"},
+	{
+		"glibc.version": "2.28", "jdk.version": "1.8.0_202", "x86_64": "true", "disks": "12", "os": "freebsd",
+		"spot": "false",
+	},
 	{"glibc.version": "2.20.0", "jdk.version": "11.0.2", "disks": "8", "os": "linux", "spot": "true", "java6": "true"},
 	{"disks": "many", "os": "Red Hat"},
 }, types)
@@ -54,7 +57,8 @@ func TestMatch(t *testing.T) {
 }
 
 func TestVersionsAreInOrder(t *testing.T) {
-	ascending := strings.Fields("0 1.8 2.0.5-alpha 2.0.5-rc9 2.0.5-RC10 2.0.5 2.0.5-cdh4 2.9 v2.20 7u80 8u20 8u100 1.8.0_202 8u202-b08 11")
+	ascending := strings.Fields(`0 1.8 2.0.5-alpha 2.0.5-rc9 2.0.5-RC10 2.0.5 2.0.5-cdh4 2.9 v2.20
+		7u80 8u20 8u100 1.8.0_202 8u202-b08 11`)
 	for i := 1; i < len(ascending); i++ {
 		lower, badLower := parseVersion("version", ascending[i-1])
 		higher, badHigher := parseVersion("version", ascending[i])
@@ -64,7 +68,7 @@ func TestVersionsAreInOrder(t *testing.T) {
 	}
 }
 
-func TestFaultsGiveThePositionAndAWayOut(t *testing.T) {
+func TestErrorsGiveThePositionAndAWayOut(t *testing.T) {
 	for text, want := range map[string][2]string{
 		"x86_64 & spot":                     {"position 8", "did you mean &&"},
 		"x86_64 or spot":                    {"position 8", "did you mean ||"},
@@ -99,18 +103,23 @@ func TestTheIndexAgreesWithAVisitToEachNode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		disks := rapid.SliceOfN(rapid.IntRange(-1, 20), 0, 3*stride).Draw(t, "disks")
 		disks = slices.Repeat(disks, rapid.IntRange(1, 30).Draw(t, "copies"))
-		low, high, one := rapid.IntRange(0, 20).Draw(t, "low"), rapid.IntRange(0, 20).Draw(t, "high"), rapid.IntRange(0, 20).Draw(t, "one")
+		low := rapid.IntRange(0, 20).Draw(t, "low")
+		high := rapid.IntRange(0, 20).Draw(t, "high")
+		one := rapid.IntRange(0, 20).Draw(t, "one")
 		var want []int
 		attributes := make([]map[string]string, len(disks))
 		for node, count := range disks {
 			if count >= 0 {
 				attributes[node] = map[string]string{"disks": strconv.Itoa(count)}
 			}
-			if count > low && count <= high || count == one || count == low || count < 0 {
+			inRange := count > low && count <= high
+			inList := count == one || count == low
+			if inRange || inList || count < 0 {
 				want = append(want, node)
 			}
 		}
-		e, _ := Parse(fmt.Sprintf("disks > %d && disks <= %d || disks in (%d, %[1]d) || !(disks >= 0)", low, high, one), types)
+		text := fmt.Sprintf("disks > %d && disks <= %d || disks in (%d, %[1]d) || !(disks >= 0)", low, high, one)
+		e, _ := Parse(text, types)
 		if got := slices.Collect(NewIndex(attributes, types).Match(e).All()); !slices.Equal(got, want) {
 			t.Fatalf("%s matches %v, want %v", e, got, want)
 		}
@@ -130,7 +139,8 @@ func FuzzParse(f *testing.F) {
 		}
 		// An expression and its opposite share the nodes out between them.
 		if opposite, err := Parse("!("+e.String()+")", types); err == nil {
-			if yes, no := nodes.Match(e), nodes.Match(opposite); yes.Len()+no.Len() != 4 || yes.Keep(no).Len() != 0 {
+			yes, no := nodes.Match(e), nodes.Match(opposite)
+			if yes.Len()+no.Len() != 4 || yes.Overlaps(no) {
 				t.Fatalf("%q and its opposite overlap", text)
 			}
 		} else if !strings.Contains(err.Error(), "limit") {

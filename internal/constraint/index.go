@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A Set holds nodes by their numbers, a bit each. Sets that meet are of one size.
+// A Set has a bit for each node, by the node's number. Sets that are combined must be of the same size.
 type Set []uint64
 
 // NewSet returns an empty set with room for so many nodes.
@@ -20,7 +20,7 @@ func (s Set) Add(node int) { s[node/64] |= 1 << (node % 64) }
 // Has tells whether a node is in the set.
 func (s Set) Has(node int) bool { return s[node/64]&(1<<(node%64)) != 0 }
 
-// Keep removes the nodes that other lacks, and returns s. A nil other lacks all.
+// Keep removes the nodes that are not in other, and returns s. A nil other is an empty set.
 func (s Set) Keep(other Set) Set {
 	if other == nil {
 		clear(s)
@@ -29,6 +29,16 @@ func (s Set) Keep(other Set) Set {
 		s[i] &= word
 	}
 	return s
+}
+
+// Overlaps tells whether the sets have a node in common. A nil other is an empty set.
+func (s Set) Overlaps(other Set) bool {
+	for i, word := range other {
+		if s[i]&word != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Len counts the nodes.
@@ -43,82 +53,115 @@ func (s Set) Len() (count int) {
 func (s Set) All() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for i, word := range s {
-			for ; word != 0; word &= word - 1 {
+			for word != 0 {
 				if !yield(64*i + bits.TrailingZeros64(word)) {
 					return
 				}
+				word &= word - 1 // clears the lowest bit that is set
 			}
 		}
 	}
 }
 
-func (s Set) flip(other Set) {
+func (s Set) addAll(other Set) {
+	for i, word := range other {
+		s[i] |= word
+	}
+}
+
+// flip adds a node that is not in the set, and removes one that is.
+func (s Set) flip(node uint32) { s[node/64] ^= 1 << (node % 64) }
+
+func (s Set) flipAll(other Set) {
 	for i, word := range other {
 		s[i] ^= word
 	}
 }
 
-// An Index answers an expression over any number of nodes without visiting each. It is never changed.
+// An Index finds the nodes that satisfy an expression, without visiting each node. It is never changed.
 type Index struct {
 	all     Set
-	columns map[string]*column
+	columns map[string]*column // by attribute, in lower case
 }
 
-// A column has the nodes with one attribute in the order of their values, so every comparison is a range of it.
+// A column lists the nodes that have one attribute, sorted by its value. So the nodes that satisfy a comparison are a
+// range of the list, and a range is the difference between two prefixes. Every stride-th prefix is kept as a set,
+// so a comparison visits fewer than two strides of nodes.
 type column struct {
-	nodes    []int32
-	values   []value // each once
-	starts   []int   // where in nodes each value begins, and then the end
-	prefixes []Set   // prefixes[i] holds nodes[:i*stride]
-	truthy   Set
-}
-
-type cell struct {
-	*value
-	node int32
+	nodes    []uint32
+	values   []value // the distinct values, in order
+	starts   []int   // where in nodes each of values begins, and then len(nodes)
+	prefixes []Set   // prefixes[i] is the set of nodes[:i*stride]
+	truthy   Set     // the nodes that satisfy the attribute's bare name
 }
 
 const stride = 128
 
+// A cell is one node's value of one attribute.
+type cell struct {
+	*value
+	node uint32
+}
+
 // NewIndex takes each node's attributes. A value that does not suit its attribute's type counts as absent.
 func NewIndex(nodes []map[string]string, types Types) *Index {
 	index := &Index{all: NewSet(len(nodes)), columns: map[string]*column{}}
-	parsed, cells := map[[2]string]*value{}, map[*column][]cell{}
+	cells := map[*column][]cell{}
+	parse := memoizedParser(types)
 	for node, attributes := range nodes {
 		index.all.Add(node)
 		for name, text := range attributes {
 			name = strings.ToLower(name)
-			if index.columns[name] == nil {
-				index.columns[name] = &column{truthy: NewSet(len(nodes))}
+			c := index.columns[name]
+			if c == nil {
+				c = &column{truthy: NewSet(len(nodes))}
+				index.columns[name] = c
 			}
-			c, key := index.columns[name], [2]string{name, text}
-			if _, seen := parsed[key]; !seen {
-				if v, err := types.parse(name, text); err == nil {
-					parsed[key] = &v
-				}
+			v := parse(name, text)
+			if v == nil {
+				continue
 			}
-			if v := parsed[key]; v != nil {
-				if cells[c] = append(cells[c], cell{v, int32(node)}); !isFalse(text) {
-					c.truthy.Add(node)
-				}
+			cells[c] = append(cells[c], cell{v, uint32(node)})
+			if !isFalse(text) {
+				c.truthy.Add(node)
 			}
 		}
 	}
 	for _, c := range index.columns {
-		c.fill(cells[c], NewSet(len(nodes)))
+		c.fill(cells[c], len(nodes))
 	}
 	return index
 }
 
-func (c *column) fill(cells []cell, prefix Set) {
+// memoizedParser parses each distinct value once, since many nodes share it. It gives nil for an invalid value.
+func memoizedParser(types Types) func(name, text string) *value {
+	parsed := map[[2]string]*value{}
+	return func(name, text string) *value {
+		key := [2]string{name, text}
+		if known := parsed[key]; known != nil {
+			return known
+		}
+		v, err := types.parse(name, text)
+		if err != nil {
+			return nil
+		}
+		parsed[key] = &v
+		return &v
+	}
+}
+
+func (c *column) fill(cells []cell, nodeCount int) {
 	slices.SortFunc(cells, func(a, b cell) int { return a.compare(*b.value) })
+	prefix := NewSet(nodeCount)
 	c.prefixes = []Set{slices.Clone(prefix)}
 	for i, cell := range cells {
 		if i == 0 || cell.compare(*cells[i-1].value) != 0 {
-			c.values, c.starts = append(c.values, *cell.value), append(c.starts, i)
+			c.values = append(c.values, *cell.value)
+			c.starts = append(c.starts, i)
 		}
 		c.nodes = append(c.nodes, cell.node)
-		if prefix.Add(int(cell.node)); len(c.nodes)%stride == 0 {
+		prefix.Add(int(cell.node))
+		if len(c.nodes)%stride == 0 {
 			c.prefixes = append(c.prefixes, slices.Clone(prefix))
 		}
 	}
@@ -142,49 +185,33 @@ func (index *Index) match(t *term) Set {
 	}
 	set := index.match(t.operands[0])
 	if t.operator == "!" {
-		set.flip(index.all)
+		set.flipAll(index.all)
 	}
 	for _, operand := range t.operands[1:] {
-		if other := index.match(operand); t.operator == "&&" {
-			set.Keep(other)
+		if t.operator == "&&" {
+			set.Keep(index.match(operand))
 		} else {
-			set.addAll(other)
+			set.addAll(index.match(operand))
 		}
 	}
 	return set
 }
 
-func (s Set) addAll(other Set) {
-	for i, word := range other {
-		s[i] |= word
-	}
-}
-
+// test returns a new set of the nodes that satisfy a test of one attribute.
 func (index *Index) test(t *term) Set {
-	set, c := make(Set, len(index.all)), index.columns[t.name]
+	set := make(Set, len(index.all))
+	c := index.columns[t.name]
 	if c == nil {
 		return set
-	} else if t.operator == "" {
-		return append(set[:0], c.truthy...)
+	}
+	if t.operator == "" {
+		copy(set, c.truthy)
+		return set
 	}
 	for _, v := range t.values {
-		at, found := slices.BinarySearchFunc(c.values, v, value.compare)
-		below, upTo := c.starts[at], c.starts[at]
-		if found {
-			upTo = c.starts[at+1]
-		}
-		from, to := below, upTo
-		switch t.operator {
-		case "<":
-			from, to = 0, below
-		case "<=":
-			from = 0
-		case ">":
-			from, to = upTo, len(c.nodes)
-		case ">=":
-			to = len(c.nodes)
-		}
-		if from < to && !set.Has(int(c.nodes[from])) { // a list may name a value twice
+		from, to := c.rangeOf(t.operator, v)
+		// A list may name a value twice, and a second flip would remove its nodes again.
+		if from < to && !set.Has(int(c.nodes[from])) {
 			c.flipPrefix(set, from)
 			c.flipPrefix(set, to)
 		}
@@ -192,10 +219,33 @@ func (index *Index) test(t *term) Set {
 	return set
 }
 
-// flipPrefix flips so many of the first nodes. Two such flips leave the range between them.
+// rangeOf returns the part of c.nodes whose values satisfy a comparison with v.
+func (c *column) rangeOf(operator string, v value) (from, to int) {
+	at, found := slices.BinarySearchFunc(c.values, v, value.compare)
+	equalFrom := c.starts[at]
+	equalTo := equalFrom
+	if found {
+		equalTo = c.starts[at+1]
+	}
+	switch operator {
+	case "<":
+		return 0, equalFrom
+	case "<=":
+		return 0, equalTo
+	case ">":
+		return equalTo, len(c.nodes)
+	case ">=":
+		return equalFrom, len(c.nodes)
+	default:
+		return equalFrom, equalTo
+	}
+}
+
+// flipPrefix flips c.nodes[:count] in the set. Two such flips leave only the range between them flipped.
 func (c *column) flipPrefix(set Set, count int) {
-	set.flip(c.prefixes[count/stride])
-	for _, node := range c.nodes[count/stride*stride : count] {
-		set[node>>6] ^= 1 << (node & 63)
+	strides := count / stride
+	set.flipAll(c.prefixes[strides])
+	for _, node := range c.nodes[strides*stride : count] {
+		set.flip(node)
 	}
 }

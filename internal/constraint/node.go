@@ -8,16 +8,18 @@ import (
 	"github.com/yarngate/yarngate/internal/glob"
 )
 
-// Hosts gives attributes to the nodes whose names fit a pattern.
+// Hosts gives attributes to the nodes whose names match a pattern.
 type Hosts struct {
 	Match      []string          `yaml:"match"`
 	Attributes map[string]string `yaml:"attributes"`
 }
 
-// A Describer gives all of a node's attributes, from its name and those that it reports. The caller must not change them.
+// A Describer returns all of a node's attributes, from its name and the attributes that it reports.
+// The map may be shared, and must not be changed.
 type Describer func(host string, reported map[string]string) map[string]string
 
-// NewDescriber gives each node the common attributes, then those of each pattern that it fits, then its own.
+// NewDescriber gives each node the common attributes, then those of each pattern that it matches, then its own.
+// The later ones win.
 func NewDescriber(common map[string]string, groups []Hosts) Describer {
 	var patterns []*regexp.Regexp
 	for _, group := range groups {
@@ -63,7 +65,7 @@ func WithShortNames(attributes map[string]string) map[string]string {
 	return named
 }
 
-// A Rule is a job's constraints with what the config says of nodes: all that it takes to judge a node that joins later.
+// A Rule is a job's constraints with what the config says of nodes. It is enough to judge a node that joins later.
 type Rule struct {
 	Expressions []string
 	Types       Types

@@ -29,7 +29,8 @@ type Expression struct {
 	names []token // each use of an attribute
 }
 
-// A term is "||", "&&" or "!" of its operands, or else a test of one attribute: a comparison, "in", or "" for a bare name.
+// A term either combines its operands with "||", "&&" or "!", or tests one attribute.
+// The operator of a test is "<", "<=", ">", ">=", "in" (which also stands for "=="), or "" for a bare name.
 type term struct {
 	operator string
 	operands []*term
@@ -39,7 +40,7 @@ type term struct {
 
 func (e *Expression) String() string { return e.text }
 
-// Parse returns nil for an empty text. An error gives the position of the fault, and a way to mend it.
+// Parse returns nil for an empty text. An error gives the position of the mistake, and a way to mend it.
 func Parse(text string, types Types) (*Expression, error) {
 	if len(text) > MaxBytes {
 		return nil, fmt.Errorf("the expression has %d bytes, over the limit of %d", len(text), MaxBytes)
@@ -49,7 +50,8 @@ func Parse(text string, types Types) (*Expression, error) {
 		return nil, nil
 	}
 	p.advance()
-	if p.root = p.or(0); p.token.kind != end {
+	p.root = p.or(0)
+	if p.token.kind != end {
 		p.expected("&& or ||")
 	}
 	if p.err != nil {
@@ -61,11 +63,17 @@ func Parse(text string, types Types) (*Expression, error) {
 // unquoted drops the quotes round a whole expression, which a properties file or a flag often leaves on.
 func unquoted(text string) string {
 	text = strings.TrimSpace(text)
-	if last := len(text) - 1; last > 0 && (text[0] == '"' || text[0] == '\'') && strings.IndexByte(text[1:], text[0]) == last-1 {
-		return strings.TrimSpace(text[1:last])
+	if text == "" || !isQuote(rune(text[0])) {
+		return text
 	}
-	return text
+	inner, after, closed := strings.Cut(text[1:], text[:1])
+	if !closed || after != "" {
+		return text
+	}
+	return strings.TrimSpace(inner)
 }
+
+func isQuote(r rune) bool { return r == '"' || r == '\'' }
 
 // Names returns the attributes that it tests, in lower case.
 func (e *Expression) Names() []string {
@@ -84,14 +92,15 @@ func (e *Expression) CheckNames(known []string) error {
 			if len(known) > 0 {
 				advice = fmt.Sprintf("the nearest is %q", spelling.Nearest(lower, known))
 			}
-			return e.fault(name, "no cluster has the attribute %.100q; %s", name.text, advice)
+			return e.errorAt(name, "no cluster has the attribute %.100q; %s", name.text, advice)
 		}
 	}
 	return nil
 }
 
-func (e *Expression) fault(at token, format string, args ...any) error {
-	return fmt.Errorf("at position %d of %.200q: %s", utf8.RuneCountInString(e.text[:at.offset])+1, e.text, fmt.Sprintf(format, args...))
+func (e *Expression) errorAt(at token, format string, args ...any) error {
+	position := utf8.RuneCountInString(e.text[:at.offset]) + 1
+	return fmt.Errorf("at position %d of %.200q: %s", position, e.text, fmt.Sprintf(format, args...))
 }
 
 type kind uint8
@@ -109,7 +118,7 @@ type token struct {
 	offset int
 }
 
-// A parser keeps its first error, and sees only the end from then on.
+// A parser keeps its first error. From then on it sees only the end of the text, so every loop in it stops.
 type parser struct {
 	*Expression
 	types Types
@@ -120,19 +129,29 @@ type parser struct {
 
 func (p *parser) fail(at token, format string, args ...any) {
 	if p.err == nil {
-		p.err = p.fault(at, format, args...)
+		p.err = p.errorAt(at, format, args...)
 	}
-	p.token, p.next = token{offset: len(p.text)}, len(p.text)
+	p.token = token{kind: end, offset: len(p.text)}
+	p.next = len(p.text)
 }
 
-// meant has what people write in place of an operator.
-var meant = map[string]string{
-	"&": "&&", "and": "&&", "|": "||", "or": "||", "not": "!", "=>": ">=", "=<": "<=", "<>": "!=", "≥": ">=", "≤": "<=", "≠": "!=",
-	"[": "(", "]": ")", ",": "&&", "“": `"`, "”": `"`, "‘": "'", "’": "'",
+// corrections maps what people write by mistake to what they most likely meant.
+var corrections = map[string]string{
+	"&": "&&", "and": "&&", ",": "&&",
+	"|": "||", "or": "||",
+	"not": "!", "<>": "!=", "≠": "!=",
+	"=>": ">=", "≥": ">=",
+	"=<": "<=", "≤": "<=",
+	"[": "(", "]": ")",
+	"“": `"`, "”": `"`, "‘": "'", "’": "'",
 }
+
+// longSymbols includes some mistakes, so that each is reported whole.
+var longSymbols = []string{"&&", "||", "==", "!=", "<=", ">=", "=>", "=<", "<>"}
 
 func (p *parser) expected(what string) {
-	switch instead := meant[strings.ToLower(p.token.text)]; {
+	instead := corrections[strings.ToLower(p.token.text)]
+	switch {
 	case p.token.kind == end:
 		p.fail(p.token, "expected %s, but the expression ends", what)
 	case instead != "":
@@ -146,6 +165,7 @@ func inWord(r rune) bool {
 	return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("._-+/:~@", r)
 }
 
+// advance reads the next token into p.token.
 func (p *parser) advance() {
 	rest := strings.TrimLeftFunc(p.text[p.next:], unicode.IsSpace)
 	p.token = token{kind: symbol, offset: len(p.text) - len(rest)}
@@ -153,22 +173,27 @@ func (p *parser) advance() {
 	switch {
 	case rest == "":
 		p.token.kind = end
-	case first == '"' || first == '\'':
+	case isQuote(first):
 		text, _, closed := strings.Cut(rest[1:], rest[:1])
 		if !closed {
 			p.fail(p.token, "this quote is never closed; end the value with %c", first)
 			return
 		}
-		p.token.kind, p.token.text, p.next = quoted, text, p.token.offset+len(text)+2
+		p.token.kind = quoted
+		p.token.text = text
+		p.next = p.token.offset + len(text) + len(`""`)
 		return
 	case inWord(first):
-		p.token.kind, size = word, len(rest)-len(strings.TrimLeftFunc(rest, inWord))
-	case len(rest) > 1 && slices.Contains([]string{"&&", "||", "==", "!=", "<=", ">=", "=>", "=<", "<>"}, rest[:2]):
+		p.token.kind = word
+		size = len(rest) - len(strings.TrimLeftFunc(rest, inWord))
+	case len(rest) > 1 && slices.Contains(longSymbols, rest[:2]):
 		size = 2
 	}
-	p.token.text, p.next = rest[:size], p.token.offset+size
+	p.token.text = rest[:size]
+	p.next = p.token.offset + size
 }
 
+// take moves past the current token if it is the given symbol or keyword, and tells whether it was.
 func (p *parser) take(text string) bool {
 	found := (p.token.kind == symbol || p.token.kind == word) && strings.EqualFold(p.token.text, text)
 	if found {
@@ -205,7 +230,7 @@ func (p *parser) not(depth int) *term {
 			p.expected("&&, || or )")
 		}
 		return inner
-	case p.token.kind == word && meant[strings.ToLower(p.token.text)] == "":
+	case p.token.kind == word && corrections[strings.ToLower(p.token.text)] == "":
 		return p.test()
 	default:
 		p.expected("an attribute's name")
@@ -217,7 +242,8 @@ func (p *parser) test() *term {
 	p.names = append(p.names, p.token)
 	t := &term{name: strings.ToLower(p.token.text)}
 	p.advance()
-	switch at := p.token; {
+	operator := p.token
+	switch {
 	case p.take("in"):
 		return p.list(t)
 	case p.take("not"):
@@ -225,21 +251,30 @@ func (p *parser) test() *term {
 			p.expected("in")
 		}
 		return negated(p.list(t))
-	case p.take("==") || p.take("="):
-		t.operator, t.values = "in", []value{p.value(t.name)}
+	case p.takeAny("==", "="):
+		return p.comparison(t, "in")
 	case p.take("!="):
-		t.operator, t.values = "in", []value{p.value(t.name)}
-		return negated(t)
-	case p.take("<") || p.take("<=") || p.take(">") || p.take(">="):
+		return negated(p.comparison(t, "in"))
+	case p.takeAny("<", "<=", ">", ">="):
 		if p.types.of(t.name) == String {
-			p.unordered(at, t.name)
+			p.failUnordered(operator, t.name)
 		}
-		t.operator, t.values = at.text, []value{p.value(t.name)}
+		return p.comparison(t, operator.text)
 	}
 	return t
 }
 
-func (p *parser) unordered(at token, name string) {
+func (p *parser) takeAny(texts ...string) bool { return slices.ContainsFunc(texts, p.take) }
+
+// comparison completes a test with the one value that follows its operator.
+func (p *parser) comparison(t *term, operator string) *term {
+	t.operator = operator
+	t.values = []value{p.value(t.name)}
+	return t
+}
+
+// failUnordered reports an operator such as < on an attribute whose values have no order.
+func (p *parser) failUnordered(at token, name string) {
 	advice := "use ==, != or in, or have its type declared in attribute_types"
 	var ordered []string
 	for other, declared := range p.types {
@@ -247,17 +282,21 @@ func (p *parser) unordered(at token, name string) {
 			ordered = append(ordered, other)
 		}
 	}
-	if slices.Sort(ordered); len(ordered) > 0 {
+	if len(ordered) > 0 {
+		slices.Sort(ordered)
 		advice += fmt.Sprintf("; the nearest attribute with an order is %q", spelling.Nearest(name, ordered))
 	}
 	p.fail(at, "%s needs a long or a version, and %.100q is unknown or a string; %s", at.text, name, advice)
 }
 
+// list completes a test with the values that follow "in".
 func (p *parser) list(t *term) *term {
-	if t.operator = "in"; !p.take("(") {
+	t.operator = "in"
+	if !p.take("(") {
 		p.expected("a list such as (a, b)")
 	}
-	for more := true; more; more = p.take(",") {
+	t.values = []value{p.value(t.name)}
+	for p.take(",") {
 		t.values = append(t.values, p.value(t.name))
 	}
 	if !p.take(")") {

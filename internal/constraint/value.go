@@ -22,7 +22,7 @@ const (
 // Types has the declared types by name, in lower case. Any other attribute is a string.
 type Types map[string]Type
 
-// of also knows a name that is written with its prefix, as in nm.yarn.io/disks.
+// of returns an attribute's type. The name may be written with its prefix, as in nm.yarn.io/disks.
 func (types Types) of(name string) Type { return cmp.Or(types[name], types[shortName(name)], String) }
 
 func shortName(name string) string { return name[strings.LastIndexByte(name, '/')+1:] }
@@ -70,14 +70,17 @@ var (
 
 // parseVersion reads Java's 8u202 and 1.8.0_202 as 8.0.202, which is how later Javas are numbered.
 func parseVersion(name, text string) (v value, err error) {
-	fault := fmt.Errorf("%s is a version, and %.50q is not one such as 2.20 or 8u202", name, text)
+	invalid := fmt.Errorf("%s is a version, and %.50q is not one such as 2.20 or 8u202", name, text)
 	match := versionForm.FindStringSubmatch(strings.ToLower(text))
 	if match == nil {
-		return v, fault
+		return v, invalid
 	}
-	parts, update := strings.Split(match[1], "."), match[3]
-	// A plain 1.8 is Java 8 only where the attribute is about Java.
-	if len(parts) > 1 && parts[0] == "1" && (match[2] == "_" && len(parts) == 3 || javaName.MatchString(name)) {
+	parts := strings.Split(match[1], ".")
+	separator, update := match[2], match[3]
+	// 1.8.0_202 is Java 8 under any name. A plain 1.8 is that only where the attribute is about Java.
+	hasJavaForm := separator == "_" && len(parts) == 3
+	startsWithOne := len(parts) > 1 && parts[0] == "1"
+	if startsWithOne && (hasJavaForm || javaName.MatchString(name)) {
 		parts = parts[1:]
 	}
 	if update != "" && len(parts) == 1 {
@@ -88,7 +91,7 @@ func parseVersion(name, text string) (v value, err error) {
 	for _, part := range parts {
 		number, err := strconv.ParseInt(part, 10, 64)
 		if err != nil {
-			return v, fault
+			return v, invalid
 		}
 		v.numbers = append(v.numbers, number)
 	}
@@ -106,7 +109,7 @@ func parseVersion(name, text string) (v value, err error) {
 	return v, nil
 }
 
-// isFalse tells whether an attribute with this value counts as absent where it stands alone.
+// isFalse tells whether a node with this value fails a test of the attribute's bare name.
 func isFalse(text string) bool {
 	return slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(text))
 }
