@@ -23,8 +23,9 @@ type Conf struct {
 }
 
 type property struct {
-	value, at string
-	final     bool
+	value string
+	at    string // file:line
+	final bool
 }
 
 // renamed maps deprecated keys to their successors. Either name sets both.
@@ -40,21 +41,33 @@ var defaults = map[string]string{
 	"hadoop.tmp.dir":                "/tmp/hadoop-${user.name}",
 }
 
-// Load reads a conf folder's files in the order that an RM does. Of them, only yarn-site.xml must be there.
+// fileNames has a conf folder's files in the order that an RM reads them. A later file overrides an earlier one.
+var fileNames = []string{
+	"core-site.xml",
+	"hadoop-policy.xml",
+	"hdfs-site.xml",
+	"yarn-site.xml",
+	"resource-types.xml",
+	"capacity-scheduler.xml",
+}
+
+// Load reads a conf folder. Of its files, only yarn-site.xml must be there.
 func Load(dir string) (*Conf, error) {
 	c := &Conf{dir: dir, local: true, properties: map[string]property{}}
-	for _, name := range []string{"core-site.xml", "hadoop-policy.xml", "hdfs-site.xml", "yarn-site.xml", "resource-types.xml", "capacity-scheduler.xml"} {
+	for _, name := range fileNames {
 		root, err := readFile(filepath.Join(dir, name), new(maxIncludes))
 		if errors.Is(err, fs.ErrNotExist) && name != "yarn-site.xml" {
 			continue
 		}
-		if err == nil {
-			err = c.add(root, map[string]string{})
-		}
 		if err != nil {
 			return nil, err
 		}
-		c.HasCapacity = name == "capacity-scheduler.xml"
+		if err := c.add(root, map[string]string{}); err != nil {
+			return nil, err
+		}
+		if name == "capacity-scheduler.xml" {
+			c.HasCapacity = true
+		}
 	}
 	return c, nil
 }
@@ -69,7 +82,7 @@ func Parse(name string, data []byte) (*Conf, error) {
 	return c, c.add(&element{children: []*element{root}}, map[string]string{})
 }
 
-// add takes the properties under holder. seen has the keys so far of the same file.
+// add takes the properties under holder. seen has, for each key that this file has set so far, where it did.
 func (c *Conf) add(holder *element, seen map[string]string) error {
 	for _, e := range holder.children {
 		switch e.Name.Local {
@@ -80,7 +93,7 @@ func (c *Conf) add(holder *element, seen map[string]string) error {
 		case "property":
 			c.set(e, seen)
 		default:
-			if holder.at == "" {
+			if holder.at == "" { // the holder stands for the document, and is no element of the file
 				return fmt.Errorf("%s: the root is <%s>, not <configuration>", e.at, e.Name.Local)
 			}
 			c.warn("%s: <%s> is not a property, and is ignored", e.at, e.Name.Local)
@@ -96,74 +109,88 @@ func (c *Conf) warn(format string, args ...any) {
 var brokenWord = regexp.MustCompile(`[^\s,][ \t]*\r?\n\s*[^\s,]`)
 
 func (c *Conf) set(e *element, seen map[string]string) {
-	name, value := strings.TrimSpace(e.field("name")), e.field("value")
-	name = cmp.Or(renamed[name], name)
-	switch earlier := c.properties[name]; {
-	case name == "" || value == "": // Hadoop ignores an empty value, too
+	name := successor(strings.TrimSpace(e.field("name")))
+	value := e.field("value")
+	if name == "" || value == "" { // Hadoop ignores an empty value, too
 		return
-	case earlier.final:
+	}
+	if earlier := c.properties[name]; earlier.final {
 		if earlier.value != value {
 			c.warn("%s: %s is ignored, since it is final at %s", e.at, name, earlier.at)
 		}
 		return
-	case seen[name] != "":
+	}
+	if seen[name] != "" {
 		c.warn("%s: %s was already set at %s; the later value wins", e.at, name, seen[name])
 	}
 	// Rules and options are the values that people rightly spread over lines.
 	if brokenWord.MatchString(value) && !strings.Contains(name, "auth_to_local") && !strings.HasSuffix(name, "opts") {
 		c.warn("%s: an item of %s has a line break inside it, which Hadoop keeps", e.at, name)
 	}
-	seen[name], c.properties[name] = e.at, property{value, e.at, strings.TrimSpace(e.field("final")) == "true"}
+	seen[name] = e.at
+	c.properties[name] = property{value: value, at: e.at, final: strings.TrimSpace(e.field("final")) == "true"}
 }
+
+// successor returns the name that has replaced a deprecated key, or else the key itself.
+func successor(key string) string { return cmp.Or(renamed[key], key) }
 
 var variable = regexp.MustCompile(`\$\{[^}$ ]+\}`)
 
-// Hadoop gives up after 20 substitutions. The size stops a value that doubles with each.
-const maxSubstitutions, maxValueBytes = 20, 1 << 20
+const (
+	maxSubstitutions = 20      // Hadoop gives up after as many
+	maxValueBytes    = 1 << 20 // stops a value that doubles with each substitution
+)
 
-// Get returns a key's value, trimmed, with its variables expanded. One that cannot be is left as it is.
+// Get returns a key's value, trimmed, with its variables expanded. A variable that is not set is left as it is.
 func (c *Conf) Get(key string) string {
-	value := c.properties[cmp.Or(renamed[key], key)].value
+	value := c.properties[successor(key)].value
 	for i := 0; i < maxSubstitutions && len(value) < maxValueBytes; i++ {
 		at := variable.FindStringIndex(value)
 		if at == nil {
 			break
 		}
-		replacement, found := c.lookUp(value[at[0]+2 : at[1]-1])
+		start, end := at[0], at[1]
+		replacement, found := c.lookUp(value[start+len("${") : end-len("}")])
 		if !found {
 			break
 		}
-		value = value[:at[0]] + replacement + value[at[1]:]
+		value = value[:start] + replacement + value[end:]
 	}
-	if strings.HasSuffix(key, ".acl") || strings.HasSuffix(key, ".acl.blocked") { // after its first space come groups
+	// An ACL is users, a space and groups, so a space at its start has a meaning.
+	if strings.HasSuffix(key, ".acl") || strings.HasSuffix(key, ".acl.blocked") {
 		return value
 	}
 	return strings.TrimSpace(value)
 }
 
+// lookUp returns the value for ${name}.
 func (c *Conf) lookUp(name string) (string, bool) {
-	if variable, isEnv := strings.CutPrefix(name, "env."); isEnv && c.local {
-		if variable, preset, given := strings.Cut(variable, ":-"); given && os.Getenv(variable) == "" {
-			return preset, true
-		} else if given {
-			return os.Getenv(variable), true
-		}
-		variable, preset, given := strings.Cut(variable, "-")
-		if value, set := os.LookupEnv(variable); set {
-			return value, true
-		}
-		return preset, given
+	if reference, isEnv := strings.CutPrefix(name, "env."); isEnv && c.local {
+		return lookUpEnv(reference)
 	}
 	if name == "user.name" && c.local {
 		if current, err := user.Current(); err == nil {
 			return current.Username, true
 		}
 	}
-	if p, set := c.properties[cmp.Or(renamed[name], name)]; set {
+	if p, set := c.properties[successor(name)]; set {
 		return p.value, true
 	}
 	value, found := defaults[name]
 	return value, found
+}
+
+// lookUpEnv reads NAME, NAME-fallback or NAME:-fallback as a shell does.
+// The last form also takes the fallback for a variable that is set and empty.
+func lookUpEnv(reference string) (string, bool) {
+	if name, fallback, given := strings.Cut(reference, ":-"); given {
+		return cmp.Or(os.Getenv(name), fallback), true
+	}
+	name, fallback, given := strings.Cut(reference, "-")
+	if value, set := os.LookupEnv(name); set {
+		return value, true
+	}
+	return fallback, given
 }
 
 // Values returns every key, as Get gives it.
@@ -175,8 +202,8 @@ func (c *Conf) Values() map[string]string {
 	return values
 }
 
-// needed is Get for a key that is in use, where a variable that stays is a fault.
-func (c *Conf) needed(key string) (string, error) {
+// getExpanded is Get for a key that the gateway relies on. It fails if a variable in the value is not set.
+func (c *Conf) getExpanded(key string) (string, error) {
 	value := c.Get(key)
 	if strings.Contains(value, "$") {
 		return "", fmt.Errorf("%s: %s is %q, and its variable is not set", c.properties[key].at, key, value)

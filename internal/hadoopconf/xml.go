@@ -23,7 +23,7 @@ const (
 	maxDepth     = 100
 )
 
-// An element is one of a parsed file.
+// An element is an XML element of a parsed file.
 type element struct {
 	xml.StartElement
 	at       string // file:line
@@ -58,41 +58,55 @@ func (e *element) field(name string) string {
 	return e.attribute(name)
 }
 
-// parse returns a document's root.
-func parse(name string, data []byte) (*element, error) {
-	marked := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
+// newDecoder reads a document in the encoding that its byte order mark or its XML declaration gives.
+func newDecoder(data []byte) *xml.Decoder {
+	isUTF16 := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
 	decoder := xml.NewDecoder(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop)))
 	decoder.CharsetReader = func(label string, input io.Reader) (io.Reader, error) {
-		if marked { // it is UTF-8 by now
+		if isUTF16 { // BOMOverride has already turned it into UTF-8
 			return input, nil
 		}
 		return charset.NewReaderLabel(label, input)
 	}
+	return decoder
+}
+
+// parse returns a document's root.
+func parse(name string, data []byte) (*element, error) {
+	decoder := newDecoder(data)
 	document := &element{}
-	for open, first := []*element{document}, true; ; first = false {
+	open := []*element{document} // the elements whose end is still to come
+	for first := true; ; first = false {
 		token, err := decoder.Token()
 		line, _ := decoder.InputPos()
-		at, top := fmt.Sprintf("%s:%d", name, line), open[len(open)-1]
+		at := fmt.Sprintf("%s:%d", name, line)
 		if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
 			return nil, fmt.Errorf("%s:%d: %s", name, syntax.Line, syntax.Msg)
-		} else if errors.Is(err, io.EOF) && len(document.children) == 1 {
+		}
+		if errors.Is(err, io.EOF) {
+			if roots := len(document.children); roots != 1 {
+				return nil, fmt.Errorf("%s: there are %d root elements, and there must be one", at, roots)
+			}
 			return document.children[0], nil
-		} else if errors.Is(err, io.EOF) {
-			return nil, fmt.Errorf("%s: there are %d root elements, and there must be one", at, len(document.children))
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", at, err)
 		}
+
+		top := open[len(open)-1]
 		switch token := token.(type) {
 		case xml.ProcInst:
 			if token.Target == "xml" && !first {
-				return nil, fmt.Errorf("%s: the XML declaration must be the very first thing in the file, or Hadoop refuses it", at)
+				return nil, fmt.Errorf("%s: the XML declaration must be the very first thing in the file, "+
+					"or Hadoop refuses it", at)
 			}
 		case xml.StartElement:
 			if len(open) > maxDepth {
 				return nil, fmt.Errorf("%s: nesting is over the limit of %d levels", at, maxDepth)
 			}
 			child := &element{StartElement: token.Copy(), at: at}
-			top.children, open = append(top.children, child), append(open, child)
+			top.children = append(top.children, child)
+			open = append(open, child)
 		case xml.EndElement:
 			open = open[:len(open)-1]
 		case xml.CharData:
@@ -101,7 +115,8 @@ func parse(name string, data []byte) (*element, error) {
 	}
 }
 
-// readFile parses a file, with each XInclude replaced by what it names. budget counts the files down.
+// readFile parses a file, and returns a holder whose children are its root, or what an XInclude at its root names.
+// budget is the number of files that may still be included.
 func readFile(path string, budget *int) (*element, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -126,6 +141,7 @@ func readFile(path string, budget *int) (*element, error) {
 	return holder, nil
 }
 
+// include replaces each XInclude under e with what it names.
 func (e *element) include(dir string, budget *int) error {
 	var children []*element
 	for _, child := range e.children {
@@ -146,13 +162,16 @@ func (e *element) include(dir string, budget *int) error {
 	return nil
 }
 
-// follow fetches nothing over the network: a remote include counts as missing, and so needs a fallback.
+// follow returns a holder of what an XInclude names. It fetches nothing over the network: a remote include counts
+// as missing, and so needs a fallback.
 func (e *element) follow(dir string, budget *int) (*element, error) {
-	if *budget--; *budget < 0 {
+	if *budget <= 0 {
 		return nil, fmt.Errorf("%s: more than %d includes; does a file include itself?", e.at, maxIncludes)
 	}
+	*budget--
 	path := e.attribute("href")
-	missing := fmt.Errorf("%s: the include %q is remote and has no fallback; copy that file into the folder", e.at, path)
+	missing := fmt.Errorf("%s: the include %q is remote and has no fallback; copy that file into the folder",
+		e.at, path)
 	target, err := url.Parse(path)
 	if err == nil && target.Scheme == "file" {
 		path = target.Path
