@@ -1,4 +1,6 @@
 // Package schemas holds the protocol definitions of Hadoop releases, as extracted from their jars.
+//
+// It is no API: it serves yarngate's own programs, and any of its names may change in any release.
 package schemas
 
 import (
@@ -52,7 +54,7 @@ func Load(dir string) (*Catalog, error) {
 		if err != nil {
 			return nil, err
 		}
-		release, err := parseRelease(name, data, true)
+		release, err := parseImported(name, data)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w; import it again or remove it", path, err)
 		}
@@ -61,8 +63,10 @@ func Load(dir string) (*Catalog, error) {
 	return c, nil
 }
 
+// add replaces any release of the same name.
 func (c *Catalog) add(r *Release) {
-	c.releases = append(slices.DeleteFunc(c.releases, func(other *Release) bool { return other.name == r.name }), r)
+	c.releases = slices.DeleteFunc(c.releases, func(other *Release) bool { return other.name == r.name })
+	c.releases = append(c.releases, r)
 	slices.SortStableFunc(c.releases, func(a, b *Release) int { return a.version.compare(b.version) })
 }
 
@@ -94,7 +98,8 @@ func (c *Catalog) Find(name string) (*Release, error) {
 		}
 	}
 	if found == nil {
-		return nil, fmt.Errorf("release %s is older than %s, the oldest that yarngate knows", name, Embedded().releases[0])
+		oldest := Embedded().releases[0]
+		return nil, fmt.Errorf("release %s is older than %s, the oldest that yarngate knows", name, oldest)
 	}
 	return found, nil
 }

@@ -23,8 +23,10 @@ func Diff(from, to *Release) []Change {
 	maps.Copy(all, after)
 	changes := []Change{}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if dot := strings.LastIndexByte(name, '.'); dot >= 0 && (before[name[:dot]] == "" || after[name[:dot]] == "") {
-			continue
+		if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
+			if owner := name[:dot]; before[owner] == "" || after[owner] == "" {
+				continue
+			}
 		}
 		if before[name] != after[name] {
 			changes = append(changes, Change{Name: name, From: before[name], To: after[name]})
@@ -45,14 +47,17 @@ func definitions(r *Release) definitionSet {
 			set[ShortName(service)] = "service"
 			for j := range service.Methods().Len() {
 				m := service.Methods().Get(j)
-				set[ShortName(service)+"."+string(m.Name())] = fmt.Sprintf("rpc (%s) returns (%s)", ShortName(m.Input()), ShortName(m.Output()))
+				signature := fmt.Sprintf("rpc (%s) returns (%s)", ShortName(m.Input()), ShortName(m.Output()))
+				set[ShortName(service)+"."+string(m.Name())] = signature
 			}
 		}
 	}
 	return set
 }
 
-func (set definitionSet) addTypes(prefix string, messages protoreflect.MessageDescriptors, enums protoreflect.EnumDescriptors) {
+func (set definitionSet) addTypes(
+	prefix string, messages protoreflect.MessageDescriptors, enums protoreflect.EnumDescriptors,
+) {
 	for i := range messages.Len() {
 		message := messages.Get(i)
 		name := prefix + ShortName(message)
@@ -75,7 +80,7 @@ func (set definitionSet) addTypes(prefix string, messages protoreflect.MessageDe
 }
 
 func describeField(field protoreflect.FieldDescriptor) string {
-	kind, preset := field.Kind().String(), field.Default().String()
+	kind := field.Kind().String()
 	if field.Message() != nil {
 		kind = ShortName(field.Message())
 	} else if field.Enum() != nil {
@@ -85,8 +90,9 @@ func describeField(field protoreflect.FieldDescriptor) string {
 	if !field.HasDefault() {
 		return text
 	}
+	defaultValue := field.Default().String()
 	if value := field.DefaultEnumValue(); value != nil {
-		preset = string(value.Name())
+		defaultValue = string(value.Name())
 	}
-	return fmt.Sprintf("%s [default = %s]", text, preset)
+	return fmt.Sprintf("%s [default = %s]", text, defaultValue)
 }

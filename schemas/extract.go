@@ -39,9 +39,10 @@ func Import(dir, name string, paths ...string) (*Release, error) {
 	if err != nil {
 		return nil, err
 	}
-	release, err := parseRelease(name, data, true)
+	release, err := parseImported(name, data)
 	if err != nil {
-		return nil, fmt.Errorf("%w; give the hadoop-common, hadoop-yarn-api and hadoop-yarn-common jars of one release", err)
+		return nil, fmt.Errorf("%w; give the hadoop-common, hadoop-yarn-api and hadoop-yarn-common jars of one release",
+			err)
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil { //nolint:gosec // public, and read by the gateway's own account
 		return nil, err
@@ -107,7 +108,8 @@ func extractJar(path string, files map[string]*descriptorpb.FileDescriptorProto)
 	jar, err := zip.OpenReader(path)
 	if errors.Is(err, zip.ErrFormat) {
 		return errors.New("not a jar, or a damaged one")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer jar.Close()

@@ -56,7 +56,7 @@ const (
 	ContainerVariables
 	// ExpandsAddOpens means that an NM expands <ADD_OPENS>.
 	ExpandsAddOpens
-	// StrictLaunchScript means that a container fails at the first line of its launch script that does.
+	// StrictLaunchScript means that a container fails as soon as one line of its launch script fails.
 	StrictLaunchScript
 	// SetsMaxAttempts means that the RM gives an AM the variable MAX_APP_ATTEMPTS.
 	SetsMaxAttempts
@@ -84,7 +84,7 @@ const (
 	RequestIDs
 	// InheritsEnvironment means that a container gets all of its NM's variables, and not only those of a list.
 	InheritsEnvironment
-	// KeepsRPCEngine means that an RPC engine which the settings name stands, even one that the release cannot use.
+	// KeepsRPCEngine means that the RPC engine in the settings is used, even one that the release cannot work with.
 	KeepsRPCEngine
 )
 
@@ -139,13 +139,15 @@ var firstWithout = map[Feature]version{
 	InheritsEnvironment: {3, 0, 0},
 }
 
-// Since gives the minor line that brought a feature, as 100 × major + minor. It is for a script, which has only numbers.
+// Since gives the minor line that brought a feature, as 100 × major + minor, which a launch script can compare.
 func (f Feature) Since() int { return 100*firstWith[f][0] + firstWith[f][1] }
 
 // Has tells whether the release has a feature.
 func (r *Release) Has(feature Feature) bool {
-	gone, goes := firstWithout[feature]
-	return r.version.compare(firstWith[feature]) >= 0 && (!goes || r.version.compare(gone) < 0)
+	if end, removed := firstWithout[feature]; removed && r.version.compare(end) >= 0 {
+		return false
+	}
+	return r.version.compare(firstWith[feature]) >= 0
 }
 
 // Predates tells whether the release is of an earlier minor line than the one called name.

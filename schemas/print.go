@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/jhump/protoreflect/v2/protoprint"
+	"github.com/jhump/protoreflect/v2/protoresolve"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
@@ -36,19 +37,16 @@ func (r *Release) Print(w io.Writer, names ...string) error {
 	return nil
 }
 
+// find returns the file with this path, or the definition with this name, with or without its "Proto" suffix.
 func (r *Release) find(name string) protoreflect.Descriptor {
 	for _, file := range r.Files() {
 		if file.Path() == name {
 			return file
 		}
-		for _, short := range []protoreflect.Name{protoreflect.Name(name), protoreflect.Name(name + "Proto")} {
-			if d := file.Messages().ByName(short); d != nil {
-				return d
-			}
-			if d := file.Enums().ByName(short); d != nil {
-				return d
-			}
-			if d := file.Services().ByName(short); d != nil {
+		for _, short := range []string{name, name + "Proto"} {
+			fullName := file.Package().Append(protoreflect.Name(short))
+			switch d := protoresolve.FindDescriptorByNameInFile(file, fullName); d.(type) {
+			case protoreflect.MessageDescriptor, protoreflect.EnumDescriptor, protoreflect.ServiceDescriptor:
 				return d
 			}
 		}

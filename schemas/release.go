@@ -19,22 +19,27 @@ type Release struct {
 	name     string
 	version  version
 	imported bool
-	linked   func() *linked // on first use, since a gateway meets few of the releases
+	linked   func() *linked // links an embedded release on first use, since a gateway meets few of them
 }
 
+// linked has a release's descriptors, with the references between them resolved.
 type linked struct {
 	files                     []protoreflect.FileDescriptor
 	messages                  map[string]protoreflect.MessageDescriptor
 	client, master, container protoreflect.ServiceDescriptor
-	protocol                  string // the client's, which every call is checked against
-	reportsTags               bool   // which every poll asks
+
+	// These are worked out once, because every call or every poll needs them.
+	protocol    string // the client protocol's name
+	reportsTags bool
 }
 
 func embeddedRelease(file string) *Release {
 	name := strings.TrimSuffix(file, extension)
-	return &Release{name: name, version: must(parseVersion(name)), linked: sync.OnceValue(func() *linked {
-		return must(link(must(embedded.ReadFile("releases/" + file))))
-	})}
+	load := func() *linked {
+		data := must(embedded.ReadFile("releases/" + file))
+		return must(link(data))
+	}
+	return &Release{name: name, version: must(parseVersion(name)), linked: sync.OnceValue(load)}
 }
 
 // must is for the embedded files, all of which the tests load.
@@ -45,7 +50,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func parseRelease(name string, data []byte, imported bool) (*Release, error) {
+// parseImported links a release at once, so that a damaged one is found when it is imported or loaded.
+func parseImported(name string, data []byte) (*Release, error) {
 	v, err := parseVersion(name)
 	if err != nil {
 		return nil, err
@@ -54,7 +60,7 @@ func parseRelease(name string, data []byte, imported bool) (*Release, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Release{name: name, version: v, imported: imported, linked: func() *linked { return l }}, nil
+	return &Release{name: name, version: v, imported: true, linked: func() *linked { return l }}, nil
 }
 
 func link(data []byte) (*linked, error) {
@@ -70,15 +76,19 @@ func link(data []byte) (*linked, error) {
 	for file := range registry.RangeFiles {
 		l.files = append(l.files, file)
 	}
-	slices.SortFunc(l.files, func(a, b protoreflect.FileDescriptor) int { return strings.Compare(a.Path(), b.Path()) })
+	slices.SortFunc(l.files, func(a, b protoreflect.FileDescriptor) int {
+		return strings.Compare(a.Path(), b.Path())
+	})
 	for _, file := range l.files {
 		for i := range file.Messages().Len() {
 			l.messages[ShortName(file.Messages().Get(i))] = file.Messages().Get(i)
 		}
 		for i := range file.Services().Len() {
-			switch service := file.Services().Get(i); service.Name() {
+			service := file.Services().Get(i)
+			switch service.Name() { // the alphas' name, and the later one
 			case "ClientRMProtocolService", "ApplicationClientProtocolService":
-				l.client, l.protocol = service, Protocol(service)
+				l.client = service
+				l.protocol = Protocol(service)
 			case "AMRMProtocolService", "ApplicationMasterProtocolService":
 				l.master = service
 			case "ContainerManagerService", "ContainerManagementProtocolService":

@@ -2,6 +2,7 @@ package schemas
 
 import (
 	"archive/zip"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,6 +32,25 @@ func TestEmbeddedReleases(t *testing.T) {
 	}
 	if want := []int{10, 10, 12, 12, 12, 12, 12, 17, 22, 23, 28, 30, 32, 35, 35, 35}; !slices.Equal(methods, want) {
 		t.Errorf("client methods by release: %v", methods)
+	}
+}
+
+func TestPrintFindsDefinitionsByName(t *testing.T) {
+	for name, want := range map[string]string{
+		"Security.proto":                   "message TokenProto {",
+		"Resource":                         "message ResourceProto {",
+		"NodeStateProto":                   "enum NodeStateProto {",
+		"ApplicationClientProtocolService": "service ApplicationClientProtocolService {",
+	} {
+		var text strings.Builder
+		if err := Newest().Print(&text, name); err != nil || !strings.Contains(text.String(), want) {
+			t.Errorf("%s: got %v and\n%s", name, err, &text)
+		}
+	}
+	for _, name := range []string{"Absent", "NS_RUNNING", "ResourceProto.memory"} {
+		if err := Newest().Print(io.Discard, name); err == nil {
+			t.Errorf("%s was printed", name)
+		}
 	}
 }
 
@@ -68,6 +88,8 @@ func TestDiff(t *testing.T) {
 	}
 }
 
+// writeJar writes a jar with a class for each of a release's files. edit may change a file, or leave it out by
+// returning false.
 func writeJar(t *testing.T, path string, r *Release, edit func(*descriptorpb.FileDescriptorProto) bool) string {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		t.Fatal(err)
@@ -78,29 +100,36 @@ func writeJar(t *testing.T, path string, r *Release, edit func(*descriptorpb.Fil
 	defer jar.Close()
 	for _, file := range r.Files() {
 		if descriptor := protodesc.ToFileDescriptorProto(file); edit == nil || edit(descriptor) {
-			must(must(jar.Create(file.Path() + ".class")).Write(classtest.Class(must(proto.Marshal(descriptor)))))
+			class := classtest.Class(must(proto.Marshal(descriptor)))
+			entry := must(jar.Create(file.Path() + ".class"))
+			must(entry.Write(class))
 		}
 	}
 	return path
 }
 
 func TestImportedSchemaServesOnlyItsOwnName(t *testing.T) {
-	jars, dir := t.TempDir(), filepath.Join(t.TempDir(), "new")
-	writeJar(t, filepath.Join(jars, "share", "hadoop-yarn-api-2.6.0-x1.jar"), find("2.6.5"), func(file *descriptorpb.FileDescriptorProto) bool {
+	jars := t.TempDir()
+	dir := filepath.Join(t.TempDir(), "new")
+	addDisks := func(file *descriptorpb.FileDescriptorProto) bool {
 		for _, message := range file.GetMessageType() {
 			if message.GetName() == "ResourceProto" {
 				message.Field = append(message.Field, &descriptorpb.FieldDescriptorProto{
-					Name: new("disks"), Number: new(int32(100)), Type: descriptorpb.FieldDescriptorProto_TYPE_INT32.Enum(),
-					Label: descriptorpb.FieldDescriptorProto_LABEL_OPTIONAL.Enum(),
+					Name:   new("disks"),
+					Number: new(int32(100)),
+					Type:   descriptorpb.FieldDescriptorProto_TYPE_INT32.Enum(),
+					Label:  descriptorpb.FieldDescriptorProto_LABEL_OPTIONAL.Enum(),
 				})
 			}
 		}
 		return true
-	})
+	}
+	writeJar(t, filepath.Join(jars, "share", "hadoop-yarn-api-2.6.0-x1.jar"), find("2.6.5"), addDisks)
 	must(Import(dir, "2.6.0-x1", jars))
 	catalog := must(Load(dir))
 	vendors := must(catalog.Find("2.6.0-x1"))
-	if changes := Diff(find("2.6.5"), vendors); !vendors.Imported() || len(changes) != 1 || changes[0].Name != "Resource.disks" {
+	changes := Diff(find("2.6.5"), vendors)
+	if !vendors.Imported() || len(changes) != 1 || changes[0].Name != "Resource.disks" {
 		t.Errorf("the imported schema differs by %v", changes)
 	}
 	if other := must(catalog.Find("2.6.0")); other.Imported() {
@@ -114,13 +143,16 @@ func TestImportNamesWhatIsWrong(t *testing.T) {
 	if err := os.WriteFile(at("page.jar"), []byte("<html>"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	partial := writeJar(t, at("partial.jar"), find("2.2.0"), func(f *descriptorpb.FileDescriptorProto) bool { return f.GetName() != "Security.proto" })
+	partial := writeJar(t, at("partial.jar"), find("2.2.0"), func(f *descriptorpb.FileDescriptorProto) bool {
+		return f.GetName() != "Security.proto"
+	})
+	empty := writeJar(t, at("empty.jar"), find("2.2.0"), func(*descriptorpb.FileDescriptorProto) bool { return false })
 	for want, paths := range map[string][]string{
 		"not a jar":                    {at("page.jar")},
 		"no such file":                 {at("absent.jar")},
 		"holds no hadoop-common":       {t.TempDir()},
 		"Security.proto":               {partial},
-		"has no YARN client protocol":  {writeJar(t, at("empty.jar"), find("2.2.0"), func(*descriptorpb.FileDescriptorProto) bool { return false })},
+		"has no YARN client protocol":  {empty},
 		"import one release at a time": {partial, writeJar(t, at("other.jar"), find("2.7.7"), nil)},
 	} {
 		if _, err := Import(at("out"), "2.2.0-x", paths...); err == nil || !strings.Contains(err.Error(), want) {

@@ -34,6 +34,7 @@ func Descriptor(class []byte) ([]byte, error) {
 	}
 	r.take(6)           // access flags, this class, superclass
 	r.take(2 * r.u16()) // interfaces
+	// The fields come first, and then the methods.
 	readMembers(r, pool)
 	code := readMembers(r, pool)
 	if r.cut {
@@ -53,7 +54,8 @@ type reader struct {
 
 func (r *reader) take(n int) []byte {
 	if n < 0 || n > len(r.rest) {
-		r.rest, r.cut = nil, true
+		r.rest = nil
+		r.cut = true
 		return nil
 	}
 	taken := r.rest[:n]
@@ -79,19 +81,20 @@ type pool struct {
 
 func readPool(r *reader) (pool, error) {
 	p := pool{utf8: map[int][]byte{}, strings: map[int]int{}}
-	for i, count := 1, r.u16(); i < count; i++ {
+	count := r.u16()
+	for i := 1; i < count; i++ {
 		switch tag := r.u8(); tag {
-		case 1:
+		case 1: // Utf8
 			p.utf8[i] = r.take(r.u16())
-		case 8:
+		case 8: // String
 			p.strings[i] = r.u16()
-		case 7, 16, 19, 20:
+		case 7, 16, 19, 20: // Class, MethodType, Module, Package
 			r.take(2)
-		case 15:
+		case 15: // MethodHandle
 			r.take(3)
-		case 3, 4, 9, 10, 11, 12, 17, 18:
+		case 3, 4, 9, 10, 11, 12, 17, 18: // Integer, Float, the three references, NameAndType, the two dynamic ones
 			r.take(4)
-		case 5, 6: // a long or a double takes two slots
+		case 5, 6: // Long and Double, which take two slots
 			r.take(8)
 			i++
 		default:
@@ -126,7 +129,8 @@ func readMembers(r *reader, p pool) (initializer []byte) {
 // It follows the code because the pool also holds other strings. Any other opening is not protoc's.
 func joinStrings(code []byte, p pool) ([]byte, error) {
 	var descriptor []byte
-	for r := (&reader{rest: code}); !r.cut; {
+	r := &reader{rest: code}
+	for !r.cut {
 		var constant int
 		switch op := r.u8(); {
 		case op == 0x12: // ldc

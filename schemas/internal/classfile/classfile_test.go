@@ -43,7 +43,8 @@ func TestACutClassIsAnError(t *testing.T) {
 func FuzzDescriptor(f *testing.F) {
 	f.Add(classtest.Class(everyByte()[:500]))
 	f.Fuzz(func(t *testing.T, class []byte) {
-		if got, err := classfile.Descriptor(class); len(got) > 4<<20 || got != nil && err != nil {
+		got, err := classfile.Descriptor(class)
+		if len(got) > 4<<20 || (got != nil && err != nil) {
 			t.Fatalf("got %d bytes, %v", len(got), err)
 		}
 	})

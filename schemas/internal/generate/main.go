@@ -36,7 +36,10 @@ func main() {
 func generate() error {
 	types := typeSet{map[string]*descriptorpb.DescriptorProto{}, map[string]*descriptorpb.EnumDescriptorProto{}}
 	newest := schemas.Newest()
-	for _, service := range []protoreflect.ServiceDescriptor{newest.ClientService(), newest.MasterService(), newest.ContainerService()} {
+	services := []protoreflect.ServiceDescriptor{
+		newest.ClientService(), newest.MasterService(), newest.ContainerService(),
+	}
+	for _, service := range services {
 		for i := range service.Methods().Len() {
 			types.add(service.Methods().Get(i).Input())
 			types.add(service.Methods().Get(i).Output())
@@ -84,7 +87,9 @@ func (set typeSet) add(message protoreflect.MessageDescriptor) {
 		return
 	}
 	copied := proto.CloneOf(protodesc.ToDescriptorProto(message))
-	copied.Name, copied.NestedType, copied.EnumType = &name, nil, nil
+	copied.Name = &name
+	copied.NestedType = nil
+	copied.EnumType = nil
 	set.messages[name] = copied
 	for i, field := range copied.GetField() {
 		var target protoreflect.Descriptor
