@@ -1,5 +1,11 @@
 // Package translators converts the messages of YARN's protocols between any release and the newest schema.
 // It does no I/O. Messages stay serialized throughout, and those that need no change are not copied.
+//
+// To read a message is to translate it up, from a peer's release to the newest schema. To write one is to translate
+// it down. An [Adapter] plans both from the two schemas (plan.go), with a table of their differences (differences.go)
+// and rules for what no table can express (rules.go). It then runs those plans on the bytes (rewrite.go).
+//
+// It is no API: it serves yarngate's own programs, and any of its names may change in any release.
 package translators
 
 import (
@@ -18,17 +24,18 @@ import (
 // ErrUnknownMethod reports a method that the adapter's releases do not share with the newest schema.
 var ErrUnknownMethod = errors.New("unknown method")
 
-// An Adapter translates for a peer that is one of a run of releases. Peers seldom say which, so it reads
+// An Adapter translates for a peer that runs one of a range of releases. Peers seldom say which, so it reads
 // all that the latest of them could send, and writes only what the oldest would understand.
 // Method names are those of the newest schema, except where they are said to be the peer's.
+// An adapter is never changed once it is planned, and is safe for concurrent use.
 type Adapter struct {
-	releases    []*schemas.Release
+	releases    []*schemas.Release // oldest first
 	alpha       bool
-	future      bool
+	future      bool // the peer is newer than any schema
 	methods     map[string]*method
 	byPeerName  map[string]*method
-	differences map[difference]class
-	later       func() *Adapter // the adapter without the oldest release
+	differences map[difference]class // those that planning met
+	later       func() *Adapter      // the adapter without the oldest release
 }
 
 type method struct {
@@ -38,7 +45,7 @@ type method struct {
 	input     protoreflect.MessageDescriptor // in the latest release
 	oldest    protoreflect.MethodDescriptor  // nil if the oldest release lacks the method
 	single    bool                           // the peer has one container where the newest schema has a batch
-	maxFields int
+	maxFields int                            // in a request that is read
 
 	readRequest, writeRequest, readReply, writeReply *plan
 }
@@ -52,7 +59,7 @@ func New(releases ...*schemas.Release) *Adapter {
 }
 
 // NewMaster is [New] for the two protocols of an AM: that to its RM, and that to NodeManagers.
-// Where a release takes one container to a call, so must a request that is written for it.
+// For a release that takes one container to a call, a batch that is written must have exactly one.
 func NewMaster(releases ...*schemas.Release) *Adapter {
 	return newAdapter(releases, false, (*schemas.Release).MasterService, (*schemas.Release).ContainerService)
 }
@@ -64,50 +71,75 @@ func Future() *Adapter {
 
 func newAdapter(releases []*schemas.Release, future bool, services ...service) *Adapter {
 	a := &Adapter{
-		releases: releases, alpha: releases[0].Alpha(), future: future,
-		methods: map[string]*method{}, byPeerName: map[string]*method{}, differences: map[difference]class{},
-		later: sync.OnceValue(func() *Adapter { return newAdapter(releases[1:], false, services...) }),
+		releases:    releases,
+		alpha:       releases[0].Alpha(),
+		future:      future,
+		methods:     map[string]*method{},
+		byPeerName:  map[string]*method{},
+		differences: map[difference]class{},
+		later:       sync.OnceValue(func() *Adapter { return newAdapter(releases[1:], false, services...) }),
 	}
-	readRequest, writeRequest := a.newPlanner(false, true, false), a.newPlanner(true, true, false)
-	readSubmission, writeSubmission := a.newPlanner(false, true, true), a.newPlanner(true, true, true)
-	readReply, writeReply := a.newPlanner(false, false, false), a.newPlanner(true, false, false)
-
-	for of, newest := range methodsOf(services) {
-		m := &method{name: string(newest.Name()), newest: newest, oldest: findMethod(of(a.oldest()), newest)}
-		if m.oldest == nil {
-			a.classOf(addedMethod, m.name)
+	requests := a.newPlanners(planner{request: true})
+	submissions := a.newPlanners(planner{request: true, submission: true})
+	replies := a.newPlanners(planner{})
+	for serviceOf, newest := range methodsOf(services) {
+		if newest.Name() == yarn.SubmitApplication {
+			a.planMethod(serviceOf, newest, submissions, replies)
+		} else {
+			a.planMethod(serviceOf, newest, requests, replies)
 		}
-		peer := findMethod(of(releases[len(releases)-1]), newest)
-		if peer == nil {
-			continue
-		}
-		if m.maxFields = maxFields; newest.Parent() != schemas.Newest().ClientService() {
-			m.maxFields = math.MaxInt // an AM's asks grow with its cluster, and it can harm only its own relay
-		}
-		read, write := readRequest, writeRequest
-		if m.name == yarn.SubmitApplication {
-			read, write = readSubmission, writeSubmission
-		}
-		m.peerName, m.input = string(peer.Name()), peer.Input()
-		input := newest.Input()
-		if m.single = a.alpha && newest.Parent().Name() == schemas.Newest().ContainerService().Name(); m.single && m.name == yarn.StartContainers {
-			input = input.Fields().Get(0).Message()
-		}
-		m.readRequest, m.writeRequest = read.message(input, peer.Input()), write.message(input, peer.Input())
-		m.readReply, m.writeReply = readReply.message(newest.Output(), peer.Output()), writeReply.message(newest.Output(), peer.Output())
-		a.methods[m.name], a.byPeerName[m.peerName] = m, m
 	}
-	for _, p := range []*planner{readRequest, writeRequest, readSubmission, writeSubmission, readReply, writeReply} {
-		p.settle()
+	for _, both := range []planners{requests, submissions, replies} {
+		both.read.finish()
+		both.write.finish()
 	}
 	return a
 }
 
+// planMethod adds a method of the newest schema, unless none of the adapter's releases has it.
+func (a *Adapter) planMethod(serviceOf service, newest protoreflect.MethodDescriptor, requests, replies planners) {
+	name := string(newest.Name())
+	oldest := findMethod(serviceOf(a.oldest()), newest)
+	if oldest == nil {
+		a.classOf(addedMethod, name)
+	}
+	peer := findMethod(serviceOf(a.latest()), newest)
+	if peer == nil {
+		return
+	}
+	m := &method{
+		name:      name,
+		peerName:  string(peer.Name()),
+		newest:    newest,
+		input:     peer.Input(),
+		oldest:    oldest,
+		single:    a.alpha && newest.Parent() == schemas.Newest().ContainerService(),
+		maxFields: maxFields,
+	}
+	if newest.Parent() != schemas.Newest().ClientService() {
+		m.maxFields = math.MaxInt // an AM's asks grow with its cluster, and it can harm only its own relay
+	}
+	input := newest.Input()
+	if m.startsOneContainer() { // the peer's request corresponds to an item of the batch
+		input = input.Fields().Get(0).Message()
+	}
+	m.readRequest = requests.read.message(input, peer.Input())
+	m.writeRequest = requests.write.message(input, peer.Input())
+	m.readReply = replies.read.message(newest.Output(), peer.Output())
+	m.writeReply = replies.write.message(newest.Output(), peer.Output())
+	a.methods[m.name] = m
+	a.byPeerName[m.peerName] = m
+}
+
+func (m *method) startsOneContainer() bool { return m.single && m.name == yarn.StartContainers }
+
+// methodsOf yields each method that the services have in the newest schema, with its service.
 func methodsOf(services []service) iter.Seq2[service, protoreflect.MethodDescriptor] {
 	return func(yield func(service, protoreflect.MethodDescriptor) bool) {
-		for _, of := range services {
-			for all, i := of(schemas.Newest()).Methods(), 0; i < all.Len(); i++ {
-				if !yield(of, all.Get(i)) {
+		for _, serviceOf := range services {
+			methods := serviceOf(schemas.Newest()).Methods()
+			for i := range methods.Len() {
+				if !yield(serviceOf, methods.Get(i)) {
 					return
 				}
 			}
@@ -115,6 +147,7 @@ func methodsOf(services []service) iter.Seq2[service, protoreflect.MethodDescrip
 	}
 }
 
+// findMethod finds a method of the newest schema in another release's service, by its name or its former one.
 func findMethod(in protoreflect.ServiceDescriptor, newest protoreflect.MethodDescriptor) protoreflect.MethodDescriptor {
 	methods := in.Methods()
 	if found := methods.ByName(newest.Name()); found != nil {
@@ -124,6 +157,7 @@ func findMethod(in protoreflect.ServiceDescriptor, newest protoreflect.MethodDes
 }
 
 func (a *Adapter) oldest() *schemas.Release { return a.releases[0] }
+func (a *Adapter) latest() *schemas.Release { return a.releases[len(a.releases)-1] }
 
 // Release returns the oldest release that the peer could be.
 func (a *Adapter) Release() *schemas.Release { return a.oldest() }
@@ -149,30 +183,28 @@ func (a *Adapter) ReadRequest(peerName string, body []byte) (name string, reques
 	if m == nil {
 		return "", nil, a, ErrUnknownMethod
 	}
+	// Leave out the oldest release for as long as it could not have written this request.
+	sender = a
 	for {
-		var oldest protoreflect.MessageDescriptor
-		if m.oldest != nil {
-			oldest = m.oldest.Input()
-		}
-		fieldsLeft := m.maxFields
-		fits, err := inspect(body, m.input, oldest, 0, &fieldsLeft)
+		oldestCould, err := m.inspectRequest(body)
 		if err != nil {
-			return m.name, nil, a, fmt.Errorf("the %s request cannot be read: %w", peerName, err)
+			return m.name, nil, sender, fmt.Errorf("the %s request cannot be read: %w", peerName, err)
 		}
-		if fits || len(a.releases) == 1 {
+		if oldestCould || len(sender.releases) == 1 {
 			break
 		}
-		a = a.later()
-		m = a.byPeerName[peerName]
+		sender = sender.later()
+		m = sender.byPeerName[peerName]
 	}
-	if request, err = m.readRequest.run(body, nil); m.single && m.name == yarn.StartContainers {
+	request, err = m.readRequest.run(body, nil)
+	if m.startsOneContainer() {
 		request = batchOfStart(request, body)
 	}
-	return m.name, request, a, err
+	return m.name, request, sender, err
 }
 
 // WriteReply translates a reply for a client. For one that knows no batches, a failed item is a [*ContainerError].
-func (a *Adapter) WriteReply(name string, reply []byte, facts *CallInfo) ([]byte, error) {
+func (a *Adapter) WriteReply(name string, reply []byte, info *CallInfo) ([]byte, error) {
 	m := a.methods[name]
 	if m == nil {
 		return nil, ErrUnknownMethod
@@ -182,12 +214,12 @@ func (a *Adapter) WriteReply(name string, reply []byte, facts *CallInfo) ([]byte
 			return nil, err
 		}
 	}
-	return m.writeReply.run(reply, facts)
+	return m.writeReply.run(reply, info)
 }
 
 // WriteRequest translates a request for a cluster. It fails with an [*UnsupportedError]
 // where the cluster lacks the method, or would ignore part of what is asked.
-func (a *Adapter) WriteRequest(name string, request []byte, facts *CallInfo) (peerName string, body []byte, err error) {
+func (a *Adapter) WriteRequest(name string, request []byte, info *CallInfo) (peerName string, body []byte, err error) {
 	if !a.HasMethod(name) {
 		return "", nil, &UnsupportedError{Feature: "the method " + name}
 	}
@@ -197,15 +229,15 @@ func (a *Adapter) WriteRequest(name string, request []byte, facts *CallInfo) (pe
 			return "", nil, err
 		}
 	}
-	body, err = m.writeRequest.run(request, facts)
+	body, err = m.writeRequest.run(request, info)
 	return m.peerName, body, err
 }
 
 // ReadReply translates a cluster's reply.
-func (a *Adapter) ReadReply(name string, body []byte, facts *CallInfo) ([]byte, error) {
+func (a *Adapter) ReadReply(name string, body []byte, info *CallInfo) ([]byte, error) {
 	m := a.methods[name]
 	if m == nil {
 		return nil, ErrUnknownMethod
 	}
-	return m.readReply.run(body, facts)
+	return m.readReply.run(body, info)
 }

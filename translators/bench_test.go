@@ -3,8 +3,6 @@ package translators
 import (
 	"testing"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -12,17 +10,28 @@ import (
 
 // A poll's messages, with the fields that a 3.4.2 RM fills.
 func pollMessages() (request, reply []byte) {
-	const id, size = `{id: 1 cluster_timestamp: 1798205899300}`, `{memory: 1024 virtual_cores: 1
-		resource_value_map {key: "memory-mb" value: 1024 units: "Mi" type: COUNTABLE} resource_value_map {key: "vcores" value: 1 units: "" type: COUNTABLE}}`
-	newest := schemas.Newest()
-	return must(proto.Marshal(text(newest.Message("GetApplicationReportRequest"), `application_id `+id))),
-		must(proto.Marshal(text(newest.Message("GetApplicationReportResponse"), `application_report {applicationId `+id+`
-		user: "alice" queue: "root.default" name: "word count" host: "node17.example.com" rpc_port: 40123 yarn_application_state: RUNNING
-		trackingUrl: "http://rm.example.com:8088/proxy/application_1798205899300_0001/" diagnostics: "" startTime: 1798205899999 finishTime: 0
-		final_application_status: APP_UNDEFINED originalTrackingUrl: "http://node17.example.com:4040" progress: 0.5 applicationType: "SPARK"
-		app_resource_Usage {num_used_containers: 1 used_resources `+size+` reserved_resources `+size+` needed_resources `+size+`
-		memory_seconds: 99 vcore_seconds: 9 application_resource_usage_map {key: "memory-mb" value: 99} application_resource_usage_map {key: "vcores" value: 9}}
-		currentApplicationAttemptId {application_id `+id+` attemptId: 1} log_aggregation_status: LOG_DISABLED priority {priority: 0}}`)))
+	const (
+		id   = `{id: 1 cluster_timestamp: 1798205899300}`
+		size = `{memory: 1024 virtual_cores: 1
+			resource_value_map {key: "memory-mb" value: 1024 units: "Mi" type: COUNTABLE}
+			resource_value_map {key: "vcores" value: 1 units: "" type: COUNTABLE}}`
+		report = `application_report {applicationId ` + id + `
+			user: "alice" queue: "root.default" name: "word count" host: "node17.example.com" rpc_port: 40123
+			yarn_application_state: RUNNING
+			trackingUrl: "http://rm.example.com:8088/proxy/application_1798205899300_0001/"
+			diagnostics: "" startTime: 1798205899999 finishTime: 0 final_application_status: APP_UNDEFINED
+			originalTrackingUrl: "http://node17.example.com:4040" progress: 0.5 applicationType: "SPARK"
+			app_resource_Usage {num_used_containers: 1
+				used_resources ` + size + ` reserved_resources ` + size + ` needed_resources ` + size + `
+				memory_seconds: 99 vcore_seconds: 9
+				application_resource_usage_map {key: "memory-mb" value: 99}
+				application_resource_usage_map {key: "vcores" value: 9}}
+			currentApplicationAttemptId {application_id ` + id + ` attemptId: 1}
+			log_aggregation_status: LOG_DISABLED priority {priority: 0}}`
+	)
+	request = encode(schemas.Newest().Message("GetApplicationReportRequest"), `application_id `+id)
+	reply = encode(schemas.Newest().Message("GetApplicationReportResponse"), report)
+	return request, reply
 }
 
 func poll(client, cluster *Adapter, request, reply []byte) []byte {
@@ -48,7 +57,10 @@ func TestAPollBetweenLaterReleasesIsNeitherDecodedNorCopied(t *testing.T) {
 func BenchmarkPoll(b *testing.B) {
 	request, reply := pollMessages()
 	cluster := New(release("3.4.2"))
-	for name, client := range map[string]*Adapter{"pass-through": between("2.2.0", "3.5.0"), "translated for alpha": between("2.0.3", "2.0.5")} {
+	for name, client := range map[string]*Adapter{
+		"pass-through":         between("2.2.0", "3.5.0"),
+		"translated for alpha": between("2.0.3", "2.0.5"),
+	} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {

@@ -30,9 +30,9 @@ const (
 	newDefault  change = "changed default"
 )
 
-// differences classes all that the tables below do not. A field or an enum value that kept its name and
-// changed only its number is mapped with no entry. A test fails on a difference that is missing here,
-// and on an entry that no release calls for.
+// differences gives a class to each difference that the tables below do not cover. A field or an enum value that kept
+// its name and changed only its number needs no entry. A test fails if a difference is missing here, or if an entry
+// applies to no release.
 var differences = []struct {
 	change change
 	class  class
@@ -43,7 +43,8 @@ var differences = []struct {
 	{addedField, needed, "ApplicationSubmissionContext", `unmanaged_am maxAppAttempts
 		keep_containers_across_application_attempts attempt_failures_validity_interval log_aggregation_context
 		reservation_id node_label_expression application_timeouts application_scheduling_properties`},
-	{addedField, harmless, "ApplicationSubmissionContext", "applicationType applicationTags"}, // the journal keeps them
+	// The journal keeps these two.
+	{addedField, harmless, "ApplicationSubmissionContext", "applicationType applicationTags"},
 	{addedField, mapped, "ApplicationSubmissionContext", "am_container_resource_request"},
 	{relabelled, mapped, "ApplicationSubmissionContext", "am_container_resource_request"},
 	{removed, filled, "ApplicationSubmissionContext", "user"},
@@ -55,12 +56,14 @@ var differences = []struct {
 	{addedField, needed, "LocalResource", "pattern should_be_uploaded_to_shared_cache"},
 	{addedValue, needed, "LocalResourceType", "PATTERN"},
 	{addedField, needed, "URL", "userInfo"},
-	{addedField, needed, "LogAggregationContext", "log_aggregation_policy_class_name log_aggregation_policy_parameters"},
+	{addedField, needed, "LogAggregationContext", `log_aggregation_policy_class_name
+		log_aggregation_policy_parameters`},
 	{addedField, needed, "Resource", "virtual_cores resource_value_map"},
 	{retyped, mapped, "Resource", "memory"},
 	{addedField, needed, "ResourceInformation", "tags attributes"},
 	{addedField, needed, "ResourceRequest", "execution_type_request relax_locality node_label_expression"},
-	{addedField, mapped, "ResourceRequest", "allocation_request_id"}, // the relay emulates it; an AM's own container needs none
+	// The relay emulates this one, and an AM's own container needs none.
+	{addedField, mapped, "ResourceRequest", "allocation_request_id"},
 	{newDefault, harmless, "ResourceRequest", "allocation_request_id"},
 	{removed, filled, "GetNewApplicationResponse", "minimumCapability"},
 
@@ -128,8 +131,8 @@ var differences = []struct {
 	{removed, mapped, "AllocateResponse", "AM_response"},
 	{addedField, mapped, "AllocateResponse", "a_m_command"},
 	{addedField, filled, "AllocateResponse", "nm_tokens am_rm_token"}, // the relay holds the real ones
-	{addedField, harmless, "AllocateResponse", `preempt application_priority collector_info update_errors updated_containers
-		containers_from_previous_attempts rejected_scheduling_requests enhanced_headroom`},
+	{addedField, harmless, "AllocateResponse", `preempt application_priority collector_info update_errors
+		updated_containers containers_from_previous_attempts rejected_scheduling_requests enhanced_headroom`},
 	{removed, harmless, "AllocateResponse", "increased_containers decreased_containers"},
 	{addedField, harmless, "UpdateContainerError", "current_container_version"},
 	{removed, filled, "Container", "state container_status"},
@@ -149,8 +152,8 @@ var differences = []struct {
 	{relabelled, mapped, "GetContainerStatusesRequest", "container_id"},
 	{relabelled, mapped, "GetContainerStatusesResponse", "status"},
 	{addedField, mapped, "GetContainerStatusesResponse", "failed_requests"},
-	{addedMethod, needed, "", `increaseContainersResource updateContainer localize reInitializeContainer restartContainer
-		rollbackLastReInitialization commitLastReInitialization getLocalizationStatuses`},
+	{addedMethod, needed, "", `increaseContainersResource updateContainer localize reInitializeContainer
+		restartContainer rollbackLastReInitialization commitLastReInitialization getLocalizationStatuses`},
 
 	// The gateway answers these itself.
 	{addedMethod, filled, "", "getNewReservation renewDelegationToken cancelDelegationToken"},
@@ -173,7 +176,7 @@ var formerNames = map[string]string{
 	"GetClusterNodeLabelsResponse.deprecatedNodeLabels": "nodeLabels",
 }
 
-// formerHolders names the nested message in which the alpha family keeps a field.
+// formerHolders names, for a field that has moved, the nested message in which the alpha releases keep it.
 var formerHolders = map[string]string{
 	"ApplicationSubmissionContext.resource":         "am_container_spec",
 	"AllocateResponse.response_id":                  "AM_response",
@@ -185,7 +188,7 @@ var formerHolders = map[string]string{
 	"NodeReport.last_health_report_time":            "node_health_status",
 }
 
-// nearestValues maps an enum value for a release that lacks it, where Java would read null.
+// nearestValues gives a substitute for an enum value that a release lacks. Java would read the value itself as null.
 var nearestValues = map[string]string{
 	"YarnApplicationState.NEW_SAVING":  "NEW",
 	"YarnApplicationState.ACCEPTED":    "SUBMITTED",
@@ -195,8 +198,8 @@ var nearestValues = map[string]string{
 	"QueueState.Q_DRAINING":            "Q_STOPPED",
 }
 
-// widerValues gives the value that a release means when it lacks that one. 2.0.0-alpha says SUBMITTED
-// until the AM registers, and clients from 2.7 would wait in submitApplication all that time.
+// widerValues gives the meaning of an enum value in a release that lacks the value on the right. 2.0.0-alpha has no
+// ACCEPTED, and says SUBMITTED until the AM registers. Clients from 2.7 would wait in submitApplication all that time.
 var widerValues = map[string]string{"YarnApplicationState.SUBMITTED": "ACCEPTED"}
 
 // A difference is one change to one method, "Message.field" or "Enum.VALUE".
@@ -209,7 +212,10 @@ var classes = func() map[difference]class {
 	classes := map[difference]class{}
 	for _, row := range differences {
 		for name := range strings.FieldsSeq(row.names) {
-			classes[difference{row.change, strings.TrimPrefix(row.owner+"."+name, ".")}] = row.class
+			if row.owner != "" { // a method has none
+				name = row.owner + "." + name
+			}
+			classes[difference{row.change, name}] = row.class
 		}
 	}
 	for name := range nearestValues {

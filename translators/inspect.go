@@ -11,53 +11,86 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
-// maxFields bounds a client's request, since two bytes of one can take a hundred once they are decoded.
+// maxFields bounds a client's request, since a field of two bytes can take a hundred once it is decoded.
 const maxFields = 250_000
 
-// inspect checks that message is well formed as latest declares it, and tells whether a release that
-// declares it as oldest could have written it. A nil oldest could not.
-func inspect(message []byte, latest, oldest protoreflect.MessageDescriptor, depth int, fieldsLeft *int) (fits bool, err error) {
+// inspectRequest checks that a request is well formed, and tells whether the adapter's oldest release could have
+// written it.
+func (m *method) inspectRequest(body []byte) (oldestCould bool, err error) {
+	var oldest protoreflect.MessageDescriptor
+	if m.oldest != nil {
+		oldest = m.oldest.Input()
+	}
+	in := inspector{fieldsLeft: m.maxFields}
+	return in.inspect(body, m.input, oldest, 0)
+}
+
+// An inspector counts the fields of one request, at all depths.
+type inspector struct{ fieldsLeft int }
+
+// inspect checks that message is well formed as latest declares it, and tells whether a release that declares it
+// as oldest could have written it. A nil oldest could not.
+func (in *inspector) inspect(message []byte, latest, oldest protoreflect.MessageDescriptor, depth int) (bool, error) {
 	if depth > yarn.MaxDepth {
 		return false, errTooDeep
 	}
-	fits = oldest != nil
-	var present uint64
+	oldestCould := oldest != nil
+	var present uint64 // a bit for each field number below 64
 	field := wire.Scan(message)
 	for field.Next() {
-		if *fieldsLeft--; *fieldsLeft < 0 {
+		if in.fieldsLeft == 0 {
 			return false, fmt.Errorf("it has more fields than the limit of %d", maxFields)
 		}
+		in.fieldsLeft--
 		declared := latest.Fields().ByNumber(field.Number)
-		if declared == nil || wireType(declared) != field.Type {
+		if declared == nil || wireType(declared) != field.Type { // an unknown field shows nothing of the release
 			continue
 		}
 		present |= 1 << field.Number
-		var known protoreflect.FieldDescriptor
-		if fits {
-			known = oldest.Fields().ByNumber(field.Number)
+
+		var inOldest protoreflect.FieldDescriptor
+		if oldestCould {
+			inOldest = oldest.Fields().ByNumber(field.Number)
+			oldestCould = inOldest != nil
 		}
-		fits = known != nil
-		switch {
-		case declared.Message() != nil:
-			var nested protoreflect.MessageDescriptor
-			if fits {
-				nested = known.Message()
+		if nested := declared.Message(); nested != nil {
+			var nestedInOldest protoreflect.MessageDescriptor
+			if oldestCould {
+				nestedInOldest = inOldest.Message()
 			}
-			if fits, err = inspect(field.Bytes, declared.Message(), nested, depth+1, fieldsLeft); err != nil {
+			var err error
+			oldestCould, err = in.inspect(field.Bytes, nested, nestedInOldest, depth+1)
+			if err != nil {
 				return false, err
 			}
-		case fits && field.Type == protowire.VarintType && declared.Enum() != nil && known.Enum() != nil:
-			value := protoreflect.EnumNumber(field.Int)
-			fits = known.Enum().Values().ByNumber(value) != nil || declared.Enum().Values().ByNumber(value) == nil
+		} else if oldestCould && field.Type == protowire.VarintType {
+			oldestCould = !isLaterValue(field.Int, declared.Enum(), inOldest.Enum())
 		}
 	}
 	if field.Err != nil {
 		return false, fmt.Errorf("%s: %w", schemas.ShortName(latest), field.Err)
 	}
-	for i, required := 0, latest.RequiredNumbers(); i < required.Len(); i++ {
+	if err := checkRequired(latest, present); err != nil {
+		return false, err
+	}
+	return oldestCould, nil
+}
+
+// isLaterValue tells whether the latest release's enum has a value that the oldest one's lacks. Either may be nil.
+func isLaterValue(value uint64, latest, oldest protoreflect.EnumDescriptor) bool {
+	if latest == nil || oldest == nil {
+		return false
+	}
+	number := protoreflect.EnumNumber(value)
+	return oldest.Values().ByNumber(number) == nil && latest.Values().ByNumber(number) != nil
+}
+
+func checkRequired(declared protoreflect.MessageDescriptor, present uint64) error {
+	required := declared.RequiredNumbers()
+	for i := range required.Len() {
 		if number := required.Get(i); number < 64 && present&(1<<number) == 0 {
-			return false, fmt.Errorf("the required field %s is missing", qualified(latest.Fields().ByNumber(number)))
+			return fmt.Errorf("the required field %s is missing", qualified(declared.Fields().ByNumber(number)))
 		}
 	}
-	return fits, nil
+	return nil
 }

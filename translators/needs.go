@@ -22,12 +22,14 @@ func (s *step) asksNothing(field *wire.Scanner) bool {
 	case "Resource.virtual_cores": // every container gets one
 		return int32(field.Int) <= 1
 	case "Resource.resource_value_map": // clients repeat memory and vcores here, and list every type they know
-		name := string(wire.Bytes(field.Bytes, 1))
-		amount, _ := wire.Int(field.Bytes, 2)
+		const key, value = 1, 2
+		name := string(wire.Bytes(field.Bytes, key))
+		amount, _ := wire.Int(field.Bytes, value)
 		return name == yarn.Memory || name == yarn.VCores || amount == 0
 	case "ResourceRequest.execution_type_request": // unless it is enforced, any RM may give a guaranteed container
-		kind, given := wire.Int(field.Bytes, 1)
-		enforced, _ := wire.Int(field.Bytes, 2)
+		const executionType, enforce = 1, 2
+		kind, given := wire.Int(field.Bytes, executionType)
+		enforced, _ := wire.Int(field.Bytes, enforce)
 		return enforced == 0 || !given || yarnpb.ExecutionType(kind) == yarnpb.ExecutionType_GUARANTEED
 	case "ReservationDefinition.priority": // Priority.UNDEFINED is -1
 		priority, _ := wire.Int(field.Bytes, 1)
@@ -36,7 +38,7 @@ func (s *step) asksNothing(field *wire.Scanner) bool {
 	return isDefault(s.field, field, 0)
 }
 
-// isDefault takes a nested message to be at its default when all its fields are.
+// isDefault tells whether a field has its declared default. A nested message does if all its fields do.
 func isDefault(declared protoreflect.FieldDescriptor, field *wire.Scanner, depth int) bool {
 	if declared == nil || wireType(declared) != field.Type || depth > yarn.MaxDepth {
 		return false
@@ -53,19 +55,19 @@ func isDefault(declared protoreflect.FieldDescriptor, field *wire.Scanner, depth
 	if declared.IsList() {
 		return false
 	}
-	switch preset := declared.Default().Interface().(type) {
+	switch defaultValue := declared.Default().Interface().(type) {
 	case string:
-		return string(field.Bytes) == preset
+		return string(field.Bytes) == defaultValue
 	case []byte:
-		return string(field.Bytes) == string(preset)
+		return string(field.Bytes) == string(defaultValue)
 	case bool:
-		return protowire.DecodeBool(field.Int) == preset
+		return protowire.DecodeBool(field.Int) == defaultValue
 	case int32:
-		return int32(field.Int) == preset
+		return int32(field.Int) == defaultValue
 	case int64:
-		return int64(field.Int) == preset
+		return int64(field.Int) == defaultValue
 	case protoreflect.EnumNumber:
-		return protoreflect.EnumNumber(field.Int) == preset
+		return protoreflect.EnumNumber(field.Int) == defaultValue
 	}
 	return false
 }

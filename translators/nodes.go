@@ -11,7 +11,7 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// fillActiveNodes counts the nodes of an RM that tells only their number as active.
+// fillActiveNodes takes all nodes to be active, for an RM that reports only how many it has.
 func fillActiveNodes(dst, source []byte, _ *CallInfo) []byte {
 	const nodeManagers, active = 1, 3
 	if _, told := wire.Int(source, active); told {
@@ -23,14 +23,19 @@ func fillActiveNodes(dst, source []byte, _ *CallInfo) []byte {
 
 // askForLiveNodes spells out what an alpha client means: its own RM never lists nodes that have left.
 func askForLiveNodes(dst, _ []byte, _ *CallInfo) []byte {
+	const nodeStates = 1
 	for _, state := range []yarnpb.NodeState{
-		yarnpb.NodeState_NS_NEW, yarnpb.NodeState_NS_RUNNING, yarnpb.NodeState_NS_UNHEALTHY, yarnpb.NodeState_NS_DECOMMISSIONING,
+		yarnpb.NodeState_NS_NEW,
+		yarnpb.NodeState_NS_RUNNING,
+		yarnpb.NodeState_NS_UNHEALTHY,
+		yarnpb.NodeState_NS_DECOMMISSIONING,
 	} {
-		dst = wire.AppendInt(dst, 1, state)
+		dst = wire.AppendInt(dst, nodeStates, state)
 	}
 	return dst
 }
 
+// oldNodeStates is how many states a node could have up to 2.7, of which NS_REBOOTED is the last.
 const oldNodeStates = 6
 
 func hasSixNodeStates(r *schemas.Release) bool {
@@ -53,12 +58,19 @@ func askForAllNodes(message []byte, _ *CallInfo) ([]byte, error) {
 
 // writeNodeHealth sets is_node_healthy in an alpha report's node_health_status, which `yarn node` dereferences.
 func writeNodeHealth(dst, source []byte, _ *CallInfo) []byte {
-	state, _ := wire.Int(source, 7)
+	const nodeState, alphaHealthStatus = 7, 8 // of a NodeReport
+	const isNodeHealthy = 1                   // of a NodeHealthStatus
+	state, _ := wire.Int(source, nodeState)
 	healthy := yarnpb.NodeState(state) != yarnpb.NodeState_NS_UNHEALTHY
-	return wire.AppendBytes(dst, 8, wire.AppendInt(nil, 1, protowire.EncodeBool(healthy)))
+	status := wire.AppendInt(nil, isNodeHealthy, protowire.EncodeBool(healthy))
+	return wire.AppendBytes(dst, alphaHealthStatus, status)
 }
 
-const oldPreemptionFlag, preemptionFlag = 12, 13
+// QueueInfo.intraQueuePreemptionDisabled has had two numbers.
+const (
+	oldPreemptionFlag = 12
+	preemptionFlag    = 13
+)
 
 func hasOldPreemptionFlag(r *schemas.Release) bool {
 	field := fieldOf(r, "QueueInfo", "intraQueuePreemptionDisabled")

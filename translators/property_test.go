@@ -21,28 +21,41 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// notCarried is what a release can write but that has no meaning to keep, or that the rules replace.
-var notCarried = []string{
-	"ApplicationReport.status", "ApplicationReport.masterContainer", "ApplicationReport.client_token",
-	"ApplicationSubmissionContext.user", "ContainerLaunchContext.user", "ContainerLaunchContext.container_id",
-	"NodeHealthStatus.is_node_healthy", "GetClusterNodeLabelsResponse.deprecatedNodeLabels", "ResourceRequest.relax_locality",
+// notCarried has the fields that a release can write but that have no meaning to keep, or that the rules replace.
+var notCarried = map[string]bool{
+	"ApplicationReport.status":                          true,
+	"ApplicationReport.masterContainer":                 true,
+	"ApplicationReport.client_token":                    true,
+	"ApplicationSubmissionContext.user":                 true,
+	"ContainerLaunchContext.user":                       true,
+	"ContainerLaunchContext.container_id":               true,
+	"NodeHealthStatus.is_node_healthy":                  true,
+	"GetClusterNodeLabelsResponse.deprecatedNodeLabels": true,
+	"ResourceRequest.relax_locality":                    true,
 }
 
+// generate draws a message with about three quarters of its optional fields. Past a depth of 5 it nests no more.
 func generate(t *rapid.T, declared protoreflect.MessageDescriptor, depth int) protoreflect.Message {
 	message := dynamicpb.NewMessage(declared)
 	for i := range declared.Fields().Len() {
 		field := declared.Fields().Get(i)
-		skip := slices.Contains(notCarried, qualified(field)) || depth > 5 && field.Message() != nil
-		if qualified(field) == "ResourceRequest.resource_name" {
+		name := qualified(field)
+		if name == "ResourceRequest.resource_name" {
 			message.Set(field, protoreflect.ValueOfString(yarn.AnyHost))
-		} else if field.Cardinality() != protoreflect.Required && (skip || rapid.IntRange(0, 3).Draw(t, "absent") == 0) {
 			continue
-		} else if !field.IsList() {
-			message.Set(field, generateValue(t, field, depth))
-		} else {
-			for range rapid.IntRange(1, 2).Draw(t, "length") {
-				message.Mutable(field).List().Append(generateValue(t, field, depth))
+		}
+		if field.Cardinality() != protoreflect.Required {
+			tooDeep := depth > 5 && field.Message() != nil
+			if notCarried[name] || tooDeep || rapid.IntRange(0, 3).Draw(t, "absent") == 0 {
+				continue
 			}
+		}
+		if !field.IsList() {
+			message.Set(field, generateValue(t, field, depth))
+			continue
+		}
+		for range rapid.IntRange(1, 2).Draw(t, "length") {
+			message.Mutable(field).List().Append(generateValue(t, field, depth))
 		}
 	}
 	return message
@@ -75,26 +88,32 @@ func generateValue(t *rapid.T, field protoreflect.FieldDescriptor, depth int) pr
 	}
 }
 
-// lost names the first field of original that got lacks or has otherwise. got may have more.
+// items returns the values of a list, or the one value of another field.
+func items(field protoreflect.FieldDescriptor, value protoreflect.Value) (all []protoreflect.Value) {
+	if !field.IsList() {
+		return []protoreflect.Value{value}
+	}
+	for i := range value.List().Len() {
+		all = append(all, value.List().Get(i))
+	}
+	return all
+}
+
+// lost names a field of original that got lacks, or has with another value. got may have more fields.
 func lost(original, got protoreflect.Message) string {
 	for field, value := range original.Range {
-		var pairs [][2]protoreflect.Value
-		if !field.IsList() {
-			pairs = append(pairs, [2]protoreflect.Value{value, got.Get(field)})
-		} else if value.List().Len() != got.Get(field).List().Len() {
+		wanted := items(field, value)
+		found := items(field, got.Get(field))
+		if !got.Has(field) || len(wanted) != len(found) {
 			return qualified(field)
-		} else {
-			for i := range value.List().Len() {
-				pairs = append(pairs, [2]protoreflect.Value{value.List().Get(i), got.Get(field).List().Get(i)})
-			}
 		}
-		for _, pair := range pairs {
-			if !got.Has(field) || field.Message() == nil && !pair[0].Equal(pair[1]) {
+		for i := range wanted {
+			if field.Message() != nil {
+				if inner := lost(wanted[i].Message(), found[i].Message()); inner != "" {
+					return inner
+				}
+			} else if !wanted[i].Equal(found[i]) {
 				return qualified(field)
-			} else if field.Message() == nil {
-				continue
-			} else if inner := lost(pair[0].Message(), pair[1].Message()); inner != "" {
-				return inner
 			}
 		}
 	}
@@ -110,14 +129,15 @@ func TestRoundTripKeepsAllThatAReleaseCanExpress(t *testing.T) {
 			for _, name := range []string{name, yarn.SubmitApplication, yarn.GetApplicationReport} {
 				for _, ways := range [][2]way{{fromClient, toCluster}, {fromCluster, toClient}} {
 					own, newest := ways[0].types(r, name)
-					original, facts := generate(t, own, 0), &CallInfo{}
-					canonical, err := ways[0].translate(a, name, must(proto.Marshal(original.Interface())), facts)
+					original := generate(t, own, 0)
+					info := &CallInfo{}
+					canonical, err := ways[0].translate(a, name, must(proto.Marshal(original.Interface())), info)
 					if err != nil {
 						t.Fatalf("%s %s: %v", name, ways[0], err)
 					}
 					// Only what the newest schema declares may carry the meaning.
 					canonical = must(proto.Marshal(must(seenBy(newest, canonical))))
-					back, err := ways[1].translate(a, name, canonical, facts)
+					back, err := ways[1].translate(a, name, canonical, info)
 					if err != nil {
 						t.Fatalf("%s %s: %v", name, ways[1], err)
 					}
@@ -131,29 +151,31 @@ func TestRoundTripKeepsAllThatAReleaseCanExpress(t *testing.T) {
 }
 
 // undeclaredValue names an enum field that Java would read as null.
-func undeclaredValue(message protoreflect.Message) (name string) {
+func undeclaredValue(message protoreflect.Message) string {
 	for field, value := range message.Range {
-		values := []protoreflect.Value{value}
-		if field.IsList() {
-			values = nil
-			for i := range value.List().Len() {
-				values = append(values, value.List().Get(i))
-			}
-		}
-		for _, value := range values {
-			if field.Enum() != nil && field.Enum().Values().ByNumber(value.Enum()) == nil {
+		for _, item := range items(field, value) {
+			if field.Enum() != nil && field.Enum().Values().ByNumber(item.Enum()) == nil {
 				return qualified(field)
-			} else if field.Message() != nil && name == "" {
-				name = undeclaredValue(value.Message())
+			}
+			if field.Message() == nil {
+				continue
+			}
+			if name := undeclaredValue(item.Message()); name != "" {
+				return name
 			}
 		}
 	}
-	return name
+	return ""
 }
 
 // Any reply, written for a client known only by its dialect, can be read by every release of that dialect.
 func TestRepliesSuitEveryReleaseOfADialect(t *testing.T) {
-	for _, a := range []*Adapter{between("2.0.0", "2.0.2"), between("2.0.3", "2.0.5"), between("2.1.0", "2.1.0"), between("2.2.0", "3.5.0")} {
+	for _, a := range []*Adapter{
+		between("2.0.0", "2.0.2"),
+		between("2.0.3", "2.0.5"),
+		between("2.1.0", "2.1.0"),
+		between("2.2.0", "3.5.0"),
+	} {
 		t.Run(a.Release().String(), rapid.MakeCheck(func(t *rapid.T) {
 			for _, name := range slices.Sorted(maps.Keys(a.methods)) {
 				newest, _ := toClient.types(schemas.Newest(), name)
@@ -178,20 +200,23 @@ func FuzzAdapters(f *testing.F) {
 	for _, r := range schemas.Embedded().Releases() {
 		adapters = append(adapters, New(r))
 	}
-	ways, names := []way{fromClient, toCluster, fromCluster, toClient}, slices.Sorted(maps.Keys(Future().methods))
+	ways := []way{fromClient, toCluster, fromCluster, toClient}
+	names := slices.Sorted(maps.Keys(Future().methods))
 	for _, c := range cases {
 		in, _ := c.way.types(release(c.release), c.method)
-		f.Add(byte(slices.Index(schemas.Embedded().Releases(), release(c.release))), byte(slices.Index(ways, c.way)),
-			byte(slices.Index(names, c.method)), must(proto.Marshal(text(in, c.in))))
+		adapter := slices.Index(schemas.Embedded().Releases(), release(c.release))
+		f.Add(byte(adapter), byte(slices.Index(ways, c.way)), byte(slices.Index(names, c.method)), encode(in, c.in))
 	}
 	f.Fuzz(func(t *testing.T, adapter, direction, method byte, body []byte) {
-		a, w, name := adapters[int(adapter)%len(adapters)], ways[direction%4], names[int(method)%len(names)]
+		a := adapters[int(adapter)%len(adapters)]
+		w := ways[int(direction)%len(ways)]
+		name := names[int(method)%len(names)]
 		if !a.HasMethod(name) {
 			return
 		}
 		translated, err := w.translate(a, name, body, nil)
 		in, out := w.types(a.Release(), name)
-		// Unknown fields are passed on unread, so only a message with none can be held to this.
+		// Unknown fields are passed on unread, so only a message that has none must stay valid.
 		if parsed, invalid := seenBy(in, body); err == nil && invalid == nil && proto.Size(parsed) == len(body) {
 			if _, err := seenBy(out, translated); err != nil {
 				t.Fatalf("%s %s of %s: %v", name, w, a.Release(), err)

@@ -11,21 +11,36 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
-// completeAlphaReport adds what `yarn top` and later clients dereference without looking.
+// completeAlphaReport adds the fields that `yarn top` and later clients dereference without checking for null.
 func completeAlphaReport(dst, source []byte, _ *CallInfo) []byte {
-	const alphaUsage, alphaAttempt = 16, 18
+	const alphaID, alphaUsage, alphaAttempt = 1, 16, 18 // of an alpha's ApplicationReport
+	const usage, attempt, applicationType = 14, 16, 18  // of the newest one
 	if wire.Bytes(source, alphaUsage) == nil {
-		none := wire.AppendInt(nil, 1, 0)
-		dst = wire.AppendBytes(dst, 14, wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(nil, 3, none), 4, none), 5, none))
+		dst = wire.AppendBytes(dst, usage, noUsage)
 	}
 	if wire.Bytes(source, alphaAttempt) == nil { // 2.0.0-alpha, which by default makes one attempt
-		dst = wire.AppendBytes(dst, 16, wire.AppendInt(wire.AppendBytes(nil, 1, wire.Message(source, 1)), 2, 1))
+		const applicationID, attemptNumber = 1, 2 // of an ApplicationAttemptId
+		first := wire.AppendBytes(nil, applicationID, wire.Message(source, alphaID))
+		first = wire.AppendInt(first, attemptNumber, 1)
+		dst = wire.AppendBytes(dst, attempt, first)
 	}
-	return wire.AppendBytes(dst, 18, "YARN")
+	return wire.AppendBytes(dst, applicationType, "YARN")
 }
 
-// clientToken is field 7 of every release's report. Up to 2.0.2-alpha it is a Token in its URL form.
+// noUsage is an ApplicationResourceUsageReport in which the used, the reserved and the needed memory are zero.
+var noUsage = func() []byte {
+	const used, reserved, needed = 3, 4, 5
+	none := wire.AppendInt(nil, resourceMemory, 0)
+	report := wire.AppendBytes(nil, used, none)
+	report = wire.AppendBytes(report, reserved, none)
+	return wire.AppendBytes(report, needed, none)
+}()
+
+// clientToken is this field of every release's report. Up to 2.0.2-alpha it is a Token in its URL form.
 const clientToken = 7
+
+// tokenFields are a Token's identifier, password, kind and service, which its URL form has in the same order.
+var tokenFields = []wire.Number{1, 2, 3, 4}
 
 func hasTextClientToken(r *schemas.Release) bool {
 	field := fieldOf(r, "ApplicationReport", "client_token")
@@ -33,17 +48,19 @@ func hasTextClientToken(r *schemas.Release) bool {
 }
 
 func readClientToken(dst, source []byte, _ *CallInfo) []byte {
-	rest, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(string(wire.Bytes(source, clientToken)), "="))
+	text := strings.TrimRight(string(wire.Bytes(source, clientToken)), "=")
+	rest, err := base64.RawURLEncoding.DecodeString(text)
 	if err != nil {
 		return dst // "N/A", as it is without Kerberos
 	}
 	var token []byte
-	for number := range wire.Number(4) {
+	for _, number := range tokenFields {
 		part, after, ok := writable.CutText(rest)
 		if !ok {
 			return dst
 		}
-		token, rest = wire.AppendBytes(token, number+1, part), after
+		token = wire.AppendBytes(token, number, part)
+		rest = after
 	}
 	return wire.AppendBytes(dst, clientToken, token)
 }
@@ -54,21 +71,24 @@ func writeClientToken(dst, source []byte, _ *CallInfo) []byte {
 		return dst
 	}
 	var parts []byte
-	for number := range wire.Number(4) {
-		parts = writable.AppendText(parts, wire.Bytes(token, number+1))
+	for _, number := range tokenFields {
+		parts = writable.AppendText(parts, wire.Bytes(token, number))
 	}
 	return wire.AppendBytes(dst, clientToken, base64.RawURLEncoding.EncodeToString(parts))
 }
 
 func needsAMContainer(r *schemas.Release) bool { return !r.Has(schemas.OptionalAMContainer) }
 
-// fillAMContainer uses container number 0, which no RM issues.
+// fillAMContainer gives an attempt that has no AM container yet the container number 0, which no RM issues.
 func fillAMContainer(dst, source []byte, _ *CallInfo) []byte {
-	const attemptID, amContainerID = 1, 7
+	const attemptID, amContainerID = 1, 7          // of an ApplicationAttemptReport
+	const containerAttempt, containerNumber = 2, 3 // of a ContainerId
 	if wire.Bytes(source, amContainerID) != nil {
 		return dst
 	}
-	return wire.AppendBytes(dst, amContainerID, wire.AppendInt(wire.AppendBytes(nil, 2, wire.Message(source, attemptID)), 3, 0))
+	id := wire.AppendBytes(nil, containerAttempt, wire.Message(source, attemptID))
+	id = wire.AppendInt(id, containerNumber, 0)
+	return wire.AppendBytes(dst, amContainerID, id)
 }
 
 // fillRequired adds, as empty, the string fields that were optional in the source and are required now.

@@ -13,17 +13,18 @@ import (
 var errTooDeep = fmt.Errorf("messages are nested more than %d deep", yarn.MaxDepth)
 
 // run translates a message. One that needs no change is returned as it is, with no allocation.
-func (p *plan) run(message []byte, facts *CallInfo) ([]byte, error) {
+func (p *plan) run(message []byte, info *CallInfo) ([]byte, error) {
 	if !p.changes(message, 0) {
 		return message, nil
 	}
-	if facts == nil {
-		facts = &CallInfo{}
+	if info == nil {
+		info = &CallInfo{}
 	}
-	return p.rewrite(make([]byte, 0, len(message)+64), message, facts, 0)
+	return p.rewrite(make([]byte, 0, len(message)+64), message, info, 0)
 }
 
-// changes may say yes in vain, as it does for a fault, which rewrite then reports.
+// changes tells whether a message must be rewritten. It may be true for one that rewrite leaves as it is.
+// It is true for a message that is malformed or must be refused, so that rewrite reports the error.
 func (p *plan) changes(message []byte, depth int) bool {
 	if p.work != sometimes {
 		return p.work == always
@@ -41,7 +42,7 @@ func (p *plan) changes(message []byte, depth int) bool {
 			if p.unknown != keep {
 				return true
 			}
-		case s.to != field.Number || s.kind != field.Type || s.into != 0 || s.hoist != nil || depth >= yarn.MaxDepth:
+		case s.moves(field.Number), s.kind != field.Type, depth >= yarn.MaxDepth:
 			return true
 		case s.needed && !s.asksNothing(&field):
 			return true
@@ -50,7 +51,7 @@ func (p *plan) changes(message []byte, depth int) bool {
 				return true
 			}
 		case s.kind == protowire.VarintType:
-			if value, fate := s.convert(field.Int, p.unknown); fate != keep || value != field.Int {
+			if value, action := s.convert(field.Int, p.unknown); action != keep || value != field.Int {
 				return true
 			}
 		}
@@ -58,7 +59,8 @@ func (p *plan) changes(message []byte, depth int) bool {
 	return field.Err != nil
 }
 
-func (p *plan) rewrite(dst, message []byte, facts *CallInfo, depth int) (_ []byte, err error) {
+// rewrite appends the translation of a message to dst.
+func (p *plan) rewrite(dst, message []byte, info *CallInfo, depth int) (_ []byte, err error) {
 	if p.work == never {
 		return append(dst, message...), nil
 	}
@@ -66,21 +68,23 @@ func (p *plan) rewrite(dst, message []byte, facts *CallInfo, depth int) (_ []byt
 		return nil, errTooDeep
 	}
 	for _, prepare := range p.before {
-		if message, err = prepare(message, facts); err != nil {
+		if message, err = prepare(message, info); err != nil {
 			return nil, err
 		}
 	}
 	field := wire.Scan(message)
 	for err == nil && field.Next() {
-		switch s := p.steps[field.Number]; {
+		s := p.steps[field.Number]
+		switch {
 		case s != nil && s.kind == field.Type:
-			dst, err = p.rewriteField(dst, s, &field, facts, depth)
-		case s != nil && s.kind == protowire.VarintType && s.field.IsList() && field.Type == protowire.BytesType:
-			dst, err = p.rewritePacked(dst, s, &field, facts)
+			dst, err = p.rewriteField(dst, s, &field, info, depth)
+		case s != nil && s.isPacked(field.Type):
+			dst, err = p.rewritePacked(dst, s, &field, info)
 		case p.unknown == keep:
 			dst = append(dst, field.Raw...)
 		case p.unknown == refuse:
-			err = &UnsupportedError{Feature: fmt.Sprintf("field %d of %s, which is in no schema that yarngate has", field.Number, p.name)}
+			feature := fmt.Sprintf("field %d of %s, which is in no schema that yarngate has", field.Number, p.name)
+			err = &UnsupportedError{Feature: feature}
 		}
 	}
 	if err != nil {
@@ -90,17 +94,17 @@ func (p *plan) rewrite(dst, message []byte, facts *CallInfo, depth int) (_ []byt
 		return nil, fmt.Errorf("%s: %w", p.name, field.Err)
 	}
 	for _, complete := range p.after {
-		dst = complete(dst, message, facts)
+		dst = complete(dst, message, info)
 	}
 	return dst, nil
 }
 
-func (p *plan) rewriteField(dst []byte, s *step, field *wire.Scanner, facts *CallInfo, depth int) (_ []byte, err error) {
+func (p *plan) rewriteField(dst []byte, s *step, field *wire.Scanner, info *CallInfo, depth int) (_ []byte, err error) {
 	if s.needed && !s.asksNothing(field) {
 		return nil, &UnsupportedError{Feature: s.name}
 	}
 	if s.hoist != nil {
-		if dst, err = s.hoist.rewrite(dst, field.Bytes, facts, depth+1); err != nil {
+		if dst, err = s.hoist.rewrite(dst, field.Bytes, info, depth+1); err != nil {
 			return nil, err
 		}
 	}
@@ -116,16 +120,16 @@ func (p *plan) rewriteField(dst []byte, s *step, field *wire.Scanner, facts *Cal
 	case s.nested != nil:
 		dst = protowire.AppendTag(dst, s.to, protowire.BytesType)
 		start := len(dst)
-		if dst, err = s.nested.rewrite(dst, field.Bytes, facts, depth+1); err != nil {
+		if dst, err = s.nested.rewrite(dst, field.Bytes, info, depth+1); err != nil {
 			return nil, err
 		}
 		dst = wire.Delimit(dst, start)
 	case s.kind == protowire.VarintType:
-		value, fate := s.convert(field.Int, p.unknown)
-		if fate == refuse {
+		value, action := s.convert(field.Int, p.unknown)
+		if action == refuse {
 			return nil, s.refusal(field.Int)
 		}
-		if fate == keep {
+		if action == keep {
 			dst = wire.AppendInt(dst, s.to, value)
 		}
 	case s.kind == protowire.BytesType:
@@ -139,32 +143,37 @@ func (p *plan) rewriteField(dst []byte, s *step, field *wire.Scanner, facts *Cal
 	return dst, nil
 }
 
+// isPacked tells whether a field that has come with this wire type is a packed list of numbers.
+func (s *step) isPacked(kind protowire.Type) bool {
+	return kind == protowire.BytesType && s.kind == protowire.VarintType && s.field.IsList()
+}
+
 // rewritePacked writes a packed list one value to a field, which every parser accepts.
-func (p *plan) rewritePacked(dst []byte, s *step, field *wire.Scanner, facts *CallInfo) (_ []byte, err error) {
+func (p *plan) rewritePacked(dst []byte, s *step, field *wire.Scanner, info *CallInfo) (_ []byte, err error) {
 	for packed := field.Bytes; err == nil && len(packed) > 0; {
 		value, n := protowire.ConsumeVarint(packed)
 		if n < 0 {
 			return nil, fmt.Errorf("%s: %w", s.name, wire.ErrMalformed)
 		}
 		packed = packed[n:]
-		dst, err = p.rewriteField(dst, s, &wire.Scanner{Type: protowire.VarintType, Int: value}, facts, 0)
+		dst, err = p.rewriteField(dst, s, &wire.Scanner{Type: protowire.VarintType, Int: value}, info, 0)
 	}
 	return dst, err
 }
 
-// convert maps an enum value, or fits a number into 32 bits. An undeclared value fares like an unknown field.
-func (s *step) convert(value uint64, unknown fate) (uint64, fate) {
+// convert maps an enum value, or narrows a number to 32 bits. An undeclared value is treated as an unknown field is.
+func (s *step) convert(value uint64, unknown action) (uint64, action) {
 	if s.values != nil {
 		if planned, declared := s.values[int32(value)]; declared {
-			return uint64(planned.number), planned.fate
+			return uint64(planned.number), planned.action
 		}
 		return value, unknown
 	}
 	nearest := uint64(min(max(int64(value), math.MinInt32), math.MaxInt32))
 	switch {
-	case s.narrow == keep || nearest == value:
+	case s.narrow == keepWide || nearest == value:
 		return value, keep
-	case s.narrow == drop:
+	case s.narrow == clampWide:
 		return nearest, keep
 	}
 	return value, refuse

@@ -8,8 +8,8 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
-// CallInfo is what some release's message holds and the newest schema has no place for.
-// Reading a message may set a fact, and writing one may use it.
+// CallInfo carries what some release's messages have and the newest schema has no place for.
+// Reading a message may set its fields, and writing one may use them.
 type CallInfo struct {
 	User          string // an alpha submission names its user
 	MinimumMemory int32  // alpha releases tell the smallest container
@@ -19,13 +19,14 @@ type CallInfo struct {
 	AttemptID, ContainerID, ContainerSize []byte
 }
 
-// A prepare function edits a message before the tables translate it.
-type prepare func(message []byte, facts *CallInfo) ([]byte, error)
+// A prepare function edits a message before the plan's steps translate it.
+type prepare func(message []byte, info *CallInfo) ([]byte, error)
 
-// A complete function appends fields to the translation of source.
-type complete func(dst, source []byte, facts *CallInfo) []byte
+// A complete function appends fields to dst, which ends with the translation of source.
+type complete func(dst, source []byte, info *CallInfo) []byte
 
-// A rule is restructuring that no table can express. It applies if any of an adapter's releases meets when.
+// A rule is restructuring that no table can express. It applies if when is true for any of an adapter's releases.
+// Up is towards the newest schema, and down is towards the peer.
 type rule struct {
 	message    string
 	when       func(*schemas.Release) bool
@@ -35,40 +36,71 @@ type rule struct {
 	afterDown  complete
 }
 
+// Where a rule's function takes a number, it is that of the field which the function reads or writes.
 var rules = []rule{
-	{message: "GetNewApplicationResponse", when: (*schemas.Release).Alpha, afterUp: readMinimum(2), afterDown: writeMinimum(2)},
-	{message: "ApplicationSubmissionContext", when: (*schemas.Release).Alpha, afterDown: writeUser(3)},
-	{message: "ContainerLaunchContext", when: (*schemas.Release).Alpha, afterDown: writeUser(2)},
-	{message: "ApplicationSubmissionContext", when: lacks("ApplicationSubmissionContext", amRequests), beforeDown: amRequestAsSize},
-	{message: "ApplicationSubmissionContext", when: takesOneAMRequest, beforeDown: oneAMRequest, beforeUp: amRequestOnAnyHost},
+	// Submissions.
+	{message: "GetNewApplicationResponse", when: isAlpha, afterUp: readMinimum(2), afterDown: writeMinimum(2)},
+	{message: "ApplicationSubmissionContext", when: isAlpha, afterDown: writeUser(3)},
+	{message: "ContainerLaunchContext", when: isAlpha, afterDown: writeUser(2)},
+	{
+		message:    "ApplicationSubmissionContext",
+		when:       lacks("ApplicationSubmissionContext", amRequests),
+		beforeDown: amRequestAsSize,
+	},
+	{
+		message:    "ApplicationSubmissionContext",
+		when:       takesOneAMRequest,
+		beforeUp:   amRequestOnAnyHost,
+		beforeDown: oneAMRequest,
+	},
 
-	{message: "RegisterApplicationMasterRequest", when: (*schemas.Release).Alpha, afterDown: writeAttempt},
-	{message: "AllocateRequest", when: (*schemas.Release).Alpha, afterDown: writeAttempt},
-	{message: "FinishApplicationMasterRequest", when: (*schemas.Release).Alpha, afterDown: writeAttempt},
-	{message: "RegisterApplicationMasterResponse", when: (*schemas.Release).Alpha, afterUp: readMinimum(1), afterDown: writeMinimum(1)},
-	{message: "RegisterApplicationMasterResponse", when: lacks("RegisterApplicationMasterResponse", "resource_types"), afterUp: fillResourceTypes},
-	{message: "AllocateResponse", when: (*schemas.Release).Alpha, afterUp: readReboot, afterDown: writeReboot},
-	{message: "FinishApplicationMasterResponse", when: lacks("FinishApplicationMasterResponse", "isUnregistered"), afterUp: fillUnregistered},
-	{message: "Container", when: (*schemas.Release).Alpha, afterDown: writeContainerState},
-	{message: "ContainerLaunchContext", when: (*schemas.Release).Alpha, afterDown: writeContainer},
-	{message: "StartContainersResponse", when: (*schemas.Release).Alpha, afterUp: fillSucceeded(2)},
-	{message: "StopContainersResponse", when: (*schemas.Release).Alpha, afterUp: fillSucceeded(1)},
+	// An AM, its RM and NodeManagers.
+	{message: "RegisterApplicationMasterRequest", when: isAlpha, afterDown: writeAttempt},
+	{message: "AllocateRequest", when: isAlpha, afterDown: writeAttempt},
+	{message: "FinishApplicationMasterRequest", when: isAlpha, afterDown: writeAttempt},
+	{message: "RegisterApplicationMasterResponse", when: isAlpha, afterUp: readMinimum(1), afterDown: writeMinimum(1)},
+	{
+		message: "RegisterApplicationMasterResponse",
+		when:    lacks("RegisterApplicationMasterResponse", "resource_types"),
+		afterUp: fillResourceTypes,
+	},
+	{message: "AllocateResponse", when: isAlpha, afterUp: readReboot, afterDown: writeReboot},
+	{
+		message: "FinishApplicationMasterResponse",
+		when:    lacks("FinishApplicationMasterResponse", "isUnregistered"),
+		afterUp: fillUnregistered,
+	},
+	{message: "Container", when: isAlpha, afterDown: writeContainerState},
+	{message: "ContainerLaunchContext", when: isAlpha, afterDown: writeContainer},
+	{message: "StartContainersResponse", when: isAlpha, afterUp: fillSucceeded(2)},
+	{message: "StopContainersResponse", when: isAlpha, afterUp: fillSucceeded(1)},
 
-	{message: "ApplicationReport", when: (*schemas.Release).Alpha, afterUp: completeAlphaReport},
+	// Applications.
+	{message: "ApplicationReport", when: isAlpha, afterUp: completeAlphaReport},
 	{message: "ApplicationReport", when: hasTextClientToken, afterUp: readClientToken, afterDown: writeClientToken},
 	{message: "ApplicationAttemptReport", when: needsAMContainer, afterDown: fillAMContainer},
 
+	// Nodes and queues.
 	{message: "YarnClusterMetrics", when: lacks("YarnClusterMetrics", "num_active_nms"), afterUp: fillActiveNodes},
-	{message: "GetClusterNodesRequest", when: (*schemas.Release).Alpha, afterUp: askForLiveNodes},
+	{message: "GetClusterNodesRequest", when: isAlpha, afterUp: askForLiveNodes},
 	{message: "GetClusterNodesRequest", when: hasSixNodeStates, beforeUp: askForAllNodes},
-	{message: "NodeReport", when: (*schemas.Release).Alpha, afterDown: writeNodeHealth},
+	{message: "NodeReport", when: isAlpha, afterDown: writeNodeHealth},
 	{message: "QueueInfo", when: hasOldPreemptionFlag, afterDown: writeOldPreemptionFlag},
-	{message: "GetClusterNodeLabelsResponse", when: func(*schemas.Release) bool { return true }, beforeUp: fillLabelLists, beforeDown: fillLabelLists},
+	{message: "GetClusterNodeLabelsResponse", when: anyRelease, beforeUp: fillLabelLists, beforeDown: fillLabelLists},
 
-	{message: "ReservationSubmissionResponse", when: has("ReservationSubmissionResponse", "reservation_id"), afterUp: readReservationID, afterDown: writeReservationID},
-	{message: "Token", when: (*schemas.Release).Alpha, afterUp: fillRequired(1, 2, 3, 4)},
-	{message: "GetDelegationTokenRequest", when: (*schemas.Release).Alpha, afterUp: fillRequired(1)},
+	// Reservations and tokens.
+	{
+		message:   "ReservationSubmissionResponse",
+		when:      has("ReservationSubmissionResponse", "reservation_id"),
+		afterUp:   readReservationID,
+		afterDown: writeReservationID,
+	},
+	{message: "Token", when: isAlpha, afterUp: fillRequired(tokenFields...)},
+	{message: "GetDelegationTokenRequest", when: isAlpha, afterUp: fillRequired(1)},
 }
+
+func isAlpha(r *schemas.Release) bool  { return r.Alpha() }
+func anyRelease(*schemas.Release) bool { return true }
 
 func has(message string, field protoreflect.Name) func(*schemas.Release) bool {
 	return func(r *schemas.Release) bool { return r.HasField(message, field) }
@@ -96,10 +128,12 @@ func (p *planner) attachRules(planned *plan) {
 			before, after = r.beforeDown, r.afterDown
 		}
 		if before != nil {
-			planned.before, planned.work = append(planned.before, before), always
+			planned.before = append(planned.before, before)
+			planned.work = always
 		}
 		if after != nil {
-			planned.after, planned.work = append(planned.after, after), always
+			planned.after = append(planned.after, after)
+			planned.work = always
 		}
 	}
 }

@@ -7,27 +7,40 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-const amRequests = "am_container_resource_request"
+// This field of an ApplicationSubmissionContext describes the AM by resource requests.
+const (
+	amRequests       = "am_container_resource_request"
+	amRequestsNumber = 17
+)
+
+// The fields of a Resource.
+const (
+	resourceMemory = 1
+	resourceVCores = 2
+)
 
 // readMinimum and writeMinimum take the field in which an alpha reply has its minimum capability.
 func readMinimum(number wire.Number) complete {
-	return func(dst, source []byte, facts *CallInfo) []byte {
+	return func(dst, source []byte, info *CallInfo) []byte {
 		minimum := wire.Message(source, number)
-		memory, _ := wire.Int(minimum, 1)
-		vcores, _ := wire.Int(minimum, 2)
-		facts.MinimumMemory, facts.MinimumVCores = int32(memory), int32(vcores)
+		memory, _ := wire.Int(minimum, resourceMemory)
+		vcores, _ := wire.Int(minimum, resourceVCores)
+		info.MinimumMemory = int32(memory)
+		info.MinimumVCores = int32(vcores)
 		return dst
 	}
 }
 
 func writeMinimum(number wire.Number) complete {
-	return func(dst, _ []byte, facts *CallInfo) []byte {
-		return wire.AppendBytes(dst, number, wire.AppendInt(wire.AppendInt(nil, 1, facts.MinimumMemory), 2, facts.MinimumVCores))
+	return func(dst, _ []byte, info *CallInfo) []byte {
+		minimum := wire.AppendInt(nil, resourceMemory, info.MinimumMemory)
+		minimum = wire.AppendInt(minimum, resourceVCores, info.MinimumVCores)
+		return wire.AppendBytes(dst, number, minimum)
 	}
 }
 
 func writeUser(number wire.Number) complete {
-	return func(dst, _ []byte, facts *CallInfo) []byte { return wire.AppendBytes(dst, number, facts.User) }
+	return func(dst, _ []byte, info *CallInfo) []byte { return wire.AppendBytes(dst, number, info.User) }
 }
 
 func takesOneAMRequest(r *schemas.Release) bool {
@@ -37,7 +50,7 @@ func takesOneAMRequest(r *schemas.Release) bool {
 
 // editAMRequest calls edit if a submission describes its AM by resource requests, and not only by a size.
 func editAMRequest(message []byte, edit func(*yarnpb.ApplicationSubmissionContext) error) ([]byte, error) {
-	if wire.Bytes(message, 17) == nil {
+	if wire.Bytes(message, amRequestsNumber) == nil {
 		return message, nil
 	}
 	submission, err := yarn.Decode[yarnpb.ApplicationSubmissionContext](message)
@@ -50,7 +63,7 @@ func editAMRequest(message []byte, edit func(*yarnpb.ApplicationSubmissionContex
 	return yarn.Encode(submission), nil
 }
 
-// soleRequest refuses a wish for certain hosts, which older RMs accept and ignore.
+// soleRequest returns the AM's one request. It refuses a request for certain hosts, which older RMs would ignore.
 func soleRequest(submission *yarnpb.ApplicationSubmissionContext) (*yarnpb.ResourceRequest, error) {
 	requests := submission.GetAmContainerResourceRequest()
 	if len(requests) > 1 || requests[0].GetResourceName() != yarn.AnyHost {
@@ -69,12 +82,13 @@ func amRequestAsSize(message []byte, _ *CallInfo) ([]byte, error) {
 		if request.GetNodeLabelExpression() != "" {
 			return &UnsupportedError{Feature: "ResourceRequest.node_label_expression"}
 		}
-		submission.Resource, submission.AmContainerResourceRequest = request.GetCapability(), nil
+		submission.Resource = request.GetCapability()
+		submission.AmContainerResourceRequest = nil
 		return nil
 	})
 }
 
-// oneAMRequest guards the releases that would merge several requests into one.
+// oneAMRequest refuses several requests for a release that has room for one, and whose parser would merge them.
 func oneAMRequest(message []byte, _ *CallInfo) ([]byte, error) {
 	return editAMRequest(message, func(submission *yarnpb.ApplicationSubmissionContext) error {
 		_, err := soleRequest(submission)
@@ -82,26 +96,31 @@ func oneAMRequest(message []byte, _ *CallInfo) ([]byte, error) {
 	})
 }
 
-// amRequestOnAnyHost does what the RMs of those releases did to the one request. Later ones refuse it otherwise.
+// amRequestOnAnyHost makes an old client's one request apply to any host, as the RMs of its release did.
+// A later RM would refuse it otherwise.
 func amRequestOnAnyHost(message []byte, _ *CallInfo) ([]byte, error) {
 	return editAMRequest(message, func(submission *yarnpb.ApplicationSubmissionContext) error {
 		if requests := submission.GetAmContainerResourceRequest(); len(requests) == 1 {
-			requests[0].ResourceName, requests[0].RelaxLocality = new(yarn.AnyHost), new(true)
+			requests[0].ResourceName = new(yarn.AnyHost)
+			requests[0].RelaxLocality = new(true)
 		}
 		return nil
 	})
 }
 
-func readReservationID(dst, source []byte, facts *CallInfo) []byte {
-	if id := wire.Message(source, 1); id != nil {
-		facts.ReservationID = id
+// oldReservationID is the field of a ReservationSubmissionResponse that has the id, up to 2.7.
+const oldReservationID = 1
+
+func readReservationID(dst, source []byte, info *CallInfo) []byte {
+	if id := wire.Message(source, oldReservationID); id != nil {
+		info.ReservationID = id
 	}
 	return dst
 }
 
-func writeReservationID(dst, _ []byte, facts *CallInfo) []byte {
-	if facts.ReservationID == nil {
+func writeReservationID(dst, _ []byte, info *CallInfo) []byte {
+	if info.ReservationID == nil {
 		return dst
 	}
-	return wire.AppendBytes(dst, 1, facts.ReservationID)
+	return wire.AppendBytes(dst, oldReservationID, info.ReservationID)
 }
