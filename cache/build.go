@@ -26,33 +26,37 @@ type Inputs struct {
 	Taken   time.Time
 	Sources []Source // the first that has a key wins
 
-	// Scheduler and Calculator are the operator's word, which wins over all else.
+	// Scheduler and Calculator come from the gateway's config, and override all else.
 	Scheduler  Rule
 	Calculator string
 
 	// KnowsCapacityKeys says that some source is capacity-scheduler.xml, so an absent key is at its default.
 	KnowsCapacityKeys bool
-	// FairMaxima has maxContainerAllocation from the FairScheduler's allocation file, by queue path; "root" is the default.
+	// FairMaxima has maxContainerAllocation from the FairScheduler's allocation file, by queue path.
+	// The entry for "root" is the default.
 	FairMaxima map[string]string
 	FairFault  error // why that file cannot be read, which matters only if the scheduler is Fair
 
 	// The rest is what a running RM tells.
-	PageQueues map[string]Resources // the leaf queues on its scheduler page by path, each with any maximum that is shown
-	Maximum    Resources            // from getNewApplication
+	PageQueues map[string]Resources // the leaf queues on its scheduler page, by path, with any maximum that is shown
+	Maximum    Resources            // from getNewApplication; nil if the RM was not asked
 	Minimum    Resources            // from the same, on alpha releases
 	Units      map[string]string    // from getResourceTypeInfo
 	Nodes      []Resources          // the live ones
 }
 
+// The sources of a [Setting] other than a key. Snapshots are stored with them, so they must not change.
 const (
 	fromConfig  = "the gateway's config"
-	fromDefault = "the default of "
+	fromDefault = "the default of " // and then the release
 	fromLive    = "getNewApplication"
 	fromPage    = "the scheduler page"
 	fromNodes   = "getClusterNodes"
-	typesPrefix = "yarn.resource-types"
 )
 
+const typesPrefix = "yarn.resource-types"
+
+// A builder carries on after an error, and keeps the first.
 type builder struct {
 	Inputs
 	snapshot *Snapshot
@@ -61,9 +65,11 @@ type builder struct {
 
 // Build works out a snapshot. It fails on a value that the RM could not have read either.
 func Build(in Inputs) (*Snapshot, error) {
-	b := &builder{Inputs: in, snapshot: &Snapshot{Release: in.Release.String(), Taken: in.Taken, Unconfirmed: in.Maximum == nil}}
+	snapshot := &Snapshot{Release: in.Release.String(), Taken: in.Taken, Unconfirmed: in.Maximum == nil}
+	b := &builder{Inputs: in, snapshot: snapshot}
 	if len(in.Sources) == 0 {
-		b.assume("none of the RM's settings can be read, so those of %s by default are used; set `web` or `hadoop_conf`", in.Release)
+		b.assume("none of the RM's settings can be read, so those of %s by default are used; "+
+			"set `web` or `hadoop_conf`", in.Release)
 	}
 	b.readScheduler()
 	for _, name := range b.typeNames() {
@@ -77,10 +83,13 @@ func (b *builder) assume(format string, args ...any) {
 	b.snapshot.Assumed = append(b.snapshot.Assumed, fmt.Sprintf(format, args...))
 }
 
-func (b *builder) byDefault() string { return fromDefault + b.Release.String() }
+// byDefault returns a value that no key sets.
+func byDefault[T any](value T, release *schemas.Release) Setting[T] {
+	return Setting[T]{value, fromDefault + release.String()}
+}
 
-// lookUp returns the first of keys that is set.
-func (b *builder) lookUp(keys ...string) (found Setting[string]) {
+// lookUp returns the first of keys that is set, or a setting that is not.
+func (b *builder) lookUp(keys ...string) Setting[string] {
 	for _, key := range keys {
 		for _, source := range b.Sources {
 			if value := strings.TrimSpace(source.Values[key]); value != "" {
@@ -88,14 +97,19 @@ func (b *builder) lookUp(keys ...string) (found Setting[string]) {
 			}
 		}
 	}
-	return found
+	return Setting[string]{}
 }
 
-// amount reads a setting in a unit, or gives the default.
-func (b *builder) amount(unit string, preset int64, keys ...string) Setting[int64] {
+// list reads a key that is a list of names.
+func (b *builder) list(key string) []string {
+	return strings.FieldsFunc(b.lookUp(key).Value, func(r rune) bool { return r == ',' || r <= ' ' })
+}
+
+// amount reads the first of keys that is set, in the given unit, or else returns the fallback.
+func (b *builder) amount(unit string, fallback int64, keys ...string) Setting[int64] {
 	found := b.lookUp(keys...)
-	if found.Source == "" {
-		return Setting[int64]{preset, b.byDefault()}
+	if !found.isSet() {
+		return byDefault(fallback, b.Release)
 	}
 	return b.parse(found, unit)
 }
@@ -125,21 +139,27 @@ var rules = map[string]Rule{
 }
 
 func (b *builder) readScheduler() {
-	s, class := b.snapshot, b.lookUp("yarn.resourcemanager.scheduler.class")
-	switch s.Class = class.Value; {
+	s := b.snapshot
+	class := b.lookUp("yarn.resourcemanager.scheduler.class")
+	s.Class = class.Value
+	switch {
 	case b.Scheduler != "":
 		s.Scheduler = Setting[Rule]{b.Scheduler, fromConfig}
-	case class.Value != "":
+	case class.isSet():
 		s.Scheduler = Setting[Rule]{cmp.Or(rules[class.Value], Unknown), class.Source}
 	case b.Release.Has(schemas.CapacityByDefault):
-		s.Scheduler = Setting[Rule]{Capacity, b.byDefault()}
+		s.Scheduler = byDefault(Capacity, b.Release)
 	default:
-		s.Scheduler = Setting[Rule]{Fifo, b.byDefault()}
+		s.Scheduler = byDefault(Fifo, b.Release)
 	}
-	if s.Scheduler.Value != Capacity {
-		return
+	if s.Scheduler.Value == Capacity {
+		b.readCalculator()
 	}
-	class = b.lookUp("yarn.scheduler.capacity.resource-calculator")
+}
+
+func (b *builder) readCalculator() {
+	s := b.snapshot
+	class := b.lookUp(capacityPrefix + "resource-calculator")
 	switch {
 	case b.Calculator != "":
 		s.Calculator = Setting[string]{b.Calculator, fromConfig}
@@ -147,26 +167,31 @@ func (b *builder) readScheduler() {
 		s.Calculator = Setting[string]{DominantCalculator, class.Source}
 	case strings.HasSuffix(class.Value, ".resource.DefaultResourceCalculator"):
 		s.Calculator = Setting[string]{DefaultCalculator, class.Source}
-	case class.Value != "":
-		s.Class, s.Scheduler = class.Value, Setting[Rule]{Unknown, class.Source}
+	case class.isSet(): // with a calculator that is not Hadoop's, the rounding is unknown too
+		s.Class = class.Value
+		s.Scheduler = Setting[Rule]{Unknown, class.Source}
 	default:
-		s.Calculator = Setting[string]{DefaultCalculator, b.byDefault()}
+		s.Calculator = byDefault(DefaultCalculator, b.Release)
 		if !b.KnowsCapacityKeys {
-			b.assume("no endpoint tells the calculator, so it is taken for the default one; set `calculator` or `hadoop_conf`")
+			b.assume("no endpoint tells the calculator, so it is taken for the default one; " +
+				"set `calculator` or `hadoop_conf`")
 		}
 	}
 }
 
+func (b *builder) hasCustomTypes() bool { return b.Release.HasField("Resource", "resource_value_map") }
+
+// typeNames lists the cluster's resource types, memory first.
 func (b *builder) typeNames() []string {
 	names := []string{yarn.Memory}
 	if b.Release.HasField("Resource", "virtual_cores") {
 		names = append(names, yarn.VCores)
 	}
-	if !b.Release.HasField("Resource", "resource_value_map") {
+	if !b.hasCustomTypes() {
 		return names
 	}
-	custom := strings.FieldsFunc(b.lookUp(typesPrefix).Value, func(r rune) bool { return r == ',' || r <= ' ' })
-	if b.Units != nil { // the RM knows best
+	custom := b.list(typesPrefix)
+	if b.Units != nil { // the RM's own list is surer than its settings
 		custom = slices.Sorted(maps.Keys(b.Units))
 	}
 	for _, name := range custom {
@@ -194,34 +219,47 @@ func (b *builder) defaults(name string) (minimum, maximum, increment int64) {
 	return 0, math.MaxInt64, 0
 }
 
+// builtInSuffixes has the endings of the keys that memory and vcores had before there were other resource types.
+var builtInSuffixes = map[string]string{yarn.Memory: "-mb", yarn.VCores: "-vcores"}
+
+// limitKeys lists the keys that set a type's "minimum", "maximum" or "increment". The first that is set wins.
+// typed says whether the release reads this limit under yarn.resource-types.
+func limitKeys(name, limit string, typed bool) (keys []string) {
+	if typed {
+		keys = append(keys, typesPrefix+"."+name+"."+limit+"-allocation")
+	}
+	if suffix, builtIn := builtInSuffixes[name]; builtIn {
+		keys = append(keys, "yarn.scheduler."+limit+"-allocation"+suffix)
+	}
+	return keys
+}
+
+func (b *builder) readUnit(name string) string {
+	if _, builtIn := builtInSuffixes[name]; builtIn {
+		return ""
+	}
+	if unit, reported := b.Units[name]; reported {
+		return unit
+	}
+	return b.lookUp(typesPrefix + "." + name + ".units").Value
+}
+
 func (b *builder) readType(name string) ResourceType {
-	t, rule := ResourceType{Name: name}, b.snapshot.Scheduler.Value
-	old := map[string]string{yarn.Memory: "mb", yarn.VCores: "vcores"}[name]
-	if unit, told := b.Units[name]; old == "" && told {
-		t.Unit = unit
-	} else if old == "" {
-		t.Unit = b.lookUp(typesPrefix + "." + name + ".units").Value
-	}
-	keys := func(limit string, typed bool) (keys []string) {
-		if typed {
-			keys = append(keys, typesPrefix+"."+name+"."+limit+"-allocation")
-		}
-		if old != "" {
-			keys = append(keys, "yarn.scheduler."+limit+"-allocation-"+old)
-		}
-		return keys
-	}
-	typed, unit := b.Release.HasField("Resource", "resource_value_map"), settingUnit(t)
+	t := ResourceType{Name: name, Unit: b.readUnit(name)}
+	rule := b.snapshot.Scheduler.Value
+	unit := settingUnit(t)
 	minimum, maximum, increment := b.defaults(name)
-	t.Minimum, t.Maximum = b.amount(unit, minimum, keys("minimum", typed)...), b.amount(unit, maximum, keys("maximum", typed)...)
+	t.Minimum = b.amount(unit, minimum, limitKeys(name, "minimum", b.hasCustomTypes())...)
+	t.Maximum = b.amount(unit, maximum, limitKeys(name, "maximum", b.hasCustomTypes())...)
 	if rule == Fair && b.Release.Has(schemas.ValidatesRequests) {
-		t.Increment = b.amount(unit, increment, keys("increment", b.Release.Has(schemas.TypedIncrements))...)
+		keys := limitKeys(name, "increment", b.Release.Has(schemas.TypedIncrements))
+		t.Increment = b.amount(unit, increment, keys...)
 	}
 	if name == yarn.VCores && rule == Fifo && !b.Release.Has(schemas.FifoVCores) {
 		t.Maximum = Setting[int64]{1, "the FifoScheduler of " + b.Release.String()}
 	}
-	if live, told := b.Minimum[name]; told && live.Value > 0 && live.Value != t.Minimum.Value {
-		t.Minimum = Setting[int64]{live.Value, fromLive}
+	if reported := b.Minimum[name].Value; reported > 0 && reported != t.Minimum.Value {
+		t.Minimum = Setting[int64]{reported, fromLive}
 	}
 	t.readNodes(b.Nodes)
 	b.correctMaximum(&t)
@@ -236,18 +274,27 @@ func settingUnit(t ResourceType) string {
 	return t.Unit
 }
 
-// correctMaximum believes the RM over its settings, which a refresh of its queues leaves stale.
-// But from 2.7 what it tells is capped by the largest node, and then says only that the maximum is no less.
+// correctMaximum prefers the maximum that the RM reports to that of its settings, which are stale once its queues
+// have been refreshed. But a report that may be capped by the largest node can only raise the maximum.
 func (b *builder) correctMaximum(t *ResourceType) {
-	told, found := b.Maximum[t.Name]
-	live := told.in(t.Unit)
-	if !found || live <= 0 || live == t.Maximum.Value {
+	reported := b.Maximum[t.Name].in(t.Unit)
+	if reported <= 0 || reported == t.Maximum.Value {
 		return
 	}
-	// With no live node, the RM may still be going by one that has left.
-	capped := b.Release.Has(schemas.NodeBoundMaximum) &&
-		(t.LargestNode.Source == "" && t.Maximum.Source != b.byDefault() || t.LargestNode.Source != "" && live >= t.LargestNode.Value)
-	if !capped || live > t.Maximum.Value {
-		t.Maximum = Setting[int64]{live, fromLive}
+	if reported > t.Maximum.Value || !b.mayBeCappedByNode(t, reported) {
+		t.Maximum = Setting[int64]{reported, fromLive}
 	}
+}
+
+// mayBeCappedByNode tells whether a reported maximum may be only the size of the largest node, as it can from 2.7.
+func (b *builder) mayBeCappedByNode(t *ResourceType, reported int64) bool {
+	if !b.Release.Has(schemas.NodeBoundMaximum) {
+		return false
+	}
+	if t.LargestNode.isSet() {
+		return reported >= t.LargestNode.Value
+	}
+	// With no live node, the RM may still be going by one that has left. Its report is then better than a default,
+	// but worse than a key.
+	return !t.Maximum.isDefault()
 }

@@ -33,22 +33,24 @@ type Cause int
 const (
 	AboveMaximum     Cause = iota + 1 // the cluster refuses it, as it is configured
 	AboveLargestNode                  // it refuses it only while it has no larger node
-	UnknownType                       // the cluster would drop a resource in silence
-	UnknownQueue
-	UnknownRule // nothing can be said of this scheduler
+	UnknownType                       // the cluster would silently drop a resource
+	UnknownQueue                      // it has no such leaf queue, and creates none
+	UnknownRule                       // its scheduler is none of Hadoop's, so nothing can be said
 )
 
 // A Refusal is the error of [Snapshot.Normalize].
 type Refusal struct {
 	Cause    Cause
-	Resource string // the one at fault, if one is
+	Resource string // the resource type that is refused, if one is
 	Message  string
+
+	aboveDefault bool // the limit that was passed is the release's default, and was not read from the cluster
 }
 
 func (r *Refusal) Error() string { return r.Message }
 
 func refuse(cause Cause, resource, format string, args ...any) *Refusal {
-	return &Refusal{cause, resource, fmt.Sprintf(format, args...)}
+	return &Refusal{Cause: cause, Resource: resource, Message: fmt.Sprintf(format, args...)}
 }
 
 // Normalize gives exactly what the cluster grants, or a [*Refusal]. It is a pure function.
@@ -57,8 +59,11 @@ func (s *Snapshot) Normalize(ask Ask) (*Grant, error) {
 		return nil, refuse(UnknownRule, "", "unknown: %s is none of Hadoop's own, so what it grants cannot be told; "+
 			"if it rounds as one of them does, say so with `follows` or `calculator`", s.Class)
 	}
-	if _, found := s.queue(cmp.Or(ask.Queue, "default")); !found && !s.OpenQueues && ask.Queue != "" {
-		return nil, refuse(UnknownQueue, "", "there is no leaf queue %.100q; the nearest is %q", ask.Queue, spelling.Nearest(ask.Queue, slices.Sorted(maps.Keys(s.Queues))))
+	if ask.Queue != "" && !s.OpenQueues {
+		if _, found := s.queue(ask.Queue); !found {
+			nearest := spelling.Nearest(ask.Queue, slices.Sorted(maps.Keys(s.Queues)))
+			return nil, refuse(UnknownQueue, "", "there is no leaf queue %.100q; the nearest is %q", ask.Queue, nearest)
+		}
 	}
 	n := s.normalizer(ask)
 	if refusal := n.validate(); refusal != nil {
@@ -70,47 +75,67 @@ func (s *Snapshot) Normalize(ask Ask) (*Grant, error) {
 	return &n.grant, nil
 }
 
-// Check is the first half of [Snapshot.Normalize], for a job that is being placed: it holds whatever the
-// scheduler, takes any queue, and refuses what an alpha release would accept and then never run.
+// Check validates the ask of a job that is being placed, and does not round it. Unlike [Snapshot.Normalize] it works
+// for any scheduler and any queue, and it refuses what an alpha release would accept and then never run.
 // It refuses nothing on a guess.
 func (s *Snapshot) Check(ask Ask) *Refusal {
 	n := s.normalizer(ask)
-	n.strict = true
+	n.enforcesLimits = true
 	name := yarn.ShortQueue(cmp.Or(ask.Queue, "default"))
-	if _, listed := s.queue(name); !listed || s.Mapped || s.DefaultMapped && name == "default" {
-		n.queue = Queue{} // which queue's maximum holds is for the RM to say
+	_, listed := s.queue(name)
+	mayBeMoved := s.Mapped || (s.DefaultMapped && name == "default")
+	if !listed || mayBeMoved {
+		n.queue = Queue{} // only the RM knows which queue's maximum applies
 	}
 	refusal := n.validate()
-	if refusal != nil && s.Unconfirmed && (refusal.Cause == UnknownType || strings.Contains(refusal.Message, "("+fromDefault)) {
+	if refusal == nil {
+		return nil
+	}
+	// Until an RM has been asked, the list of types and the default limits are guesses.
+	if s.Unconfirmed && (refusal.Cause == UnknownType || refusal.aboveDefault) {
 		return nil
 	}
 	return refusal
 }
 
+// A normalizer works out the grant for one ask.
 type normalizer struct {
 	*Snapshot
-	release *schemas.Release
-	ask     Ask
-	queue   Queue
-	strict  bool
-	grant   Grant
+	release        *schemas.Release
+	ask            Ask
+	queue          Queue
+	enforcesLimits bool // an ask above a maximum is refused
+	grant          Grant
+}
+
+func (s *Snapshot) normalizer(ask Ask) *normalizer {
+	release := s.schema()
+	return &normalizer{
+		Snapshot:       s,
+		release:        release,
+		ask:            ask,
+		queue:          s.queueOrParent(cmp.Or(ask.Queue, "default")),
+		enforcesLimits: release.Has(schemas.ValidatesRequests),
+		grant:          Grant{Resources: Resources{}},
+	}
 }
 
 // maxParentPath keeps the search for a parent short, whatever name is asked about.
 const maxParentPath = 4 << 10
 
-func (s *Snapshot) normalizer(ask Ask) *normalizer {
-	n := &normalizer{Snapshot: s, release: s.schema(), ask: ask, grant: Grant{Resources: Resources{}}}
-	n.strict = n.release.Has(schemas.ValidatesRequests)
-	name := cmp.Or(ask.Queue, "default")
-	queue, found := s.queue(name)
-	// A queue that is yet to be created takes after the nearest parent that is.
-	for path := "root." + yarn.ShortQueue(name[:min(len(name), maxParentPath)]); !found && s.OpenQueues && path != "root"; {
-		path = path[:strings.LastIndexByte(path, '.')]
-		queue, found = s.Queues[yarn.ShortQueue(path)]
+// queueOrParent returns a queue's limits. One that is yet to be created takes those of its nearest known parent.
+func (s *Snapshot) queueOrParent(name string) Queue {
+	if queue, found := s.queue(name); found || !s.OpenQueues {
+		return queue
 	}
-	n.queue = queue
-	return n
+	path := "root." + yarn.ShortQueue(name[:min(len(name), maxParentPath)])
+	for path != "root" {
+		path = path[:strings.LastIndexByte(path, '.')]
+		if parent, found := s.Queues[yarn.ShortQueue(path)]; found {
+			return parent
+		}
+	}
+	return Queue{}
 }
 
 // schema is the reference release whose rules the cluster follows.
@@ -126,7 +151,7 @@ func (n *normalizer) step(t *ResourceType, format string, args ...any) {
 	n.grant.Steps = append(n.grant.Steps, t.Name+": "+fmt.Sprintf(format, args...))
 }
 
-// asked is what the RM takes the ask for.
+// asked returns the amount of one resource as the RM reads it from the ask.
 func (n *normalizer) asked(t *ResourceType) Quantity {
 	q, given := n.ask.Resources[t.Name]
 	if !given || n.release.Has(schemas.ConvertsUnits) {
@@ -135,52 +160,77 @@ func (n *normalizer) asked(t *ResourceType) Quantity {
 	return q
 }
 
-// validate reports the lasting faults before one that a larger node would mend.
+// validate prefers a lasting refusal to one that a larger node would end.
 func (n *normalizer) validate() *Refusal {
-	for _, name := range slices.Sorted(maps.Keys(n.ask.Resources)) {
-		q := n.ask.Resources[name]
-		if n.Type(name) == nil && q.Value != 0 && (name != yarn.VCores || q.Value > 1) {
-			var names []string
-			for _, t := range n.Types {
-				names = append(names, t.Name)
-			}
-			return refuse(UnknownType, name, "there is no resource type %.100q, only %s; the RM would drop it in silence", name, strings.Join(names, ", "))
-		}
+	if refusal := n.checkTypes(); refusal != nil {
+		return refusal
 	}
-	var forNow *Refusal
+	if !n.enforcesLimits {
+		return nil
+	}
 	validates := n.release.Has(schemas.ValidatesRequests)
+	var aboveNodes *Refusal
 	for i := range n.Types {
 		t := &n.Types[i]
-		q := n.asked(t)
-		above := func(cause Cause, what string, limit Setting[int64]) *Refusal {
-			if limit.Source == "" || !q.exceeds(Quantity{limit.Value, t.Unit}) {
-				return nil
-			}
-			return refuse(cause, t.Name, "%s of %s is above %s, %s (%s)", t.Name, q, what, Quantity{limit.Value, t.Unit}, limit.Source)
-		}
-		// What a scheduler that does not validate says of vcores means nothing: it may advertise one, and grant any number.
-		if !n.strict || !validates && t.Name != yarn.Memory {
+		// A scheduler that does not validate may advertise one vcore and grant any number.
+		if !validates && t.Name != yarn.Memory {
 			continue
 		}
+		q := n.asked(t)
 		if q.Value < 0 && validates {
 			return refuse(AboveMaximum, t.Name, "%s of %s is negative", t.Name, q)
 		}
-		if refusal := cmp.Or(above(AboveMaximum, "the queue's maximum", n.queue.Maximum[t.Name]), above(AboveMaximum, "the maximum", t.Maximum)); refusal != nil {
+		if refusal := t.checkLimit(q, n.queue.Maximum[t.Name], AboveMaximum, "the queue's maximum"); refusal != nil {
 			return refusal
 		}
-		if n.release.Has(schemas.NodeBoundMaximum) {
-			forNow = cmp.Or(forNow, above(AboveLargestNode, "the largest live node", t.LargestNode))
+		if refusal := t.checkLimit(q, t.Maximum, AboveMaximum, "the maximum"); refusal != nil {
+			return refusal
+		}
+		if aboveNodes == nil && n.release.Has(schemas.NodeBoundMaximum) {
+			aboveNodes = t.checkLimit(q, t.LargestNode, AboveLargestNode, "the largest live node")
 		}
 	}
-	return forNow
+	return aboveNodes
 }
 
+// checkTypes refuses an ask for a resource type that the cluster lacks.
+func (n *normalizer) checkTypes() *Refusal {
+	for _, name := range slices.Sorted(maps.Keys(n.ask.Resources)) {
+		amount := n.ask.Resources[name].Value
+		// One vcore is what every container gets, even from a release that does not count them.
+		asksNothing := amount == 0 || (name == yarn.VCores && amount <= 1)
+		if asksNothing || n.Type(name) != nil {
+			continue
+		}
+		var known []string
+		for _, t := range n.Types {
+			known = append(known, t.Name)
+		}
+		return refuse(UnknownType, name, "there is no resource type %.100q, only %s; the RM would drop it in silence",
+			name, strings.Join(known, ", "))
+	}
+	return nil
+}
+
+// checkLimit refuses an amount that is above a limit, if that limit is set.
+func (t *ResourceType) checkLimit(q Quantity, limit Setting[int64], cause Cause, limitName string) *Refusal {
+	most := Quantity{limit.Value, t.Unit}
+	if !limit.isSet() || !q.exceeds(most) {
+		return nil
+	}
+	refusal := refuse(cause, t.Name, "%s of %s is above %s, %s (%s)", t.Name, q, limitName, most, limit.Source)
+	refusal.aboveDefault = limit.isDefault()
+	return refusal
+}
+
+// round adds one resource to the grant, rounded as the scheduler does.
 func (n *normalizer) round(t *ResourceType) {
 	q := n.asked(t)
 	if given, found := n.ask.Resources[t.Name]; found && given.Unit != q.Unit {
 		n.step(t, "%s is converted to %s, rounding down", given, q)
 	}
-	fair, alpha := n.Scheduler.Value == Fair, !n.release.Has(schemas.ValidatesRequests)
+	fair := n.Scheduler.Value == Fair
+	alpha := !n.release.Has(schemas.ValidatesRequests)
 	memoryOnly := n.Scheduler.Value == Fifo || n.Calculator.Value == DefaultCalculator
 	switch {
 	case fair && alpha && t.Name != yarn.Memory:
@@ -188,22 +238,22 @@ func (n *normalizer) round(t *ResourceType) {
 	case fair && !alpha:
 		if n.ask.AM && n.release.Has(schemas.FairRoundsAMsTwice) {
 			n.step(t, "this release first rounds an AM as the default calculator does")
-			q = n.asDefault(t, q)
+			q = n.roundAsDefaultCalculator(t, q)
 		}
-		q = n.fit(t, q, t.Increment.Value, "the increment")
+		q = n.roundToStep(t, q, t.Increment.Value, "the increment")
 	case memoryOnly || fair:
-		q = n.asDefault(t, q)
+		q = n.roundAsDefaultCalculator(t, q)
 	default:
-		q = n.fit(t, q, t.Minimum.Value, "the minimum")
+		q = n.roundToStep(t, q, t.Minimum.Value, "the minimum")
 	}
-	if node := (Quantity{t.LargestNode.Value, t.Unit}); t.LargestNode.Source != "" && q.exceeds(node) {
+	if node, above := t.aboveLargestNode(q); above {
 		n.step(t, "no live node has more than %s, so the container waits", node)
 	}
 	n.grant.Resources[t.Name] = q
 }
 
-// asDefault is the DefaultResourceCalculator, which knows only memory.
-func (n *normalizer) asDefault(t *ResourceType, q Quantity) Quantity {
+// roundAsDefaultCalculator follows the DefaultResourceCalculator, which knows only memory.
+func (n *normalizer) roundAsDefaultCalculator(t *ResourceType, q Quantity) Quantity {
 	granted := Quantity{0, t.Unit}
 	switch t.Name {
 	case yarn.Memory:
@@ -211,9 +261,9 @@ func (n *normalizer) asDefault(t *ResourceType, q Quantity) Quantity {
 			n.step(t, "with a minimum of 0, this calculator grants 0")
 			return granted
 		}
-		return n.fit(t, q, t.Minimum.Value, "the minimum")
+		return n.roundToStep(t, q, t.Minimum.Value, "the minimum")
 	case yarn.VCores:
-		if n.Types[0].Minimum.Value > 0 {
+		if memory := n.Types[0]; memory.Minimum.Value > 0 { // Hadoop gives one vcore with any memory at all
 			granted.Value = 1
 		}
 	}
@@ -223,31 +273,32 @@ func (n *normalizer) asDefault(t *ResourceType, q Quantity) Quantity {
 	return granted
 }
 
-// fit raises to the minimum, rounds up to a step, and caps. The limits are converted to the ask's unit.
-func (n *normalizer) fit(t *ResourceType, q Quantity, step int64, stepName string) Quantity {
-	in := func(limit int64) int64 { return Quantity{limit, t.Unit}.in(q.Unit) }
-	if minimum := in(t.Minimum.Value); q.Value < minimum {
+// roundToStep raises an amount to the minimum, rounds it up to a multiple of step, and caps it at the maxima.
+func (n *normalizer) roundToStep(t *ResourceType, q Quantity, step int64, stepName string) Quantity {
+	inAskedUnit := func(limit int64) int64 { return Quantity{limit, t.Unit}.in(q.Unit) }
+	if minimum := inAskedUnit(t.Minimum.Value); q.Value < minimum {
 		q.Value = minimum
 		n.step(t, "raised to the minimum, %s", q)
 	}
-	if step = in(step); step > 0 && q.Value%step != 0 {
-		q.Value += min(step-q.Value%step, math.MaxInt64-q.Value)
+	step = inAskedUnit(step)
+	if step > 0 && q.Value%step != 0 {
+		q.Value += min(step-q.Value%step, math.MaxInt64-q.Value) // the sum must not overflow
 		n.step(t, "rounded up to %s, a multiple of %s, %s", q, stepName, Quantity{step, q.Unit})
 	}
-	limit := func(name string, most Setting[int64]) {
-		if most.Source != "" && q.Value > in(most.Value) {
-			q.Value = in(most.Value)
+	capAt := func(name string, limit Setting[int64]) {
+		if limit.isSet() && q.Value > inAskedUnit(limit.Value) {
+			q.Value = inAskedUnit(limit.Value)
 			n.step(t, "capped at %s, %s", name, q)
 		}
 	}
 	if n.release.Has(schemas.ValidatesRequests) {
-		limit("the maximum", t.Maximum)
+		capAt("the maximum", t.Maximum)
 	}
 	if n.release.Has(schemas.NodeBoundMaximum) {
-		limit("the largest live node", t.LargestNode)
+		capAt("the largest live node", t.LargestNode)
 	}
 	if n.Scheduler.Value == Fair { // Capacity checks a queue's maximum, but does not cap at it
-		limit("the queue's maximum", n.queue.Maximum[t.Name])
+		capAt("the queue's maximum", n.queue.Maximum[t.Name])
 	}
 	return q
 }

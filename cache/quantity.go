@@ -52,28 +52,37 @@ var factors = func() map[string]*big.Rat {
 
 const unitNames = "p, n, u, m, k, M, G, T, P, Ki, Mi, Gi, Ti and Pi"
 
-// in converts, rounding towards zero as YARN does. What does not fit becomes the nearest value that does.
+// in converts to a unit, rounding towards zero as YARN does. A result beyond int64 becomes the nearest int64.
 func (q Quantity) in(unit string) int64 {
 	if q.Unit == unit || factors[q.Unit] == nil || factors[unit] == nil {
 		return q.Value
 	}
 	exact := new(big.Rat).SetInt64(q.Value)
-	exact.Quo(exact.Mul(exact, factors[q.Unit]), factors[unit])
-	if whole := new(big.Int).Quo(exact.Num(), exact.Denom()); whole.IsInt64() {
+	exact.Mul(exact, factors[q.Unit])
+	exact.Quo(exact, factors[unit])
+	whole := new(big.Int).Quo(exact.Num(), exact.Denom())
+	switch {
+	case whole.IsInt64():
 		return whole.Int64()
-	} else if whole.Sign() < 0 {
+	case whole.Sign() < 0:
 		return math.MinInt64
+	default:
+		return math.MaxInt64
 	}
-	return math.MaxInt64
 }
 
 // exceeds compares in the smaller of the two units, as the RM's validation does.
 func (q Quantity) exceeds(limit Quantity) bool {
 	unit := limit.Unit
-	if q.Unit != unit && factors[q.Unit] != nil && factors[unit] != nil && factors[q.Unit].Cmp(factors[unit]) < 0 {
+	if q.Unit != unit && isSmallerUnit(q.Unit, unit) {
 		unit = q.Unit
 	}
 	return q.in(unit) > limit.in(unit)
+}
+
+// isSmallerUnit is false if either unit is unknown.
+func isSmallerUnit(unit, other string) bool {
+	return factors[unit] != nil && factors[other] != nil && factors[unit].Cmp(factors[other]) < 0
 }
 
 var quantityPattern = regexp.MustCompile(`^\s*([-+]?[0-9]{1,30}(?:\.[0-9]{1,30})?)\s*([A-Za-z]*)\s*$`)
@@ -84,18 +93,19 @@ func parseExact(text string) (Quantity, error) {
 	if match == nil || strings.Contains(match[1], ".") {
 		return Quantity{}, fmt.Errorf("%.50q is not a whole number, with or without a unit", text)
 	}
-	value, err := strconv.ParseInt(match[1], 10, 64)
+	number, unit := match[1], match[2]
+	value, err := strconv.ParseInt(number, 10, 64)
 	if err != nil {
-		return Quantity{}, fmt.Errorf("%s is too large", match[1])
+		return Quantity{}, fmt.Errorf("%s is too large", number)
 	}
-	if factors[match[2]] == nil {
-		return Quantity{}, fmt.Errorf("the unit %.20q is unknown; YARN has %s", match[2], unitNames)
+	if factors[unit] == nil {
+		return Quantity{}, fmt.Errorf("the unit %.20q is unknown; YARN has %s", unit, unitNames)
 	}
-	return Quantity{value, match[2]}, nil
+	return Quantity{value, unit}, nil
 }
 
-// ParseQuantity reads an ask as people type it. Memory is in MB unless it has a unit, and as in Spark and
-// the JVM its units are binary: 4g, 4GB and 4Gi are all 4096. Other types take YARN's own units, where case matters.
+// ParseQuantity reads an amount as people type it. Memory is in MB unless it has a unit, and as in Spark and the JVM
+// its units are binary: 4g, 4GB and 4Gi are all 4096. Other types take YARN's own units, where case matters.
 func ParseQuantity(resource, text string) (q Quantity, err error) {
 	if resource == yarn.Memory {
 		q, err = parseMemory(text)
@@ -128,13 +138,15 @@ func parseMemory(text string) (Quantity, error) {
 	}
 	size, _ := new(big.Rat).SetString(match[1]) // the pattern admits only numbers
 	if unit[1] != "" {
-		size.Quo(size.Mul(size, factors[strings.ToUpper(unit[1])+"i"]), factors["Mi"])
+		size.Mul(size, factors[strings.ToUpper(unit[1])+"i"])
+		size.Quo(size, factors["Mi"])
 	} else if !size.IsInt() {
 		return Quantity{}, fmt.Errorf("%s is not a whole number of MB; add a unit, as in 1.5g", match[1])
 	}
 	// Part of a megabyte counts as one, away from zero.
 	whole, rest := new(big.Int).QuoRem(size.Num(), size.Denom(), new(big.Int))
-	if whole.Add(whole, big.NewInt(int64(rest.Sign()))); !whole.IsInt64() {
+	whole.Add(whole, big.NewInt(int64(rest.Sign())))
+	if !whole.IsInt64() {
 		return Quantity{}, fmt.Errorf("%s is too large", strings.TrimSpace(text))
 	}
 	return Quantity{Value: whole.Int64()}, nil
@@ -143,8 +155,9 @@ func parseMemory(text string) (Quantity, error) {
 // Memory is in MB.
 func (r Resources) Memory() int64 { return r[yarn.Memory].Value }
 
-// Holds tells whether a node of this size has room for a container. It leaves out vcores, which many schedulers ignore.
-func (r Resources) Holds(container Resources) bool {
+// HasRoomFor tells whether a node of this size is large enough for a container.
+// It leaves out vcores, which many schedulers ignore.
+func (r Resources) HasRoomFor(container Resources) bool {
 	for name, amount := range container {
 		if name != yarn.VCores && amount.exceeds(r[name]) {
 			return false

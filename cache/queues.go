@@ -12,59 +12,92 @@ import (
 
 const capacityPrefix = "yarn.scheduler.capacity."
 
+// maxima has a queue's maximum allocation, by resource type.
 type maxima = map[string]Setting[int64]
 
 func (b *builder) readQueues() {
 	s := b.snapshot
-	s.Queues, s.OpenQueues = map[string]Queue{}, true
+	s.Queues = map[string]Queue{}
 	switch s.Scheduler.Value {
 	case Capacity:
-		if b.KnowsCapacityKeys {
-			b.readCapacityQueue("root", nil, 0)
-		} else if b.Release.Has(schemas.QueueMaximum) && !b.pageHasMaxima() {
-			b.assume("the queues' own maxima cannot be read, so there are taken to be none; set `hadoop_conf`")
-		}
-		s.Mapped = b.lookUp(capacityPrefix+"queue-mappings", capacityPrefix+"mapping-rule-json", capacityPrefix+"mapping-rule-json-file").Value != ""
-		if len(b.PageQueues) > 0 {
-			maps.DeleteFunc(s.Queues, func(path string, _ Queue) bool {
-				_, shown := b.PageQueues[path]
-				return !shown
-			})
-		}
+		b.readCapacityQueues()
+		b.readPageQueues()
+		s.DefaultMapped = !b.KnowsCapacityKeys
+		s.OpenQueues = len(s.Queues) == 0 || b.createsQueues()
 	case Fair:
-		if b.Release.Has(schemas.InheritedQueueMaximum) {
-			if b.err = cmp.Or(b.err, b.FairFault); b.FairMaxima == nil && len(b.PageQueues) == 0 {
-				b.assume("the queues' own maxima cannot be read, so there are taken to be none; set `web`, or put the allocation file in `hadoop_conf`")
-			}
-			for path, text := range b.FairMaxima {
-				s.Queues[yarn.ShortQueue(path)] = Queue{b.parseMaxima(Setting[string]{text, "maxContainerAllocation of " + path})}
-			}
-		}
+		b.readFairQueues()
+		b.readPageQueues()
+		s.DefaultMapped = true
+		s.OpenQueues = true
 	default:
-		return
+		s.OpenQueues = true
 	}
-	// The page shows the queues as they are now, whatever the files say.
-	for path, shown := range b.PageQueues {
-		queue := Queue{maps.Clone(s.Queues[path].Maximum)}
-		for _, t := range s.Types {
-			value, found := shown[t.Name]
-			if !found || !b.Release.Has(schemas.QueueMaximum) || value.in(t.Unit) == queue.Maximum[t.Name].Value {
-				continue
-			}
-			if delete(queue.Maximum, t.Name); value.in(t.Unit) < t.Maximum.Value {
-				queue.Maximum = with(queue.Maximum, t.Name, Setting[int64]{value.in(t.Unit), fromPage})
-			}
-		}
-		s.Queues[path] = queue
-	}
-	s.DefaultMapped = s.Scheduler.Value == Fair || !b.KnowsCapacityKeys
-	s.OpenQueues = s.Scheduler.Value == Fair || len(s.Queues) == 0 || b.createsQueues()
 }
 
+const noQueueMaxima = "the queues' own maxima cannot be read, so there are taken to be none"
+
+func (b *builder) readCapacityQueues() {
+	if b.KnowsCapacityKeys {
+		b.readCapacityQueue("root", nil, 0)
+	} else if b.Release.Has(schemas.QueueMaximum) && !b.pageHasMaxima() {
+		b.assume("%s; set `hadoop_conf`", noQueueMaxima)
+	}
+	mappings := b.lookUp(
+		capacityPrefix+"queue-mappings",
+		capacityPrefix+"mapping-rule-json",
+		capacityPrefix+"mapping-rule-json-file",
+	)
+	b.snapshot.Mapped = mappings.isSet()
+	if len(b.PageQueues) > 0 { // a queue that only the files have does not exist on the RM
+		maps.DeleteFunc(b.snapshot.Queues, func(path string, _ Queue) bool {
+			_, shown := b.PageQueues[path]
+			return !shown
+		})
+	}
+}
+
+func (b *builder) readFairQueues() {
+	if !b.Release.Has(schemas.InheritedQueueMaximum) {
+		return
+	}
+	b.err = cmp.Or(b.err, b.FairFault)
+	if b.FairMaxima == nil && len(b.PageQueues) == 0 {
+		b.assume("%s; set `web`, or put the allocation file in `hadoop_conf`", noQueueMaxima)
+	}
+	for path, text := range b.FairMaxima {
+		limits := b.parseMaxima(Setting[string]{text, "maxContainerAllocation of " + path})
+		b.snapshot.Queues[yarn.ShortQueue(path)] = Queue{limits}
+	}
+}
+
+// readPageQueues overrides the files with the scheduler page, which shows the queues as they are now.
+func (b *builder) readPageQueues() {
+	s := b.snapshot
+	for path, shown := range b.PageQueues {
+		limits := maps.Clone(s.Queues[path].Maximum)
+		for _, t := range s.Types {
+			amount, found := shown[t.Name]
+			limit := amount.in(t.Unit)
+			if !found || !b.Release.Has(schemas.QueueMaximum) || limit == limits[t.Name].Value {
+				continue
+			}
+			// For a queue with no maximum of its own, the page shows the cluster's.
+			if limit < t.Maximum.Value {
+				limits = withLimit(limits, t.Name, Setting[int64]{limit, fromPage})
+			} else {
+				delete(limits, t.Name)
+			}
+		}
+		s.Queues[path] = Queue{limits}
+	}
+}
+
+// createsQueues tells whether the CapacityScheduler creates queues on demand under some parent.
 func (b *builder) createsQueues() bool {
 	for _, source := range b.Sources {
 		for key, value := range source.Values {
-			creates := strings.HasSuffix(key, ".auto-queue-creation-v2.enabled") || strings.HasSuffix(key, ".auto-create-child-queue.enabled")
+			creates := strings.HasSuffix(key, ".auto-queue-creation-v2.enabled") ||
+				strings.HasSuffix(key, ".auto-create-child-queue.enabled")
 			if creates && strings.EqualFold(value, "true") {
 				return true
 			}
@@ -82,7 +115,8 @@ func (b *builder) pageHasMaxima() bool {
 	return false
 }
 
-func with(limits maxima, name string, limit Setting[int64]) maxima {
+// withLimit sets a limit in a map that may be nil.
+func withLimit(limits maxima, name string, limit Setting[int64]) maxima {
 	if limits == nil {
 		limits = maxima{}
 	}
@@ -90,33 +124,42 @@ func with(limits maxima, name string, limit Setting[int64]) maxima {
 	return limits
 }
 
+// readCapacityQueue adds the leaves at and under path to the snapshot. inherited has the parent's maxima.
 func (b *builder) readCapacityQueue(path string, inherited maxima, depth int) {
-	var limits maxima
-	if b.Release.Has(schemas.InheritedQueueMaximum) {
-		limits = maps.Clone(inherited)
-	}
-	key := capacityPrefix + path + ".maximum-allocation"
-	if all := b.lookUp(key); all.Source != "" && b.Release.Has(schemas.InheritedQueueMaximum) {
-		limits = b.parseMaxima(all)
-		for _, t := range b.snapshot.Types { // a type that it leaves out is not to be had
-			limits[t.Name] = cmp.Or(limits[t.Name], Setting[int64]{0, all.Source})
-		}
-	} else if b.Release.Has(schemas.QueueMaximum) {
-		for name, suffix := range map[string]string{yarn.Memory: "-mb", yarn.VCores: "-vcores"} {
-			if limit := b.amount("", -1, key+suffix); limit.Value >= 0 {
-				limits = with(limits, name, limit)
-			}
-		}
-	}
-	children := strings.FieldsFunc(b.lookUp(capacityPrefix+path+".queues").Value, func(r rune) bool { return r == ',' || r <= ' ' })
+	limits := b.readCapacityMaxima(path, inherited)
+	children := b.list(capacityPrefix + path + ".queues")
 	if len(children) == 0 && path != "root" {
 		b.snapshot.Queues[yarn.ShortQueue(path)] = Queue{limits}
 	}
+	if depth >= yarn.MaxDepth {
+		return
+	}
 	for _, child := range children {
-		if depth < yarn.MaxDepth {
-			b.readCapacityQueue(path+"."+child, limits, depth+1)
+		b.readCapacityQueue(path+"."+child, limits, depth+1)
+	}
+}
+
+func (b *builder) readCapacityMaxima(path string, inherited maxima) maxima {
+	key := capacityPrefix + path + ".maximum-allocation"
+	var limits maxima
+	if b.Release.Has(schemas.InheritedQueueMaximum) {
+		if all := b.lookUp(key); all.isSet() {
+			limits = b.parseMaxima(all)
+			for _, t := range b.snapshot.Types { // the queue grants none of a type that the key leaves out
+				limits[t.Name] = cmp.Or(limits[t.Name], Setting[int64]{0, all.Source})
+			}
+			return limits
+		}
+		limits = maps.Clone(inherited)
+	}
+	if b.Release.Has(schemas.QueueMaximum) {
+		for name, suffix := range builtInSuffixes {
+			if limit := b.amount("", -1, key+suffix); limit.Value >= 0 {
+				limits = withLimit(limits, name, limit)
+			}
 		}
 	}
+	return limits
 }
 
 // oldStyle is one part of "2500 mb, 2 vcores".

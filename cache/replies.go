@@ -92,8 +92,7 @@ func (r *Replies) ForgetAll() {
 // Read returns a kept reply to a user's request, or else calls fetch. kind tells apart requests that have the same
 // bytes. The reply is shared, and must not be changed. Errors are not kept.
 func (r *Replies) Read(ctx context.Context, user, kind string, request []byte, fetch Fetch) ([]byte, error) {
-	built := binary.BigEndian.AppendUint64(make([]byte, 0, 128), r.generation(user).Load())
-	key := string(append(appendPart(appendPart(built, user), kind), request...))
+	key := r.key(user, kind, request)
 	if kept, found := r.kept.Get(key); found && kept.key == key {
 		r.hits.Add(1)
 		return kept.body, nil
@@ -136,4 +135,12 @@ func (r *Replies) beginFetch() bool {
 	}
 	r.fetches.Add(1)
 	return true
+}
+
+func (r *Replies) key(user, kind string, request []byte) string {
+	key := make([]byte, 0, 128)
+	key = binary.BigEndian.AppendUint64(key, r.generation(user).Load())
+	key = appendPart(key, user)
+	key = appendPart(key, kind)
+	return string(append(key, request...))
 }

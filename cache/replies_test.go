@@ -15,12 +15,13 @@ func TestRepliesAreSharedOnlyWithinAUserAndTheirTime(t *testing.T) {
 		replies := NewReplies(time.Second, 1<<20)
 		fetches := 0
 		defer replies.Close()
+		fetch := func(context.Context) ([]byte, error) {
+			fetches++
+			return fmt.Append(nil, fetches), nil
+		}
 		read := func(user, request string) string {
 			defer synctest.Wait()
-			return string(must(replies.Read(t.Context(), user, "report", []byte(request), func(context.Context) ([]byte, error) {
-				fetches++
-				return fmt.Append(nil, fetches), nil
-			})))
+			return string(must(replies.Read(t.Context(), user, "report", []byte(request), fetch)))
 		}
 		got := []string{read("alice", "x"), read("alice", "x"), read("bob", "x"), read("alice", "y")}
 		replies.Forget("alice")

@@ -1,5 +1,7 @@
 // Package cache says what container a cluster will grant, from a snapshot of its scheduler's settings,
 // and shares replies between identical reads. It does no I/O: the gateway feeds it.
+//
+// It is no API: it serves yarngate's own programs, and any of its names may change in any release.
 package cache
 
 import (
@@ -36,6 +38,11 @@ type Setting[T any] struct {
 	Source string `json:"source"`
 }
 
+func (s Setting[T]) isSet() bool { return s.Source != "" }
+
+// isDefault tells whether the value is the release's default. The source is all that a stored snapshot has to go by.
+func (s Setting[T]) isDefault() bool { return strings.HasPrefix(s.Source, fromDefault) }
+
 // A Snapshot is what decides a cluster's grants. It is never changed once built, and its JSON form is stored.
 type Snapshot struct {
 	Release    string          `json:"release"`
@@ -44,7 +51,7 @@ type Snapshot struct {
 	Scheduler  Setting[Rule]   `json:"scheduler"`
 	Calculator Setting[string] `json:"calculator,omitzero"`
 	Types      []ResourceType  `json:"types"` // memory first
-	// Queues holds the leaf queues by path, without "root.". Other names are taken only if OpenQueues is set.
+	// Queues has the leaf queues by path, without "root.". The RM accepts other names only if OpenQueues is set.
 	Queues     map[string]Queue `json:"queues,omitempty"`
 	OpenQueues bool             `json:"open_queues"`
 	// The RM places a job before it checks its size. Mapped means that it may move any job to another queue,
@@ -54,7 +61,7 @@ type Snapshot struct {
 	// Unconfirmed means that no RM was asked, so defaults and the list of types may be wrong.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 
-	Assumed []string `json:"assumed,omitempty"`
+	Assumed []string `json:"assumed,omitempty"` // what could not be read, in sentences for the operator
 }
 
 // A ResourceType has one resource's limits, all in its unit.
@@ -83,24 +90,27 @@ func (s *Snapshot) Type(name string) *ResourceType {
 }
 
 // queue finds a queue by its path, or by its last name where only one has that.
-func (s *Snapshot) queue(name string) (queue Queue, found bool) {
+func (s *Snapshot) queue(name string) (Queue, bool) {
 	name = yarn.ShortQueue(name)
-	if queue, found = s.Queues[name]; found || s.Scheduler.Value == Fair {
+	if queue, found := s.Queues[name]; found || s.Scheduler.Value == Fair { // Fair goes by paths alone
 		return queue, found
 	}
+	var match Queue
+	matches := 0
 	for path, leaf := range s.Queues {
 		if strings.HasSuffix(path, "."+name) {
-			if found {
-				return Queue{}, false
-			}
-			queue, found = leaf, true
+			match = leaf
+			matches++
 		}
 	}
-	return queue, found
+	if matches != 1 {
+		return Queue{}, false
+	}
+	return match, true
 }
 
-// Patched returns a copy with what in tells for sure, for when the settings cannot be read again:
-// the operator's word, and if the RM was asked, its nodes, its types and any higher maximum.
+// Patched returns an updated copy, for when the cluster's settings cannot be read again. It takes from in only what is
+// certain without them: the gateway's config and, if the RM was asked, its nodes, its types and any higher maximum.
 func (s *Snapshot) Patched(in Inputs) *Snapshot {
 	fresh := *s
 	fresh.Types = slices.Clone(s.Types)
@@ -115,13 +125,15 @@ func (s *Snapshot) Patched(in Inputs) *Snapshot {
 	}
 	for _, name := range slices.Sorted(maps.Keys(in.Units)) {
 		if fresh.Type(name) == nil {
-			fresh.Types = append(fresh.Types, ResourceType{Name: name, Unit: in.Units[name], Maximum: Setting[int64]{0, fromLive}})
+			added := ResourceType{Name: name, Unit: in.Units[name], Maximum: Setting[int64]{0, fromLive}}
+			fresh.Types = append(fresh.Types, added)
 		}
 	}
 	for i := range fresh.Types {
 		t := &fresh.Types[i]
-		if t.readNodes(in.Nodes); in.Maximum[t.Name].in(t.Unit) > t.Maximum.Value {
-			t.Maximum = Setting[int64]{in.Maximum[t.Name].in(t.Unit), fromLive}
+		t.readNodes(in.Nodes)
+		if reported := in.Maximum[t.Name].in(t.Unit); reported > t.Maximum.Value {
+			t.Maximum = Setting[int64]{reported, fromLive}
 		}
 	}
 	return &fresh
@@ -134,12 +146,19 @@ func (t *ResourceType) readNodes(nodes []Resources) {
 	}
 }
 
-// AboveNodes says what no live node has enough of, or is empty. With no node at all, the RM takes any job and lets it wait.
+// aboveLargestNode returns the most that a live node has, and whether q is more. It is false if there is no node.
+func (t *ResourceType) aboveLargestNode(q Quantity) (node Quantity, above bool) {
+	node = Quantity{t.LargestNode.Value, t.Unit}
+	return node, t.LargestNode.isSet() && q.exceeds(node)
+}
+
+// AboveNodes says which resource no live node has enough of, or is empty.
+// It is also empty if there is no node at all, since the RM then takes any job and lets it wait.
 func (s *Snapshot) AboveNodes(size Resources) string {
 	for _, t := range s.Types {
-		// A scheduler that ignores vcores is held to the nodes' only where its RM checks them.
-		if node := (Quantity{t.LargestNode.Value, t.Unit}); t.LargestNode.Source != "" && size[t.Name].exceeds(node) &&
-			(t.Name == yarn.Memory || s.schema().Has(schemas.NodeBoundMaximum)) {
+		node, above := t.aboveLargestNode(size[t.Name])
+		// A scheduler may ignore all but memory, so the other types count only where the RM checks them.
+		if above && (t.Name == yarn.Memory || s.schema().Has(schemas.NodeBoundMaximum)) {
 			return fmt.Sprintf("%s of %s is above the largest live node, %s", t.Name, size[t.Name], node)
 		}
 	}

@@ -2,18 +2,18 @@ package place
 
 import (
 	"cmp"
-	"errors"
+	"fmt"
 	"slices"
 	"strings"
 )
 
-// A Eligibility is where a cluster stands with a job.
+// Eligibility says whether a cluster may take a job. Its values appear in the API.
 type Eligibility string
 
-// The standings.
+// The kinds of eligibility.
 const (
 	Eligible   Eligibility = "in"
-	Waiting    Eligibility = "waits" // it does not fit yet
+	Waiting    Eligibility = "waits" // it cannot take the job yet
 	Ineligible Eligibility = "out"
 )
 
@@ -21,94 +21,145 @@ const (
 type Verdict struct {
 	Cluster     string
 	Eligibility Eligibility
-	Reason      string   // why it is not in
+	Reason      string   // why it is not eligible
 	Notes       []string // what will be done to the job there
 	Warnings    []string // what may go wrong with it there
 	Up          bool
 	Score       float64
 
-	doubt     doubt
-	doubtText string
-	passing   bool // it is out for something that may come back
-	live      bool // it is out on the word of a survey
-	bySize    bool
+	penalty       penalty // the worst that it was given
+	penaltyReason string
+
+	// These three qualify the reason for which a cluster is ineligible.
+	transient  bool // it may go away at any moment
+	mayBeStale bool // it rests on what the cluster last reported
+	bySize     bool // it is the AM's size or label
 }
 
-// A doubt keeps a cluster in only while there is none with a lesser one.
-type doubt int
+// A penalty marks a cluster that can take a job but may serve it badly.
+// Such a cluster stays eligible only if no other has a lesser penalty.
+type penalty int
 
 const (
-	noDoubt doubt = iota
-	noNode
-	mayRefuse
-	// lacking is for a cluster without something that the job most likely needs. It is worth waiting for another.
-	lacking
+	noPenalty         penalty = iota
+	noLiveNode                // the job would wait in the RM for a node
+	mayRefuse                 // the RM may refuse the job
+	missingDependency         // the cluster lacks something that the job most likely needs
 )
 
-// A Decision has a verdict on every cluster: those that are in first, the best of them at the front.
+// A Decision has a verdict on every cluster.
 type Decision struct {
-	Verdicts []Verdict
-	Eligible []string // those that are in, in the route's order, whether or not they are up
-	// Refusal is set if no cluster is in or worth waiting for. It has every reason.
+	Verdicts []Verdict // the eligible clusters first, and the best of them at the front
+	Eligible []string  // in the route's order, whether or not they are up
+	// Refusal is set if no cluster is eligible or worth waiting for. It gives every cluster's reason.
 	Refusal    error
-	BySize     bool // some cluster is out for what the AM asks of the scheduler
-	MayBeStale bool // a fresher survey might have given another refusal, or none
+	BySize     bool // some cluster is ineligible for what the AM asks of the scheduler
+	MayBeStale bool // fresher reports from the clusters might have given another refusal, or none
 }
 
-// Decide depends only on the case and on all the clusters.
-func (c *Request) Decide(clusters []Cluster) *Decision {
-	if err := c.checkNames(clusters); err != nil {
+// Decide judges every cluster. Its result depends only on the request and the clusters.
+func (r *Request) Decide(clusters []Cluster) *Decision {
+	if err := r.checkAttributeNames(clusters); err != nil {
 		return &Decision{Refusal: err, MayBeStale: true}
 	}
-	c.findNameServices(clusters)
-	d := &Decision{Verdicts: make([]Verdict, 0, len(clusters))}
-	least := lacking
+	r.findNameServices(clusters)
+
+	d := &Decision{Verdicts: make([]Verdict, len(clusters))}
 	for i := range clusters {
-		t := c.try(&clusters[i], filters)
-		d.Verdicts = append(d.Verdicts, t.Verdict)
-		switch {
-		case t.cluster.Inventory == nil:
-		case t.Eligibility == Eligible:
-			least = min(least, t.doubt)
-		case t.Eligibility == Waiting:
-			least = min(least, max(t.doubt, mayRefuse))
-		}
+		d.Verdicts[i] = r.evaluate(&clusters[i], allFilters).Verdict
 	}
-	hope := slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Eligibility != Ineligible })
-	for i := range d.Verdicts {
-		switch v := &d.Verdicts[i]; {
-		case v.Eligibility == Eligible && v.doubt > least:
-			v.Eligibility, v.Reason = Ineligible, v.doubtText+", and another cluster suits the job better"
-		case v.passing && c.Accepted && !hope:
-			v.Eligibility = Waiting
-		}
+	d.excludePenalized(clusters)
+	if r.Accepted && !d.anyViable() {
+		d.waitForTransient()
 	}
-	order := func(v Verdict) int { return int(uint16(slices.Index(c.Candidates, v.Cluster))) } // the others last
-	slices.SortStableFunc(d.Verdicts, func(a, b Verdict) int { return order(a) - order(b) })
+
+	slices.SortStableFunc(d.Verdicts, func(a, b Verdict) int {
+		return cmp.Compare(r.routePosition(a.Cluster), r.routePosition(b.Cluster))
+	})
 	for _, v := range d.Verdicts {
-		if d.BySize, d.MayBeStale = d.BySize || v.bySize, d.MayBeStale || v.live; v.Eligibility == Eligible {
+		d.BySize = d.BySize || v.bySize
+		d.MayBeStale = d.MayBeStale || v.mayBeStale
+		if v.Eligibility == Eligible {
 			d.Eligible = append(d.Eligible, v.Cluster)
 		}
 	}
-	slices.SortStableFunc(d.Verdicts, func(a, b Verdict) int { return cmp.Or(a.class()-b.class(), cmp.Compare(b.Score, a.Score)) })
-	if len(d.Eligible) == 0 && d.Reasons(Waiting) == "" {
-		d.Refusal = errors.New("no cluster can run this job: " + d.Reasons(Ineligible) + ". Change the job, or route it to a cluster that can")
+	// The sort is stable, so the route's order breaks ties.
+	slices.SortStableFunc(d.Verdicts, func(a, b Verdict) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(b.Score, a.Score))
+	})
+
+	if !d.anyViable() {
+		d.Refusal = fmt.Errorf("no cluster can run this job: %s. Change the job, or route it to a cluster that can",
+			d.Reasons(Ineligible))
 	}
 	return d
 }
 
-func (v Verdict) class() int {
-	if v.Eligibility == Eligible && v.Up {
-		return 0
+// excludePenalized excludes each eligible cluster for which there is another with a lesser penalty.
+// The verdicts must still be in the order of clusters.
+func (d *Decision) excludePenalized(clusters []Cluster) {
+	least := missingDependency
+	for i, v := range d.Verdicts {
+		if clusters[i].Inventory == nil { // too little is known of it to prefer it
+			continue
+		}
+		switch v.Eligibility {
+		case Eligible:
+			least = min(least, v.penalty)
+		case Waiting: // it is worth waiting for only if the others have a missing dependency
+			least = min(least, max(v.penalty, mayRefuse))
+		}
 	}
-	return 1 + slices.Index([]Eligibility{Eligible, Waiting, Ineligible}, v.Eligibility)
+	for i := range d.Verdicts {
+		v := &d.Verdicts[i]
+		if v.Eligibility == Eligible && v.penalty > least {
+			v.Eligibility = Ineligible
+			v.Reason = v.penaltyReason + ", and another cluster suits the job better"
+		}
+	}
 }
 
-// Reasons joins those of the clusters that have a standing.
-func (d *Decision) Reasons(standing Eligibility) string {
+// anyViable tells whether some cluster is eligible or worth waiting for.
+func (d *Decision) anyViable() bool {
+	return slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Eligibility != Ineligible })
+}
+
+// waitForTransient makes the job wait for the clusters that are excluded for a transient reason.
+func (d *Decision) waitForTransient() {
+	for i := range d.Verdicts {
+		if d.Verdicts[i].transient {
+			d.Verdicts[i].Eligibility = Waiting
+		}
+	}
+}
+
+// routePosition orders the candidates as the route does, and puts all other clusters after them.
+func (r *Request) routePosition(cluster string) int {
+	if i := slices.Index(r.Candidates, cluster); i >= 0 {
+		return i
+	}
+	return len(r.Candidates)
+}
+
+// rank is lower for a cluster that is nearer to taking the job.
+func (v *Verdict) rank() int {
+	switch {
+	case v.Eligibility == Eligible && v.Up:
+		return 0
+	case v.Eligibility == Eligible:
+		return 1
+	case v.Eligibility == Waiting:
+		return 2
+	default:
+		return 3
+	}
+}
+
+// Reasons joins the reasons of the clusters that have the given eligibility.
+func (d *Decision) Reasons(eligibility Eligibility) string {
 	var reasons []string
 	for _, v := range d.Verdicts {
-		if v.Eligibility == standing {
+		if v.Eligibility == eligibility {
 			reasons = append(reasons, v.Reason)
 		}
 	}
@@ -117,10 +168,10 @@ func (d *Decision) Reasons(standing Eligibility) string {
 
 // Score ranks the clusters that can take a job: the higher the better, and the route's order breaks ties.
 // A hundredth of all memory counts as free, so that full clusters still share jobs by size and weight.
-func (r *Rules) Score(cluster string, site *Inventory, waiting int) float64 {
+func (r *Rules) Score(cluster string, inventory *Inventory, waiting int) float64 {
 	free := 1.0
-	if site != nil {
-		free += float64(site.FreeMemory) + float64(site.Memory)/100
+	if inventory != nil {
+		free += float64(inventory.FreeMemory) + float64(inventory.Memory)/100
 	}
 	return float64(*r.clusters[cluster].Weight) * free / float64(1+waiting)
 }

@@ -19,165 +19,207 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
-// mostLenient stands in for a cluster that has never been reached.
+// mostLenient stands in for the release of a cluster that has never been reached.
 var mostLenient = schemas.Embedded().Releases()[0]
 
 var plainVersion = regexp.MustCompile(`^[\w.+-]{1,100}$`)
 
-// A Edits is what must be done to a job for one cluster.
+// Edits are what must be done to a job for one cluster.
 type Edits struct {
 	Plan         launchedit.Plan
 	Runtime      launch.Preparation
-	Moved        []config.LargeVariable // those that go into files
-	Quoted       map[string]string      // variables that are text to the gateway, and that bash would stumble on
+	Moved        []config.LargeVariable // the variables whose values are moved to files
+	Quoted       map[string]string      // variables that are plain text, and that bash would misread unless quoted
 	NoWrapReason string                 // why the command must stay as it is, if it must
 	Warnings     []string
 	Relay        relayplan.Need // when the AM's container starts the relay; zero if never
 
-	question      *Request
+	request       *Request
 	runtimes      *NodeRuntimes
-	site          *Inventory
-	nodes         constraint.Set // those that satisfy the constraint; nil if all do
-	pin           bool
-	alwaysRelayed bool
-	rule          *constraint.Rule // if nodes may differ on the constraint
-	reported      bool             // the rule rests on what they report
+	inventory     *Inventory
+	pinned        constraint.Set   // the nodes on which the AM must start; nil if it may start on any
+	alwaysRelayed bool             // the relay's mode is "always"
+	rule          *constraint.Rule // set if some nodes may satisfy the job's constraint and others not
+	usesReported  bool             // the rule tests attributes that nodes report
 }
 
-// Edits works out the edits for the cluster that was chosen. An error that may pass wraps [yarn.ErrUnavailable].
-func (c *Request) Edits(cluster *Cluster) (*Edits, error) {
-	t := c.try(cluster, fitting)
-	switch t.fit.Warnings, t.fit.question, t.fit.site = t.Warnings, c, cluster.Inventory; {
-	case t.Eligibility == Eligible:
-		return &t.fit, nil
-	case t.Eligibility == Waiting || t.passing:
-		return nil, fmt.Errorf("what the job needs is %w: %s", yarn.ErrUnavailable, t.Reason)
+// Edits works out the edits for the cluster that was chosen. A transient error wraps [yarn.ErrUnavailable].
+func (r *Request) Edits(cluster *Cluster) (*Edits, error) {
+	e := r.evaluate(cluster, editFilters)
+	if e.Eligibility == Waiting || e.transient {
+		return nil, fmt.Errorf("what the job needs is %w: %s", yarn.ErrUnavailable, e.Reason)
 	}
-	return nil, errors.New(t.Reason)
+	if e.Eligibility == Ineligible {
+		return nil, errors.New(e.Reason)
+	}
+	e.edits.Warnings = e.Warnings
+	e.edits.request = r
+	e.edits.inventory = cluster.Inventory
+	return &e.edits, nil
 }
 
-// Moved returns the job's variables that go into files, and their size.
-func (c *Request) Moved() (moved []config.LargeVariable, size int) {
-	for _, variable := range c.rules.config.LargeVariables {
-		if value := c.env[variable.Name]; len(value) > int(variable.Over) && c.AM != nil {
-			moved, size = append(moved, variable), size+len(value)
+// Moved returns the job's variables whose values are moved to files, and the size of those values.
+func (r *Request) Moved() (moved []config.LargeVariable, size int) {
+	if r.AM == nil {
+		return nil, 0
+	}
+	for _, variable := range r.rules.config.LargeVariables {
+		if value := r.env[variable.Name]; len(value) > int(variable.Over) {
+			moved = append(moved, variable)
+			size += len(value)
 		}
 	}
 	return moved, size
 }
 
-// quoted has the job's wishes that hold quotes, and the values that its runtimes take as data.
-func (t *trial) quoted() map[string]string {
-	quoted := t.fit.Runtime.Env
-	for _, name := range []string{clusterVariable, constraintVariable, affinityVariable, antiAffinityVariable, relayVariable, perNodeVariable} {
-		if strings.Contains(t.env[name], `"`) {
-			quoted = overlaid(quoted, map[string]string{name: launchedit.Unescape(t.env[name])})
+// quoted returns the variables that the job's runtime sets, and those of the job's hints that contain quotes.
+func (e *evaluation) quoted() map[string]string {
+	quoted := e.edits.Runtime.Env
+	for _, name := range hintVariables {
+		if strings.Contains(e.env[name], `"`) {
+			quoted = overlaid(quoted, map[string]string{name: launchedit.Unescape(e.env[name])})
 		}
 	}
 	return quoted
 }
 
-func (t *trial) launch() {
-	if t.AM == nil {
+// planLaunch checks that the cluster's NMs can run the AM's launch context, and works out the edits to it.
+func (e *evaluation) planLaunch() {
+	if e.AM == nil {
 		return
 	}
-	env := overlaid(t.config.Env, t.route.Env)
-	t.fit.Moved, _ = t.Moved()
-	t.fit.Quoted = t.quoted()
-	if t.inspection.OwnLoader {
-		t.fit.NoWrapReason = "the job replaces Java's system class loader"
+	e.moveLargeVariables()
+	e.edits.Quoted = e.quoted()
+	if e.inspection.OwnLoader {
+		e.edits.NoWrapReason = "the job replaces Java's system class loader"
 	}
-	for _, variable := range t.fit.Moved {
-		t.Notes = append(t.Notes, fmt.Sprintf("%s is moved to a file, whose path is in %s", variable.Name, variable.PathIn))
-	}
-	if err := t.cluster.Files[t.config.Staging].Err; len(t.fit.Moved) > 0 && errors.Is(err, yarn.ErrUnavailable) {
-		t.waits("cannot reach its staging folder: %v", err)
-	}
-	release, known := t.cluster.Release, t.cluster.Release != nil
-	settings, warnings, err := t.inspection.On(launchedit.Node{
-		Release: cmp.Or(release, mostLenient),
-		Setting: func(key string) string {
-			if !known { // it may yet have the key
-				return key
-			}
-			// Settings may hold secrets under any name, so only a version is taken from them.
-			if value := t.cluster.Setting(key); env[key] == "" && strings.HasSuffix(key, ".version") && plainVersion.MatchString(value) {
-				return value
-			}
-			return env[key]
-		},
-		Quoted: func(name string) bool { return t.fit.Quoted[name] != "" },
+
+	env := overlaid(e.config.Env, e.route.Env)
+	settings, warnings, err := e.inspection.On(launchedit.Node{
+		Release: cmp.Or(e.cluster.Release, mostLenient),
+		Setting: func(key string) string { return e.launchSetting(env, key) },
+		Quoted:  func(name string) bool { return e.edits.Quoted[name] != "" },
 		Moves: func(name string) bool {
-			return slices.ContainsFunc(t.fit.Moved, func(v config.LargeVariable) bool { return v.Name == name })
+			return slices.ContainsFunc(e.edits.Moved, func(v config.LargeVariable) bool { return v.Name == name })
 		},
 	})
 	if err != nil {
-		t.out("cannot launch the AM: %v", err)
+		e.exclude("cannot launch the AM: %v", err)
 		return
 	}
-	if t.Warnings = append(t.Warnings, t.inspection.Warnings...); !known {
+	e.Warnings = append(e.Warnings, e.inspection.Warnings...)
+	if e.cluster.Release == nil { // the rest depends on the release
 		return
 	}
+
 	for _, warning := range warnings {
-		t.doubts(lacking, "may not launch the AM: %s", warning)
+		e.penalize(missingDependency, "may not launch the AM: %s", warning)
 	}
-	t.fit.Plan.Settings = settings
-	for name, value := range env {
-		if launchedit.IsSetting(name) {
-			t.fit.Plan.Settings = overlaid(t.fit.Plan.Settings, map[string]string{name: value})
-		} else if t.fit.Plan.Env == nil {
-			t.fit.Plan.Env = map[string]string{name: value}
-		} else {
-			t.fit.Plan.Env[name] = value
+	e.edits.Plan.Settings = settings
+	e.addEnv(env)
+	if e.inspection.Unexpanded(e.cluster.Release) {
+		e.note("markers that its NodeManagers do not know are expanded")
+	}
+	e.checkSchedulerAddress()
+}
+
+func (e *evaluation) moveLargeVariables() {
+	e.edits.Moved, _ = e.Moved()
+	for _, variable := range e.edits.Moved {
+		e.note(fmt.Sprintf("%s is moved to a file, whose path is in %s", variable.Name, variable.PathIn))
+	}
+	err := e.cluster.Files[e.config.Staging].Err
+	if len(e.edits.Moved) > 0 && errors.Is(err, yarn.ErrUnavailable) {
+		e.wait("cannot reach its staging folder: %v", err)
+	}
+}
+
+// launchSetting returns the value for a reference such as ${hdp.version} in the launch context.
+// env is the `env` of the cluster and of the route.
+func (e *evaluation) launchSetting(env map[string]string, key string) string {
+	if e.cluster.Release == nil {
+		return key // the cluster was never reached and may well have the key, so any value will do
+	}
+	// The cluster's own settings may hold secrets under any name, so only a version is taken from them.
+	if env[key] == "" && strings.HasSuffix(key, ".version") {
+		if value := e.cluster.Setting(key); plainVersion.MatchString(value) {
+			return value
 		}
 	}
-	if t.inspection.Unexpanded(release) {
-		t.Notes = append(t.Notes, "markers that its NodeManagers do not know are expanded")
+	return env[key]
+}
+
+// addEnv adds the configured `env` to the plan. A name in it is either a Hadoop setting or a variable.
+func (e *evaluation) addEnv(env map[string]string) {
+	plan := &e.edits.Plan
+	for name, value := range env {
+		if launchedit.IsSetting(name) {
+			plan.Settings = overlaid(plan.Settings, map[string]string{name: value})
+			continue
+		}
+		if plan.Env == nil {
+			plan.Env = map[string]string{}
+		}
+		plan.Env[name] = value
 	}
+}
+
+// checkSchedulerAddress looks whether the AM can be pointed at this cluster's scheduler. One that cannot be calls the
+// scheduler that its own settings name, which is safe only if the job has no other cluster to go to.
+func (e *evaluation) checkSchedulerAddress() {
+	noWrapReason := e.edits.NoWrapReason
 	switch {
-	case !t.cluster.SchedulerKnown:
-		t.Notes = append(t.Notes, "its scheduler's address is not known, so the AM goes by its own settings")
-	case t.fit.NoWrapReason != "" && len(t.Candidates) > 1:
-		t.out("cannot point the AM at its scheduler, because %s; it takes such a job only if the route or %s names no other cluster",
-			t.fit.NoWrapReason, clusterVariable)
-	case t.fit.NoWrapReason != "":
-		t.Notes = append(t.Notes, "the AM goes by its own settings, because "+t.fit.NoWrapReason)
+	case !e.cluster.SchedulerKnown:
+		e.note("its scheduler's address is not known, so the AM goes by its own settings")
+	case noWrapReason != "" && len(e.Candidates) > 1:
+		e.exclude("cannot point the AM at its scheduler, because %s; "+
+			"it takes such a job only if the route or %s names no other cluster", noWrapReason, clusterVariable)
+	case noWrapReason != "":
+		e.note("the AM goes by its own settings, because " + noWrapReason)
 	}
 }
 
 // resourcesOn returns the cluster's and the route's resources that the job has no entry for.
-func (c *Request) resourcesOn(cluster string) map[string]config.Resource {
-	resources := overlaid(c.rules.clusters[cluster].Resources, c.route.Resources)
-	if c.AM == nil || len(resources) == 0 {
+func (r *Request) resourcesOn(cluster string) map[string]config.Resource {
+	resources := overlaid(r.rules.clusters[cluster].Resources, r.route.Resources)
+	if r.AM == nil || len(resources) == 0 {
 		return nil
 	}
 	resources = maps.Clone(resources)
-	maps.DeleteFunc(resources, func(name string, _ config.Resource) bool { return launchedit.HasResource(c.Launch, name) })
+	maps.DeleteFunc(resources, func(name string, _ config.Resource) bool {
+		return launchedit.HasResource(r.Launch, name)
+	})
 	return resources
 }
 
-func (t *trial) resources() {
-	resources := t.resourcesOn(t.Cluster)
+// addResources adds the configured resources to the plan. Each must be known to exist, with its size and its time.
+func (e *evaluation) addResources() {
+	resources := e.resourcesOn(e.Cluster)
 	names := slices.Sorted(maps.Keys(resources))
 	for _, name := range names {
 		resource := resources[name]
-		switch file, looked := t.cluster.Files[resource.Path]; {
-		case !looked:
-			t.waits("has a resource %q that has not been looked up yet", name)
+		file, lookedUp := e.cluster.Files[resource.Path]
+		switch {
+		case !lookedUp:
+			e.wait("has a resource %q that has not been looked up yet", name)
 		case errors.Is(file.Err, yarn.ErrUnavailable):
-			t.waits("cannot reach its resource %q: %v", name, file.Err)
+			e.wait("cannot reach its resource %q: %v", name, file.Err)
 		case file.Err != nil:
-			t.outForNow("lacks its resource %q: %v", name, file.Err)
+			e.excludeForNow("lacks its resource %q: %v", name, file.Err)
 			return
 		default:
-			t.fit.Plan.Resources = append(t.fit.Plan.Resources, launchedit.Resource{
-				Name: name, URL: files.Split(resource.Path).URL(), Size: file.Size, Timestamp: file.Timestamp,
-				Archive: resource.Type == "archive", ClassPath: resource.ClassPath,
+			e.edits.Plan.Resources = append(e.edits.Plan.Resources, launchedit.Resource{
+				Name:      name,
+				URL:       files.Split(resource.Path).URL(),
+				Size:      file.Size,
+				Timestamp: file.Timestamp,
+				Archive:   resource.Type == "archive",
+				ClassPath: resource.ClassPath,
 			})
 		}
 	}
 	if len(names) > 0 {
-		t.Notes = append(t.Notes, "it gets the resources "+strings.Join(names, ", "))
+		e.note("it gets the resources " + strings.Join(names, ", "))
 	}
 }
 
@@ -186,7 +228,7 @@ func (r *Rules) Paths(cluster string) map[string]string {
 	paths := map[string]string{}
 	add := func(resources map[string]config.Resource) {
 		for name, resource := range resources {
-			paths[resource.Path] = max(paths[resource.Path], name)
+			paths[resource.Path] = max(paths[resource.Path], name) // the same one in any order of the map
 		}
 	}
 	add(r.clusters[cluster].Resources)

@@ -7,68 +7,104 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 )
 
-// A trial holds a case against one cluster.
-type trial struct {
+// An evaluation runs the filters for one request on one cluster. It collects the verdict and the edits.
+type evaluation struct {
 	*Request
 	Verdict
 	cluster *Cluster
 	config  *config.Cluster
-	queue   *Queue // nil if it is not known which will take the job
-	fit     Edits
+	queue   *Queue // nil if it is not known which queue will take the job
+	edits   Edits
 }
 
-// filters run in this order, until one puts the cluster out. The last ones also work out the fit.
-var (
-	fitting = []func(*trial){
-		(*trial).findQueue, (*trial).runtime,
-		(*trial).launch, (*trial).resources, (*trial).framework, (*trial).nodes, (*trial).relay,
-	}
-	filters = slices.Concat([]func(*trial){
-		(*trial).routed, (*trial).state, (*trial).security, (*trial).features, (*trial).size,
-		(*trial).fileSystems, (*trial).nameServices, (*trial).affinity,
-	}, fitting[:1], []func(*trial){(*trial).queueAdmits, (*trial).label}, fitting[1:])
-)
+// A filter judges one aspect of a cluster. Some also work out edits, which later filters read.
+type filter struct {
+	run          func(*evaluation)
+	neededToEdit bool
+}
 
-func (c *Request) try(cluster *Cluster, filters []func(*trial)) *trial {
-	t := &trial{Request: c, cluster: cluster, config: c.rules.clusters[cluster.Name], Verdict: Verdict{Cluster: cluster.Name, Eligibility: Eligible, Up: cluster.Up}}
+// allFilters run in this order, until one excludes the cluster. So the order decides which reason a user sees.
+var allFilters = []filter{
+	{run: (*evaluation).checkRoute},
+	{run: (*evaluation).checkState},
+	{run: (*evaluation).checkSecurity},
+	{run: (*evaluation).checkFeatures},
+	{run: (*evaluation).checkSize},
+	{run: (*evaluation).checkFileSystems},
+	{run: (*evaluation).checkNameServices},
+	{run: (*evaluation).checkAffinity},
+	{run: (*evaluation).checkAntiAffinity},
+	{run: (*evaluation).findQueue, neededToEdit: true},
+	{run: (*evaluation).checkQueue},
+	{run: (*evaluation).checkLabel},
+	{run: (*evaluation).chooseRuntime, neededToEdit: true},
+	{run: (*evaluation).planLaunch, neededToEdit: true},
+	{run: (*evaluation).addResources, neededToEdit: true},
+	{run: (*evaluation).checkFramework, neededToEdit: true},
+	{run: (*evaluation).checkNodes, neededToEdit: true},
+	{run: (*evaluation).planRelay, neededToEdit: true},
+}
+
+// editFilters are those that run again for the cluster that was chosen.
+var editFilters = slices.DeleteFunc(slices.Clone(allFilters), func(f filter) bool { return !f.neededToEdit })
+
+func (r *Request) evaluate(cluster *Cluster, filters []filter) *evaluation {
+	e := &evaluation{
+		Request: r,
+		Verdict: Verdict{Cluster: cluster.Name, Eligibility: Eligible, Up: cluster.Up},
+		cluster: cluster,
+		config:  r.rules.clusters[cluster.Name],
+	}
 	for _, filter := range filters {
-		if filter(t); t.Eligibility == Ineligible {
-			t.Notes, t.Warnings = nil, nil
-			return t
+		filter.run(e)
+		if e.Eligibility == Ineligible {
+			e.Notes = nil
+			e.Warnings = nil
+			return e
 		}
 	}
-	t.Score = c.rules.Score(cluster.Name, cluster.Inventory, cluster.Waiting)
-	return t
+	e.Score = r.rules.Score(cluster.Name, cluster.Inventory, cluster.Waiting)
+	return e
 }
 
-func (t *trial) says(format string, args ...any) string {
-	return `cluster "` + t.Cluster + `" ` + fmt.Sprintf(format, args...)
+// describe makes a sentence whose subject is the cluster.
+func (e *evaluation) describe(format string, args ...any) string {
+	return `cluster "` + e.Cluster + `" ` + fmt.Sprintf(format, args...)
 }
 
-func (t *trial) out(format string, args ...any) {
-	t.Eligibility, t.Reason = Ineligible, t.says(format, args...)
+func (e *evaluation) note(text string) { e.Notes = append(e.Notes, text) }
+
+// exclude makes the cluster ineligible. No later filter runs.
+func (e *evaluation) exclude(format string, args ...any) {
+	e.Eligibility = Ineligible
+	e.Reason = e.describe(format, args...)
 }
 
-// outForNow is out for something that the cluster could have again at any moment.
-func (t *trial) outForNow(format string, args ...any) {
-	t.out(format, args...)
-	t.passing, t.live = true, true
+// excludeForNow is exclude for a reason that could go away at any moment, or may have gone already.
+func (e *evaluation) excludeForNow(format string, args ...any) {
+	e.exclude(format, args...)
+	e.transient = true
+	e.mayBeStale = true
 }
 
-func (t *trial) waits(format string, args ...any) {
-	if t.Eligibility == Eligible {
-		t.Eligibility, t.Reason = Waiting, t.says(format, args...)
+// wait makes the job wait for the cluster. The first reason is kept, and a later filter may still exclude the cluster.
+func (e *evaluation) wait(format string, args ...any) {
+	if e.Eligibility == Eligible {
+		e.Eligibility = Waiting
+		e.Reason = e.describe(format, args...)
 	}
 }
 
-func (t *trial) doubts(level doubt, format string, args ...any) {
-	text := t.says(format, args...)
-	if level > t.doubt {
-		t.doubt, t.doubtText = level, text
+// penalize gives the cluster a penalty, which [Decision.excludePenalized] weighs against those of the others.
+func (e *evaluation) penalize(level penalty, format string, args ...any) {
+	reason := e.describe(format, args...)
+	if level > e.penalty {
+		e.penalty = level
+		e.penaltyReason = reason
 	}
-	if level < lacking { // the RM will have the last word, and the job's report will show it
-		t.Notes = append(t.Notes, text)
-	} else {
-		t.Warnings = append(t.Warnings, text)
+	if level == missingDependency {
+		e.Warnings = append(e.Warnings, reason)
+	} else { // no warning is needed: the RM will refuse the job or keep it waiting, and its report will say so
+		e.note(reason)
 	}
 }

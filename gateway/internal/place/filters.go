@@ -12,136 +12,181 @@ import (
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-func (t *trial) routed() {
+func (e *evaluation) checkRoute() {
 	switch {
-	case !slices.Contains(t.route.To, t.Cluster):
-		t.out("is not on the job's route")
-	case !slices.Contains(t.Candidates, t.Cluster):
-		t.out("is not in the job's %s", clusterVariable)
-	case len(t.Reserved) > 0 && !slices.Contains(t.Reserved, t.Cluster):
-		t.out("does not hold the job's reservation")
+	case !slices.Contains(e.route.To, e.Cluster):
+		e.exclude("is not on the job's route")
+	case !slices.Contains(e.Candidates, e.Cluster):
+		e.exclude("is not in the job's %s", clusterVariable)
+	case len(e.Reserved) > 0 && !slices.Contains(e.Reserved, e.Cluster):
+		e.exclude("does not hold the job's reservation")
 	}
 }
 
-func (t *trial) state() {
-	switch t.cluster.State {
+func (e *evaluation) checkState() {
+	switch e.cluster.State {
 	case Drained:
-		t.out("is drained")
-		t.passing = true
+		e.exclude("is drained")
+		e.transient = true
 	case Paused:
-		t.waits("is paused")
-	default:
+		e.wait("is paused")
 	}
 }
 
-func (t *trial) security() {
-	if t.cluster.NeedsKerberosConfig {
-		t.outForNow("needs Kerberos, and the gateway has no ticket for it")
-	} else if t.cluster.NeedsAuthentication && t.Unauthenticated {
-		t.out("needs Kerberos, and the job was submitted without it")
+func (e *evaluation) checkSecurity() {
+	if e.cluster.NeedsKerberosConfig {
+		e.excludeForNow("needs Kerberos, and the gateway has no ticket for it")
+	} else if e.cluster.NeedsAuthentication && e.Unauthenticated {
+		e.exclude("needs Kerberos, and the job was submitted without it")
 	}
 }
 
-func (t *trial) features() {
-	if t.cluster.Unsupported != nil {
-		t.Eligibility, t.Reason = Ineligible, t.cluster.Unsupported.Error()
+func (e *evaluation) checkFeatures() {
+	if e.cluster.Unsupported != nil {
+		e.Eligibility = Ineligible
+		e.Reason = e.cluster.Unsupported.Error()
 	}
 }
 
-// size also covers resource types. An AM that is only above the live nodes waits.
-func (t *trial) size() {
-	snapshot := t.cluster.Snapshot
-	if snapshot == nil || t.AM == nil {
+// checkSize excludes a cluster whose scheduler would refuse the AM's size or one of its resource types.
+// If the AM is only larger than the live nodes, the job waits for a larger node.
+func (e *evaluation) checkSize() {
+	snapshot := e.cluster.Snapshot
+	if snapshot == nil || e.AM == nil {
 		return
 	}
-	if refusal := snapshot.Check(cache.Ask{Queue: t.Queue, AM: true, Resources: t.AM}); refusal != nil && refusal.Cause != cache.AboveLargestNode {
-		t.Eligibility, t.Reason, t.bySize = Ineligible, fmt.Sprintf("the AM on cluster %q: %s", t.Cluster, refusal.Message), true
-	} else if above := snapshot.AboveNodes(t.AM); above != "" {
-		t.waits("has no node for the AM: %s", above)
+	refusal := snapshot.Check(cache.Ask{Queue: e.Queue, AM: true, Resources: e.AM})
+	if refusal != nil && refusal.Cause != cache.AboveLargestNode {
+		e.Eligibility = Ineligible
+		e.Reason = fmt.Sprintf("the AM on cluster %q: %s", e.Cluster, refusal.Message)
+		e.bySize = true
+		return
+	}
+	if above := snapshot.AboveNodes(e.AM); above != "" {
+		e.wait("has no node for the AM: %s", above)
 	}
 }
 
-func (t *trial) affinity() {
-	near, far := t.Affinity, t.AntiAffinity
-	// The first job of a group that is to stay together has nobody to follow.
-	founds := slices.ContainsFunc(t.Tags, near.hasTag)
+func (e *evaluation) checkAffinity() {
+	peers := &e.Affinity
+	if len(peers.Names) == 0 || peers.On[e.Cluster] != "" {
+		return
+	}
+	// A job that has the very tag that it names may be the first of its group, with nobody to follow yet.
+	startsGroup := len(peers.On) == 0 && slices.ContainsFunc(e.Tags, peers.hasTag)
 	switch {
-	case len(near.Names) == 0 || near.On[t.Cluster] != "":
-	case near.Unplaced != "":
-		t.waits("may yet get %s, which %s names", near.Unplaced, affinityVariable)
-	case t.Accepted && len(near.On) == 0: // those that it followed have ended, and it stays with the clusters that it had
-		if len(t.LastEligible) > 0 && !slices.Contains(t.LastEligible, t.Cluster) {
-			t.out("did not run the applications that %s names", affinityVariable)
+	case peers.Unplaced != "":
+		e.wait("may yet get %s, which %s names", peers.Unplaced, affinityVariable)
+	case e.Accepted && len(peers.On) == 0:
+		// Its peers have ended since it was accepted, so it stays with the clusters that it had then.
+		if len(e.LastEligible) > 0 && !slices.Contains(e.LastEligible, e.Cluster) {
+			e.exclude("did not run the applications that %s names", affinityVariable)
+		}
+	case !startsGroup:
+		e.exclude("runs no application with the tag or id %.200s, as %s asks",
+			strings.Join(peers.Names, " or "), affinityVariable)
+		e.mayBeStale = true
+	}
+}
+
+func (e *evaluation) checkAntiAffinity() {
+	peers := &e.AntiAffinity
+	if id := peers.On[e.Cluster]; id != "" {
+		e.wait("runs %s, which %s names", id, antiAffinityVariable)
+	} else if peers.Unplaced != "" {
+		e.wait("may yet get %s, which %s names", peers.Unplaced, antiAffinityVariable)
+	}
+}
+
+func (e *evaluation) queueName() string { return yarn.ShortQueue(cmp.Or(e.Queue, "default")) }
+
+// findQueue sets e.queue for the later filters, unless the RM has rules that may map the job to another queue.
+func (e *evaluation) findQueue() {
+	mapped := e.cluster.Snapshot != nil && e.cluster.Snapshot.Mapped
+	if e.cluster.Inventory != nil && !mapped {
+		e.queue = e.cluster.Inventory.queue(e.queueName())
+	}
+}
+
+// canCheckQueue tells whether the cluster's leaf queues are known, and the job will go to the one that it names.
+func (e *evaluation) canCheckQueue() bool {
+	inventory := e.cluster.Inventory
+	snapshot := e.cluster.Snapshot
+	if inventory == nil || len(inventory.queues) == 0 || snapshot == nil {
+		return false
+	}
+	ignoresName := snapshot.Mapped || snapshot.Scheduler.Value == cache.Fifo
+	usesPlan := e.Reserves || len(e.Reserved) > 0
+	return !ignoresName && !usesPlan
+}
+
+// checkQueue looks whether the job's queue exists, runs and admits its user. An RM may move a job to another queue
+// or create one, and no call tells whether it would. So a cluster is excluded only where a refusal is certain,
+// and is penalized otherwise.
+func (e *evaluation) checkQueue() {
+	if !e.canCheckQueue() {
+		return
+	}
+	snapshot := e.cluster.Snapshot
+	name := e.queueName()
+	mayMove := snapshot.DefaultMapped && name == "default"
+	refuse := func(certain bool, format string, args ...any) {
+		if certain && !mayMove {
+			e.exclude(format, args...)
+			e.mayBeStale = true
+		} else {
+			e.penalize(mayRefuse, format, args...)
+		}
+	}
+
+	if e.queue == nil {
+		if mayMove && snapshot.Scheduler.Value == cache.Fair { // it creates a queue for each user
 			return
 		}
-	case len(near.On) > 0 || !founds:
-		t.out("runs no application with the tag or id %.200s, as %s asks", strings.Join(near.Names, " or "), affinityVariable)
-		t.live = true
+		certain := !snapshot.OpenQueues && !snapshot.DefaultMapped
+		nearest := spelling.Nearest(name, slices.Sorted(maps.Keys(e.cluster.Inventory.queues)))
+		refuse(certain, "has no leaf queue %.100q (the nearest is %q)", name, nearest)
 		return
 	}
-	if id := far.On[t.Cluster]; id != "" {
-		t.waits("runs %s, which %s names", id, antiAffinityVariable)
-	} else if far.Unplaced != "" {
-		t.waits("may yet get %s, which %s names", far.Unplaced, antiAffinityVariable)
-	}
-}
-
-func (t *trial) queueName() string { return yarn.ShortQueue(cmp.Or(t.Queue, "default")) }
-
-func (t *trial) findQueue() {
-	if site, snapshot := t.cluster.Inventory, t.cluster.Snapshot; site != nil && (snapshot == nil || !snapshot.Mapped) {
-		t.queue = site.queue(t.queueName())
-	}
-}
-
-// queueAdmits is sure of little. An RM may map a job to another queue or create one, and tells nobody that it would.
-func (t *trial) queueAdmits() {
-	site, snapshot, name := t.cluster.Inventory, t.cluster.Snapshot, t.queueName()
-	if site == nil || len(site.queues) == 0 || snapshot == nil || snapshot.Mapped || snapshot.Scheduler.Value == cache.Fifo || t.Reserves || len(t.Reserved) > 0 {
+	if !e.queue.Running {
+		refuse(true, "has stopped the queue %q", e.queue.Path)
+		e.transient = e.Eligibility == Ineligible
 		return
 	}
-	mayMove := snapshot.DefaultMapped && name == "default"
-	lacks := func(sure bool, format string, args ...any) {
-		if sure && !mayMove {
-			t.out(format, args...)
-			t.live = true
-		} else {
-			t.doubts(mayRefuse, format, args...)
-		}
-	}
-	switch may, told := t.cluster.MaySubmit[t.queue.aclName(t.cluster.MaySubmit)]; {
-	case t.queue == nil && mayMove && snapshot.Scheduler.Value == cache.Fair: // it makes a queue for each user
-	case t.queue == nil:
-		lacks(!snapshot.OpenQueues && !snapshot.DefaultMapped, "has no leaf queue %.100q (the nearest is %q)", name,
-			spelling.Nearest(name, slices.Sorted(maps.Keys(site.queues))))
-	case !t.queue.Running:
-		lacks(true, "has stopped the queue %q", t.queue.Path)
-		t.passing = t.Eligibility == Ineligible
-	case told && !may:
-		lacks(strings.EqualFold(t.cluster.Setting("yarn.acl.enable"), "true"), "does not let user %.100s submit to the queue %q", t.User, t.queue.Path)
+	if e.queue.deniedBy(e.cluster.MaySubmit) {
+		enforced := strings.EqualFold(e.cluster.Setting("yarn.acl.enable"), "true")
+		refuse(enforced, "does not let user %.100s submit to the queue %q", e.User, e.queue.Path)
 	}
 }
 
-// aclName is the name under which a list of ACLs has the queue: releases give its path, or its last name.
-func (q *Queue) aclName(acls map[string]bool) string {
-	if q == nil {
-		return ""
+// deniedBy tells whether a user's ACLs list the queue and forbid it. Some releases list a queue by its path,
+// and others by its last name.
+func (q *Queue) deniedBy(maySubmit map[string]bool) bool {
+	allowed, listed := maySubmit[q.Path]
+	if !listed {
+		allowed, listed = maySubmit[leafName(q.Path)]
 	}
-	if _, found := acls[q.Path]; found {
-		return q.Path
-	}
-	return leafName(q.Path)
+	return listed && !allowed
 }
 
-func (t *trial) label() {
-	site, label := t.cluster.Inventory, strings.TrimSpace(t.Label)
-	if site == nil || label == "" || t.AM == nil {
+func (q *Queue) mayUse(label string) bool {
+	return q.Labels == nil || slices.Contains(q.Labels, label) || slices.Contains(q.Labels, "*")
+}
+
+func (e *evaluation) checkLabel() {
+	label := strings.TrimSpace(e.Label)
+	if e.cluster.Inventory == nil || label == "" || e.AM == nil {
 		return
 	}
-	if !slices.Contains(site.labels, label) {
-		t.outForNow("has no node label %.100q", label)
-	} else if t.queue != nil && t.queue.Labels != nil && !slices.Contains(t.queue.Labels, label) && !slices.Contains(t.queue.Labels, "*") {
-		t.out("does not let the queue %q use the node label %q", t.queue.Path, label)
+	switch {
+	case !slices.Contains(e.cluster.Inventory.labels, label):
+		e.excludeForNow("has no node label %.100q", label)
+	case e.queue != nil && !e.queue.mayUse(label):
+		e.exclude("does not let the queue %q use the node label %q", e.queue.Path, label)
+	default:
+		return
 	}
-	t.bySize, t.live = t.Eligibility == Ineligible, t.Eligibility == Ineligible
+	// An RM refuses a bad label with the same exception as a bad size.
+	e.bySize = true
+	e.mayBeStale = true
 }

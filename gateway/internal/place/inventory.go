@@ -34,7 +34,7 @@ type Queue struct {
 	DefaultLabel string
 }
 
-// A Inventory is a survey, indexed so that no decision visits every node. It is never changed.
+// An Inventory is a [ClusterReport], indexed so that no decision has to visit every node. It is never changed.
 type Inventory struct {
 	Memory, FreeMemory int64 // of the live nodes
 
@@ -42,14 +42,15 @@ type Inventory struct {
 	live       constraint.Set
 	partitions map[string]constraint.Set // by label
 	attributes *constraint.Index
-	configured *constraint.Index // a node of each kind that the config describes
+	configured *constraint.Index // not of real nodes, but of the kinds that configuredNodes gives
 	reported   []string          // the names of the attributes that come from nodes
 	labels     []string
 	queues     map[string]*Queue
 	byLeaf     map[string]*Queue // nil where several share a last name
 }
 
-// configuredNodes has the attributes of a node that fits no pattern, and of one that fits each.
+// configuredNodes returns the attributes of each kind of node that the config describes:
+// one that matches no pattern in `hosts`, and one for each pattern.
 func configuredNodes(c *config.Cluster) []map[string]string {
 	nodes := []map[string]string{c.Attributes}
 	for _, hosts := range c.Hosts {
@@ -58,7 +59,7 @@ func configuredNodes(c *config.Cluster) []map[string]string {
 	return nodes
 }
 
-// overlaid returns under itself if over is empty.
+// overlaid merges two maps, of which over wins. It changes neither, but returns under itself if over is empty.
 func overlaid[V any](under, over map[string]V) map[string]V {
 	if len(over) == 0 {
 		return under
@@ -69,57 +70,90 @@ func overlaid[V any](under, over map[string]V) map[string]V {
 	return both
 }
 
-// NewInventory indexes a survey, with the attributes that the config gives its nodes.
-func (r *Rules) NewInventory(cluster string, survey ClusterReport) *Inventory {
-	c, count := r.clusters[cluster], len(survey.Nodes)
-	s := &Inventory{
-		nodes: survey.Nodes, labels: survey.Labels, live: constraint.NewSet(count), partitions: map[string]constraint.Set{},
-		configured: constraint.NewIndex(configuredNodes(c), r.config.AttributeTypes), queues: map[string]*Queue{}, byLeaf: map[string]*Queue{},
+// NewInventory indexes a report, with the attributes that the config gives its nodes.
+// The inventory takes over the report's slices, and the caller must not use them again.
+func (r *Rules) NewInventory(cluster string, report ClusterReport) *Inventory {
+	settings := r.clusters[cluster]
+	inv := &Inventory{
+		labels:     report.Labels,
+		configured: constraint.NewIndex(configuredNodes(settings), r.config.AttributeTypes),
 	}
-	describe := constraint.NewDescriber(c.Attributes, c.Hosts)
-	attributes, reported := make([]map[string]string, count), map[string]bool{}
-	for i, node := range survey.Nodes {
-		own := constraint.WithShortNames(node.Attributes)
-		for name := range own {
-			if !reported[name] {
-				reported[name], s.reported = true, append(s.reported, name)
+	inv.indexNodes(report.Nodes, constraint.NewDescriber(settings.Attributes, settings.Hosts), r.config.AttributeTypes)
+	inv.indexQueues(report.Queues)
+	return inv
+}
+
+func (inv *Inventory) indexNodes(nodes []Node, describe constraint.Describer, types constraint.Types) {
+	inv.nodes = nodes
+	inv.live = constraint.NewSet(len(nodes))
+	inv.partitions = map[string]constraint.Set{}
+	attributes := make([]map[string]string, len(nodes))
+	seen := map[string]bool{}
+	for i, node := range nodes {
+		reported := constraint.WithShortNames(node.Attributes)
+		for name := range reported {
+			if !seen[name] {
+				seen[name] = true
+				inv.reported = append(inv.reported, name)
 			}
 		}
-		attributes[i] = describe(node.Host, own)
-		if s.partitions[node.Label] == nil {
-			s.partitions[node.Label] = constraint.NewSet(count)
+		attributes[i] = describe(node.Host, reported)
+		nodes[i].Attributes = nil // the index will have them, in less memory
+
+		if inv.partitions[node.Label] == nil {
+			inv.partitions[node.Label] = constraint.NewSet(len(nodes))
 		}
-		if s.partitions[node.Label].Add(i); node.Live {
-			s.live.Add(i)
-			s.Memory, s.FreeMemory = s.Memory+node.Capacity.Memory(), s.FreeMemory+node.FreeMemory
-		}
-		s.nodes[i].Attributes = nil // the index has them
-	}
-	s.attributes = constraint.NewIndex(attributes, r.config.AttributeTypes)
-	for i, queue := range survey.Queues {
-		_, shared := s.byLeaf[leafName(queue.Path)]
-		if s.queues[queue.Path], s.byLeaf[leafName(queue.Path)] = &survey.Queues[i], &survey.Queues[i]; shared {
-			s.byLeaf[leafName(queue.Path)] = nil
+		inv.partitions[node.Label].Add(i)
+		if node.Live {
+			inv.live.Add(i)
+			inv.Memory += node.Capacity.Memory()
+			inv.FreeMemory += node.FreeMemory
 		}
 	}
-	return s
+	inv.attributes = constraint.NewIndex(attributes, types)
+}
+
+func (inv *Inventory) indexQueues(queues []Queue) {
+	inv.queues = map[string]*Queue{}
+	inv.byLeaf = map[string]*Queue{}
+	for i := range queues {
+		queue := &queues[i]
+		inv.queues[queue.Path] = queue
+		leaf := leafName(queue.Path)
+		if _, ambiguous := inv.byLeaf[leaf]; ambiguous {
+			inv.byLeaf[leaf] = nil
+		} else {
+			inv.byLeaf[leaf] = queue
+		}
+	}
 }
 
 func leafName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
 
-func (s *Inventory) queue(name string) *Queue {
-	if queue := s.queues[name]; queue != nil {
+// queue finds a queue by its path, or by its last name where only one has that. It returns nil if there is none.
+func (inv *Inventory) queue(name string) *Queue {
+	if queue := inv.queues[name]; queue != nil {
 		return queue
 	}
-	return s.byLeaf[name]
+	return inv.byLeaf[name]
+}
+
+// anyHasRoom tells whether one of the nodes is large enough for a container.
+func (inv *Inventory) anyHasRoom(nodes constraint.Set, container cache.Resources) bool {
+	for i := range nodes.All() {
+		if inv.nodes[i].Capacity.HasRoomFor(container) {
+			return true
+		}
+	}
+	return false
 }
 
 // NoLiveNodeReason says why a cluster can start nothing that has this label, or is empty.
-func (s *Inventory) NoLiveNodeReason(label string) string {
+func (inv *Inventory) NoLiveNodeReason(label string) string {
 	switch {
-	case s.Memory == 0:
+	case inv.Memory == 0:
 		return "has no live node"
-	case label != "" && s.attributes.Match(nil).Keep(s.live).Keep(s.partitions[label]).Len() == 0:
+	case label != "" && !inv.live.Overlaps(inv.partitions[label]):
 		return `has no live node with the label "` + label + `"`
 	}
 	return ""

@@ -16,7 +16,7 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// A job's wishes, in its AM's environment.
+// A job gives its hints to the gateway in these variables of its AM's environment.
 const (
 	clusterVariable      = "YARNGATE_CLUSTER"
 	constraintVariable   = "YARNGATE_CONSTRAINT"
@@ -26,8 +26,15 @@ const (
 	perNodeVariable      = "YARNGATE_MAX_WORKERS_PER_NODE"
 )
 
-// These bound each list among a job's wishes.
-const maxNames, maxListBytes = 100, 16 << 10
+var hintVariables = []string{
+	clusterVariable, constraintVariable, affinityVariable, antiAffinityVariable, relayVariable, perNodeVariable,
+}
+
+// These bound each list among a job's hints.
+const (
+	maxNames     = 100
+	maxListBytes = 16 << 10
+)
 
 // A Job is what placement knows of a submission or a reservation.
 type Job struct {
@@ -40,15 +47,17 @@ type Job struct {
 	Unmanaged               bool            // its client starts the AM
 	OwnHosts                bool            // the AM asks for hosts or racks itself
 	Launch                  *yarnpb.ContainerLaunchContext
-	Client                  *schemas.Release // the oldest that could have sent it
-	Reserved                []string         // the clusters that may hold its reservation, if it has one
+	Client                  *schemas.Release // the oldest release that could have sent it
+	Reserved                []string         // the clusters that may have its reservation, if it has one
 	Reserves                bool             // it is a reservation, which goes to a plan's queue and not to a leaf
-	// Accepted marks a job that fitted when it came. It then waits for what may come back, and is not refused for it.
+	// Accepted marks a job that the gateway has already accepted. If its clusters are all excluded, it waits for
+	// those whose reason is transient, where a new job would be refused.
 	Accepted     bool
-	LastEligible []string // the clusters that it was last found fit for
+	LastEligible []string // the clusters that were eligible for it when it was last placed
 }
 
-// A Request is a job with its route and its wishes read. The caller fills in where its peers are.
+// A Request is a job whose route has been found and whose hints have been parsed.
+// Before [Request.Decide], the caller tells it where the job's peers run, with [Peers.Add].
 type Request struct {
 	Job
 	Candidates             []string // in the route's order
@@ -58,185 +67,229 @@ type Request struct {
 	route          *route
 	env            map[string]string
 	constraints    []*constraint.Expression
-	attributeNames []string               // that they test
+	attributeNames []string               // the attributes that the constraints test
 	inspection     *launchedit.Inspection // nil if nothing is launched
-	runtimes       []launch.Runtime       // those that it requests, in order
-	relayMode      string
-	perNode        int
-	// services are the HDFS name services that its local resources are on.
-	services []string
+	runtimes       []launch.Runtime       // those that the job requests, in order
+	relayMode      string                 // empty if the job does not say
+	perNode        int                    // the most workers on one node; zero for any number
+	services       []string               // the HDFS name services that its local resources are on
 }
 
 // Peers are the applications that a job wants to be with, or away from.
 type Peers struct {
 	Names    []string          // tags and ids
 	IDs      []yarn.AppID      // those of them that are ids
-	On       map[string]string // one of them, by each cluster that has any
-	Unplaced string            // one that came earlier and has no cluster yet
+	On       map[string]string // the id of one peer, for each cluster that runs any
+	Unplaced string            // the id of a peer that came earlier and has no cluster yet
 
 	tags map[string]bool // the names in lower case, as YARN keeps tags
 }
 
 // Read finds a job's route, and checks all that does not depend on a cluster.
 func (r *Rules) Read(job Job) (*Request, error) {
-	c := &Request{Job: job, rules: r, env: launchedit.Environment(job.Launch)}
 	i := slices.IndexFunc(r.routes, func(route *route) bool { return route.matches(&job) })
 	if i < 0 {
-		return nil, fmt.Errorf("no route of the gateway matches user %.100q, queue %.100q, name %.100q, type %.100q and tags %.100q",
+		return nil, fmt.Errorf("no route of the gateway matches "+
+			"user %.100q, queue %.100q, name %.100q, type %.100q and tags %.100q",
 			job.User, job.Queue, job.Name, job.Type, job.Tags)
 	}
-	c.route = r.routes[i]
-	for _, read := range []func() error{c.readCandidates, c.checkUnmanaged, c.readConstraints, c.readPeers, c.readLaunch, c.readRelay} {
-		if err := read(); err != nil {
+	request := &Request{Job: job, rules: r, route: r.routes[i], env: launchedit.Environment(job.Launch)}
+	steps := []func() error{
+		request.readCandidates,
+		request.checkUnmanaged,
+		request.readConstraints,
+		request.readPeers,
+		request.readLaunch,
+		request.readRelay,
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	return c, nil
+	return request, nil
 }
 
-func (c *Request) names(variable string) ([]string, error) {
-	if size := len(c.env[variable]); size > maxListBytes {
+// readList splits a hint that is a list of names.
+func (r *Request) readList(variable string) ([]string, error) {
+	if size := len(r.env[variable]); size > maxListBytes {
 		return nil, fmt.Errorf("%s has %d bytes, over the limit of %d", variable, size, maxListBytes)
 	}
-	names := strings.FieldsFunc(c.env[variable], func(r rune) bool { return strings.ContainsRune(", \t\r\n\"'", r) })
+	names := strings.FieldsFunc(r.env[variable], func(c rune) bool { return strings.ContainsRune(", \t\r\n\"'", c) })
 	if len(names) > maxNames {
 		return nil, fmt.Errorf("%s has %d names, over the limit of %d", variable, len(names), maxNames)
 	}
 	return names, nil
 }
 
-// readCandidates applies the job's wish, which can only narrow its route.
-func (c *Request) readCandidates() error {
-	wished, err := c.names(clusterVariable)
-	if c.Candidates = c.route.To; len(wished) == 0 {
+// readCandidates applies the job's choice of clusters, which can only narrow its route.
+func (r *Request) readCandidates() error {
+	chosen, err := r.readList(clusterVariable)
+	if err != nil {
 		return err
 	}
-	for _, name := range wished {
-		if c.rules.clusters[name] == nil {
-			return fmt.Errorf("%s names %.100q, but no cluster is called that; the nearest is %q", clusterVariable, name, spelling.Nearest(name, c.rules.names))
+	if len(chosen) == 0 {
+		r.Candidates = r.route.To
+		return nil
+	}
+	for _, name := range chosen {
+		if r.rules.clusters[name] == nil {
+			return fmt.Errorf("%s names %.100q, but no cluster is called that; the nearest is %q",
+				clusterVariable, name, spelling.Nearest(name, r.rules.names))
 		}
 	}
-	c.Candidates = slices.DeleteFunc(slices.Clone(c.route.To), func(name string) bool { return !slices.Contains(wished, name) })
-	if len(c.Candidates) == 0 {
-		return fmt.Errorf("%s asks for %.200q, but this job's route leads only to %s", clusterVariable, c.env[clusterVariable], strings.Join(c.route.To, ", "))
+	for _, name := range r.route.To {
+		if slices.Contains(chosen, name) {
+			r.Candidates = append(r.Candidates, name)
+		}
+	}
+	if len(r.Candidates) == 0 {
+		return fmt.Errorf("%s asks for %.200q, but this job's route leads only to %s",
+			clusterVariable, r.env[clusterVariable], strings.Join(r.route.To, ", "))
 	}
 	return nil
 }
 
-// checkUnmanaged is for an AM that its client starts, beyond our reach. It calls the one scheduler that its settings name.
-// A job that was accepted with one candidate keeps its cluster if the routes widen.
-func (c *Request) checkUnmanaged() error {
-	switch {
-	case !c.Unmanaged || len(c.Candidates) == 1:
-	case c.Accepted && len(c.LastEligible) == 1 && slices.Contains(c.Candidates, c.LastEligible[0]):
-		c.Candidates = c.LastEligible
-	default:
-		return fmt.Errorf("an unmanaged AM calls the scheduler that its own settings name, and this job may go to any of %s; "+
-			"give it a route to one cluster, or set %s in its launch context", strings.Join(c.Candidates, ", "), clusterVariable)
+// checkUnmanaged requires a single candidate for an unmanaged AM. Its client starts it, so the gateway cannot point it
+// at a cluster, and it calls the one scheduler that its settings name.
+func (r *Request) checkUnmanaged() error {
+	if !r.Unmanaged || len(r.Candidates) == 1 {
+		return nil
 	}
-	return nil
+	// A job that was accepted with one candidate keeps that cluster if a reload has widened its route.
+	if r.Accepted && len(r.LastEligible) == 1 && slices.Contains(r.Candidates, r.LastEligible[0]) {
+		r.Candidates = r.LastEligible
+		return nil
+	}
+	return fmt.Errorf("an unmanaged AM calls the scheduler that its own settings name, "+
+		"and this job may go to any of %s; give it a route to one cluster, or set %s in its launch context",
+		strings.Join(r.Candidates, ", "), clusterVariable)
 }
 
-func (c *Request) readConstraints() error {
+// readConstraints lists the route's constraint and then the job's own. Either may be absent.
+func (r *Request) readConstraints() error {
 	// A framework that escapes values for the shell has escaped any quotes in it.
-	own, err := constraint.Parse(launchedit.Unescape(c.env[constraintVariable]), c.rules.config.AttributeTypes)
+	own, err := constraint.Parse(launchedit.Unescape(r.env[constraintVariable]), r.rules.config.AttributeTypes)
 	if err != nil {
 		return fmt.Errorf("%s: %w", constraintVariable, err)
 	}
-	c.constraints = slices.DeleteFunc([]*constraint.Expression{c.route.constraint, own}, func(e *constraint.Expression) bool { return e == nil })
-	for _, expression := range c.constraints {
-		c.attributeNames = append(c.attributeNames, expression.Names()...)
+	for _, expression := range []*constraint.Expression{r.route.constraint, own} {
+		if expression != nil {
+			r.constraints = append(r.constraints, expression)
+			r.attributeNames = append(r.attributeNames, expression.Names()...)
+		}
 	}
 	return nil
 }
 
-// constraint is all that a node must satisfy, as text.
-func (c *Request) constraint() string {
-	if len(c.constraints) == 1 {
-		return fmt.Sprintf("`%.200s`", c.constraints[0])
+// constraintText describes, for a message, all that a node must satisfy. The job must have a constraint.
+func (r *Request) constraintText() string {
+	if len(r.constraints) == 1 {
+		return fmt.Sprintf("`%.200s`", r.constraints[0])
 	}
-	return fmt.Sprintf("both the route's `%.200s` and the job's `%.200s`", c.constraints[0], c.constraints[1])
+	return fmt.Sprintf("both the route's `%.200s` and the job's `%.200s`", r.constraints[0], r.constraints[1])
 }
 
-// checkNames looks at every cluster, so that a name is unknown only if it is nowhere.
-func (c *Request) checkNames(clusters []Cluster) error {
-	if len(c.constraints) == 0 || c.Accepted {
+// checkAttributeNames refuses a new job whose constraint tests an attribute that no cluster has: most likely a typo.
+func (r *Request) checkAttributeNames(clusters []Cluster) error {
+	if len(r.constraints) == 0 || r.Accepted {
 		return nil
 	}
-	known := c.rules.attributes
+	known := slices.Clone(r.rules.attributes)
 	for _, cluster := range clusters {
 		if cluster.Inventory != nil {
-			known = append(slices.Clip(known), cluster.Inventory.reported...)
+			known = append(known, cluster.Inventory.reported...)
 		}
 	}
-	for _, e := range c.constraints {
-		if err := e.CheckNames(known); err != nil && e == c.route.constraint {
-			return fmt.Errorf("the constraint of this job's route: %w", err)
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", constraintVariable, err)
+	for _, expression := range r.constraints {
+		err := expression.CheckNames(known)
+		if err == nil {
+			continue
 		}
+		if expression == r.route.constraint {
+			return fmt.Errorf("the constraint of this job's route: %w", err)
+		}
+		return fmt.Errorf("%s: %w", constraintVariable, err)
 	}
 	return nil
 }
 
-func (c *Request) readPeers() (err error) {
-	if c.Affinity.Names, err = c.names(affinityVariable); err != nil {
+func (r *Request) readPeers() error {
+	with, err := r.readList(affinityVariable)
+	if err != nil {
 		return err
 	}
-	c.AntiAffinity.Names, err = c.names(antiAffinityVariable)
-	for _, peers := range []*Peers{&c.Affinity, &c.AntiAffinity} {
-		peers.tags = map[string]bool{}
-		for _, name := range peers.Names {
-			peers.tags[strings.ToLower(name)] = true
-			if id, err := yarn.ParseID(name); err == nil {
-				peers.IDs = append(peers.IDs, id)
-			}
-		}
+	awayFrom, err := r.readList(antiAffinityVariable)
+	if err != nil {
+		return err
 	}
-	for _, name := range c.Affinity.Names {
-		if c.AntiAffinity.hasTag(name) {
+	r.Affinity = newPeers(with)
+	r.AntiAffinity = newPeers(awayFrom)
+	for _, name := range with {
+		if r.AntiAffinity.hasTag(name) {
 			return fmt.Errorf("%.100q is in both %s and %s", name, affinityVariable, antiAffinityVariable)
 		}
 	}
-	return err
+	return nil
+}
+
+func newPeers(names []string) Peers {
+	peers := Peers{Names: names, tags: map[string]bool{}}
+	for _, name := range names {
+		peers.tags[strings.ToLower(name)] = true
+		if id, err := yarn.ParseID(name); err == nil {
+			peers.IDs = append(peers.IDs, id)
+		}
+	}
+	return peers
 }
 
 func (p *Peers) hasTag(tag string) bool { return p.tags[strings.ToLower(tag)] }
 
-// Add notes an application if the names include it. One with no cluster is still to be placed.
+// Add notes an application if its id or one of its tags is among the names. cluster is empty for one that is still
+// to be placed. Of several peers the greatest id is kept, so that messages do not depend on the order of the calls.
 func (p *Peers) Add(id yarn.AppID, tags []string, cluster string) {
-	switch {
-	case !slices.Contains(p.IDs, id) && !slices.ContainsFunc(tags, p.hasTag):
-	case cluster == "":
-		p.Unplaced = max(p.Unplaced, id.String())
-	case p.On == nil:
-		p.On = map[string]string{cluster: id.String()}
-	default:
-		p.On[cluster] = max(p.On[cluster], id.String())
+	if !slices.Contains(p.IDs, id) && !slices.ContainsFunc(tags, p.hasTag) {
+		return
 	}
+	if cluster == "" {
+		p.Unplaced = max(p.Unplaced, id.String())
+		return
+	}
+	if p.On == nil {
+		p.On = map[string]string{}
+	}
+	p.On[cluster] = max(p.On[cluster], id.String())
 }
 
-func (c *Request) readLaunch() (err error) {
-	if c.AM == nil {
+func (r *Request) readLaunch() error {
+	if r.AM == nil {
 		return nil
 	}
-	c.runtimes = c.rules.requested(c.env)
-	if c.inspection, err = launchedit.Inspect(c.Launch); err != nil {
+	inspection, err := launchedit.Inspect(r.Launch)
+	if err != nil {
 		return fmt.Errorf("the AM cannot be launched: %w", err)
 	}
+	r.inspection = inspection
+	r.runtimes = r.rules.requestedRuntimes(r.env)
 	return nil
 }
 
-// PlacementHash is a hash of all that decides where a job may go, beside its user and its queue. Jobs that share it can wait in one line.
-func (c *Request) PlacementHash() uint64 {
+// PlacementHash is a hash of all that decides where a job may go, besides its user and its queue. Jobs that share it
+// can wait in one lane. Call it after [Request.Decide], which finds the name services.
+//
+// The journal stores it, so its values must not change. Even the grouping of the operands matters, since Fprint
+// puts a space between two that are not strings.
+func (r *Request) PlacementHash() uint64 {
 	hash := fnv.New64a()
-	fmt.Fprint(hash, c.Candidates, c.constraints, c.Affinity.Names, c.AntiAffinity.Names, c.Label, c.AM, c.Reserved, c.Client, c.relayMode, c.perNode)
-	fmt.Fprint(hash, frameworks[c.Type], c.services)
-	for _, runtime := range c.runtimes {
+	fmt.Fprint(hash, r.Candidates, r.constraints, r.Affinity.Names, r.AntiAffinity.Names,
+		r.Label, r.AM, r.Reserved, r.Client, r.relayMode, r.perNode)
+	fmt.Fprint(hash, frameworks[r.Type], r.services)
+	for _, runtime := range r.runtimes {
 		fmt.Fprint(hash, runtime.Name())
 	}
 	return hash.Sum64()
 }
 
 // wantsRuntime tells whether the job asks for another runtime than the default.
-func (c *Request) wantsRuntime() bool { return len(c.runtimes) > 0 }
+func (r *Request) wantsRuntime() bool { return len(r.runtimes) > 0 }

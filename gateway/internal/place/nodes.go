@@ -13,122 +13,150 @@ import (
 // maxPinnedHosts keeps a submission small. The AM needs only one of them.
 const maxPinnedHosts = 100
 
-func (c *Request) satisfying(index *constraint.Index) constraint.Set {
+// satisfying returns a new set of the index's nodes that satisfy all of the job's constraints.
+func (r *Request) satisfying(index *constraint.Index) constraint.Set {
 	set := index.Match(nil)
-	for _, e := range c.constraints {
-		set.Keep(index.Match(e))
+	for _, expression := range r.constraints {
+		set.Keep(index.Match(expression))
 	}
 	return set
 }
 
-// nodes looks for one live node that satisfies the whole constraint, in the AM's partition and large enough for it.
-func (t *trial) nodes() {
-	site, label := t.cluster.Inventory, strings.TrimSpace(t.Label)
-	if label == "" && t.queue != nil {
-		label = t.queue.DefaultLabel
+// checkNodes looks for a live node that satisfies the job's constraints, is in the AM's partition and is large
+// enough for the AM.
+func (e *evaluation) checkNodes() {
+	inventory := e.cluster.Inventory
+	if inventory == nil {
+		if len(e.constraints) > 0 {
+			e.wait("has not told its nodes yet")
+		}
+		return
 	}
-	switch {
-	case site == nil && len(t.constraints) > 0:
-		t.waits("has not told its nodes yet")
-	case site == nil:
-	case len(t.constraints) > 0:
-		t.constrain(site, label)
-	case t.AM != nil && site.NoLiveNodeReason(label) != "":
-		// The RM gets the job all the same: a cluster that grows on demand must see the demand.
-		t.doubts(noNode, "%s", site.NoLiveNodeReason(label))
+	label := strings.TrimSpace(e.Label)
+	if label == "" && e.queue != nil {
+		label = e.queue.DefaultLabel
+	}
+	if len(e.constraints) > 0 {
+		e.checkConstraints(label)
+		return
+	}
+	if reason := inventory.NoLiveNodeReason(label); reason != "" && e.AM != nil {
+		// The cluster stays eligible, since one that grows on demand must see the demand.
+		e.penalize(noLiveNode, "%s", reason)
 	}
 }
 
-func (t *trial) constrain(site *Inventory, label string) {
-	known, all := t.satisfying(site.attributes), site.attributes.Match(nil)
-	if partition := site.partitions[label]; label != "" || t.queue != nil || slices.Clone(known).Keep(partition).Len() > 0 {
+func (e *evaluation) checkConstraints(label string) {
+	inventory := e.cluster.Inventory
+	all := inventory.attributes.Match(nil)
+	matching := e.satisfying(inventory.attributes)
+
+	// If the job names no label and its queue is not known, that queue may have a default label. The AM is then
+	// taken to go to the default partition, unless only labelled nodes match.
+	partition := inventory.partitions[label]
+	partitionKnown := label != "" || e.queue != nil
+	if partitionKnown || matching.Overlaps(partition) {
 		all.Keep(partition)
-		known.Keep(partition)
-	} else if known.Len() > 0 {
-		t.doubts(mayRefuse, "satisfies %s only on labelled nodes, which the AM gets only if its queue has that label by default", t.constraint())
+		matching.Keep(partition)
+	} else if matching.Len() > 0 {
+		e.penalize(mayRefuse, "satisfies %s only on labelled nodes, "+
+			"which the AM gets only if its queue has that label by default", e.constraintText())
 	}
-	fit, configured := slices.Clone(known).Keep(site.live), t.satisfying(site.configured)
-	count, idle := fit.Len(), slices.Clone(all).Keep(site.live).Len() == 0
-	switch {
-	case count > 0:
-	case known.Len() > 0:
-		t.waits("has no live node that satisfies %s; those that do are unhealthy or lost", t.constraint())
-		return
-	case idle && configured.Len() == site.configured.Match(nil).Len(): // whatever node comes will do
-		t.doubts(noNode, "%s", cmp.Or(site.NoLiveNodeReason(label), "has no live node for the queue"))
-		return
-	case (idle || t.cluster.Settling) && (configured.Len() > 0 || t.cluster.Release.HasField("NodeReport", "node_attributes")):
-		t.waits("has no node yet that satisfies %s", t.constraint())
-		return
-	default:
-		t.outForNow("has no node that satisfies %s", t.constraint())
+
+	usable := slices.Clone(matching).Keep(inventory.live)
+	if usable.Len() == 0 {
+		e.judgeWithoutUsableNode(label, all, matching)
 		return
 	}
-	if !site.anyHolds(fit, t) {
-		t.waits("has no node that satisfies %s and is large enough for the AM", t.constraint())
+	if !inventory.anyHasRoom(usable, e.AM) {
+		e.wait("has no node that satisfies %s and is large enough for the AM", e.constraintText())
 	}
-	// A node that is away counts too, since it may come back before the AM starts. So does one that has yet to join.
-	mixed := known.Len() < all.Len()
-	if t.AM == nil || !mixed && !t.nodesMayDiffer() {
-		return
-	}
-	t.fit.nodes = fit
-	some := fmt.Sprintf("only %d of its %d nodes satisfy %s", count, all.Len(), t.constraint())
-	canPin := t.cluster.Release.Has(schemas.PinsAM) && !t.OwnHosts
-	switch {
-	case canPin && mixed:
-		t.fit.pin = true
-		t.Notes = append(t.Notes, some+"; the AM is pinned to them")
-	case canPin:
-		t.fit.pin = true
-		t.Notes = append(t.Notes, "a node that joins may not satisfy "+t.constraint()+"; the AM is pinned to those that it has")
-	case !mixed: // the relay ends an attempt that starts on a later node which is unfit
-	case t.OwnHosts:
-		t.out("cannot start the AM both on the hosts that it asks for and by its constraint: %s", some)
-	default:
-		t.outForNow("runs Hadoop %s, which cannot pin an AM to hosts, and %s", t.cluster.Release, some)
+	// Nodes that are not live count too, since one may come back before the AM starts. So may a new one join.
+	mixed := matching.Len() < all.Len()
+	if e.AM != nil && (mixed || e.nodesMayDiffer()) {
+		e.pinAM(usable, all.Len(), mixed)
 	}
 }
 
-// nodesMayDiffer tells whether a constraint can hold for some of the cluster's nodes and not for others, now or later.
-func (t *trial) nodesMayDiffer() bool {
-	for _, name := range t.attributeNames {
-		for _, hosts := range t.config.Hosts {
+// judgeWithoutUsableNode decides on a cluster where no live node satisfies the constraints, by whether one may come.
+// all has the nodes of the AM's partition, and matching has those of them that satisfy the constraints.
+func (e *evaluation) judgeWithoutUsableNode(label string, all, matching constraint.Set) {
+	inventory := e.cluster.Inventory
+	noneLive := !all.Overlaps(inventory.live)
+	kinds := inventory.configured.Match(nil).Len()
+	matchingKinds := e.satisfying(inventory.configured).Len()
+
+	nodesExpected := noneLive || e.cluster.Settling
+	switch {
+	case matching.Len() > 0:
+		e.wait("has no live node that satisfies %s; those that do are unhealthy or lost", e.constraintText())
+	case noneLive && matchingKinds == kinds: // any node that joins will do
+		e.penalize(noLiveNode, "%s", cmp.Or(inventory.NoLiveNodeReason(label), "has no live node for the queue"))
+	case nodesExpected && (matchingKinds > 0 || e.cluster.reportsAttributes()):
+		e.wait("has no node yet that satisfies %s", e.constraintText())
+	default:
+		e.excludeForNow("has no node that satisfies %s", e.constraintText())
+	}
+}
+
+// pinAM confines the AM to the usable nodes. mixed means that some of the partition's present nodes do not satisfy
+// the constraints. Otherwise only a node that joins later may not.
+func (e *evaluation) pinAM(usable constraint.Set, total int, mixed bool) {
+	canPin := e.cluster.Release.Has(schemas.PinsAM) && !e.OwnHosts
+	if canPin {
+		e.edits.pinned = usable
+	}
+	if !mixed {
+		// An AM that cannot be pinned may run too: the relay ends an attempt that starts on an unsuitable node.
+		if canPin {
+			e.note("a node that joins may not satisfy " + e.constraintText() +
+				"; the AM is pinned to those that it has")
+		}
+		return
+	}
+	onlySome := fmt.Sprintf("only %d of its %d nodes satisfy %s", usable.Len(), total, e.constraintText())
+	switch {
+	case canPin:
+		e.note(onlySome + "; the AM is pinned to them")
+	case e.OwnHosts:
+		e.exclude("cannot start the AM both on the hosts that it asks for and by its constraint: %s", onlySome)
+	default:
+		e.excludeForNow("runs Hadoop %s, which cannot pin an AM to hosts, and %s", e.cluster.Release, onlySome)
+	}
+}
+
+// nodesMayDiffer tells whether some of the cluster's nodes may satisfy the constraints and others not, now or later.
+func (e *evaluation) nodesMayDiffer() bool {
+	for _, name := range e.attributeNames {
+		for _, hosts := range e.config.Hosts {
 			if _, set := hosts.Attributes[name]; set {
 				return true
 			}
 		}
 	}
-	return t.restsOnReports()
+	return e.testsReportedAttribute()
 }
 
-// restsOnReports tells whether a constraint tests an attribute that nodes report, or that only they could give.
-func (t *trial) restsOnReports() bool {
-	if t.cluster.Inventory == nil || !t.cluster.Release.HasField("NodeReport", "node_attributes") {
+// testsReportedAttribute tells whether a constraint tests an attribute that nodes report, or that only they could give.
+func (e *evaluation) testsReportedAttribute() bool {
+	if e.cluster.Inventory == nil || !e.cluster.reportsAttributes() {
 		return false
 	}
-	return slices.ContainsFunc(t.attributeNames, func(name string) bool {
-		return slices.Contains(t.cluster.Inventory.reported, name) || !slices.Contains(t.rules.configured, name)
+	return slices.ContainsFunc(e.attributeNames, func(name string) bool {
+		return slices.Contains(e.cluster.Inventory.reported, name) || !slices.Contains(e.rules.configured, name)
 	})
 }
 
-func (s *Inventory) anyHolds(nodes constraint.Set, t *trial) bool {
-	for i := range nodes.All() {
-		if s.nodes[i].Capacity.Holds(t.AM) {
-			return true
-		}
-	}
-	return false
+// reportsAttributes tells whether the cluster's release has node attributes. The release must be known.
+func (c *Cluster) reportsAttributes() bool {
+	return c.Release.HasField("NodeReport", "node_attributes")
 }
 
 // PinnedTo returns the nodes on which the AM must start, those with the most free memory first, or nil.
-func (f *Edits) PinnedTo() (nodes []Node) {
-	if !f.pin {
-		return nil
-	}
-	for i := range f.nodes.All() {
-		if f.site.nodes[i].Capacity.Holds(f.question.AM) {
-			nodes = append(nodes, f.site.nodes[i])
+func (e *Edits) PinnedTo() (nodes []Node) {
+	for i := range e.pinned.All() {
+		if node := e.inventory.nodes[i]; node.Capacity.HasRoomFor(e.request.AM) {
+			nodes = append(nodes, node)
 		}
 	}
 	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Compare(b.FreeMemory, a.FreeMemory) })

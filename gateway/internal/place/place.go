@@ -1,5 +1,8 @@
-// Package place chooses the clusters that may run a job, says why not for the others, and works out
-// how the job must be fitted to each. It does no I/O.
+// Package place chooses the clusters that may run a job, says why the others may not, and works out how the job must
+// be edited for each. It does no I/O.
+//
+// [NewRules] compiles the settings. [Rules.Read] turns a [Job] into a [Request]. [Request.Decide] runs the filters
+// on a [Cluster] for each cluster, and [Request.Edits] gives the edits for the one that is chosen.
 package place
 
 import (
@@ -21,29 +24,40 @@ type Rules struct {
 	clusters   map[string]*config.Cluster
 	routes     []*route
 	runtimes   []launch.Runtime // the pluggable ones
-	attributes []string         // all that the config names
-	configured []string         // those of them that it gives a value
+	attributes []string         // all the node attributes that the config names
+	configured []string         // those of them to which it gives a value on some node
 }
 
-// NewRules compiles checked settings. The runtimes come after those of the settings.
+// NewRules compiles checked settings. The given runtimes are tried after those of the settings.
 func NewRules(c *config.Config, runtimes ...launch.Runtime) *Rules {
-	r := &Rules{config: c, clusters: map[string]*config.Cluster{}, attributes: slices.Collect(maps.Keys(c.AttributeTypes))}
-	for i, cluster := range c.Clusters {
-		r.names, r.clusters[cluster.Name] = append(r.names, cluster.Name), &c.Clusters[i]
-		for _, attributes := range configuredNodes(&cluster) {
-			r.configured = slices.AppendSeq(r.configured, maps.Keys(attributes))
+	r := &Rules{config: c, clusters: map[string]*config.Cluster{}}
+	attributes := map[string]bool{}
+	for i := range c.Clusters {
+		cluster := &c.Clusters[i]
+		r.names = append(r.names, cluster.Name)
+		r.clusters[cluster.Name] = cluster
+		for _, node := range configuredNodes(cluster) {
+			for name := range node {
+				attributes[name] = true
+			}
 		}
 	}
-	r.configured = slices.Compact(slices.Sorted(slices.Values(r.configured)))
-	r.attributes = slices.Compact(slices.Sorted(slices.Values(append(r.attributes, r.configured...))))
+	r.configured = slices.Sorted(maps.Keys(attributes))
+	for name := range c.AttributeTypes {
+		attributes[name] = true
+	}
+	r.attributes = slices.Sorted(maps.Keys(attributes))
+
 	for _, route := range c.Routes {
 		r.routes = append(r.routes, compileRoute(route, c.AttributeTypes))
 	}
 	if len(r.routes) == 0 {
 		r.routes = []*route{{Route: config.Route{To: r.names}}}
 	}
+
 	for _, runtime := range c.Runtimes {
-		r.runtimes = append(r.runtimes, launchedit.NewCommandRuntime(runtime.Name, runtime.When, runtime.Needs, runtime.Command))
+		command := launchedit.NewCommandRuntime(runtime.Name, runtime.When, runtime.Needs, runtime.Command)
+		r.runtimes = append(r.runtimes, command)
 	}
 	r.runtimes = append(r.runtimes, runtimes...)
 	return r
@@ -53,26 +67,27 @@ func NewRules(c *config.Config, runtimes ...launch.Runtime) *Rules {
 type Cluster struct {
 	Name                string
 	Up                  bool
-	NeedsKerberosConfig bool // and the gateway is not set up to log in there
+	NeedsKerberosConfig bool // it needs Kerberos, and the gateway is not set up to log in there
 	NeedsAuthentication bool // it takes only the jobs of clients who have authenticated
 	Settling            bool // its RM has just replaced another, and nodes may still be registering
 	State               State
 	Release             *schemas.Release
 	Unsupported         error // what the submission needs of the RM that it does not have
 	SchedulerKnown      bool  // the scheduler's address is known
-	Setting             func(key string) string
-	// NodeSetting reads the settings of one of its NMs.
-	NodeSetting func(key string) string
-	Snapshot    *cache.Snapshot
-	Inventory   *Inventory
-	Runtimes    *NodeRuntimes
-	Files       map[string]File // the configured resources, by path
-	Relay       error           // why the relay cannot be used there. It wraps yarn.ErrUnavailable while that may pass
-	MaySubmit   map[string]bool // by queue, for the job's user
-	Waiting     int             // jobs that it has and has not started
+
+	Setting     func(key string) string // reads the settings of its RM
+	NodeSetting func(key string) string // reads the settings of one of its NMs
+
+	Snapshot  *cache.Snapshot
+	Inventory *Inventory
+	Runtimes  *NodeRuntimes
+	Files     map[string]File // the configured resources, by path
+	Relay     error           // why the relay cannot be used there; it wraps yarn.ErrUnavailable if that is transient
+	MaySubmit map[string]bool // by queue, for the job's user
+	Waiting   int             // the jobs that were placed on it and have not started
 }
 
-// A State is what an operator has made of a cluster.
+// A State says whether an operator lets a cluster take jobs.
 type State string
 
 // The states.
@@ -82,7 +97,7 @@ const (
 	Paused  State = "paused"  // its jobs are queued
 )
 
-// A File is the outcome of looking one up.
+// A File is the outcome of looking up a configured resource.
 type File struct {
 	files.Info
 	Err error

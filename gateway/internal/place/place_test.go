@@ -36,27 +36,46 @@ func rulesOf(t testing.TB, text string, runtimes ...launch.Runtime) *Rules {
 func memory(mb int64) cache.Resources { return cache.Resources{yarn.Memory: {Value: mb}} }
 
 func node(host string, attributes ...string) Node {
-	n := Node{Host: host, Rack: "/r", Live: true, Capacity: memory(8192), FreeMemory: 8192, Attributes: map[string]string{}}
+	n := Node{Host: host, Rack: "/r", Live: true, Capacity: memory(8192), FreeMemory: 8192}
+	n.Attributes = map[string]string{}
 	for pair := range slices.Chunk(attributes, 2) {
 		n.Attributes["nm.yarn.io/"+pair[0]] = pair[1]
 	}
 	return n
 }
 
-// view is a cluster with Capacity's settings read, and so with no doubt about its queues.
-func view(r *Rules, name, release string, survey ClusterReport, keys ...string) Cluster {
+// view returns a cluster whose CapacityScheduler's settings have been read, so that its queues are known for certain.
+// keys alternates the names and the values of further settings.
+func view(r *Rules, name, release string, report ClusterReport, keys ...string) Cluster {
 	schema, _ := schemas.Embedded().Find(release)
 	values := map[string]string{"yarn.scheduler.capacity.root.queues": "default"}
 	for pair := range slices.Chunk(keys, 2) {
 		values[pair[0]] = pair[1]
 	}
-	snapshot, _ := cache.Build(cache.Inputs{Release: schema, KnowsCapacityKeys: true, Maximum: memory(8192), Sources: []cache.Source{{Values: values}}})
-	if survey.Queues == nil {
-		survey.Queues = []Queue{{Path: "default", Running: true}}
+	snapshot, _ := cache.Build(cache.Inputs{
+		Release:           schema,
+		KnowsCapacityKeys: true,
+		Maximum:           memory(8192),
+		Sources:           []cache.Source{{Values: values}},
+	})
+	if report.Queues == nil {
+		report.Queues = []Queue{{Path: "default", Running: true}}
 	}
 	setting := func(key string) string { return values[key] }
-	return Cluster{Name: name, Up: true, SchedulerKnown: true, Release: schema, Snapshot: snapshot, Inventory: r.NewInventory(name, survey), Setting: setting, NodeSetting: setting, Runtimes: ReadRuntimes(setting)}
+	return Cluster{
+		Name:           name,
+		Up:             true,
+		SchedulerKnown: true,
+		Release:        schema,
+		Snapshot:       snapshot,
+		Inventory:      r.NewInventory(name, report),
+		Setting:        setting,
+		NodeSetting:    setting,
+		Runtimes:       ReadRuntimes(setting),
+	}
 }
+
+func reportOf(nodes ...Node) ClusterReport { return ClusterReport{Nodes: nodes} }
 
 func job(env ...string) Job {
 	j := Job{User: "alice", AM: memory(1024), Launch: &yarnpb.ContainerLaunchContext{}, Client: schemas.Newest()}
@@ -66,17 +85,26 @@ func job(env ...string) Job {
 	return j
 }
 
-func with(j Job, change func(*Job)) Job {
-	change(&j)
+// with returns a changed copy of a job or a cluster.
+func with[T any](value T, change func(*T)) T {
+	change(&value)
+	return value
+}
+
+// reading returns a job that has a local resource at url.
+func reading(url string, env ...string) Job {
+	j := job(env...)
+	launchedit.Resource{Name: "app.jar", URL: files.Split(url).URL()}.AddTo(j.Launch)
 	return j
 }
 
+// decided returns the eligible clusters and the refusal, and then a line for each verdict.
 func decided(r *Rules, j Job, clusters ...Cluster) string {
-	c, err := r.Read(j)
+	request, err := r.Read(j)
 	if err != nil {
 		return err.Error()
 	}
-	d := c.Decide(clusters)
+	d := request.Decide(clusters)
 	text := fmt.Sprint(d.Eligible, " ", d.Refusal)
 	for _, v := range d.Verdicts {
 		text += fmt.Sprintf("\n%s %s: %s%q%q", v.Cluster, v.Eligibility, v.Reason, v.Notes, v.Warnings)
@@ -93,7 +121,7 @@ func wantIn(t *testing.T, got string, parts ...string) {
 	}
 }
 
-func TestRoutesAndWishes(t *testing.T) {
+func TestRoutesAndHints(t *testing.T) {
 	rules := rulesOf(t, `
 clusters: [{name: old, rpc: a}, {name: new, rpc: b}, {name: gpu, rpc: c}]
 routes:
@@ -101,7 +129,7 @@ routes:
   - {match: {queue: root.etl*}, to: [new, old]}
   - {match: {type: spark, tag: "ml-?"}, to: [gpu, new]}
   - {match: {name: ["[nightly]*", 'a\*']}, to: old}`)
-	wish := func(names string) Job { return with(job(clusterVariable, names), func(j *Job) { j.Queue = "etl" }) }
+	hint := func(names string) Job { return with(job(clusterVariable, names), func(j *Job) { j.Queue = "etl" }) }
 	for _, c := range []struct {
 		job  Job
 		want string
@@ -114,11 +142,11 @@ routes:
 		{Job{Name: "[nightly] a/b\nc"}, "[old]"},
 		{Job{Name: `a\b`}, "[old]"},
 		{Job{Name: "n"}, "no route"},
-		{wish(` "old", gpu,new,old`), "[new old]"},
-		{wish("old"), `cluster "new" is not in the job's YARNGATE_CLUSTER`},
-		{wish("gpu"), "route leads only to new, old"},
-		{wish("nwe"), `the nearest is "new"`},
-		{wish(strings.Repeat("old,", 101)), "over the limit of 100"},
+		{hint(` "old", gpu,new,old`), "[new old]"},
+		{hint("old"), `cluster "new" is not in the job's YARNGATE_CLUSTER`},
+		{hint("gpu"), "route leads only to new, old"},
+		{hint("nwe"), `the nearest is "new"`},
+		{hint(strings.Repeat("old,", 101)), "over the limit of 100"},
 	} {
 		wantIn(t, decided(rules, c.job, Cluster{Name: "old"}, Cluster{Name: "new"}, Cluster{Name: "gpu"}), c.want)
 	}
@@ -131,44 +159,69 @@ clusters:
   - {name: b, rpc: b}`)
 	gpu := node("g")
 	gpu.Label = "gpu"
-	queues := []Queue{{Path: "default", Running: true, Labels: []string{}}, {Path: "ml.train", Running: true, Labels: []string{"*"}}, {Path: "off"}}
-	a := view(rules, "a", "3.4.2", ClusterReport{Nodes: []Node{node("h"), gpu}, Labels: []string{"gpu", "fpga"}, Queues: queues}, "yarn.acl.enable", "true")
-	a.Files = map[string]File{"file:///libs.tgz": {}}
-	b := view(rules, "b", "2.7.7", ClusterReport{Nodes: []Node{node("h")}})
-	in := func(queue, label string) Job { return with(job(), func(j *Job) { j.Queue, j.Label = queue, label }) }
-	reading := func(url string) Job {
-		return with(job(), func(j *Job) { launchedit.Resource{Name: "app.jar", URL: files.Split(url).URL()}.AddTo(j.Launch) })
+	report := ClusterReport{
+		Nodes:  []Node{node("h"), gpu},
+		Labels: []string{"gpu", "fpga"},
+		Queues: []Queue{
+			{Path: "default", Running: true, Labels: []string{}},
+			{Path: "ml.train", Running: true, Labels: []string{"*"}},
+			{Path: "off"},
+		},
 	}
-	changed := func(c Cluster, change func(*Cluster)) Cluster {
-		change(&c)
-		return c
+	a := view(rules, "a", "3.4.2", report, "yarn.acl.enable", "true")
+	a.Files = map[string]File{"file:///libs.tgz": {}}
+	b := view(rules, "b", "2.7.7", reportOf(node("h")))
+	in := func(queue, label string) Job {
+		j := job()
+		j.Queue = queue
+		j.Label = label
+		return j
 	}
 
 	wantIn(t, decided(rules, in("train", "gpu"), a, b), "[a] <nil>", `"b" has no leaf queue "train"`)
-	wantIn(t, decided(rules, in("root.ml.train", "fpga"), a, b), "[a] <nil>", `has no live node with the label \"fpga\"`)
-	wantIn(t, decided(rules, in("", "gpu"), a, b), `does not let the queue "default" use the node label "gpu"`, `"b" has no node label "gpu"`)
+	wantIn(t, decided(rules, in("root.ml.train", "fpga"), a, b),
+		"[a] <nil>", `has no live node with the label \"fpga\"`)
+	wantIn(t, decided(rules, in("", "gpu"), a, b),
+		`does not let the queue "default" use the node label "gpu"`, `"b" has no node label "gpu"`)
 	wantIn(t, decided(rules, in("off", ""), a, b), "no cluster can run", `has stopped the queue "off"`)
-	wantIn(t, decided(rules, job(), changed(a, func(c *Cluster) { c.MaySubmit = map[string]bool{"default": false} }), b), "[b]", "does not let user alice submit")
-	wantIn(t, decided(rules, job(), changed(a, func(c *Cluster) { c.NeedsKerberosConfig = true }), b), "[b]", "needs Kerberos")
-	wantIn(t, decided(rules, with(job(), func(j *Job) { j.AM = memory(9000) }), a, b), "no cluster can run", "above the maximum")
-	wantIn(t, decided(rules, with(job(), func(j *Job) { j.AM["yarn.io/gpu"] = cache.Quantity{Value: 1} }), a, b), "no resource type")
+
+	denies := with(a, func(c *Cluster) { c.MaySubmit = map[string]bool{"default": false} })
+	wantIn(t, decided(rules, job(), denies, b), "[b]", "does not let user alice submit")
+	kerberized := with(a, func(c *Cluster) { c.NeedsKerberosConfig = true })
+	wantIn(t, decided(rules, job(), kerberized, b), "[b]", "needs Kerberos")
+
+	large := with(job(), func(j *Job) { j.AM = memory(9000) })
+	wantIn(t, decided(rules, large, a, b), "no cluster can run", "above the maximum")
+	wantsGPU := with(job(), func(j *Job) { j.AM["yarn.io/gpu"] = cache.Quantity{Value: 1} })
+	wantIn(t, decided(rules, wantsGPU, a, b), "no resource type")
+
 	for url, want := range map[string]string{
-		"hdfs://nn/a": "[a b]", "hdfs://nn:8020/a": "[a b]", "http://any:80/a": "[a b]", "hdfs://nn:9000/a": "[b]", "s3a://bucket/a": `"app.jar" is on s3a://bucket`,
+		"hdfs://nn/a":      "[a b]",
+		"hdfs://nn:8020/a": "[a b]",
+		"http://any:80/a":  "[a b]",
+		"hdfs://nn:9000/a": "[b]",
+		"s3a://bucket/a":   `"app.jar" is on s3a://bucket`,
 	} {
 		wantIn(t, decided(rules, reading(url), a, b), want)
 	}
 
-	// A cluster that may create the queue, or has no node, is kept only for want of a better one.
-	creates := view(rules, "b", "3.4.2", ClusterReport{Nodes: []Node{node("h")}}, "yarn.scheduler.capacity.root.auto-queue-creation-v2.enabled", "true")
+	// A cluster that may create the queue, or has no node, is eligible only if there is no better one.
+	const autoCreation = "yarn.scheduler.capacity.root.auto-queue-creation-v2.enabled"
+	creates := view(rules, "b", "3.4.2", reportOf(node("h")), autoCreation, "true")
 	wantIn(t, decided(rules, in("train", ""), a, creates), "[a]", "another cluster suits the job better")
 	wantIn(t, decided(rules, in("fresh", ""), a, creates), "[b]")
-	wantIn(t, decided(rules, job(), a, view(rules, "b", "2.7.7", ClusterReport{})), "[a]", `"b" has no live node`)
+	wantIn(t, decided(rules, job(), a, view(rules, "b", "2.7.7", reportOf())), "[a]", `"b" has no live node`)
 
-	// A job that was accepted is not failed for what may come back.
-	accepted := func(j Job) Job { return with(j, func(j *Job) { j.Accepted, j.LastEligible = true, []string{"b"} }) }
+	// A job that was accepted is not failed for a transient reason.
+	accepted := func(j Job) Job {
+		j.Accepted = true
+		j.LastEligible = []string{"b"}
+		return j
+	}
 	wantIn(t, decided(rules, accepted(in("off", "")), a, b), "[] <nil>", "a waits")
 	wantIn(t, decided(rules, accepted(job(affinityVariable, "ended")), a, b), "[b] <nil>")
-	missing, only := changed(a, func(c *Cluster) { c.Files = map[string]File{"file:///libs.tgz": {Err: fs.ErrNotExist}} }), job(clusterVariable, "a")
+	missing := with(a, func(c *Cluster) { c.Files = map[string]File{"file:///libs.tgz": {Err: fs.ErrNotExist}} })
+	only := job(clusterVariable, "a")
 	wantIn(t, decided(rules, only, missing, b), "no cluster can run", `lacks its resource "libs"`)
 	wantIn(t, decided(rules, with(only, func(j *Job) { j.Accepted = true }), missing, b), "[] <nil>", "a waits")
 }
@@ -179,38 +232,50 @@ attribute_types: {Disks: long}
 clusters:
   - {name: a, rpc: a, attributes: {os: linux, disks: 1}, hosts: [{match: "BIG*", attributes: {disks: 12}}]}
   - {name: b, rpc: b, hosts: [{match: "big*", attributes: {disks: 12}}]}`)
-	small, labelled := node("big3", "arch", "arm"), node("big4", "arch", "sparc")
-	small.Capacity, labelled.Label = memory(512), "gpu"
-	a := view(rules, "a", "3.4.2", ClusterReport{Nodes: []Node{node("h"), node("big1"), node("big2", "disks", "2"), small, labelled}})
-	b := view(rules, "b", "2.7.7", ClusterReport{Nodes: []Node{node("h"), node("big1")}})
+	small := with(node("big3", "arch", "arm"), func(n *Node) { n.Capacity = memory(512) })
+	labelled := with(node("big4", "arch", "sparc"), func(n *Node) { n.Label = "gpu" })
+	a := view(rules, "a", "3.4.2", reportOf(node("h"), node("big1"), node("big2", "disks", "2"), small, labelled))
+	b := view(rules, "b", "2.7.7", reportOf(node("h"), node("big1")))
 	needs := func(text string, more ...string) Job { return job(append(more, constraintVariable, text)...) }
 
-	wantIn(t, decided(rules, needs("disks >= 8"), a, b), "[a]", "only 2 of its 4 nodes", "pinned", "2.7.7, which cannot pin an AM")
+	wantIn(t, decided(rules, needs("disks >= 8"), a, b),
+		"[a]", "only 2 of its 4 nodes", "pinned", "2.7.7, which cannot pin an AM")
 	wantIn(t, decided(rules, needs("disks >= 8", clusterVariable, "b"), a, b), "no cluster can run", "cannot pin an AM")
 	wantIn(t, decided(rules, needs(`os == \"linux\"`), a, b), "[a]", "a in: [][]")
 	wantIn(t, decided(rules, needs("arch == arm"), a, b), "[] <nil>", "large enough")
 	wantIn(t, decided(rules, needs("arch == sparc"), a, b), "no cluster can run")
 	wantIn(t, decided(rules, needs("disks == 2 && disks == 12"), a, b), "no cluster can run")
-	wantIn(t, decided(rules, needs("os"), view(rules, "a", "2.7.7", ClusterReport{})), "[a]", "has no live node")
-	settling, lost := view(rules, "b", "2.7.7", ClusterReport{Nodes: []Node{node("h")}}), node("h")
-	settling.Settling, lost.Live = true, false
-	wantIn(t, decided(rules, needs("disks > 8"), settling), "b waits")
-	wantIn(t, decided(rules, needs("disks > 8"), view(rules, "a", "3.4.2", ClusterReport{Nodes: []Node{lost, node("big1")}})), "pinned", "the relay runs")
-	mapped := view(rules, "a", "3.4.2", ClusterReport{Nodes: []Node{node("h"), labelled}}, "yarn.scheduler.capacity.queue-mappings", "u:a:b")
-	wantIn(t, decided(rules, needs("arch == sparc"), mapped), "only on labelled nodes")
-	if c, _ := rules.Read(needs(`os == "Red Hat" || os == "5"`)); c != nil {
-		if fit, err := c.Edits(&Cluster{Name: "a", SchedulerKnown: true, Release: a.Release, Setting: a.Setting, Inventory: rules.NewInventory("a", ClusterReport{Nodes: []Node{node("h", "os", "5")}})}); err != nil || fit.Quoted[constraintVariable] == "" {
-			t.Errorf("got %+v, %v", fit, err)
-		}
-	}
 	wantIn(t, decided(rules, needs("ark"), a, b), `the nearest is "arch"`)
-	wantIn(t, decided(rules, needs("disks > 8"), Cluster{Name: "a"}, view(rules, "b", "2.7.7", ClusterReport{})), "a waits", "b waits")
-	wantIn(t, decided(rules, needs("os"), view(rules, "b", "2.7.7", ClusterReport{})), "b out")
 	wantIn(t, decided(rules, with(needs("disks >= 8"), func(j *Job) { j.OwnHosts = true }), a), "both on the hosts")
 
-	c, _ := rules.Read(needs("disks >= 8"))
-	if fit, err := c.Edits(&a); err != nil || len(fit.PinnedTo()) != 1 || fit.PinnedTo()[0].Host != "big1" {
-		t.Errorf("got %+v, %v", fit, err)
+	// Clusters whose nodes may be still to come.
+	empty := view(rules, "b", "2.7.7", reportOf())
+	wantIn(t, decided(rules, needs("os"), view(rules, "a", "2.7.7", reportOf())), "[a]", "has no live node")
+	wantIn(t, decided(rules, needs("os"), empty), "b out")
+	wantIn(t, decided(rules, needs("disks > 8"), Cluster{Name: "a"}, empty), "a waits", "b waits")
+	settling := view(rules, "b", "2.7.7", reportOf(node("h")))
+	settling.Settling = true
+	wantIn(t, decided(rules, needs("disks > 8"), settling), "b waits")
+	lost := with(node("h"), func(n *Node) { n.Live = false })
+	wantIn(t, decided(rules, needs("disks > 8"), view(rules, "a", "3.4.2", reportOf(lost, node("big1")))),
+		"pinned", "the relay runs")
+
+	const mappings = "yarn.scheduler.capacity.queue-mappings"
+	mapped := view(rules, "a", "3.4.2", reportOf(node("h"), labelled), mappings, "u:a:b")
+	wantIn(t, decided(rules, needs("arch == sparc"), mapped), "only on labelled nodes")
+
+	edits := editsFor(t, rules, needs(`os == "Red Hat" || os == "5"`), Cluster{
+		Name:           "a",
+		SchedulerKnown: true,
+		Release:        a.Release,
+		Setting:        a.Setting,
+		Inventory:      rules.NewInventory("a", reportOf(node("h", "os", "5"))),
+	})
+	if edits.Quoted[constraintVariable] == "" {
+		t.Errorf("the constraint is not quoted in %+v", edits)
+	}
+	if pinned := editsFor(t, rules, needs("disks >= 8"), a).PinnedTo(); len(pinned) != 1 || pinned[0].Host != "big1" {
+		t.Errorf("the AM is pinned to %+v", pinned)
 	}
 }
 
@@ -223,8 +288,14 @@ func (embedded) Prepare(map[string]string) (launch.Preparation, error) {
 }
 
 func TestRuntimes(t *testing.T) {
-	const executor = "yarn.nodemanager.container-executor.class"
-	const kind, image, linux = launch.RuntimeVariable, "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE", "yarn.nodemanager.runtime.linux."
+	const (
+		executor = "yarn.nodemanager.container-executor.class"
+		linux    = "yarn.nodemanager.runtime.linux."
+		kind     = launch.RuntimeVariable
+		image    = "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE"
+	)
+	permissive := []string{linux + "sandbox-mode", "permissive"}
+	enforcing := []string{linux + "sandbox-mode", "enforcing"}
 	for _, c := range []struct {
 		release, configured, listed string
 		keys, env                   []string
@@ -240,8 +311,8 @@ func TestRuntimes(t *testing.T) {
 		{"3.4.2", "", "default,kata", []string{linux + "kata.class", "x.Kata"}, []string{kind, "kata"}, "[a]"},
 		{"3.4.2", "", "default,Kata", []string{linux + "Kata.class", "x.Kata"}, []string{kind, "Kata"}, "[a]"},
 		{"3.4.2", "default, docker", "", []string{executor, ""}, []string{image, "i"}, "DefaultContainerExecutor"},
-		{"3.4.2", "", "docker,javasandbox", []string{linux + "sandbox-mode", "permissive"}, []string{image, "i"}, "every container in the Java sandbox"},
-		{"3.4.2", "", "javasandbox", []string{linux + "sandbox-mode", "enforcing"}, nil, "goes by its own settings, because its Java sandbox"},
+		{"3.4.2", "", "docker,javasandbox", permissive, []string{image, "i"}, "every container in the Java sandbox"},
+		{"3.4.2", "", "javasandbox", enforcing, nil, "goes by its own settings, because its Java sandbox"},
 		{"3.4.2", "", "default,javasandbox", nil, []string{kind, "javasandbox"}, "sandbox-mode is disabled"},
 		{"3.4.2", "default, docker, podman", "", nil, []string{image, "i", "OWN", "1"}, "runtime docker\" \"the relay"},
 		{"2.7.7", "default, docker, podman", "", nil, []string{image, "i"}, "runtime podman\" \"the relay"},
@@ -256,9 +327,12 @@ func TestRuntimes(t *testing.T) {
 		if c.configured != "" {
 			key = "runtimes: [" + c.configured + "]"
 		}
-		rules := rulesOf(t, "runtimes: [{name: podman, when: {"+image+": '*'}, command: podman}]\nclusters: [{name: a, rpc: a, "+key+"}]", embedded{})
-		keys := append([]string{linux + "allowed-runtimes", cmp.Or(c.listed, "default"), executor, "x.LinuxContainerExecutor"}, c.keys...)
-		wantIn(t, decided(rules, job(c.env...), view(rules, "a", c.release, ClusterReport{Nodes: []Node{node("h")}}, keys...)), c.want)
+		text := "runtimes: [{name: podman, when: {" + image + ": '*'}, command: podman}]\n" +
+			"clusters: [{name: a, rpc: a, " + key + "}]"
+		rules := rulesOf(t, text, embedded{})
+		keys := []string{linux + "allowed-runtimes", cmp.Or(c.listed, "default"), executor, "x.LinuxContainerExecutor"}
+		cluster := view(rules, "a", c.release, reportOf(node("h")), append(keys, c.keys...)...)
+		wantIn(t, decided(rules, job(c.env...), cluster), c.want)
 	}
 }
 
@@ -266,22 +340,29 @@ func TestRuntimes(t *testing.T) {
 func BenchmarkDecideOver20ClustersOf10000Nodes(b *testing.B) {
 	text := "attribute_types: {glibc.version: version, jdk.version: version, disks: long, serial: long}\nclusters:\n"
 	for i := range 20 {
-		text += fmt.Sprintf("  - {name: c%d, rpc: rm%[1]d, attributes: {x86_64: true}, env: {A: b}, hosts: [{match: '*7', attributes: {spot: true}}]}\n", i)
+		text += fmt.Sprintf("  - {name: c%d, rpc: rm%[1]d, attributes: {x86_64: true}, env: {A: b}, "+
+			"hosts: [{match: '*7', attributes: {spot: true}}]}\n", i)
 	}
 	rules := rulesOf(b, text)
 	var clusters []Cluster
 	for _, name := range rules.names {
-		var survey ClusterReport
+		var report ClusterReport
 		for i := range 10_000 {
-			survey.Nodes = append(survey.Nodes, node(fmt.Sprint("host", i), "serial", strconv.Itoa(i*7919%10_007), "disks", strconv.Itoa(i%24),
-				"glibc.version", fmt.Sprint("2.", i%40), "jdk.version", fmt.Sprint("8u", i%400), "os", []string{"linux", "freebsd", "aix"}[i%3]))
+			report.Nodes = append(report.Nodes, node(fmt.Sprint("host", i),
+				"serial", strconv.Itoa(i*7919%10_007),
+				"disks", strconv.Itoa(i%24),
+				"glibc.version", fmt.Sprint("2.", i%40),
+				"jdk.version", fmt.Sprint("8u", i%400),
+				"os", []string{"linux", "freebsd", "aix"}[i%3],
+			))
 		}
-		clusters = append(clusters, view(rules, name, "3.4.2", survey))
+		clusters = append(clusters, view(rules, name, "3.4.2", report))
 	}
-	j := job(constraintVariable, "glibc.version >= 2.20 && JDK.version >= 8u20 && x86_64 && disks >= 8 && os in (linux, freebsd) && !spot && serial > 4321",
-		"CLASSPATH", strings.Repeat("{{HADOOP_HOME}}/share/lib/*<CPS>", 20))
+	const expression = "glibc.version >= 2.20 && JDK.version >= 8u20 && x86_64 && disks >= 8 && " +
+		"os in (linux, freebsd) && !spot && serial > 4321"
+	j := job(constraintVariable, expression, "CLASSPATH", strings.Repeat("{{HADOOP_HOME}}/share/lib/*<CPS>", 20))
 	for b.Loop() {
-		if c, err := rules.Read(j); err != nil || len(c.Decide(clusters).Eligible) != 20 {
+		if request, err := rules.Read(j); err != nil || len(request.Decide(clusters).Eligible) != 20 {
 			b.Fatal(decided(rules, j, clusters...))
 		}
 	}

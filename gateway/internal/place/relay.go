@@ -17,186 +17,250 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
-func (c *Request) readRelay() (err error) {
+// The relay's modes, as in [config.RelayModes]. The third, "auto", starts it only for a job that needs it.
+const (
+	relayAlways = "always"
+	relayNever  = "never"
+)
+
+func (r *Request) readRelay() error {
 	const padding = " \t\r\n\"'"
-	if c.relayMode = strings.ToLower(strings.Trim(c.env[relayVariable], padding)); c.relayMode != "" && !slices.Contains(config.RelayModes, c.relayMode) {
-		return fmt.Errorf("%s is %.50q, and not one of %s", relayVariable, c.env[relayVariable], strings.Join(config.RelayModes, ", "))
+	r.relayMode = strings.ToLower(strings.Trim(r.env[relayVariable], padding))
+	if r.relayMode != "" && !slices.Contains(config.RelayModes, r.relayMode) {
+		return fmt.Errorf("%s is %.50q, and not one of %s",
+			relayVariable, r.env[relayVariable], strings.Join(config.RelayModes, ", "))
 	}
-	if text := strings.Trim(c.env[perNodeVariable], padding); text != "" {
-		if c.perNode, err = strconv.Atoi(text); err != nil || c.perNode < 1 {
+	if text := strings.Trim(r.env[perNodeVariable], padding); text != "" {
+		perNode, err := strconv.Atoi(text)
+		if err != nil || perNode < 1 {
 			return fmt.Errorf("%s is %.50q, and not a number from 1", perNodeVariable, text)
 		}
+		r.perNode = perNode
 	}
 	return nil
 }
 
-// A need is something that goes wrong without the relay.
+// A need is one reason for which a job needs the relay.
 type need struct {
-	effect string
-	// ofOperator marks what the settings ask for, which a job cannot turn off.
+	effect string // what goes wrong without the relay
+	// ofOperator marks what the gateway's settings ask for. A job cannot turn the relay off then.
 	ofOperator bool
 	// binding marks a rule for where or how workers run. Without the relay, the job must not run at all.
 	binding bool
 }
 
-// needs lists what the submission shows. The container looks for the rest: see mayNeed.
-func (t *trial) needs() (needs []need) {
-	release := t.cluster.Release
-	if t.fit.rule != nil {
+// relayNeeds lists the needs that the submission shows. See conditionalRelay for the others.
+func (e *evaluation) relayNeeds() (needs []need) {
+	release := e.cluster.Release
+	if e.edits.rule != nil {
 		effect := "its workers may run on nodes that do not satisfy its constraint"
-		needs = append(needs, need{effect: effect, ofOperator: t.route.constraint != nil, binding: true})
+		needs = append(needs, need{effect: effect, ofOperator: e.route.constraint != nil, binding: true})
 	}
-	if t.fit.Runtime.Wrapper != "" || len(t.fit.Runtime.Env) > 0 { // NMs would not choose it for them
+	// The gateway has chosen the AM's runtime, and the NMs would not choose it for the workers.
+	if e.edits.Runtime.Wrapper != "" || len(e.edits.Runtime.Env) > 0 {
 		needs = append(needs, need{effect: "its workers run outside its runtime", binding: true})
 	}
-	if t.perNode > 0 {
+	if e.perNode > 0 {
 		needs = append(needs, need{effect: perNodeVariable + " is not heeded", binding: true})
 	}
-	if len(t.config.Env)+len(t.route.Env)+len(t.fit.Plan.Resources) > 0 {
+	if len(e.config.Env) > 0 || len(e.route.Env) > 0 || len(e.edits.Plan.Resources) > 0 {
 		needs = append(needs, need{effect: "its workers lack the configured `env` and `resources`", ofOperator: true})
 	}
-	if own, theirs := dialects.Of(t.Client), dialects.Of(release); own != theirs {
-		needs = append(needs, need{effect: fmt.Sprintf("its AM may fail, since the job speaks %s and the cluster %s", own, theirs)})
+	jobDialect := dialects.Of(e.Client)
+	clusterDialect := dialects.Of(release)
+	if jobDialect != clusterDialect {
+		effect := fmt.Sprintf("its AM may fail, since the job speaks %s and the cluster %s", jobDialect, clusterDialect)
+		needs = append(needs, need{effect: effect})
 	}
-	if t.inspection.Unexpanded(release) {
-		effect := fmt.Sprintf("its AM may fail to start workers, since the job uses markers that Hadoop %s does not expand", release)
+	if e.inspection.Unexpanded(release) {
+		effect := fmt.Sprintf("its AM may fail to start workers, "+
+			"since the job uses markers that Hadoop %s does not expand", release)
 		needs = append(needs, need{effect: effect})
 	}
 	return needs
 }
 
-// mayNeed has the needs that depend on the AM's own jars.
-func (t *trial) mayNeed() relayplan.Need {
-	release := t.cluster.Release
-	// Workers that refer to what we supply the AM need the same.
-	may := relayplan.Need{Wanted: len(t.fit.Plan.Env)+len(t.fit.Plan.Settings) > 0}
+// conditionalRelay returns the needs that depend on the AM's own jars, which only its container can see.
+func (e *evaluation) conditionalRelay() relayplan.Need {
+	release := e.cluster.Release
+	var when relayplan.Need
+	// Workers that refer to a variable or a setting which the gateway gives the AM need it too.
+	when.Wanted = len(e.edits.Plan.Env) > 0 || len(e.edits.Plan.Settings) > 0
 	// An RM gets an epoch when it restarts with recovery, which it may do while the job runs.
-	recovers := !strings.EqualFold(t.cluster.Setting("yarn.resourcemanager.recovery.enabled"), "false")
-	if release.Has(schemas.Epochs) && recovers && !t.Client.Has(schemas.Epochs) {
-		may.Before = schemas.Epochs.Since()
+	recovers := !strings.EqualFold(e.cluster.Setting("yarn.resourcemanager.recovery.enabled"), "false")
+	if release.Has(schemas.Epochs) && recovers && !e.Client.Has(schemas.Epochs) {
+		when.Before = schemas.Epochs.Since()
 	}
 	if !release.Has(schemas.RequestIDs) {
-		may.Since = schemas.RequestIDs.Since()
+		when.Since = schemas.RequestIDs.Since()
 	}
-	may.OldEngine = release.Has(schemas.KeepsRPCEngine) && frameworks[t.Type].shipsSettings
-	return may
+	when.OldEngine = release.Has(schemas.KeepsRPCEngine) && frameworks[e.Type].shipsSettings
+	return when
 }
 
-func (t *trial) relay() {
-	if t.AM == nil || t.cluster.Release == nil {
+// planRelay decides whether the relay runs beside the AM, and excludes a cluster that cannot give a needed one.
+func (e *evaluation) planRelay() {
+	if e.AM == nil || e.cluster.Release == nil {
 		return
 	}
-	if len(t.constraints) > 0 && t.nodesMayDiffer() {
-		t.fit.rule = t.rule()
-		t.fit.reported = t.restsOnReports()
+	if len(e.constraints) > 0 && e.nodesMayDiffer() {
+		e.edits.rule = e.workerRule()
+		e.edits.usesReported = e.testsReportedAttribute()
 	}
-	needs := t.needs()
-	configured := cmp.Or(t.route.Relay, t.config.Relay)
-	mode := cmp.Or(t.relayMode, configured)
-	if mode == "never" && configured != "never" && slices.ContainsFunc(needs, func(n need) bool { return n.ofOperator }) {
-		t.Notes = append(t.Notes, relayVariable+"=never is not heeded, since the gateway's settings for this job need the relay")
-		mode = "always"
-	}
-	if mode == "never" {
-		t.withoutRelay(needs)
+	needs := e.relayNeeds()
+	switch e.chooseRelayMode(needs) {
+	case relayNever:
+		e.withoutRelay(needs)
 		return
-	}
-	if mode == "always" {
-		t.fit.alwaysRelayed = true
+	case relayAlways:
+		e.edits.alwaysRelayed = true
 		needs = append(needs, need{effect: "the job might run, but the relay is always on for it"})
 	}
-
-	fault := t.relayFault()
-	switch {
-	case len(needs) == 0 && fault == nil:
-		t.fit.Relay = t.mayNeed()
-		if t.fit.Relay != (relayplan.Need{}) {
-			t.Notes = append(t.Notes, "its container starts the relay if the AM turns out to need it")
-		}
-	case len(needs) == 0 && t.mayNeed().Wanted:
-		t.doubts(lacking, "cannot give the job the relay, so its workers lack the variables that its AM is given: %v", fault)
-	case len(needs) == 0:
-	case errors.Is(fault, yarn.ErrUnavailable):
-		t.waits("cannot have the relay yet: %v", fault)
-	case fault != nil:
-		t.outForNow("cannot give the job the relay, without which %s: %v", needs[0].effect, fault)
-	default:
-		t.fit.Relay = relayplan.Need{Required: true}
-		t.Notes = append(t.Notes, "the relay runs beside the AM; without it "+needs[0].effect)
+	if len(needs) == 0 {
+		e.offerRelay()
+	} else {
+		e.requireRelay(needs[0])
 	}
 }
 
-func (t *trial) withoutRelay(needs []need) {
+// chooseRelayMode takes the job's mode over the route's, and the route's over the cluster's.
+// But a job cannot turn off a relay that the gateway's settings need.
+func (e *evaluation) chooseRelayMode(needs []need) string {
+	configured := cmp.Or(e.route.Relay, e.config.Relay)
+	operatorNeedsIt := configured != relayNever && slices.ContainsFunc(needs, func(n need) bool { return n.ofOperator })
+	if e.relayMode == relayNever && operatorNeedsIt {
+		e.note(relayVariable + "=never is not heeded, since the gateway's settings for this job need the relay")
+		return relayAlways
+	}
+	return cmp.Or(e.relayMode, configured)
+}
+
+// offerRelay leaves it to the AM's container whether the relay starts. The job may run without one.
+func (e *evaluation) offerRelay() {
+	when := e.conditionalRelay()
+	if err := e.relayErr(); err != nil {
+		if when.Wanted {
+			e.penalize(missingDependency,
+				"cannot give the job the relay, so its workers lack the variables that its AM is given: %v", err)
+		}
+		return
+	}
+	e.edits.Relay = when
+	if when != (relayplan.Need{}) {
+		e.note("its container starts the relay if the AM turns out to need it")
+	}
+}
+
+func (e *evaluation) requireRelay(reason need) {
+	err := e.relayErr()
+	switch {
+	case errors.Is(err, yarn.ErrUnavailable):
+		e.wait("cannot have the relay yet: %v", err)
+	case err != nil:
+		e.excludeForNow("cannot give the job the relay, without which %s: %v", reason.effect, err)
+	default:
+		e.edits.Relay = relayplan.Need{Required: true}
+		e.note("the relay runs beside the AM; without it " + reason.effect)
+	}
+}
+
+func (e *evaluation) withoutRelay(needs []need) {
 	for _, n := range needs {
 		if n.binding {
-			t.out("has the relay turned off for this job, without which %s", n.effect)
+			e.exclude("has the relay turned off for this job, without which %s", n.effect)
 			return
 		}
-		t.Notes = append(t.Notes, "the relay is turned off, so "+n.effect)
+		e.note("the relay is turned off, so " + n.effect)
 	}
 }
 
-func (t *trial) relayFault() error {
+// relayErr says why this job cannot have the relay on this cluster, or returns nil.
+func (e *evaluation) relayErr() error {
 	switch {
-	case t.fit.NoWrapReason != "":
-		return errors.New(t.fit.NoWrapReason)
-	case t.cluster.Relay != nil || t.cluster.SchedulerKnown:
-		return t.cluster.Relay
-	case t.cluster.Runtimes == nil:
-		return fmt.Errorf("the scheduler's address is %w until a NodeManager tells it, or `web` or `scheduler` is set", yarn.ErrUnavailable)
+	case e.edits.NoWrapReason != "":
+		return errors.New(e.edits.NoWrapReason)
+	case e.cluster.Relay != nil:
+		return e.cluster.Relay
+	case e.cluster.SchedulerKnown:
+		return nil
+	case e.cluster.Runtimes == nil: // no NM's settings have been read yet
+		return fmt.Errorf("the scheduler's address is %w until a NodeManager tells it, or `web` or `scheduler` is set",
+			yarn.ErrUnavailable)
+	default:
+		return errors.New("the scheduler's address is not known; set `web` or `scheduler` for the cluster")
 	}
-	return errors.New("the scheduler's address is not known; set `web` or `scheduler` for the cluster")
 }
 
-func (t *trial) rule() *constraint.Rule {
-	rule := &constraint.Rule{Types: t.rules.config.AttributeTypes, Common: t.config.Attributes, Hosts: t.config.Hosts}
-	for _, expression := range t.constraints {
+// workerRule returns the rule by which the relay judges the node of each worker.
+func (e *evaluation) workerRule() *constraint.Rule {
+	rule := &constraint.Rule{Types: e.rules.config.AttributeTypes, Common: e.config.Attributes, Hosts: e.config.Hosts}
+	for _, expression := range e.constraints {
 		rule.Expressions = append(rule.Expressions, expression.String())
 	}
 	return rule
 }
 
-// RelayPlan has what the relay must know of the job's workers. It takes the cluster's client addresses.
-func (f *Edits) RelayPlan(release *schemas.Release, rms []string) relayplan.Plan {
-	c := f.question
+// RelayPlan returns what the relay must know of the job's workers. rms has the client addresses of the cluster's RMs.
+func (e *Edits) RelayPlan(release *schemas.Release, rms []string) relayplan.Plan {
 	plan := relayplan.Plan{
-		Workers: f.Plan, Runtime: f.Runtime, RuntimeType: c.env[launch.RuntimeVariable], PerNode: c.perNode, Rule: f.rule,
+		Workers:          e.Plan,
+		Runtime:          e.workerRuntime(),
+		RuntimeType:      e.request.env[launch.RuntimeVariable],
+		PerNode:          e.request.perNode,
+		Rule:             e.rule,
 		NeedsPlaceholder: !release.Has(schemas.LaunchesWithoutResources),
 	}
-	if f.reported {
+	if e.usesReported { // the relay asks the RM for the attributes of a node that joins later
 		plan.RMs = rms
 	}
-	// A job that names one of the NM's own runtimes for its AM says for itself what its workers get, as with no gateway.
-	if f.Runtime.Wrapper == "" && c.wantsRuntime() && (len(f.Runtime.Env) > 0 || f.alwaysRelayed) {
-		plan.Runtime.Env = map[string]string{}
-		for name, value := range overlaid(c.env, f.Runtime.Env) {
-			if strings.HasPrefix(name, "YARN_CONTAINER_RUNTIME_") {
-				plan.Runtime.Env[name] = value
-			}
+	if e.runtimes != nil && e.runtimes.Unreadable == "" {
+		plan.KnowsRuntimes = true
+		plan.NodeRuntimes = e.runtimes.nativeIn(release)
+	}
+	if e.inventory != nil {
+		e.listHosts(&plan)
+	}
+	return plan
+}
+
+// workerRuntime returns the runtime that the relay gives the job's workers.
+func (e *Edits) workerRuntime() launch.Preparation {
+	runtime := e.Runtime
+	if runtime.Wrapper != "" || !e.request.wantsRuntime() {
+		return runtime
+	}
+	// A job that itself names one of the NMs' runtimes for its AM also says what its workers get, as it would with
+	// no gateway. Only the mode "always" hands that runtime on.
+	if len(runtime.Env) == 0 && !e.alwaysRelayed {
+		return runtime
+	}
+	runtime.Env = map[string]string{}
+	for name, value := range overlaid(e.request.env, e.Runtime.Env) {
+		if strings.HasPrefix(name, "YARN_CONTAINER_RUNTIME_") {
+			runtime.Env[name] = value
 		}
 	}
-	plan.KnowsRuntimes = f.runtimes != nil && f.runtimes.Unreadable == ""
-	if plan.KnowsRuntimes && f.runtimes.ignored == "" {
-		plan.NodeRuntimes = slices.DeleteFunc(slices.Clone(f.runtimes.allowed), func(name string) bool {
-			return !(native{name: name}).in(release) || !slices.Contains(config.BuiltInRuntimes, name) && !slices.Contains(f.runtimes.classes, name)
-		})
-	}
-	if f.site == nil {
-		return plan
-	}
-	fit, seen := c.satisfying(f.site.attributes), map[string]bool{}
-	for i, node := range f.site.nodes {
-		if !fit.Has(i) {
+	return runtime
+}
+
+// listHosts adds to the plan what is known of the cluster's present nodes.
+func (e *Edits) listHosts(plan *relayplan.Plan) {
+	matching := e.request.satisfying(e.inventory.attributes)
+	hasLiveNode := map[string]bool{}
+	for i, node := range e.inventory.nodes {
+		if !matching.Has(i) {
 			plan.IneligibleHosts = append(plan.IneligibleHosts, node.Host)
-		} else if f.reported {
+		} else if e.usesReported {
 			plan.EligibleHosts = append(plan.EligibleHosts, node.Host)
 		}
-		if node.Live && seen[node.Host] && c.perNode > 0 {
-			plan.SharedHosts = append(plan.SharedHosts, node.Host)
+		if node.Live && e.request.perNode > 0 {
+			if hasLiveNode[node.Host] {
+				plan.SharedHosts = append(plan.SharedHosts, node.Host)
+			}
+			hasLiveNode[node.Host] = true
 		}
-		seen[node.Host] = seen[node.Host] || node.Live
 	}
-	slices.Sort(plan.EligibleHosts) // to pack well
+	// The plan is compressed, and sorted names compress well.
+	slices.Sort(plan.EligibleHosts)
 	slices.Sort(plan.IneligibleHosts)
-	return plan
 }

@@ -5,31 +5,29 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/launch"
-	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/schemas"
 )
 
-var oneNode = ClusterReport{Nodes: []Node{node("h")}}
+var oneNode = reportOf(node("h"))
 
 func from(release string, j Job) Job {
 	j.Client, _ = schemas.Embedded().Find(release)
 	return j
 }
 
-func fitted(t *testing.T, r *Rules, j Job, cluster Cluster) *Edits {
+func editsFor(t *testing.T, r *Rules, j Job, cluster Cluster) *Edits {
 	t.Helper()
-	c, err := r.Read(j)
+	request, err := r.Read(j)
 	if err != nil {
 		t.Fatal(err)
 	}
-	fit, err := c.Edits(&cluster)
+	edits, err := request.Edits(&cluster)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return fit
+	return edits
 }
 
 const relayRules = `
@@ -47,8 +45,9 @@ func named(name string, j Job) Job { return with(j, func(j *Job) { j.Name = name
 
 func TestWhenTheRelayIsNeeded(t *testing.T) {
 	rules := rulesOf(t, relayRules)
-	const recovery = "yarn.resourcemanager.recovery.enabled"
-	a, b := view(rules, "a", "3.4.2", oneNode), view(rules, "b", "3.4.2", oneNode)
+	a := view(rules, "a", "3.4.2", oneNode)
+	b := view(rules, "b", "3.4.2", oneNode)
+	noRecovery := view(rules, "a", "3.4.2", oneNode, "yarn.resourcemanager.recovery.enabled", "false")
 	required := relayplan.Need{Required: true}
 	for name, c := range map[string]struct {
 		job     Job
@@ -59,7 +58,7 @@ func TestWhenTheRelayIsNeeded(t *testing.T) {
 		"another dialect":                  {from("2.0.5-alpha", job()), a, required},
 		"another dialect, turned off":      {from("2.0.5-alpha", job(relayVariable, "never")), a, relayplan.Need{}},
 		"an AM that may meet an epoch":     {from("2.2.0", job()), a, relayplan.Need{Before: 206}},
-		"an RM that will have none":        {from("2.2.0", job()), view(rules, "a", "3.4.2", oneNode, recovery, "false"), relayplan.Need{}},
+		"an RM that will have none":        {from("2.2.0", job()), noRecovery, relayplan.Need{}},
 		"an RM without request ids":        {job(), view(rules, "a", "2.7.7", oneNode), relayplan.Need{Since: 209}},
 		"the cluster's env":                {named("site", job()), b, required},
 		"the cluster's env, turned off":    {named("site", job(relayVariable, "never")), b, required},
@@ -67,13 +66,14 @@ func TestWhenTheRelayIsNeeded(t *testing.T) {
 		"a constraint that all nodes meet": {named("steady", job()), a, required},
 		"a route's constraint, turned off": {named("steady", job(relayVariable, "never")), a, required},
 	} {
-		if got := fitted(t, rules, c.job, c.cluster).Relay; got != c.want {
+		if got := editsFor(t, rules, c.job, c.cluster).Relay; got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
-	fit := fitted(t, rules, named("steady", job()), a)
-	if rule := fit.RelayPlan(a.Release, nil).Rule; !rule.Holds("later", nil) || rule.Holds("spot7", nil) || len(fit.PinnedTo()) != 1 {
-		t.Errorf("the rule is %+v, and the AM is pinned to %v", rule, fit.PinnedTo())
+	edits := editsFor(t, rules, named("steady", job()), a)
+	rule := edits.RelayPlan(a.Release, nil).Rule
+	if !rule.Holds("later", nil) || rule.Holds("spot7", nil) || len(edits.PinnedTo()) != 1 {
+		t.Errorf("the rule is %+v, and the AM is pinned to %v", rule, edits.PinnedTo())
 	}
 }
 
@@ -89,7 +89,12 @@ func TestAJobThatCannotHaveWhatItNeedsIsRefusedByName(t *testing.T) {
 		wantIn(t, decided(rules, j, a), "no cluster can run", want)
 	}
 	a.Relay = errors.New("the cause")
-	for _, j := range []Job{job(launch.RuntimeVariable, "box"), named("steady", job()), from("2.0.5-alpha", job()), job(relayVariable, "always")} {
+	for _, j := range []Job{
+		job(launch.RuntimeVariable, "box"),
+		named("steady", job()),
+		from("2.0.5-alpha", job()),
+		job(relayVariable, "always"),
+	} {
 		wantIn(t, decided(rules, j, a), "no cluster can run", "cannot give the job the relay", "the cause")
 	}
 	wantIn(t, decided(rules, from("2.2.0", job()), a), "[a] <nil>")
@@ -98,12 +103,18 @@ func TestAJobThatCannotHaveWhatItNeedsIsRefusedByName(t *testing.T) {
 func TestAnAMThatCannotBePointedNeedsOneCandidate(t *testing.T) {
 	rules := rulesOf(t, "clusters: [{name: a, rpc: a}, {name: b, rpc: b}]")
 	const linux = "yarn.nodemanager.runtime.linux."
-	a, b := view(rules, "a", "3.4.2", oneNode), view(rules, "b", "3.4.2", oneNode)
-	unmanaged := func(j Job) Job { return with(j, func(j *Job) { j.Unmanaged, j.AM = true, nil }) }
+	a := view(rules, "a", "3.4.2", oneNode)
+	b := view(rules, "b", "3.4.2", oneNode)
+	unmanaged := func(j Job) Job {
+		j.Unmanaged = true
+		j.AM = nil
+		return j
+	}
 	wantIn(t, decided(rules, unmanaged(job()), a, b), "an unmanaged AM", "any of a, b", clusterVariable)
 	wantIn(t, decided(rules, unmanaged(job(clusterVariable, "b")), a, b), "[b] <nil>")
 
-	wantIn(t, decided(rules, job("OPTS", "-Djava.system.class.loader=Own"), a, b), "no cluster can run", "system class loader")
+	ownLoader := job("OPTS", "-Djava.system.class.loader=Own")
+	wantIn(t, decided(rules, ownLoader, a, b), "no cluster can run", "system class loader")
 
 	sandbox := view(rules, "a", "3.4.2", oneNode, "yarn.nodemanager.container-executor.class", "x.Linux",
 		linux+"allowed-runtimes", "javasandbox", linux+"sandbox-mode", "enforcing")
@@ -114,7 +125,9 @@ func TestAnAMThatCannotBePointedNeedsOneCandidate(t *testing.T) {
 func TestAJobGoesWhereItsFilesAndItsShuffleAre(t *testing.T) {
 	rules := rulesOf(t, "clusters: [{name: a, rpc: a}, {name: b, rpc: b}]")
 	plain := view(rules, "a", "3.4.2", oneNode)
-	full := view(rules, "b", "3.4.2", oneNode, "yarn.nodemanager.aux-services", "spark_shuffle, mapreduce_shuffle", "dfs.ha.namenodes.oldns", "n1,n2")
+	full := view(rules, "b", "3.4.2", oneNode,
+		"yarn.nodemanager.aux-services", "spark_shuffle, mapreduce_shuffle",
+		"dfs.ha.namenodes.oldns", "n1,n2")
 	paused := full
 	paused.State = Paused
 	tez := with(job(), func(j *Job) { j.Type = "TEZ" })
@@ -122,31 +135,33 @@ func TestAJobGoesWhereItsFilesAndItsShuffleAre(t *testing.T) {
 	wantIn(t, decided(rules, tez, plain, paused), "[] <nil>", "b waits")
 	wantIn(t, decided(rules, job(), plain, full), "[a b] <nil>")
 
-	reading := func(url string, env ...string) Job {
-		return with(job(env...), func(j *Job) { launchedit.Resource{Name: "app.jar", URL: files.Split(url).URL()}.AddTo(j.Launch) })
-	}
 	wantIn(t, decided(rules, reading("hdfs://oldns/a"), plain, full), "[b] <nil>", "not known to resolve hdfs://oldns")
 	wantIn(t, decided(rules, reading("hdfs://host/a"), plain, full), "[a b] <nil>")
 	usesHDFS := view(rules, "a", "3.4.2", oneNode, "dfs.replication", "3")
-	wantIn(t, decided(rules, reading("hdfs://oldns/a", clusterVariable, "a"), usesHDFS, full), "no cluster can run", "cannot resolve hdfs://oldns")
+	wantIn(t, decided(rules, reading("hdfs://oldns/a", clusterVariable, "a"), usesHDFS, full),
+		"no cluster can run", "cannot resolve hdfs://oldns")
 }
 
 func TestVariablesThatNodesLackAreSuppliedOrNamed(t *testing.T) {
 	rules := rulesOf(t, "clusters: [{name: a, rpc: a}]")
 	const whitelist = "yarn.nodemanager.env-whitelist"
 	keys := []string{"yarn.nodemanager.aux-services", "mapreduce_shuffle", whitelist, "JAVA_HOME,HADOOP_YARN_HOME"}
-	j := with(job("CLASSPATH", "$PWD:$HADOOP_YARN_HOME/*:$HADOOP_MAPRED_HOME/*:$OWN:{{SITE_LIBS}}", "OWN", "x"), func(j *Job) { j.Type = "MAPREDUCE" })
-	fit := fitted(t, rules, j, view(rules, "a", "3.4.2", oneNode, keys...))
-	if fit.Plan.Env["HADOOP_MAPRED_HOME"] == "" || !fit.Relay.Wanted || len(fit.Warnings) != 1 {
-		t.Errorf("got %+v", fit)
+	j := job("CLASSPATH", "$PWD:$HADOOP_YARN_HOME/*:$HADOOP_MAPRED_HOME/*:$OWN:{{SITE_LIBS}}", "OWN", "x")
+	j.Type = "MAPREDUCE"
+	edits := editsFor(t, rules, j, view(rules, "a", "3.4.2", oneNode, keys...))
+	if edits.Plan.Env["HADOOP_MAPRED_HOME"] == "" || !edits.Relay.Wanted || len(edits.Warnings) != 1 {
+		t.Errorf("got %+v", edits)
 	}
-	wantIn(t, fmt.Sprint(fit.Warnings), "does not give containers SITE_LIBS")
+	wantIn(t, fmt.Sprint(edits.Warnings), "does not give containers SITE_LIBS")
+
+	allPassed := append(keys, whitelist, "HADOOP_YARN_HOME,HADOOP_MAPRED_HOME,SITE_LIBS")
 	for _, cluster := range []Cluster{
 		view(rules, "a", "2.10.2", oneNode, keys...),
-		view(rules, "a", "3.4.2", oneNode, append(keys, whitelist, "HADOOP_YARN_HOME,HADOOP_MAPRED_HOME,SITE_LIBS")...),
+		view(rules, "a", "3.4.2", oneNode, allPassed...),
 	} {
-		if fit := fitted(t, rules, j, cluster); len(fit.Plan.Env)+len(fit.Warnings) > 0 || fit.Relay.Wanted {
-			t.Errorf("%s has them all, and got %+v", cluster.Release, fit)
+		edits := editsFor(t, rules, j, cluster)
+		if len(edits.Plan.Env) > 0 || len(edits.Warnings) > 0 || edits.Relay.Wanted {
+			t.Errorf("%s has them all, and got %+v", cluster.Release, edits)
 		}
 	}
 }

@@ -23,15 +23,22 @@ func compileRoute(r config.Route, types constraint.Types) *route {
 	}
 	expression, _ := constraint.Parse(r.Constraint, types) // the config has been checked
 	return &route{
-		Route: r, constraint: expression,
-		queue: glob.Compile(false, queues...), user: glob.Compile(false, r.Match.User...), name: glob.Compile(false, r.Match.Name...),
-		kind: glob.Compile(true, r.Match.Type...), tag: glob.Compile(true, r.Match.Tag...), // in any case, as on an RM
+		Route:      r,
+		constraint: expression,
+		queue:      glob.Compile(false, queues...),
+		user:       glob.Compile(false, r.Match.User...),
+		name:       glob.Compile(false, r.Match.Name...),
+		// An RM ignores the case of types and tags.
+		kind: glob.Compile(true, r.Match.Type...),
+		tag:  glob.Compile(true, r.Match.Tag...),
 	}
 }
 
 func (r *route) matches(job *Job) bool {
-	return matchesAny(r.queue, yarn.ShortQueue(job.Queue)) && matchesAny(r.user, job.User) &&
-		matchesAny(r.name, job.Name) && matchesAny(r.kind, job.Type) && matchesAny(r.tag, job.Tags...)
+	if !matchesAny(r.queue, yarn.ShortQueue(job.Queue)) || !matchesAny(r.user, job.User) {
+		return false
+	}
+	return matchesAny(r.name, job.Name) && matchesAny(r.kind, job.Type) && matchesAny(r.tag, job.Tags...)
 }
 
 func matchesAny(pattern *regexp.Regexp, values ...string) bool {

@@ -20,60 +20,85 @@ const (
 type NodeRuntimes struct {
 	Unreadable string // why they cannot be read; the rest is then empty
 
-	allowed []string
-	ignored string // why NMs that list runtimes would run every container on the bare host
-	classes []string
-	preset  string   // for a container that names none
-	sandbox string   // its mode, if it is on
-	images  []string // the runtimes that have a default image
+	allowed       []string
+	ignoredReason string   // why the NMs run every container on the bare host, whatever they allow
+	withClass     []string // the runtimes that the NMs have a Java class for
+	withImage     []string // the runtimes that have a default image
+	defaultType   string   // the runtime of a container that names none
+	sandboxMode   string   // empty if the Java sandbox is off
 }
 
 // ReadRuntimes takes the settings of some of a cluster's NMs. A runtime is allowed only if all of them allow it.
 func ReadRuntimes(nodes ...func(key string) string) *NodeRuntimes {
-	const prefix = "yarn.nodemanager.runtime.linux."
+	const prefix = nmPrefix + "runtime.linux."
 	r := &NodeRuntimes{}
 	for i, setting := range nodes {
-		written := strings.FieldsFunc(cmp.Or(setting(prefix+"allowed-runtimes"), defaultRuntime), func(r rune) bool { return r == ',' || r <= ' ' })
-		listed := strings.Fields(strings.ToLower(strings.Join(written, " ")))
+		list := cmp.Or(setting(prefix+"allowed-runtimes"), defaultRuntime)
+		written := strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c <= ' ' })
+		listed := make([]string, len(written))
+		for j, name := range written {
+			listed[j] = strings.ToLower(name)
+		}
 		if i == 0 {
 			r.allowed = listed
+		} else {
+			r.allowed = slices.DeleteFunc(r.allowed, func(name string) bool { return !slices.Contains(listed, name) })
 		}
-		r.allowed = slices.DeleteFunc(r.allowed, func(name string) bool { return !slices.Contains(listed, name) })
+
 		if hasDefaultExecutor(setting) {
-			r.ignored = "its NodeManagers use the DefaultContainerExecutor, which runs everything on the bare host"
+			r.ignoredReason = "its NodeManagers use the DefaultContainerExecutor, " +
+				"which runs everything on the bare host"
 			continue
 		}
-		r.preset = cmp.Or(r.preset, setting(prefix+"type"))
-		if mode := setting(prefix + "sandbox-mode"); mode != "" && mode != "disabled" && slices.Contains(listed, sandboxRuntime) {
-			r.sandbox = mode
+		r.defaultType = cmp.Or(r.defaultType, setting(prefix+"type"))
+		mode := setting(prefix + "sandbox-mode")
+		if mode != "" && mode != "disabled" && slices.Contains(listed, sandboxRuntime) {
+			r.sandboxMode = mode
 		}
-		for i, name := range listed {
-			if setting(prefix+written[i]+".class") != "" {
-				r.classes = append(r.classes, name)
+		for j, name := range listed {
+			if setting(prefix+written[j]+".class") != "" { // this key keeps the case that the list has
+				r.withClass = append(r.withClass, name)
 			}
 			if setting(prefix+name+".image-name") != "" {
-				r.images = append(r.images, name)
+				r.withImage = append(r.withImage, name)
 			}
 		}
 	}
 	return r
 }
 
+// nativeIn lists the allowed runtimes that NMs of this release carry out themselves.
+func (r *NodeRuntimes) nativeIn(release *schemas.Release) []string {
+	if r.ignoredReason != "" {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.allowed), func(name string) bool {
+		implemented := slices.Contains(config.BuiltInRuntimes, name) || slices.Contains(r.withClass, name)
+		return !implemented || !native{name: name}.existsIn(release)
+	})
+}
+
 func hasDefaultExecutor(setting func(key string) string) bool {
-	class := setting("yarn.nodemanager.container-executor.class")
+	class := setting(nmPrefix + "container-executor.class")
 	return class == "" || strings.HasSuffix(class, ".DefaultContainerExecutor")
 }
 
 // A native runtime is one that NMs carry out themselves.
 type native struct{ name, imageVariable string }
 
-var images = []native{{"docker", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE"}, {"runc", "YARN_CONTAINER_RUNTIME_RUNC_IMAGE"}}
+var imageRuntimes = []native{
+	{name: "docker", imageVariable: "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE"},
+	{name: "runc", imageVariable: "YARN_CONTAINER_RUNTIME_RUNC_IMAGE"},
+}
 
 func (n native) Name() string { return n.name }
 
-// Requested also takes an image for a request, since YARN would ignore it and run the job on the bare host.
+// Requested is also true for a job that only names an image. YARN would ignore that, and run it on the bare host.
 func (n native) Requested(env map[string]string) bool {
-	return env[launch.RuntimeVariable] == n.name || env[launch.RuntimeVariable] == "" && env[n.imageVariable] != ""
+	if named := env[launch.RuntimeVariable]; named != "" {
+		return named == n.name
+	}
+	return env[n.imageVariable] != ""
 }
 
 func (n native) Prepare(env map[string]string) (launch.Preparation, error) {
@@ -83,7 +108,7 @@ func (n native) Prepare(env map[string]string) (launch.Preparation, error) {
 	return launch.Preparation{Env: map[string]string{launch.RuntimeVariable: n.name}}, nil
 }
 
-func (n native) in(release *schemas.Release) bool {
+func (n native) existsIn(release *schemas.Release) bool {
 	switch n.name {
 	case "docker":
 		return release.Has(schemas.DockerRuntime)
@@ -93,13 +118,14 @@ func (n native) in(release *schemas.Release) bool {
 	return release.Has(schemas.PluggableRuntimes)
 }
 
-// requested lists runtimes in YARN's order. It is empty for the default one.
-func (r *Rules) requested(env map[string]string) (runtimes []launch.Runtime) {
+// requestedRuntimes lists the runtimes that a job's variables ask for, in the order in which YARN tries them.
+// It is empty for the default runtime.
+func (r *Rules) requestedRuntimes(env map[string]string) (runtimes []launch.Runtime) {
 	named := env[launch.RuntimeVariable]
 	if named == sandboxRuntime {
 		runtimes = append(runtimes, native{name: named})
 	}
-	for _, runtime := range images {
+	for _, runtime := range imageRuntimes {
 		if runtime.Requested(env) {
 			runtimes = append(runtimes, runtime)
 		}
@@ -115,95 +141,114 @@ func (r *Rules) requested(env map[string]string) (runtimes []launch.Runtime) {
 	return runtimes
 }
 
-// allowedRuntimes takes the config's list over that of the NMs. It returns nil if neither is known.
-func (t *trial) allowedRuntimes() *NodeRuntimes {
-	read := t.cluster.Runtimes
-	if len(t.config.Runtimes) == 0 {
-		return read
+// allowedRuntimes prefers the cluster's `runtimes` in the config to what its NMs say. It is nil if neither is known.
+func (e *evaluation) allowedRuntimes() *NodeRuntimes {
+	reported := e.cluster.Runtimes
+	if len(e.config.Runtimes) == 0 {
+		return reported
 	}
-	given := &NodeRuntimes{images: config.BuiltInRuntimes}
-	if read != nil {
-		given.preset, given.sandbox, given.ignored = read.preset, read.sandbox, read.ignored
+	// The config tells nothing of images and classes, so the NMs are trusted to have those that are needed.
+	configured := &NodeRuntimes{withImage: config.BuiltInRuntimes}
+	if reported != nil {
+		configured.defaultType = reported.defaultType
+		configured.sandboxMode = reported.sandboxMode
+		configured.ignoredReason = reported.ignoredReason
 	}
-	for _, name := range t.config.Runtimes {
-		given.allowed = append(given.allowed, strings.ToLower(name))
-		if !slices.ContainsFunc(t.rules.runtimes, func(r launch.Runtime) bool { return strings.EqualFold(r.Name(), name) }) {
-			given.classes = append(given.classes, strings.ToLower(name))
+	for _, name := range e.config.Runtimes {
+		configured.allowed = append(configured.allowed, strings.ToLower(name))
+		hasName := func(runtime launch.Runtime) bool { return strings.EqualFold(runtime.Name(), name) }
+		if !slices.ContainsFunc(e.rules.runtimes, hasName) {
+			configured.withClass = append(configured.withClass, strings.ToLower(name))
 		}
 	}
-	return given
+	return configured
 }
 
-func (t *trial) runtime() {
-	if t.AM == nil {
+// chooseRuntime takes the first of the job's runtimes that the cluster can run.
+func (e *evaluation) chooseRuntime() {
+	if e.AM == nil {
 		return
 	}
-	nodes := t.allowedRuntimes()
-	if nodes != nil && nodes.sandbox == "enforcing" {
-		t.fit.NoWrapReason = "its Java sandbox takes only plain java commands"
+	nodes := e.allowedRuntimes()
+	e.edits.runtimes = nodes
+	if nodes != nil && nodes.sandboxMode == "enforcing" {
+		e.edits.NoWrapReason = "its Java sandbox takes only plain java commands"
 	}
-	t.fit.runtimes = nodes
-	if len(t.runtimes) == 0 {
-		if nodes != nil && nodes.Unreadable == "" && (nodes.ignored == "" || len(t.config.Runtimes) > 0) && nodes.sandbox == "" &&
-			!slices.Contains(nodes.allowed, cmp.Or(t.env[launch.RuntimeVariable], nodes.preset, defaultRuntime)) {
-			t.out("does not allow the default runtime, only %s", strings.Join(nodes.allowed, ", "))
-		}
+	if !e.wantsRuntime() {
+		e.checkDefaultRuntime(nodes)
 		return
 	}
-	wanted := t.runtimes[0].Name()
-	switch {
-	case nodes == nil:
-		t.waits("has no NodeManager yet that tells whether it allows the runtime %.100s", wanted)
-		return
-	case nodes.Unreadable != "":
-		t.outForNow("is not known to allow the runtime %.100s: %s; set `runtimes` for it", wanted, nodes.Unreadable)
+
+	wanted := e.runtimes[0].Name()
+	if nodes == nil {
+		e.wait("has no NodeManager yet that tells whether it allows the runtime %.100s", wanted)
 		return
 	}
-	first := ""
-	for _, runtime := range t.runtimes {
-		why := t.forbids(nodes, runtime)
-		if first = cmp.Or(first, why); why == "" {
-			t.prepare(runtime)
+	if nodes.Unreadable != "" {
+		e.excludeForNow("is not known to allow the runtime %.100s: %s; set `runtimes` for it", wanted, nodes.Unreadable)
+		return
+	}
+	for _, runtime := range e.runtimes {
+		if e.whyNotRuntime(nodes, runtime) == "" {
+			e.useRuntime(runtime)
 			return
 		}
 	}
-	t.out("cannot run the runtime %.100s: %s", wanted, first)
+	e.exclude("cannot run the runtime %.100s: %s", wanted, e.whyNotRuntime(nodes, e.runtimes[0]))
 }
 
-// forbids says why a cluster cannot run a runtime, or is empty.
-func (t *trial) forbids(nodes *NodeRuntimes, runtime launch.Runtime) string {
+// checkDefaultRuntime excludes a cluster that is known to refuse a container which asks for no special runtime.
+func (e *evaluation) checkDefaultRuntime(nodes *NodeRuntimes) {
+	if nodes == nil || nodes.Unreadable != "" || nodes.sandboxMode != "" {
+		return
+	}
+	// NMs that ignore their own list run anything. A list in the gateway's config applies all the same.
+	if nodes.ignoredReason != "" && len(e.config.Runtimes) == 0 {
+		return
+	}
+	if !slices.Contains(nodes.allowed, cmp.Or(e.env[launch.RuntimeVariable], nodes.defaultType, defaultRuntime)) {
+		e.exclude("does not allow the default runtime, only %s", strings.Join(nodes.allowed, ", "))
+	}
+}
+
+// whyNotRuntime says why the cluster cannot run a runtime, or is empty.
+func (e *evaluation) whyNotRuntime(nodes *NodeRuntimes, runtime launch.Runtime) string {
 	name := strings.ToLower(runtime.Name())
+	hasClass := slices.Contains(nodes.withClass, name)
 	own, isNative := runtime.(native)
-	switch release := t.cluster.Release; {
+	release := e.cluster.Release
+	switch {
 	case !slices.Contains(nodes.allowed, name):
 		return "it allows only " + strings.Join(nodes.allowed, ", ")
-	case nodes.sandbox != "" && name != sandboxRuntime:
+	case nodes.sandboxMode != "" && name != sandboxRuntime:
 		return "it runs every container in the Java sandbox"
-	case !isNative && slices.Contains(nodes.classes, name):
+	case !isNative && hasClass:
 		return "its NodeManagers have their own runtime of that name, which is requested by " + launch.RuntimeVariable
-	case !isNative:
+	case !isNative: // it wraps the command, and needs nothing of the NMs
 		return ""
-	case release != nil && !own.in(release):
+	case release != nil && !own.existsIn(release):
 		return "Hadoop " + release.String() + " has no such runtime, and would use the bare host"
-	case nodes.ignored != "":
-		return nodes.ignored
-	case !slices.Contains(config.BuiltInRuntimes, own.name) && !slices.Contains(nodes.classes, name):
+	case nodes.ignoredReason != "":
+		return nodes.ignoredReason
+	case !slices.Contains(config.BuiltInRuntimes, own.name) && !hasClass:
 		return "the job does not request it as it is defined"
-	case name == sandboxRuntime && nodes.sandbox == "" && len(t.config.Runtimes) == 0:
+	case name == sandboxRuntime && nodes.sandboxMode == "" && len(e.config.Runtimes) == 0:
 		return "its sandbox-mode is disabled"
-	case own.imageVariable != "" && t.env[own.imageVariable] == "" && !slices.Contains(nodes.images, name):
+	case own.imageVariable != "" && e.env[own.imageVariable] == "" && !slices.Contains(nodes.withImage, name):
 		return "it has no default image, and the job does not set " + own.imageVariable
 	}
 	return ""
 }
 
-func (t *trial) prepare(runtime launch.Runtime) {
-	var err error
-	if t.fit.Runtime, err = runtime.Prepare(t.env); err != nil {
-		t.out("cannot run the runtime %s: %v", runtime.Name(), err)
+func (e *evaluation) useRuntime(runtime launch.Runtime) {
+	preparation, err := runtime.Prepare(e.env)
+	if err != nil {
+		e.exclude("cannot run the runtime %s: %v", runtime.Name(), err)
+		return
 	}
-	if launchedit.RunsEntryPoint(overlaid(t.env, t.fit.Runtime.Env)) {
-		t.fit.NoWrapReason = "the job's command goes to its image's entry point"
+	e.edits.Runtime = preparation
+	if launchedit.RunsEntryPoint(overlaid(e.env, preparation.Env)) {
+		e.edits.NoWrapReason = "the job's command goes to its image's entry point"
 	}
-	t.Notes = append(t.Notes, "it runs in the runtime "+runtime.Name())
+	e.note("it runs in the runtime " + runtime.Name())
 }
