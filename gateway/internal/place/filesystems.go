@@ -9,7 +9,8 @@ import (
 )
 
 // findNameServices notes which hosts in the job's hdfs:// URLs are HA name services on some cluster.
-// DNS has no such name, so only a cluster whose settings define it can read the files.
+// DNS has no such name, so only a cluster whose settings define it can read the files. A name that is only ever
+// defined without HA is left out, since it may also be its NameNode's host name.
 func (r *Request) findNameServices(clusters []Cluster) {
 	r.services = nil
 	var hosts []string
@@ -21,14 +22,19 @@ func (r *Request) findNameServices(clusters []Cluster) {
 		}
 	}
 	for _, host := range hosts {
-		if slices.ContainsFunc(clusters, func(cluster Cluster) bool { return cluster.knowsService(host) }) {
+		if slices.ContainsFunc(clusters, func(cluster Cluster) bool { return cluster.knowsHAService(host) }) {
 			r.services = append(r.services, host)
 		}
 	}
 }
 
-// knowsService looks for the service's NameNodes, since dfs.nameservices need not list one that a cluster only reads.
+// knowsService tells whether the cluster defines a name service, with HA or without. It looks for the service's
+// NameNodes, since dfs.nameservices need not list one that a cluster only reads.
 func (c *Cluster) knowsService(name string) bool {
+	return c.knowsHAService(name) || c.hasSetting("dfs.namenode.rpc-address."+name)
+}
+
+func (c *Cluster) knowsHAService(name string) bool {
 	return c.hasSetting("dfs.ha.namenodes." + name)
 }
 

@@ -165,3 +165,20 @@ func TestVariablesThatNodesLackAreSuppliedOrNamed(t *testing.T) {
 		}
 	}
 }
+
+// One cluster may define a name service with HA, and another with only one of its NameNodes.
+func TestANameServiceMayBeDefinedWithoutHA(t *testing.T) {
+	rules := rulesOf(t, "clusters: [{name: a, rpc: a}, {name: b, rpc: b}]")
+	withHA := view(rules, "b", "3.4.2", oneNode, "dfs.ha.namenodes.ns", "n1,n2")
+	for _, replication := range []string{"", "3"} { // whether or not its NM has used HDFS
+		single := view(rules, "a", "3.4.2", oneNode,
+			"dfs.namenode.rpc-address.ns", "n1:8020",
+			"dfs.replication", replication)
+		wantIn(t, decided(rules, reading("hdfs://ns/a"), single, withHA), "[a b] <nil>", "a in: [][]")
+	}
+
+	// A service without HA may be named after its host, which any cluster can resolve.
+	namedAfterHost := view(rules, "b", "3.4.2", oneNode, "dfs.namenode.rpc-address.n1", "n1:8020")
+	usesHDFS := view(rules, "a", "3.4.2", oneNode, "dfs.replication", "3")
+	wantIn(t, decided(rules, reading("hdfs://n1/a"), usesHDFS, namedAfterHost), "[a b] <nil>")
+}
