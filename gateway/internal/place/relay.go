@@ -124,13 +124,13 @@ func (e *evaluation) planRelay() {
 }
 
 // chooseRelayMode takes the job's mode over the route's, and the route's over the cluster's.
-// But a job cannot turn off a relay that the gateway's settings need.
+// But a job cannot turn off a relay that the gateway's settings need, and is then treated as if it had named no mode.
 func (e *evaluation) chooseRelayMode(needs []need) string {
 	configured := cmp.Or(e.route.Relay, e.config.Relay)
 	operatorNeedsIt := configured != relayNever && slices.ContainsFunc(needs, func(n need) bool { return n.ofOperator })
 	if e.relayMode == relayNever && operatorNeedsIt {
 		e.note(relayVariable + "=never is not heeded, since the gateway's settings for this job need the relay")
-		return relayAlways
+		return configured
 	}
 	return cmp.Or(e.relayMode, configured)
 }

@@ -182,3 +182,29 @@ func TestANameServiceMayBeDefinedWithoutHA(t *testing.T) {
 	usesHDFS := view(rules, "a", "3.4.2", oneNode, "dfs.replication", "3")
 	wantIn(t, decided(rules, reading("hdfs://n1/a"), usesHDFS, namedAfterHost), "[a b] <nil>")
 }
+
+// A job that names Docker for its own AM says for itself what its workers get, unless the relay is always on.
+func TestOverrulingNeverDoesNotHandOnTheAMsRuntime(t *testing.T) {
+	rules := rulesOf(t, `
+clusters: [{name: a, rpc: a, runtimes: [default, docker]}]
+routes:
+  - {match: {name: always}, to: a, env: {SITE: here}, relay: always}
+  - {to: a, env: {SITE: here}}`)
+	a := view(rules, "a", "3.4.2", oneNode, "yarn.nodemanager.container-executor.class", "x.LinuxContainerExecutor")
+	for _, c := range []struct {
+		route, mode string
+		handedOn    bool
+	}{
+		{"auto", "", false},
+		{"auto", "never", false},
+		{"auto", "always", true},
+		{"always", "never", true},
+	} {
+		j := job(launch.RuntimeVariable, "docker", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE", "i", relayVariable, c.mode)
+		edits := editsFor(t, rules, named(c.route, j), a)
+		workers := edits.RelayPlan(a.Release, nil).Runtime.Env
+		if !edits.Relay.Required || (len(workers) > 0) != c.handedOn {
+			t.Errorf("%+v: the relay is %+v, and the workers get %v", c, edits.Relay, workers)
+		}
+	}
+}
