@@ -97,6 +97,10 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 
 func TestErrorsGiveFileLineAndCause(t *testing.T) {
 	edit := func(old, replacement string) string { return strings.Replace(clean, old, replacement, 1) }
+	deep := 200_000
+	if testing.Short() {
+		deep = 11_000 // still past the parser's own limit
+	}
 	bomb := "routes: [&r {match: {user: [" + strings.Repeat("a,", 1000) + "a]}}" + strings.Repeat(", *r", 1000) + "]"
 	for _, c := range [][2]string{
 		{edit("rpc:", "rcp:"), `:4: clusters[0]: unknown key "rcp"; the nearest known key is "rpc"`},
@@ -122,8 +126,8 @@ func TestErrorsGiveFileLineAndCause(t *testing.T) {
 		{"clusters: [{name: a}]", ":1: clusters[0]: give `web`, the ResourceManager's web address"},
 		{"clusters: [rm:8032]", "clusters[0]: expected `key: value` lines"},
 		{"", `:1: clusters: name at least one cluster`},
-		{"x: " + strings.Repeat("[", 20_000), `:1: nesting is over the limit`},
-		{"x: " + strings.Repeat("{a: ", 20_000), `:1: nesting is over the limit`},
+		{"x: " + strings.Repeat("[", 5*deep/2), `:1: nesting is over the limit`},
+		{"x: " + strings.Repeat("{a: ", deep), `:1: nesting is over the limit`},
 		{edit(`["etl*"]`, "[]"), `:9: routes[0].match.queue: give a pattern`},
 		{clean + "queue: {max_bytes: lots}", `:11: queue.max_bytes: "lots" is not a size`},
 		{clean + "state: mysql://db", `:11: state: give a folder, or a postgres:// URL`},

@@ -388,8 +388,12 @@ func TestADamagedFileIsNamedAndLeftAlone(t *testing.T) {
 			t.Errorf("%s: it opened", name)
 		}
 	}
+	step := page
+	if testing.Short() {
+		step = 7 * page
+	}
 	refused := 0
-	for at := 2 * page; at < len(whole); at += page {
+	for at := 2 * page; at < len(whole); at += step {
 		for _, filler := range []byte{0, 0xff} {
 			content := bytes.Clone(whole)
 			copy(content[at:], bytes.Repeat([]byte{filler}, page))
