@@ -63,7 +63,7 @@ func (in *inspector) inspect(message []byte, latest, oldest protoreflect.Message
 			if err != nil {
 				return false, err
 			}
-		} else if oldestCould && field.Type == protowire.VarintType {
+		} else if oldestCould && field.Type == protowire.VarintType && declared.Enum() != nil {
 			oldestCould = !isLaterValue(field.Int, declared.Enum(), inOldest.Enum())
 		}
 	}
@@ -76,9 +76,9 @@ func (in *inspector) inspect(message []byte, latest, oldest protoreflect.Message
 	return oldestCould, nil
 }
 
-// isLaterValue tells whether the latest release's enum has a value that the oldest one's lacks. Either may be nil.
+// isLaterValue tells whether the latest release's enum has a value that the oldest one's lacks.
 func isLaterValue(value uint64, latest, oldest protoreflect.EnumDescriptor) bool {
-	if latest == nil || oldest == nil {
+	if oldest == nil { // the field was no enum then
 		return false
 	}
 	number := protoreflect.EnumNumber(value)
