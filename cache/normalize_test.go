@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -269,7 +270,7 @@ func TestNoJobIsRefusedOnAGuess(t *testing.T) {
 		"scheduler.capacity.root.queues", "default",
 		"scheduler.capacity.root.default.maximum-allocation-mb", "2048",
 	}
-	mapped := append(capped, "scheduler.capacity.queue-mappings", "u:a:big")
+	mapped := slices.Concat(capped, []string{"scheduler.capacity.queue-mappings", "u:a:big"})
 	capacity := func(keys []string) *Snapshot {
 		return build(Inputs{Maximum: reported, KnowsCapacityKeys: true, Sources: settings(keys...)})
 	}

@@ -15,13 +15,14 @@ func TestRepliesAreSharedOnlyWithinAUserAndTheirTime(t *testing.T) {
 		replies := NewReplies(time.Second, 1<<20)
 		fetches := 0
 		defer replies.Close()
-		fetch := func(context.Context) ([]byte, error) {
-			fetches++
-			return fmt.Append(nil, fetches), nil
-		}
 		read := func(user, request string) string {
 			defer synctest.Wait()
-			return string(must(replies.Read(t.Context(), user, "report", []byte(request), fetch)))
+			reply, err := replies.Read(t.Context(), user, "report", []byte(request),
+				func(context.Context) ([]byte, error) {
+					fetches++
+					return fmt.Append(nil, fetches), nil
+				})
+			return string(must(reply, err))
 		}
 		got := []string{read("alice", "x"), read("alice", "x"), read("bob", "x"), read("alice", "y")}
 		replies.Forget("alice")
@@ -43,7 +44,7 @@ func TestReadsInFlightAreJoinedButNotAcrossAChange(t *testing.T) {
 		fetch := func(ctx context.Context) ([]byte, error) {
 			fetches <- 1
 			<-finish
-			return nil, ctx.Err()
+			return []byte("reply"), ctx.Err()
 		}
 		var readers sync.WaitGroup
 		read := func(ctx context.Context, wanted error) {

@@ -3,6 +3,7 @@ package place
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/yarngate/yarngate/gateway/launch"
@@ -154,7 +155,7 @@ func TestVariablesThatNodesLackAreSuppliedOrNamed(t *testing.T) {
 	}
 	wantIn(t, fmt.Sprint(edits.Warnings), "does not give containers SITE_LIBS")
 
-	allPassed := append(keys, whitelist, "HADOOP_YARN_HOME,HADOOP_MAPRED_HOME,SITE_LIBS")
+	allPassed := slices.Concat(keys, []string{whitelist, "HADOOP_YARN_HOME,HADOOP_MAPRED_HOME,SITE_LIBS"})
 	for _, cluster := range []Cluster{
 		view(rules, "a", "2.10.2", oneNode, keys...),
 		view(rules, "a", "3.4.2", oneNode, allPassed...),
