@@ -89,7 +89,7 @@ outages: ## Put real clients through outages with the gateway and without, and r
 	cd e2e && go test -v -timeout 30m -run TestRealJobsSurviveOutages -args -long -table ../docs/queue.md
 
 bench: ## Measure the gateway beside its peers and at scale; BENCH=Polls picks some
-	go test -run '^$$' -bench '$(BENCH)' ./translators ./cache ./gateway/internal/place ./internal/relay
+	go test -run '^$$' -bench '$(BENCH)' $$(go list ./... | grep -v /e2e)
 	cd e2e && go test -timeout 60m -run '^$$' -bench '$(BENCH)' -benchtime 1x -args -chart ../docs/polls.svg
 
 fuzz: ## Run each fuzz target for FUZZ_TIME
