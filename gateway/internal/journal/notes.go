@@ -1,0 +1,114 @@
+package journal
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// This file names every note that the gateway keeps. The keys and the JSON forms are part of the stored format.
+
+// A Note is the place of one small value in the journal.
+type Note[T any] struct {
+	journal *Journal
+	key     string
+}
+
+// Get returns the zero value if the note is not there, or has expired.
+func (n Note[T]) Get(ctx context.Context) (value T, found bool, err error) {
+	found, err = n.journal.GetValue(ctx, n.key, &value)
+	return value, found, err
+}
+
+// Put stores a value that does not expire.
+func (n Note[T]) Put(ctx context.Context, value T) error {
+	return n.PutUntil(ctx, value, time.Now().AddDate(100, 0, 0))
+}
+
+// PutUntil stores a value until a time. A time in the past removes the note.
+func (n Note[T]) PutUntil(ctx context.Context, value T, expires time.Time) error {
+	return n.journal.PutValue(ctx, n.key, value, expires)
+}
+
+// ClusterState has what an operator has made of a cluster: active, drained or paused.
+func (j *Journal) ClusterState(cluster string) Note[string] {
+	return Note[string]{j, "state/" + cluster}
+}
+
+// Limits are the sizes of container that a cluster allows.
+type Limits struct {
+	Maximum       *yarnpb.Resource `json:"maximum"`
+	MinimumMemory int32            `json:"minimum_memory,omitempty"`
+}
+
+// ClusterLimits lets new ids come with the right sizes after a restart during a cluster's outage.
+func (j *Journal) ClusterLimits(cluster string) Note[Limits] {
+	return Note[Limits]{j, "limits/" + cluster}
+}
+
+// Scheduler is what was last read of a cluster's scheduler.
+type Scheduler struct {
+	Snapshot *cache.Snapshot `json:"snapshot"` // nil if there has never been one
+	FromWeb  bool            `json:"from_web"`
+}
+
+// ClusterScheduler lets jobs be placed, and grants worked out, after a restart during a cluster's outage.
+func (j *Journal) ClusterScheduler(cluster string) Note[Scheduler] {
+	return Note[Scheduler]{j, "scheduler/" + cluster}
+}
+
+// ClusterRMs has the RMs that a cluster's web addresses have told of. Its key is a hash, since an address may have
+// a password in it.
+func (j *Journal) ClusterRMs(webs []string) Note[[]hadoopconf.RM] {
+	digest := sha256.Sum256([]byte(strings.Join(webs, ",")))
+	return Note[[]hadoopconf.RM]{j, fmt.Sprintf("rms/%.16x", digest)}
+}
+
+// DroppedClusters lists the clusters that were dropped by force, so that the next start needs none.
+func (j *Journal) DroppedClusters() Note[[]string] { return Note[[]string]{j, "dropped"} }
+
+// OldClients lists who has connected in an old dialect, to any replica.
+func (j *Journal) OldClients() Note[[]api.OldClient] { return Note[[]api.OldClient]{j, "old-clients"} }
+
+// ReservationHome names the cluster that has a reservation.
+func (j *Journal) ReservationHome(id *yarnpb.ReservationId) Note[string] {
+	return Note[string]{j, yarn.ReservationName(id)}
+}
+
+// A Token is a delegation token with which a client can log in at the gateway.
+type Token struct {
+	Owner    string    `json:"owner"`
+	RealUser string    `json:"real_user,omitempty"`
+	Renewer  string    `json:"renewer"`
+	Password []byte    `json:"password"`
+	MaxDate  time.Time `json:"max_date"`
+	// Authenticated is false of a token that was issued without Kerberos. Such a token is no login.
+	Authenticated bool `json:"proven,omitempty"`
+	// Application is set on a cluster's token that was swapped into a job. It ends with that job.
+	Application string   `json:"application,omitempty"`
+	Original    TokenKey `json:"original,omitempty"` // of the token that it replaced
+}
+
+// A TokenKey names a token in the journal.
+type TokenKey string
+
+// KeyOfToken takes a token's identifier.
+func KeyOfToken(identifier []byte) TokenKey {
+	return TokenKey(fmt.Sprintf("token/%x", sha256.Sum256(identifier)))
+}
+
+// Token expires when the token does, unless it is renewed.
+func (j *Journal) Token(key TokenKey) Note[Token] { return Note[Token]{j, string(key)} }
+
+// TokenCancelled is a note of its own, so that a renewal at the same moment cannot undo a cancel.
+func (j *Journal) TokenCancelled(key TokenKey) Note[bool] {
+	return Note[bool]{j, "cancelled/" + string(key)}
+}
