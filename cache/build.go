@@ -35,7 +35,7 @@ type Inputs struct {
 	// FairMaxima has maxContainerAllocation from the FairScheduler's allocation file, by queue path.
 	// The entry for "root" is the default.
 	FairMaxima map[string]string
-	FairFault  error // why that file cannot be read, which matters only if the scheduler is Fair
+	FairErr    error // why that file cannot be read, which matters only if the scheduler is Fair
 
 	// The rest is what a running RM tells.
 	PageQueues map[string]Resources // the leaf queues on its scheduler page, by path, with any maximum that is shown

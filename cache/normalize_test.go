@@ -234,7 +234,7 @@ func TestAnswersExplainThemselves(t *testing.T) {
 			want: []string{"no leaf queue"},
 		},
 		"a bad allocation file that is not in use": {
-			in:   Inputs{FairFault: os.ErrInvalid},
+			in:   Inputs{FairErr: os.ErrInvalid},
 			ask:  Ask{Resources: memory(1, 1)},
 			want: []string{"memory-mb:1024"},
 		},

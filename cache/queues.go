@@ -60,7 +60,7 @@ func (b *builder) readFairQueues() {
 	if !b.Release.Has(schemas.InheritedQueueMaximum) {
 		return
 	}
-	b.err = cmp.Or(b.err, b.FairFault)
+	b.err = cmp.Or(b.err, b.FairErr)
 	if b.FairMaxima == nil && len(b.PageQueues) == 0 {
 		b.assume("%s; set `web`, or put the allocation file in `hadoop_conf`", noQueueMaxima)
 	}

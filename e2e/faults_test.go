@@ -53,10 +53,15 @@ func TestFaultsCatchAMissingFence(t *testing.T) {
 		state               func() string
 	}{
 		// With one gateway nothing competes, and what matters is that the step commits before the send.
-		"no commit": {"deliver.go", "sent := q.swap(ctx, picked, func(a *journal.Application) {",
-			"sent := func(change func(*journal.Application)) *journal.Application { a := *picked; a.Pending = new(*a.Pending); change(&a); return &a }(func(a *journal.Application) {",
+		"no commit": {"deliver.go", "sent := q.compareAndSet(ctx, d.record, func(a *journal.Application) {",
+			`sent := func(change func(*journal.Application)) *journal.Application {
+				a := *d.record
+				a.Pending = new(*a.Pending)
+				change(&a)
+				return &a
+			}(func(a *journal.Application) {`,
 			func() string { return "" }},
-		"no comparison": {"queue.go", "swapped = a.Version == seen.Version", "swapped = a.Pending != nil",
+		"no comparison": {"records.go", "unchanged = a.Version == seen.Version", "unchanged = a.Pending != nil",
 			func() string { return "state: " + NewDatabase(t) + "\n" }},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -36,14 +36,16 @@ type ClusterCheck struct {
 	DetectedBy string   `json:"detected_by,omitempty"`
 	Schema     string   `json:"schema,omitempty"`
 	Schedulers []string `json:"schedulers,omitempty"` // where its AMs are pointed
-	Missing    []string `json:"missing,omitempty"`    // such as configured resources, without which it takes no job that needs them
-	Warnings   []string `json:"warnings,omitempty"`
+	// Missing has what some jobs need and the cluster lacks, such as a configured resource.
+	Missing  []string `json:"missing,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 const checkTimeout = 20 * time.Second
 
-// Check reads the settings, logs in, and connects to each cluster as a gateway would. It leaves the state alone, so it can run
-// beside a gateway. On Kerberized clusters it tries to act for user, which may be empty. A cluster's fault is in its entry.
+// Check reads the settings, logs in, and connects to each cluster as a gateway would. It leaves the state alone, so it
+// can run beside a gateway. On Kerberized clusters it tries to act for user, which may be empty. What is wrong with
+// a cluster is in its entry, and is no error.
 func Check(ctx context.Context, options Options, user string) (*Checked, error) {
 	settings, err := config.Load(options.flags())
 	if err != nil {
@@ -52,52 +54,74 @@ func Check(ctx context.Context, options Options, user string) (*Checked, error) 
 	checked := &Checked{Clusters: make([]ClusterCheck, len(settings.Clusters))}
 	if id := settings.Kerberos.Identity; id != nil {
 		defer id.Close()
-		asking, cancel := context.WithTimeout(ctx, checkTimeout)
-		defer cancel()
-		if err := id.LogIn(asking); err != nil {
-			return nil, fmt.Errorf("%s cannot log in: %w", id, err)
-		}
-		if checked.Principal = id.String(); settings.Kerberos.Required() && !id.Serves(kerberos.WebService) {
-			checked.Warnings = append(checked.Warnings, "the keytab has no HTTP principal, so only the admin token opens the status page and the APIs")
+		if err := checked.logIn(ctx, &settings.Kerberos); err != nil {
+			return nil, err
 		}
 	}
-	checked.Warnings = append(checked.Warnings, buildWarnings()...)
-	_, port, _ := net.SplitHostPort(settings.Listen)
-	advertised := advertisedAddress(settings, port)
+	checked.Warnings = append(checked.Warnings, Installed().Warnings()...)
 	rules := place.NewRules(settings, options.Runtimes...)
 	var probes sync.WaitGroup
 	for i, c := range settings.Clusters {
-		probes.Go(func() {
-			check := &checked.Clusters[i]
-			check.Name, check.Warnings = c.Name, c.Warnings
-			hosts := configuredHosts(c)
-			if err := cluster.New(settings, c, cluster.Options{Log: slog.New(slog.DiscardHandler)}).Probe(ctx, func(s *cluster.Session) {
-				check.describe(s)
-				hosts = append(hosts, hostsOf(ctx, s, settings.User)...)
-				if c.Kerberos.Principal != "" {
-					check.tryProxying(ctx, s, settings, c, user)
-				}
-			}); err != nil {
-				check.Fault = err.Error()
-			}
-			if err := unreachableFrom(advertised, hosts...); err != nil && needsAdvertised(settings, c) {
-				check.Missing = append(check.Missing, err.Error())
-			}
-			newDepot(settings, c, rules).check(ctx, check)
-		})
+		probes.Go(func() { checked.Clusters[i] = checkCluster(ctx, settings, c, rules, user) })
 	}
 	probes.Wait()
 	return checked, nil
 }
 
-// hostsOf lists the hosts of a cluster's RM and of its live nodes.
-func hostsOf(ctx context.Context, s *cluster.Session, user string) []string {
+func (checked *Checked) logIn(ctx context.Context, settings *config.Kerberos) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	hosts := []string{hostOf(s.Address)}
-	live := &yarnpb.GetClusterNodesRequest{NodeStates: []yarnpb.NodeState{yarnpb.NodeState_NS_RUNNING}}
-	nodes, _ := cluster.CallTyped[yarnpb.GetClusterNodesResponse](ctx, s, auth.User{Name: user}, yarn.GetClusterNodes, live) // the RM's host must then do
-	for _, node := range nodes.GetNodeReports() {
+	id := settings.Identity
+	if err := id.LogIn(ctx); err != nil {
+		return fmt.Errorf("%s cannot log in: %w", id, err)
+	}
+	checked.Principal = id.String()
+	if settings.Required() && !id.Serves(kerberos.WebService) {
+		checked.Warnings = append(checked.Warnings,
+			"the keytab has no HTTP principal, so only the admin token opens the status page and the APIs")
+	}
+	return nil
+}
+
+func checkCluster(
+	ctx context.Context, settings *config.Config, c config.Cluster, rules *place.Rules, user string,
+) ClusterCheck {
+	check := ClusterCheck{Name: c.Name, Warnings: c.Warnings}
+	var hosts []string
+	quiet := cluster.Options{Log: slog.New(slog.DiscardHandler)}
+	err := cluster.New(settings, c, quiet).Probe(ctx, func(s *cluster.Session) {
+		check.describe(s)
+		hosts = hostsOf(ctx, s)
+		if c.Kerberos.Principal != "" {
+			check.compareServices(c.Kerberos.RM.Service, settings.Kerberos.Identity.Service)
+			check.tryProxying(ctx, s, settings.Kerberos.OwnName, user)
+		}
+	})
+	if err != nil {
+		check.Fault = err.Error()
+	}
+	if err := CheckReach(settings, c, configuredAddress(settings), hosts...); err != nil {
+		check.Missing = append(check.Missing, err.Error())
+	}
+	missing, warnings := NewArea(settings, c, rules.Paths(c.Name), Installed()).Check(ctx)
+	check.Missing = append(check.Missing, missing...)
+	check.Warnings = append(check.Warnings, warnings...)
+	return check
+}
+
+// configuredAddress is the advertised address of a gateway that may not be running.
+func configuredAddress(settings *config.Config) string {
+	_, port, _ := net.SplitHostPort(settings.Listen)
+	return AdvertisedAddress(settings, port)
+}
+
+// hostsOf lists the hosts of a cluster's RM and of its live nodes.
+func hostsOf(ctx context.Context, s *cluster.Session) []string {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	hosts := []string{cluster.HostOf(s.Address)}
+	nodes, _ := s.Nodes(ctx, yarnpb.NodeState_NS_RUNNING) // without them, the RM's host must do
+	for _, node := range nodes {
 		hosts = append(hosts, node.GetNodeId().GetHost())
 	}
 	return hosts
@@ -105,31 +129,41 @@ func hostsOf(ctx context.Context, s *cluster.Session, user string) []string {
 
 func (check *ClusterCheck) describe(s *cluster.Session) {
 	profile := s.Profile()
-	check.ActiveRM, check.Release, check.DetectedBy = s.Address, profile.Release, string(profile.Source)
-	check.Schema, check.Warnings = profile.Adapter.Release().String(), append(profile.Warnings(), check.Warnings...)
+	check.ActiveRM = s.Address
+	check.Release = profile.Release
+	check.DetectedBy = string(profile.Source)
+	check.Schema = profile.Adapter.Release().String()
+	check.Warnings = append(profile.Warnings(), check.Warnings...)
 	for _, rm := range profile.RMs {
 		check.Schedulers = append(check.Schedulers, rm.Scheduler)
 	}
 }
 
-func (check *ClusterCheck) tryProxying(ctx context.Context, s *cluster.Session, settings *config.Config, c config.Cluster, user string) {
-	own := settings.Kerberos.OwnName
-	if theirs := c.Kerberos.RM.Service; theirs != settings.Kerberos.Identity.Service {
-		check.Warnings = append(check.Warnings, fmt.Sprintf(
-			"its RMs are %s and the gateway is %s, so they cannot renew the HDFS tokens that clients make out to the gateway", theirs, settings.Kerberos.Identity.Service))
+func (check *ClusterCheck) compareServices(rm, own string) {
+	if rm != own {
+		check.Warnings = append(check.Warnings, fmt.Sprintf("its RMs are %s and the gateway is %s, so they cannot "+
+			"renew the HDFS tokens that clients make out to the gateway", rm, own))
 	}
+}
+
+// tryProxying makes a call for user, or for "nobody", as the gateway would. own is the gateway's short name.
+func (check *ClusterCheck) tryProxying(ctx context.Context, s *cluster.Session, own, user string) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	_, err := s.Call(ctx, auth.User{Name: cmp.Or(user, "nobody")}, yarn.GetClusterMetrics, nil, nil)
+	if err == nil {
+		return
+	}
+	key := "hadoop.proxyuser." + own
+	setting := s.Profile().Setting
+	configured := setting(key+".users")+setting(key+".groups") != "" && setting(key+".hosts") != ""
 	refusal, refused := errors.AsType[*hrpc.Error](err)
-	key, setting := "hadoop.proxyuser."+own, s.Profile().Setting
-	switch limited := setting(key+".users")+setting(key+".groups") != "" && setting(key+".hosts") != ""; {
-	case err == nil:
-	case !refused && !errors.Is(err, cluster.ErrProxyRefused):
-		check.Fault = err.Error()
-	case refused && user == "" && limited: // nobody may well be left out on purpose
-		check.Warnings = append(check.Warnings, fmt.Sprintf("%s; try a real user with --user", refusal.Text()))
-	default:
+	switch {
+	case refused && user == "" && configured: // the user "nobody" may well be left out on purpose
+		check.Warnings = append(check.Warnings, refusal.Text()+"; try a real user with --user")
+	case refused || errors.Is(err, cluster.ErrProxyRefused):
 		check.Fault = fmt.Sprintf("%s; its RMs need %s.hosts, and %[2]s.users or .groups", err, key)
+	default:
+		check.Fault = err.Error()
 	}
 }

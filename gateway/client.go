@@ -17,7 +17,8 @@ import (
 )
 
 // Client returns a client of the gateway that these options describe, as seen from its own host.
-// With admin set, it has the admin token from the config or the state. It shows the ticket that `kinit` left, if it is asked for one.
+// With admin set, it has the admin token from the config or the state. If the gateway asks for a Kerberos ticket,
+// it shows the one that `kinit` left.
 func Client(ctx context.Context, options Options, admin bool) (*api.Client, error) {
 	settings, err := options.stateSettings()
 	if err != nil {
@@ -35,20 +36,20 @@ func Client(ctx context.Context, options Options, admin bool) (*api.Client, erro
 	if err != nil {
 		return nil, err
 	}
-	if user, err := kerberos.FromTicketCache(settings.Kerberos.Krb5Conf); err == nil { // else a gateway that wants a ticket says so
-		client.HTTP = &http.Client{Transport: user.Transport(transport)}
-	} else {
-		client.HTTP = &http.Client{Transport: transport}
+	// Without a ticket cache the client goes on, and a gateway that wants a ticket says so.
+	if user, err := kerberos.FromTicketCache(settings.Kerberos.Krb5Conf); err == nil {
+		transport = user.Transport(transport)
 	}
-	if admin || settings.Kerberos.Required() {
-		if client.Token, err = adminToken(ctx, settings); !admin {
-			err = nil
-		}
+	client.HTTP = &http.Client{Transport: transport}
+	if admin {
+		client.Token, err = adminToken(ctx, settings)
+	} else if settings.Kerberos.Required() {
+		client.Token, _ = adminToken(ctx, settings) // one who may read it needs no ticket
 	}
 	return client, err
 }
 
-// ownHTTPS trusts the gateway's certificate under a name that it holds, since the address of its own host may not be one.
+// ownHTTPS trusts the gateway's certificate under a name that is in it, since the loopback address may not be.
 func ownHTTPS(files config.TLS) (http.RoundTripper, error) {
 	trust, err := config.Trusting(cmp.Or(files.CA, files.Cert))
 	if err != nil {

@@ -14,8 +14,8 @@ func ClientConfig(options Options, replicas []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, port, _ := net.SplitHostPort(settings.Listen); len(replicas) == 0 {
-		replicas = []string{advertisedAddress(settings, port)}
+	if len(replicas) == 0 {
+		replicas = []string{configuredAddress(settings)}
 	}
 	type property struct {
 		Name  string `xml:"name"`
@@ -27,7 +27,8 @@ func ClientConfig(options Options, replicas []string) (string, error) {
 	}
 	set := func(name, value string) { site.Properties = append(site.Properties, property{name, value}) }
 	const rm = "yarn.resourcemanager."
-	// The scheme is left to the client's own yarn.http.policy, which also decides how it calls NMs and the timeline server.
+	// The scheme is left to the client's own yarn.http.policy, which also decides how it calls NMs and the
+	// timeline server.
 	setWeb := func(suffix, address string) {
 		set(rm+"webapp.address"+suffix, address)
 		if settings.TLS.Cert != "" {

@@ -1,21 +1,17 @@
-// Package gateway is yarngate's server: one endpoint for YARN clients of any release, in front of
-// clusters of any release. This file shows the life of a call.
+// Package gateway is yarngate's server: one endpoint for YARN clients of any release, in front of clusters of any
+// release. [Serve] runs it.
+//
+// The package itself only wires the parts together, and takes a call through its life, which this file shows.
 package gateway
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"net/http"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
-	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -23,27 +19,16 @@ import (
 	"github.com/yarngate/yarngate/translators"
 )
 
-// A gateway is the server under one version of its settings. It is never changed: a reload makes another.
-type gateway struct {
-	*server
-	config     *config.Config
-	clusters   []*cluster.Cluster // in the order of the config
-	byName     map[string]*cluster.Cluster
-	keepers    map[string]*keeper
-	surveyors  map[string]*surveyor
-	depots     map[string]*depot
-	rules      *place.Rules
-	clients    map[hrpc.Dialect]func() *translators.Adapter
-	adminToken string
-	advertised string // the HOST:PORT at which nodes and browsers reach it
-	address    string // the same as a URL, for links
-	web        http.Handler
-	retire     func()
-}
+const (
+	// alphaMaxHold is long because an alpha client tries nothing twice: waiting is all that it can survive.
+	alphaMaxHold = time.Hour
+	// restMaxHold is short, since HTTP clients give up soon and can try again.
+	restMaxHold = 10 * time.Second
+)
 
 // A connection is one client's. What its calls reveal of its release narrows its adapter.
 type connection struct {
-	*server
+	server  *server
 	user    auth.User
 	login   hrpc.Method
 	dialect hrpc.Dialect
@@ -52,85 +37,114 @@ type connection struct {
 }
 
 func (s *server) accept(peer hrpc.Peer, address net.Addr) hrpc.Handler {
-	conn := &connection{server: s, user: auth.User{Name: peer.User, Real: peer.RealUser, Authenticated: peer.Method != ""}, login: peer.Method, dialect: peer.Dialect, address: address.String()}
+	conn := &connection{
+		server:  s,
+		user:    auth.User{Name: peer.User, Real: peer.RealUser, Authenticated: peer.Method != ""},
+		login:   peer.Method,
+		dialect: peer.Dialect,
+		address: address.String(),
+	}
 	if peer.RealUser != "" {
 		s.log.Info("a proxy user connected", "user", peer.User, "real_user", peer.RealUser, "client", conn.address)
 	}
-	s.oldClients.saw(conn.user.Short(), peer.Dialect)
-	conn.adapter.Store(s.now().clients[peer.Dialect]())
+	s.oldClients.Saw(conn.user.Short(), peer.Dialect)
+	conn.adapter.Store(s.current().clients[peer.Dialect]())
 	return conn.serve
 }
 
 // serve takes a call from the client's release to the newest schema, through its handler, and back.
 func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte, err error) {
+	s := conn.server
 	client := conn.adapter.Load()
-	c := &call{user: conn.user, login: conn.login, dialect: conn.dialect, address: conn.address, body: rpc.Body, patience: conn.now().patienceFor(client)}
-	ctx, measured := conn.telemetry.Serve(underCaller(ctx, rpc), labelOf(client, rpc.Method), conn.dialect.String())
-	defer func() { finish(ctx, &measured, c, err) }()
-	defer conn.contain(rpc.Method, &err)
+	c := &Call{
+		Body:    rpc.Body,
+		User:    conn.user,
+		Login:   conn.login,
+		Dialect: conn.dialect,
+		Address: conn.address,
+	}
+	ctx, measured := s.telemetry.Serve(underCaller(ctx, rpc), labelOf(client, rpc.Method), conn.dialect.String())
+	defer func() { finishMeasuring(ctx, &measured, c, err) }()
+	defer RecoverPanic(s.log, rpc.Method, &err)
 	if err := checkProtocol(rpc, client); err != nil {
 		return nil, err
 	}
-	switch err := c.read(ctx, client, rpc.Method); {
-	case errors.Is(err, translators.ErrUnknownMethod):
-		return conn.handle(ctx, c, (*gateway).passThrough)
-	case err != nil:
-		return nil, err
-	case c.client != client:
-		conn.adapter.CompareAndSwap(client, c.client)
-	}
-	if reply, err = conn.handle(ctx, c, handlers[c.method]); err != nil {
+	if err := readRequest(ctx, c, client, rpc.Method); err != nil {
 		return nil, err
 	}
-	return c.write(ctx, reply)
+	if c.Client != client {
+		conn.adapter.CompareAndSwap(client, c.Client)
+	}
+	reply, err = s.handle(ctx, c, s.maxHold(client))
+	if err != nil || c.Untranslated {
+		return reply, err
+	}
+	return writeReply(ctx, c, reply)
+}
+
+// serveREST is serve for a call that the RM's REST API makes, in the newest schema.
+func (s *server) serveREST(r *http.Request, user auth.User, method string, request []byte) (_ []byte, err error) {
+	c := &Call{
+		Method:  method,
+		Request: request,
+		Body:    request,
+		User:    user,
+		Dialect: hrpc.IPC9,
+		Address: r.RemoteAddr,
+		Client:  newestClient(),
+	}
+	ctx, measured := s.telemetry.Serve(r.Context(), method, "REST")
+	defer func() { finishMeasuring(ctx, &measured, c, err) }()
+	defer RecoverPanic(s.log, method, &err)
+	return s.handle(ctx, c, min(s.maxHold(c.Client), restMaxHold))
+}
+
+// maxHold is how long a client's call may go unanswered while what it needs is unavailable.
+func (s *server) maxHold(client *translators.Adapter) time.Duration {
+	hold := s.current().config.Queue.Hold
+	if !client.Release().Has(schemas.Retries) {
+		return max(hold, alphaMaxHold)
+	}
+	return hold
 }
 
 // handle is the part of a call's life that RPC and the REST API share.
-func (s *server) handle(ctx context.Context, c *call, handle handler) (reply []byte, err error) {
-	s.calls.Add(1)
-	if err = s.rates.admit(ctx, c, s.now().config.RateLimit); err == nil {
-		reply, err = s.hold(ctx, c, handle)
+func (s *server) handle(ctx context.Context, c *Call, maxHold time.Duration) (reply []byte, err error) {
+	s.health.Calls.Add(1)
+	c.Until = time.Now().Add(maxHold)
+	if err = s.rates.admit(ctx, c.User.Short(), s.current().config.RateLimit, maxHold); err == nil {
+		reply, err = s.retryWhileUnavailable(ctx, c)
 	}
-	if !c.onlyReads() {
-		s.replies.Forget(c.user.Short()) // so that the client sees at once what it has changed
-		s.audit.call(ctx, c, err)
+	if !c.OnlyReads() {
+		s.replies.Forget(c.User.Short()) // so that the client sees at once what it has changed
+		s.auditCall(ctx, c, err)
 	}
 	return reply, err
 }
 
-const (
-	// alphaHold is long because an alpha client tries nothing twice: waiting is all that it can survive.
-	alphaHold  = time.Hour
-	firstPause = 50 * time.Millisecond
-	lastPause  = time.Second
-)
-
-func (g *gateway) patienceFor(client *translators.Adapter) time.Duration {
-	if !client.Release().Has(schemas.Retries) {
-		return max(g.config.Queue.Hold, alphaHold)
-	}
-	return g.config.Queue.Hold
-}
-
-// hold runs a handler, and runs it again while what it needs is unavailable. In the end the client is told
-// to try again. So a restart or a failover is, to the client, only a slow call.
-func (s *server) hold(ctx context.Context, c *call, handle handler) ([]byte, error) {
-	c.until = time.Now().Add(c.patience)
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
-		reply, err := handle(s.now(), ctx, c)
-		if err == nil || !yarn.IsRetriable(err) || time.Until(c.until) <= 0 {
+// retryWhileUnavailable makes a restart or a failover, to the client, only a slow call. When the call's time is up,
+// the client is told to try again. Each attempt runs under the settings that are current when it begins.
+func (s *server) retryWhileUnavailable(ctx context.Context, c *Call) ([]byte, error) {
+	backoff := wait.Backoff{First: 50 * time.Millisecond, Max: time.Second}
+	for {
+		reply, err := s.current().clientRM.Handle(ctx, c)
+		if err == nil || !yarn.IsRetriable(err) {
 			return reply, err
 		}
-		if !wait.For(ctx, min(pause, time.Until(c.until))) {
+		left := time.Until(c.Until)
+		if left <= 0 || !wait.For(ctx, min(backoff.Next(), left)) {
 			return nil, err
 		}
 	}
 }
 
-// contain keeps a bug met by one call from ending every other.
-func (s *server) contain(method string, err *error) {
-	if cause := recover(); cause != nil {
-		s.log.Error("a call panicked", "method", method, "cause", cause, "stack", string(debug.Stack()))
-		*err = fmt.Errorf("an internal error in %s; the gateway's log has the details", method)
+func (s *server) auditCall(ctx context.Context, c *Call, err error) {
+	details := []any{"user", c.User.Name, "client", c.Address}
+	if c.User.Real != "" {
+		details = append(details, "real_user", c.User.Real)
 	}
+	if id, found := c.Application(); found {
+		details = append(details, "application", id.String())
+	}
+	s.audit.Record(ctx, c.Method, err, details...)
 }

@@ -16,15 +16,17 @@ import (
 	"github.com/yarngate/yarngate/internal/hrpc"
 )
 
-// firstBytesTimeout is how long a new connection may stay silent.
-const firstBytesTimeout = 10 * time.Second
-
-// webGrace is how long HTTP requests may go on after the signal to stop, and then how long they have to answer.
-const webGrace = 2 * time.Second
+const (
+	// firstBytesTimeout is how long a new connection may stay silent.
+	firstBytesTimeout = 10 * time.Second
+	// webGrace is how long HTTP requests may go on after the signal to stop, and then how long they have to answer.
+	webGrace = 2 * time.Second
+)
 
 // listen serves Hadoop RPC, HTTP and HTTPS on one port until ctx ends.
 func (s *server) listen(ctx context.Context, listener net.Listener) error {
-	mux := cmux.New(&limitedListener{Listener: listener, limit: func() int { return s.now().config.MaxConnections }, log: s.log})
+	limit := func() int { return s.current().config.MaxConnections }
+	mux := cmux.New(&limitedListener{Listener: listener, limit: limit, log: s.log})
 	mux.SetReadTimeout(firstBytesTimeout)
 	// First and by itself: a matcher that waits for more bytes would stall a client that has sent its header.
 	rpcListener := mux.Match(cmux.PrefixMatcher(hrpc.Magic))
@@ -32,25 +34,17 @@ func (s *server) listen(ctx context.Context, listener net.Listener) error {
 	httpListener := mux.Match(cmux.HTTP1Fast(http.MethodPatch))
 	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer endRequests()
-	web := &http.Server{
-		Handler:        http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.now().web.ServeHTTP(w, r) }),
-		BaseContext:    func(net.Listener) context.Context { return requests },
-		ReadTimeout:    30 * time.Second,
-		WriteTimeout:   time.Minute,
-		IdleTimeout:    time.Minute,
-		MaxHeaderBytes: 64 << 10,
-		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
-	}
+	web := s.webServer(requests)
 	// Each of these ends when the listener is closed below. The mux is not waited for: it sits out silent clients.
 	go func() { _ = mux.Serve() }()
 	go func() { _ = web.Serve(httpListener) }()
 	go func() { _ = web.Serve(httpsListener) }()
 	defer context.AfterFunc(ctx, func() {
-		s.readiness.stopping.Store(true)
+		s.health.Stopping.Store(true)
 		mux.Close()
 		_ = listener.Close()
 	})()
-	s.log.Info("listening", "address", listener.Addr().String(), "clusters", len(s.now().clusters))
+	s.log.Info("listening", "address", listener.Addr().String(), "clusters", len(s.current().members.All()))
 
 	server := s.rpcServer(ctx)
 	var conns sync.WaitGroup
@@ -61,7 +55,7 @@ func (s *server) listen(ctx context.Context, listener net.Listener) error {
 		}
 		conns.Go(func() {
 			if err := server.ServeConn(ctx, halfCloser{conn.(*cmux.MuxConn)}); err != nil {
-				s.noteDropped(ctx, conn.RemoteAddr(), err)
+				s.logDropped(ctx, conn.RemoteAddr(), err)
 			}
 		})
 	}
@@ -77,8 +71,22 @@ func (s *server) listen(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
+// webServer runs its requests under ctx.
+func (s *server) webServer(ctx context.Context) *http.Server {
+	serve := func(w http.ResponseWriter, r *http.Request) { s.current().web.ServeHTTP(w, r) }
+	return &http.Server{
+		Handler:        http.HandlerFunc(serve),
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ReadTimeout:    30 * time.Second,
+		WriteTimeout:   time.Minute,
+		IdleTimeout:    time.Minute,
+		MaxHeaderBytes: 64 << 10,
+		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+	}
+}
+
 func (s *server) certificate(*tls.ClientHelloInfo) (*tls.Config, error) {
-	if loaded := s.now().config.TLS.Loaded; loaded != nil {
+	if loaded := s.current().config.TLS.Loaded; loaded != nil {
 		return loaded, nil
 	}
 	return nil, errors.New("`tls` is not set")
@@ -87,9 +95,7 @@ func (s *server) certificate(*tls.ClientHelloInfo) (*tls.Config, error) {
 // halfCloser brings back the CloseWrite that cmux hides.
 type halfCloser struct{ *cmux.MuxConn }
 
-func (c halfCloser) CloseWrite() error {
-	return c.Conn.(*countedConn).Conn.(interface{ CloseWrite() error }).CloseWrite()
-}
+func (c halfCloser) CloseWrite() error { return c.Conn.(*countedConn).CloseWrite() }
 
 // A limitedListener closes connections over its limit at once, and rides out a lack of descriptors.
 type limitedListener struct {
@@ -114,7 +120,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 			_ = conn.Close()
 		default:
 			l.open.Add(1)
-			return &countedConn{Conn: conn, release: sync.OnceFunc(func() { l.open.Add(-1) })}, nil
+			return &countedConn{conn.(streamConn), sync.OnceFunc(func() { l.open.Add(-1) })}, nil
 		}
 	}
 }
@@ -126,12 +132,18 @@ func (l *limitedListener) warn(message string, args ...any) {
 	}
 }
 
-type countedConn struct {
+// A streamConn is TCP's, or behaves like it.
+type streamConn interface {
 	net.Conn
+	CloseWrite() error
+}
+
+type countedConn struct {
+	streamConn
 	release func()
 }
 
 func (c *countedConn) Close() error {
 	c.release()
-	return c.Conn.Close()
+	return c.streamConn.Close()
 }

@@ -12,59 +12,70 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 )
 
-// observe registers the metrics that are read from the server's memory when they are collected.
-func (s *server) observe() (err error) {
+// registerMetrics adds the metrics that are read from the server's memory when they are collected.
+func (s *server) registerMetrics() error {
+	meter := s.telemetry.Meter
 	var all []metric.Observable
-	keep := func(instrument metric.Float64Observable, fault error) metric.Float64Observable {
-		all, err = append(all, instrument), errors.Join(err, fault)
+	var errs []error
+	keep := func(instrument metric.Float64Observable, err error) metric.Float64Observable {
+		all = append(all, instrument)
+		errs = append(errs, err)
 		return instrument
 	}
 	gauge := func(name, unit, description string) metric.Float64Observable {
-		return keep(s.telemetry.Meter.Float64ObservableGauge("yarngate."+name, metric.WithUnit(unit), metric.WithDescription(description)))
+		return keep(meter.Float64ObservableGauge("yarngate."+name,
+			metric.WithUnit(unit), metric.WithDescription(description)))
 	}
 	counter := func(name, description string) metric.Float64Observable {
-		return keep(s.telemetry.Meter.Float64ObservableCounter("yarngate."+name, metric.WithDescription(description)))
+		return keep(meter.Float64ObservableCounter("yarngate."+name, metric.WithDescription(description)))
 	}
 	var (
-		jobs       = gauge("queue.jobs", "", "Jobs that no RM has saved yet")
-		limit      = gauge("queue.limit", "", "The most jobs that the queue takes")
-		size       = gauge("queue.size", "By", "The size of their submissions")
-		age        = gauge("queue.age", "s", "How long the oldest unsent job has waited")
-		parked     = gauge("queue.parked", "", "Submit calls that wait for room")
-		up         = gauge("cluster.up", "", "1 if the cluster's RM answers")
-		state      = gauge("cluster.state", "", "1 for the state that the cluster is in")
-		unfinished = gauge("cluster.jobs", "", "The cluster's unfinished jobs")
-		snapshot   = gauge("snapshot.age", "s", "The age of the scheduler's settings")
-		reloaded   = gauge("config.valid", "", "0 if the last reload was refused")
-		hits       = counter("cache.hits", "Reads that a shared reply answered")
-		misses     = counter("cache.misses", "Reads that found no shared reply")
-		limited    = counter("calls.limited", "Calls that the rate limit delayed or refused")
+		jobs        = gauge("queue.jobs", "", "Jobs that no RM has saved yet")
+		limit       = gauge("queue.limit", "", "The most jobs that the queue takes")
+		size        = gauge("queue.size", "By", "The size of their submissions")
+		age         = gauge("queue.age", "s", "How long the oldest unsent job has waited")
+		parked      = gauge("queue.parked", "", "Submit calls that wait for room")
+		up          = gauge("cluster.up", "", "1 if the cluster's RM answers")
+		state       = gauge("cluster.state", "", "1 for the state that the cluster is in")
+		unfinished  = gauge("cluster.jobs", "", "The cluster's unfinished jobs")
+		snapshotAge = gauge("snapshot.age", "s", "The age of the scheduler's settings")
+		valid       = gauge("config.valid", "", "0 if the last reload was refused")
+		hits        = counter("cache.hits", "Reads that a shared reply answered")
+		misses      = counter("cache.misses", "Reads that found no shared reply")
+		limited     = counter("calls.limited", "Calls that the rate limit delayed or refused")
 	)
-	_, fault := s.telemetry.Meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		g, load := s.now(), s.queue.Load()
-		hit, missed := s.replies.Counts()
-		fault := s.readiness.reloadFault.Load()
-		for instrument, value := range map[metric.Float64Observable]float64{
-			jobs: float64(load.Jobs), limit: float64(g.config.Queue.MaxJobs), size: float64(load.Bytes), age: load.Oldest.Seconds(), parked: float64(load.Parked),
-			hits: float64(hit), misses: float64(missed), limited: float64(s.rates.limited.Load()), reloaded: oneIf(fault == nil || *fault == nil),
-		} {
-			o.ObserveFloat64(instrument, value)
+	observeMember := func(o metric.Observer, m *Member) {
+		name := metric.WithAttributes(telemetry.Cluster.String(m.Name))
+		count, _ := s.queue.Jobs(m.Name)
+		o.ObserveFloat64(up, oneIf(m.ResponsiveOrNil() != nil), name)
+		o.ObserveFloat64(unfinished, float64(count), name)
+		for _, each := range []place.State{place.Active, place.Drained, place.Paused} {
+			label := metric.WithAttributes(attribute.String("state", string(each)))
+			o.ObserveFloat64(state, oneIf(m.State() == each), name, label)
 		}
-		for _, c := range g.clusters {
-			name := metric.WithAttributes(telemetry.Cluster.String(c.Name))
-			count, _, _ := s.queue.Jobs(c.Name)
-			o.ObserveFloat64(up, oneIf(c.ResponsiveOrNil() != nil), name)
-			o.ObserveFloat64(unfinished, float64(count), name)
-			for _, each := range []place.State{place.Active, place.Drained, place.Paused} {
-				o.ObserveFloat64(state, oneIf(s.states.of(c.Name) == each), name, metric.WithAttributes(attribute.String("state", string(each))))
-			}
-			if known := g.keepers[c.Name].latest.Load().Snapshot; known != nil {
-				o.ObserveFloat64(snapshot, time.Since(known.Taken).Seconds(), name)
-			}
+		if snapshot := m.Snapshot(); snapshot != nil {
+			o.ObserveFloat64(snapshotAge, time.Since(snapshot.Taken).Seconds(), name)
+		}
+	}
+	_, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		g := s.current()
+		load := s.queue.Load()
+		hitCount, missCount := s.replies.Counts()
+		o.ObserveFloat64(jobs, float64(load.Jobs))
+		o.ObserveFloat64(limit, float64(g.config.Queue.MaxJobs))
+		o.ObserveFloat64(size, float64(load.Bytes))
+		o.ObserveFloat64(age, load.Oldest.Seconds())
+		o.ObserveFloat64(parked, float64(load.Parked))
+		o.ObserveFloat64(hits, float64(hitCount))
+		o.ObserveFloat64(misses, float64(missCount))
+		o.ObserveFloat64(limited, float64(s.rates.limited.Load()))
+		o.ObserveFloat64(valid, oneIf(!s.health.ReloadFailed.Load()))
+		for _, m := range g.members.All() {
+			observeMember(o, m)
 		}
 		return nil
 	}, all...)
-	return errors.Join(err, fault)
+	return errors.Join(append(errs, err)...)
 }
 
 func oneIf(condition bool) float64 {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -14,7 +15,8 @@ import (
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-// A rateLimiter slows each user's calls to the configured rate. A slow call is the one signal that every client survives.
+// A rateLimiter slows each user's calls to the configured rate. A slow call is the one signal that every client
+// survives.
 type rateLimiter struct {
 	limited atomic.Int64 // calls that were delayed or refused
 
@@ -24,21 +26,22 @@ type rateLimiter struct {
 	sweepAt int
 }
 
-func (r *rateLimiter) admit(ctx context.Context, c *call, limit config.RateLimit) error {
+// admit waits for the user's turn. It refuses the call at once if that is further away than longest.
+func (r *rateLimiter) admit(ctx context.Context, user string, limit config.RateLimit, longest time.Duration) error {
 	if limit.PerSecond == 0 {
 		return nil
 	}
-	turn := r.bucket(c.user.Short(), limit).Reserve()
+	turn := r.bucket(user, limit).Reserve()
 	delay := turn.Delay()
 	if delay == 0 {
 		return nil
 	}
 	r.limited.Add(1)
-	if delay > c.patience || !wait.For(ctx, delay) {
+	if delay > longest || !wait.For(ctx, delay) {
 		turn.Cancel()
-		return fmt.Errorf("the gateway is %w to user %s, who is %w of %d calls a second", yarn.ErrUnavailable, c.user.Short(), yarn.ErrOverRate, limit.PerSecond)
+		return fmt.Errorf("the gateway is %w to user %s, who is %w of %d calls a second",
+			yarn.ErrUnavailable, user, yarn.ErrOverRate, limit.PerSecond)
 	}
-	c.patience -= delay
 	return nil
 }
 
@@ -46,14 +49,16 @@ func (r *rateLimiter) bucket(user string, limit config.RateLimit) *rate.Limiter 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.limit != limit {
-		r.limit, r.users = limit, map[string]*rate.Limiter{}
+		r.limit = limit
+		r.users = map[string]*rate.Limiter{}
 	}
-	if r.users[user] == nil {
-		if len(r.users) >= r.sweepAt { // a full bucket is as good as none
-			maps.DeleteFunc(r.users, func(_ string, l *rate.Limiter) bool { return l.Tokens() >= float64(limit.Burst) })
-			r.sweepAt = 2*len(r.users) + 1000
-		}
-		r.users[user] = rate.NewLimiter(rate.Limit(limit.PerSecond), limit.Burst)
+	if r.users[user] != nil {
+		return r.users[user]
 	}
+	if len(r.users) >= r.sweepAt { // a full bucket is the same as a new one, so it need not be kept
+		maps.DeleteFunc(r.users, func(_ string, l *rate.Limiter) bool { return l.Tokens() >= float64(limit.Burst) })
+		r.sweepAt = 2*len(r.users) + 1000
+	}
+	r.users[user] = rate.NewLimiter(rate.Limit(limit.PerSecond), limit.Burst)
 	return r.users[user]
 }

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 
-	"github.com/yarngate/yarngate/gateway/api"
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 )
@@ -20,48 +17,20 @@ func (s *server) reloadOnSignal(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-s.options.Reload:
-			s.audit.record(ctx, "reload by signal", s.reload(ctx, false))
+			s.audit.Record(ctx, "reload by signal", s.reload(ctx, false))
 		}
 	}
-}
-
-func (g *gateway) reloadByRequest(r *http.Request) (any, error) {
-	var request api.Reload
-	if r.ContentLength != 0 {
-		if err := readJSON(r, &request); err != nil {
-			return nil, err
-		}
-	}
-	if err := g.reload(context.WithoutCancel(r.Context()), request.Force); err != nil {
-		return nil, refuse(http.StatusConflict, "nothing was changed: %v", err)
-	}
-	return g.now().status(r)
 }
 
 // reload applies all of the settings as they now stand, or none.
-func (s *server) reload(ctx context.Context, force bool) (err error) {
-	s.reloading.Lock()
-	defer s.reloading.Unlock()
-	settings, err := config.Load(s.options.flags())
-	switch before := s.now().config; {
-	case err != nil:
-	case s.unlink == nil:
-		err = errors.New("the gateway is stopping")
-	case settings.Listen != before.Listen || settings.State != before.State:
-		err = errors.New("`listen` and `state` change only with a restart")
-	case offerOf(settings) != offerOf(before):
-		err = errors.New("Kerberos is turned on or off, and its principal or protection changed, only with a restart") //nolint:staticcheck // a name
-	default:
-		// The same identity keeps its tickets, which the KDC may not be there to give again.
-		earlier := before.Kerberos.Identity
-		if earlier.Is(settings.Kerberos.Identity) {
-			settings.Kerberos.Identity = earlier
-		}
-		if err = s.apply(ctx, settings, force); err == nil && settings.Kerberos.Identity != earlier {
-			earlier.Close()
-		}
+func (s *server) reload(ctx context.Context, force bool) error {
+	if err := s.reloading.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	if s.readiness.reloadFault.Store(&err); err != nil {
+	defer s.reloading.Release(1)
+	err := s.loadAndApply(ctx, force)
+	s.health.ReloadFailed.Store(err != nil)
+	if err != nil {
 		s.log.ErrorContext(ctx, "the settings were not reloaded", "cause", err)
 	} else {
 		s.log.InfoContext(ctx, "reloaded the settings")
@@ -69,7 +38,36 @@ func (s *server) reload(ctx context.Context, force bool) (err error) {
 	return err
 }
 
-func offerOf(c *config.Config) string {
+func (s *server) loadAndApply(ctx context.Context, force bool) error {
+	before := s.current().config
+	settings, err := config.Load(s.options.flags())
+	switch {
+	case err != nil:
+		return err
+	case s.stopped:
+		return errors.New("the gateway is stopping")
+	case settings.Listen != before.Listen || settings.State != before.State:
+		return errors.New("`listen` and `state` change only with a restart")
+	case saslOffer(settings) != saslOffer(before):
+		//nolint:staticcheck // it begins with a name
+		return errors.New("Kerberos is turned on or off, and its principal or protection changed, only with a restart")
+	}
+	// The same identity keeps its tickets, which the KDC may not be there to give again.
+	earlier := before.Kerberos.Identity
+	if earlier.Is(settings.Kerberos.Identity) {
+		settings.Kerberos.Identity = earlier
+	}
+	if err := s.apply(ctx, settings, force); err != nil {
+		return err
+	}
+	if settings.Kerberos.Identity != earlier {
+		earlier.Close()
+	}
+	return nil
+}
+
+// saslOffer sums up what the RPC server offers its clients, which is fixed when it starts.
+func saslOffer(c *config.Config) string {
 	if !c.Kerberos.Required() {
 		return ""
 	}
@@ -77,96 +75,31 @@ func offerOf(c *config.Config) string {
 }
 
 // apply does all that can fail before it changes anything.
-func (s *server) apply(ctx context.Context, settings *config.Config, force bool) (err error) {
-	g := &gateway{
-		server: s, config: settings, rules: place.NewRules(settings, s.options.Runtimes...), clients: clientAdapters(settings),
-		advertised: advertisedAddress(settings, s.port),
-		byName:     map[string]*cluster.Cluster{}, keepers: map[string]*keeper{}, surveyors: map[string]*surveyor{}, depots: map[string]*depot{},
-	}
-	g.address = g.scheme() + g.advertised
-	if err := g.checkAdvertised(); err != nil {
-		return err
-	}
-	if g.adminToken, err = adminToken(ctx, settings); err != nil {
+func (s *server) apply(ctx context.Context, settings *config.Config, force bool) error {
+	token, err := adminToken(ctx, settings)
+	if err != nil {
 		return err
 	}
 	var auditFile io.WriteCloser
 	if settings.AuditLog != "" {
-		if auditFile, err = os.OpenFile(settings.AuditLog, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600); err != nil {
+		auditFile, err = os.OpenFile(settings.AuditLog, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+		if err != nil {
 			return fmt.Errorf("audit_log: %w", err)
 		}
 	}
-	if err = s.states.read(ctx, s.journal, settings.Clusters); err == nil {
-		err = s.checkDropped(ctx, settings, force)
-	}
+	rules := place.NewRules(settings, s.options.Runtimes...)
+	members, err := s.fleet.Apply(ctx, settings, rules, s.port, force)
 	if err != nil {
 		if auditFile != nil {
-			_ = auditFile.Close()
+			_ = auditFile.Close() // nothing was written
 		}
 		return err
 	}
 
-	s.audit.open(auditFile, s.log)
-	before := s.now()
-	if before == nil {
-		before = &gateway{retire: func() {}}
-	}
-	before.retire()
-	var loops []func(context.Context)
-	for _, c := range settings.Clusters {
-		loops = append(loops, g.addCluster(ctx, c, before)...)
-	}
-	g.web, g.retire = g.routes(), inBackground(ctx, loops...)
-	s.current.Store(g)
-	s.queue.Configure(settings, g.clusters)
+	s.audit.Use(auditFile, s.log)
+	g := s.newGeneration(settings, members, rules, token)
+	s.queue.Configure(settings.Queue, settings.Retention, g.planner.Clusters(), g.planner)
 	s.replies.Configure(settings.Cache.TTL, int64(settings.Cache.MaxBytes))
-	for name, unlink := range s.unlink {
-		if g.byName[name] == nil {
-			unlink()
-			delete(s.unlink, name)
-		}
-	}
+	s.generation.Store(g)
 	return nil
-}
-
-// addCluster keeps the connections and the knowledge of a cluster that was there before. It returns the loops that keep that fresh.
-func (g *gateway) addCluster(ctx context.Context, settings config.Cluster, before *gateway) []func(context.Context) {
-	name := settings.Name
-	c := before.byName[name]
-	if c == nil {
-		c = cluster.New(g.config, settings, cluster.Options{
-			Log: g.log, Telemetry: g.telemetry, IsOwnTimestamp: g.journal.Minted, Memory: rmNotes{g.server},
-		})
-		g.unlink[name] = inBackground(ctx, c.Run, func(ctx context.Context) { g.noteLimits(ctx, c) })
-	} else {
-		c.Reconfigure(g.config, settings)
-	}
-	k, s, d := g.newKeeper(ctx, c, settings, before.keepers[name]), newSurveyor(c, g.rules, g.config.User), newDepot(g.config, settings, g.rules)
-	if before.byName[name] != nil {
-		s.succeed(before.surveyors[name])
-		d.latest.Store(before.depots[name].latest.Load())
-	}
-	g.clusters, g.byName[name], g.keepers[name], g.surveyors[name], g.depots[name] = append(g.clusters, c), c, k, s, d
-	for _, warning := range settings.Warnings {
-		g.log.Warn(warning, "cluster", name)
-	}
-	return []func(context.Context){
-		func(ctx context.Context) { g.keepSnapshot(ctx, k) },
-		func(ctx context.Context) { s.run(ctx, g.log, func(host string) { g.logUnreachable(settings, host) }) },
-		func(ctx context.Context) { g.tend(ctx, d) },
-	}
-}
-
-func (s *server) stop() {
-	s.reloading.Lock()
-	defer s.reloading.Unlock()
-	if g := s.now(); g != nil {
-		g.retire()
-		defer g.config.Kerberos.Identity.Close()
-	}
-	for _, unlink := range s.unlink {
-		unlink()
-	}
-	s.unlink = nil
-	s.audit.open(nil, s.log)
 }

@@ -2,20 +2,15 @@ package gateway
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/internal/hadoopconf"
 )
 
 func (o Options) stateSettings() (*config.Config, error) {
@@ -83,15 +78,6 @@ func moveFile(from, to string) error {
 	return os.Remove(from)
 }
 
-func (g *gateway) backUp(r *http.Request) (any, error) {
-	if journal.IsDatabase(g.config.State) {
-		return nil, refuse(http.StatusConflict, "the state is a database, which `yarngate state backup` reads by itself")
-	}
-	path := filepath.Join(g.config.State, time.Now().UTC().Format("backup-20060102-150405.000.db"))
-	counts, err := g.journal.Backup(r.Context(), path)
-	return api.Backup{Path: path, Applications: counts.Applications, Queued: counts.Queued}, err
-}
-
 // Restore loads a backup into a folder or a database that holds no state yet.
 func Restore(ctx context.Context, options Options, path string) (*api.Backup, error) {
 	settings, err := options.stateSettings()
@@ -100,26 +86,4 @@ func Restore(ctx context.Context, options Options, path string) (*api.Backup, er
 	}
 	counts, err := journal.Restore(ctx, settings.State, path)
 	return &api.Backup{Path: path, Applications: counts.Applications, Queued: counts.Queued}, err
-}
-
-// forGood is the expiry of a note that is to stay.
-func forGood() time.Time { return time.Now().AddDate(100, 0, 0) }
-
-// rmNotes keeps in the journal the RMs that clusters' web addresses have told of.
-type rmNotes struct{ *server }
-
-// rmKey is a hash, since a web address may hold a password.
-func rmKey(webs []string) string {
-	return fmt.Sprintf("rms/%.16x", sha256.Sum256([]byte(strings.Join(webs, ","))))
-}
-
-func (n rmNotes) Recall(ctx context.Context, webs []string) (rms []hadoopconf.RM) {
-	_, _ = n.journal.GetValue(ctx, rmKey(webs), &rms) // without it, the web addresses are asked
-	return rms
-}
-
-func (n rmNotes) Remember(ctx context.Context, webs []string, rms []hadoopconf.RM) {
-	if err := n.journal.PutValue(ctx, rmKey(webs), rms, forGood()); err != nil && ctx.Err() == nil {
-		n.log.Warn("cannot store the addresses of a cluster's RMs", "cause", err)
-	}
 }

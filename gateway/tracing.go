@@ -2,9 +2,8 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"net/http"
-	"strings"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
@@ -14,49 +13,35 @@ import (
 	"github.com/yarngate/yarngate/translators"
 )
 
-const (
-	traceVariable     = "TRACEPARENT"
-	traceparentLength = 55
-)
+const traceparentLength = 55
 
-// traceEntry opens that variable in a launch context of any release: its name, then field 2 and the value's length.
-var traceEntry = append([]byte(traceVariable), 0x12, traceparentLength)
+// traceEntry opens the trace variable in an encoded launch context of any release: its name, then the tag of field 2
+// and the value's length.
+var traceEntry = append([]byte(TraceVariable), 0x12, traceparentLength)
 
-// underCaller joins the trace that the job's environment names, or else the caller context. Nothing is decoded for it.
+// underCaller joins the trace that a job's environment names, or else the call's caller context. It decodes nothing.
 func underCaller(ctx context.Context, rpc *hrpc.Call) context.Context {
-	if rpc.Method == yarn.SubmitApplication {
-		if _, value, found := bytes.Cut(rpc.Body, traceEntry); found && len(value) >= traceparentLength {
-			return telemetry.Under(telemetry.Under(ctx, hrpc.CallerContext(ctx)), string(value[:traceparentLength]))
-		}
+	ctx = telemetry.Under(ctx, hrpc.CallerContext(ctx))
+	if rpc.Method != yarn.SubmitApplication {
+		return ctx
 	}
-	return telemetry.Under(ctx, hrpc.CallerContext(ctx))
+	if _, value, found := bytes.Cut(rpc.Body, traceEntry); found && len(value) >= traceparentLength {
+		return telemetry.Under(ctx, string(value[:traceparentLength]))
+	}
+	return ctx
 }
 
 // labelOf keeps a client from making up labels.
 func labelOf(client *translators.Adapter, method string) string {
-	if name := client.MethodName(method); name != "" {
-		return name
-	}
-	return telemetry.Other
+	return cmp.Or(client.MethodName(method), telemetry.Other)
 }
 
-func finish(ctx context.Context, measured *telemetry.Call, c *call, err error) {
+func finishMeasuring(ctx context.Context, measured *telemetry.Call, c *Call, err error) {
 	if measured.IsRecording() {
-		measured.SetAttributes(telemetry.User.String(c.user.Name), semconv.ClientAddress(c.address))
-		if id := c.application(); id != "" {
-			measured.SetAttributes(telemetry.Application.String(id))
+		measured.SetAttributes(telemetry.User.String(c.User.Name), semconv.ClientAddress(c.Address))
+		if id, found := c.Application(); found {
+			measured.SetAttributes(telemetry.Application.String(id.String()))
 		}
 	}
 	measured.Finish(ctx, err)
-}
-
-func (s *server) traced(next http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, span := s.telemetry.Request(r.Context(), r.Header.Get("Traceparent"), r.Pattern)
-		defer span.End()
-		if span.IsRecording() {
-			span.SetAttributes(semconv.HTTPRequestMethodKey.String(r.Method), semconv.HTTPRoute(r.Pattern[strings.IndexByte(r.Pattern, '/'):]))
-		}
-		next.ServeHTTP(w, r.WithContext(ctx))
-	}
 }

@@ -28,7 +28,13 @@ func (c *Client) Queue(ctx context.Context, query QueueQuery) (*Queue, error) {
 
 // Jobs returns one page of the jobs on record.
 func (c *Client) Jobs(ctx context.Context, query JobsQuery) (*Jobs, error) {
-	values := url.Values{"user": {query.User}, "cluster": {query.Cluster}, "state": {query.State}, "before": {query.Before}, "limit": {strconv.Itoa(query.Limit)}}
+	values := url.Values{
+		"user":    {query.User},
+		"cluster": {query.Cluster},
+		"state":   {query.State},
+		"before":  {query.Before},
+		"limit":   {strconv.Itoa(query.Limit)},
+	}
 	return call[Jobs](ctx, c, http.MethodGet, "jobs?"+values.Encode(), nil)
 }
 
@@ -77,7 +83,8 @@ func call[T any](ctx context.Context, c *Client, method, path string, body any, 
 		return nil, err
 	}
 	defer response.Body.Close()
-	reply, failure := new(T), &Error{Status: response.StatusCode}
+	reply := new(T)
+	failure := &Error{Status: response.StatusCode}
 	answered := response.StatusCode == http.StatusOK || slices.Contains(answers, response.StatusCode)
 	if answered && json.NewDecoder(response.Body).Decode(reply) == nil {
 		return reply, nil

@@ -12,7 +12,7 @@ type Ask struct {
 	Cluster   string            `json:"cluster,omitempty"`   // every cluster, if it is empty
 	Queue     string            `json:"queue,omitempty"`     // "default"
 	Container string            `json:"container,omitempty"` // AM, or Worker, which is the default
-	Resources map[string]Amount `json:"resources"`           // such as "memory-mb" and "vcores"; one that is left out is 0
+	Resources map[string]Amount `json:"resources"`           // such as "memory-mb"; one that is left out is 0
 }
 
 // The kinds of container. Some releases round them differently.
@@ -87,7 +87,8 @@ func (c *Client) Normalize(ctx context.Context, ask Ask) ([]Answer, error) {
 		}
 		return all.Clusters, nil
 	}
-	answer, err := call[Answer](ctx, c, http.MethodPost, "normalize", ask, http.StatusUnprocessableEntity, http.StatusServiceUnavailable)
+	answer, err := call[Answer](ctx, c, http.MethodPost, "normalize", ask,
+		http.StatusUnprocessableEntity, http.StatusServiceUnavailable)
 	if err != nil {
 		return nil, err
 	}

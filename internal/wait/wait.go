@@ -20,9 +20,13 @@ func For(ctx context.Context, pause time.Duration) bool {
 
 // ForChange is For, which also returns true as soon as changed is closed or gives a value.
 func ForChange(ctx context.Context, changed <-chan struct{}, longest time.Duration) bool {
+	var timeout <-chan time.Time
+	if longest != Forever {
+		timeout = time.After(longest)
+	}
 	select {
 	case <-changed:
-	case <-time.After(longest):
+	case <-timeout:
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil

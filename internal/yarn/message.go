@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
+
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 // Message is the pointer type of a generated message T.
@@ -29,4 +31,14 @@ func Encode(message proto.Message) []byte {
 	// A partial proto2 message has no way to fail: strings are not checked, and nothing is required.
 	data, _ := proto.MarshalOptions{AllowPartial: true}.Marshal(message)
 	return data
+}
+
+// AllQueuesRequest asks for the whole tree of queues, without their applications.
+func AllQueuesRequest() *yarnpb.GetQueueInfoRequest {
+	return &yarnpb.GetQueueInfoRequest{
+		QueueName:           new("root"),
+		IncludeApplications: new(false),
+		IncludeChildQueues:  new(true),
+		Recursive:           new(true),
+	}
 }

@@ -78,6 +78,13 @@ const (
 	VCores = "vcores"
 )
 
+// Hadoop's default limits of a container, in MiB and vcores.
+const (
+	DefaultMinimumMemory = 1024
+	DefaultMaximumMemory = 8192
+	DefaultMaximumVCores = 4
+)
+
 // NotAvailable is what an RM reports in place of a detail that does not exist, or that the caller may not see.
 const NotAvailable = "N/A"
 

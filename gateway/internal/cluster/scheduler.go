@@ -44,7 +44,7 @@ func LocalInputs(c config.Cluster, release *schemas.Release) (cache.Inputs, erro
 	}
 	in.Sources = []cache.Source{{Name: "hadoop_conf", Values: conf.Values()}}
 	in.KnowsCapacityKeys = conf.HasCapacity
-	in.FairMaxima, in.FairFault = conf.FairMaxima()
+	in.FairMaxima, in.FairErr = conf.FairMaxima()
 	return in, nil
 }
 

@@ -5,97 +5,130 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
-	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 const (
 	confirmEvery = 200 * time.Millisecond
-	askTimeout   = 5 * time.Second
-	// workers is how many reports one round asks for at once, and how many records it writes.
-	workers = 16
+	// callTimeout bounds a question to an RM. It is also how long the answer is trusted.
+	callTimeout = 5 * time.Second
 	// resendPause lets a submit whose reply was lost arrive first. On an alpha RM, two at once can fail the job.
-	resendPause = time.Second
+	// It doubles with each send, up to maxResendDoublings times, in case the RM keeps hanging up on this job.
+	resendPause, maxResendDoublings = time.Second, 6
+	// clockSkew allows for the RM's clock when its finish times are compared with the time of a send.
+	clockSkew = time.Minute
 )
 
-// A finding is what an RM says of a job that was sent to it.
-type finding int
+// A confirmResult is what an RM says of a job that was sent to its cluster.
+type confirmResult int
 
 const (
-	unanswered finding = iota
-	unsaved            // it has the job
-	settled            // the record has moved on
-	missing            // it does not know the id
+	unanswered confirmResult = iota
+	unsaved                  // it has the job, and would lose it in a restart
+	settled                  // the job has left the stage "sent"
+	missing                  // it does not know the id
 )
 
-// confirm asks the RM about a sent job, and records it once the RM has saved it.
-func (q *Queue) confirm(ctx context.Context, session *cluster.Session, a *journal.Application) finding {
-	asking, cancel := context.WithTimeout(ctx, askTimeout)
+// confirm asks the RM about a sent job, and records the job as saved once it is.
+func (q *Queue) confirm(ctx context.Context, rm RM, a *journal.Application) confirmResult {
+	call, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	report, err := session.Report(asking, loginOf(a), a.ID)
+	report, err := rm.Report(call, loginOf(a), a.ID)
 	switch {
-	case yarn.Threw(err, yarn.ApplicationNotFoundException):
+	case yarn.IsNotFound(err):
 		return missing
 	case err != nil:
 		return unanswered
 	case !isTheJob(report, a):
-		q.swap(ctx, a, func(a *journal.Application) {
-			endHere(a, failed, fmt.Sprintf("cluster %q already has another application with this id, so this one cannot run", a.Cluster))
+		q.compareAndSet(ctx, a, func(a *journal.Application) {
+			finishLocally(a, failed, fmt.Sprintf(
+				"cluster %q already has another application with this id, so this one cannot run", a.Cluster))
 			a.Cluster = ""
 		})
 	case yarn.Unsaved(report.GetYarnApplicationState()):
 		return unsaved
-	case !q.moveOn(ctx, a, report):
-		ctx, span := q.resume(ctx, a, "confirm")
+	case yarn.QueueWasFull(report) && a.Pending.Sends == 1 && len(otherClusters(a)) > 0:
+		q.requeueElsewhere(ctx, a)
+	default:
+		ctx, span := q.resumeTrace(ctx, a, "confirm")
 		defer span.End()
-		q.swap(ctx, a, func(a *journal.Application) { observe(a, a.Cluster, report) })
+		q.compareAndSet(ctx, a, func(a *journal.Application) { adoptReport(a, a.Cluster, report) })
 	}
 	return settled
 }
 
-// isTheJob guards against an RM's silence when it drops a submission whose id it knows. Names that are not
-// plain may come back otherwise: an RM maps a principal by its own rules, and replaces bytes that are not UTF-8.
-func isTheJob(report *yarnpb.ApplicationReport, a *journal.Application) bool {
-	sameUser := report.GetUser() == a.User || a.Pending.Login != a.User
-	return sameUser && (report.GetName() == a.Name || strings.ContainsRune(a.Name, utf8.RuneError))
+func otherClusters(a *journal.Application) []string {
+	return slices.DeleteFunc(slices.Clone(a.Pending.Eligible), func(name string) bool { return name == a.Cluster })
 }
 
-// moveOn queues a job again for its other clusters, if this one failed it for a full queue. Nothing ran, and
-// after a single send no other copy can be on its way.
-func (q *Queue) moveOn(ctx context.Context, a *journal.Application, report *yarnpb.ApplicationReport) bool {
-	others := slices.DeleteFunc(slices.Clone(a.Pending.Eligible), func(name string) bool { return name == a.Cluster })
-	if !yarn.QueueWasFull(report) || a.Pending.Sends > 1 || len(others) == 0 {
-		return false
-	}
-	q.Log.InfoContext(ctx, "a full queue turned a job down; it moves on", "application", a.ID.String(), "cluster", a.Cluster)
-	q.swap(ctx, a, func(a *journal.Application) {
-		a.Pending.Eligible, a.Pending.RejectedBy, a.Pending.Sends = others, append(slices.Clone(a.Pending.RejectedBy), a.Cluster), 0
-		a.Stage, a.Cluster = journal.Queued, ""
+// requeueElsewhere queues a job for its other clusters, after this one has failed it for a full queue. That is safe
+// only after a single send: nothing ran, and no other copy can be on its way.
+func (q *Queue) requeueElsewhere(ctx context.Context, a *journal.Application) {
+	q.log.InfoContext(ctx, "a full queue turned a job down; it moves on",
+		"application", a.ID.String(), "cluster", a.Cluster)
+	q.compareAndSet(ctx, a, func(a *journal.Application) {
+		a.Pending.Eligible = otherClusters(a)
+		a.Pending.RejectedBy = append(slices.Clone(a.Pending.RejectedBy), a.Cluster)
+		a.Pending.Sends = 0
+		a.Stage = journal.Queued
+		a.Cluster = ""
 	})
-	return true
 }
 
-// confirmAll is one round over the jobs that a cluster was sent and has not been seen to save.
-// It takes over those of a replica that died, and those of this gateway's last run, like any others.
-func (q *Queue) confirmAll(ctx, sends context.Context, o *outlet) {
-	session := o.cluster.Load().ResponsiveOrNil()
-	if session == nil || !q.leading() {
-		return
+// confirmSent settles the jobs that a cluster was sent and has not been seen to save, until ctx ends. It takes those
+// of a replica that died, and those of this gateway's last run, like any others.
+func (q *Queue) confirmSent(ctx, sends context.Context, c *clusterQueue) {
+	var rm RM
+	hasWork := func() bool {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		rm = c.rm()
+		return rm != nil && q.leading() && (len(c.unsaved) > 0 || c.confirmed != rm)
 	}
-	q.mu.Lock()
-	jobs := slices.SortedFunc(maps.Values(o.unsaved), journal.ByAcceptance)
-	q.mu.Unlock()
+	for c.changed.Until(ctx, hasWork) {
+		q.confirmRound(ctx, sends, c, rm)
+		if !wait.For(ctx, confirmEvery) {
+			return
+		}
+	}
+}
 
-	found := make([]finding, len(jobs))
+func (q *Queue) confirmRound(ctx, sends context.Context, c *clusterQueue, rm RM) {
+	q.mu.Lock()
+	jobs := slices.SortedFunc(maps.Values(c.unsaved), journal.ByAcceptance)
+	q.mu.Unlock()
+	results := q.confirmEach(ctx, rm, jobs)
+
+	// Just after an RM's start, later jobs wait behind one that it may have lost, and so keep their order.
+	run := rm.Run()
+	justStarted := time.Since(run.Opened) < 2*callTimeout
+	blocked := false
+	var finished finishedApps // read after the answers above, so it has any job that had pushed these out by then
+	for i, a := range jobs {
+		switch {
+		case results[i] == unanswered && justStarted && a.Pending.RMTimestamp != run.Timestamp:
+			blocked = true
+		case results[i] == missing && blocked:
+			q.unclaim(a.ID)
+		case results[i] == missing:
+			d := &delivery{setup: q.setup.Load(), to: c, rm: rm, record: a, reason: a.PlacementReason}
+			blocked = !q.settleMissing(ctx, sends, d, &finished)
+		}
+	}
+	if !blocked || !justStarted {
+		q.update(c, func() { c.confirmed = rm })
+	}
+}
+
+// confirmEach asks about each job that no other task has claimed. Those that are missing stay claimed.
+func (q *Queue) confirmEach(ctx context.Context, rm RM, jobs []*journal.Application) []confirmResult {
+	results := make([]confirmResult, len(jobs))
 	var asking errgroup.Group
 	asking.SetLimit(workers)
 	for i, a := range jobs {
@@ -103,61 +136,41 @@ func (q *Queue) confirmAll(ctx, sends context.Context, o *outlet) {
 			continue
 		}
 		asking.Go(func() error {
-			// The pause comes before the question, and grows if an RM keeps hanging up on this job.
-			due := a.Pending.RMTimestamp != session.Profile().Timestamp || time.Since(a.Pending.SentAt) > resendPause<<min(a.Pending.Sends-1, 6)
-			if found[i] = q.confirm(ctx, session, a); found[i] == missing && !due {
-				found[i] = unsaved
+			// This is decided before the question: only an answer from after the pause shows that the job is lost.
+			pause := resendPause << min(a.Pending.Sends-1, maxResendDoublings)
+			mayStillArrive := a.Pending.RMTimestamp == rm.Run().Timestamp && time.Since(a.Pending.SentAt) <= pause
+			results[i] = q.confirm(ctx, rm, a)
+			if results[i] == missing && mayStillArrive {
+				results[i] = unsaved
 			}
-			if found[i] != missing {
+			if results[i] != missing {
 				q.unclaim(a.ID)
 			}
 			return nil
 		})
 	}
 	_ = asking.Wait() // no task fails
-	asked := time.Now()
-	// Just after an RM's start, later jobs wait behind one that it may have lost, and so keep their order.
-	going, fresh := true, time.Since(session.Opened) < 2*askTimeout
-	for i, a := range jobs {
-		switch {
-		case found[i] == unanswered && fresh && a.Pending.RMTimestamp != session.Profile().Timestamp:
-			going = false
-		case found[i] == missing && going:
-			going = q.resend(ctx, sends, o, session, a, asked)
-		case found[i] == missing:
-			q.unclaim(a.ID)
-		}
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if going || !fresh {
-		o.confirmed = session
-	}
+	return results
 }
 
-// resend sends a claimed job again, in its turn, if the RM cannot have run it and forgotten it. Otherwise it ends it.
-// It returns false if it can do neither yet.
-func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.Session, a *journal.Application, asked time.Time) bool {
-	doubt, err := o.history.doubt(ctx, q, session, a, asked)
+// settleMissing sends a claimed job again if its RM cannot have run it and forgotten it, and otherwise ends it.
+// It returns false if it can do neither yet. Either way, it sees to it that the claim ends.
+func (q *Queue) settleMissing(ctx, sends context.Context, d *delivery, finished *finishedApps) bool {
+	a := d.record
+	how, err := mayHaveRun(ctx, d.rm, a, finished)
 	switch {
-	case a.Pending.Unmanaged && time.Now().After(a.Pending.AnswerBy):
-		q.refuse(ctx, a, fmt.Errorf("cluster %q lost this unmanaged AM, which is never queued; submit it again under a new id", a.Cluster))
-	case err == nil && doubt != "" && !q.config().Queue.ResendUnknown:
-		q.Log.WarnContext(ctx, "a job's outcome is unknown", "application", a.ID.String(), "cluster", a.Cluster, "cause", doubt)
-		q.swap(ctx, a, func(a *journal.Application) {
-			endHere(a, failed, fmt.Sprintf("outcome unknown. It was sent to cluster %q, which does not know it, and %s. "+
-				"It may have run, so it was not sent again", a.Cluster, doubt))
+	case clientHasLeft(a):
+		q.refuse(ctx, a, fmt.Errorf(
+			"cluster %q lost this unmanaged AM, which is never queued; submit it again under a new id", a.Cluster))
+	case err == nil && how != "" && !d.setup.ResendUnknown:
+		q.log.WarnContext(ctx, "a job's outcome is unknown",
+			"application", a.ID.String(), "cluster", a.Cluster, "cause", how)
+		q.compareAndSet(ctx, a, func(a *journal.Application) {
+			finishLocally(a, failed, fmt.Sprintf("outcome unknown. It was sent to cluster %q, which does not know it, "+
+				"and %s. It may have run, so it was not sent again", a.Cluster, how))
 		})
-	case err == nil && q.awaitSlot(ctx, o, session, a):
-		q.tasks.Go(func() {
-			defer q.unclaim(a.ID)
-			defer q.land(o, a.ID)
-			ctx, span := q.resume(sends, a, "deliver again")
-			defer span.End()
-			if request := q.load(ctx, a); request != nil {
-				q.send(ctx, o, session, a, request, a.PlacementReason)
-			}
-		})
+	case err == nil && q.awaitSlot(ctx, d):
+		q.tasks.Go(func() { q.resend(sends, d) })
 		return true
 	default:
 		q.unclaim(a.ID)
@@ -167,64 +180,81 @@ func (q *Queue) resend(ctx, sends context.Context, o *outlet, session *cluster.S
 	return true
 }
 
-// awaitSlot gives up after a while, since the RM's answer about the job grows old.
-func (q *Queue) awaitSlot(ctx context.Context, o *outlet, session *cluster.Session, a *journal.Application) bool {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	for o.cluster.Load().ResponsiveOrNil() == session && q.leading() {
-		q.mu.Lock()
-		free := o.surveyed == session && q.hasSlot(o) && o.inOrder(a)
-		if free {
-			o.takeOff(a)
+// resend does not place the job again: a sent job never goes to another cluster.
+func (q *Queue) resend(ctx context.Context, d *delivery) {
+	defer q.unclaim(d.record.ID)
+	defer q.endSubmit(d.to, d.record.ID)
+	ctx, span := q.resumeTrace(ctx, d.record, "deliver again")
+	defer span.End()
+	if job := q.load(ctx, d.setup, d.record); job != nil {
+		q.send(ctx, d, job)
+	}
+}
+
+// awaitSlot takes a slot for a delivery. It gives up after a while, since the RM's answer about the job grows old.
+func (q *Queue) awaitSlot(ctx context.Context, d *delivery) bool {
+	c := d.to
+	giveUp := time.Now().Add(callTimeout)
+	for {
+		changed := c.changed.Changed()
+		now := time.Now()
+		if c.rm() != d.rm || !q.leading() || !now.Before(giveUp) {
+			return false
 		}
+		q.mu.Lock()
+		free := c.polled == d.rm && c.hasSlot(d.setup) && c.inOrder(d.record)
+		if free {
+			c.beginSubmit(d.record)
+		}
+		next := c.nextDeadline(d.setup, now, giveUp)
 		q.mu.Unlock()
-		if free || !wait.For(ctx, 5*time.Millisecond) {
+		if free || !wait.ForChange(ctx, changed, time.Until(next)) {
 			return free
 		}
 	}
-	return false
 }
 
-// history is when each of the ended applications that an RM remembers had finished. Only confirmAll uses it.
-type history struct {
-	read     time.Time
-	finished []int64
+// finishedApps has the finish time of each ended application that an RM remembers. It is read when first needed.
+type finishedApps struct {
+	read  bool
+	times []int64
 }
 
-// clockSkew allows for the RM's clock when its finish times are compared with the time of a send.
-const clockSkew = time.Minute
+func (f *finishedApps) countSince(ctx context.Context, rm RM, since time.Time) (count int, err error) {
+	if !f.read {
+		ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
+		defer cancel()
+		reports, err := rm.List(ctx, true)
+		if err != nil {
+			return 0, err
+		}
+		f.read = true
+		for _, report := range reports {
+			f.times = append(f.times, report.GetFinishTime())
+		}
+	}
+	for _, finished := range f.times {
+		if finished >= since.UnixMilli() {
+			count++
+		}
+	}
+	return count, nil
+}
 
-// doubt says how an RM that did not know a job at the time asked might yet have run it. It is empty if it cannot have.
-// An RM forgets by a restart, or when enough later applications have ended to push the job out.
-func (h *history) doubt(ctx context.Context, q *Queue, session *cluster.Session, a *journal.Application, asked time.Time) (string, error) {
-	if session.Run().StoreUnread && (session.Run().ConfPending || a.Pending.RMTimestamp != session.Profile().Timestamp) {
+// mayHaveRun says how a cluster that does not know a sent job might yet have run it. It is empty if it cannot have.
+// An RM forgets a job in two ways: by a restart without recovery, or when enough later applications have ended.
+func mayHaveRun(ctx context.Context, rm RM, a *journal.Application, finished *finishedApps) (string, error) {
+	run := rm.Run()
+	restarted := a.Pending.RMTimestamp != run.Timestamp
+	if run.StoreUnread && (run.ConfPending || restarted) {
 		return "", yarn.ErrUnavailable
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*askTimeout)
-	defer cancel()
-	profile := session.Profile()
-	if a.Pending.RMTimestamp != profile.Timestamp && (!a.Pending.RMKeepsJobs || !session.Run().KeepsJobs) {
+	if restarted && (!a.Pending.RMKeepsJobs || !run.KeepsJobs) {
 		return "its ResourceManager has restarted and is not known to recover all its applications", nil
 	}
-	if h.read.Before(asked) {
-		read := time.Now()
-		ended, err := q.list(ctx, session, true)
-		if err != nil {
-			return "", err
-		}
-		h.read, h.finished = read, nil
-		for _, report := range ended {
-			h.finished = append(h.finished, report.GetFinishTime())
-		}
+	later, err := finished.countSince(ctx, rm, a.Pending.SentAt.Add(-clockSkew))
+	if err != nil || later < run.MaxCompleted {
+		return "", err
 	}
-	since, later := a.Pending.SentAt.Add(-clockSkew).UnixMilli(), 0
-	for _, finished := range h.finished {
-		if finished >= since {
-			later++
-		}
-	}
-	if later >= session.Run().MaxCompleted {
-		return fmt.Sprintf("it remembers only %d ended applications, and that many have ended since", session.Run().MaxCompleted), nil
-	}
-	return "", nil
+	return fmt.Sprintf("it remembers only %d ended applications, and that many have ended since", run.MaxCompleted), nil
 }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,119 +9,162 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-// dispatchEvery catches what no event announces, such as a cluster coming up or the ramp rising.
-const dispatchEvery = 50 * time.Millisecond
+// placeEvery is how often a job that waits for something at a cluster, such as a node or a file, is placed again.
+// Any other job that cannot go is placed again far less often, and whenever the epoch changes.
+const placeEvery, placeRarely = time.Second, 30 * time.Second
 
+// dispatch starts deliveries until ctx ends. They run under sends, which lasts a little longer.
 func (q *Queue) dispatch(ctx, sends context.Context) {
-	tick := time.NewTicker(dispatchEvery)
-	defer tick.Stop()
-	for clusters := q.clusterStates(); ; q.serveTurns(sends, clusters) {
-		select {
-		case <-ctx.Done():
+	for {
+		pause := q.dispatchRound(sends)
+		if !wait.ForChange(ctx, q.wake, pause) {
 			return
-		case <-q.wake:
-		case <-tick.C:
-			clusters = q.clusterStates()
 		}
 	}
 }
 
-// clusterStates changes when a cluster comes, goes or is upgraded, or the settings change, and so may suit other jobs than before.
-func (q *Queue) clusterStates() string {
-	var states strings.Builder
-	fmt.Fprintf(&states, "%p", q.setup.Load())
-	for _, c := range q.setup.Load().clusters {
-		if session := c.ResponsiveOrNil(); session != nil {
-			states.WriteString(session.Profile().Release)
-		}
-		states.WriteByte('\n')
-	}
-	return states.String()
-}
-
-// serveTurns gives users one job each in turn, for as long as any can be sent. One who was served goes to the back.
-// It also places again the jobs that cannot go anywhere.
-func (q *Queue) serveTurns(ctx context.Context, clusters string) {
-	if !q.leading() {
-		q.forgetIdleTurns()
-		return
-	}
+// dispatchRound gives users one job each in turn, for as long as any can be sent. One who was served goes to the back.
+// It returns how soon another round is due if nothing wakes the dispatcher.
+func (q *Queue) dispatchRound(ctx context.Context) time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for at := 0; at < len(q.turns) && q.anySlot(); {
-		u := q.turns[at]
-		if len(u.lanes) > 0 && !q.serve(ctx, u, clusters) {
+	if !q.leading() {
+		q.roundRobin = slices.DeleteFunc(q.roundRobin, q.leaveIfIdle)
+		return wait.Forever
+	}
+	s := q.setup.Load()
+	began := time.Now()
+	for at := 0; at < len(q.roundRobin) && s.anySlot(); {
+		u := q.roundRobin[at]
+		if len(u.lanes) > 0 && !q.serve(ctx, s, u) {
 			at++
 			continue
 		}
-		if q.turns = slices.Delete(q.turns, at, at+1); len(u.lanes) > 0 {
-			q.turns = append(q.turns, u)
-		} else {
-			u.inTurn = false
-			q.dropIfIdle(u)
+		q.roundRobin = slices.Delete(q.roundRobin, at, at+1)
+		if !q.leaveIfIdle(u) {
+			q.roundRobin = append(q.roundRobin, u)
 		}
 	}
-}
-
-func (q *Queue) forgetIdleTurns() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.turns = slices.DeleteFunc(q.turns, func(u *user) bool {
-		u.inTurn = len(u.lanes) > 0
-		q.dropIfIdle(u)
-		return !u.inTurn
-	})
-}
-
-func (q *Queue) anySlot() bool {
-	for _, o := range q.setup.Load().outlets {
-		if o.cluster.Load().ResponsiveOrNil() != nil && q.hasSlot(o) {
-			return true
-		}
+	if len(q.roundRobin) == 0 {
+		return wait.Forever
 	}
-	return false
+	next := began.Add(placeEvery)
+	for _, c := range s.clusters {
+		next = c.nextDeadline(s, began, next)
+	}
+	return time.Until(next)
 }
 
-// serve sends the oldest of a user's jobs that can go now, and tells whether there was one.
-func (q *Queue) serve(ctx context.Context, u *user, clusters string) bool {
+// leaveIfIdle tells whether a user has no queued jobs left. The caller then takes the user out of the round robin.
+func (q *Queue) leaveIfIdle(u *user) bool {
+	u.inRoundRobin = len(u.lanes) > 0
+	q.dropIfIdle(u)
+	return !u.inRoundRobin
+}
+
+func (s *setup) anySlot() bool {
+	return slices.ContainsFunc(s.clusters, func(c *clusterQueue) bool { return c.rm() != nil && c.hasSlot(s) })
+}
+
+// serve starts the delivery of the oldest of a user's jobs that can go now, and tells whether there was one.
+// On the way it has the jobs that cannot go anywhere placed again.
+func (q *Queue) serve(ctx context.Context, s *setup, u *user) bool {
 	var oldest *journal.Application
-	var to *outlet
+	var to *clusterQueue
 	for _, l := range u.lanes {
 		a := q.head(l)
 		if a == nil {
 			continue
 		}
-		o, _ := q.outletFor(a)
-		if now := placementOf(a, clusters); o == nil && l.placed != now && a == l.jobs[0] && q.placing.TryAcquire(1) {
-			l.placed, q.busy[a.ID] = now, true
-			q.tasks.Go(func() {
-				defer q.placing.Release(1)
-				defer q.unclaim(a.ID)
-				q.prepare(ctx, a)
-			})
+		c, _ := s.bestCluster(a)
+		if c == nil {
+			q.placeHeadIfDue(ctx, s, l, a)
+			continue
 		}
-		if o != nil && q.isOpen(o) && o.inOrder(a) && q.noneAhead(l, a) && (oldest == nil || journal.ByAcceptance(a, oldest) < 0) {
-			oldest, to = a, o
+		canGo := c.isOpen(s) && c.inOrder(a) && l.noneAhead(a)
+		if canGo && (oldest == nil || journal.ByAcceptance(a, oldest) < 0) {
+			oldest = a
+			to = c
 		}
 	}
 	if oldest == nil {
 		return false
 	}
-	q.busy[oldest.ID] = true
-	to.takeOff(oldest)
-	session, why := to.surveyed, q.whyThere(oldest, to)
-	q.tasks.Go(func() { q.deliver(ctx, to, session, oldest, why) })
+	q.claimed[oldest.ID] = true
+	to.beginSubmit(oldest)
+	d := &delivery{setup: s, to: to, rm: to.polled, record: oldest, reason: s.whyThere(oldest, to)}
+	q.tasks.Go(func() { q.deliver(ctx, d) })
 	return true
 }
 
-func (q *Queue) isOpen(o *outlet) bool {
-	session := o.cluster.Load().ResponsiveOrNil()
-	return session != nil && o.surveyed == session && o.confirmed == session && !session.Run().ConfPending && q.hasSlot(o)
+// A placementStamp tells when a lane's head was last placed. It is placed again once any part would be different.
+type placementStamp struct {
+	head   yarn.AppID
+	epoch  int
+	period int64 // counted from the job's acceptance
 }
 
-// noneAhead is false while a task is at work on an earlier job that is still queued, and may stay so.
-func (q *Queue) noneAhead(l *lane, a *journal.Application) bool {
-	return l.jobs[0] == a || l.jobs[0].Pending.AnswerBy.After(a.Pending.Accepted)
+func (q *Queue) placeHeadIfDue(ctx context.Context, s *setup, l *lane, a *journal.Application) {
+	every := placeRarely
+	if a.Pending.WaitReason != "" {
+		every = placeEvery
+	}
+	stamp := placementStamp{head: a.ID, epoch: q.epoch, period: int64(time.Since(a.Pending.Accepted) / every)}
+	if l.placed == stamp || a != l.jobs[0] || !q.placing.TryAcquire(1) {
+		return
+	}
+	l.placed = stamp
+	q.claimed[a.ID] = true
+	q.tasks.Go(func() {
+		defer q.unclaim(a.ID)
+		defer q.placing.Release(1)
+		q.placeAgain(ctx, s, a)
+	})
+}
+
+// bestCluster returns the best of a job's clusters that is not blocked, or else what the job is waiting for.
+// The caller holds the lock.
+func (s *setup) bestCluster(a *journal.Application) (best *clusterQueue, why string) {
+	var reasons []string
+	bestScore := -1.0
+	for _, name := range a.Pending.Eligible {
+		c := s.byName[name]
+		blocked := "is not configured"
+		if c != nil {
+			blocked = c.blockedReason(a, s)
+		}
+		if blocked != "" {
+			reasons = append(reasons, `cluster "`+name+`" `+blocked)
+		} else if score := s.planner.Score(name, c.waiting()); score > bestScore {
+			best = c
+			bestScore = score
+		}
+	}
+	if best != nil {
+		return best, ""
+	}
+	if a.Pending.WaitReason != "" {
+		reasons = append(reasons, a.Pending.WaitReason)
+	}
+	return nil, strings.Join(reasons, "; ")
+}
+
+// whyThere explains a choice for the job's record. The job already counts among the chosen cluster's waiting ones.
+func (s *setup) whyThere(a *journal.Application, chosen *clusterQueue) string {
+	if len(a.Pending.Eligible) == 1 {
+		return "it was the only cluster that suited the job"
+	}
+	var others []string
+	for _, name := range a.Pending.Eligible {
+		if c := s.byName[name]; c != nil && c != chosen {
+			scored := fmt.Sprintf("scored %.0f", s.planner.Score(name, c.waiting()))
+			others = append(others, name+" "+cmp.Or(c.blockedReason(a, s), scored))
+		}
+	}
+	score := s.planner.Score(chosen.name, chosen.waiting()-1)
+	return fmt.Sprintf("it scored %.0f; %s", score, strings.Join(others, ", "))
 }

@@ -1,17 +1,18 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
-	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-// usage counts the jobs whose bodies the journal holds or is about to, or the calls that are parked.
+// usage counts the jobs whose bodies the journal has or is about to have, or the calls that are parked.
 type usage struct {
 	jobs  int
 	bytes int64
@@ -31,89 +32,121 @@ func (q *Queue) charge(u *user, size int64, sign int) {
 	u.usage.add(size, sign)
 }
 
-// full returns "" if a user may add a job of this size, and otherwise the limit that is in the way.
-func (q *Queue) full(u *user, size int64) string {
+func (q *Queue) hasRoom(u *user, size int64) bool {
+	s := q.setup.Load()
+	return q.total.hasRoom(size, s.MaxJobs, s.MaxBytes) && u.usage.hasRoom(size, s.MaxUserJobs, s.MaxUserBytes)
+}
+
+// whyFull names the limit that keeps a user's job out.
+func (q *Queue) whyFull(u *user, size int64) string {
+	s := q.setup.Load()
 	switch {
-	case !q.total.hasRoom(size, q.config().Queue.MaxJobs, q.config().Queue.MaxBytes):
+	case !q.total.hasRoom(size, s.MaxJobs, s.MaxBytes):
 		return fmt.Sprintf("the queue is full, with %d jobs of %d bytes", q.total.jobs, q.total.bytes)
-	case !u.usage.hasRoom(size, q.config().Queue.MaxUserJobs, q.config().Queue.MaxUserBytes):
-		return fmt.Sprintf("user %s's share of the queue is full, with %d jobs of %d bytes", u.name, u.usage.jobs, u.usage.bytes)
+	case !u.usage.hasRoom(size, s.MaxUserJobs, s.MaxUserBytes):
+		return fmt.Sprintf("user %s's share of the queue is full, with %d jobs of %d bytes",
+			u.name, u.usage.jobs, u.usage.bytes)
 	}
-	return ""
+	return "the queue is full" // for the user's earlier calls, which go first
 }
 
-// tryLater is the signal that every client from 2.1.0-beta on answers by trying again, with pauses.
+// tryLater is the exception that every client from 2.1.0-beta on answers by trying again, with pauses.
 func tryLater(why string) error {
-	return &hrpc.Error{Class: yarn.RetryException, Message: yarn.DiagnosticsPrefix + why + "; try again later"}
+	return yarn.Throw(yarn.RetryException, "%s%s; try again later", yarn.DiagnosticsPrefix, why)
 }
 
-// park counts a waiting call against the bounds on those, of which one user gets half.
-// The caller holds the lock, as it does for unpark.
+// park counts a waiting call against the bounds on those, of which one user gets half. The caller holds the lock.
 func (q *Queue) park(name string, size int64, why string) error {
+	s := q.setup.Load()
 	own := q.parkedBy[name]
-	if !q.parked.hasRoom(size, q.config().Queue.MaxParked, q.config().Queue.MaxParkedBytes) ||
-		own.jobs > 0 && !own.hasRoom(size, q.config().Queue.MaxParked/2, q.config().Queue.MaxParkedBytes/2) {
+	withinShare := own.jobs == 0 || own.hasRoom(size, s.MaxParked/2, s.MaxParkedBytes/2)
+	if !withinShare || !q.parked.hasRoom(size, s.MaxParked, s.MaxParkedBytes) {
 		return tryLater(fmt.Sprintf("%s, and %d calls are waiting already", why, q.parked.jobs))
 	}
-	own.add(size, +1)
-	q.parked.add(size, +1)
-	q.parkedBy[name] = own
+	q.countParked(name, size, +1)
 	return nil
 }
 
-func (q *Queue) unpark(name string, size int64) {
+func (q *Queue) countParked(name string, size int64, sign int) {
+	q.parked.add(size, sign)
 	own := q.parkedBy[name]
-	own.add(size, -1)
-	q.parked.add(size, -1)
-	if q.parkedBy[name] = own; own.jobs == 0 {
+	own.add(size, sign)
+	q.parkedBy[name] = own
+	if own.jobs == 0 {
 		delete(q.parkedBy, name)
 	}
 }
 
-type parkedCall struct {
-	size     int64
-	since    time.Time
-	admitted chan struct{}
+// pauseParked is one round of waiting for the journal, or for the cluster of a job that cannot be queued.
+func (q *Queue) pauseParked(ctx context.Context, name string, size int64, why string) error {
+	q.mu.Lock()
+	err := q.park(name, size, why)
+	q.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	waited := wait.For(ctx, retryPause)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.countParked(name, size, -1)
+	if !waited {
+		return tryLater(why)
+	}
+	return nil
 }
 
-// reserve takes room for a job, and parks the call until there is some. Once the job is stored or has failed
-// to be, the caller gives the room back with unreserve: a stored job is counted by itself.
+// A parkedCall waits for room in the queue.
+type parkedCall struct {
+	size     int64
+	why      string
+	since    time.Time
+	admitted chan struct{} // closed once room is charged to its user
+}
+
+// reserve takes room for a job, and parks the call until there is some. Once the job is stored, or has failed to be,
+// the caller gives the room back with unreserve: a stored job is counted by its record.
 func (q *Queue) reserve(ctx context.Context, name string, size int64, until time.Time) error {
+	call, err := q.reserveOrPark(name, size)
+	if call == nil {
+		return err
+	}
+	wait.ForChange(ctx, call.admitted, time.Until(until))
+
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	u := q.user(name)
 	defer q.dropIfIdle(u)
-	why := q.full(u, size)
-	if why == "" && len(u.parked) == 0 {
-		q.charge(u, size, +1)
-		return nil
-	} else if why == "" {
-		why = "the queue is full"
-	}
-	if err := q.park(name, size, why); err != nil {
-		return err
-	}
-	defer q.unpark(name, size)
-	call := &parkedCall{size, time.Now(), make(chan struct{})}
-	u.parked, q.waiting[u] = append(u.parked, call), true
-
-	q.mu.Unlock()
-	select {
-	case <-call.admitted:
-	case <-ctx.Done():
-	case <-time.After(time.Until(until)):
-	}
-	q.mu.Lock()
-
-	if at := slices.Index(u.parked, call); at >= 0 {
+	q.countParked(name, size, -1)
+	at := slices.Index(u.parked, call)
+	switch {
+	case at >= 0: // it was not admitted
 		u.parked = slices.Delete(u.parked, at, at+1)
-	} else if ctx.Err() == nil {
-		return nil
-	} else {
+	case ctx.Err() != nil: // it was, but its client has left
 		q.charge(u, size, -1)
+	default:
+		return nil
 	}
 	q.admitParked()
-	return tryLater(why)
+	return tryLater(call.why)
+}
+
+// reserveOrPark returns a call only if it has to wait.
+func (q *Queue) reserveOrPark(name string, size int64) (*parkedCall, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	u := q.user(name)
+	defer q.dropIfIdle(u)
+	if len(u.parked) == 0 && q.hasRoom(u, size) {
+		q.charge(u, size, +1)
+		return nil, nil
+	}
+	call := &parkedCall{size: size, why: q.whyFull(u, size), since: time.Now(), admitted: make(chan struct{})}
+	if err := q.park(name, size, call.why); err != nil {
+		return nil, err
+	}
+	u.parked = append(u.parked, call)
+	q.blocked[u] = true
+	return call, nil
 }
 
 func (q *Queue) unreserve(name string, size int64) {
@@ -129,12 +162,10 @@ func (q *Queue) unreserve(name string, size int64) {
 func (q *Queue) admitParked() {
 	for {
 		var next *user
-		for u := range q.waiting {
-			switch {
-			case len(u.parked) == 0:
-				delete(q.waiting, u)
-			case !q.fits(u, u.parked[0].size):
-			case next == nil || u.usage.jobs < next.usage.jobs || u.usage.jobs == next.usage.jobs && u.parked[0].since.Before(next.parked[0].since):
+		for u := range q.blocked {
+			if len(u.parked) == 0 {
+				delete(q.blocked, u)
+			} else if q.hasRoom(u, u.parked[0].size) && (next == nil || admittedBefore(u, next)) {
 				next = u
 			}
 		}
@@ -148,27 +179,6 @@ func (q *Queue) admitParked() {
 	}
 }
 
-func (q *Queue) fits(u *user, size int64) bool {
-	return q.total.hasRoom(size, q.config().Queue.MaxJobs, q.config().Queue.MaxBytes) && u.usage.hasRoom(size, q.config().Queue.MaxUserJobs, q.config().Queue.MaxUserBytes)
-}
-
-// Load is how full the queue is.
-type Load struct {
-	Jobs   int
-	Bytes  int64
-	Parked int           // calls, on this replica
-	Oldest time.Duration // how long the first job that is not sent yet has waited
-}
-
-// Load returns how full the queue is now.
-func (q *Queue) Load() Load {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	load := Load{Jobs: q.total.jobs, Bytes: q.total.bytes, Parked: q.parked.jobs}
-	for _, u := range q.turns {
-		for _, l := range u.lanes {
-			load.Oldest = max(load.Oldest, time.Since(l.jobs[0].Pending.Accepted))
-		}
-	}
-	return load
+func admittedBefore(a, b *user) bool {
+	return cmp.Or(cmp.Compare(a.usage.jobs, b.usage.jobs), a.parked[0].since.Compare(b.parked[0].since)) < 0
 }

@@ -9,93 +9,127 @@ import (
 	"slices"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/hrpc"
-	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// A Submission is a checked submitApplication call.
+// unmanagedWait is the least time that an unmanaged AM's call waits for its RM. It leaves time for another replica
+// to take the lease.
+const unmanagedWait = 10 * time.Second
+
+// A Submission is a submitApplication call, as its client sent it.
 type Submission struct {
-	Request
-	Job       place.Job
-	Unmanaged bool
-	Dialect   hrpc.Dialect
-	Original  []byte    // as the client sent it
-	Until     time.Time // how long the call may be parked
+	User    auth.User
+	Dialect hrpc.Dialect
+	Body    []byte
+	Until   time.Time // how long the call may be parked
 }
 
-// Submit returns nil once the job is synced, and the acknowledgement is then a promise. If a cluster is ready
-// for the job, it first waits briefly for that RM, so that a refusal reaches the client in place of the promise.
-func (q *Queue) Submit(ctx context.Context, s *Submission) (err error) {
-	defer func() {
-		if yarn.Threw(err, yarn.RetryException) {
-			q.Log.WarnContext(ctx, "told a client to try again", "application", s.ID.String(), "user", s.Job.User, "cause", err)
-		}
-	}()
-	size := int64(len(s.Original))
-	if limit := min(q.config().Queue.MaxSubmission, q.config().Queue.MaxBytes, q.config().Queue.MaxUserBytes); size > int64(limit) {
-		return fmt.Errorf("the submission has %d bytes, and the gateway takes at most %d; move large values into files", size, limit)
+// A caller is a submit call that is still open. Its fields change only while it is not in [Queue.callers].
+type caller struct {
+	*Submission
+	Description
+	digest   []byte
+	setup    *setup
+	job      Job                       // as that setup's planner loaded it
+	answered chan *journal.Application // has the job's latest record, once that is no longer pending
+}
+
+// Submit returns nil once the job is synced, and that acknowledgement is a promise. If a cluster is ready for the
+// job, Submit first waits briefly for that RM, so that a refusal reaches the client in place of the promise.
+// Repeating a submission is harmless.
+func (q *Queue) Submit(ctx context.Context, s *Submission) error {
+	limits := q.setup.Load()
+	size := int64(len(s.Body))
+	if limit := min(limits.MaxSubmission, limits.MaxBytes, limits.MaxUserBytes); size > int64(limit) {
+		return fmt.Errorf("the submission has %d bytes, and the gateway takes at most %d; move large values into files",
+			size, limit)
 	}
-	digest := sha256.Sum256(s.Original)
+	digest := sha256.Sum256(s.Body)
+	c := &caller{Submission: s, digest: digest[:], answered: make(chan *journal.Application, 1)}
+	err := q.submitUntil(ctx, c)
+	if yarn.Threw(err, yarn.RetryException) {
+		q.log.WarnContext(ctx, "told a client to try again",
+			"application", c.ID.String(), "user", s.User.Short(), "cause", err)
+	}
+	return err
+}
+
+// submitUntil tries again while the journal, or the cluster of an unmanaged AM, is unavailable.
+func (q *Queue) submitUntil(ctx context.Context, c *caller) error {
 	for {
-		err := q.submit(ctx, s, digest[:])
+		if current := q.setup.Load(); current != c.setup {
+			job, err := current.planner.Load(c.User, c.Dialect, c.Body)
+			if err != nil {
+				return err
+			}
+			c.setup = current
+			c.job = job
+			c.Description = job.Describe()
+		}
+		err := q.submitOnce(ctx, c)
 		if !errors.Is(err, yarn.ErrUnavailable) {
 			return err
 		}
-		if !time.Now().Before(s.Until) {
+		if !time.Now().Before(c.Until) {
 			return tryLater(err.Error())
 		}
-		if err := q.pauseParked(ctx, s.Job.User, size, err.Error()); err != nil {
+		if err := q.pauseParked(ctx, c.User.Short(), int64(len(c.Body)), err.Error()); err != nil {
 			return err
 		}
 	}
 }
 
-// pauseParked is one round of waiting for the journal, or for a cluster where the job cannot be queued.
-func (q *Queue) pauseParked(ctx context.Context, name string, size int64, why string) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if err := q.park(name, size, why); err != nil {
-		return err
-	}
-	defer q.unpark(name, size)
-	q.mu.Unlock()
-	defer q.mu.Lock()
-	if !wait.For(ctx, retryPause) {
-		return tryLater(why)
-	}
-	return nil
-}
-
-func (q *Queue) submit(ctx context.Context, s *Submission, digest []byte) error {
-	answered := q.expect(s.ID)
-	defer q.stopExpecting(s.ID, answered)
-	a, err := q.Journal.Get(ctx, s.ID)
-	if err == nil && idIsFree(a, s, digest) {
-		a, err = q.store(ctx, s, digest)
+func (q *Queue) submitOnce(ctx context.Context, c *caller) error {
+	q.addCaller(c)
+	defer q.removeCaller(c)
+	a, err := q.journal.Get(ctx, c.ID)
+	if err == nil && c.idIsFree(a) {
+		a, err = q.store(ctx, c)
 	}
 	if err != nil {
 		return err
 	}
-	if a.User != s.Job.User || !bytes.Equal(a.Digest, digest) {
-		return fmt.Errorf("%s was already used for another submission; get a new id", s.ID)
+	if a.User != c.User.Short() || !bytes.Equal(a.Digest, c.digest) {
+		return fmt.Errorf("%s was already used for another submission; get a new id", c.ID)
 	}
 	if a.Pending != nil {
-		a = awaitAnswer(ctx, a, answered, min(time.Until(a.Pending.AnswerBy), q.patience(s)))
+		a = c.awaitAnswer(ctx, a)
 	}
 	return q.answer(context.WithoutCancel(ctx), a)
 }
 
-// awaitAnswer passes over what another replica had stored about an earlier use of the id.
-func awaitAnswer(ctx context.Context, a *journal.Application, answered <-chan *journal.Application, patience time.Duration) *journal.Application {
-	for timeout := time.After(patience); ; {
+// idIsFree follows an RM, where the id of a submission that was turned down can be used again. The very same
+// submission gets the same refusal, since its client may only have missed the reply.
+func (c *caller) idIsFree(a *journal.Application) bool {
+	if a == nil || a.Stage == "" {
+		return true
+	}
+	if a.Refusal == nil || a.User != c.User.Short() || a.Kill != "" {
+		return false
+	}
+	return a.Refusal.Class == yarn.RetryException || a.Refusal.Reported && !bytes.Equal(a.Digest, c.digest)
+}
+
+// longestWait is how long the call may wait for an RM's answer.
+func (c *caller) longestWait() time.Duration {
+	if c.Unmanaged {
+		return max(c.setup.Confirm, unmanagedWait)
+	}
+	return c.setup.Confirm
+}
+
+// awaitAnswer returns the job's record once an RM has saved or refused it, or else the pending one.
+func (c *caller) awaitAnswer(ctx context.Context, a *journal.Application) *journal.Application {
+	timeout := time.After(min(time.Until(a.Pending.AnswerBy), c.longestWait()))
+	for {
 		select {
-		case later := <-answered:
-			if later.Version > a.Version {
+		case later := <-c.answered:
+			if later.Version > a.Version { // an earlier version is about an earlier use of the id
 				return later
 			}
 		case <-timeout:
@@ -106,120 +140,155 @@ func awaitAnswer(ctx context.Context, a *journal.Application, answered <-chan *j
 	}
 }
 
-// idIsFree follows an RM, where the id of a submission that it turned down can be used again.
-func idIsFree(a *journal.Application, s *Submission, digest []byte) bool {
-	if a == nil || a.Stage == "" {
-		return true
-	}
-	refusal := a.Refusal
-	return refusal != nil && a.User == s.Job.User && a.Kill == "" &&
-		(refusal.Class == yarn.RetryException || refusal.Reported && !bytes.Equal(a.Digest, digest))
-}
-
-// unmanagedPatience leaves time for another replica to take the lead.
-const unmanagedPatience = 10 * time.Second
-
-func (q *Queue) patience(s *Submission) time.Duration {
-	if s.Unmanaged {
-		return max(q.config().Queue.Confirm, unmanagedPatience)
-	}
-	return q.config().Queue.Confirm
-}
-
-func (q *Queue) store(ctx context.Context, s *Submission, digest []byte) (*journal.Application, error) {
-	placed, err := q.Place(ctx, &s.Request)
+// store places a job and syncs it. It returns the id's record, which is another call's if that was quicker.
+func (q *Queue) store(ctx context.Context, c *caller) (*journal.Application, error) {
+	placed, err := c.job.Place(ctx, nil, q.Waiting())
 	if err != nil {
 		return nil, err
 	}
-	fresh := journal.Application{
-		ID: s.ID, Stage: journal.Queued, Digest: digest,
-		User: s.Job.User, Name: s.Job.Name, Queue: s.Job.Queue, Type: s.Job.Type, Tags: s.Job.Tags, Label: s.Job.Label,
-		ViewACL: s.Job.ViewACL, ModifyACL: s.Job.ModifyACL,
-		Pending: &journal.Pending{
-			Dialect: s.Dialect, Login: s.User.Name, RealUser: s.User.Real, Authenticated: s.User.Authenticated, Size: int64(len(s.Original)),
-			Unmanaged: s.Unmanaged, Eligible: placed.Eligible, WaitReason: placed.Waits, WaitingOn: placed.Awaited,
-			PlacementHash: placed.Likeness, Trace: telemetry.Traceparent(ctx),
-		},
-	}
-	if err := q.reserve(ctx, fresh.User, fresh.Pending.Size, s.Until); err != nil {
+	fresh := c.newRecord(placed)
+	fresh.Pending.Trace = telemetry.Traceparent(ctx)
+	if err := q.reserve(ctx, fresh.User, fresh.Pending.Size, c.Until); err != nil {
 		return nil, err
 	}
 	defer q.unreserve(fresh.User, fresh.Pending.Size)
-	if why := q.accept(&fresh, q.patience(s)); why != "" && s.Unmanaged {
+	if why := q.accept(fresh, c.longestWait()); why != "" && c.Unmanaged {
 		return nil, fmt.Errorf("an unmanaged AM is never queued, and its clusters are %w: %s", yarn.ErrUnavailable, why)
 	}
 	stored := false
-	a, err := q.Journal.UpdateWithBody(ctx, s.ID, s.Original, func(a *journal.Application) bool {
-		if stored = idIsFree(a, s, digest); stored {
-			*a = fresh
+	a, err := q.journal.UpdateWithBody(ctx, c.ID, c.Body, func(a *journal.Application) bool {
+		stored = c.idIsFree(a)
+		if stored {
+			*a = *fresh
 		}
 		return stored
 	})
 	if stored && err == nil {
-		q.Log.InfoContext(ctx, "queued", "application", s.ID.String(), "user", fresh.User, "dialect", s.Dialect.String(), "bytes", len(s.Original))
+		q.log.InfoContext(ctx, "queued",
+			"application", c.ID.String(), "user", fresh.User, "dialect", c.Dialect.String(), "bytes", len(c.Body))
 	}
 	return a, err
 }
 
+func (c *caller) newRecord(placed *Placement) *journal.Application {
+	return &journal.Application{
+		ID:        c.ID,
+		Stage:     journal.Queued,
+		Digest:    c.digest,
+		User:      c.User.Short(),
+		Name:      c.Name,
+		Queue:     c.Queue,
+		Type:      c.Type,
+		Tags:      c.Tags,
+		Label:     c.Label,
+		ViewACL:   c.ViewACL,
+		ModifyACL: c.ModifyACL,
+		Pending: &journal.Pending{
+			Dialect:       c.Dialect,
+			Login:         c.User.Name,
+			RealUser:      c.User.Real,
+			Authenticated: c.User.Authenticated,
+			Size:          int64(len(c.Body)),
+			Unmanaged:     c.Unmanaged,
+			Eligible:      placed.Eligible,
+			WaitReason:    placed.WaitReason,
+			WaitingOn:     placed.WaitingOn,
+			PlacementHash: placed.Hash,
+		},
+	}
+}
+
 // accept gives a job its place in line, and decides whether its call waits for the RM. If not, it says why.
-func (q *Queue) accept(a *journal.Application, patience time.Duration) (why string) {
+func (q *Queue) accept(a *journal.Application, longestWait time.Duration) (why string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	u, now := q.user(a.User), time.Now().Round(0)
-	// After the user's last job, even if this replica's clock is behind.
-	if a.Pending.Accepted = now; !now.After(u.latest) {
+	s := q.setup.Load()
+	u := q.user(a.User)
+	now := time.Now().Round(0)
+	a.Pending.Accepted = now
+	if !now.After(u.latest) { // it comes after the user's last job, even if this replica's clock is behind
 		a.Pending.Accepted = u.latest.Add(time.Microsecond)
 	}
-	u.latest, a.Pending.AnswerBy = a.Pending.Accepted, a.Pending.Accepted
+	u.latest = a.Pending.Accepted
+	a.Pending.AnswerBy = a.Pending.Accepted
 	a.Submitted = now.UnixMilli()
 	a.Last = journal.Status{State: yarnpb.YarnApplicationState_ACCEPTED, StartTime: a.Submitted}
-	if l := u.lanes[keyOf(a)]; l != nil && l.jobs[0].Pending.AnswerBy.Before(now) && !a.Pending.Unmanaged {
+
+	l := u.lanes[keyOf(a)]
+	if l != nil && l.jobs[0].Pending.AnswerBy.Before(now) && !a.Pending.Unmanaged {
 		return "earlier jobs are waiting"
 	}
-	o, why := q.outletFor(a)
-	if o == nil {
+	c, why := s.bestCluster(a)
+	if c == nil {
 		return why
 	}
-	if o.slow(q.config().Queue.Confirm) && !a.Pending.Unmanaged {
+	if c.slow(s.Confirm) && !a.Pending.Unmanaged {
 		return "its cluster is slow"
 	}
-	a.Pending.AnswerBy = now.Add(patience)
+	a.Pending.AnswerBy = now.Add(longestWait)
 	return ""
 }
 
-// expect returns a channel that gets the job's record once it is no longer pending.
-func (q *Queue) expect(id yarn.AppID) chan *journal.Application {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	answered := make(chan *journal.Application, 1)
-	q.callers[id] = append(q.callers[id], answered)
-	return answered
-}
-
-func (q *Queue) stopExpecting(id yarn.AppID, answered chan *journal.Application) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.callers[id] = slices.DeleteFunc(q.callers[id], func(c chan *journal.Application) bool { return c == answered }); len(q.callers[id]) == 0 {
-		delete(q.callers, id)
-	}
-}
-
-// answer is what the client hears of a stored job.
+// answer returns what the client hears of a stored job.
 func (q *Queue) answer(ctx context.Context, a *journal.Application) error {
 	if a.Pending != nil && a.Pending.Unmanaged {
-		// Its client must be there to run the AM, so it hears success only from an RM.
+		// Its client must be there to run the AM, so it hears of success only from an RM.
 		if a.Stage == journal.Queued {
-			q.swap(ctx, a, withdraw)
+			q.compareAndSet(ctx, a, withdraw)
 		}
-		return fmt.Errorf("an unmanaged AM is never queued, and its cluster is %w: it has not saved the job yet", yarn.ErrUnavailable)
+		return fmt.Errorf("an unmanaged AM is never queued, and its cluster is %w: it has not saved the job yet",
+			yarn.ErrUnavailable)
 	}
 	if a.Refusal == nil {
 		return nil
 	}
 	if !a.Refusal.Reported {
-		q.swap(ctx, a, func(a *journal.Application) {
+		q.compareAndSet(ctx, a, func(a *journal.Application) {
 			a.Refusal = &journal.Refusal{Class: a.Refusal.Class, Message: a.Refusal.Message, Reported: true}
 		})
 	}
 	return &hrpc.Error{Class: a.Refusal.Class, Message: a.Refusal.Message}
+}
+
+func (q *Queue) addCaller(c *caller) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.callers[c.ID] = append(q.callers[c.ID], c)
+}
+
+func (q *Queue) removeCaller(c *caller) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.callers[c.ID] = slices.DeleteFunc(q.callers[c.ID], func(other *caller) bool { return other == c })
+	if len(q.callers[c.ID]) == 0 {
+		delete(q.callers, c.ID)
+	}
+	c.discardAnswer()
+}
+
+// tell never blocks: it runs under the lock, so nothing else can fill the channel.
+func (c *caller) tell(a *journal.Application) {
+	c.discardAnswer()
+	c.answered <- a
+}
+
+func (c *caller) discardAnswer() {
+	select {
+	case <-c.answered:
+	default:
+	}
+}
+
+// loadedByCaller returns the job as an open submit call has loaded it, if loading it again would give the same.
+// So a job that goes straight through is decoded once, and its body is not read back.
+func (q *Queue) loadedByCaller(s *setup, a *journal.Application) Job {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, c := range q.callers[a.ID] {
+		sameCall := c.User == loginOf(a) && c.Dialect == a.Pending.Dialect && bytes.Equal(c.digest, a.Digest)
+		if sameCall && c.setup == s {
+			return c.job
+		}
+	}
+	return nil
 }

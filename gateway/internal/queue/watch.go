@@ -3,13 +3,10 @@ package queue
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yarngate/yarngate/gateway/internal/auth"
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -20,102 +17,92 @@ const (
 	watchEvery = time.Second
 	// watchShare keeps the watcher to a tenth of the time, on an RM whose list is slow to make.
 	watchShare = 10
-	// pageEvery paces the scheduler page while no job waits for room.
+	// pageEvery paces the scheduler page while no job is queued.
 	pageEvery = 30 * time.Second
-	// maxDiagnostics bounds the text that a record keeps, which can be a stack trace per attempt.
-	maxDiagnostics = 4096
+	// killRetryTime is how long after a kill, or after an RM's start, a submission may still turn up there.
+	killRetryTime = 2 * time.Minute
 )
 
-func cut(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxDiagnostics)], "") }
-
-// watch records the last state of every job on a cluster, whoever submitted it, and reads its queues' limits.
-func (q *Queue) watch(ctx context.Context, o *outlet) {
-	var watched *cluster.Session
+// watch records the last state of every job on a cluster, whoever submitted it, and reads its queues' limits,
+// until ctx ends. A new run of the RM is polled at once.
+func (q *Queue) watch(ctx context.Context, c *clusterQueue) {
+	var watched RM
 	var next time.Time
-	for reported := ""; wait.For(ctx, dispatchEvery); {
-		session := o.cluster.Load().ResponsiveOrNil()
-		if session == nil || session == watched && time.Now().Before(next) {
+	logged := ""
+	for ctx.Err() == nil {
+		changed := c.rmChanged.Changed()
+		rm := c.rm()
+		if rm == nil {
+			wait.ForChange(ctx, changed, wait.Forever)
 			continue
 		}
-		started := time.Now()
-		err := q.survey(ctx, o, session, session != watched)
-		watched, next = session, time.Now().Add(min(max(watchEvery, watchShare*time.Since(started)), time.Minute))
+		if rm == watched && time.Now().Before(next) {
+			wait.ForChange(ctx, changed, time.Until(next))
+			continue
+		}
+		began := time.Now()
+		err := q.pollCluster(ctx, c, rm, rm != watched)
+		watched = rm
+		next = time.Now().Add(min(max(watchEvery, watchShare*time.Since(began)), time.Minute))
 		if err == nil {
-			reported = ""
-		} else if ctx.Err() == nil && err.Error() != reported {
-			reported = err.Error()
-			q.Log.Warn("cannot follow the cluster's jobs and queues", "cluster", session.Name(), "cause", err)
+			logged = ""
+		} else if ctx.Err() == nil && err.Error() != logged {
+			logged = err.Error()
+			q.log.Warn("cannot follow the cluster's jobs and queues", "cluster", c.name, "cause", err)
 		}
 	}
 }
 
-func (q *Queue) survey(ctx context.Context, o *outlet, session *cluster.Session, isNew bool) error {
+func (q *Queue) pollCluster(ctx context.Context, c *clusterQueue, rm RM, isNew bool) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	q.mu.Lock()
-	waiting := len(q.turns) > 0
-	readPage := isNew || waiting || time.Since(o.limitsAt) > pageEvery
-	if isNew && (waiting || len(o.unsaved) > 0) {
-		o.rampStart, o.rampSent = time.Now(), 0
+	backlog := len(q.roundRobin) > 0
+	readPage := isNew || backlog || time.Since(c.limitsAt) > pageEvery
+	if isNew && (backlog || len(c.unsaved) > 0) {
+		c.rampStart = time.Now()
+		c.rampSent = 0
 	}
 	q.mu.Unlock()
 
+	markPolled := func() { q.update(c, func() { c.polled = rm }) }
+	defer markPolled()
+	// A list that is slow or never comes must not keep jobs from being sent.
+	defer time.AfterFunc(callTimeout, markPolled).Stop()
 	var work errgroup.Group
 	if readPage {
-		work.Go(func() error { return q.readLimits(ctx, o, session) })
+		work.Go(func() error { return q.readLimits(ctx, c, rm) })
 	}
-	// A list that is slow or never comes must not keep jobs from being sent.
-	open := func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		o.surveyed = session
-		q.nudge()
-	}
-	defer open()
-	defer time.AfterFunc(askTimeout, open).Stop()
 	if q.leading() {
-		work.Go(func() error { return q.recordJobs(ctx, session) })
-		work.Go(func() error { return q.chaseKills(ctx, session) })
+		work.Go(func() error { return q.recordJobs(ctx, rm) })
+		work.Go(func() error { return q.retryKills(ctx, rm) })
 	}
 	return work.Wait()
 }
 
-func (q *Queue) readLimits(ctx context.Context, o *outlet, session *cluster.Session) error {
-	limits, err := session.QueueLimits(ctx)
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if err == nil || o.limits == nil { // else the last good ones stand
-		o.limits, o.limitsAt = limits, time.Now()
-		clear(o.sentSince)
-	}
+// readLimits keeps the last good limits if the page cannot be read.
+func (q *Queue) readLimits(ctx context.Context, c *clusterQueue, rm RM) error {
+	limits, err := rm.QueueLimits(ctx)
+	q.update(c, func() {
+		if err == nil || c.limits == nil {
+			c.limits = limits
+			c.limitsAt = time.Now()
+			clear(c.sentSince)
+		}
+	})
 	return err
 }
 
-// list returns a cluster's live applications, or its ended ones.
-func (q *Queue) list(ctx context.Context, session *cluster.Session, ended bool) ([]*yarnpb.ApplicationReport, error) {
-	request := &yarnpb.GetApplicationsRequest{}
-	for state := yarnpb.YarnApplicationState_NEW; state <= killed; state++ {
-		if yarn.Ended(state) == ended {
-			request.ApplicationStates = append(request.ApplicationStates, state)
-		}
-	}
-	body, err := session.Call(ctx, auth.User{Name: q.config().User}, yarn.GetApplications, yarn.Encode(request), nil)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := yarn.Decode[yarnpb.GetApplicationsResponse](body)
-	// RMs before 2.2.0 have no such filter.
-	return slices.DeleteFunc(reply.GetApplications(), func(r *yarnpb.ApplicationReport) bool {
-		return yarn.Ended(r.GetYarnApplicationState()) != ended
-	}), err
-}
-
-func (q *Queue) recordJobs(ctx context.Context, session *cluster.Session) error {
+// recordJobs brings the records up to the RM's list of live jobs, and asks by id for those that have left it.
+func (q *Queue) recordJobs(ctx context.Context, rm RM) error {
+	home := rm.Name()
+	// These are taken before the list is made, so each of them is in the list unless it has ended or is hidden.
 	unlisted := map[yarn.AppID]*journal.Application{}
-	for _, a := range q.Journal.Unfinished(func(a *journal.Application) bool { return a.Stage == journal.Saved && a.Cluster == session.Name() }) {
+	savedHere := func(a *journal.Application) bool { return a.Stage == journal.Saved && a.Cluster == home }
+	for _, a := range q.journal.Unfinished(savedHere) {
 		unlisted[a.ID] = a
 	}
-	live, err := q.list(ctx, session, false)
+	live, err := rm.List(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -124,95 +111,89 @@ func (q *Queue) recordJobs(ctx context.Context, session *cluster.Session) error 
 	for _, report := range live {
 		id := yarn.IDOf(report.GetApplicationId())
 		delete(unlisted, id)
-		if a := q.Journal.Known(id); a == nil || a.Kill != "" || q.follow(new(*a), session.Name(), report) {
-			work.Go(func() error { return q.record(ctx, session, report) })
+		// The change is tried on a copy first, so that a job with no news costs no transaction.
+		if a := q.journal.Known(id); a == nil || a.Kill != "" || q.follow(new(*a), home, report) {
+			work.Go(func() error { return q.record(ctx, rm, report) })
 		}
 	}
 	for _, a := range unlisted {
-		work.Go(func() error {
-			// As its owner, who may see the diagnostics of its end.
-			report, err := session.Report(ctx, auth.User{Name: a.User}, a.ID)
-			if err == nil {
-				return q.record(ctx, session, report)
-			}
-			if yarn.Threw(err, yarn.ApplicationNotFoundException) {
-				_, err = q.MarkLost(ctx, a)
-			}
-			return err
-		})
+		work.Go(func() error { return q.recordUnlisted(ctx, rm, a) })
 	}
 	return work.Wait()
 }
 
-// chaseTime is how long after a kill, or after an RM's start, a submission may still turn up there.
-const chaseTime = 2 * time.Minute
-
-// chaseKills asks by id for the jobs whose kills are stored, since an RM may keep them out of the gateway's list.
-func (q *Queue) chaseKills(ctx context.Context, session *cluster.Session) error {
-	var work errgroup.Group
-	work.SetLimit(workers)
-	for _, a := range q.Journal.EndedByGateway() {
-		if a.Kill == "" || a.Cluster != session.Name() || min(time.Since(a.Changed), time.Since(session.Opened)) > chaseTime {
-			continue
-		}
-		work.Go(func() error {
-			report, err := session.Report(ctx, auth.User{Name: a.User}, a.ID)
-			if err != nil || yarn.Ended(report.GetYarnApplicationState()) {
-				return nil // the next round asks again
-			}
-			return q.record(ctx, session, report)
-		})
+func (q *Queue) recordUnlisted(ctx context.Context, rm RM, a *journal.Application) error {
+	report, err := rm.Report(ctx, ownerOf(a), a.ID)
+	if err == nil {
+		return q.record(ctx, rm, report)
 	}
-	return work.Wait()
+	if yarn.IsNotFound(err) {
+		_, err = q.MarkLost(ctx, a)
+	}
+	return err
 }
 
-func (q *Queue) record(ctx context.Context, session *cluster.Session, report *yarnpb.ApplicationReport) error {
-	a, err := q.Journal.Update(ctx, yarn.IDOf(report.GetApplicationId()), func(a *journal.Application) bool {
-		return q.follow(a, session.Name(), report)
+// retryKills asks by id for the jobs whose kills are stored, since an RM may keep them out of the gateway's list.
+func (q *Queue) retryKills(ctx context.Context, rm RM) error {
+	opened := rm.Run().Opened
+	due := slices.DeleteFunc(q.journal.EndedByGateway(), func(a *journal.Application) bool {
+		mayTurnUp := min(time.Since(a.Changed), time.Since(opened)) <= killRetryTime
+		return a.Kill == "" || a.Cluster != rm.Name() || !mayTurnUp
 	})
-	if err != nil || a == nil || a.Kill == "" || a.User != report.GetUser() && a.Name != report.GetName() || yarn.Ended(report.GetYarnApplicationState()) {
+	return forEach(due, func(a *journal.Application) error {
+		report, err := rm.Report(ctx, ownerOf(a), a.ID)
+		if err != nil || yarn.Ended(report.GetYarnApplicationState()) {
+			return nil // the next round asks again
+		}
+		return q.record(ctx, rm, report)
+	})
+}
+
+// record stores what a report says, and applies the job's stored kill if it is live.
+func (q *Queue) record(ctx context.Context, rm RM, report *yarnpb.ApplicationReport) error {
+	a, err := q.journal.Update(ctx, yarn.IDOf(report.GetApplicationId()), func(a *journal.Application) bool {
+		return q.follow(a, rm.Name(), report)
+	})
+	if err != nil || a == nil || a.Kill == "" {
 		return err
 	}
-	return applyKill(ctx, session, a)
+	anotherJob := a.User != report.GetUser() && a.Name != report.GetName()
+	if anotherJob || yarn.Ended(report.GetYarnApplicationState()) {
+		return nil
+	}
+	return applyKill(ctx, rm, a)
 }
 
-// follow brings a record up to a cluster's report, unless the report is not for it to follow.
+// follow brings a record up to a cluster's report, if the report is about it, and tells whether it has changed.
 func (q *Queue) follow(a *journal.Application, home string, report *yarnpb.ApplicationReport) bool {
 	switch {
-	case a.Stage == "":
-		a.User, a.Name, a.Type, a.Tags = report.GetUser(), report.GetName(), report.GetApplicationType(), report.GetApplicationTags()
+	case a.Stage == "": // it was submitted straight to the cluster
+		a.User = report.GetUser()
+		a.Name = report.GetName()
+		a.Type = report.GetApplicationType()
+		a.Tags = report.GetApplicationTags()
 	case a.Pending != nil:
-		// A sent job is confirmAll's. A queued one that is running already, from before a restore, must not be sent.
-		if a.Stage == journal.Sent && !a.Pending.Restored || !isTheJob(report, a) || yarn.Unsaved(report.GetYarnApplicationState()) ||
-			slices.Contains(a.Pending.RejectedBy, home) {
+		if !isAlreadyThere(a, home, report) {
 			return false
 		}
-		// Anyone could put a job of that id, user and name on a cluster without Kerberos.
-		if !a.Pending.Restored && !slices.Contains(a.Pending.Eligible, home) && !slices.Contains(a.Pending.WaitingOn, home) {
-			return false
-		}
-	case a.Cluster != home && (a.Cluster == "" || q.outlet(a.Cluster) != nil):
-		return false // another job under the same id
+	case a.Cluster != home && (a.Cluster == "" || q.configured(a.Cluster) != nil):
+		return false // another job has the same id
 	case a.Stage == journal.Ended && (!a.EndedByGateway || a.Kill != ""):
 		return false // the list is older than the record, or the job is about to be killed
 	}
-	return observe(a, home, report)
+	return adoptReport(a, home, report)
 }
 
-// observe makes a record say what a report does, and tells whether that is worth a write.
-func observe(a *journal.Application, home string, report *yarnpb.ApplicationReport) bool {
-	was := *a
-	a.Stage, a.Cluster, a.Queue, a.EndedByGateway = journal.Saved, home, report.GetQueue(), false
-	a.Last = journal.Status{
-		State: report.GetYarnApplicationState(), FinalStatus: report.GetFinalApplicationStatus(),
-		Attempt: report.GetCurrentApplicationAttemptId().GetAttemptId(),
-		Host:    report.GetHost(), RPCPort: report.GetRpcPort(), TrackingURL: report.GetTrackingUrl(),
-		StartTime: report.GetStartTime(), FinishTime: report.GetFinishTime(),
+// isAlreadyThere tells whether a cluster runs a job that the journal has as pending, as after a restore. Such a job
+// must not be sent again.
+func isAlreadyThere(a *journal.Application, home string, report *yarnpb.ApplicationReport) bool {
+	p := a.Pending
+	if a.Stage == journal.Sent && !p.Restored {
+		return false // confirm settles it
 	}
-	if yarn.Ended(a.Last.State) { // a live job's diagnostics change with every scheduling pass
-		a.Stage, a.Last.Diagnostics = journal.Ended, cut(report.GetDiagnostics())
-	} else if a.Digest != nil && yarn.Unsaved(a.Last.State) {
-		a.Last.State = yarnpb.YarnApplicationState_ACCEPTED
+	if !isTheJob(report, a) || yarn.Unsaved(report.GetYarnApplicationState()) || slices.Contains(p.RejectedBy, home) {
+		return false
 	}
-	return a.Stage != was.Stage || a.Cluster != was.Cluster || a.Queue != was.Queue || a.Last != was.Last
+	// Without Kerberos, anyone could put a job of that id, user and name on a cluster that it would never go to.
+	return p.Restored || slices.Contains(p.Eligible, home) || slices.Contains(p.WaitingOn, home)
 }

@@ -1,0 +1,155 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/merge"
+	"github.com/yarngate/yarngate/internal/wire"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// A listed application has its report still encoded.
+type listed struct {
+	id     yarn.AppID
+	report []byte
+}
+
+// applications joins the clusters' lists and the gateway's own jobs. For a cluster that gives no list, the records of
+// its unfinished jobs stand in, because frameworks look for their jobs in lists and take a missing one for dead.
+func (s *Service) applications(ctx context.Context, c *Call) ([]byte, error) {
+	request, err := yarn.Decode[yarnpb.GetApplicationsRequest](c.Request)
+	if err != nil {
+		return nil, err
+	}
+	filter := merge.Filter{GetApplicationsRequest: request, User: c.User}
+	s.Journal.Refresh(ctx)
+	// These are read before the clusters are asked, so that a job which is saved meanwhile is in one list or the other.
+	records := s.Journal.Unfinished(func(a *journal.Application) bool { return a.Pending != nil })
+	records = append(records, s.Journal.EndedByGateway()...)
+	recorded := make(map[yarn.AppID]bool, len(records))
+	for _, record := range records {
+		recorded[record.ID] = true
+	}
+	answers := cluster.FanOutAll(ctx, s.Members.Clusters(),
+		func(ctx context.Context, session *cluster.Session) ([]listed, error) {
+			return s.listOn(ctx, session, filter, recorded)
+		})
+	var reports []listed
+	var refusals []error
+	for _, answer := range answers {
+		if answer.Err == nil {
+			reports = append(reports, answer.Value...)
+			continue
+		}
+		isThere := func(a *journal.Application) bool { return a.Cluster == answer.Cluster.Name }
+		records = append(records, s.Journal.Unfinished(isThere)...)
+		if !yarn.IsRetriable(answer.Err) {
+			refusals = append(refusals, answer.Err)
+		}
+	}
+	if len(refusals) == len(answers) {
+		return nil, refusals[0]
+	}
+	reports = append(reports, s.listRecords(records, filter)...)
+	reports = merge.Union(reports[:0], reports, func(l listed) yarn.AppID { return l.id }, nil)
+	if request.Limit != nil {
+		reports = reports[:min(max(request.GetLimit(), 0), int64(len(reports)))]
+	}
+	return encodeList(reports), nil
+}
+
+func (s *Service) listRecords(records []*journal.Application, filter merge.Filter) (reports []listed) {
+	slices.SortFunc(records, func(a, b *journal.Application) int { return a.ID.Compare(b.ID) })
+	for _, record := range records {
+		inScope := filter.GetScope() == yarnpb.ApplicationsRequestScope_ALL || s.MayView(filter.User, record)
+		if !inScope || !s.mayList(filter.User, record) {
+			continue
+		}
+		if report := s.recordedReport(record, filter.User); filter.Matches(report) {
+			reports = append(reports, listed{record.ID, yarn.Encode(report)})
+		}
+	}
+	return reports
+}
+
+func encodeList(reports []listed) []byte {
+	const maxFieldHeader = 6 // a tag and a length
+	size := 0
+	for _, l := range reports {
+		size += maxFieldHeader + len(l.report)
+	}
+	reply := make([]byte, 0, size)
+	for _, l := range reports {
+		reply = wire.AppendBytes(reply, 1, l.report)
+	}
+	return reply
+}
+
+// listOn returns one cluster's matching reports, less those that a record answers for. A report is decoded only
+// to apply a filter that the RM does not.
+func (s *Service) listOn(
+	ctx context.Context, session *cluster.Session, filter merge.Filter, recorded map[yarn.AppID]bool,
+) ([]listed, error) {
+	forRM, forGateway := filter.Split(session.Profile().Adapter.Release())
+	reply, err := session.Call(ctx, filter.User, yarn.GetApplications, yarn.Encode(forRM), nil)
+	if err != nil {
+		return nil, err
+	}
+	if wire.Check(reply) != nil {
+		return nil, fmt.Errorf("the list from cluster %q cannot be read", session.Name())
+	}
+	home := s.Members.Get(session.Name())
+	tagsKept := keepsTags(session)
+	all := wire.Repeated(reply, 1)
+	reports := make([]listed, 0, len(all))
+	for _, report := range all {
+		id, state := idAndState(report)
+		turnedDown := state == yarnpb.YarnApplicationState_FAILED && bytes.Contains(report, []byte(yarn.FullQueue))
+		// An ended job's record is not in memory, so it is read only where it can change the answer.
+		record := s.Journal.Known(id)
+		if record == nil && (turnedDown || !tagsKept) {
+			record, _ = s.Journal.Get(ctx, id)
+		}
+		wentElsewhere := turnedDown && record != nil && record.Cluster != home.Name
+		if recorded[id] || wentElsewhere {
+			continue
+		}
+		report = withOverrides(report, record, home, session)
+		if matchesEncoded(filter, forGateway, report) {
+			reports = append(reports, listed{id, report})
+		}
+	}
+	return reports, nil
+}
+
+// matchesEncoded applies the filter's states, and the rest of it that the RM has not, if there is any.
+func matchesEncoded(filter merge.Filter, rest *merge.Filter, report []byte) bool {
+	if len(filter.GetApplicationStates()) > 0 && !filter.MatchesState(stateOf(report)) {
+		return false
+	}
+	if rest == nil {
+		return true
+	}
+	decoded, err := yarn.Decode[yarnpb.ApplicationReport](report)
+	return err == nil && rest.Matches(decoded)
+}
+
+// idAndState reads both in one pass over a report, which saves much time in a long list.
+func idAndState(report []byte) (id yarn.AppID, state yarnpb.YarnApplicationState) {
+	for field := wire.Scan(report); field.Next(); {
+		if field.Is(stateField, protowire.VarintType) {
+			state = yarnpb.YarnApplicationState(field.Int)
+		} else if field.Is(idField, protowire.BytesType) {
+			id, _ = yarn.ReadID(field.Raw, idField)
+		}
+	}
+	return id, state
+}

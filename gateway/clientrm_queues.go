@@ -1,0 +1,90 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/yarngate/yarngate/gateway/internal/auth"
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/merge"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// queueInfo shows the queues of one name as one queue. A request can name one cluster, as it does for Hadoop's Router.
+func (s *Service) queueInfo(ctx context.Context, c *Call) ([]byte, error) {
+	request, err := yarn.Decode[yarnpb.GetQueueInfoRequest](c.Request)
+	if err != nil {
+		return nil, err
+	}
+	clusters := s.Members.Clusters()
+	if name := request.GetSubClusterId(); name != "" {
+		member := s.Members.Get(name)
+		if member == nil {
+			return nil, fmt.Errorf("no cluster is called %.100q", name)
+		}
+		clusters = []*cluster.Cluster{member.Cluster}
+		request.SubClusterId = nil
+	}
+	answers := cluster.FanOutAll(ctx, clusters,
+		func(ctx context.Context, session *cluster.Session) (*yarnpb.QueueInfo, error) {
+			return s.queueOn(ctx, session, c.User, request)
+		})
+	someAnswered := slices.ContainsFunc(answers, func(a cluster.Answer[*yarnpb.QueueInfo]) bool { return a.Err == nil })
+	var joined *yarnpb.QueueInfo
+	var errs []error
+	for _, answer := range answers {
+		switch {
+		case yarn.IsRetriable(answer.Err) && answer.Cluster.LongDown() && someAnswered:
+			// This error is final: a mistyped name must not hang for as long as some cluster is down.
+			errs = append(errs, fmt.Errorf("no cluster that answers has the queue %.100q, and %s",
+				request.GetQueueName(), answer.Err.Error()))
+		case answer.Err != nil:
+			errs = append(errs, answer.Err)
+		case joined == nil:
+			joined = answer.Value
+		case answer.Value != nil:
+			merge.Queue(joined, answer.Value)
+		}
+	}
+	if joined == nil && len(errs) > 0 { // the queue may be on a cluster that did not answer
+		return nil, cluster.BestError(errs)
+	}
+	return yarn.Encode(&yarnpb.GetQueueInfoResponse{QueueInfo: joined}), nil
+}
+
+// queueOn returns nil, with no error, if the cluster has no such queue.
+func (s *Service) queueOn(
+	ctx context.Context, session *cluster.Session, user auth.User, request *yarnpb.GetQueueInfoRequest,
+) (*yarnpb.QueueInfo, error) {
+	reply, err := cluster.CallTyped[yarnpb.GetQueueInfoResponse](ctx, session, user, yarn.GetQueueInfo, request)
+	if isUnknownQueue(err) {
+		return nil, nil
+	}
+	info := reply.GetQueueInfo()
+	if err != nil || keepsTags(session) {
+		return info, err
+	}
+	home := s.Members.Get(session.Name())
+	for i, report := range info.GetApplications() {
+		record, _ := s.Journal.Get(ctx, yarn.IDOf(report.GetApplicationId()))
+		if record == nil {
+			continue
+		}
+		overridden := withOverrides(yarn.Encode(report), record, home, session)
+		if info.Applications[i], err = yarn.Decode[yarnpb.ApplicationReport](overridden); err != nil {
+			return nil, err
+		}
+	}
+	return info, nil
+}
+
+// isUnknownQueue goes by Hadoop's text. The first alphas throw that, where later RMs give an empty reply.
+func isUnknownQueue(err error) bool {
+	thrown, ok := errors.AsType[*hrpc.Error](err)
+	return ok && strings.Contains(thrown.Message, "Unknown queue")
+}

@@ -1,0 +1,144 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+
+	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/merge"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+// A Service works under one version of the settings.
+type Service struct {
+	Config  *config.Config
+	Members *Set
+	Journal *journal.Journal
+	Queue   *queue.Queue
+	Planner *Planner
+	Tokens  *Store
+	Replies *cache.Replies
+	Log     *slog.Logger
+	// ApplicationPage is a URL. With an id after it, it leads to wherever that application can be seen.
+	ApplicationPage string
+}
+
+// A handler answers a call. It may be run again after an error for which [yarn.IsRetriable] is true.
+type handler func(*Service, context.Context, *Call) ([]byte, error)
+
+// handlers has every method of the protocol, by its kind.
+var handlers = map[string]handler{
+	// Local: the gateway answers.
+	yarn.GetNewApplication:     (*Service).newApplication,
+	yarn.GetNewReservation:     (*Service).newReservation,
+	yarn.GetDelegationToken:    (*Service).getToken,
+	yarn.RenewDelegationToken:  (*Service).renewToken,
+	yarn.CancelDelegationToken: (*Service).cancelToken,
+
+	// Placed: a cluster is chosen and recorded.
+	yarn.SubmitApplication: (*Service).submit,
+	yarn.SubmitReservation: (*Service).submitReservation,
+
+	// By id: sent to the home.
+	yarn.GetApplicationReport:        cached((*Service).report),
+	yarn.ForceKillApplication:        (*Service).kill,
+	yarn.MoveApplicationAcrossQueues: atHome(forward),
+	yarn.UpdateApplicationPriority:   atHome(forward),
+	yarn.UpdateApplicationTimeouts:   atHome(forward),
+	yarn.GetApplicationAttempts:      atHome(forward),
+	yarn.GetApplicationAttemptReport: atHome(forward),
+	yarn.FailApplicationAttempt:      atHome(forward),
+	yarn.GetContainers:               atHome(forward),
+	yarn.SignalToContainer:           atHome(forwardOnce),
+	yarn.GetContainerReport:          atHome(findContainer),
+	yarn.UpdateReservation:           (*Service).updateReservation,
+	yarn.DeleteReservation:           (*Service).deleteReservation,
+
+	// Merged: every cluster is asked.
+	yarn.GetApplications:          cached((*Service).applications),
+	yarn.GetQueueInfo:             cached((*Service).queueInfo),
+	yarn.GetClusterNodes:          cached((*Service).nodes),
+	yarn.GetClusterMetrics:        cached(merged(merge.Metrics)),
+	yarn.GetQueueUserAcls:         cached(merged(merge.QueueACLs)),
+	yarn.ListReservations:         merged(merge.Reservations),
+	yarn.GetClusterNodeLabels:     merged(merge.Labels),
+	yarn.GetNodeToLabels:          merged(merge.NodesToLabels),
+	yarn.GetLabelsToNodes:         merged(merge.LabelsToNodes),
+	yarn.GetResourceTypeInfo:      merged(merge.ResourceTypes),
+	yarn.GetResourceProfiles:      merged(merge.Profiles),
+	yarn.GetResourceProfile:       merged(merge.Profile),
+	yarn.GetClusterNodeAttributes: merged(merge.Attributes),
+	yarn.GetAttributesToNodes:     merged(merge.AttributesToNodes),
+	yarn.GetNodesToAttributes:     merged(merge.NodesToAttributes),
+}
+
+// Handle makes one attempt at a call.
+func (s *Service) Handle(ctx context.Context, c *Call) ([]byte, error) {
+	if c.Untranslated {
+		return s.passThrough(ctx, c)
+	}
+	return handlers[c.Method](s, ctx, c)
+}
+
+// submit hands the queue the body as the client sent it, which is what the journal keeps.
+func (s *Service) submit(ctx context.Context, c *Call) ([]byte, error) {
+	return nil, s.Queue.Submit(ctx, &queue.Submission{User: c.User, Dialect: c.Dialect, Body: c.Body, Until: c.Until})
+}
+
+// passThrough serves a method that no schema knows. Nothing in it can be routed, merged or translated.
+func (s *Service) passThrough(ctx context.Context, c *Call) ([]byte, error) {
+	why := "there is more than one cluster to send it to"
+	if members := s.Members.All(); len(members) == 1 {
+		session, err := members[0].AwaitSession(ctx)
+		if err != nil {
+			return nil, err
+		}
+		profile := session.Profile()
+		if profile.Adapter.Release().Alpha() == c.Client.Release().Alpha() {
+			reply, err := session.CallUntranslated(ctx, c.User, c.Method, c.Request)
+			return reply, yarn.AsNonRetriable(err)
+		}
+		why = fmt.Sprintf("it cannot be translated for cluster %q, which runs Hadoop %s",
+			session.Name(), profile.Release)
+	}
+	return nil, &hrpc.Error{
+		Class:   hrpc.NoSuchMethodException,
+		Code:    hrpc.CodeNoSuchMethod,
+		Message: fmt.Sprintf("Unknown method %s: yarngate has no schema for it, and %s", c.Method, why),
+	}
+}
+
+// cached makes a read's handler answer identical calls of one user once, for as long as cache.ttl.
+func cached(read handler) handler {
+	return func(s *Service, ctx context.Context, c *Call) ([]byte, error) {
+		if s.Config.Cache.TTL == 0 {
+			return read(s, ctx, c)
+		}
+		// An RM may judge a proxy's call otherwise, and alpha clients are told of an unknown id in their own way.
+		kind := c.Method + string(rune(c.Dialect)) + c.User.Name + "\x00" + c.User.Real
+		fetch := func(ctx context.Context) (_ []byte, err error) {
+			defer RecoverPanic(s.Log, c.Method, &err) // it may run on a goroutine of its own
+			return read(s, ctx, c)
+		}
+		reply, err := s.Replies.Read(ctx, c.User.Short(), kind, c.Request, fetch)
+		if errors.Is(err, context.Canceled) { // the gateway is stopping, or the client has left
+			err = fmt.Errorf("the gateway is %w", yarn.ErrUnavailable)
+		}
+		return reply, err
+	}
+}
+
+// RecoverPanic is deferred by whatever runs a handler, so that a bug met by one call does not end every other.
+func RecoverPanic(log *slog.Logger, method string, err *error) {
+	if cause := recover(); cause != nil { //nolint:revive // it is the deferred function
+		log.Error("a call panicked", "method", method, "cause", cause, "stack", string(debug.Stack()))
+		*err = fmt.Errorf("an internal error in %s; the gateway's log has the details", method)
+	}
+}

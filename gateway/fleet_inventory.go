@@ -1,0 +1,214 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/internal/wait"
+)
+
+const (
+	inventoryEvery = 5 * time.Second
+	// inventoryShare keeps the watcher to a tenth of the time, on an RM whose list of nodes is slow to make.
+	inventoryShare = 10
+	// Settings are read from so many NMs. They and users' queue ACLs are read again after this long.
+	sampledNodes, settingsEvery = 3, time.Minute
+)
+
+// An inventoryWatcher has a cluster's nodes, queues, labels and runtimes.
+type inventoryWatcher struct {
+	latest   atomic.Pointer[inventoryState]
+	runtimes atomic.Pointer[place.NodeRuntimes]
+	sample   atomic.Pointer[sampledNode]
+	sampling atomic.Bool // NMs are being asked
+	changed  wait.Signal // one of the above has
+
+	wanted atomic.Bool   // a job is about to be refused on the latest state
+	hurry  chan struct{} // wakes the watcher for that
+}
+
+// An inventoryState is never changed, only replaced.
+type inventoryState struct {
+	inventory  *place.Inventory // nil if there has never been one
+	report     place.ClusterReport
+	remoteHost string // a live node's that is not the gateway's own, if there is one
+
+	// Of the last attempt, which may have failed.
+	session *cluster.Session
+	began   time.Time
+}
+
+// A sampledNode is the settings of one NM, and the RMs that they name.
+type sampledNode struct {
+	conf *hadoopconf.Conf
+	rms  []hadoopconf.RM
+}
+
+func (w *inventoryWatcher) hasRead(session *cluster.Session) bool {
+	return w.latest.Load().session == session && !w.sampling.Load()
+}
+
+// Inventory returns the cluster's nodes and queues as they were last read, or nil if they never were.
+func (m *Member) Inventory() *place.Inventory { return m.inventory.latest.Load().inventory }
+
+// inheritInventory starts from what the member before this one knew, if there was one.
+func (m *Member) inheritInventory(earlier *Member) {
+	var state inventoryState
+	if earlier != nil {
+		state = *earlier.inventory.latest.Load()
+		m.inventory.runtimes.Store(earlier.inventory.runtimes.Load())
+		m.inventory.sample.Store(earlier.inventory.sample.Load())
+	}
+	if state.inventory != nil { // the config gives nodes attributes too
+		state.inventory = m.set.rules.NewInventory(m.Name, state.report)
+	}
+	m.inventory.latest.Store(&state)
+	m.inventory.hurry = make(chan struct{}, 1)
+}
+
+// refreshInventory returns once there is an inventory that was begun after since, or the RM is down, or ctx ends.
+func (m *Member) refreshInventory(ctx context.Context, since time.Time) {
+	w := &m.inventory
+	for ctx.Err() == nil {
+		read := w.changed.Changed()
+		changed := m.Changed()
+		old := w.latest.Load().began.Before(since)
+		if m.ResponsiveOrNil() == nil || !old && !w.sampling.Load() {
+			return
+		}
+		if old {
+			w.wanted.Store(true)
+			select {
+			case w.hurry <- struct{}{}:
+			default:
+			}
+		}
+		select {
+		case <-read:
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// watchInventory reads when the RM or its number of nodes changes, when a job wants it, and from time to time,
+// until ctx ends.
+func (m *Member) watchInventory(ctx context.Context) {
+	w := &m.inventory
+	var sampling sync.WaitGroup
+	defer sampling.Wait()
+	var pace inventoryPace
+	var nextSample time.Time
+	logged := ""
+	for {
+		session := m.awaitInventoryDue(ctx, pace)
+		if session == nil {
+			return
+		}
+		began := time.Now()
+		nodesChanged := session != w.latest.Load().session || session.NodeCount() != pace.nodes
+		pace.nodes = session.NodeCount()
+		w.wanted.Store(false)
+		after, webs, err := m.readInventory(ctx, session)
+		if ctx.Err() != nil {
+			return // the member that follows this one must not inherit a read that was cut short
+		}
+		if err == nil {
+			logged = ""
+		} else if err.Error() != logged {
+			logged = err.Error()
+			m.log.Warn("cannot survey the cluster's nodes", "cause", err)
+		}
+		known := w.runtimes.Load()
+		sampleDue := nodesChanged || known == nil || known.Unreadable != "" || began.After(nextSample)
+		if sampleDue && len(webs) > 0 && w.sampling.CompareAndSwap(false, true) {
+			nextSample = began.Add(settingsEvery)
+			sampling.Go(func() { w.sampleNodes(ctx, session, webs) })
+		}
+		w.latest.Store(after)
+		w.changed.Broadcast()
+		pace.soonest = began.Add(min(inventoryShare*time.Since(began), time.Minute))
+		pace.next = began.Add(inventoryEvery)
+	}
+}
+
+// An inventoryPace says when the same RM is read again: at next, or sooner for a reason, but never before soonest.
+type inventoryPace struct {
+	next, soonest time.Time
+	nodes         int64 // at the last read
+}
+
+// awaitInventoryDue returns the session to read, or nil once ctx has ended.
+func (m *Member) awaitInventoryDue(ctx context.Context, pace inventoryPace) *cluster.Session {
+	w := &m.inventory
+	for ctx.Err() == nil {
+		changed := m.Changed()
+		var due <-chan time.Time
+		if session := m.ResponsiveOrNil(); session != nil {
+			pause := time.Until(pace.soonest)
+			if session.NodeCount() == pace.nodes && !w.wanted.Load() {
+				pause = max(pause, time.Until(pace.next))
+			}
+			if pause <= 0 || session != w.latest.Load().session {
+				return session
+			}
+			due = time.After(pause)
+		}
+		select {
+		case <-due:
+		case <-changed:
+		case <-w.hurry:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// readInventory keeps what was known if the RM cannot be read. It also returns the web addresses of some live NMs.
+func (m *Member) readInventory(ctx context.Context, session *cluster.Session) (*inventoryState, []string, error) {
+	state := *m.inventory.latest.Load()
+	state.session = session
+	state.began = time.Now()
+	report, webs, err := readClusterReport(ctx, session)
+	if err != nil {
+		return &state, nil, err
+	}
+	remote := remoteHost(report.Nodes)
+	if state.remoteHost == "" && remote != "" {
+		logUnreachable(m.log, m.set, m.config, remote)
+	}
+	state.inventory = m.set.rules.NewInventory(m.Name, report)
+	state.report = report
+	state.remoteHost = remote
+	return &state, webs, nil
+}
+
+// sampleNodes reads the settings of some NMs. It keeps what was last read if none answers now.
+func (w *inventoryWatcher) sampleNodes(ctx context.Context, session *cluster.Session, webs []string) {
+	defer w.changed.Broadcast()
+	defer w.sampling.Store(false)
+	var settings []func(string) string
+	unreadable := ""
+	for _, web := range webs {
+		conf, err := session.NodeSettings(ctx, web)
+		if err != nil {
+			unreadable = fmt.Sprintf("the settings of its NodeManager at %s cannot be read (%v)", web, err)
+			continue
+		}
+		if settings == nil {
+			w.sample.Store(&sampledNode{conf, session.RMsOf(ctx, conf)})
+		}
+		settings = append(settings, conf.Get)
+	}
+	if len(settings) > 0 {
+		w.runtimes.Store(place.ReadRuntimes(settings...))
+	} else if known := w.runtimes.Load(); known == nil || known.Unreadable != "" {
+		w.runtimes.Store(&place.NodeRuntimes{Unreadable: unreadable})
+	}
+}

@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/rmrest"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/translators"
+)
+
+// A generation is the parts of the server that work under one version of its settings. It is never changed:
+// a reload makes another.
+type generation struct {
+	config   *config.Config
+	clients  map[hrpc.Dialect]func() *translators.Adapter
+	members  *Set
+	tokens   *Store
+	planner  *Planner
+	clientRM *Service
+	api      *API
+	web      http.Handler
+}
+
+func (s *server) newGeneration(
+	settings *config.Config, members *Set, rules *place.Rules, adminToken string,
+) *generation {
+	g := &generation{
+		config:  settings,
+		clients: clientAdapters(settings),
+		members: members,
+		tokens:  NewStore(s.journal, &settings.Kerberos),
+	}
+	g.planner = &Planner{
+		Config:    settings,
+		Members:   members,
+		Rules:     rules,
+		Tokens:    g.tokens,
+		Journal:   s.journal,
+		Downloads: s.downloads,
+		Log:       s.log,
+		Port:      s.port,
+		Clients:   g.clients,
+	}
+	scheme := "http://"
+	if settings.TLS.Cert != "" {
+		scheme = "https://"
+	}
+	g.clientRM = &Service{
+		Config:          settings,
+		Members:         members,
+		Journal:         s.journal,
+		Queue:           s.queue,
+		Planner:         g.planner,
+		Tokens:          g.tokens,
+		Replies:         s.replies,
+		Log:             s.log,
+		ApplicationPage: scheme + members.Advertised + rmrest.ApplicationPage,
+	}
+	g.api = &API{
+		Config:     settings,
+		AdminToken: adminToken,
+		Version:    s.options.Version,
+		Members:    members,
+		Journal:    s.journal,
+		Queue:      s.queue,
+		Planner:    g.planner,
+		ClientRM:   g.clientRM,
+		RM:         &rmrest.RM{Started: s.started, Call: s.serveREST, Home: g.clientRM.Home},
+		Downloads:  s.downloads,
+		Memo:       s.memo,
+		Replies:    s.replies,
+		Health:     s.health,
+		OldClients: &s.oldClients,
+		Audit:      &s.audit,
+		Telemetry:  s.telemetry,
+		Log:        s.log,
+		Reload: func(ctx context.Context, force bool) (*API, error) {
+			err := s.reload(ctx, force)
+			return s.current().api, err
+		},
+	}
+	g.web = g.api.Handler()
+	return g
+}

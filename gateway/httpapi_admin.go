@@ -1,0 +1,121 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/http/pprof"
+	"path/filepath"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+// adminTimeout leaves time to copy or release a full queue.
+const adminTimeout = time.Hour
+
+// forAdmins guards and audits a route that changes something.
+func (a *API) forAdmins(change endpoint) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		audited := func(r *http.Request) (value any, err error) {
+			defer func() { a.Audit.Record(r.Context(), r.Pattern, err, "path", r.URL.Path, "client", r.RemoteAddr) }()
+			if !a.hasAdminToken(r) {
+				w.Header().Set("WWW-Authenticate", "Bearer")
+				return nil, refuse(http.StatusUnauthorized, needsToken)
+			}
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(adminTimeout))
+			defer a.Replies.ForgetAll() // so that clients see the change at once
+			return change(r)
+		}
+		endpoint(audited).ServeHTTP(w, r)
+	}
+}
+
+func (a *API) handleReload(r *http.Request) (any, error) {
+	var request api.Reload
+	if r.ContentLength != 0 {
+		if err := readJSON(r, &request); err != nil {
+			return nil, err
+		}
+	}
+	next, err := a.Reload(context.WithoutCancel(r.Context()), request.Force)
+	if err != nil {
+		return nil, refuse(http.StatusConflict, "nothing was changed: %v", err)
+	}
+	return next.status(r)
+}
+
+func (a *API) handleBackup(r *http.Request) (any, error) {
+	if journal.IsDatabase(a.Config.State) {
+		return nil, refuse(http.StatusConflict,
+			"the state is a database, which `yarngate state backup` reads by itself")
+	}
+	path := filepath.Join(a.Config.State, time.Now().UTC().Format("backup-20060102-150405.000.db"))
+	counts, err := a.Journal.Backup(r.Context(), path)
+	return api.Backup{Path: path, Applications: counts.Applications, Queued: counts.Queued}, err
+}
+
+func (a *API) setState(state place.State) endpoint {
+	return func(r *http.Request) (any, error) {
+		member, err := a.findCluster(r)
+		if err != nil {
+			return nil, err
+		}
+		if err := member.SetState(r.Context(), state); err != nil {
+			return nil, err
+		}
+		return a.showCluster(r)
+	}
+}
+
+func (a *API) cancelJob(r *http.Request) (any, error) {
+	record, err := a.findJob(r, r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	if record.Stage == journal.Saved {
+		return nil, refuse(http.StatusConflict,
+			"%s has left the queue for cluster %q; kill it with `yarn application -kill`", record.ID, record.Cluster)
+	}
+	killed, err := a.Queue.Kill(r.Context(), record.ID, "an operator")
+	return a.describeJob(cmp.Or(killed, record)), err
+}
+
+func (a *API) releaseJobs(r *http.Request) (any, error) {
+	var release api.Release
+	if err := readJSON(r, &release); err != nil {
+		return nil, err
+	}
+	if release.All == (len(release.IDs) > 0) {
+		return nil, refuse(http.StatusBadRequest, "give either ids, or all")
+	}
+	var ids []yarn.AppID
+	for _, text := range release.IDs {
+		record, err := a.findJob(r, text)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, record.ID)
+	}
+	released, err := a.Queue.Release(r.Context(), ids)
+	return api.Released{Released: released}, err
+}
+
+// handlePprof serves Go's profiles, which have stacks and counts and no data. It takes no parameters.
+func (a *API) handlePprof(w http.ResponseWriter, r *http.Request) {
+	if !a.hasAdminToken(r) {
+		writeError(w, refuse(http.StatusUnauthorized, needsToken))
+		return
+	}
+	r = r.Clone(r.Context())
+	if name := r.PathValue("name"); name == "cpu" {
+		r.URL.RawQuery = "seconds=10"
+		pprof.Profile(w, r)
+	} else {
+		r.URL.RawQuery = "gc=1" // a heap's profile is of the last collection
+		pprof.Handler(name).ServeHTTP(w, r)
+	}
+}

@@ -1,0 +1,134 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/rmrest"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
+	"github.com/yarngate/yarngate/internal/relayplan"
+)
+
+const maxBody = 1 << 20
+
+// An API works under one version of the settings.
+type API struct {
+	Config     *config.Config
+	AdminToken string
+	Version    string
+	Members    *Set
+	Journal    *journal.Journal
+	Queue      *queue.Queue
+	Planner    *Planner
+	ClientRM   *Service
+	RM         *rmrest.RM
+	Downloads  *Downloads
+	Memo       *cache.Memo
+	Replies    *cache.Replies
+	Health     *Health
+	OldClients *OldClients
+	Audit      *Log
+	Telemetry  *telemetry.Telemetry
+	Log        *slog.Logger
+	// Reload reads the settings again, and returns the API that follows this one.
+	Reload func(ctx context.Context, force bool) (*API, error)
+}
+
+// A route is one of /api/v1. gateway/api/openapi.yaml describes them all.
+type route struct {
+	pattern string
+	answer  endpoint
+	admin   bool
+}
+
+func (a *API) routes() []route {
+	return []route{
+		{"GET /api/v1/status", a.status, false},
+		{"GET /api/v1/jobs", a.listJobs, false},
+		{"GET /api/v1/jobs/{id}", a.showJob, false},
+		{"GET /api/v1/clusters/{name}", a.showCluster, false},
+		{"POST /api/v1/clusters/{name}/drain", a.setState(place.Drained), true},
+		{"POST /api/v1/clusters/{name}/pause", a.setState(place.Paused), true},
+		{"POST /api/v1/clusters/{name}/resume", a.setState(place.Active), true},
+		{"POST /api/v1/normalize", a.normalize, false},
+		{"POST /api/v1/explain", a.explain, false},
+		{"GET /api/v1/queue", a.listQueue, false},
+		{"POST /api/v1/queue/{id}/cancel", a.cancelJob, true},
+		{"POST /api/v1/queue/release", a.releaseJobs, true},
+		{"POST /api/v1/state/backup", a.handleBackup, true},
+		{"POST /api/v1/reload", a.handleReload, true},
+	}
+}
+
+// Handler serves every path. Only what it names itself is served without authentication.
+func (a *API) Handler() http.Handler {
+	authenticated := a.authenticated(a.newMux())
+	guarded := a.overHTTPS(http.NewCrossOriginProtection().Handler(authenticated))
+	mux := http.NewServeMux()
+	mux.Handle("/", guarded)
+	mux.Handle("GET /healthz", plainText("ok\n"))
+	mux.HandleFunc("GET /readyz", a.readyz)
+	// A node has no login and may lack our certificate. It checks the relay by its hash, which came with the job.
+	mux.Handle("GET "+relayplan.Route+"{hash}", a.Downloads)
+	for _, method := range []string{http.MethodGet, http.MethodOptions} { // Hadoop's client logs in with the second
+		mux.Handle(method+" /ws/v1/cluster/apps/{id}/appattempts", a.asPlainAsItsHome(guarded, authenticated))
+	}
+	if a.Config.Kerberos.OpenMetrics {
+		mux.Handle("GET /metrics", a.overHTTPS(a.metrics()))
+	}
+	return http.MaxBytesHandler(mux, maxBody)
+}
+
+// newMux has the routes for callers who have been identified.
+func (a *API) newMux() *http.ServeMux {
+	mux := http.NewServeMux()
+	for _, route := range a.routes() {
+		var handler http.Handler = route.answer
+		if route.admin {
+			handler = a.forAdmins(route.answer)
+		}
+		mux.Handle(route.pattern, a.traced(handler))
+	}
+	mux.Handle("GET /api/v1/openapi.yaml", plainText(api.OpenAPI))
+	mux.Handle("/api/", failWith(http.StatusNotFound,
+		"the API has no such route for this method; /api/v1/openapi.yaml lists them"))
+	mux.HandleFunc("GET /debug/pprof/{name}", a.handlePprof)
+	mux.Handle("GET /metrics", a.metrics())
+	for pattern, handler := range a.RM.Routes() {
+		mux.Handle(pattern, a.traced(handler))
+	}
+	addPage(mux)
+	return mux
+}
+
+func plainText(text string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }
+}
+
+func (a *API) metrics() http.Handler {
+	return cmp.Or(a.Telemetry.Metrics, failWith(http.StatusNotFound, "metrics are turned off by an OTEL_* variable"))
+}
+
+func (a *API) traced(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, span := a.Telemetry.Request(r.Context(), r.Header.Get("Traceparent"), r.Pattern)
+		defer span.End()
+		if span.IsRecording() {
+			path := r.Pattern[strings.IndexByte(r.Pattern, '/'):]
+			span.SetAttributes(semconv.HTTPRequestMethodKey.String(r.Method), semconv.HTTPRoute(path))
+		}
+		next.ServeHTTP(w, r.WithContext(ctx))
+	}
+}

@@ -1,0 +1,100 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/internal/wait"
+)
+
+const (
+	// probeLasts keeps readiness checks, which anyone may send, from each costing a write.
+	probeLasts   = 500 * time.Millisecond
+	probeTimeout = 3 * time.Second
+
+	sampleEvery, keptSamples = 2 * time.Second, 150
+)
+
+// Health is how the gateway as a whole is doing. It outlives reloads.
+type Health struct {
+	Stopping     atomic.Bool
+	ReloadFailed atomic.Bool  // the last reload was refused
+	Calls        atomic.Int64 // since the start
+
+	journal *journal.Journal
+	probing *semaphore.Weighted // guards the next two
+	probed  time.Time
+	err     error
+
+	mu      sync.Mutex
+	samples []api.Sample // for the status page's charts
+}
+
+// NewHealth returns that of a gateway which has just started.
+func NewHealth(j *journal.Journal) *Health {
+	return &Health{journal: j, probing: semaphore.NewWeighted(1)}
+}
+
+// ready says why a submission would not be taken now. A cluster that is down is no reason: its jobs are queued.
+func (h *Health) ready(ctx context.Context) error {
+	if h.Stopping.Load() {
+		return errors.New("the gateway is stopping")
+	}
+	if err := h.probing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer h.probing.Release(1)
+	if time.Since(h.probed) > probeLasts {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
+		defer cancel()
+		h.err = h.journal.Ready(ctx)
+		h.probed = time.Now()
+	}
+	return h.err
+}
+
+// Sample notes the rate of calls and the length of the queue at intervals, until ctx ends.
+func (h *Health) Sample(ctx context.Context, q *queue.Queue) {
+	var callsBefore int64
+	since := time.Now()
+	for wait.For(ctx, sampleEvery) {
+		calls := h.Calls.Load()
+		now := time.Now()
+		sample := api.Sample{
+			Time:           now.UTC(),
+			CallsPerSecond: float64(calls-callsBefore) / now.Sub(since).Seconds(),
+			QueuedJobs:     q.Load().Jobs,
+		}
+		callsBefore = calls
+		since = now
+		h.mu.Lock()
+		h.samples = append(h.samples[max(len(h.samples)+1-keptSamples, 0):], sample)
+		h.mu.Unlock()
+	}
+}
+
+func (h *Health) history() []api.Sample {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return append([]api.Sample{}, h.samples...)
+}
+
+func (a *API) readyz(w http.ResponseWriter, r *http.Request) {
+	if err := a.Health.ready(r.Context()); err != nil {
+		a.Log.Debug("not ready", "cause", err)
+		http.Error(w, "not ready: the gateway is stopping, or cannot write to its journal",
+			http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}

@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/gateway/api"
+)
+
+// status calls no cluster.
+func (a *API) status(r *http.Request) (any, error) {
+	load := a.Queue.Load()
+	status := api.Status{
+		Version:    a.Version,
+		Started:    a.RM.Started.UTC(),
+		OldClients: a.OldClients.List(),
+		History:    a.Health.history(),
+		// The error may quote the settings, so its text is left to the log.
+		ReloadFailed: a.Health.ReloadFailed.Load(),
+		Queue: api.Load{
+			Jobs:          load.Jobs,
+			MaxJobs:       a.Config.Queue.MaxJobs,
+			Bytes:         load.Bytes,
+			ParkedCalls:   load.Parked,
+			OldestSeconds: load.Oldest.Round(time.Second).Seconds(),
+		},
+	}
+	if !a.seesAll(r) {
+		status.OldClients = slices.DeleteFunc(status.OldClients, func(c api.OldClient) bool {
+			return c.User != callerOf(r).Name
+		})
+	}
+	if err := a.Health.ready(r.Context()); err != nil {
+		status.NotReady = err.Error()
+	}
+	for _, member := range a.Members.All() {
+		status.Clusters = append(status.Clusters, a.describeCluster(member))
+	}
+	return status, nil
+}
+
+func (a *API) findCluster(r *http.Request) (*Member, error) {
+	name := r.PathValue("name")
+	if member := a.Members.Get(name); member != nil {
+		return member, nil
+	}
+	return nil, refuse(http.StatusNotFound, "no cluster is called %.100q; the nearest is %q",
+		name, a.Members.Nearest(name))
+}
+
+func (a *API) showCluster(r *http.Request) (any, error) {
+	member, err := a.findCluster(r)
+	if err != nil {
+		return nil, err
+	}
+	a.Journal.Refresh(r.Context()) // a drain waits on these counts, so they must have other replicas' jobs
+	return a.describeCluster(member), nil
+}
+
+func (a *API) describeCluster(m *Member) api.Cluster {
+	described := api.Cluster{Name: m.Name, State: string(m.State())}
+	described.Unfinished, described.OnTheirWay = a.Queue.Jobs(m.Name)
+	if session := m.ResponsiveOrNil(); session != nil {
+		described.Up = true
+		described.ActiveRM = session.Address
+		described.Web = session.Profile().Web()
+		described.Nodes = session.NodeCount()
+	} else if err := m.Err(); err != nil {
+		described.Fault = err.Error()
+	}
+	if profile := m.Profile(); profile != nil {
+		described.Release = profile.Release
+		described.Warnings = profile.Warnings()
+	}
+	if inventory := m.Inventory(); inventory != nil {
+		described.MemoryMB = inventory.Memory
+		described.FreeMemoryMB = inventory.FreeMemory
+	}
+	if snapshot := m.Snapshot(); snapshot != nil {
+		described.Scheduler = string(snapshot.Scheduler.Value)
+		described.Minimum = map[string]api.Amount{}
+		described.Maximum = map[string]api.Amount{}
+		for _, t := range snapshot.Types {
+			described.Minimum[t.Name] = api.Amount(cache.Quantity{Value: t.Minimum.Value, Unit: t.Unit}.String())
+			described.Maximum[t.Name] = api.Amount(cache.Quantity{Value: t.Maximum.Value, Unit: t.Unit}.String())
+		}
+	}
+	return described
+}

@@ -1,0 +1,266 @@
+package queue
+
+import (
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+const (
+	// stuckAfter is when an unanswered submit call stops keeping back its user's next job.
+	stuckAfter = 2 * time.Second
+	// maxUnsaved stops feeding an RM whose store hangs. Jobs that stay in the queue can still go elsewhere.
+	maxUnsaved = 500
+	// The ramp begins at this many jobs a second, and doubles ten times.
+	rampRate, rampDoublings = 10, 10
+	// pageFresh is how long the scheduler's own count of a queue's jobs is believed.
+	pageFresh = 3 * time.Second
+)
+
+// A clusterQueue is what the queue knows of one cluster.
+type clusterQueue struct {
+	name      string
+	cluster   atomic.Pointer[Cluster] // nil if it has never been configured
+	rmChanged wait.Signal
+	changed   wait.Signal // the RM, the lease or a field below has changed
+
+	inFlight   map[yarn.AppID]inFlightSubmit       // jobs that were picked, until their submit call returns
+	unsaved    map[yarn.AppID]*journal.Application // sent, and not known to be saved
+	load       map[loadKey]int                     // unfinished jobs, whoever submitted them
+	unfinished int
+	unstarted  int       // those of them that do not run yet
+	resumeAt   time.Time // after the RM turned a call away
+
+	// New jobs go to a run of the RM only once both polled and confirmed are that run.
+	//
+	// polled is the run whose queue limits and live jobs have been read. Before that, a job could be sent into a full
+	// queue, which uses up its id. And a job that is queued in a restored journal could be sent although it is running.
+	polled RM
+	// confirmed is the run that has been asked about every job sent earlier, and has been sent those that it lost.
+	// Before that, a new job could overtake them, and a sent job must not expire, since it may be running.
+	confirmed RM
+
+	rampStart time.Time
+	rampSent  int
+
+	limits    map[string]*cluster.QueueLimit
+	limitsAt  time.Time
+	sentSince map[*cluster.QueueLimit]int // since limitsAt
+}
+
+type inFlightSubmit struct {
+	job   *journal.Application
+	since time.Time
+}
+
+// A loadKey with no user counts a whole queue.
+type loadKey struct{ queue, user string }
+
+// clusterQueue makes one if there is none. The caller holds the lock.
+func (q *Queue) clusterQueue(name string) *clusterQueue {
+	if q.clusters[name] == nil {
+		q.clusters[name] = &clusterQueue{
+			name:      name,
+			inFlight:  map[yarn.AppID]inFlightSubmit{},
+			unsaved:   map[yarn.AppID]*journal.Application{},
+			load:      map[loadKey]int{},
+			sentSince: map[*cluster.QueueLimit]int{},
+		}
+	}
+	return q.clusters[name]
+}
+
+func (c *clusterQueue) source() Cluster { return *c.cluster.Load() }
+
+// rm returns nil if the cluster does not answer, or if c is nil because the cluster is not configured.
+func (c *clusterQueue) rm() RM {
+	if c == nil {
+		return nil
+	}
+	return c.source().RM()
+}
+
+func (c *clusterQueue) index(a *journal.Application, sign int) {
+	queue := yarn.ShortQueue(a.Queue)
+	for _, key := range []loadKey{{queue, ""}, {queue, a.User}} {
+		c.load[key] += sign
+		if c.load[key] == 0 {
+			delete(c.load, key)
+		}
+	}
+	c.unfinished += sign
+	if a.Stage == journal.Sent || a.Last.State < yarnpb.YarnApplicationState_RUNNING {
+		c.unstarted += sign
+	}
+	if a.Stage == journal.Sent && !a.Pending.Restored && sign > 0 {
+		c.unsaved[a.ID] = a
+		c.changed.Broadcast()
+	} else {
+		delete(c.unsaved, a.ID)
+	}
+}
+
+// picked counts the jobs that were chosen for the cluster, and whose records do not say so yet.
+func (c *clusterQueue) picked() (count int) {
+	for id := range c.inFlight {
+		if c.unsaved[id] == nil {
+			count++
+		}
+	}
+	return count
+}
+
+// waiting counts the jobs that the cluster has and has not started, and those on their way to it.
+func (c *clusterQueue) waiting() int { return c.unstarted + c.picked() }
+
+// blockedReason is empty unless a job had better go to another cluster, or wait.
+func (c *clusterQueue) blockedReason(a *journal.Application, s *setup) string {
+	switch {
+	case c.rm() == nil:
+		return "does not answer"
+	case len(c.inFlight) >= s.MaxInFlight && c.allStuck():
+		return "does not answer submissions"
+	case len(c.unsaved) >= maxUnsaved:
+		return "has not saved the jobs that it was sent"
+	}
+	limit := c.limitOf(a)
+	if limit == nil {
+		return ""
+	}
+	all, own := c.countIn(limit, a.User)
+	if all >= limit.Max {
+		return fmt.Sprintf("has its queue at maximum-applications (%d)", limit.Max)
+	}
+	if limit.MaxPerUser > 0 && own >= limit.MaxPerUser {
+		return fmt.Sprintf("has its queue at maximum-applications for one user (%d)", limit.MaxPerUser)
+	}
+	return ""
+}
+
+func (c *clusterQueue) limitOf(a *journal.Application) *cluster.QueueLimit {
+	return c.limits[yarn.ShortQueue(a.Queue)]
+}
+
+// countIn counts the jobs that take up a queue's limit, and those of them that are one user's.
+func (c *clusterQueue) countIn(limit *cluster.QueueLimit, user string) (all, own int) {
+	for _, name := range limit.Names {
+		all += c.load[loadKey{name, ""}]
+		own += c.load[loadKey{name, user}]
+	}
+	for id, submit := range c.inFlight {
+		if c.unsaved[id] != nil || c.limitOf(submit.job) != limit {
+			continue
+		}
+		all++
+		if submit.job.User == user {
+			own++
+		}
+	}
+	// The scheduler still counts a job that is reported as finished while its AM winds down.
+	if time.Since(c.limitsAt) < pageFresh && limit.Used > 0 {
+		all = max(all, limit.Used+c.sentSince[limit])
+	}
+	return all, own
+}
+
+func (c *clusterQueue) allStuck() bool {
+	for _, submit := range c.inFlight {
+		if time.Since(submit.since) < stuckAfter {
+			return false
+		}
+	}
+	return true
+}
+
+// slow tells whether the RM has already left some job unsaved for longer than a submit call would wait.
+func (c *clusterQueue) slow(longest time.Duration) bool {
+	now := time.Now()
+	for _, a := range c.unsaved {
+		if now.Sub(a.Pending.SentAt) > longest {
+			return true
+		}
+	}
+	return false
+}
+
+// isOpen tells whether a new job may be sent now.
+func (c *clusterQueue) isOpen(s *setup) bool {
+	rm := c.rm()
+	caughtUp := rm != nil && c.polled == rm && c.confirmed == rm
+	return caughtUp && c.hasSlot(s) && !rm.Run().ConfPending
+}
+
+// hasSlot applies the bound on calls in flight, the pause after a refusal, and the ramp.
+func (c *clusterQueue) hasSlot(s *setup) bool {
+	now := time.Now()
+	return len(c.inFlight) < s.MaxInFlight && !now.Before(c.resumeAt) && !now.Before(c.rampAllowsAt(s.Ramp))
+}
+
+// rampAllowsAt returns when the ramp lets the next job go. By time t it allows one job, and the integral of the
+// doubling rate: 1 + rate × step / ln 2 × (2^(t/step) − 1). This solves that for t.
+func (c *clusterQueue) rampAllowsAt(ramp time.Duration) time.Time {
+	if c.rampSent <= 1 || ramp == 0 {
+		return c.rampStart
+	}
+	step := ramp.Seconds() / rampDoublings
+	seconds := step * math.Log2(1+float64(c.rampSent-1)*math.Ln2/(rampRate*step))
+	return c.rampStart.Add(min(time.Duration(seconds*float64(time.Second)), ramp))
+}
+
+// nextDeadline returns the first moment after from at which time alone changes what may be sent, or else latest.
+// Every other change comes with a signal.
+func (c *clusterQueue) nextDeadline(s *setup, from, latest time.Time) time.Time {
+	consider := func(deadline time.Time) {
+		if deadline.After(from) && deadline.Before(latest) {
+			latest = deadline
+		}
+	}
+	consider(c.resumeAt)
+	consider(c.rampAllowsAt(s.Ramp))
+	consider(c.limitsAt.Add(pageFresh))
+	for _, submit := range c.inFlight {
+		consider(submit.since.Add(stuckAfter))
+	}
+	return latest
+}
+
+// inOrder is false while an earlier job of the same user is on its way to this cluster. A job is earlier if its user
+// had heard back about it before submitting this one. Calls that overlapped have no order to keep.
+func (c *clusterQueue) inOrder(a *journal.Application) bool {
+	for _, submit := range c.inFlight {
+		earlier := submit.job.User == a.User && !submit.job.Pending.AnswerBy.After(a.Pending.Accepted)
+		if earlier && time.Since(submit.since) < stuckAfter {
+			return false
+		}
+	}
+	return true
+}
+
+// beginSubmit takes a slot, which endSubmit gives back. The caller holds the lock.
+func (c *clusterQueue) beginSubmit(a *journal.Application) {
+	c.inFlight[a.ID] = inFlightSubmit{a, time.Now()}
+	c.rampSent++
+	if limit := c.limitOf(a); limit != nil {
+		c.sentSince[limit]++
+	}
+}
+
+func (q *Queue) endSubmit(c *clusterQueue, id yarn.AppID) {
+	q.update(c, func() { delete(c.inFlight, id) })
+}
+
+// update makes a change to a clusterQueue under the lock, and wakes the loops that may wait for it.
+func (q *Queue) update(c *clusterQueue, change func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	change()
+	c.changed.Broadcast()
+	q.wakeDispatcher()
+}

@@ -1,0 +1,84 @@
+package queue
+
+import (
+	"context"
+
+	"github.com/yarngate/yarngate/gateway/internal/auth"
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// A Planner knows what a submission means and which clusters suit it, under one version of the settings.
+// It never calls the queue.
+type Planner interface {
+	// Load translates and decodes a submission, as its client sent it. An error refuses the job.
+	Load(user auth.User, dialect hrpc.Dialect, body []byte) (Job, error)
+	// Score ranks a cluster that has so many jobs still to start. It runs under the queue's lock, and must not block.
+	Score(cluster string, waiting int) float64
+}
+
+// A Job is a decoded submission. Its methods are safe for concurrent use. An error of theirs that wraps
+// [yarn.ErrUnavailable] means "not now", and any other refuses the job.
+type Job interface {
+	// Describe returns the part of the job's record that comes from the submission.
+	Describe() Description
+	// Place decides which clusters may run the job. record is nil until the job is stored.
+	// waiting has each cluster's count of jobs that are still to start.
+	Place(ctx context.Context, record *journal.Application, waiting map[string]int) (*Placement, error)
+	// Prepare edits the job for the RM that was chosen.
+	Prepare(ctx context.Context, record *journal.Application, rm RM) (*Prepared, error)
+}
+
+// A Description is what lists and reports show of a job that no RM has yet.
+type Description struct {
+	ID                       yarn.AppID
+	Name, Queue, Type, Label string
+	Tags                     []string
+	ViewACL, ModifyACL       string
+	Unmanaged                bool // its client starts the AM
+}
+
+// A Placement has the clusters that may take a job, and those that may later.
+type Placement struct {
+	Eligible   []string // in the route's order
+	WaitingOn  []string
+	WaitReason string // why those cannot take it yet
+	// Hash is the same for jobs that placement cannot tell apart.
+	Hash uint64
+}
+
+// Prepared is a submission as it is sent.
+type Prepared struct {
+	Body    []byte
+	Warning string
+}
+
+// A Cluster is a series of RMs under one name.
+type Cluster interface {
+	Name() string
+	// RM returns nil while the cluster is down or stalled. It returns equal values for as long as one run lasts.
+	RM() RM
+	// AwaitRM waits for a first attempt to connect. Its error wraps [yarn.ErrUnavailable].
+	AwaitRM(ctx context.Context) (RM, error)
+	// LongDown tells whether the cluster has been down for longer than a failover takes.
+	LongDown() bool
+	// Changed returns a channel that is closed when what RM returns, or what is known of it, may have changed.
+	Changed() <-chan struct{}
+}
+
+// An RM is one run of one ResourceManager. [cluster.Session] is the real one, and describes the methods.
+//
+// An [*hrpc.Error] is the RM's own answer. After any other error the call may have taken effect, unless that error
+// wraps [hrpc.ErrNotSent].
+type RM interface {
+	Name() string
+	Run() cluster.Run
+	Submit(ctx context.Context, user auth.User, request []byte) error
+	Report(ctx context.Context, user auth.User, id yarn.AppID) (*yarnpb.ApplicationReport, error)
+	List(ctx context.Context, ended bool) ([]*yarnpb.ApplicationReport, error)
+	Kill(ctx context.Context, user auth.User, id yarn.AppID, why string) error
+	QueueLimits(ctx context.Context) (map[string]*cluster.QueueLimit, error)
+}

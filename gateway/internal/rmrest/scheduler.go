@@ -1,0 +1,58 @@
+package rmrest
+
+import (
+	"strings"
+
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// scheduler has the CapacityScheduler's form, which is the one that tools read, whatever the clusters run.
+func (r *request) scheduler() (any, error) {
+	var reply yarnpb.GetQueueInfoResponse
+	err := r.call(yarn.GetQueueInfo, yarn.AllQueuesRequest(), &reply)
+	info := queueInfo(reply.GetQueueInfo(), "", 1, 1)
+	info["type"] = "capacityScheduler"
+	return object{"scheduler": object{"schedulerInfo": info}}, err
+}
+
+// queueInfo is given the parent's share of the cluster, and the most that the parent may take.
+func queueInfo(info *yarnpb.QueueInfo, prefix string, parentShare, parentMost float32) object {
+	name := info.GetQueueName()
+	name = name[strings.LastIndexByte(name, '.')+1:]
+	ceiling := info.GetMaximumCapacity()
+	if ceiling <= 0 { // the scheduler has no maximum
+		ceiling = 1
+	}
+	share := parentShare * info.GetCapacity()
+	most := parentMost * ceiling
+	shown := object{
+		"queueName":            name,
+		"queuePath":            prefix + name,
+		"state":                strings.TrimPrefix(info.GetState().String(), "Q_"),
+		"capacity":             percent(info.GetCapacity()),
+		"usedCapacity":         percent(info.GetCurrentCapacity()),
+		"maxCapacity":          percent(ceiling),
+		"absoluteCapacity":     percent(share),
+		"absoluteUsedCapacity": percent(share * info.GetCurrentCapacity()),
+		"absoluteMaxCapacity":  percent(most),
+		"nodeLabels":           append([]string{}, info.GetAccessibleNodeLabels()...),
+	}
+	if counts := info.GetQueueStatistics(); counts != nil {
+		shown["numApplications"] = counts.GetNumAppsRunning() + counts.GetNumAppsPending()
+		shown["numActiveApplications"] = counts.GetNumAppsRunning()
+		shown["numPendingApplications"] = counts.GetNumAppsPending()
+		shown["numContainers"] = counts.GetAllocatedContainers()
+		shown["resourcesUsed"] = object{"memory": counts.GetAllocatedMemoryMB(), "vCores": counts.GetAllocatedVCores()}
+	}
+	var children []object
+	for _, child := range info.GetChildQueues() {
+		children = append(children, queueInfo(child, prefix+name+".", share, most))
+	}
+	if children == nil {
+		shown["type"] = "capacitySchedulerLeafQueueInfo"
+	} else {
+		shown["queues"] = object{"queue": children}
+	}
+	return shown
+}

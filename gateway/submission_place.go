@@ -1,0 +1,157 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/auth"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+// refreshTimeout bounds the fresh reads that come before a refusal, or before a file is named in a job.
+const refreshTimeout = 2 * time.Second
+
+// Place decides from memory. Only before it refuses a job does it read the clusters again, since the queue, label
+// or node that the job needs may have been added a moment ago.
+func (j *Job) Place(
+	ctx context.Context, record *journal.Application, waiting map[string]int,
+) (_ *queue.Placement, err error) {
+	ctx, span := telemetry.Start(ctx, "place")
+	defer func() { telemetry.End(span, err) }()
+	began := time.Now()
+	request, decision, err := j.decide(ctx, record, waiting)
+	if err == nil && decision.Refusal != nil && decision.MayBeStale {
+		j.planner.refreshClusters(ctx, request.Candidates, j.user, began)
+		request, decision, err = j.decide(ctx, record, waiting)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if span.IsRecording() {
+		span.SetAttributes(
+			telemetry.Eligible.StringSlice(decision.Eligible),
+			telemetry.Reasons.String(joinReasons(decision.Reasons(place.Ineligible), decision.Reasons(place.Waiting))),
+		)
+	}
+	if decision.Refusal != nil && decision.BySize { // clients know an RM's refusal of a size by this class
+		return nil, yarn.Throw(yarn.InvalidResourceRequestException,
+			"Invalid resource request. %s%v", yarn.DiagnosticsPrefix, decision.Refusal)
+	}
+	if decision.Refusal != nil {
+		return nil, decision.Refusal
+	}
+	placed := &queue.Placement{
+		Eligible:   decision.Eligible,
+		WaitReason: decision.Reasons(place.Waiting),
+		Hash:       request.PlacementHash(),
+	}
+	for _, verdict := range decision.Verdicts {
+		if verdict.Eligibility == place.Waiting {
+			placed.WaitingOn = append(placed.WaitingOn, verdict.Cluster)
+		}
+	}
+	return placed, nil
+}
+
+// joinReasons leaves out those that are empty.
+func joinReasons(reasons ...string) string {
+	return strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
+}
+
+func (p *Planner) refreshClusters(ctx context.Context, names []string, user auth.User, since time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	var refreshing sync.WaitGroup
+	for _, name := range names {
+		refreshing.Go(func() { p.Members.Get(name).Refresh(ctx, user, since) })
+	}
+	refreshing.Wait()
+}
+
+// Decide is the dry run: it gives the verdicts that a new submission would get. Its error is for a job that fails
+// before any cluster is looked at.
+func (j *Job) Decide(ctx context.Context, waiting map[string]int) (*place.Decision, error) {
+	_, decision, err := j.decide(ctx, nil, waiting)
+	return decision, err
+}
+
+func (j *Job) decide(
+	ctx context.Context, record *journal.Application, waiting map[string]int,
+) (_ *place.Request, _ *place.Decision, err error) {
+	p := j.planner
+	facts := j.factsWith(record)
+	if id := j.context().GetReservationId(); id != nil {
+		if facts.Reserved, err = p.reservationHomes(ctx, j.user, id, facts.Queue); err != nil {
+			return nil, nil, err
+		}
+	}
+	if err := p.Tokens.Check(ctx, facts.Launch, facts.Accepted); err != nil {
+		return nil, nil, err
+	}
+	request, err := p.Rules.Read(facts)
+	if err != nil {
+		return nil, nil, err
+	}
+	j.findPeers(ctx, request, record)
+	return request, request.Decide(p.views(ctx, request, j.user, j.encoded, waiting)), nil
+}
+
+// findPeers goes by the journal, which also has the jobs that were submitted straight to a cluster.
+func (j *Job) findPeers(ctx context.Context, request *place.Request, record *journal.Application) {
+	if len(request.Affinity.Names)+len(request.AntiAffinity.Names) == 0 {
+		return
+	}
+	records := j.planner.Journal
+	records.Refresh(ctx)
+	isPeer := func(a *journal.Application) bool {
+		// Of two jobs that are both queued, only the later waits for the other.
+		comesFirst := a.Cluster != "" || record == nil || journal.ByAcceptance(a, record) < 0
+		return comesFirst && a.ID != j.id()
+	}
+	for _, a := range records.Unfinished(isPeer) {
+		request.Affinity.Add(a.ID, a.Tags, a.Cluster)
+		request.AntiAffinity.Add(a.ID, a.Tags, a.Cluster)
+	}
+	// A job may follow one that has ended, to where its output is.
+	for _, id := range request.Affinity.IDs {
+		if a, _ := records.Get(ctx, id); a != nil && a.Cluster != "" {
+			request.Affinity.Add(id, nil, a.Cluster)
+		}
+	}
+}
+
+// views has all that is known of each cluster. It waits only for the request's candidates: briefly after a start,
+// and for a user's queue ACLs at that user's first job.
+func (p *Planner) views(
+	ctx context.Context, request *place.Request, user auth.User, encoded *encodedRequest, waiting map[string]int,
+) []place.Cluster {
+	views := make([]place.Cluster, len(p.Members.All()))
+	_, movedBytes := request.Moved()
+	var reading sync.WaitGroup
+	for i, m := range p.Members.All() {
+		candidate := slices.Contains(request.Candidates, m.Name)
+		if candidate {
+			m.AwaitFirstRead(ctx)
+		}
+		view := &views[i]
+		*view = m.View()
+		view.Waiting = waiting[m.Name]
+		if !candidate {
+			continue
+		}
+		view.Unsupported = encoded.checkSupported(m.Cluster, movedBytes)
+		view.MaySubmit = m.KnownACLs(ctx, user)
+		if view.MaySubmit == nil {
+			reading.Go(func() { view.MaySubmit = m.ReadACLs(ctx, user) })
+		}
+	}
+	reading.Wait()
+	return views
+}

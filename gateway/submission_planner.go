@@ -1,0 +1,83 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/yarngate/yarngate/gateway/internal/auth"
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/translators"
+)
+
+// A Planner works under one version of the settings. It is the queue's [queue.Planner].
+type Planner struct {
+	Config    *config.Config
+	Members   *Set
+	Rules     *place.Rules
+	Tokens    *Store
+	Journal   *journal.Journal
+	Downloads *Downloads
+	Log       *slog.Logger
+	// Port is the one that the gateway listens on.
+	Port string
+	// Clients has the adapter for a client of which only the dialect is known.
+	Clients map[hrpc.Dialect]func() *translators.Adapter
+}
+
+// Load goes by the dialect and the body alone, and not by what the client's other calls have shown of its release.
+// So a job means the same when it is read back from the journal.
+func (p *Planner) Load(user auth.User, dialect hrpc.Dialect, body []byte) (queue.Job, error) {
+	adapter := p.Clients[dialect]
+	if adapter == nil {
+		return nil, fmt.Errorf("its stored submission is in the unknown dialect %d", dialect)
+	}
+	_, request, client, err := adapter().ReadRequest(yarn.SubmitApplication, body)
+	if err != nil {
+		return nil, err
+	}
+	job, err := p.Parse(user, client.Release(), request)
+	if err != nil {
+		return nil, err
+	}
+	return job, nil
+}
+
+// Score ranks one of the members.
+func (p *Planner) Score(cluster string, waiting int) float64 {
+	return p.Rules.Score(cluster, p.Members.Get(cluster).Inventory(), waiting)
+}
+
+// Clusters returns the members as the queue sees them.
+func (p *Planner) Clusters() (clusters []queue.Cluster) {
+	for _, c := range p.Members.Clusters() {
+		clusters = append(clusters, liveCluster{c})
+	}
+	return clusters
+}
+
+// A liveCluster gives the queue sessions as its RMs.
+type liveCluster struct{ *cluster.Cluster }
+
+func (c liveCluster) Name() string { return c.Cluster.Name }
+
+func (c liveCluster) RM() queue.RM {
+	if session := c.ResponsiveOrNil(); session != nil {
+		return session
+	}
+	return nil
+}
+
+func (c liveCluster) AwaitRM(ctx context.Context) (queue.RM, error) {
+	session, err := c.AwaitResponsive(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return session, nil
+}

@@ -1,0 +1,166 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
+	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/internal/relayplan"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// TraceVariable carries a W3C trace context in a launch environment.
+const TraceVariable = "TRACEPARENT"
+
+// Prepare edits a copy of the submission for an RM of one of [Planner.Clusters]. A submission that needs no change
+// keeps its bytes.
+func (j *Job) Prepare(ctx context.Context, record *journal.Application, rm queue.RM) (*queue.Prepared, error) {
+	home := j.planner.Members.Get(rm.Name())
+	session := rm.(*cluster.Session)
+	if err := home.TakesJobs(ctx); err != nil {
+		return nil, err
+	}
+	// Placement checks this too, but a job that is sent again is not placed again.
+	if j.facts.Unauthenticated && home.NeedsAuthentication() {
+		return nil, fmt.Errorf("cluster %q needs Kerberos, and the job was submitted without it", home.Name)
+	}
+	edited := proto.CloneOf(j.request)
+	submission := edited.GetApplicationSubmissionContext()
+	var warnings []string
+	if !j.facts.Unmanaged {
+		edits, err := j.editsFor(ctx, record, home)
+		if err != nil {
+			return nil, err
+		}
+		if err := j.prepareAM(ctx, submission, edits, home, session.Profile()); err != nil {
+			return nil, err
+		}
+		warnings = slices.Clone(edits.Warnings)
+	}
+	to := Destination{Cluster: home.Cluster, Session: session, Gateway: j.planner.Members.Advertised}
+	warning, err := j.planner.Tokens.Swap(ctx, j.id(), submission.GetAmContainerSpec(), to)
+	if err != nil {
+		return nil, err
+	}
+	prepared := &queue.Prepared{Body: j.encoded.body, Warning: joinReasons(append(warnings, warning)...)}
+	if proto.Equal(edited, j.request) {
+		return prepared, nil
+	}
+	prepared.Body = yarn.Encode(edited)
+	final := &encodedRequest{method: yarn.SubmitApplication, body: prepared.Body}
+	return prepared, final.checkSupported(home.Cluster, 0)
+}
+
+// editsFor works out the edits from memory. If they name a file, it looks at the files again and repeats that,
+// since an NM refuses a file that has changed since its size and time were read.
+func (j *Job) editsFor(ctx context.Context, record *journal.Application, home *Member) (*place.Edits, error) {
+	request, err := j.planner.Rules.Read(j.factsWith(record))
+	if err != nil {
+		return nil, err
+	}
+	edits, err := request.Edits(new(home.View()))
+	if err == nil && len(edits.Plan.Resources) == 0 && (!usesRelay(edits) || home.Staging.Folder() == "") {
+		return edits, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	home.Staging.Refresh(ctx)
+	return request.Edits(new(home.View()))
+}
+
+func usesRelay(edits *place.Edits) bool { return edits.Relay != relayplan.Need{} }
+
+// prepareAM applies the edits. Their order matters: the agent must see the job's own command, and the runtime
+// must wrap all the rest.
+func (j *Job) prepareAM(
+	ctx context.Context, submission *yarnpb.ApplicationSubmissionContext, edits *place.Edits,
+	home *Member, profile *cluster.Profile,
+) error {
+	am := submission.GetAmContainerSpec()
+	for _, variable := range edits.Moved {
+		if err := home.Staging.MoveToFile(ctx, j.id(), j.facts.User, am, variable); err != nil {
+			return fmt.Errorf("the variable %s cannot be moved to a file: %w", variable.Name, err)
+		}
+	}
+	if parent := telemetry.Traceparent(ctx); parent != "" {
+		launchedit.Set(am, TraceVariable, parent)
+	}
+	edits.Plan.MaxAttempts = maxAttemptsOf(submission, profile)
+	if err := edits.Plan.Apply(am, j.facts.Client, profile.Adapter.Release()); err != nil {
+		return err
+	}
+	for name, text := range edits.Quoted {
+		launchedit.SetText(am, name, text)
+	}
+	if pins := j.planner.pinsOf(home, profile); len(pins.Schedulers) > 0 && edits.NoWrapReason == "" {
+		script := launchedit.AddAgent(am, pins)
+		if usesRelay(edits) {
+			plan := j.relayPlan(edits, home, profile, pins)
+			start, err := plan.Apply(am, edits.Relay, j.planner.relaySource(ctx, home, edits.Relay, am))
+			if err != nil {
+				return err
+			}
+			script += start
+		}
+		launchedit.Wrap(am, script+"exec")
+	}
+	launchedit.ApplyRuntime(am, edits.Runtime)
+	requireNodes(submission, edits.PinnedTo())
+	return nil
+}
+
+// maxAttemptsOf works out what the RM will: the job's own number, within the cluster's.
+func maxAttemptsOf(given *yarnpb.ApplicationSubmissionContext, profile *cluster.Profile) int {
+	setting := cmp.Or(profile.Setting("yarn.resourcemanager.am.max-attempts"), "2")
+	if !profile.Adapter.Release().Has(schemas.MaxAttemptsKey) {
+		setting = profile.Setting("yarn.resourcemanager.am.max-retries")
+	}
+	preset, _ := strconv.Atoi(setting)
+	ceiling, _ := strconv.Atoi(profile.Setting("yarn.resourcemanager.am.global.max-attempts"))
+	if own := int(given.GetMaxAppAttempts()); own > 0 {
+		return min(own, max(cmp.Or(ceiling, preset), 1))
+	}
+	return max(preset, 1)
+}
+
+// requireNodes has the AM ask for each of the nodes, and forbids the scheduler to fall back to their racks or to
+// any host.
+func requireNodes(submission *yarnpb.ApplicationSubmissionContext, nodes []place.Node) {
+	if len(nodes) == 0 {
+		return
+	}
+	anywhere := anyHostRequest(submission)
+	anywhere.RelaxLocality = new(false)
+	requests := []*yarnpb.ResourceRequest{anywhere}
+	named := map[string]bool{yarn.AnyHost: true}
+	add := func(name string, relax bool) {
+		if named[name] {
+			return
+		}
+		named[name] = true
+		requests = append(requests, &yarnpb.ResourceRequest{
+			Priority:      anywhere.GetPriority(),
+			Capability:    anywhere.GetCapability(),
+			NumContainers: new(int32(1)),
+			ResourceName:  &name,
+			RelaxLocality: &relax,
+		})
+	}
+	for _, node := range nodes {
+		add(node.Rack, false)
+		add(node.Host, true)
+	}
+	submission.AmContainerResourceRequest = requests
+}

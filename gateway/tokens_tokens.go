@@ -1,0 +1,183 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/auth"
+	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/writable"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+const (
+	tokenKind       = "RM_DELEGATION_TOKEN"
+	renewInterval   = 24 * time.Hour
+	maxLifetime     = 7 * 24 * time.Hour
+	maxRenewerBytes = 1024
+	// passwordMark tells a dead token of the gateway's from another issuer's.
+	passwordMark = "yarngate:"
+)
+
+var errNoToken = errors.New("the delegation token has expired, was cancelled, or was not issued here")
+
+// A Store keeps tokens in the journal, so that every replica knows them.
+type Store struct {
+	journal  *journal.Journal
+	kerberos *config.Kerberos
+}
+
+// NewStore returns the store under one version of the settings.
+func NewStore(j *journal.Journal, kerberos *config.Kerberos) *Store {
+	return &Store{journal: j, kerberos: kerberos}
+}
+
+// lookUp fails for a token that is dead. If that is only because its job has ended, it returns the token as well.
+func (s *Store) lookUp(ctx context.Context, identifier []byte) (*journal.Token, error) {
+	key := journal.KeyOfToken(identifier)
+	stored, found, err := s.journal.Token(key).Get(ctx)
+	if !found || err != nil {
+		return nil, cmp.Or(err, errNoToken)
+	}
+	for _, key := range []journal.TokenKey{key, stored.Original} {
+		if _, cancelled, err := s.journal.TokenCancelled(key).Get(ctx); cancelled || err != nil {
+			return nil, cmp.Or(err, errNoToken)
+		}
+	}
+	if id, err := yarn.ParseID(stored.Application); err == nil {
+		if record, err := s.journal.Get(ctx, id); record == nil || !record.Unfinished() {
+			return &stored, cmp.Or(err, errNoToken)
+		}
+	}
+	return &stored, nil
+}
+
+// verify is lookUp for a caller that must have the password too.
+func (s *Store) verify(ctx context.Context, token *yarnpb.Token) (*journal.Token, error) {
+	stored, err := s.lookUp(ctx, token.GetIdentifier())
+	if stored != nil && !hmac.Equal(stored.Password, token.GetPassword()) {
+		return nil, errNoToken
+	}
+	return stored, err
+}
+
+// Login returns the password that a client must prove to know, and whom the token stands for.
+func (s *Store) Login(ctx context.Context, identifier []byte) (password []byte, user, realUser string, err error) {
+	stored, err := s.lookUp(ctx, identifier)
+	if yarn.IsRetriable(err) {
+		return nil, "", "", yarn.Throw(hrpc.RetriableException, "%s", err.Error())
+	}
+	if err != nil || !stored.Authenticated {
+		return nil, "", "", yarn.Throw(hrpc.InvalidTokenException, "token can't be found in cache: %v", errNoToken)
+	}
+	return stored.Password, stored.Owner, stored.RealUser, nil
+}
+
+// Issue makes a token for a client of a dialect.
+func (s *Store) Issue(
+	ctx context.Context, owner auth.User, renewer string, dialect hrpc.Dialect,
+) (*yarnpb.Token, error) {
+	renewer, err := s.shortRenewer(owner, renewer)
+	if err != nil {
+		return nil, err
+	}
+	sequence, err := s.journal.NewID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	stored := journal.Token{
+		Owner:         owner.Name,
+		RealUser:      owner.Real,
+		Renewer:       renewer,
+		Authenticated: owner.Authenticated,
+		Password:      []byte(passwordMark + rand.Text()),
+		MaxDate:       now.Add(maxLifetime),
+	}
+	identifier := encodeIdentifier(dialect, &yarnpb.YARNDelegationTokenIdentifier{
+		Owner:          &stored.Owner,
+		Renewer:        &stored.Renewer,
+		RealUser:       &stored.RealUser,
+		SequenceNumber: &sequence.Number,
+		IssueDate:      new(now.UnixMilli()),
+		MaxDate:        new(stored.MaxDate.UnixMilli()),
+		MasterKeyId:    new(int32(1)),
+	})
+	note := s.journal.Token(journal.KeyOfToken(identifier))
+	if err := note.PutUntil(ctx, stored, now.Add(renewInterval)); err != nil {
+		return nil, err
+	}
+	return &yarnpb.Token{Identifier: identifier, Password: stored.Password, Kind: new(tokenKind), Service: new("")}, nil
+}
+
+func (s *Store) shortRenewer(owner auth.User, renewer string) (_ string, err error) {
+	if len(renewer) > maxRenewerBytes {
+		return "", fmt.Errorf("the renewer's name is over the limit of %d bytes", maxRenewerBytes)
+	}
+	if renewer != "" && owner.Authenticated {
+		if renewer, err = s.kerberos.Policy.Names.Short(renewer); err != nil {
+			return "", fmt.Errorf("the renewer: %w", err)
+		}
+	}
+	return auth.User{Name: renewer}.Short(), nil
+}
+
+// encodeIdentifier gives a Writable to the old dialects, and a protobuf to IPC 9. That dialect had Writables up to 2.5,
+// but its clients decode an identifier only to print it, and cope with either form.
+func encodeIdentifier(dialect hrpc.Dialect, id *yarnpb.YARNDelegationTokenIdentifier) []byte {
+	if dialect == hrpc.IPC9 {
+		return yarn.Encode(id)
+	}
+	encoded := []byte{0} // the version
+	for _, name := range []string{id.GetOwner(), id.GetRenewer(), id.GetRealUser()} {
+		encoded = writable.AppendText(encoded, name)
+	}
+	numbers := []int64{id.GetIssueDate(), id.GetMaxDate(), int64(id.GetSequenceNumber()), int64(id.GetMasterKeyId())}
+	for _, number := range numbers {
+		encoded = writable.AppendVLong(encoded, uint64(number))
+	}
+	return encoded
+}
+
+// mayRenew is also true of RMs, which share the gateway's short name.
+func (s *Store) mayRenew(user auth.User, stored *journal.Token) bool {
+	isRM := user.Authenticated && user.Real == "" && user.Name == s.kerberos.OwnName
+	return isRM || user.Short() == stored.Renewer
+}
+
+// Renew returns when the token now expires.
+func (s *Store) Renew(ctx context.Context, user auth.User, token *yarnpb.Token) (time.Time, error) {
+	stored, err := s.verify(ctx, token)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if !s.mayRenew(user, stored) {
+		return time.Time{}, fmt.Errorf("%s tries to renew a token whose renewer is %q", user.Name, stored.Renewer)
+	}
+	expires := stored.MaxDate
+	// A token that was swapped into a job is renewed at its own RM, so here it lasts until its end.
+	if next := time.Now().Add(renewInterval); stored.Application == "" && next.Before(expires) {
+		expires = next
+	}
+	return expires, s.journal.Token(journal.KeyOfToken(token.GetIdentifier())).PutUntil(ctx, *stored, expires)
+}
+
+// Cancel ends a token, and those that replaced it in jobs.
+func (s *Store) Cancel(ctx context.Context, user auth.User, token *yarnpb.Token) error {
+	stored, err := s.verify(ctx, token)
+	if err != nil {
+		return err
+	}
+	if user.Name != stored.Owner && !s.mayRenew(user, stored) {
+		return fmt.Errorf("%s is not authorized to cancel the token", user.Name)
+	}
+	return s.journal.TokenCancelled(journal.KeyOfToken(token.GetIdentifier())).PutUntil(ctx, true, stored.MaxDate)
+}
