@@ -14,6 +14,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/staging"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/kerberos"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -58,7 +59,7 @@ func Check(ctx context.Context, options Options, user string) (*Checked, error) 
 			return nil, err
 		}
 	}
-	checked.Warnings = append(checked.Warnings, Installed().Warnings()...)
+	checked.Warnings = append(checked.Warnings, staging.Installed().Warnings()...)
 	rules := place.NewRules(settings, options.Runtimes...)
 	var probes sync.WaitGroup
 	for i, c := range settings.Clusters {
@@ -103,7 +104,7 @@ func checkCluster(
 	if err := CheckReach(settings, c, configuredAddress(settings), hosts...); err != nil {
 		check.Missing = append(check.Missing, err.Error())
 	}
-	missing, warnings := NewArea(settings, c, rules.Paths(c.Name), Installed()).Check(ctx)
+	missing, warnings := staging.NewArea(settings, c, rules.Paths(c.Name), staging.Installed()).Check(ctx)
 	check.Missing = append(check.Missing, missing...)
 	check.Warnings = append(check.Warnings, warnings...)
 	return check

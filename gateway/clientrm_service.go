@@ -12,6 +12,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/tokens"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
@@ -23,7 +24,7 @@ type Service struct {
 	Journal *journal.Journal
 	Queue   *queue.Queue
 	Planner *Planner
-	Tokens  *Store
+	Tokens  *tokens.Store
 	Replies *cache.Replies
 	Log     *slog.Logger
 	// ApplicationPage is a URL. With an id after it, it leads to wherever that application can be seen.

@@ -12,6 +12,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/staging"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/spelling"
@@ -22,12 +23,12 @@ type Fleet struct {
 	journal   *journal.Journal
 	telemetry *telemetry.Telemetry
 	log       *slog.Logger
-	builds    Builds
+	builds    staging.Builds
 	current   *Set
 }
 
 // NewFleet returns a fleet without members. Its nodes are given the relay from builds.
-func NewFleet(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger, builds Builds) *Fleet {
+func NewFleet(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger, builds staging.Builds) *Fleet {
 	return &Fleet{journal: j, telemetry: t, log: log, builds: builds, current: &Set{}}
 }
 
@@ -36,7 +37,7 @@ type Set struct {
 	// Advertised is the HOST:PORT at which nodes and browsers reach the gateway.
 	Advertised string
 	// Builds are those of the relay.
-	Builds   Builds
+	Builds   staging.Builds
 	settings *config.Config
 	rules    *place.Rules
 	members  []*Member

@@ -12,6 +12,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/gateway/internal/staging"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -26,7 +27,7 @@ const firstReadWait = 4 * time.Second
 // member that follows it at a reload.
 type Member struct {
 	*cluster.Cluster
-	Staging *Area
+	Staging *staging.Area
 
 	set       *Set
 	config    config.Cluster
@@ -44,7 +45,7 @@ type Member struct {
 
 func (f *Fleet) startMember(ctx context.Context, set *Set, c config.Cluster, state *clusterState) *Member {
 	m := &Member{
-		Staging: NewArea(set.settings, c, set.rules.Paths(c.Name), set.Builds),
+		Staging: staging.NewArea(set.settings, c, set.rules.Paths(c.Name), set.Builds),
 		set:     set,
 		config:  c,
 		journal: f.journal,

@@ -7,6 +7,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/rmrest"
+	"github.com/yarngate/yarngate/gateway/internal/tokens"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/translators"
 )
@@ -17,7 +18,7 @@ type generation struct {
 	config   *config.Config
 	clients  map[hrpc.Dialect]func() *translators.Adapter
 	members  *Set
-	tokens   *Store
+	tokens   *tokens.Store
 	planner  *Planner
 	clientRM *Service
 	api      *API
@@ -31,7 +32,7 @@ func (s *server) newGeneration(
 		config:  settings,
 		clients: clientAdapters(settings),
 		members: members,
-		tokens:  NewStore(s.journal, &settings.Kerberos),
+		tokens:  tokens.NewStore(s.journal, &settings.Kerberos),
 	}
 	g.planner = &Planner{
 		Config:    settings,

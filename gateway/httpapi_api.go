@@ -12,11 +12,13 @@ import (
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/gateway/internal/audit"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/rmrest"
+	"github.com/yarngate/yarngate/gateway/internal/staging"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/relayplan"
 )
@@ -34,12 +36,12 @@ type API struct {
 	Planner    *Planner
 	ClientRM   *Service
 	RM         *rmrest.RM
-	Downloads  *Downloads
+	Downloads  *staging.Downloads
 	Memo       *cache.Memo
 	Replies    *cache.Replies
 	Health     *Health
-	OldClients *OldClients
-	Audit      *Log
+	OldClients *audit.OldClients
+	Audit      *audit.Log
 	Telemetry  *telemetry.Telemetry
 	Log        *slog.Logger
 	// Reload reads the settings again, and returns the API that follows this one.

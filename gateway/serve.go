@@ -13,9 +13,11 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/gateway/internal/audit"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/staging"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/network"
@@ -63,10 +65,10 @@ type server struct {
 	queue      *queue.Queue
 	memo       *cache.Memo
 	replies    *cache.Replies
-	downloads  *Downloads
+	downloads  *staging.Downloads
 	health     *Health
-	audit      Log
-	oldClients OldClients
+	audit      audit.Log
+	oldClients audit.OldClients
 	rates      rateLimiter
 
 	generation atomic.Pointer[generation]
@@ -91,7 +93,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 		options:   options,
 		started:   time.Now(),
 		log:       telemetry.WithTraceIDs(cmp.Or(options.Log, slog.Default())),
-		downloads: NewDownloads(Installed(), settings.State),
+		downloads: staging.NewDownloads(staging.Installed(), settings.State),
 		reloading: semaphore.NewWeighted(1),
 	}
 	_, s.port, _ = net.SplitHostPort(listener.Addr().String())
@@ -109,7 +111,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	defer s.replies.Close()
 	s.health = NewHealth(s.journal)
 	s.queue = queue.New(s.journal, s.telemetry, s.log)
-	s.fleet = NewFleet(s.journal, s.telemetry, s.log, Installed())
+	s.fleet = NewFleet(s.journal, s.telemetry, s.log, staging.Installed())
 
 	// The listener stops first, then the queue, then the clusters: each needs the next while it drains.
 	defer s.stop(ctx)

@@ -11,6 +11,8 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/staging"
+	"github.com/yarngate/yarngate/gateway/internal/tokens"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/translators"
@@ -21,9 +23,9 @@ type Planner struct {
 	Config    *config.Config
 	Members   *Set
 	Rules     *place.Rules
-	Tokens    *Store
+	Tokens    *tokens.Store
 	Journal   *journal.Journal
-	Downloads *Downloads
+	Downloads *staging.Downloads
 	Log       *slog.Logger
 	// Port is the one that the gateway listens on.
 	Port string

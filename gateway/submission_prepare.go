@@ -14,6 +14,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
+	"github.com/yarngate/yarngate/gateway/internal/tokens"
 	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -49,7 +50,7 @@ func (j *Job) Prepare(ctx context.Context, record *journal.Application, rm queue
 		}
 		warnings = slices.Clone(edits.Warnings)
 	}
-	to := Destination{Cluster: home.Cluster, Session: session, Gateway: j.planner.Members.Advertised}
+	to := tokens.Destination{Cluster: home.Cluster, Session: session, Gateway: j.planner.Members.Advertised}
 	warning, err := j.planner.Tokens.Swap(ctx, j.id(), submission.GetAmContainerSpec(), to)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,8 @@
-package gateway
+// Package tokens issues the gateway's delegation tokens, and swaps them for a cluster's own when a job is sent.
+//
+// An RM issues, renews and cancels tokens even with simple authentication, and Oozie and others ask for one
+// regardless. The gateway follows an RM's rules and default lifetimes.
+package tokens
 
 import (
 	"cmp"

@@ -1,4 +1,5 @@
-package gateway
+// Package audit records who does what: the audit log, and the list of users who still run old clients.
+package audit
 
 import (
 	"context"

@@ -1,4 +1,6 @@
-package gateway
+// Package staging has the files that nodes fetch for a job: the configured resources, the relay's binaries,
+// and variables that were too large for the environment.
+package staging
 
 import (
 	"context"
