@@ -13,6 +13,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/staging"
 	"github.com/yarngate/yarngate/internal/hrpc"
@@ -101,7 +102,7 @@ func checkCluster(
 	if err != nil {
 		check.Fault = err.Error()
 	}
-	if err := CheckReach(settings, c, configuredAddress(settings), hosts...); err != nil {
+	if err := fleet.CheckReach(settings, c, configuredAddress(settings), hosts...); err != nil {
 		check.Missing = append(check.Missing, err.Error())
 	}
 	missing, warnings := staging.NewArea(settings, c, rules.Paths(c.Name), staging.Installed()).Check(ctx)
@@ -113,7 +114,7 @@ func checkCluster(
 // configuredAddress is the advertised address of a gateway that may not be running.
 func configuredAddress(settings *config.Config) string {
 	_, port, _ := net.SplitHostPort(settings.Listen)
-	return AdvertisedAddress(settings, port)
+	return fleet.AdvertisedAddress(settings, port)
 }
 
 // hostsOf lists the hosts of a cluster's RM and of its live nodes.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -16,7 +17,7 @@ type sessionCall func(context.Context, *cluster.Session, *Call) ([]byte, error)
 // atHome makes the handler of a method that only an application's RM can carry out.
 func atHome(call sessionCall) handler {
 	return func(s *Service, ctx context.Context, c *Call) ([]byte, error) {
-		r, err := s.resolve(ctx, c, func(home *Member, _ *journal.Application) ([]byte, error) {
+		r, err := s.resolve(ctx, c, func(home *fleet.Member, _ *journal.Application) ([]byte, error) {
 			session, err := home.AwaitSession(ctx) // there is no other answer, so even a stalled RM is waited for
 			if err != nil {
 				return nil, err

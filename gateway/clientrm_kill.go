@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -13,7 +14,7 @@ import (
 // kill says that it is complete only once the application has ended, for clients repeat it until then.
 // A kill that no RM can take now is stored.
 func (s *Service) kill(ctx context.Context, c *Call) ([]byte, error) {
-	r, err := s.resolve(ctx, c, func(home *Member, _ *journal.Application) ([]byte, error) {
+	r, err := s.resolve(ctx, c, func(home *fleet.Member, _ *journal.Application) ([]byte, error) {
 		return killAtHome(ctx, c, home)
 	})
 	if r.record == nil {
@@ -39,7 +40,7 @@ func (s *Service) kill(ctx context.Context, c *Call) ([]byte, error) {
 }
 
 // killAtHome gives up on a stalled RM, so that the kill can be stored.
-func killAtHome(ctx context.Context, c *Call, home *Member) ([]byte, error) {
+func killAtHome(ctx context.Context, c *Call, home *fleet.Member) ([]byte, error) {
 	session, err := home.AwaitResponsive(ctx)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -26,7 +27,7 @@ const confirmedWithin = time.Second
 
 // report is the hot path: the home's reply is passed on without being decoded.
 func (s *Service) report(ctx context.Context, c *Call) ([]byte, error) {
-	r, err := s.resolve(ctx, c, func(home *Member, record *journal.Application) ([]byte, error) {
+	r, err := s.resolve(ctx, c, func(home *fleet.Member, record *journal.Application) ([]byte, error) {
 		return reportAtHome(ctx, c, home, record)
 	})
 	if yarn.IsNotFound(err) && !c.Client.Release().Has(schemas.NotFoundException) {
@@ -47,7 +48,7 @@ func (s *Service) report(ctx context.Context, c *Call) ([]byte, error) {
 }
 
 // reportAtHome gives up on a stalled RM, so that the record can answer.
-func reportAtHome(ctx context.Context, c *Call, home *Member, record *journal.Application) ([]byte, error) {
+func reportAtHome(ctx context.Context, c *Call, home *fleet.Member, record *journal.Application) ([]byte, error) {
 	session, err := home.AwaitResponsive(ctx)
 	if err != nil {
 		return nil, err
@@ -88,13 +89,13 @@ func keepsTags(session *cluster.Session) bool {
 }
 
 // withOverrides appends [overrideFields] to a report. A later value of a field overrides an earlier one.
-func withOverrides(report []byte, record *journal.Application, home *Member, session *cluster.Session) []byte {
+func withOverrides(report []byte, record *journal.Application, home *fleet.Member, session *cluster.Session) []byte {
 	return append(slices.Clip(report), overrideFields(report, record, home, session)...)
 }
 
 // overrideFields encodes what the gateway knows better than the RM, of a job that came through the gateway.
 func overrideFields(
-	report []byte, record *journal.Application, home *Member, session *cluster.Session,
+	report []byte, record *journal.Application, home *fleet.Member, session *cluster.Session,
 ) (fields []byte) {
 	if record == nil || record.Digest == nil {
 		return nil
@@ -124,7 +125,7 @@ func overrideFields(
 }
 
 // extraDiagnostics has what a job's RM does not say: why the job cannot start, or what may go wrong with it.
-func extraDiagnostics(state yarnpb.YarnApplicationState, record *journal.Application, home *Member) string {
+func extraDiagnostics(state yarnpb.YarnApplicationState, record *journal.Application, home *fleet.Member) string {
 	extra := ""
 	if inventory := home.Inventory(); inventory != nil && state == yarnpb.YarnApplicationState_ACCEPTED {
 		if why := inventory.NoLiveNodeReason(record.Label); why != "" {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -73,7 +74,7 @@ func (s *Service) submitReservation(ctx context.Context, c *Call) ([]byte, error
 
 // reserveOn records the home before it sends, so that a repeat after a lost reply goes to the same cluster.
 func (s *Service) reserveOn(
-	ctx context.Context, c *Call, home *Member, request *yarnpb.ReservationSubmissionRequest, isRepeat bool,
+	ctx context.Context, c *Call, home *fleet.Member, request *yarnpb.ReservationSubmissionRequest, isRepeat bool,
 ) ([]byte, error) {
 	session, err := home.AwaitSession(ctx)
 	if err != nil {

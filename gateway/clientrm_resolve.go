@@ -6,6 +6,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -30,7 +31,7 @@ const (
 )
 
 // A homeCall makes a call at an application's home. record is nil if the journal has none.
-type homeCall func(home *Member, record *journal.Application) ([]byte, error)
+type homeCall func(home *fleet.Member, record *journal.Application) ([]byte, error)
 
 // resolve decides whether the RM or the record answers a call about one application. The RM does whenever it has the
 // job and can be reached, and what it throws is then the error. So is "not found", but only of a job that is not on
@@ -69,7 +70,7 @@ func (s *Service) Home(ctx context.Context, user auth.User, id yarn.AppID) (*clu
 // locate is Home, and returns the record too, if there is one, even with an error.
 func (s *Service) locate(
 	ctx context.Context, user auth.User, id yarn.AppID,
-) (*Member, *journal.Application, error) {
+) (*fleet.Member, *journal.Application, error) {
 	record, journalErr := s.Journal.Get(ctx, id)
 	if record != nil {
 		if onlyOnRecord(record) {
@@ -99,11 +100,11 @@ func onlyOnRecord(a *journal.Application) bool {
 
 // search asks every cluster for an application. It returns nothing only if all of them say that they do not know it,
 // and the journal could be read.
-func (s *Service) search(ctx context.Context, user auth.User, id yarn.AppID, journalErr error) (*Member, error) {
+func (s *Service) search(ctx context.Context, user auth.User, id yarn.AppID, journalErr error) (*fleet.Member, error) {
 	report := func(ctx context.Context, session *cluster.Session) (*yarnpb.ApplicationReport, error) {
 		return session.Report(ctx, user, id)
 	}
-	var turnedDown *Member // it failed the job for a full queue, so the job may have gone on to another
+	var turnedDown *fleet.Member // it failed the job for a full queue, so the job may have gone on to another
 	unanswered := journalErr
 	for answer := range cluster.FanOut(ctx, s.Members.Clusters(), report) {
 		switch {
@@ -123,7 +124,7 @@ func (s *Service) search(ctx context.Context, user auth.User, id yarn.AppID, jou
 
 // sentTo returns the cluster that a pending job was sent to, if that answers. Its RM may have saved the job although
 // the journal, being unavailable, could not record it.
-func (s *Service) sentTo(record *journal.Application) *Member {
+func (s *Service) sentTo(record *journal.Application) *fleet.Member {
 	home := s.Members.Get(record.Cluster)
 	if record.Stage != journal.Sent || home == nil || home.ResponsiveOrNil() == nil {
 		return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
@@ -20,7 +21,7 @@ import (
 // A Service works under one version of the settings.
 type Service struct {
 	Config  *config.Config
-	Members *Set
+	Members *fleet.Set
 	Journal *journal.Journal
 	Queue   *queue.Queue
 	Planner *Planner

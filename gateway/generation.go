@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/rmrest"
 	"github.com/yarngate/yarngate/gateway/internal/tokens"
@@ -17,7 +18,7 @@ import (
 type generation struct {
 	config   *config.Config
 	clients  map[hrpc.Dialect]func() *translators.Adapter
-	members  *Set
+	members  *fleet.Set
 	tokens   *tokens.Store
 	planner  *Planner
 	clientRM *Service
@@ -26,7 +27,7 @@ type generation struct {
 }
 
 func (s *server) newGeneration(
-	settings *config.Config, members *Set, rules *place.Rules, adminToken string,
+	settings *config.Config, members *fleet.Set, rules *place.Rules, adminToken string,
 ) *generation {
 	g := &generation{
 		config:  settings,

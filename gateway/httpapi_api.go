@@ -14,6 +14,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/audit"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
@@ -30,7 +31,7 @@ type API struct {
 	Config     *config.Config
 	AdminToken string
 	Version    string
-	Members    *Set
+	Members    *fleet.Set
 	Journal    *journal.Journal
 	Queue      *queue.Queue
 	Planner    *Planner

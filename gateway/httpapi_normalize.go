@@ -11,6 +11,7 @@ import (
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 )
 
 // maxAskedTypes is far more than any cluster has.
@@ -48,7 +49,7 @@ func (a *API) normalize(r *http.Request) (any, error) {
 	return answer, nil
 }
 
-func (a *API) grantOn(ctx context.Context, member *Member, ask cache.Ask) api.Answer {
+func (a *API) grantOn(ctx context.Context, member *fleet.Member, ask cache.Ask) api.Answer {
 	answer := api.Answer{Outcome: api.Unavailable, Error: "nothing is known of this cluster's scheduler yet"}
 	snapshot, stale := member.AwaitScheduler(ctx)
 	if snapshot != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 )
 
 // status calls no cluster.
@@ -41,7 +42,7 @@ func (a *API) status(r *http.Request) (any, error) {
 	return status, nil
 }
 
-func (a *API) findCluster(r *http.Request) (*Member, error) {
+func (a *API) findCluster(r *http.Request) (*fleet.Member, error) {
 	name := r.PathValue("name")
 	if member := a.Members.Get(name); member != nil {
 		return member, nil
@@ -59,7 +60,7 @@ func (a *API) showCluster(r *http.Request) (any, error) {
 	return a.describeCluster(member), nil
 }
 
-func (a *API) describeCluster(m *Member) api.Cluster {
+func (a *API) describeCluster(m *fleet.Member) api.Cluster {
 	described := api.Cluster{Name: m.Name, State: string(m.State())}
 	described.Unfinished, described.OnTheirWay = a.Queue.Jobs(m.Name)
 	if session := m.ResponsiveOrNil(); session != nil {

@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 )
@@ -44,7 +45,7 @@ func (s *server) registerMetrics() error {
 		misses      = counter("cache.misses", "Reads that found no shared reply")
 		limited     = counter("calls.limited", "Calls that the rate limit delayed or refused")
 	)
-	observeMember := func(o metric.Observer, m *Member) {
+	observeMember := func(o metric.Observer, m *fleet.Member) {
 		name := metric.WithAttributes(telemetry.Cluster.String(m.Name))
 		count, _ := s.queue.Jobs(m.Name)
 		o.ObserveFloat64(up, oneIf(m.ResponsiveOrNil() != nil), name)

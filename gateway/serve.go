@@ -15,6 +15,7 @@ import (
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/audit"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/staging"
@@ -61,7 +62,7 @@ type server struct {
 
 	telemetry  *telemetry.Telemetry
 	journal    *journal.Journal
-	fleet      *Fleet
+	fleet      *fleet.Fleet
 	queue      *queue.Queue
 	memo       *cache.Memo
 	replies    *cache.Replies
@@ -111,7 +112,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	defer s.replies.Close()
 	s.health = NewHealth(s.journal)
 	s.queue = queue.New(s.journal, s.telemetry, s.log)
-	s.fleet = NewFleet(s.journal, s.telemetry, s.log, staging.Installed())
+	s.fleet = fleet.NewFleet(s.journal, s.telemetry, s.log, staging.Installed())
 
 	// The listener stops first, then the queue, then the clusters: each needs the next while it drains.
 	defer s.stop(ctx)

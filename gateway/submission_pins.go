@@ -9,6 +9,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/files"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/relayplan"
@@ -17,7 +18,7 @@ import (
 )
 
 // pinsOf has the addresses that an AM must use on a cluster. It has no scheduler if they are not known.
-func (p *Planner) pinsOf(home *Member, profile *cluster.Profile) launchedit.Pins {
+func (p *Planner) pinsOf(home *fleet.Member, profile *cluster.Profile) launchedit.Pins {
 	var pins launchedit.Pins
 	for _, rm := range home.RMs(profile) {
 		pins.Schedulers = append(pins.Schedulers, rm.Scheduler)
@@ -66,7 +67,7 @@ func amrmProxy(setting func(string) string) string {
 		return ""
 	}
 	host, port, _ := net.SplitHostPort(setting(prefix + "amrmproxy.address"))
-	if !IsLoopback(host) {
+	if !fleet.IsLoopback(host) {
 		host = "" // it is the sampled node's, and each AM must use its own
 	}
 	return net.JoinHostPort(host, cmp.Or(port, "8049"))
@@ -75,7 +76,7 @@ func amrmProxy(setting func(string) string) string {
 // relaySource prefers the staging folder. But an NM fails a container whose resource it may not read, as one without
 // a token for that file system. So a job that may not need the relay gets it from there only if it has files there too.
 func (p *Planner) relaySource(
-	ctx context.Context, home *Member, need relayplan.Need, am *yarnpb.ContainerLaunchContext,
+	ctx context.Context, home *fleet.Member, need relayplan.Need, am *yarnpb.ContainerLaunchContext,
 ) relayplan.Source {
 	if folder := home.Staging.Folder(); folder != "" && (need.Required || place.HasFileOn(am, files.Split(folder))) {
 		return relayplan.Source{Staged: home.Staging.RelayBuilds()}
@@ -87,7 +88,7 @@ func (p *Planner) relaySource(
 }
 
 func (j *Job) relayPlan(
-	edits *place.Edits, home *Member, profile *cluster.Profile, pins launchedit.Pins,
+	edits *place.Edits, home *fleet.Member, profile *cluster.Profile, pins launchedit.Pins,
 ) relayplan.Plan {
 	release := profile.Adapter.Release()
 	plan := edits.RelayPlan(release, pins.RMs)

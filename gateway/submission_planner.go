@@ -8,6 +8,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
@@ -21,7 +22,7 @@ import (
 // A Planner works under one version of the settings. It is the queue's [queue.Planner].
 type Planner struct {
 	Config    *config.Config
-	Members   *Set
+	Members   *fleet.Set
 	Rules     *place.Rules
 	Tokens    *tokens.Store
 	Journal   *journal.Journal

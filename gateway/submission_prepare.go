@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
@@ -66,7 +67,7 @@ func (j *Job) Prepare(ctx context.Context, record *journal.Application, rm queue
 
 // editsFor works out the edits from memory. If they name a file, it looks at the files again and repeats that,
 // since an NM refuses a file that has changed since its size and time were read.
-func (j *Job) editsFor(ctx context.Context, record *journal.Application, home *Member) (*place.Edits, error) {
+func (j *Job) editsFor(ctx context.Context, record *journal.Application, home *fleet.Member) (*place.Edits, error) {
 	request, err := j.planner.Rules.Read(j.factsWith(record))
 	if err != nil {
 		return nil, err
@@ -87,7 +88,7 @@ func usesRelay(edits *place.Edits) bool { return edits.Relay != relayplan.Need{}
 // must wrap all the rest.
 func (j *Job) prepareAM(
 	ctx context.Context, submission *yarnpb.ApplicationSubmissionContext, edits *place.Edits,
-	home *Member, profile *cluster.Profile,
+	home *fleet.Member, profile *cluster.Profile,
 ) error {
 	am := submission.GetAmContainerSpec()
 	for _, variable := range edits.Moved {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -29,7 +30,7 @@ func (p *Planner) DecideReservation(
 }
 
 // ReservationHome returns nil if the journal names no configured cluster for a reservation.
-func (p *Planner) ReservationHome(ctx context.Context, id *yarnpb.ReservationId) (*Member, error) {
+func (p *Planner) ReservationHome(ctx context.Context, id *yarnpb.ReservationId) (*fleet.Member, error) {
 	name, _, err := p.Journal.ReservationHome(id).Get(ctx)
 	return p.Members.Get(name), err
 }

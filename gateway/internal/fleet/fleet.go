@@ -1,4 +1,6 @@
-package gateway
+// Package fleet has one Member for each configured cluster. A member joins the cluster's settings to its connection,
+// and keeps fresh what placement needs to know of it: its scheduler, its nodes and queues, and its files.
+package fleet
 
 import (
 	"context"
