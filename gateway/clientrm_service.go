@@ -13,6 +13,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
+	"github.com/yarngate/yarngate/gateway/internal/submission"
 	"github.com/yarngate/yarngate/gateway/internal/tokens"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -24,7 +25,7 @@ type Service struct {
 	Members *fleet.Set
 	Journal *journal.Journal
 	Queue   *queue.Queue
-	Planner *Planner
+	Planner *submission.Planner
 	Tokens  *tokens.Store
 	Replies *cache.Replies
 	Log     *slog.Logger

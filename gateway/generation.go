@@ -8,6 +8,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/rmrest"
+	"github.com/yarngate/yarngate/gateway/internal/submission"
 	"github.com/yarngate/yarngate/gateway/internal/tokens"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/translators"
@@ -20,7 +21,7 @@ type generation struct {
 	clients  map[hrpc.Dialect]func() *translators.Adapter
 	members  *fleet.Set
 	tokens   *tokens.Store
-	planner  *Planner
+	planner  *submission.Planner
 	clientRM *Service
 	api      *API
 	web      http.Handler
@@ -35,7 +36,7 @@ func (s *server) newGeneration(
 		members: members,
 		tokens:  tokens.NewStore(s.journal, &settings.Kerberos),
 	}
-	g.planner = &Planner{
+	g.planner = &submission.Planner{
 		Config:    settings,
 		Members:   members,
 		Rules:     rules,

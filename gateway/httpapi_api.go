@@ -20,6 +20,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/rmrest"
 	"github.com/yarngate/yarngate/gateway/internal/staging"
+	"github.com/yarngate/yarngate/gateway/internal/submission"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/relayplan"
 )
@@ -34,7 +35,7 @@ type API struct {
 	Members    *fleet.Set
 	Journal    *journal.Journal
 	Queue      *queue.Queue
-	Planner    *Planner
+	Planner    *submission.Planner
 	ClientRM   *Service
 	RM         *rmrest.RM
 	Downloads  *staging.Downloads

@@ -7,6 +7,7 @@ import (
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
+	"github.com/yarngate/yarngate/gateway/internal/submission"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -17,7 +18,7 @@ const traceparentLength = 55
 
 // traceEntry opens the trace variable in an encoded launch context of any release: its name, then the tag of field 2
 // and the value's length.
-var traceEntry = append([]byte(TraceVariable), 0x12, traceparentLength)
+var traceEntry = append([]byte(submission.TraceVariable), 0x12, traceparentLength)
 
 // underCaller joins the trace that a job's environment names, or else the call's caller context. It decodes nothing.
 func underCaller(ctx context.Context, rpc *hrpc.Call) context.Context {

@@ -1,4 +1,6 @@
-package gateway
+// Package submission knows what a submitApplication call means. It decodes a job, chooses the clusters that may run
+// it, and edits it for the one that the queue picks.
+package submission
 
 import (
 	"context"
