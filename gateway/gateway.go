@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
+	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -56,7 +57,7 @@ func (s *server) accept(peer hrpc.Peer, address net.Addr) hrpc.Handler {
 func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte, err error) {
 	s := conn.server
 	client := conn.adapter.Load()
-	c := &Call{
+	c := &clientrm.Call{
 		Body:    rpc.Body,
 		User:    conn.user,
 		Login:   conn.login,
@@ -65,7 +66,7 @@ func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte
 	}
 	ctx, measured := s.telemetry.Serve(underCaller(ctx, rpc), labelOf(client, rpc.Method), conn.dialect.String())
 	defer func() { finishMeasuring(ctx, &measured, c, err) }()
-	defer RecoverPanic(s.log, rpc.Method, &err)
+	defer clientrm.RecoverPanic(s.log, rpc.Method, &err)
 	if err := checkProtocol(rpc, client); err != nil {
 		return nil, err
 	}
@@ -84,7 +85,7 @@ func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte
 
 // serveREST is serve for a call that the RM's REST API makes, in the newest schema.
 func (s *server) serveREST(r *http.Request, user auth.User, method string, request []byte) (_ []byte, err error) {
-	c := &Call{
+	c := &clientrm.Call{
 		Method:  method,
 		Request: request,
 		Body:    request,
@@ -95,7 +96,7 @@ func (s *server) serveREST(r *http.Request, user auth.User, method string, reque
 	}
 	ctx, measured := s.telemetry.Serve(r.Context(), method, "REST")
 	defer func() { finishMeasuring(ctx, &measured, c, err) }()
-	defer RecoverPanic(s.log, method, &err)
+	defer clientrm.RecoverPanic(s.log, method, &err)
 	return s.handle(ctx, c, min(s.maxHold(c.Client), restMaxHold))
 }
 
@@ -109,7 +110,7 @@ func (s *server) maxHold(client *translators.Adapter) time.Duration {
 }
 
 // handle is the part of a call's life that RPC and the REST API share.
-func (s *server) handle(ctx context.Context, c *Call, maxHold time.Duration) (reply []byte, err error) {
+func (s *server) handle(ctx context.Context, c *clientrm.Call, maxHold time.Duration) (reply []byte, err error) {
 	s.health.Calls.Add(1)
 	c.Until = time.Now().Add(maxHold)
 	if err = s.rates.admit(ctx, c.User.Short(), s.current().config.RateLimit, maxHold); err == nil {
@@ -124,7 +125,7 @@ func (s *server) handle(ctx context.Context, c *Call, maxHold time.Duration) (re
 
 // retryWhileUnavailable makes a restart or a failover, to the client, only a slow call. When the call's time is up,
 // the client is told to try again. Each attempt runs under the settings that are current when it begins.
-func (s *server) retryWhileUnavailable(ctx context.Context, c *Call) ([]byte, error) {
+func (s *server) retryWhileUnavailable(ctx context.Context, c *clientrm.Call) ([]byte, error) {
 	backoff := wait.Backoff{First: 50 * time.Millisecond, Max: time.Second}
 	for {
 		reply, err := s.current().clientRM.Handle(ctx, c)
@@ -138,7 +139,7 @@ func (s *server) retryWhileUnavailable(ctx context.Context, c *Call) ([]byte, er
 	}
 }
 
-func (s *server) auditCall(ctx context.Context, c *Call, err error) {
+func (s *server) auditCall(ctx context.Context, c *clientrm.Call, err error) {
 	details := []any{"user", c.User.Name, "client", c.Address}
 	if c.User.Real != "" {
 		details = append(details, "real_user", c.User.Real)

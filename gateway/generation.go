@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/place"
@@ -22,7 +23,7 @@ type generation struct {
 	members  *fleet.Set
 	tokens   *tokens.Store
 	planner  *submission.Planner
-	clientRM *Service
+	clientRM *clientrm.Service
 	api      *API
 	web      http.Handler
 }
@@ -51,7 +52,7 @@ func (s *server) newGeneration(
 	if settings.TLS.Cert != "" {
 		scheme = "https://"
 	}
-	g.clientRM = &Service{
+	g.clientRM = &clientrm.Service{
 		Config:          settings,
 		Members:         members,
 		Journal:         s.journal,

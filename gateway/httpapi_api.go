@@ -13,6 +13,7 @@ import (
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/audit"
+	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -36,7 +37,7 @@ type API struct {
 	Journal    *journal.Journal
 	Queue      *queue.Queue
 	Planner    *submission.Planner
-	ClientRM   *Service
+	ClientRM   *clientrm.Service
 	RM         *rmrest.RM
 	Downloads  *staging.Downloads
 	Memo       *cache.Memo

@@ -7,6 +7,7 @@ import (
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
+	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/gateway/internal/submission"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/hrpc"
@@ -37,7 +38,7 @@ func labelOf(client *translators.Adapter, method string) string {
 	return cmp.Or(client.MethodName(method), telemetry.Other)
 }
 
-func finishMeasuring(ctx context.Context, measured *telemetry.Call, c *Call, err error) {
+func finishMeasuring(ctx context.Context, measured *telemetry.Call, c *clientrm.Call, err error) {
 	if measured.IsRecording() {
 		measured.SetAttributes(telemetry.User.String(c.User.Name), semconv.ClientAddress(c.Address))
 		if id, found := c.Application(); found {

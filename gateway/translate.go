@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/dialects"
@@ -65,7 +66,7 @@ func checkProtocol(rpc *hrpc.Call, client *translators.Adapter) error {
 }
 
 // readRequest translates a call's body into the newest schema. A method that no schema knows is left as it came.
-func readRequest(ctx context.Context, c *Call, client *translators.Adapter, method string) (err error) {
+func readRequest(ctx context.Context, c *clientrm.Call, client *translators.Adapter, method string) (err error) {
 	_, span := telemetry.Start(ctx, "translate request")
 	c.Method, c.Request, c.Client, err = client.ReadRequest(method, c.Body)
 	if err == nil && span.IsRecording() {
@@ -83,7 +84,7 @@ func readRequest(ctx context.Context, c *Call, client *translators.Adapter, meth
 	return err
 }
 
-func writeReply(ctx context.Context, c *Call, reply []byte) ([]byte, error) {
+func writeReply(ctx context.Context, c *clientrm.Call, reply []byte) ([]byte, error) {
 	_, span := telemetry.Start(ctx, "translate reply")
 	body, err := c.Client.WriteReply(c.Method, reply, &c.Info)
 	if span.IsRecording() {

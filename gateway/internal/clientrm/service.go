@@ -1,4 +1,6 @@
-package gateway
+// Package clientrm answers YARN's ApplicationClientProtocol, in the newest schema, as one ResourceManager that has
+// every cluster's applications, nodes and queues. Hadoop's Router has a package of this name for the same job.
+package clientrm
 
 import (
 	"context"
