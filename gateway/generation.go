@@ -7,6 +7,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
+	"github.com/yarngate/yarngate/gateway/internal/httpapi"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/rmrest"
 	"github.com/yarngate/yarngate/gateway/internal/submission"
@@ -24,7 +25,7 @@ type generation struct {
 	tokens   *tokens.Store
 	planner  *submission.Planner
 	clientRM *clientrm.Service
-	api      *API
+	api      *httpapi.API
 	web      http.Handler
 }
 
@@ -63,7 +64,7 @@ func (s *server) newGeneration(
 		Log:             s.log,
 		ApplicationPage: scheme + members.Advertised + rmrest.ApplicationPage,
 	}
-	g.api = &API{
+	g.api = &httpapi.API{
 		Config:     settings,
 		AdminToken: adminToken,
 		Version:    s.options.Version,
@@ -81,7 +82,7 @@ func (s *server) newGeneration(
 		Audit:      &s.audit,
 		Telemetry:  s.telemetry,
 		Log:        s.log,
-		Reload: func(ctx context.Context, force bool) (*API, error) {
+		Reload: func(ctx context.Context, force bool) (*httpapi.API, error) {
 			err := s.reload(ctx, force)
 			return s.current().api, err
 		},

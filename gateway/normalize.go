@@ -7,12 +7,13 @@ import (
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/httpapi"
 	"github.com/yarngate/yarngate/schemas"
 )
 
 // Normalize says what a cluster would grant, from a folder of its Hadoop settings and its release alone.
 func Normalize(hadoopConf, release string, request api.Ask) (*api.Answer, error) {
-	ask, err := ReadAsk(request)
+	ask, err := httpapi.ReadAsk(request)
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +30,7 @@ func Normalize(hadoopConf, release string, request api.Ask) (*api.Answer, error)
 		return nil, err
 	}
 	grant, err := snapshot.Normalize(ask)
-	answer := DescribeGrant(snapshot, grant, err)
+	answer := httpapi.DescribeGrant(snapshot, grant, err)
 	answer.Cluster = hadoopConf
 	if schema.Has(schemas.NodeBoundMaximum) {
 		answer.Assumed = append(slices.Clip(answer.Assumed),

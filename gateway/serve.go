@@ -16,6 +16,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/audit"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
+	"github.com/yarngate/yarngate/gateway/internal/httpapi"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/staging"
@@ -67,7 +68,7 @@ type server struct {
 	memo       *cache.Memo
 	replies    *cache.Replies
 	downloads  *staging.Downloads
-	health     *Health
+	health     *httpapi.Health
 	audit      audit.Log
 	oldClients audit.OldClients
 	rates      rateLimiter
@@ -110,7 +111,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	defer s.memo.Close()
 	s.replies = cache.NewReplies(settings.Cache.TTL, int64(settings.Cache.MaxBytes))
 	defer s.replies.Close()
-	s.health = NewHealth(s.journal)
+	s.health = httpapi.NewHealth(s.journal)
 	s.queue = queue.New(s.journal, s.telemetry, s.log)
 	s.fleet = fleet.NewFleet(s.journal, s.telemetry, s.log, staging.Installed())
 

@@ -1,4 +1,6 @@
-package gateway
+// Package httpapi is all that the gateway serves over HTTP: its own API under /api/v1, the status page, health checks,
+// metrics, profiles and the relay. It also finds out who calls the RM's REST API, which package rmrest answers.
+package httpapi
 
 import (
 	"cmp"
