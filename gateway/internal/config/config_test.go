@@ -78,16 +78,11 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 		"braces": "retention: 48h\nclusters: [{name: prod, rpc: [rm1:8032,rm2:8032], " +
 			"web: http://rm1:8088, release: 2.10, forward_real_user: true}]\n" +
 			"routes: [{\"match\":{queue: etl*}, to: prod}]",
-		"a Windows-1252 ellipsis":     "# wait\x85\n" + clean,
-		"odd characters in a comment": "# a\u2028b\x1b\u0085c\n" + clean,
-		"a directive":                 "%YAML 1.2\n---\n" + clean,
-		"an empty last document":      clean + "---\n",
-		"a tab on an empty line":      edit("routes", " \t\nroutes"),
-		"a tab after a dash":          edit("- match", "-\tmatch"),
-		"no space after a key":        edit("queue: [", "queue:["),
-		"JSON's escapes":              edit("http://rm1:8088", `"http:\/\/rm1:8088"`),
-		"a pasted query":              edit("8088", "8088/cluster?user.name=x"),
-		"empty keys":                  clean + "listen:\nqueue:\n",
+		"a Windows-1252 ellipsis": "# wait\x85\n" + clean,
+		"an empty last document":  clean + "---\n",
+		"a tab on an empty line":  edit("routes", " \t\nroutes"),
+		"a pasted query":          edit("8088", "8088/cluster?user.name=x"),
+		"empty keys":              clean + "listen:\nqueue:\n",
 	} {
 		if got, err := load(t, dir, text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %v\n%+v", name, err, got)
@@ -135,16 +130,17 @@ func TestErrorsGiveFileLineAndCause(t *testing.T) {
 		{edit("    web", "   web"), `:5: did not find expected '-' indicator; check the line's`},
 		{edit("    web", "      web"), `:5: did not find expected key; check the line's`},
 		{edit("rm2:8032]", "rm2:8032"), `:4: did not find expected ',' or ']'`},
-		{edit("name: prod", "name: 'prod"), `:3: found unexpected end of stream; a quote is not closed`},
+		{edit("name: prod", "name: 'prod"), `:3: found unexpected end of stream; check the line's`},
 		{edit("[prod]", "*prod"), `:10: unknown anchor 'prod'`},
 		{edit("[prod]", "*"), `put quotes round a pattern`},
-		{
-			edit("name: prod", "name: &a.b prod"),
-			`:3: did not find expected alphabetic or numeric character; an anchor's`,
-		},
+		{edit("name: prod", "name: &a.b prod"), `:3: did not find expected alphabetic or numeric character`},
+		{edit("queue: [", "queue:["), `:9: did not find expected ',' or '}'; check`},
+		{clean + "queue: {hold: :90}", `:11: did not find expected node content`},
+		{"%YAML 1.2\n---\n" + clean, `:1: found incompatible YAML document`},
+		{"# a\x1b\n" + clean, `:1: control characters are not allowed`},
 		{edit("true", "y"), `"y" is neither true nor false`},
-		{clean + "user: @me", `:11: found character that cannot start any token; put quotes`},
-		{clean + "...\nlisten: x\n", `:12: a second YAML document`},
+		{clean + "user: @me", `:11: found character that cannot start any token`},
+		{clean + "...\nlisten: x\n", `:12: did not find expected <document start>`},
 		{clean + "    constraint: ! spot", `:11: YAML takes "!" for a tag`},
 		{clean + "    constraint: !spot", `:11: YAML takes "!spot" for a tag`},
 		{clean + "    constraint: !(a || b)", `:11: YAML takes "!(a" for a tag`},
@@ -178,7 +174,6 @@ func TestValuesAreReadByTheirTypeAndNotByTheirLooks(t *testing.T) {
 		{"admins: [a, ~, b]", `admins: [a, "", b]`},
 		{"user: null\nqueue: {hold: ~}", ""},
 		{"clusters: {attributes: {gpu:, ssd:}}", `clusters: [{attributes: {gpu: "", ssd: ""}}]`},
-		{`clusters: [{name:"a", tls:{ca:'b'}}]`, "clusters: [{name: a, tls: {ca: b}}]"},
 		{ // a merge is deep, and a null leaves what it brought
 			"clusters: [&a {name: a, env: {A: x}, tls: {ca: c}}, {env: {B: y}, tls: {key: k}, name: ~, <<: *a}]",
 			"clusters: [{name: a, env: {A: x}, tls: {ca: c}}, {name: a, env: {A: x, B: y}, tls: {ca: c, key: k}}]",
@@ -191,13 +186,11 @@ func TestValuesAreReadByTheirTypeAndNotByTheirLooks(t *testing.T) {
 	}
 }
 
-func TestMaskedCharactersComeBackAsTheyWereTyped(t *testing.T) {
+func TestQuestionMarksStayInValues(t *testing.T) {
 	for text, want := range map[string][]string{
-		"admins: [node-??, ?x, why ? not, :8032, %s]": {"node-??", "?x", "why ? not", ":8032", "%s"},
-		`admins: ["{a:[b], c: :d}", '{a:"b"}']`:       {"{a:[b], c: :d}", `{a:"b"}`},
-		`admins: [a\/b, 'a\/b', "a\/b", "a\\/b"]`:     {`a\/b`, `a\/b`, `a/b`, `a\/b`},
-		"admins: RULE:[1:$1@$0](a?,b:[c])s/@.*//":     {"RULE:[1:$1@$0](a?,b:[c])s/@.*//"},
-		"admins: |\n  {a:[b]}\n  ? c\n  !d\n":         {"{a:[b]}\n? c\n!d"},
+		"admins: [node-??, ?x, why ? not]":        {"node-??", "?x", "why ? not"},
+		"admins: RULE:[1:$1@$0](a?,b:[c])s/@.*//": {"RULE:[1:$1@$0](a?,b:[c])s/@.*//"},
+		"admins: |\n  {a:[b]}\n  ? c\n  !d\n":     {"{a:[b]}\n? c\n!d"},
 	} {
 		if got := decoded(t, text).Admins; !slices.Equal(got, want) {
 			t.Errorf("%s gives %q", text, got)

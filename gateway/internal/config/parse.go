@@ -23,6 +23,10 @@ const (
 	tooDeep        = "nesting is over the limit of 64 levels"
 	secondDocument = "a second YAML document; put all settings in one"
 	tagHint        = "YAML takes %.50q for a tag; put quotes round a value that starts with !"
+
+	// The library ends a value in brackets at a question mark, as YAML 1.1 does, and patterns such as [node-??] have
+	// them. So it is given a character for private use in their place.
+	questionMark = "\U0010003F"
 )
 
 // readText returns a file's text with "\n" between its lines.
@@ -54,7 +58,10 @@ func parse(text string, errs *errorList) *yaml.Node {
 			errs.addAt(i+1, "", "the text is not UTF-8; save the file as UTF-8")
 			return nil
 		}
-		lines[i] = maskLine(line)
+		if strings.TrimSpace(line) == "" { // the library would take a stray tab for indentation
+			line = ""
+		}
+		lines[i] = strings.ReplaceAll(strings.ToValidUTF8(line, ""), "?", questionMark)
 	}
 	documents, err := parseLines(lines)
 	switch {
@@ -101,16 +108,16 @@ func parseLines(lines []string) ([]*yaml.Node, error) {
 var leadingTag = regexp.MustCompile(`^(?:&\S+\s+)?(!(?:[^!\s][^\s,]*)?)(?:[\s,]|$)`)
 
 // checkNode reports the first thing in a tree that the parser lets pass, and the settings must not have.
-// It also undoes maskLine's masks. It does not follow aliases, so it meets each node once.
+// It also puts the question marks back. It does not follow aliases, so it meets each node once.
 func checkNode(node *yaml.Node, source [][]rune, depth int, errs *errorList) bool {
-	node.Value = unmask(node.Value, node.Style)
+	node.Value = strings.ReplaceAll(node.Value, questionMark, "?")
 	if depth > maxNesting {
 		errs.addAt(node.Line, "", tooDeep)
 		return false
 	}
 	// The parser keeps no trace of a lone "!", so that `constraint: ! spot` would mean its own opposite.
 	if tag := leadingTag.FindStringSubmatch(textAt(node, source)); tag != nil {
-		errs.addAt(node.Line, "", tagHint, unmask(tag[1], 0))
+		errs.addAt(node.Line, "", tagHint, tag[1])
 		return false
 	}
 	for _, child := range node.Content {
@@ -160,38 +167,27 @@ func lineOfSyntaxError(lines []string) int {
 
 var (
 	libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	tabIndent     = regexp.MustCompile(`^ *\t`)
 	tagInLine     = regexp.MustCompile(`(?:[:-]\s|[\[{,])\s*(![^!\s,\]}]*)(?:[\s,\]}]|$)`)
 	starInLine    = regexp.MustCompile(`(?:[:-]\s|[\[{,])\s*\*`)
 )
 
-// explainSyntaxError adds the likely cure to the library's message. The library has no types or codes for its
-// errors, so this goes by their wording; that decides only the advice.
+// explainSyntaxError gives the library's message, or the cure if the line shows one of the usual mistakes.
 func explainSyntaxError(err error, line string) string {
 	cause := libraryPrefix.ReplaceAllString(err.Error(), "")
-	has := func(words string) bool { return strings.Contains(cause, words) }
-	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+	opened := strings.Count(line, "[") + strings.Count(line, "{") - strings.Count(line, "]") - strings.Count(line, "}")
 	tag := tagInLine.FindStringSubmatch(line)
 	switch {
-	case has("exceeded max depth"):
+	case opened > maxNesting:
 		return tooDeep
-	case strings.Contains(indent, "\t"):
+	case tabIndent.MatchString(line):
 		return "a tab indents this line; use spaces"
 	case tag != nil:
-		return fmt.Sprintf(tagHint, unmask(tag[1], 0))
-	case has("unknown anchor"), has("alphabetic or numeric") && starInLine.MatchString(line):
+		return fmt.Sprintf(tagHint, tag[1])
+	case starInLine.MatchString(line):
 		return cause + "; put quotes round a pattern that starts with *"
-	case has("alphabetic or numeric"):
-		return cause + "; an anchor's name has only letters, digits, - and _"
-	case has("expected <document start>"):
-		return secondDocument
 	case strings.HasPrefix(line, "```"):
 		return "this line is Markdown's mark for a block of code; remove it"
-	case has("cannot start any token"):
-		return cause + "; put quotes round a value that starts with @ or `"
-	case has("end of stream"):
-		return cause + "; a quote is not closed"
-	case has("expected key"), has("expected '-'"), has("not allowed in this context"):
-		return cause + "; check the line's indentation, and put quotes round a value that has a colon or a bracket"
 	}
-	return cause
+	return cause + "; check the line's indentation and quotes, and that a space follows each key's colon"
 }
