@@ -1,0 +1,117 @@
+package queue
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+// withRig runs a test on one cluster, which is down at first.
+func withRig(t *testing.T, test func(t *testing.T, r *rig, c *modelCluster)) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newModelCluster("a")
+		r := newRig(t, t.TempDir(), c)
+		defer r.close()
+		test(t, r, c)
+	})
+}
+
+func (r *rig) mustSubmit(number int32) yarn.AppID {
+	id := yarn.AppID{Timestamp: 1, Number: number}
+	if err := r.Submit(r.ctx, submission("ann", id)); err != nil {
+		r.t.Fatal(err)
+	}
+	return id
+}
+
+func TestAJobThatGoesStraightThroughIsDecodedOnce(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig, c *modelCluster) {
+		c.start()
+		id := r.mustSubmit(1)
+		if r.starts(id) != 1 || r.planner.loads.Load() != 1 {
+			t.Errorf("%d starts after %d loads", r.starts(id), r.planner.loads.Load())
+		}
+	})
+}
+
+func TestADeliveryKeepsItsSettingsThroughAReload(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig, c *modelCluster) {
+		first := r.planner
+		placing := make(chan struct{})
+		reloaded := make(chan struct{})
+		first.onPlace = func(record *journal.Application) {
+			if record != nil && c.RM() != nil {
+				close(placing)
+				<-reloaded
+			}
+		}
+		c.start()
+		synctest.Wait()
+		id := yarn.AppID{Timestamp: 1, Number: 1}
+		go func() { _ = r.Submit(r.ctx, submission("ann", id)) }()
+		<-placing
+		r.reload("")
+		close(reloaded)
+		synctest.Wait()
+		if r.starts(id) != 1 || first.prepares.Load() != 1 || r.planner.loads.Load() != 0 {
+			t.Errorf("%d starts; the first planner prepared %d jobs, and the second loaded %d",
+				r.starts(id), first.prepares.Load(), r.planner.loads.Load())
+		}
+	})
+}
+
+func TestAQueuedJobIsSentTheMomentThatItsClusterReturns(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig, c *modelCluster) {
+		id := r.mustSubmit(1)
+		time.Sleep(time.Minute + 123*time.Millisecond)
+		c.start()
+		synctest.Wait()
+		if r.starts(id) != 1 {
+			t.Errorf("the job is %s", r.Why(r.recordOf(id)))
+		}
+	})
+}
+
+func TestABacklogIsSentAtTheRateOfTheRamp(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig, c *modelCluster) {
+		for number := range int32(50) {
+			r.mustSubmit(number + 1)
+		}
+		c.start()
+		// The rate doubles each second from 10 a second, so t seconds allow 1 + 10 / ln 2 × (2^t − 1) jobs.
+		for _, want := range []int{16, 45, 50} {
+			time.Sleep(time.Second)
+			synctest.Wait()
+			if sent, _ := r.Jobs("a"); sent != want {
+				t.Errorf("%d jobs were sent, want %d", sent, want)
+			}
+		}
+	})
+}
+
+func TestAJobExpiresAtMaxWaitAndFollowsAReloadOfIt(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig, _ *modelCluster) {
+		first := r.mustSubmit(1)
+		time.Sleep(time.Hour)
+		second := r.mustSubmit(2)
+		r.settings.Queue.MaxWait = 2 * time.Hour
+		r.reload("")
+		for _, id := range []yarn.AppID{first, second} {
+			due := r.recordOf(id).Pending.Accepted.Add(2 * time.Hour)
+			time.Sleep(time.Until(due) - time.Millisecond)
+			if !r.recordOf(id).Unfinished() {
+				t.Errorf("%s has ended early", id)
+			}
+			time.Sleep(time.Millisecond)
+			synctest.Wait()
+			last := r.recordOf(id).Last
+			if !strings.Contains(last.Diagnostics, "expired after queue.max_wait (2h0m0s)") {
+				t.Errorf("%s is %+v", id, last)
+			}
+		}
+	})
+}
