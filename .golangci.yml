@@ -4,11 +4,13 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - gocritic
     - gosec
     - intrange
+    - lll
     - misspell
     - modernize
     - nilnesserr
@@ -20,6 +22,101 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # Imports point down the list in docs/architecture.md. Each rule names some packages, and those below them or
+    # beside them, which may not import them. Tests may import anything.
+    depguard:
+      rules:
+        httpapi:
+          files:
+            - "!$test"
+            - "**/gateway/internal/{rmrest,clientrm,submission,queue,fleet,staging,tokens,merge}/*"
+            - "**/gateway/internal/{audit,place,cluster,journal,config,files,auth,telemetry}/*"
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/httpapi
+        rmrest:
+          files:
+            - "!$test"
+            - "**/gateway/internal/{clientrm,submission,queue,fleet,staging,tokens,merge,audit}/*"
+            - "**/gateway/internal/{place,cluster,journal,config,files,auth,telemetry}/*"
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/rmrest
+        clientrm:
+          files:
+            - "!$test"
+            - "**/gateway/internal/{submission,queue,fleet,staging,tokens,merge,audit,place}/*"
+            - "**/gateway/internal/{cluster,journal,config,files,auth,telemetry}/*"
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/clientrm
+        submission:
+          files:
+            - "!$test"
+            - "**/gateway/internal/{queue,fleet,staging,tokens,merge,audit,place,cluster}/*"
+            - "**/gateway/internal/{journal,config,files,auth,telemetry}/*"
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/submission
+        queue:
+          files:
+            - "!$test"
+            - "**/gateway/internal/{fleet,staging,tokens,merge,audit,place,cluster,journal}/*"
+            - "**/gateway/internal/{config,files,auth,telemetry}/*"
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/queue
+        fleet:
+          files:
+            - "!$test"
+            - "**/gateway/internal/{staging,tokens,merge,audit,place,cluster,journal,config}/*"
+            - "**/gateway/internal/{files,auth,telemetry}/*"
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/fleet
+        staging-tokens-merge-audit:
+          files:
+            - "!$test"
+            - "**/gateway/internal/{place,cluster,journal,config,files,auth,telemetry,staging}/*"
+            - "**/gateway/internal/{tokens,merge,audit}/*"
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/staging
+            - pkg: github.com/yarngate/yarngate/gateway/internal/tokens
+            - pkg: github.com/yarngate/yarngate/gateway/internal/merge
+            - pkg: github.com/yarngate/yarngate/gateway/internal/audit
+        place-cluster:
+          files:
+            - "!$test"
+            - "**/gateway/internal/{journal,config,files,auth,telemetry,place,cluster}/*"
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/place
+            - pkg: github.com/yarngate/yarngate/gateway/internal/cluster
+        journal-config:
+          files:
+            - "!$test"
+            - "**/gateway/internal/{files,auth,telemetry,journal,config}/*"
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/journal
+            - pkg: github.com/yarngate/yarngate/gateway/internal/config
+        files:
+          files:
+            - "!$test"
+            - "**/gateway/internal/{auth,telemetry}/*"
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/files
+        queue-behind-its-interfaces:
+          files: ["!$test", "**/gateway/internal/queue/*"]
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway/internal/fleet
+            - pkg: github.com/yarngate/yarngate/gateway/internal/place
+        gateway:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "!**/internal/cli/*"
+            - "${base-path}/{cache,schemas,translators,internal}/**"
+          allow: [github.com/yarngate/yarngate/gateway/launch]
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway
+        translators-cache:
+          files: ["!$test", "${base-path}/schemas/**"]
+          deny:
+            - pkg: github.com/yarngate/yarngate/cache
+            - pkg: github.com/yarngate/yarngate/translators
     errcheck:
       exclude-functions: # a terminal's write errors have nowhere to go
         - fmt.Fprint
@@ -33,6 +130,9 @@ linters:
         - G115 # wire formats are made of deliberate integer conversions
         - G304 # reading the files that the operator names is the point
         - G703 # the same
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
   exclusions:

@@ -11,8 +11,8 @@ import (
 func TestBackoffDoublesWithJitterUpToItsMaximum(t *testing.T) {
 	backoff := Backoff{First: time.Second, Max: 5 * time.Second}
 	for range 2 {
-		for _, seconds := range []time.Duration{1, 2, 4, 5, 5} {
-			most := seconds * time.Second
+		for _, seconds := range []int{1, 2, 4, 5, 5} {
+			most := time.Duration(seconds) * time.Second
 			if pause := backoff.Next(); pause > most || pause < most*3/4 {
 				t.Errorf("a pause of %s, where up to %s is due", pause, most)
 			}

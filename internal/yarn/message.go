@@ -20,7 +20,8 @@ const MaxDepth = 100
 // Decode parses a message. A missing required field is left for the receiving release to judge.
 func Decode[T any, M Message[T]](data []byte) (M, error) {
 	message := M(new(T))
-	if err := (proto.UnmarshalOptions{AllowPartial: true, RecursionLimit: MaxDepth}).Unmarshal(data, message); err != nil {
+	options := proto.UnmarshalOptions{AllowPartial: true, RecursionLimit: MaxDepth}
+	if err := options.Unmarshal(data, message); err != nil {
 		return nil, fmt.Errorf("malformed %s: %w", message.ProtoReflect().Descriptor().Name(), err)
 	}
 	return message, nil

@@ -142,7 +142,7 @@ func cached(read handler) handler {
 
 // RecoverPanic is deferred by whatever runs a handler, so that a bug met by one call does not end every other.
 func RecoverPanic(log *slog.Logger, method string, err *error) {
-	if cause := recover(); cause != nil { //nolint:revive // it is the deferred function
+	if cause := recover(); cause != nil {
 		log.Error("a call panicked", "method", method, "cause", cause, "stack", string(debug.Stack()))
 		*err = fmt.Errorf("an internal error in %s; the gateway's log has the details", method)
 	}

@@ -61,7 +61,7 @@ func newSession(c *Cluster, address string, dialect hrpc.Dialect, control *hrpc.
 }
 
 func (s *Session) markResponsive() {
-	ctx, cancel := context.WithCancel(context.Background()) //nolint:gosec // with no parent, it holds nothing
+	ctx, cancel := context.WithCancel(context.Background())
 	s.liveness.Store(&liveness{ctx, cancel})
 }
 
