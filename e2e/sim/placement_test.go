@@ -11,6 +11,7 @@ import (
 	"time"
 
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/native"
 )
@@ -183,5 +184,29 @@ func TestASubmissionThatNeedsNoChangeKeepsItsBytes(t *testing.T) {
 		if !slices.Equal(<-arrived, sent) {
 			t.Error("it was changed")
 		}
+	})
+}
+
+func TestAReloadKeepsTheAttributesThatNodesReport(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := RecoveringFake(t, "3.4.2")
+		node := fakerm.Node("127.0.0.1:1", "NS_RUNNING")
+		node["node_attributes"] = []native.Doc{{
+			"attributeKey":   native.Doc{"attributePrefix": "nm.yarn.io", "attributeName": "spot"},
+			"attributeValue": "true",
+		}}
+		rm.Intercept("getClusterNodes", fakerm.Reply(native.Doc{"nodeReports": []native.Doc{node}}))
+		g := InFrontOf(t, "admin_token: "+AdminToken+"\nattribute_types: {spot: string}\n", rm)
+		time.Sleep(10 * time.Second)
+		rm.Stop() // so that the nodes cannot be read again
+		Must(API(g, AdminToken).Reload(t.Context(), api.Reload{}))(t)
+
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		if _, err := alice.TrySubmitWith(Env{"YARNGATE_CONSTRAINT": "!spot"}, nil); err == nil {
+			t.Error("a job that must avoid spot nodes was accepted")
+		}
+		id := Must(alice.TrySubmitWith(Env{"YARNGATE_CONSTRAINT": "spot"}, nil))(t)
+		Check(t, rm.Start())
+		AwaitStart(t, rm, id)
 	})
 }

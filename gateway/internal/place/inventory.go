@@ -2,6 +2,7 @@ package place
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/yarngate/yarngate/cache"
@@ -71,7 +72,7 @@ func overlaid[V any](under, over map[string]V) map[string]V {
 }
 
 // NewInventory indexes a report, with the attributes that the config gives its nodes.
-// The inventory takes over the report's slices, and the caller must not use them again.
+// It leaves the report as it is, so that the same one can be indexed again under other settings.
 func (r *Rules) NewInventory(cluster string, report ClusterReport) *Inventory {
 	settings := r.clusters[cluster]
 	inv := &Inventory{
@@ -79,12 +80,12 @@ func (r *Rules) NewInventory(cluster string, report ClusterReport) *Inventory {
 		configured: constraint.NewIndex(configuredNodes(settings), r.config.AttributeTypes),
 	}
 	inv.indexNodes(report.Nodes, constraint.NewDescriber(settings.Attributes, settings.Hosts), r.config.AttributeTypes)
-	inv.indexQueues(report.Queues)
+	inv.indexQueues(slices.Clone(report.Queues))
 	return inv
 }
 
 func (inv *Inventory) indexNodes(nodes []Node, describe constraint.Describer, types constraint.Types) {
-	inv.nodes = nodes
+	inv.nodes = slices.Clone(nodes)
 	inv.live = constraint.NewSet(len(nodes))
 	inv.partitions = map[string]constraint.Set{}
 	attributes := make([]map[string]string, len(nodes))
@@ -98,7 +99,7 @@ func (inv *Inventory) indexNodes(nodes []Node, describe constraint.Describer, ty
 			}
 		}
 		attributes[i] = describe(node.Host, reported)
-		nodes[i].Attributes = nil // the index will have them, in less memory
+		inv.nodes[i].Attributes = nil // the index has them
 
 		if inv.partitions[node.Label] == nil {
 			inv.partitions[node.Label] = constraint.NewSet(len(nodes))
