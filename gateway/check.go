@@ -24,7 +24,7 @@ import (
 
 // A Checked is what [Check] found.
 type Checked struct {
-	Principal string         `json:"principal,omitempty"` // that the KDC has let in
+	Principal string         `json:"principal,omitempty"` // as which the gateway has logged in
 	Warnings  []string       `json:"warnings,omitempty"`
 	Clusters  []ClusterCheck `json:"clusters,omitempty"`
 }

@@ -7,17 +7,17 @@ import (
 
 // A DryRun describes a job, to learn where it would go. All of it is optional.
 type DryRun struct {
-	User      string            `json:"user,omitempty"`  // the gateway's own
-	Queue     string            `json:"queue,omitempty"` // "default"
+	User      string            `json:"user,omitempty"`  // by default, the gateway's own user
+	Queue     string            `json:"queue,omitempty"` // by default, "default"
 	Name      string            `json:"name,omitempty"`
-	Type      string            `json:"type,omitempty"` // "YARN"
+	Type      string            `json:"type,omitempty"` // by default, "YARN"
 	Tags      []string          `json:"tags,omitempty"`
 	Label     string            `json:"label,omitempty"`     // the AM's node label
-	Resources map[string]Amount `json:"resources,omitempty"` // the AM's size; 1024 MB and 1 vcore
-	Env       map[string]string `json:"env,omitempty"`       // the AM's, with the job's wishes
+	Resources map[string]Amount `json:"resources,omitempty"` // the AM's size; by default, 1024 MB and 1 vcore
+	Env       map[string]string `json:"env,omitempty"`       // the AM's environment, with any placement hints
 	Files     map[string]string `json:"files,omitempty"`     // the URL of each local resource, by name
 	Command   string            `json:"command,omitempty"`
-	Client    string            `json:"client,omitempty"` // the release that the job was built with; the newest
+	Client    string            `json:"client,omitempty"` // the job's Hadoop release; by default, the newest
 }
 
 // The outcomes of a [DryRun], beside [Refused].
@@ -34,7 +34,7 @@ type Explanation struct {
 	Clusters []Verdict `json:"clusters"`          // the best first; empty if the job itself is at fault
 }
 
-// A Verdict is how one cluster stands with a job.
+// A Verdict says whether one cluster can take a job, and why.
 type Verdict struct {
 	Cluster  string   `json:"cluster"`
 	Standing string   `json:"standing"` // "in", "waits" or "out"
@@ -45,7 +45,7 @@ type Verdict struct {
 	Warnings []string `json:"warnings,omitempty"` // what might go wrong with it there
 }
 
-// Explain submits nothing. A refusal is an answer, not an error.
+// Explain says where a job would go, and submits nothing. A refusal is an answer, not an error.
 func (c *Client) Explain(ctx context.Context, job DryRun) (*Explanation, error) {
 	return call[Explanation](ctx, c, http.MethodPost, "explain", job)
 }

@@ -192,8 +192,8 @@ components:
         type: {type: string, description: "YARN"}
         tags: {type: array, items: {type: string}}
         label: {type: string, description: "the AM's node label"}
-        resources: {type: object, additionalProperties: {$ref: "#/components/schemas/Amount"}, description: "the AM's size; 1024 MB and 1 vcore"}
-        env: {type: object, additionalProperties: {type: string}, description: "the AM's, with the job's wishes"}
+        resources: {type: object, additionalProperties: {$ref: "#/components/schemas/Amount"}, description: "the AM's size; by default, 1024 MB and 1 vcore"}
+        env: {type: object, additionalProperties: {type: string}, description: "the AM's environment, with any placement hints"}
         files: {type: object, additionalProperties: {type: string}, description: "the URL of each local resource, by name"}
         command: {type: string}
         client: {type: string, description: "the release that the job was built with; the newest"}

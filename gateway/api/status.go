@@ -12,14 +12,14 @@ type Status struct {
 	Version      string      `json:"version"`
 	Started      time.Time   `json:"started"`
 	NotReady     string      `json:"not_ready,omitempty"`     // why it cannot take a job now
-	ReloadFailed bool        `json:"reload_failed,omitempty"` // the last one; the log says why
+	ReloadFailed bool        `json:"reload_failed,omitempty"` // the last reload was refused; the log says why
 	Clusters     []Cluster   `json:"clusters"`
 	Queue        Load        `json:"queue"`
 	OldClients   []OldClient `json:"old_clients"`
 	History      []Sample    `json:"history"` // the last five minutes, on this replica
 }
 
-// A Cluster is what the gateway knows of one.
+// A Cluster is what the gateway knows of one YARN cluster.
 type Cluster struct {
 	Name     string `json:"name"`
 	State    string `json:"state"` // "active", "drained" or "paused"
@@ -54,7 +54,7 @@ type Load struct {
 type OldClient struct {
 	User     string    `json:"user"`
 	Dialect  string    `json:"dialect"`
-	Releases string    `json:"releases"` // those that speak it
+	Releases string    `json:"releases"` // the releases that speak that dialect
 	LastSeen time.Time `json:"last_seen"`
 }
 
@@ -70,7 +70,7 @@ type Reload struct {
 	Force bool `json:"force,omitempty"` // even if that drops a cluster with unfinished jobs
 }
 
-// Status returns the gateway's.
+// Status returns the state of the gateway, its queue and its clusters.
 func (c *Client) Status(ctx context.Context) (*Status, error) {
 	return call[Status](ctx, c, http.MethodGet, "status", nil)
 }
@@ -80,7 +80,7 @@ func (c *Client) Reload(ctx context.Context, reload Reload) (*Status, error) {
 	return call[Status](ctx, c, http.MethodPost, "reload", reload)
 }
 
-// Cluster returns one.
+// Cluster returns the state of one cluster.
 func (c *Client) Cluster(ctx context.Context, name string) (*Cluster, error) {
 	return call[Cluster](ctx, c, http.MethodGet, "clusters/"+url.PathEscape(name), nil)
 }

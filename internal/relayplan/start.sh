@@ -85,7 +85,7 @@ if ((hadoop >= new_engine)) &&
   old_engine=1
 fi
 
-# Where the need is in doubt, an AM that cannot have the relay takes its chance, as it would with no gateway.
+# An AM that may not need the relay, and cannot have it, starts without it, as it would with no gateway.
 if ((required)); then
   log=stderr
   start_relay || exit 1

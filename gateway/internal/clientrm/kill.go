@@ -31,8 +31,8 @@ func (s *Service) kill(ctx context.Context, c *Call) ([]byte, error) {
 			"the gateway's admins can", yarn.ErrDenied, c.User.Short(), r.record.ID)
 	}
 	record, err := s.Queue.Kill(ctx, r.record.ID, "user "+c.User.Short())
-	if home := s.sentTo(r.record); home != nil && err != nil {
-		if reply, err := killAtHome(ctx, c, home); err == nil {
+	if err != nil && r.sentTo != nil {
+		if reply, err := killAtHome(ctx, c, r.sentTo); err == nil {
 			return reply, nil
 		}
 	}

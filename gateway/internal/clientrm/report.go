@@ -36,7 +36,7 @@ func (s *Service) report(ctx context.Context, c *Call) ([]byte, error) {
 	if r.record == nil {
 		return r.reply, err
 	}
-	if reply := s.reportIfRunning(ctx, c, r.record); reply != nil {
+	if reply := reportIfRunning(ctx, c, r.sentTo, r.record); reply != nil {
 		return reply, nil
 	}
 	record := r.record
@@ -65,8 +65,7 @@ func reportAtHome(ctx context.Context, c *Call, home *fleet.Member, record *jour
 }
 
 // reportIfRunning returns the RM's reply for a sent job that has got further than its record says, or else nil.
-func (s *Service) reportIfRunning(ctx context.Context, c *Call, record *journal.Application) []byte {
-	home := s.sentTo(record)
+func reportIfRunning(ctx context.Context, c *Call, home *fleet.Member, record *journal.Application) []byte {
 	if home == nil || time.Since(record.Pending.SentAt) <= confirmedWithin {
 		return nil
 	}

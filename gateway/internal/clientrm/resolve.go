@@ -19,6 +19,9 @@ type resolution struct {
 	record *journal.Application // nil if the home has replied
 	reason reason
 	err    error // the home's, if it was asked
+	// sentTo is the cluster that a pending job was sent to, if that answers. Its RM may have saved the job although
+	// the journal, being unavailable, could not record it.
+	sentTo *fleet.Member
 }
 
 // A reason says why a record answers.
@@ -43,7 +46,7 @@ func (s *Service) resolve(ctx context.Context, c *Call, call homeCall) (resoluti
 	}
 	home, record, err := s.locate(ctx, c.User, id)
 	if err == nil && home == nil {
-		return resolution{record: record, reason: notAtHome}, nil
+		return resolution{record: record, reason: notAtHome, sentTo: s.sentTo(record)}, nil
 	}
 	var reply []byte
 	if err == nil {
@@ -122,8 +125,6 @@ func (s *Service) search(ctx context.Context, user auth.User, id yarn.AppID, jou
 	return turnedDown, nil
 }
 
-// sentTo returns the cluster that a pending job was sent to, if that answers. Its RM may have saved the job although
-// the journal, being unavailable, could not record it.
 func (s *Service) sentTo(record *journal.Application) *fleet.Member {
 	home := s.Members.Get(record.Cluster)
 	if record.Stage != journal.Sent || home == nil || home.ResponsiveOrNil() == nil {

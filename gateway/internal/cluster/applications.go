@@ -15,8 +15,8 @@ import (
 	"github.com/yarngate/yarngate/translators"
 )
 
-// A Run describes one run of one RM, from its start or its becoming active until it stops.
-type Run struct {
+// A RunInfo describes one run of one RM, from its start or its becoming active until it stops.
+type RunInfo struct {
 	Timestamp int64     // the cluster timestamp, which no other run has
 	Opened    time.Time // when the gateway connected
 	Release   string
@@ -27,21 +27,24 @@ type Run struct {
 	// StoreUnread means that the RM's /conf page has not answered yet, but still may. KeepsJobs may then be false
 	// only for lack of knowledge.
 	StoreUnread bool
-	// ConfPending means that jobs should wait a little longer for that page.
-	ConfPending bool
+	// ConfPendingUntil is how long jobs should wait for that page. It is zero once the page has been read.
+	ConfPendingUntil time.Time
 }
 
-// Run describes the session's RM as it is known now.
-func (s *Session) Run() Run {
+// ConfPending tells whether jobs should still wait for the /conf page.
+func (r RunInfo) ConfPending() bool { return time.Now().Before(r.ConfPendingUntil) }
+
+// RunInfo describes the session's RM as it is known now.
+func (s *Session) RunInfo() RunInfo {
 	profile := s.Profile()
-	return Run{
-		Timestamp:    profile.Timestamp,
-		Opened:       s.Opened,
-		Release:      profile.Release,
-		KeepsJobs:    profile.keepsJobs(),
-		MaxCompleted: profile.maxCompleted(),
-		StoreUnread:  s.storeUnread(),
-		ConfPending:  s.confPending(),
+	return RunInfo{
+		Timestamp:        profile.Timestamp,
+		Opened:           s.Opened,
+		Release:          profile.Release,
+		KeepsJobs:        profile.keepsJobs(),
+		MaxCompleted:     profile.maxCompleted(),
+		StoreUnread:      s.storeUnread(),
+		ConfPendingUntil: s.confPendingUntil(),
 	}
 }
 

@@ -49,7 +49,7 @@ func (s *Session) ReadJSON(ctx context.Context, user auth.User, path string, int
 }
 
 // findWeb finds the web address of the RM with this cluster timestamp, and its release.
-// In the middle of a rolling upgrade, its standby has another.
+// Only that RM's page will do: in the middle of a rolling upgrade, the standby runs another release.
 func (w webClient) findWeb(
 	ctx context.Context, addresses []string, timestamp int64,
 ) (address, release string, err error) {

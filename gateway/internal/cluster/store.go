@@ -78,14 +78,16 @@ func (s *Session) storeUnread() bool {
 	return len(s.settings().Web) > 0 && !s.Profile().Store.knowsRecovery && time.Since(s.Opened) < webWarmUp
 }
 
-func (s *Session) confPending() bool {
-	longest := confWait
-	if s.earlier != nil && s.earlier.Store.fromWeb {
-		longest = confWaitIfReadBefore
-	}
+func (s *Session) confPendingUntil() time.Time {
 	profile := s.Profile()
 	schedulerUnread := len(s.settings().Web) > 0 && len(profile.RMs) == 0 && !profile.Store.fromWeb
-	return (s.storeUnread() || schedulerUnread) && time.Since(s.Opened) < longest
+	switch {
+	case !s.storeUnread() && !schedulerUnread:
+		return time.Time{}
+	case s.earlier != nil && s.earlier.Store.fromWeb:
+		return s.Opened.Add(confWaitIfReadBefore)
+	}
+	return s.Opened.Add(confWait)
 }
 
 func (p *Profile) keepsJobs() bool {

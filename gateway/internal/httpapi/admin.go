@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"net/http/pprof"
 	"path/filepath"
+	"runtime"
+	"runtime/pprof"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/place"
+	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
@@ -104,18 +106,26 @@ func (a *API) releaseJobs(r *http.Request) (any, error) {
 	return api.Released{Released: released}, err
 }
 
-// handlePprof serves Go's profiles, which have stacks and counts and no data. It takes no parameters.
+const cpuProfileTime = 10 * time.Second
+
+// handlePprof serves Go's profiles, which have stacks and counts and no data. It does not use net/http/pprof: merely
+// importing that would publish them, with no login, on the default mux of any program that embeds the gateway.
 func (a *API) handlePprof(w http.ResponseWriter, r *http.Request) {
-	if !a.hasAdminToken(r) {
+	name := r.PathValue("name")
+	switch {
+	case !a.hasAdminToken(r):
 		writeError(w, refuse(http.StatusUnauthorized, needsToken))
-		return
-	}
-	r = r.Clone(r.Context())
-	if name := r.PathValue("name"); name == "cpu" {
-		r.URL.RawQuery = "seconds=10"
-		pprof.Profile(w, r)
-	} else {
-		r.URL.RawQuery = "gc=1" // a heap's profile is of the last collection
-		pprof.Handler(name).ServeHTTP(w, r)
+	case name == "cpu":
+		if pprof.StartCPUProfile(w) != nil {
+			writeError(w, refuse(http.StatusConflict, "another profile of the CPU is being taken"))
+			return
+		}
+		wait.For(r.Context(), cpuProfileTime)
+		pprof.StopCPUProfile()
+	case pprof.Lookup(name) != nil:
+		runtime.GC()                         // a heap's profile is of the last collection
+		_ = pprof.Lookup(name).WriteTo(w, 0) // it fails only if the client has left
+	default:
+		writeError(w, refuse(http.StatusNotFound, "there is no such profile; try cpu, heap or goroutine"))
 	}
 }

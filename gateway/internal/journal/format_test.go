@@ -112,7 +112,7 @@ func (f fixture) opens(t *testing.T, state string) {
 		}
 	}
 	var home string
-	must(j.GetValue(t.Context(), "reservation_1_0001", &home))
+	must(j.getValue(t.Context(), "reservation_1_0001", &home))
 	if home != "prod" || len(j.Unfinished(all)) != 3 || len(j.EndedByGateway()) != 1 {
 		t.Errorf("the note is %q, with %d unfinished jobs", home, len(j.Unfinished(all)))
 	}

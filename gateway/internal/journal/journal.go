@@ -199,8 +199,8 @@ func (j *Journal) Prune(ctx context.Context, endedBefore time.Time) error {
 	return j.store.prune(ctx, endedBefore)
 }
 
-// PutValue stores a note, as JSON, until it expires. A time in the past removes it.
-func (j *Journal) PutValue(ctx context.Context, key string, value any, expires time.Time) error {
+// putValue stores a note, as JSON, until it expires. A time in the past removes it.
+func (j *Journal) putValue(ctx context.Context, key string, value any, expires time.Time) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -208,8 +208,8 @@ func (j *Journal) PutValue(ctx context.Context, key string, value any, expires t
 	return j.store.putNote(ctx, note{key, data, expires})
 }
 
-// GetValue reads a note into value.
-func (j *Journal) GetValue(ctx context.Context, key string, value any) (found bool, err error) {
+// getValue reads a note into value.
+func (j *Journal) getValue(ctx context.Context, key string, value any) (found bool, err error) {
 	data, err := j.store.note(ctx, key)
 	if data == nil {
 		return false, err

@@ -254,8 +254,8 @@ func TestPruningAndNotes(t *testing.T) {
 		}
 		writers.Wait()
 		advance(j, 0, Saved, false) // an RM showed it after all
-		check(t, j.PutValue(t.Context(), "kept", 7, time.Now().Add(time.Hour)))
-		check(t, j.PutValue(t.Context(), "gone", 8, time.Now()))
+		check(t, j.putValue(t.Context(), "kept", 7, time.Now().Add(time.Hour)))
+		check(t, j.putValue(t.Context(), "gone", 8, time.Now()))
 		check(t, j.Prune(t.Context(), time.Now().Add(-time.Hour)))
 		if must(j.Get(t.Context(), id(1))) == nil {
 			t.Error("a recent record was pruned")
@@ -267,7 +267,7 @@ func TestPruningAndNotes(t *testing.T) {
 			}
 		}
 		var value int
-		if !must(j.GetValue(t.Context(), "kept", &value)) || must(j.GetValue(t.Context(), "gone", &value)) {
+		if !must(j.getValue(t.Context(), "kept", &value)) || must(j.getValue(t.Context(), "gone", &value)) {
 			t.Error("the wrong notes are left")
 		}
 		if value != 7 || len(j.EndedByGateway()) > 0 {
@@ -280,7 +280,7 @@ func TestABackupIsMarkedAndFitsEitherStore(t *testing.T) {
 	onBoth(t, func(t *testing.T, state string) {
 		j, _ := open(t, state)
 		check(t, errors.Join(enqueue(j, 1, "one"), enqueue(j, 2, "two")))
-		check(t, j.PutValue(t.Context(), "n", 7, time.Now().Add(time.Hour)))
+		check(t, j.putValue(t.Context(), "n", 7, time.Now().Add(time.Hour)))
 		advance(j, 2, Saved, false)
 		path := filepath.Join(t.TempDir(), "backup")
 		counts := must(j.Backup(t.Context(), path))
@@ -302,7 +302,7 @@ func TestABackupIsMarkedAndFitsEitherStore(t *testing.T) {
 			if !job.Pending.Restored || job.Version <= j.Known(id(1)).Version || body != "one" {
 				t.Errorf("the queued job is %+v, with the body %q", job, body)
 			}
-			if restored.Known(id(2)).Cluster != "prod" || !must(restored.GetValue(t.Context(), "n", new(int))) {
+			if restored.Known(id(2)).Cluster != "prod" || !must(restored.getValue(t.Context(), "n", new(int))) {
 				t.Errorf("restored: %+v", restored.Unfinished(all))
 			}
 		})

@@ -24,7 +24,7 @@ type Note[T any] struct {
 
 // Get returns the zero value if the note is not there, or has expired.
 func (n Note[T]) Get(ctx context.Context) (value T, found bool, err error) {
-	found, err = n.journal.GetValue(ctx, n.key, &value)
+	found, err = n.journal.getValue(ctx, n.key, &value)
 	return value, found, err
 }
 
@@ -35,8 +35,11 @@ func (n Note[T]) Put(ctx context.Context, value T) error {
 
 // PutUntil stores a value until a time. A time in the past removes the note.
 func (n Note[T]) PutUntil(ctx context.Context, value T, expires time.Time) error {
-	return n.journal.PutValue(ctx, n.key, value, expires)
+	return n.journal.putValue(ctx, n.key, value, expires)
 }
+
+// readyProbe is written only to see whether the store takes writes.
+func (j *Journal) readyProbe() Note[bool] { return Note[bool]{j, "ready"} }
 
 // ClusterState has what an operator has made of a cluster: active, drained or paused.
 func (j *Journal) ClusterState(cluster string) Note[string] {

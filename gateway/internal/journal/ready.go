@@ -22,7 +22,7 @@ func (j *Journal) Ready(ctx context.Context) error {
 	if failed := j.failure.Load(); failed != nil && time.Since(failed.at) < failureWindow {
 		return failed.err
 	}
-	return j.PutValue(ctx, "ready", true, time.Now().Add(time.Minute))
+	return j.readyProbe().PutUntil(ctx, true, time.Now().Add(time.Minute))
 }
 
 // recordFailure ignores a write whose caller gave up, which says nothing about the store.

@@ -24,24 +24,27 @@ const (
 	pageFresh = 3 * time.Second
 )
 
-// A clusterQueue is what the queue knows of one cluster.
+// A clusterQueue is what the queue knows of one cluster. The queue's lock guards the fields from inFlight on.
 type clusterQueue struct {
-	name      string
-	cluster   atomic.Pointer[Cluster] // nil if it has never been configured
-	rmChanged wait.Signal
-	changed   wait.Signal // the RM, the lease or a field below has changed
+	name    string
+	cluster atomic.Pointer[Cluster] // nil if it has never been configured
+	// rmChanged follows [Cluster.Changed]. changed does too, and also tells when this replica has got the lease,
+	// a job has been sent, a slot has come free, or polled or confirmed has been set.
+	rmChanged, changed wait.Signal
 
 	inFlight   map[yarn.AppID]inFlightSubmit       // jobs that were picked, until their submit call returns
 	unsaved    map[yarn.AppID]*journal.Application // sent, and not known to be saved
-	load       map[loadKey]int                     // unfinished jobs, whoever submitted them
+	counts     map[countKey]int                    // unfinished jobs, whoever submitted them
 	unfinished int
 	unstarted  int       // those of them that do not run yet
 	resumeAt   time.Time // after the RM turned a call away
 
 	// New jobs go to a run of the RM only once both polled and confirmed are that run.
 	//
-	// polled is the run whose queue limits and live jobs have been read. Before that, a job could be sent into a full
-	// queue, which uses up its id. And a job that is queued in a restored journal could be sent although it is running.
+	// polled is the run for which the first poll of queue limits and live jobs has returned, or is overdue. Waiting
+	// for it keeps jobs out of a full queue, which would use up their ids, and finds a job that is running although
+	// the journal has it as queued. A poll that fails does not keep jobs back, so neither is a guarantee; none of
+	// the package's three rules rests on it.
 	polled RM
 	// confirmed is the run that has been asked about every job sent earlier, and has been sent those that it lost.
 	// Before that, a new job could overtake them, and a sent job must not expire, since it may be running.
@@ -60,8 +63,8 @@ type inFlightSubmit struct {
 	since time.Time
 }
 
-// A loadKey with no user counts a whole queue.
-type loadKey struct{ queue, user string }
+// A countKey with no user counts a whole queue.
+type countKey struct{ queue, user string }
 
 // clusterQueue makes one if there is none. The caller holds the lock.
 func (q *Queue) clusterQueue(name string) *clusterQueue {
@@ -70,7 +73,7 @@ func (q *Queue) clusterQueue(name string) *clusterQueue {
 			name:      name,
 			inFlight:  map[yarn.AppID]inFlightSubmit{},
 			unsaved:   map[yarn.AppID]*journal.Application{},
-			load:      map[loadKey]int{},
+			counts:    map[countKey]int{},
 			sentSince: map[*cluster.QueueLimit]int{},
 		}
 	}
@@ -89,10 +92,10 @@ func (c *clusterQueue) rm() RM {
 
 func (c *clusterQueue) index(a *journal.Application, sign int) {
 	queue := yarn.ShortQueue(a.Queue)
-	for _, key := range []loadKey{{queue, ""}, {queue, a.User}} {
-		c.load[key] += sign
-		if c.load[key] == 0 {
-			delete(c.load, key)
+	for _, key := range []countKey{{queue, ""}, {queue, a.User}} {
+		c.counts[key] += sign
+		if c.counts[key] == 0 {
+			delete(c.counts, key)
 		}
 	}
 	c.unfinished += sign
@@ -151,8 +154,8 @@ func (c *clusterQueue) limitOf(a *journal.Application) *cluster.QueueLimit {
 // countIn counts the jobs that take up a queue's limit, and those of them that are one user's.
 func (c *clusterQueue) countIn(limit *cluster.QueueLimit, user string) (all, own int) {
 	for _, name := range limit.Names {
-		all += c.load[loadKey{name, ""}]
-		own += c.load[loadKey{name, user}]
+		all += c.counts[countKey{name, ""}]
+		own += c.counts[countKey{name, user}]
 	}
 	for id, submit := range c.inFlight {
 		if c.unsaved[id] != nil || c.limitOf(submit.job) != limit {
@@ -194,7 +197,7 @@ func (c *clusterQueue) slow(longest time.Duration) bool {
 func (c *clusterQueue) isOpen(s *setup) bool {
 	rm := c.rm()
 	caughtUp := rm != nil && c.polled == rm && c.confirmed == rm
-	return caughtUp && c.hasSlot(s) && !rm.Run().ConfPending
+	return caughtUp && c.hasSlot(s) && !rm.RunInfo().ConfPending()
 }
 
 // hasSlot applies the bound on calls in flight, the pause after a refusal, and the ramp.
@@ -221,6 +224,9 @@ func (c *clusterQueue) nextDeadline(s *setup, from, latest time.Time) time.Time 
 		if deadline.After(from) && deadline.Before(latest) {
 			latest = deadline
 		}
+	}
+	if rm := c.rm(); rm != nil {
+		consider(rm.RunInfo().ConfPendingUntil)
 	}
 	consider(c.resumeAt)
 	consider(c.rampAllowsAt(s.Ramp))

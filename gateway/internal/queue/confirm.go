@@ -106,22 +106,22 @@ func (q *Queue) confirmRound(ctx, sends context.Context, c *clusterQueue, rm RM)
 	results := q.confirmEach(ctx, rm, jobs)
 
 	// Just after an RM's start, later jobs wait behind one that it may have lost, and so keep their order.
-	run := rm.Run()
+	run := rm.RunInfo()
 	justStarted := time.Since(run.Opened) < 2*callTimeout
-	blocked := false
+	keptBack := false
 	var finished finishedApps // read after the answers above, so it has any job that had pushed these out by then
 	for i, a := range jobs {
 		switch {
 		case results[i] == unanswered && justStarted && a.Pending.RMTimestamp != run.Timestamp:
-			blocked = true
-		case results[i] == missing && blocked:
+			keptBack = true
+		case results[i] == missing && keptBack:
 			q.unclaim(a.ID)
 		case results[i] == missing:
 			d := &delivery{setup: q.setup.Load(), to: c, rm: rm, record: a, reason: a.PlacementReason}
-			blocked = !q.settleMissing(ctx, sends, d, &finished)
+			keptBack = !q.settleMissing(ctx, sends, d, &finished)
 		}
 	}
-	if !blocked || !justStarted {
+	if !keptBack || !justStarted {
 		q.update(c, func() { c.confirmed = rm })
 	}
 }
@@ -138,7 +138,7 @@ func (q *Queue) confirmEach(ctx context.Context, rm RM, jobs []*journal.Applicat
 		asking.Go(func() error {
 			// This is decided before the question: only an answer from after the pause shows that the job is lost.
 			pause := resendPause << min(a.Pending.Sends-1, maxResendDoublings)
-			mayStillArrive := a.Pending.RMTimestamp == rm.Run().Timestamp && time.Since(a.Pending.SentAt) <= pause
+			mayStillArrive := a.Pending.RMTimestamp == rm.RunInfo().Timestamp && time.Since(a.Pending.SentAt) <= pause
 			results[i] = q.confirm(ctx, rm, a)
 			if results[i] == missing && mayStillArrive {
 				results[i] = unsaved
@@ -186,7 +186,7 @@ func (q *Queue) resend(ctx context.Context, d *delivery) {
 	defer q.endSubmit(d.to, d.record.ID)
 	ctx, span := q.resumeTrace(ctx, d.record, "deliver again")
 	defer span.End()
-	if job := q.load(ctx, d.setup, d.record); job != nil {
+	if job := q.loadJob(ctx, d.setup, d.record); job != nil {
 		q.send(ctx, d, job)
 	}
 }
@@ -244,9 +244,9 @@ func (f *finishedApps) countSince(ctx context.Context, rm RM, since time.Time) (
 // mayHaveRun says how a cluster that does not know a sent job might yet have run it. It is empty if it cannot have.
 // An RM forgets a job in two ways: by a restart without recovery, or when enough later applications have ended.
 func mayHaveRun(ctx context.Context, rm RM, a *journal.Application, finished *finishedApps) (string, error) {
-	run := rm.Run()
+	run := rm.RunInfo()
 	restarted := a.Pending.RMTimestamp != run.Timestamp
-	if run.StoreUnread && (run.ConfPending || restarted) {
+	if run.StoreUnread && (run.ConfPending() || restarted) {
 		return "", yarn.ErrUnavailable
 	}
 	if restarted && (!a.Pending.RMKeepsJobs || !run.KeepsJobs) {

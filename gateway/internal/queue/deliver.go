@@ -60,8 +60,8 @@ func (q *Queue) resumeTrace(ctx context.Context, a *journal.Application, step st
 		telemetry.Application.String(a.ID.String()), telemetry.User.String(a.User))
 }
 
-// load returns a pending job's submission. If that is nil, the job has ended or must be tried again.
-func (q *Queue) load(ctx context.Context, s *setup, a *journal.Application) Job {
+// loadJob returns a pending job's submission. If that is nil, the job has ended or must be tried again.
+func (q *Queue) loadJob(ctx context.Context, s *setup, a *journal.Application) Job {
 	if job := q.loadedByCaller(s, a); job != nil {
 		return job
 	}
@@ -90,7 +90,7 @@ func (q *Queue) placeAgain(ctx context.Context, s *setup, a *journal.Application
 		q.compareAndSet(ctx, a, withdraw)
 		return nil
 	}
-	job := q.load(ctx, s, a)
+	job := q.loadJob(ctx, s, a)
 	if job == nil {
 		return nil
 	}
@@ -131,7 +131,7 @@ func clientHasLeft(a *journal.Application) bool {
 // committed, before the first byte leaves. Whoever sends late can then only repeat the id on the same cluster.
 func (q *Queue) send(ctx context.Context, d *delivery, job Job) *journal.Application {
 	id := d.record.ID.String()
-	prepared, err := job.Prepare(ctx, d.record, d.rm)
+	prepared, err := job.Prepare(ctx, d.record, d.to.name)
 	if errors.Is(err, yarn.ErrUnavailable) {
 		q.log.WarnContext(ctx, "cannot fit a job to its cluster yet",
 			"application", id, "cluster", d.to.name, "cause", err)
@@ -142,7 +142,7 @@ func (q *Queue) send(ctx context.Context, d *delivery, job Job) *journal.Applica
 		q.refuse(ctx, d.record, err)
 		return nil
 	}
-	run := d.rm.Run()
+	run := d.rm.RunInfo()
 	sent := q.compareAndSet(ctx, d.record, func(a *journal.Application) {
 		a.Stage = journal.Sent
 		a.Cluster = d.to.name

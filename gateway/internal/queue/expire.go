@@ -12,7 +12,9 @@ import (
 const (
 	// expirePause is the least time between two searches for expired jobs, since each visits every unfinished job.
 	expirePause = 500 * time.Millisecond
-	pruneEvery  = 10 * time.Minute
+	// maxExpirePause is the most. Timers do not count a suspend of the host or a step of its clock, and ages do.
+	maxExpirePause = time.Minute
+	pruneEvery     = 10 * time.Minute
 )
 
 // expireJobs fails the jobs that no RM has saved within max_wait, until ctx ends. It sleeps until the oldest is due.
@@ -21,7 +23,7 @@ func (q *Queue) expireJobs(ctx context.Context) {
 		changed := q.housekeeping.Changed()
 		pause := wait.Forever
 		if q.leading() {
-			pause = time.Until(q.expire(ctx)) - expirePause
+			pause = min(time.Until(q.expire(ctx))-expirePause, maxExpirePause)
 		}
 		wait.ForChange(ctx, changed, pause)
 	}

@@ -171,8 +171,8 @@ var (
 	errDown    = fmt.Errorf("%w: %w", yarn.ErrUnavailable, hrpc.ErrNotSent)
 )
 
-func (r *modelRM) Run() cluster.Run {
-	return cluster.Run{
+func (r *modelRM) RunInfo() cluster.RunInfo {
+	return cluster.RunInfo{
 		Timestamp:    r.timestamp,
 		Opened:       r.opened,
 		Release:      "3.4.2",
@@ -337,7 +337,7 @@ func (j modelJob) Place(_ context.Context, record *journal.Application, _ map[st
 	return placed, nil
 }
 
-func (j modelJob) Prepare(context.Context, *journal.Application, RM) (*Prepared, error) {
+func (j modelJob) Prepare(context.Context, *journal.Application, string) (*Prepared, error) {
 	j.planner.prepares.Add(1)
 	return &Prepared{Body: []byte(j.id.String())}, nil
 }

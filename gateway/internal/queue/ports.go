@@ -28,8 +28,8 @@ type Job interface {
 	// Place decides which clusters may run the job. record is nil until the job is stored.
 	// waiting has each cluster's count of jobs that are still to start.
 	Place(ctx context.Context, record *journal.Application, waiting map[string]int) (*Placement, error)
-	// Prepare edits the job for the RM that was chosen.
-	Prepare(ctx context.Context, record *journal.Application, rm RM) (*Prepared, error)
+	// Prepare edits the job for the cluster that was chosen.
+	Prepare(ctx context.Context, record *journal.Application, cluster string) (*Prepared, error)
 }
 
 // A Description is what lists and reports show of a job that no RM has yet.
@@ -75,7 +75,7 @@ type Cluster interface {
 // wraps [hrpc.ErrNotSent].
 type RM interface {
 	Name() string
-	Run() cluster.Run
+	RunInfo() cluster.RunInfo
 	Submit(ctx context.Context, user auth.User, request []byte) error
 	Report(ctx context.Context, user auth.User, id yarn.AppID) (*yarnpb.ApplicationReport, error)
 	List(ctx context.Context, ended bool) ([]*yarnpb.ApplicationReport, error)

@@ -145,7 +145,7 @@ func (q *Queue) reserveOrPark(name string, size int64) (*parkedCall, error) {
 		return nil, err
 	}
 	u.parked = append(u.parked, call)
-	q.blocked[u] = true
+	q.withParked[u] = true
 	return call, nil
 }
 
@@ -162,9 +162,9 @@ func (q *Queue) unreserve(name string, size int64) {
 func (q *Queue) admitParked() {
 	for {
 		var next *user
-		for u := range q.blocked {
+		for u := range q.withParked {
 			if len(u.parked) == 0 {
-				delete(q.blocked, u)
+				delete(q.withParked, u)
 			} else if q.hasRoom(u, u.parked[0].size) && (next == nil || admittedBefore(u, next)) {
 				next = u
 			}

@@ -59,7 +59,8 @@ type Queue struct {
 	reconfigured wait.Signal
 	housekeeping wait.Signal // a job may have to expire, or be looked for after a restore
 
-	// mu guards the rest, and each clusterQueue. It is never held while the journal or an RM is called.
+	// mu guards the rest, and each clusterQueue. The journal calls recordChanged under its own lock,
+	// so mu is never held while the journal is called. Nor is it while an RM is.
 	mu         sync.Mutex
 	clusters   map[string]*clusterQueue // every one that is configured or has a job, or ever did
 	users      map[string]*user
@@ -67,7 +68,7 @@ type Queue struct {
 	total      usage
 	parked     usage
 	parkedBy   map[string]usage
-	blocked    map[*user]bool           // those with calls that wait for room
+	withParked map[*user]bool           // those with calls that wait for room
 	claimed    map[yarn.AppID]bool      // a task of this replica is at work on them
 	callers    map[yarn.AppID][]*caller // submit calls that are still open
 	// epoch counts the events after which a job may suit other clusters: a reload, or a cluster coming or going.
@@ -88,17 +89,17 @@ type setup struct {
 // New indexes the journal's unfinished jobs.
 func New(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger) *Queue {
 	q := &Queue{
-		journal:   j,
-		telemetry: t,
-		log:       log,
-		placing:   semaphore.NewWeighted(workers),
-		wake:      make(chan struct{}, 1),
-		clusters:  map[string]*clusterQueue{},
-		users:     map[string]*user{},
-		parkedBy:  map[string]usage{},
-		blocked:   map[*user]bool{},
-		claimed:   map[yarn.AppID]bool{},
-		callers:   map[yarn.AppID][]*caller{},
+		journal:    j,
+		telemetry:  t,
+		log:        log,
+		placing:    semaphore.NewWeighted(workers),
+		wake:       make(chan struct{}, 1),
+		clusters:   map[string]*clusterQueue{},
+		users:      map[string]*user{},
+		parkedBy:   map[string]usage{},
+		withParked: map[*user]bool{},
+		claimed:    map[yarn.AppID]bool{},
+		callers:    map[yarn.AppID][]*caller{},
 	}
 	q.setup.Store(&setup{})
 	q.leaseUntil.Store(&time.Time{})
@@ -165,7 +166,7 @@ func (q *Queue) followCluster(ctx context.Context, c *clusterQueue) {
 		changed := c.source().Changed()
 		release := ""
 		if rm := c.rm(); rm != nil {
-			release = rm.Run().Release
+			release = rm.RunInfo().Release
 		}
 		if release != known {
 			known = release

@@ -107,7 +107,7 @@ func (q *Queue) Release(ctx context.Context, ids []yarn.AppID) (int, error) {
 	}
 	var count atomic.Int64
 	_ = forEach(jobs, func(a *journal.Application) error {
-		if q.compareAndSet(ctx, a, func(a *journal.Application) { release(a, accepted[a.ID]) }) != nil {
+		if q.compareAndSet(ctx, a, func(a *journal.Application) { requeueRestored(a, accepted[a.ID]) }) != nil {
 			count.Add(1)
 		}
 		return nil
@@ -121,7 +121,7 @@ func (q *Queue) Release(ctx context.Context, ids []yarn.AppID) (int, error) {
 	return released, nil
 }
 
-func release(a *journal.Application, accepted time.Time) {
+func requeueRestored(a *journal.Application, accepted time.Time) {
 	a.Stage = journal.Queued
 	a.Cluster = ""
 	a.Pending.Restored = false

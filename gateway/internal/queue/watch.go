@@ -135,7 +135,7 @@ func (q *Queue) recordUnlisted(ctx context.Context, rm RM, a *journal.Applicatio
 
 // retryKills asks by id for the jobs whose kills are stored, since an RM may keep them out of the gateway's list.
 func (q *Queue) retryKills(ctx context.Context, rm RM) error {
-	opened := rm.Run().Opened
+	opened := rm.RunInfo().Opened
 	due := slices.DeleteFunc(q.journal.EndedByGateway(), func(a *journal.Application) bool {
 		mayTurnUp := min(time.Since(a.Changed), time.Since(opened)) <= killRetryTime
 		return a.Kill == "" || a.Cluster != rm.Name() || !mayTurnUp

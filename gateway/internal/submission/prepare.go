@@ -26,12 +26,19 @@ import (
 // TraceVariable carries a W3C trace context in a launch environment.
 const TraceVariable = "TRACEPARENT"
 
-// Prepare edits a copy of the submission for an RM of one of [Planner.Clusters]. A submission that needs no change
-// keeps its bytes.
-func (j *Job) Prepare(ctx context.Context, record *journal.Application, rm queue.RM) (*queue.Prepared, error) {
-	home := j.planner.Members.Get(rm.Name())
-	session := rm.(*cluster.Session)
+// Prepare edits a copy of the submission for a cluster's current RM. If that is no longer the one for which the queue
+// picked the job, nothing is sent, since the earlier session has ended. A submission that needs no change keeps
+// its bytes.
+func (j *Job) Prepare(ctx context.Context, record *journal.Application, name string) (*queue.Prepared, error) {
+	home := j.planner.Members.Get(name)
+	if home == nil {
+		return nil, fmt.Errorf("cluster %q is %w: it has just been dropped", name, yarn.ErrUnavailable)
+	}
 	if err := home.TakesJobs(ctx); err != nil {
+		return nil, err
+	}
+	session, err := home.AwaitSession(ctx)
+	if err != nil {
 		return nil, err
 	}
 	// Placement checks this too, but a job that is sent again is not placed again.
