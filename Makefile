@@ -86,7 +86,7 @@ soak: ## Run 20 minutes of flapping clusters, deaf clients, reloads and a slow c
 	cd e2e && go test -v -timeout 40m -run TestSoak -args -soak 20m
 
 outages: ## Put real clients through outages with the gateway and without, and rewrite the table in docs/
-	cd e2e && go test -v -timeout 30m -run TestRealJobsSurviveOutages -args -long -table ../docs/queue.md
+	cd e2e && go test -v -timeout 30m -run TestRealJobsSurviveOutages -args -long -table ../docs/performance.md
 
 bench: ## Measure the gateway beside its peers and at scale; BENCH=Polls picks some
 	go test -run '^$$' -bench '$(BENCH)' $$(go list ./... | grep -v /e2e)
