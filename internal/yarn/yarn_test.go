@@ -1,0 +1,109 @@
+package yarn
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+func TestIDs(t *testing.T) {
+	for text, id := range map[string]AppID{
+		"application_1700000000000_0001":  {1700000000000, 1},
+		"application_1700000000000_12345": {1700000000000, 12345},
+	} {
+		if parsed, err := ParseID(" " + text + "\n"); parsed != id || err != nil || id.String() != text {
+			t.Errorf("%s is read as %v, %v, and printed as %s", text, parsed, err, id)
+		}
+		request := Encode(&yarnpb.GetContainersRequest{
+			ApplicationAttemptId: &yarnpb.ApplicationAttemptId{ApplicationId: id.Proto()},
+		})
+		if read, found := ReadID(request, 1, 1); read != id || !found {
+			t.Errorf("%s is read from a request as %s, %t", id, read, found)
+		}
+		if _, found := ReadID(request, 1, 3); found {
+			t.Error("found an id in a field that is not there")
+		}
+	}
+	for _, text := range []string{"", "job_1_1", "application_1", "application_1_1_1", "application_1_2147483648"} {
+		if id, err := ParseID(text); err == nil {
+			t.Errorf("%q is read as %s", text, id)
+		}
+	}
+	if (AppID{1, 9}).Compare(AppID{2, 1}) >= 0 || (AppID{1, 10_000}).Compare(AppID{1, 9999}) <= 0 {
+		t.Error("ids must be ordered by their timestamps, and then by their numbers")
+	}
+}
+
+func TestOnlyACallThatWasNotSentStaysRetriable(t *testing.T) {
+	for _, test := range []struct {
+		err           error
+		before, after bool
+	}{
+		{nil, false, false},
+		{NotFound(AppID{}), false, false},
+		{fmt.Errorf("a is %w", ErrUnavailable), true, false},
+		{hrpc.ErrBusy, true, false},
+		{errors.Join(ErrUnavailable, hrpc.ErrNotSent), true, true},
+	} {
+		final := AsNonRetriable(test.err)
+		if IsRetriable(test.err) != test.before || IsRetriable(final) != test.after {
+			t.Errorf("%+v becomes %v", test, final)
+		}
+		if (final == nil) != (test.err == nil) || IsNotFound(final) != IsNotFound(test.err) {
+			t.Errorf("%v has lost its meaning as %v", test.err, final)
+		}
+	}
+}
+
+func TestEndedAndUnsavedStates(t *testing.T) {
+	for name, number := range yarnpb.YarnApplicationState_value {
+		state := yarnpb.YarnApplicationState(number)
+		ended := slices.Contains([]string{"FINISHED", "FAILED", "KILLED"}, name)
+		unsaved := !ended && name != "ACCEPTED" && name != "RUNNING"
+		if Ended(state) != ended || Unsaved(state) != unsaved {
+			t.Errorf("%s is ended: %t; unsaved: %t", name, Ended(state), Unsaved(state))
+		}
+	}
+}
+
+// A job that is taken for turned down is sent to another cluster, so one that has run must never be.
+func TestQueueWasFull(t *testing.T) {
+	for _, test := range []struct {
+		state       yarnpb.YarnApplicationState
+		diagnostics string
+		want        bool
+	}{
+		{yarnpb.YarnApplicationState_FAILED, "cannot accept submission of application: application_7_0001", true},
+		{yarnpb.YarnApplicationState_FAILED, "Cannot accept submission of application: application_7_0001", true},
+		{yarnpb.YarnApplicationState_FAILED, "cannot accept submission of application: application_7_0002", false},
+		{yarnpb.YarnApplicationState_KILLED, "cannot accept submission of application: application_7_0001", false},
+	} {
+		report := &yarnpb.ApplicationReport{
+			ApplicationId:        AppID{7, 1}.Proto(),
+			YarnApplicationState: &test.state,
+			Diagnostics:          &test.diagnostics,
+		}
+		if QueueWasFull(report) != test.want {
+			t.Errorf("%+v does not hold", test)
+		}
+	}
+}
+
+func TestDecodeBoundsTheDepthAndRequiresNoField(t *testing.T) {
+	for depth, readable := range map[int]bool{MaxDepth: true, MaxDepth + 1: false} {
+		queue := &yarnpb.QueueInfo{}
+		for range depth - 1 {
+			queue = &yarnpb.QueueInfo{ChildQueues: []*yarnpb.QueueInfo{queue}}
+		}
+		if _, err := Decode[yarnpb.QueueInfo](Encode(queue)); (err == nil) != readable {
+			t.Errorf("at a depth of %d: %v", depth, err)
+		}
+	}
+	if _, err := Decode[yarnpb.Token](nil); err != nil {
+		t.Errorf("a token without its required fields: %v", err)
+	}
+}
