@@ -90,7 +90,7 @@ outages: ## Put real clients through outages with the gateway and without, and r
 
 bench: ## Measure the gateway beside its peers and at scale; BENCH=Polls picks some
 	go test -run '^$$' -bench '$(BENCH)' $$(go list ./... | grep -v /e2e)
-	cd e2e && go test -timeout 60m -run '^$$' -bench '$(BENCH)' -benchtime 1x -args -chart ../docs/polls.svg
+	cd e2e && go test -timeout 60m -run '^$$' -bench '$(BENCH)' -benchtime 1x -args -chart ../docs/polls.svg -against "$(AGAINST)"
 
 fuzz: ## Run each fuzz target for FUZZ_TIME
 	@set -e; grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \

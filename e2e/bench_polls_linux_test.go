@@ -91,7 +91,7 @@ func BenchmarkPolls(b *testing.B) {
 			pid:  translating.PID(),
 			dial: func() Caller { return Dial(b, translating.Address, "2.0.5-alpha", "alice") },
 		}
-		shared = plainPath(b, "yarngate, shared replies", sharing.Address, sharing.PID())
+		shared = plainPath(b, "yarngate, response cache", sharing.Address, sharing.PID())
 	)
 	race(b, id, 32, 20, 1, router) // two JVMs to warm
 	race(b, id, 32, 2, 25, direct, bare, haproxy, ours, alpha, router, shared)
