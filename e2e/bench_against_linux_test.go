@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+	"github.com/yarngate/yarngate/internal/native"
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	"github.com/yarngate/yarngate/e2e/internal/hadoop"
@@ -44,7 +45,12 @@ func BenchmarkAgainst(b *testing.B) {
 			b.Cleanup(g.Kill)
 			*p = *plainPath(b, p.name, g.Address, g.PID())
 		}
-		race(b, paths[0].dial().Submit("", nil), 32, 6, 31, paths...)
+		// Every gateway is given the job, since one that has it on record does more for each poll.
+		id := paths[0].dial().NewID()
+		for _, p := range paths {
+			p.dial().Invoke("submitApplication", native.Submission(id, nil, nil))
+		}
+		race(b, id, 32, 6, 31, paths...)
 		report(b, paths, "rate")
 	})
 	b.Run("submits", func(b *testing.B) {

@@ -14,6 +14,7 @@ import (
 	"github.com/soheilhy/cmux"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/socket"
 )
 
 const (
@@ -120,7 +121,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 			_ = conn.Close()
 		default:
 			l.open.Add(1)
-			return &countedConn{conn.(streamConn), sync.OnceFunc(func() { l.open.Add(-1) })}, nil
+			return &countedConn{socket.Quick(conn).(streamConn), sync.OnceFunc(func() { l.open.Add(-1) })}, nil
 		}
 	}
 }

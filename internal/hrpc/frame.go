@@ -8,6 +8,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/yarngate/yarngate/internal/socket"
 )
 
 const (
@@ -33,6 +35,7 @@ type stream struct {
 }
 
 func newStream(conn net.Conn, buffer int, transfer time.Duration) stream {
+	conn = socket.Quick(conn)
 	return stream{
 		conn:     conn,
 		in:       bufio.NewReaderSize(conn, buffer),
