@@ -71,6 +71,7 @@ func (m *Member) ReadACLs(ctx context.Context, user auth.User) map[string]bool {
 		queues[name] = queues[name] || slices.ContainsFunc(queue.GetUserAcls(), allowsSubmit)
 	}
 	m.acls.byUser.Add(user.Name, &userACLs{queues: queues, read: time.Now()})
+	m.set.changed.Broadcast()
 	return queues
 }
 

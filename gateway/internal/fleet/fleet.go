@@ -18,6 +18,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/spelling"
+	"github.com/yarngate/yarngate/internal/wait"
 )
 
 // A Fleet outlives reloads. Its methods must not be called at the same time.
@@ -34,7 +35,7 @@ func NewFleet(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger, buil
 	return &Fleet{journal: j, telemetry: t, log: log, builds: builds, current: &Set{}}
 }
 
-// A Set is the members under one version of the settings. It is never changed.
+// A Set is the members under one version of the settings. Its members and settings never change.
 type Set struct {
 	// Advertised is the HOST:PORT at which nodes and browsers reach the gateway.
 	Advertised string
@@ -45,7 +46,12 @@ type Set struct {
 	members  []*Member
 	clusters []*cluster.Cluster
 	byName   map[string]*Member
+	changed  wait.Signal
 }
+
+// Changed returns a channel that is closed when a member's state has changed, or its scheduler, nodes, queue ACLs
+// or files have been read again.
+func (s *Set) Changed() <-chan struct{} { return s.changed.Changed() }
 
 // All returns the members in the order of the config.
 func (s *Set) All() []*Member { return s.members }

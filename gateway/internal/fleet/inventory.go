@@ -129,10 +129,14 @@ func (m *Member) watchInventory(ctx context.Context) {
 		sampleDue := nodesChanged || known == nil || known.Unreadable != "" || began.After(nextSample)
 		if sampleDue && len(webs) > 0 && w.sampling.CompareAndSwap(false, true) {
 			nextSample = began.Add(settingsEvery)
-			sampling.Go(func() { w.sampleNodes(ctx, session, webs) })
+			sampling.Go(func() {
+				w.sampleNodes(ctx, session, webs)
+				m.set.changed.Broadcast()
+			})
 		}
 		w.latest.Store(after)
 		w.changed.Broadcast()
+		m.set.changed.Broadcast()
 		pace.soonest = began.Add(min(inventoryShare*time.Since(began), time.Minute))
 		pace.next = began.Add(inventoryEvery)
 	}

@@ -79,7 +79,7 @@ func (f *Fleet) startMember(ctx context.Context, set *Set, c config.Cluster, sta
 		m.watchInventory,
 		m.storeLimits,
 		m.followState,
-		func(ctx context.Context) { m.Staging.Run(ctx, f.log, m.hasEnded) },
+		func(ctx context.Context) { m.Staging.Run(ctx, f.log, m.hasEnded, set.changed.Broadcast) },
 	)
 	return m
 }

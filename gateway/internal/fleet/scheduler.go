@@ -104,6 +104,7 @@ func (m *Member) watchScheduler(ctx context.Context) {
 		next = time.Now().Add(backoff.Next())
 		m.scheduler.latest.Store(after)
 		m.scheduler.changed.Broadcast()
+		m.set.changed.Broadcast()
 		m.logScheduler(before, after)
 		isNews := after.Snapshot != nil && !reflect.DeepEqual(stored, after.Snapshot)
 		if isNews && m.journal.ClusterScheduler(m.Name).Put(ctx, after.Scheduler) == nil {

@@ -59,6 +59,7 @@ func (m *Member) SetState(ctx context.Context, state place.State) error {
 	err := m.state.note.Put(ctx, string(state))
 	if err == nil {
 		m.state.known.Store(state)
+		m.set.changed.Broadcast()
 	}
 	return err
 }
@@ -66,7 +67,11 @@ func (m *Member) SetState(ctx context.Context, state place.State) error {
 // followState is needed only where other replicas share the journal.
 func (m *Member) followState(ctx context.Context) {
 	for journal.IsDatabase(m.set.settings.State) && wait.For(ctx, stateEvery) {
+		before := m.State()
 		_ = m.state.read(ctx) // while the journal is unavailable, the state cannot change
+		if m.State() != before {
+			m.set.changed.Broadcast()
+		}
 	}
 }
 

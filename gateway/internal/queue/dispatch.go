@@ -13,9 +13,10 @@ import (
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-// placeEvery is how often a job that waits for something at a cluster, such as a node or a file, is placed again.
-// Any other job that cannot go is placed again far less often, and whenever the epoch changes.
-const placeEvery, placeRarely = time.Second, 30 * time.Second
+// A job that cannot go anywhere is placed again at once when the epoch changes. One that waits for something, such as
+// a node or a file, is also placed again after any news, but no sooner than placePause. Any such job is after
+// placeEvery, since time alone can change the outcome, as when a token expires.
+const placePause, placeEvery = time.Second, 30 * time.Second
 
 // dispatch starts deliveries until ctx ends. They run under sends, which lasts a little longer.
 func (q *Queue) dispatch(ctx, sends context.Context) {
@@ -38,9 +39,10 @@ func (q *Queue) dispatchRound(ctx context.Context) time.Duration {
 	}
 	s := q.setup.Load()
 	began := time.Now()
+	next := began.Add(placeEvery)
 	for at := 0; at < len(q.roundRobin) && s.anySlot(); {
 		u := q.roundRobin[at]
-		if len(u.lanes) > 0 && !q.serve(ctx, s, u) {
+		if len(u.lanes) > 0 && !q.serve(ctx, s, u, &next) {
 			at++
 			continue
 		}
@@ -52,7 +54,6 @@ func (q *Queue) dispatchRound(ctx context.Context) time.Duration {
 	if len(q.roundRobin) == 0 {
 		return wait.Forever
 	}
-	next := began.Add(placeEvery)
 	for _, c := range s.clusters {
 		next = c.nextDeadline(s, began, next)
 	}
@@ -71,8 +72,8 @@ func (s *setup) anySlot() bool {
 }
 
 // serve starts the delivery of the oldest of a user's jobs that can go now, and tells whether there was one.
-// On the way it has the jobs that cannot go anywhere placed again.
-func (q *Queue) serve(ctx context.Context, s *setup, u *user) bool {
+// On the way it has the jobs that cannot go anywhere placed again, or brings next forward to when that is due.
+func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) bool {
 	var oldest *journal.Application
 	var to *clusterQueue
 	for _, l := range u.lanes {
@@ -82,7 +83,11 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user) bool {
 		}
 		c, _ := s.bestCluster(a)
 		if c == nil {
-			q.placeHeadIfDue(ctx, s, l, a)
+			if due := q.placingDue(l, a); !due.After(time.Now()) {
+				q.startPlacing(ctx, s, l, a)
+			} else if due.Before(*next) {
+				*next = due
+			}
 			continue
 		}
 		canGo := c.isOpen(s) && c.inOrder(a) && l.noneAhead(a)
@@ -101,23 +106,31 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user) bool {
 	return true
 }
 
-// A placementStamp tells when a lane's head was last placed. It is placed again once any part would be different.
+// A placementStamp tells when a lane's head was last placed, and what was known then.
 type placementStamp struct {
-	head   yarn.AppID
-	epoch  int
-	period int64 // counted from the job's acceptance
+	head        yarn.AppID
+	epoch, news int
+	at          time.Time
 }
 
-func (q *Queue) placeHeadIfDue(ctx context.Context, s *setup, l *lane, a *journal.Application) {
-	every := placeRarely
-	if a.Pending.WaitReason != "" {
-		every = placeEvery
+func (q *Queue) placingDue(l *lane, head *journal.Application) time.Time {
+	last := l.placed
+	switch {
+	case last.head != head.ID || last.epoch != q.epoch:
+		return time.Time{}
+	case last.news != q.news && head.Pending.WaitReason != "":
+		return last.at.Add(placePause)
 	}
-	stamp := placementStamp{head: a.ID, epoch: q.epoch, period: int64(time.Since(a.Pending.Accepted) / every)}
-	if l.placed == stamp || a != l.jobs[0] || !q.placing.TryAcquire(1) {
+	return last.at.Add(placeEvery)
+}
+
+// startPlacing does nothing while an earlier job of the lane is claimed, or too many jobs are being placed. The end
+// of either wakes the dispatcher.
+func (q *Queue) startPlacing(ctx context.Context, s *setup, l *lane, a *journal.Application) {
+	if a != l.jobs[0] || !q.placing.TryAcquire(1) {
 		return
 	}
-	l.placed = stamp
+	l.placed = placementStamp{head: a.ID, epoch: q.epoch, news: q.news, at: time.Now()}
 	q.claimed[a.ID] = true
 	q.tasks.Go(func() {
 		defer q.unclaim(a.ID)

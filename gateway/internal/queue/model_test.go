@@ -296,6 +296,7 @@ type modelPlanner struct {
 	favourite string
 	loads     atomic.Int64
 	prepares  atomic.Int64
+	changed   wait.Signal
 	onPlace   func(record *journal.Application) // may be nil
 }
 
@@ -304,6 +305,8 @@ func (p *modelPlanner) Load(_ auth.User, _ hrpc.Dialect, body []byte) (Job, erro
 	id, err := yarn.ParseID(string(body))
 	return modelJob{p, id}, err
 }
+
+func (p *modelPlanner) Changed() <-chan struct{} { return p.changed.Changed() }
 
 func (p *modelPlanner) Score(name string, _ int) float64 {
 	if name == p.favourite {

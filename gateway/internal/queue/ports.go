@@ -18,6 +18,9 @@ type Planner interface {
 	Load(user auth.User, dialect hrpc.Dialect, body []byte) (Job, error)
 	// Score ranks a cluster that has so many jobs still to start. It runs under the queue's lock, and must not block.
 	Score(cluster string, waiting int) float64
+	// Changed returns a channel that is closed when something that a job may wait for has been read again: a cluster's
+	// state, nodes, scheduler or files.
+	Changed() <-chan struct{}
 }
 
 // A Job is a decoded submission. Its methods are safe for concurrent use. An error of theirs that wraps

@@ -73,6 +73,8 @@ type Queue struct {
 	callers    map[yarn.AppID][]*caller // submit calls that are still open
 	// epoch counts the events after which a job may suit other clusters: a reload, or a cluster coming or going.
 	epoch int
+	// news counts those that may end a job's wait: the planner has learnt something, or a job has moved or ended.
+	news int
 	// expiryCovers is the acceptance time from which on the expiry loop's timer covers every job.
 	expiryCovers time.Time
 }
@@ -137,6 +139,7 @@ func (q *Queue) Run(ctx context.Context) {
 	renewal := q.renewLease(ctx)
 	loops.Go(func() { q.keepLease(ctx, renewal) })
 	loops.Go(func() { q.dispatch(ctx, sends) })
+	loops.Go(func() { q.followPlanner(ctx) })
 	loops.Go(func() { q.expireJobs(ctx) })
 	loops.Go(func() { q.checkRestored(ctx) })
 	loops.Go(func() { q.prune(ctx) })
@@ -158,6 +161,24 @@ func (q *Queue) Run(ctx context.Context) {
 	q.tasks.Wait()
 }
 
+// followPlanner has waiting jobs placed again when the planner learns something.
+func (q *Queue) followPlanner(ctx context.Context) {
+	for {
+		reconfigured := q.reconfigured.Changed()
+		changed := q.setup.Load().planner.Changed()
+		q.mu.Lock()
+		q.news++
+		q.mu.Unlock()
+		q.wakeDispatcher()
+		select {
+		case <-reconfigured:
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // followCluster wakes the loops that wait for a cluster's RM.
 func (q *Queue) followCluster(ctx context.Context, c *clusterQueue) {
 	known := "" // the release of the RM that answers
@@ -168,12 +189,13 @@ func (q *Queue) followCluster(ctx context.Context, c *clusterQueue) {
 		if rm := c.rm(); rm != nil {
 			release = rm.RunInfo().Release
 		}
+		q.mu.Lock()
+		q.news++
 		if release != known {
 			known = release
-			q.mu.Lock()
 			q.epoch++
-			q.mu.Unlock()
 		}
+		q.mu.Unlock()
 		c.rmChanged.Broadcast()
 		c.changed.Broadcast()
 		q.wakeDispatcher()

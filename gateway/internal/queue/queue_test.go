@@ -2,6 +2,7 @@ package queue
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -112,6 +113,31 @@ func TestAJobExpiresAtMaxWaitAndFollowsAReloadOfIt(t *testing.T) {
 			if !strings.Contains(last.Diagnostics, "expired after queue.max_wait (2h0m0s)") {
 				t.Errorf("%s is %+v", id, last)
 			}
+		}
+	})
+}
+
+func TestAWaitingJobIsPlacedAgainOnNewsAndNotBefore(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig, c *modelCluster) {
+		var placings atomic.Int64
+		r.planner.onPlace = func(*journal.Application) { placings.Add(1) }
+		c.change(func() { c.drained = true })
+		c.start()
+		id := r.mustSubmit(1)
+		time.Sleep(2 * time.Second)
+		before := placings.Load()
+		time.Sleep(20*time.Second + 123*time.Millisecond)
+		if more := placings.Load() - before; more > 0 {
+			t.Errorf("with no news, the job was placed %d times", more)
+		}
+
+		c.mu.Lock()
+		c.drained = false
+		c.mu.Unlock()
+		r.planner.changed.Broadcast()
+		synctest.Wait()
+		if r.starts(id) != 1 {
+			t.Errorf("the job is %s", r.Why(r.recordOf(id)))
 		}
 	})
 }

@@ -22,6 +22,9 @@ func (q *Queue) recordChanged(before, after *journal.Application) {
 	if after != nil && after.Unfinished() {
 		q.index(after, +1)
 	}
+	if before == nil || after == nil || before.Cluster != after.Cluster || !after.Unfinished() {
+		q.news++ // a job with an affinity may be waiting for this one
+	}
 	pending := after != nil && after.Pending != nil
 	if pending && q.needsHousekeeping(after.Pending) {
 		q.housekeeping.Broadcast()

@@ -95,8 +95,10 @@ func (a *Area) stat(ctx context.Context, path string) place.File {
 }
 
 // Run keeps the relay staged and what is known of the files fresh, and removes the files of jobs that have ended,
-// until ctx ends.
-func (a *Area) Run(ctx context.Context, log *slog.Logger, hasEnded func(context.Context, yarn.AppID) bool) {
+// until ctx ends. It calls refreshed after each look at the files.
+func (a *Area) Run(
+	ctx context.Context, log *slog.Logger, hasEnded func(context.Context, yarn.AppID) bool, refreshed func(),
+) {
 	for {
 		a.Refresh(ctx)
 		err := a.stageRelay(ctx)
@@ -104,6 +106,7 @@ func (a *Area) Run(ctx context.Context, log *slog.Logger, hasEnded func(context.
 		if earlier == nil {
 			close(a.tried)
 		}
+		refreshed()
 		failedBefore := earlier != nil && *earlier != nil
 		if err != nil && !failedBefore && ctx.Err() == nil {
 			log.Warn("the relay cannot be used", "staging", a.folder, "cause", err)

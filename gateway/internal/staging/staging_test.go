@@ -61,7 +61,7 @@ func runArea(t *testing.T, folder string, builds Builds) *Area {
 		t.Errorf("before the relay is staged: %v", err)
 	}
 	hasEnded := func(_ context.Context, id yarn.AppID) bool { return id.Number == 1 }
-	t.Cleanup(wait.InBackground(t.Context(), func(ctx context.Context) { area.Run(ctx, quiet, hasEnded) }))
+	t.Cleanup(wait.InBackground(t.Context(), func(ctx context.Context) { area.Run(ctx, quiet, hasEnded, func() {}) }))
 	<-area.Ready()
 	return area
 }

@@ -59,6 +59,9 @@ func (p *Planner) Score(cluster string, waiting int) float64 {
 	return p.Rules.Score(cluster, p.Members.Get(cluster).Inventory(), waiting)
 }
 
+// Changed is that of the members.
+func (p *Planner) Changed() <-chan struct{} { return p.Members.Changed() }
+
 // Clusters returns the members as the queue sees them.
 func (p *Planner) Clusters() (clusters []queue.Cluster) {
 	for _, c := range p.Members.Clusters() {
