@@ -1,12 +1,10 @@
 package queue
 
 import (
-	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -20,8 +18,6 @@ const (
 	maxUnsaved = 500
 	// The ramp begins at this many jobs a second, and doubles ten times.
 	rampRate, rampDoublings = 10, 10
-	// pageFresh is how long the scheduler's own count of a queue's jobs is believed.
-	pageFresh = 3 * time.Second
 )
 
 // A clusterQueue is what the queue knows of one cluster. The queue's lock guards the fields from inFlight on.
@@ -34,17 +30,16 @@ type clusterQueue struct {
 
 	inFlight   map[yarn.AppID]inFlightSubmit       // jobs that were picked, until their submit call returns
 	unsaved    map[yarn.AppID]*journal.Application // sent, and not known to be saved
-	counts     map[countKey]int                    // unfinished jobs, whoever submitted them
-	unfinished int
-	unstarted  int       // those of them that do not run yet
-	resumeAt   time.Time // after the RM turned a call away
+	unfinished int                                 // whoever submitted them
+	unstarted  int                                 // those of them that do not run yet
+	resumeAt   time.Time                           // after the RM turned a call away
 
 	// New jobs go to a run of the RM only once both polled and confirmed are that run.
 	//
-	// polled is the run for which the first poll of queue limits and live jobs has returned, or is overdue. Waiting
-	// for it keeps jobs out of a full queue, which would use up their ids, and finds a job that is running although
-	// the journal has it as queued. A poll that fails does not keep jobs back, so neither is a guarantee; none of
-	// the package's three rules rests on it.
+	// polled is the run for which the first poll of live jobs has returned, or is overdue. Waiting for it counts
+	// the jobs that fill the RM's queues, and finds a job that is running although the journal has it as queued.
+	// A poll that fails does not keep jobs back, so neither is a guarantee; none of the package's three rules rests
+	// on it.
 	polled RM
 	// confirmed is the run that has been asked about every job sent earlier, and has been sent those that it lost.
 	// Before that, a new job could overtake them, and a sent job must not expire, since it may be running.
@@ -53,9 +48,7 @@ type clusterQueue struct {
 	rampStart time.Time
 	rampSent  int
 
-	limits    map[string]*cluster.QueueLimit
-	limitsAt  time.Time
-	sentSince map[*cluster.QueueLimit]int // since limitsAt
+	room room
 }
 
 type inFlightSubmit struct {
@@ -63,18 +56,14 @@ type inFlightSubmit struct {
 	since time.Time
 }
 
-// A countKey with no user counts a whole queue.
-type countKey struct{ queue, user string }
-
 // clusterQueue makes one if there is none. The caller holds the lock.
 func (q *Queue) clusterQueue(name string) *clusterQueue {
 	if q.clusters[name] == nil {
 		q.clusters[name] = &clusterQueue{
-			name:      name,
-			inFlight:  map[yarn.AppID]inFlightSubmit{},
-			unsaved:   map[yarn.AppID]*journal.Application{},
-			counts:    map[countKey]int{},
-			sentSince: map[*cluster.QueueLimit]int{},
+			name:     name,
+			inFlight: map[yarn.AppID]inFlightSubmit{},
+			unsaved:  map[yarn.AppID]*journal.Application{},
+			room:     newRoom(),
 		}
 	}
 	return q.clusters[name]
@@ -91,13 +80,7 @@ func (c *clusterQueue) rm() RM {
 }
 
 func (c *clusterQueue) index(a *journal.Application, sign int) {
-	queue := yarn.ShortQueue(a.Queue)
-	for _, key := range []countKey{{queue, ""}, {queue, a.User}} {
-		c.counts[key] += sign
-		if c.counts[key] == 0 {
-			delete(c.counts, key)
-		}
-	}
+	c.room.index(a, sign)
 	c.unfinished += sign
 	if a.Stage == journal.Sent || a.Last.State < yarnpb.YarnApplicationState_RUNNING {
 		c.unstarted += sign
@@ -133,44 +116,7 @@ func (c *clusterQueue) blockedReason(a *journal.Application, s *setup) string {
 	case len(c.unsaved) >= maxUnsaved:
 		return "has not saved the jobs that it was sent"
 	}
-	limit := c.limitOf(a)
-	if limit == nil {
-		return ""
-	}
-	all, own := c.countIn(limit, a.User)
-	if all >= limit.Max {
-		return fmt.Sprintf("has its queue at maximum-applications (%d)", limit.Max)
-	}
-	if limit.MaxPerUser > 0 && own >= limit.MaxPerUser {
-		return fmt.Sprintf("has its queue at maximum-applications for one user (%d)", limit.MaxPerUser)
-	}
-	return ""
-}
-
-func (c *clusterQueue) limitOf(a *journal.Application) *cluster.QueueLimit {
-	return c.limits[yarn.ShortQueue(a.Queue)]
-}
-
-// countIn counts the jobs that take up a queue's limit, and those of them that are one user's.
-func (c *clusterQueue) countIn(limit *cluster.QueueLimit, user string) (all, own int) {
-	for _, name := range limit.Names {
-		all += c.counts[countKey{name, ""}]
-		own += c.counts[countKey{name, user}]
-	}
-	for id, submit := range c.inFlight {
-		if c.unsaved[id] != nil || c.limitOf(submit.job) != limit {
-			continue
-		}
-		all++
-		if submit.job.User == user {
-			own++
-		}
-	}
-	// The scheduler still counts a job that is reported as finished while its AM winds down.
-	if time.Since(c.limitsAt) < pageFresh && limit.Used > 0 {
-		all = max(all, limit.Used+c.sentSince[limit])
-	}
-	return all, own
+	return c.noRoomReason(a)
 }
 
 func (c *clusterQueue) allStuck() bool {
@@ -196,7 +142,7 @@ func (c *clusterQueue) slow(longest time.Duration) bool {
 // isOpen tells whether a new job may be sent now.
 func (c *clusterQueue) isOpen(s *setup) bool {
 	rm := c.rm()
-	caughtUp := rm != nil && c.polled == rm && c.confirmed == rm
+	caughtUp := rm != nil && c.polled == rm && c.confirmed == rm && c.room.isRead(rm)
 	return caughtUp && c.hasSlot(s) && !rm.RunInfo().ConfPending()
 }
 
@@ -230,7 +176,7 @@ func (c *clusterQueue) nextDeadline(s *setup, from, latest time.Time) time.Time 
 	}
 	consider(c.resumeAt)
 	consider(c.rampAllowsAt(s.Ramp))
-	consider(c.limitsAt.Add(pageFresh))
+	consider(c.room.nextDeadline())
 	for _, submit := range c.inFlight {
 		consider(submit.since.Add(stuckAfter))
 	}
@@ -253,9 +199,7 @@ func (c *clusterQueue) inOrder(a *journal.Application) bool {
 func (c *clusterQueue) beginSubmit(a *journal.Application) {
 	c.inFlight[a.ID] = inFlightSubmit{a, time.Now()}
 	c.rampSent++
-	if limit := c.limitOf(a); limit != nil {
-		c.sentSince[limit]++
-	}
+	c.room.take(a)
 }
 
 func (q *Queue) endSubmit(c *clusterQueue, id yarn.AppID) {

@@ -53,32 +53,13 @@ func (q *Queue) confirm(ctx context.Context, rm RM, a *journal.Application) conf
 		})
 	case yarn.Unsaved(report.GetYarnApplicationState()):
 		return unsaved
-	case yarn.QueueWasFull(report) && a.Pending.Sends == 1 && len(otherClusters(a)) > 0:
-		q.requeueElsewhere(ctx, a)
+	case q.movesOn(ctx, a, report):
 	default:
 		ctx, span := q.resumeTrace(ctx, a, "confirm")
 		defer span.End()
 		q.compareAndSet(ctx, a, func(a *journal.Application) { adoptReport(a, a.Cluster, report) })
 	}
 	return settled
-}
-
-func otherClusters(a *journal.Application) []string {
-	return slices.DeleteFunc(slices.Clone(a.Pending.Eligible), func(name string) bool { return name == a.Cluster })
-}
-
-// requeueElsewhere queues a job for its other clusters, after this one has failed it for a full queue. That is safe
-// only after a single send: nothing ran, and no other copy can be on its way.
-func (q *Queue) requeueElsewhere(ctx context.Context, a *journal.Application) {
-	q.log.InfoContext(ctx, "a full queue turned a job down; it moves on",
-		"application", a.ID.String(), "cluster", a.Cluster)
-	q.compareAndSet(ctx, a, func(a *journal.Application) {
-		a.Pending.Eligible = otherClusters(a)
-		a.Pending.RejectedBy = append(slices.Clone(a.Pending.RejectedBy), a.Cluster)
-		a.Pending.Sends = 0
-		a.Stage = journal.Queued
-		a.Cluster = ""
-	})
 }
 
 // confirmSent settles the jobs that a cluster was sent and has not been seen to save, until ctx ends. It takes those

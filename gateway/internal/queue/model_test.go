@@ -288,8 +288,6 @@ func (r *modelRM) Kill(_ context.Context, _ auth.User, id yarn.AppID, _ string) 
 	return nil
 }
 
-func (*modelRM) QueueLimits(context.Context) (map[string]*cluster.QueueLimit, error) { return nil, nil }
-
 // A modelPlanner lets every job run on each cluster that is not drained. A job's body is its id.
 type modelPlanner struct {
 	clusters  []*modelCluster

@@ -83,5 +83,5 @@ type RM interface {
 	Report(ctx context.Context, user auth.User, id yarn.AppID) (*yarnpb.ApplicationReport, error)
 	List(ctx context.Context, ended bool) ([]*yarnpb.ApplicationReport, error)
 	Kill(ctx context.Context, user auth.User, id yarn.AppID, why string) error
-	QueueLimits(ctx context.Context) (map[string]*cluster.QueueLimit, error)
+	roomSource
 }

@@ -117,7 +117,7 @@ func (q *Queue) Configure(limits config.Queue, retention time.Duration, clusters
 	for _, cluster := range clusters {
 		c := q.clusterQueue(cluster.Name())
 		c.cluster.Store(&cluster)
-		c.limitsAt = time.Time{} // the config's max_applications may have changed
+		c.room.reconfigure()
 		next.clusters = append(next.clusters, c)
 		next.byName[c.name] = c
 	}
@@ -151,6 +151,7 @@ func (q *Queue) Run(ctx context.Context) {
 				started[c] = true
 				loops.Go(func() { q.followCluster(ctx, c) })
 				loops.Go(func() { q.watch(ctx, c) })
+				loops.Go(func() { q.watchRoom(ctx, c) })
 				loops.Go(func() { q.confirmSent(ctx, sends, c) })
 			}
 		}

@@ -17,14 +17,12 @@ const (
 	watchEvery = time.Second
 	// watchShare keeps the watcher to a tenth of the time, on an RM whose list is slow to make.
 	watchShare = 10
-	// pageEvery paces the scheduler page while no job is queued.
-	pageEvery = 30 * time.Second
 	// killRetryTime is how long after a kill, or after an RM's start, a submission may still turn up there.
 	killRetryTime = 2 * time.Minute
 )
 
-// watch records the last state of every job on a cluster, whoever submitted it, and reads its queues' limits,
-// until ctx ends. A new run of the RM is polled at once.
+// watch records the last state of every job on a cluster, whoever submitted it, until ctx ends.
+// A new run of the RM is polled at once.
 func (q *Queue) watch(ctx context.Context, c *clusterQueue) {
 	var watched RM
 	var next time.Time
@@ -48,7 +46,7 @@ func (q *Queue) watch(ctx context.Context, c *clusterQueue) {
 			logged = ""
 		} else if ctx.Err() == nil && err.Error() != logged {
 			logged = err.Error()
-			q.log.Warn("cannot follow the cluster's jobs and queues", "cluster", c.name, "cause", err)
+			q.log.Warn("cannot follow the cluster's jobs", "cluster", c.name, "cause", err)
 		}
 	}
 }
@@ -58,7 +56,6 @@ func (q *Queue) pollCluster(ctx context.Context, c *clusterQueue, rm RM, isNew b
 	defer cancel()
 	q.mu.Lock()
 	backlog := len(q.roundRobin) > 0
-	readPage := isNew || backlog || time.Since(c.limitsAt) > pageEvery
 	if isNew && (backlog || len(c.unsaved) > 0) {
 		c.rampStart = time.Now()
 		c.rampSent = 0
@@ -70,27 +67,11 @@ func (q *Queue) pollCluster(ctx context.Context, c *clusterQueue, rm RM, isNew b
 	// A list that is slow or never comes must not keep jobs from being sent.
 	defer time.AfterFunc(callTimeout, markPolled).Stop()
 	var work errgroup.Group
-	if readPage {
-		work.Go(func() error { return q.readLimits(ctx, c, rm) })
-	}
 	if q.leading() {
 		work.Go(func() error { return q.recordJobs(ctx, rm) })
 		work.Go(func() error { return q.retryKills(ctx, rm) })
 	}
 	return work.Wait()
-}
-
-// readLimits keeps the last good limits if the page cannot be read.
-func (q *Queue) readLimits(ctx context.Context, c *clusterQueue, rm RM) error {
-	limits, err := rm.QueueLimits(ctx)
-	q.update(c, func() {
-		if err == nil || c.limits == nil {
-			c.limits = limits
-			c.limitsAt = time.Now()
-			clear(c.sentSince)
-		}
-	})
-	return err
 }
 
 // recordJobs brings the records up to the RM's list of live jobs, and asks by id for those that have left it.
