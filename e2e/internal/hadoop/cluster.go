@@ -31,7 +31,7 @@ type Options struct {
 	Capacity    Settings     // for capacity-scheduler.xml
 	Nodes       []Settings   // one for each NM, at 127.0.0.1, 127.0.0.2 and so on; by default there is one
 	KDC         *kdctest.KDC // makes it Kerberized
-	// HDFS becomes the default file system, and gives the NMs Hadoop's own deerrs; see [Production].
+	// HDFS becomes the default file system, and gives the NMs Hadoop's own defaults; see [Production].
 	HDFS     *HDFS
 	NodeLibs []string // more folders of jars for the NMs
 }
@@ -106,7 +106,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	})
 }
 
-// site also gives the RMs their addresses. Hadoop's deerrs would bind every interface.
+// site also gives the RMs their addresses. Hadoop's defaults would bind every interface.
 func (c *Cluster) site() Settings {
 	const rm = "yarn.resourcemanager."
 	site := Settings{
@@ -162,7 +162,7 @@ func (c *Cluster) site() Settings {
 	}
 	c.RPC = c.RMs[0].RPC
 	c.Web = c.RMs[0].Web
-	maps.Copy(site, secureServer(c.KDC)) // YARN's deerrs would win over core-site.xml
+	maps.Copy(site, secureServer(c.KDC)) // YARN's defaults would win over core-site.xml
 	maps.Copy(site, c.Site)
 	return site
 }

@@ -62,7 +62,7 @@ func (h *HDFS) start(ctx context.Context, dir string, kdc *kdctest.KDC) (err err
 		"dfs.datanode.http.address":         proc.FreeAddress(),
 		"dfs.datanode.ipc.address":          proc.FreeAddress(),
 	}
-	maps.Copy(site, core) // HDFS's deerrs would win over core-site.xml
+	maps.Copy(site, core) // HDFS's defaults would win over core-site.xml
 	if err := joinRealm(dir, kdc); err != nil {
 		return err
 	}
