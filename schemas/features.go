@@ -44,6 +44,25 @@ const (
 	// ConvertsUnits means that an ask is first converted to its type's unit.
 	ConvertsUnits
 
+	// QueueMappings means that the CapacityScheduler can map users and groups to queues.
+	QueueMappings
+	// ManagedParents means that it can map by a job's name too, and create the queue that a mapping names.
+	ManagedParents
+	// QueuePaths means that it knows a queue by its path too, so that two leaves may have one name.
+	QueuePaths
+	// MappingRules means that its mappings are rules with fallbacks, and that it can create any queue that a job names.
+	MappingRules
+	// LimitsClusterApplications means that it enforces maximum-applications for the cluster as a whole.
+	LimitsClusterApplications
+	// SizesQueuesByNodes means that a queue may be sized so that it takes no job until a node has registered.
+	SizesQueuesByNodes
+	// FairEscapesDots means that the FairScheduler writes "_dot_" in a queue that it names after a user.
+	FairEscapesDots
+	// FairChecksNames means that it rejects a job whose queue has a malformed name, and does not exit (YARN-3241).
+	FairChecksNames
+	// FairPlacesEarly means that its rules run in the submit call, and that any of them can have a parent rule.
+	FairPlacesEarly
+
 	// PinsAM means that the RM starts an AM only on the hosts that its requests name.
 	PinsAM
 	// LaunchesWithoutResources means that an NM can start a container that has no local resource.
@@ -112,6 +131,16 @@ var firstWith = map[Feature]version{
 	ConvertsUnits:         {3, 3, 0},
 	FewCompletedApps:      {3, 0, 0},
 	TypesIgnoreCase:       {2, 10, 0},
+
+	QueueMappings:             {2, 6, 0},
+	ManagedParents:            {3, 1, 0},
+	QueuePaths:                {3, 3, 0},
+	MappingRules:              {3, 4, 0},
+	LimitsClusterApplications: {2, 9, 0},
+	SizesQueuesByNodes:        {3, 1, 0},
+	FairEscapesDots:           {2, 7, 0},
+	FairChecksNames:           {2, 8, 0},
+	FairPlacesEarly:           {3, 3, 0},
 
 	Epochs:                   {2, 6, 0},
 	ShutsDownByException:     {2, 6, 0},
