@@ -1,5 +1,7 @@
 package schemas
 
+import "slices"
+
 // A Feature is a behaviour of a release that its schema does not show.
 type Feature int
 
@@ -17,6 +19,12 @@ const (
 	OptionalAMContainer
 	// TypesIgnoreCase means that the RM matches a filter's application types in any case.
 	TypesIgnoreCase
+	// FiltersByStartEnd means that the RM heeds the end of a filter's range of start times, even if it has no beginning.
+	FiltersByStartEnd
+	// ChecksContainerID means that the RM answers a call that names no container by ContainerNotFoundException.
+	ChecksContainerID
+	// ShadedProtobuf means that protobuf's exceptions are in a package of Hadoop's.
+	ShadedProtobuf
 	// RecoversEndedApps means that, with recovery on, a restarted RM still knows the applications that had ended.
 	RecoversEndedApps
 	// FewCompletedApps means that by default the RM remembers 1,000 ended applications, not 10,000.
@@ -37,8 +45,9 @@ const (
 	// QueueMaximum means that a Capacity queue's maximum allocation is enforced.
 	QueueMaximum
 	// InheritedQueueMaximum means that a queue takes that from its parent, and can set it for any resource type.
-	// The FairScheduler then has maxContainerAllocation too.
 	InheritedQueueMaximum
+	// FairQueueMaximum means that the FairScheduler's queues have maxContainerAllocation.
+	FairQueueMaximum
 	// TypedIncrements means that Fair reads yarn.resource-types.NAME.increment-allocation.
 	TypedIncrements
 	// ConvertsUnits means that an ask is first converted to its type's unit.
@@ -83,7 +92,9 @@ const (
 	NeedsMaxAttempts
 	// DockerRuntime means that an NM has container runtimes, and docker among them.
 	DockerRuntime
-	// PluggableRuntimes means that it also has javasandbox, and takes runtimes of the operator's own.
+	// JavaSandboxRuntime means that it also has javasandbox.
+	JavaSandboxRuntime
+	// PluggableRuntimes means that it also takes runtimes of the operator's own.
 	PluggableRuntimes
 	// RuncRuntime means that it also has runc.
 	RuncRuntime
@@ -103,7 +114,7 @@ const (
 	RequestIDs
 	// InheritsEnvironment means that a container gets all of its NM's variables, and not only those of a list.
 	InheritsEnvironment
-	// KeepsRPCEngine means that the RPC engine in the settings is used, even one that the release cannot work with.
+	// KeepsRPCEngine means that the release needs a new RPC engine, and yet uses the old one if the settings name it.
 	KeepsRPCEngine
 )
 
@@ -113,8 +124,11 @@ var firstWith = map[Feature]version{
 	IPC9:                  {2, 1, 0},
 	SignedCallIDs:         {2, 2, 0},
 	NotFoundException:     {2, 1, 0},
-	OptionalAMContainer:   {2, 10, 0},
-	RecoversEndedApps:     {2, 4, 0},
+	OptionalAMContainer:   {2, 8, 0},
+	FiltersByStartEnd:     {2, 4, 0},
+	ChecksContainerID:     {2, 10, 0},
+	ShadedProtobuf:        {3, 3, 0},
+	RecoversEndedApps:     {2, 3, 0},
 	CapacityByDefault:     {2, 0, 2},
 	ValidatesRequests:     {2, 1, 0},
 	FifoVCores:            {2, 7, 0},
@@ -122,15 +136,16 @@ var firstWith = map[Feature]version{
 	Retries:               {2, 1, 0},
 	MaxAttemptsKey:        {2, 1, 0},
 	AlwaysTokens:          {2, 1, 0},
-	RenewsTokensItself:    {2, 4, 0},
+	RenewsTokensItself:    {2, 3, 0},
 	FairRoundsAMsTwice:    {2, 7, 0},
 	FourVCoresByDefault:   {2, 8, 0},
-	QueueMaximum:          {2, 10, 0},
+	QueueMaximum:          {2, 9, 0},
 	InheritedQueueMaximum: {3, 3, 0},
+	FairQueueMaximum:      {3, 2, 0},
 	TypedIncrements:       {3, 1, 0},
-	ConvertsUnits:         {3, 3, 0},
+	ConvertsUnits:         {3, 2, 0},
 	FewCompletedApps:      {3, 0, 0},
-	TypesIgnoreCase:       {2, 10, 0},
+	TypesIgnoreCase:       {2, 9, 0}, // 2.8.5 has it too, but 2.8.0 does not
 
 	QueueMappings:             {2, 6, 0},
 	ManagedParents:            {3, 1, 0},
@@ -144,16 +159,17 @@ var firstWith = map[Feature]version{
 
 	Epochs:                   {2, 6, 0},
 	ShutsDownByException:     {2, 6, 0},
-	PinsAM:                   {2, 10, 0},
+	PinsAM:                   {2, 9, 0},
 	LaunchesWithoutResources: {2, 0, 3},
 	ExpandsMarkers:           {2, 4, 0},
 	MayWriteMarkers:          {2, 2, 0},
 	ContainerVariables:       {2, 1, 0},
 	ExpandsAddOpens:          {3, 4, 0},
-	StrictLaunchScript:       {2, 10, 0},
+	StrictLaunchScript:       {2, 9, 0},
 	SetsMaxAttempts:          {2, 1, 0},
 	NeedsMaxAttempts:         {2, 1, 0},
 	DockerRuntime:            {2, 8, 0},
+	JavaSandboxRuntime:       {3, 0, 0},
 	PluggableRuntimes:        {3, 1, 0},
 	RuncRuntime:              {3, 3, 0},
 	RequestIDs:               {2, 9, 0},
@@ -162,13 +178,21 @@ var firstWith = map[Feature]version{
 
 // firstWithout gives the line in which a feature went away again.
 var firstWithout = map[Feature]version{
-	FairRoundsAMsTwice:  {2, 10, 0},
+	FairRoundsAMsTwice:  {2, 9, 0},
 	SetsMaxAttempts:     {3, 0, 0},
 	NeedsMaxAttempts:    {2, 6, 0},
 	InheritsEnvironment: {3, 0, 0},
 }
 
+// skipped lists the lines that lack a feature although earlier and later ones have it. Lines are not in the order of
+// their dates: 2.9.2 and 2.10 came out after the last 3.0.
+var skipped = map[Feature][]version{
+	QueueMaximum:      {{3, 0}},
+	ChecksContainerID: {{3, 0}, {3, 1}},
+}
+
 // Since gives the minor line that brought a feature, as 100 × major + minor, which a launch script can compare.
+// It suits only a feature that every later line has.
 func (f Feature) Since() int { return 100*firstWith[f][0] + firstWith[f][1] }
 
 // Has tells whether the release has a feature.
@@ -176,10 +200,10 @@ func (r *Release) Has(feature Feature) bool {
 	if end, removed := firstWithout[feature]; removed && r.version.compare(end) >= 0 {
 		return false
 	}
-	return r.version.compare(firstWith[feature]) >= 0
+	return r.version.compare(firstWith[feature]) >= 0 && !slices.ContainsFunc(skipped[feature], r.version.sameLine)
 }
 
-// Predates tells whether the release is of an earlier minor line than the one called name.
+// Predates tells whether the release is of a lower minor line than the one called name.
 func (r *Release) Predates(name string) bool {
 	other, err := parseVersion(name)
 	return err == nil && r.version.compare(other) < 0 && !r.version.sameLine(other)
