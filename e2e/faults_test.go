@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -8,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -35,9 +37,19 @@ var (
 // jobsPerFault spreads faults by progress, not by time, so that a run has as many on any machine.
 const jobsPerFault = 40
 
+// With RMs that remember every job, each one starts exactly once.
 func TestFaults(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, state string) {
-		if outcome := runFaults(t, Binary(t), state, *faultJobs); outcome != (faultOutcome{}) {
+		if outcome := runFaults(t, Binary(t), state, *faultJobs, false); outcome != (faultOutcome{}) {
+			t.Errorf("%+v", outcome)
+		}
+	})
+}
+
+// With RMs that remember few, jobs end and are killed all through the faults. An end may be unknown, but never wrong.
+func TestFaultsChangeNoEnd(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, state string) {
+		if outcome := runFaults(t, Binary(t), state, *faultJobs, true); outcome != (faultOutcome{}) {
 			t.Errorf("%+v", outcome)
 		}
 	})
@@ -75,7 +87,7 @@ func TestFaultsCatchAMissingFence(t *testing.T) {
 			Check(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, path, mutant), 0o600))
 			// Such a gateway also leaves records with no cluster, and would refuse to start on them.
 			outcome := runFaults(t, Must(gate.Build(t.Context(), dir, "-overlay", overlay))(t),
-				c.state(), 2000, "--force")
+				c.state(), 2000, false, "--force")
 			if outcome.startedTwice == 0 {
 				t.Errorf("no job started twice: %+v", outcome)
 			}
@@ -83,7 +95,10 @@ func TestFaultsCatchAMissingFence(t *testing.T) {
 	}
 }
 
-type faultOutcome struct{ lost, startedTwice, failed, neverAcknowledged int }
+// faultsRemembered is how many ended jobs the RMs of the fault test remember.
+const faultsRemembered = "20"
+
+type faultOutcome struct{ lost, startedTwice, wrongEnds, changedEnds, neverAcknowledged int }
 
 type faultRun struct {
 	t        *testing.T
@@ -91,19 +106,32 @@ type faultRun struct {
 	gateways []*gate.Gateway
 	flags    []string // for their restarts
 	database string
+	ending   bool         // jobs end, and the RMs remember few
 	begun    atomic.Int64 // submissions
 	allowed  atomic.Int64 // how many may begin before the next fault
 	faults   map[string]int
 	dropped  atomic.Int64
 }
 
-func runFaults(t *testing.T, binary, state string, jobs int, flags ...string) (outcome faultOutcome) {
-	run := startFaultRun(t, binary, state)
+// A faultClient acts as a client with HA does: it repeats a call, on any gateway, until it has an answer.
+type faultClient struct {
+	*faultRun
+	release, user string
+	random        *rand.Rand
+	conn          *native.Client
+	acknowledged  []string
+	told          map[string][]string // each end that it has read of a job
+}
+
+func runFaults(t *testing.T, binary, state string, jobs int, ending bool, flags ...string) (outcome faultOutcome) {
+	run := startFaultRun(t, binary, state, ending)
 	run.flags = flags
-	var clients sync.WaitGroup
-	acknowledged := make([][]string, 16)
-	for i := range acknowledged {
-		clients.Go(func() { acknowledged[i] = run.submitAll(i, int64(jobs)) })
+	var submitting sync.WaitGroup
+	clients := make([]*faultClient, 16)
+	for i := range clients {
+		clients[i] = run.newClient(i)
+		defer clients[i].close()
+		submitting.Go(func() { clients[i].submitAll(int64(jobs)) })
 	}
 	random := rand.New(rand.NewPCG(*seedFlag, 0))
 	for round := 0; run.allowed.Load() < int64(jobs) && !t.Failed(); round++ {
@@ -115,28 +143,46 @@ func runFaults(t *testing.T, binary, state string, jobs int, flags ...string) (o
 		}
 		run.strike(round, random)
 	}
-	clients.Wait()
+	submitting.Wait()
 	g := run.gateways[0]
 	Eventually(t, "the queue to drain", func() error {
 		return Holds(QueueOf(t, g).TotalJobs == 0 || run.twice() > 0)
 	})
 
-	observer, total := Dial(t, g.Address, "3.4.2", "observer"), 0
-	for _, ids := range acknowledged {
-		for _, id := range ids {
+	total, ended, unknown := 0, 0, 0
+	for _, c := range clients {
+		for _, id := range c.acknowledged {
 			total++
-			if run.rms[0].Starts(id)+run.rms[1].Starts(id) == 0 {
+			c.poll(id)
+			happened := cmp.Or(run.rms[0].End(id), run.rms[1].End(id))
+			record := Get(t, g, "/api/v1/jobs/"+id)
+			isUnknown := record.Get("state") == "UNKNOWN"
+			started := run.rms[0].Starts(id)+run.rms[1].Starts(id) > 0
+			told := slices.Compact(c.told[id])
+			switch {
+			case len(told) > 1:
+				outcome.changedEnds++
+			case len(told) == 1 && told[0] != happened && (started || told[0] != "KILLED"):
+				outcome.wrongEnds++
+			case isUnknown && ending: // the gateway says so, and has not lost it in silence
+				unknown++
+				continue
+			case isUnknown || !started && len(told) == 0:
 				outcome.lost++
+			default:
+				ended += len(told)
+				continue
 			}
-			if report := observer.Report(id); report.Get("yarn_application_state") != "ACCEPTED" {
-				t.Logf("%s is %s: %s", id, report.Get("yarn_application_state"), report.Get("diagnostics"))
-				outcome.failed++
-			}
+			t.Logf("%s ended as %q, and its client was told %q: %s", id, happened, told, record.Text)
 		}
 	}
+	if ending && ended < total/4 {
+		t.Errorf("only %d of %d jobs were seen to end", ended, total)
+	}
 	outcome.startedTwice, outcome.neverAcknowledged = run.twice(), jobs-total
-	t.Logf("%d jobs, %d and %d on the two clusters; faults: %v, and %d dropped replies; %+v",
-		total, len(run.rms[0].Started()), len(run.rms[1].Started()), run.faults, run.dropped.Load(), outcome)
+	t.Logf("%d jobs, %d and %d on the two clusters; %d true ends and %d unknown; faults: %v, and %d dropped replies; %+v",
+		total, len(run.rms[0].Started()), len(run.rms[1].Started()), ended, unknown,
+		run.faults, run.dropped.Load(), outcome)
 	return outcome
 }
 
@@ -152,10 +198,15 @@ func (run *faultRun) twice() (count int) {
 	return count
 }
 
-func startFaultRun(t *testing.T, binary, state string) *faultRun {
+func startFaultRun(t *testing.T, binary, state string, ending bool) *faultRun {
 	run := &faultRun{t: t, faults: map[string]int{}, database: strings.TrimSpace(strings.TrimPrefix(state, "state:"))}
+	run.ending = ending
 	for i, release := range []string{"3.4.2", "2.7.7"} {
 		rm := RecoveringFake(t, release)
+		if ending {
+			rm.Configure("yarn.resourcemanager.max-completed-applications", faultsRemembered)
+			go endJobs(t.Context(), rm, rand.New(rand.NewPCG(*seedFlag, uint64(i+10))))
+		}
 		random := rand.New(rand.NewPCG(*seedFlag, uint64(i+1)))
 		var drawing sync.Mutex
 		rm.SetSaveTime(10 * time.Millisecond)
@@ -182,6 +233,17 @@ func startFaultRun(t *testing.T, binary, state string) *faultRun {
 		run.gateways = append(run.gateways, g)
 	}
 	return run
+}
+
+// endJobs ends each job soon after its start, whether a gateway is there to see it or not.
+func endJobs(ctx context.Context, rm *fakerm.RM, random *rand.Rand) {
+	for next := 0; wait.For(ctx, 20*time.Millisecond); {
+		for _, id := range rm.Started()[next:] {
+			next++
+			state := []string{"FINISHED", "FINISHED", "FAILED"}[random.IntN(3)]
+			time.AfterFunc(time.Duration(random.IntN(500))*time.Millisecond, func() { rm.Finish(id, state) })
+		}
+	}
 }
 
 // settings make gateways disagree on which cluster is best, so that a job which is sent twice starts twice.
@@ -230,51 +292,86 @@ func (run *faultRun) strike(round int, random *rand.Rand) {
 	}
 }
 
-// submitAll acts as a client with HA does: it repeats a call, on any gateway, until it has an answer.
-func (run *faultRun) submitAll(client int, jobs int64) (acknowledged []string) {
-	ctx, random := run.t.Context(), rand.New(rand.NewPCG(*seedFlag, uint64(100+client)))
-	release := []string{"3.4.2", "2.7.7", "2.0.5-alpha", "2.1.0-beta"}[client%4]
-	var conn *native.Client
-	call := func(method string, request Doc) (reply Doc, err error) {
-		var final error
-		err = proc.Until(ctx, method, func() (err error) {
-			if conn == nil {
-				conn, err = native.Dial(ctx, run.gateways[random.IntN(len(run.gateways))].Address,
-					release, fmt.Sprint("user", client%6))
-				if err != nil {
-					return err
-				}
-			}
-			reply, err = conn.Do(ctx, method, request)
-			thrown, ok := errors.AsType[*hrpc.Error](err)
-			if ok && !strings.Contains(thrown.Error(), "ConnectException") {
-				final, err = err, nil
-			} else if err != nil {
-				conn.Close()
-				conn = nil
-			}
-			return err
-		})
-		return reply, errors.Join(err, final)
+func (run *faultRun) newClient(number int) *faultClient {
+	return &faultClient{
+		faultRun: run,
+		release:  []string{"3.4.2", "2.7.7", "2.0.5-alpha", "2.1.0-beta"}[number%4],
+		user:     fmt.Sprint("user", number%6),
+		random:   rand.New(rand.NewPCG(*seedFlag, uint64(100+number))),
+		told:     map[string][]string{},
 	}
-	for number := run.begun.Load(); number < jobs && ctx.Err() == nil; number = run.begun.Load() {
-		if number >= run.allowed.Load() || !run.begun.CompareAndSwap(number, number+1) {
+}
+
+func (c *faultClient) close() {
+	if c.conn != nil {
+		c.conn.Close()
+		c.conn = nil
+	}
+}
+
+func (c *faultClient) call(method string, request Doc) (reply Doc, err error) {
+	ctx := c.t.Context()
+	var final error
+	err = proc.Until(ctx, method, func() (err error) {
+		if c.conn == nil {
+			c.conn, err = native.Dial(ctx, c.gateways[c.random.IntN(len(c.gateways))].Address, c.release, c.user)
+			if err != nil {
+				return err
+			}
+		}
+		reply, err = c.conn.Do(ctx, method, request)
+		thrown, ok := errors.AsType[*hrpc.Error](err)
+		if ok && !strings.Contains(thrown.Error(), "ConnectException") {
+			final, err = err, nil
+		} else if err != nil {
+			c.close()
+		}
+		return err
+	})
+	return reply, errors.Join(err, final)
+}
+
+func (c *faultClient) submitAll(jobs int64) {
+	ctx := c.t.Context()
+	for number := c.begun.Load(); number < jobs && ctx.Err() == nil; number = c.begun.Load() {
+		if number >= c.allowed.Load() || !c.begun.CompareAndSwap(number, number+1) {
 			wait.For(ctx, time.Millisecond)
 			continue
 		}
-		fresh, err := call("getNewApplication", nil)
+		fresh, err := c.call("getNewApplication", nil)
 		id := fresh.AppID("application_id")
 		if err == nil {
-			_, err = call("submitApplication", native.Submission(id, nil, nil))
+			_, err = c.call("submitApplication", native.Submission(id, nil, nil))
 		}
 		if err != nil {
-			run.t.Log(err)
-		} else {
-			acknowledged = append(acknowledged, id)
+			c.t.Log(err)
+			continue
+		}
+		c.acknowledged = append(c.acknowledged, id)
+		if c.ending {
+			c.lookBack()
 		}
 	}
-	if conn != nil {
-		conn.Close()
+}
+
+// lookBack polls one of the client's latest jobs, and now and then kills one.
+func (c *faultClient) lookBack() {
+	latest := c.acknowledged[max(len(c.acknowledged)-4, 0):]
+	someJob := func() string { return latest[c.random.IntN(len(latest))] }
+	if c.random.IntN(4) == 0 {
+		_, _ = c.call("forceKillApplication", ByID(someJob())) // a job that is not found is judged by its polls
 	}
-	return acknowledged
+	c.poll(someJob())
+}
+
+// poll also notes a job that goes back from its end, to a live state or to "not found".
+func (c *faultClient) poll(id string) {
+	reply, err := c.call("getApplicationReport", ByID(id))
+	if err != nil && !strings.Contains(err.Error(), "ApplicationNotFoundException") {
+		c.t.Error(err)
+	}
+	state := reply.Get("application_report.yarn_application_state")
+	if len(c.told[id]) > 0 || slices.Contains([]string{"FINISHED", "FAILED", "KILLED"}, state) {
+		c.told[id] = append(c.told[id], state)
+	}
 }

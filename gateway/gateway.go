@@ -112,7 +112,8 @@ func (s *server) maxHold(client *translators.Adapter) time.Duration {
 // handle is the part of a call's life that RPC and the REST API share.
 func (s *server) handle(ctx context.Context, c *clientrm.Call, maxHold time.Duration) (reply []byte, err error) {
 	s.health.Calls.Add(1)
-	c.Until = time.Now().Add(maxHold)
+	c.Began = time.Now()
+	c.Until = c.Began.Add(maxHold)
 	if err = s.rates.admit(ctx, c.User.Short(), s.current().config.RateLimit, maxHold); err == nil {
 		reply, err = s.retryWhileUnavailable(ctx, c)
 	}

@@ -68,9 +68,9 @@ func TestAKillIsAppliedWheneverTheRMShowsTheJob(t *testing.T) {
 			})
 		onItsWay := alice.Submit("", nil)
 		arrive := <-late
-		Want(t, alice.Invoke("forceKillApplication", ByID(onItsWay)), "is_kill_completed", "true")
+		// Neither kill is complete: the one job may have run by now, and the other's containers still do.
+		Want(t, alice.Invoke("forceKillApplication", ByID(onItsWay)), "is_kill_completed", "false")
 		rm.Stop()
-		// The kill is not complete, since the containers still run.
 		Want(t, alice.Invoke("forceKillApplication", ByID(running)), "is_kill_completed", "false")
 		Check(t, g.Restart(t.Context()))
 		rm.Intercept("getApplications", fakerm.Reply(nil)) // as with filter-entity-list-by-user
@@ -80,7 +80,7 @@ func TestAKillIsAppliedWheneverTheRMShowsTheJob(t *testing.T) {
 		straight := Dial(t, rm.Address, "3.4.2", "alice")
 		for _, id := range []string{running, onItsWay} {
 			straight.AwaitReport(id, "yarn_application_state", "KILLED")
-			Want(t, Dial(t, g.Address, "3.4.2", "alice").Report(id), "yarn_application_state", "KILLED")
+			Dial(t, g.Address, "3.4.2", "alice").AwaitReport(id, "yarn_application_state", "KILLED")
 		}
 	})
 }

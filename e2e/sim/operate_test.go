@@ -347,6 +347,6 @@ func TestJobsArePaged(t *testing.T) {
 		}
 		Want(t, CommandJSON(t, g, "jobs --limit 2 --user user0"),
 			"jobs.#", "2", "jobs.1.id", ids[2], "jobs.0.cluster", "a")
-		Get(t, g, "/api/v1/jobs?state=done").Is(t, http.StatusBadRequest, "is not ACCEPTED")
+		Get(t, g, "/api/v1/jobs?state=done").Is(t, http.StatusBadRequest, "no state is called")
 	})
 }

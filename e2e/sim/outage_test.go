@@ -15,10 +15,11 @@ import (
 	"github.com/yarngate/yarngate/internal/wait"
 )
 
-// awaitWatcher returns once the watcher has made a whole round since the call.
+// awaitWatcher returns once the watcher has made a whole round since the call. Every other list that an RM with jobs
+// is asked for is that of its ends.
 func awaitWatcher(t testing.TB, rm *fakerm.RM) {
 	rounds := rm.Calls("getApplications")
-	Eventually(t, "the watcher", func() error { return Holds(rm.Calls("getApplications") >= rounds+2) })
+	Eventually(t, "the watcher", func() error { return Holds(rm.Calls("getApplications") >= rounds+4) })
 }
 
 func TestADeadOrStalledClusterKeepsItsJobsInLists(t *testing.T) {
@@ -41,7 +42,7 @@ func TestADeadOrStalledClusterKeepsItsJobsInLists(t *testing.T) {
 				awaitWatcher(t, a)
 				fail(a)
 
-				WantSet(t, alice.List(nil), running, straight, other)
+				WantSet(t, alice.List(nil), running, done, straight, other)
 				tagged := alice.Invoke("getApplications", Doc{"applicationTags": []string{"livy-1"}})
 				Want(t, tagged, "applications.#", "1", "applications.0.yarn_application_state", "RUNNING",
 					"applications.0.host", "am-host")
@@ -95,22 +96,6 @@ func TestIDsAndHomesOutliveARestartWithEveryClusterDown(t *testing.T) {
 		Check(t, b.Start())
 		Check(t, <-held)
 		alice.AwaitReport(id, "diagnostics", "", "host", "am-host") // once the cached reply has expired
-	})
-}
-
-func TestAJobThatItsClusterForgotIsNeverNotFound(t *testing.T) {
-	Simulate(t, func(t testing.TB) {
-		rm := StartFake(t, "2.7.7")
-		alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
-		live, done := alice.Submit("", nil), alice.Submit("", nil)
-		rm.SetState(live, "RUNNING")
-		rm.SetState(done, "FINISHED")
-		awaitWatcher(t, rm)
-		RestartFake(t, rm)
-		WantText(t, alice.AwaitReport(live, "yarn_application_state", "FAILED").Get("diagnostics"),
-			"outcome unknown", "RUNNING")
-		Want(t, alice.Report(done), "yarn_application_state", "FINISHED", "final_application_status", "APP_SUCCEEDED")
-		Want(t, alice.Invoke("forceKillApplication", ByID(live)), "is_kill_completed", "true")
 	})
 }
 

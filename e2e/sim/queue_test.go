@@ -126,8 +126,7 @@ func TestAJobThatAnRMLostIsSentAgainOnlyWhereThatIsSafe(t *testing.T) {
 					t.Errorf("%v started, of %v", started, ids)
 				}
 				if !c.resent {
-					WantText(t, alice.AwaitReport(ids[0], "yarn_application_state", "FAILED").Get("diagnostics"),
-						"outcome unknown")
+					WantText(t, awaitUnknown(t, g, ids[0]), "It may have run")
 				}
 			})
 		})
@@ -148,23 +147,39 @@ func TestAJobThatMayHaveRunAndBeenEvictedIsNotSentAgain(t *testing.T) {
 				rm.Forget(call.Request.AppID("application_submission_context.application_id"))
 				return nil, fakerm.ErrHangUp
 			})
-		alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
-		id := alice.Submit("", nil)
-		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED").Get("diagnostics"),
-			"outcome unknown", "remembers only 1")
+		g := InFrontOf(t, "", rm)
+		id := Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
+		WantText(t, awaitUnknown(t, g, id), "remembers only 1")
 		if rm.Starts(id) != 1 {
 			t.Errorf("it started %d times", rm.Starts(id))
 		}
 	})
 }
 
-func TestAnIDThatTheRMHasForAnotherJobFails(t *testing.T) {
+func TestAnIDThatAnRMHasForAnotherJobIsRefused(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
-		rm := StartFake(t, "3.4.2")
+		a, b := StartFake(t, "3.4.2"), StartFake(t, "2.7.7")
+		g := InFrontOf(t, "", a, b)
+		id := Dial(t, b.Address, "2.7.7", "bob").Submit("", nil)
+		b.SetState(id, "FINISHED")
+		job := native.Submission(id, Env{"YARNGATE_CLUSTER": "a"}, nil)
+		WantError(t, Dial(t, g.Address, "3.4.2", "alice").Try("submitApplication", job), "already used")
+		bob := Dial(t, g.Address, "3.4.2", "bob")
+		Want(t, bob.Report(id), "user", "bob", "yarn_application_state", "FINISHED")
+		bob.Invoke("submitApplication", job) // his own repeat is ignored, as by an RM
+		WantSet(t, a.Started())
+	})
+}
+
+func TestAnIDThatTurnsOutToBeAnotherJobsFails(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := RecoveringFake(t, "3.4.2")
 		id := Dial(t, rm.Address, "3.4.2", "bob").Submit("", nil)
 		rm.SetState(id, "FINISHED")
-		alice := Dial(t, InFrontOf(t, "", rm).Address, "3.4.2", "alice")
+		rm.Stop()
+		alice := Dial(t, StartGateway(t, "%s", ClustersOf(rm)).Address, "3.4.2", "alice")
 		alice.Invoke("submitApplication", native.Submission(id, nil, nil))
+		Check(t, rm.Start())
 		WantText(t, alice.AwaitReport(id, "yarn_application_state", "FAILED", "user", "alice").Get("diagnostics"),
 			"another application with this id")
 	})

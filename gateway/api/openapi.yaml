@@ -17,7 +17,11 @@ paths:
       parameters:
         - {name: user, in: query, schema: {type: string}}
         - {name: cluster, in: query, schema: {type: string}}
-        - {name: state, in: query, schema: {type: string, enum: [ACCEPTED, RUNNING, FINISHED, FAILED, KILLED]}}
+        - name: state
+          in: query
+          schema:
+            type: string
+            enum: [NEW, NEW_SAVING, SUBMITTED, ACCEPTED, RUNNING, FINISHED, FAILED, KILLED, UNKNOWN]
         - {name: before, in: query, description: The last page's next, schema: {type: string}}
         - $ref: "#/components/parameters/limit"
       responses:
@@ -219,7 +223,7 @@ components:
         type: {type: string}
         tags: {type: array, items: {type: string}, description: "Stage is queued, held (restored from a backup), sent, saved (by its RM) or ended."}
         stage: {type: string}
-        state: {type: string, description: "as YARN clients see it, such as ACCEPTED"}
+        state: {type: string, description: "as YARN clients see it, such as ACCEPTED, or UNKNOWN if nobody saw its end"}
         final_status: {type: string, description: "once it has ended, such as SUCCEEDED"}
         cluster: {type: string}
         eligible: {type: array, items: {type: string}, description: "the clusters that may take it"}

@@ -21,7 +21,7 @@ type Job struct {
 	Tags  []string `json:"tags,omitempty"`
 	// Stage is "queued", "held" (restored from a backup), "sent", "saved" (by its RM) or "ended".
 	Stage       string    `json:"stage"`
-	State       string    `json:"state"`                  // as YARN clients see it, such as ACCEPTED
+	State       string    `json:"state"`                  // YARN's, or UNKNOWN if nobody saw its end
 	FinalStatus string    `json:"final_status,omitempty"` // once it has ended, such as SUCCEEDED
 	Cluster     string    `json:"cluster,omitempty"`
 	Eligible    []string  `json:"eligible,omitempty"` // the clusters that may take it

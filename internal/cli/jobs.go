@@ -25,7 +25,7 @@ func jobsCommand() *cobra.Command {
 	flags.StringVar(&query.User, "user", "", "only this user's jobs")
 	flags.StringVar(&query.Cluster, "cluster", "", "only the jobs on this cluster")
 	flags.StringVar(&query.State, "state-is", "",
-		"only those that are accepted, running, finished, failed or killed")
+		"only those that are accepted, running, finished, failed, killed or unknown")
 	limit := flags.Uint("limit", 50, "the most jobs to list; 0 lists all")
 	_ = command.RegisterFlagCompletionFunc("cluster", clusterNames(connect)) // the flag is there
 	command.RunE = func(command *cobra.Command, _ []string) error {

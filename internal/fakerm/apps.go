@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,12 +27,23 @@ func (a *app) ended() bool {
 
 func (a *app) field(name, preset string) string { return cmp.Or(a.submission.Get(name), preset) }
 
-func (a *app) become(state, diagnostics string) {
+// become also forgets the oldest ended applications beyond max-completed-applications, if that is set.
+func (rm *RM) become(a *app, state, diagnostics string) {
 	a.state = state
 	a.diagnostics = diagnostics
 	a.listed = nil
-	if a.ended() {
-		a.finished = time.Now().UnixMilli()
+	if !a.ended() {
+		return
+	}
+	a.finished = time.Now().UnixMilli()
+	rm.ends[a.id] = state
+	rm.completed = append(rm.completed, a)
+	most, err := strconv.Atoi(rm.conf["yarn.resourcemanager.max-completed-applications"])
+	for err == nil && len(rm.completed) > most {
+		if oldest := rm.completed[0]; rm.apps[oldest.id] == oldest {
+			delete(rm.apps, oldest.id)
+		}
+		rm.completed = rm.completed[1:]
 	}
 }
 
@@ -39,7 +51,23 @@ func (a *app) become(state, diagnostics string) {
 func (rm *RM) SetState(id, state string) {
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
-	rm.apps[id].become(state, "")
+	rm.become(rm.apps[id], state, "")
+}
+
+// Finish ends an application unless it has ended or is not saved.
+func (rm *RM) Finish(id, state string) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	if a := rm.apps[id]; a != nil && !a.ended() && a.state != "NEW_SAVING" {
+		rm.become(a, state, "")
+	}
+}
+
+// End returns the state in which an application ended here, even if the RM has forgotten it, or "".
+func (rm *RM) End(id string) string {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	return rm.ends[id]
 }
 
 // Forget drops an application, as an RM does beyond max-completed-applications.
@@ -113,14 +141,15 @@ func (rm *RM) save(a *app) {
 	queue := a.field("queue", "default")
 	switch {
 	case queue != "default" && !strings.HasPrefix(queue, "etl"):
-		a.become("FAILED", fmt.Sprintf("Application %s submitted by user %s to unknown queue: %s", a.id, a.user, queue))
+		const unknown = "Application %s submitted by user %s to unknown queue: %s"
+		rm.become(a, "FAILED", fmt.Sprintf(unknown, a.id, a.user, queue))
 	case queue == "default" && rm.maxApps > 0 && rm.running() >= rm.maxApps:
 		const full = "Queue root.default already has %d applications, cannot accept submission of application: %s"
-		a.become("FAILED", fmt.Sprintf(full, rm.maxApps, a.id))
+		rm.become(a, "FAILED", fmt.Sprintf(full, rm.maxApps, a.id))
 	default:
 		rm.starts[a.id]++
 		rm.startOrder = append(rm.startOrder, a.id)
-		a.become("ACCEPTED", "")
+		rm.become(a, "ACCEPTED", "")
 	}
 }
 
@@ -223,7 +252,7 @@ func (rm *RM) kill(id string) (native.Doc, error) {
 	}
 	completed := a.ended()
 	if !completed {
-		a.become("KILLED", "Application killed by user.")
+		rm.become(a, "KILLED", "Application killed by user.")
 	}
 	return native.Doc{"is_kill_completed": completed}, nil
 }
@@ -249,6 +278,9 @@ func (rm *RM) list(call Call) (native.Doc, error) {
 	}
 	if name := call.Request.Get("name"); name != "" {
 		apps = slices.DeleteFunc(apps, func(a *app) bool { return a.field("application_name", "N/A") != name })
+	}
+	if since := call.Request.Int("finish_begin"); since > 0 {
+		apps = slices.DeleteFunc(apps, func(a *app) bool { return a.finished < since })
 	}
 	if call.Request.Get("limit") != "" {
 		apps = apps[:min(int64(len(apps)), call.Request.Int("limit"))]

@@ -38,6 +38,8 @@ type RM struct {
 	submitted  int
 	starts     map[string]int
 	startOrder []string
+	ends       map[string]string
+	completed  []*app // the ended ones, oldest first
 	calls      map[string]int
 	hooks      map[string]Hook
 }
@@ -61,6 +63,7 @@ func newRM(ctx context.Context, release string, freeAddress func() string) *RM {
 		ctx:     ctx,
 		apps:    map[string]*app{},
 		starts:  map[string]int{},
+		ends:    map[string]string{},
 		calls:   map[string]int{},
 		hooks:   map[string]Hook{},
 		conf:    map[string]string{},
@@ -146,6 +149,12 @@ func (rm *RM) answer(call Call) (native.Doc, error) {
 		return nil, rm.submit(call)
 	case "getApplicationReport":
 		return rm.report(call.Request.AppID("application_id"))
+	case "getApplicationAttempts":
+		_, err := rm.report(call.Request.AppID("application_id"))
+		return nil, err
+	case "getContainers":
+		_, err := rm.report(call.Request.AppID("application_attempt_id.application_id"))
+		return nil, err
 	case "forceKillApplication":
 		return rm.kill(call.Request.AppID("application_id"))
 	case "getApplications":

@@ -32,6 +32,7 @@ type Call struct {
 	Method  string
 	Request native.Doc // nil for a method that the release lacks
 	Body    []byte
+	Context string // the caller context
 }
 
 // A Hook stands in front of a method. It may call answer to have the RM act as usual.
@@ -158,7 +159,7 @@ func (rm *RM) handle(ctx context.Context, peer hrpc.Peer, rpc *hrpc.Call) ([]byt
 	rm.mu.Lock()
 	schema := rm.schema
 	method := strings.Replace(rpc.Method, "getAllApplications", "getApplications", 1)
-	call := Call{Peer: peer, Method: method, Body: rpc.Body}
+	call := Call{Peer: peer, Method: method, Body: rpc.Body, Context: hrpc.CallerContext(ctx)}
 	rm.calls[call.Method]++
 	hook := rm.hooks[call.Method]
 	if hook == nil {

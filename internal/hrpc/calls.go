@@ -8,8 +8,6 @@ import (
 	"math"
 	"os"
 	"time"
-
-	"github.com/yarngate/yarngate/internal/wire"
 )
 
 const (
@@ -158,12 +156,7 @@ func (c *serverConn) answer(ctx context.Context, r *request) {
 	defer c.calls.Done()
 	defer func() { <-c.slots }()
 	defer r.reserved.release()
-	// A caller context is passed on only if it is well formed. The next server would close a connection, which other
-	// calls may share, on one that it cannot parse.
-	if given := r.header.callerContext; given != nil && wire.Check(given) == nil && wire.Bytes(given, 1) != nil {
-		ctx = context.WithValue(ctx, callerContextKey{}, given)
-	}
-	body, err := c.handle(ctx, &r.Call)
+	body, err := c.handle(WithCallerContext(ctx, r.header.callerContext), &r.Call)
 	if size := len(body); size > smallFrame {
 		// One connection's unsent replies may take an eighth of the budget, so that a client that does not read cannot
 		// starve the others. Each limit allows for this reply, so that a reply of any size can be sent when alone.

@@ -84,8 +84,7 @@ func (c *Client) Call(ctx context.Context, method string, body []byte) ([]byte, 
 
 // CallUnless is Call, which is also cancelled when giveUp is closed. That costs far less than a context for each call.
 func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method string, body []byte) ([]byte, error) {
-	header := requestHeader{clientID: c.clientID[:]}
-	header.callerContext, _ = ctx.Value(callerContextKey{}).([]byte)
+	header := requestHeader{clientID: c.clientID[:], callerContext: EncodedCallerContext(ctx)}
 	answer := c.answers.Get().(chan response)
 
 	c.mu.Lock()

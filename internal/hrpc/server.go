@@ -10,8 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/yarngate/yarngate/internal/wire"
 )
 
 // A Handler answers the calls of one connection, many at once. Its context ends when the client leaves.
@@ -122,16 +120,6 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 	c.calls.Wait()
 	c.linger()
 	return err
-}
-
-// callerContextKey carries Hadoop's CallerContext from a served call to the calls made for it,
-// so that the next server's audit log still shows it.
-type callerContextKey struct{}
-
-// CallerContext returns the text that the client of a served call has attached to it, or "".
-func CallerContext(ctx context.Context) string {
-	encoded, _ := ctx.Value(callerContextKey{}).([]byte)
-	return string(wire.Bytes(encoded, 1))
 }
 
 // exception is what the client is sent for an error. Hadoop has separate ranges of codes for fatal errors and others.

@@ -25,8 +25,8 @@ type Call struct {
 	Dialect hrpc.Dialect
 	Client  *translators.Adapter // for the releases that the caller could be
 
-	// Until is when the call must be answered, even if what it needs is still unavailable.
-	Until time.Time
+	// Began is when the call came, and Until when it must be answered, even if what it needs is still unavailable.
+	Began, Until time.Time
 	// Info has what a handler knows and the reply's newest form lacks, for an old client's form of it.
 	Info translators.CallInfo
 }

@@ -27,14 +27,16 @@ func atHome(call sessionCall) handler {
 		switch {
 		case r.record == nil:
 			return r.reply, err
-		case r.reason == homeDown:
+		case r.record.Unknown != nil:
+			return nil, unknownEnd(r.record)
+		case r.reason != notAtHome: // on the RM's own "not found", clients turn to the history servers
 			return nil, r.err
 		}
 		return s.withoutHome(c, r.record)
 	}
 }
 
-// withoutHome answers for a job that no RM has, in the way of an RM whose job has no attempts.
+// withoutHome answers for a job that no RM has saved, in the way of an RM whose job has no attempts.
 func (s *Service) withoutHome(c *Call, record *journal.Application) ([]byte, error) {
 	why := "it has ended, and no cluster knows it"
 	if record.Pending != nil {

@@ -14,14 +14,16 @@ import (
 // kill says that it is complete only once the application has ended, for clients repeat it until then.
 // A kill that no RM can take now is stored.
 func (s *Service) kill(ctx context.Context, c *Call) ([]byte, error) {
-	r, err := s.resolve(ctx, c, func(home *fleet.Member, _ *journal.Application) ([]byte, error) {
-		return killAtHome(ctx, c, home)
+	r, err := s.resolve(ctx, c, func(home *fleet.Member, record *journal.Application) ([]byte, error) {
+		return s.killAtHome(ctx, c, home, record)
 	})
-	if r.record == nil {
+	switch {
+	case r.record == nil:
 		return r.reply, err
-	}
-	if r.reason == homeForgotten || !r.record.Unfinished() {
-		return killReply(true), nil // nothing is left to kill
+	case r.record.Unknown != nil:
+		return nil, unknownEnd(r.record)
+	case !r.record.Unfinished():
+		return killReply(true), nil
 	}
 	if !s.mayControl(c.User, r.record) {
 		if r.reason == homeDown {
@@ -32,7 +34,7 @@ func (s *Service) kill(ctx context.Context, c *Call) ([]byte, error) {
 	}
 	record, err := s.Queue.Kill(ctx, r.record.ID, "user "+c.User.Short())
 	if err != nil && r.sentTo != nil {
-		if reply, err := killAtHome(ctx, c, r.sentTo); err == nil {
+		if reply, err := s.killAtHome(ctx, c, r.sentTo, nil); err == nil {
 			return reply, nil
 		}
 	}
@@ -40,21 +42,34 @@ func (s *Service) kill(ctx context.Context, c *Call) ([]byte, error) {
 }
 
 // killAtHome gives up on a stalled RM, so that the kill can be stored.
-func killAtHome(ctx context.Context, c *Call, home *fleet.Member) ([]byte, error) {
+func (s *Service) killAtHome(
+	ctx context.Context, c *Call, home *fleet.Member, record *journal.Application,
+) ([]byte, error) {
 	session, err := home.AwaitResponsive(ctx)
 	if err != nil {
 		return nil, err
 	}
 	reply, err := session.CallUnlessStalled(ctx, c.User, c.Method, c.Request)
-	if _, told := wire.Int(reply, 1); told || err != nil {
-		return reply, err
+	if err != nil {
+		return nil, err
 	}
-	// An old RM's reply does not say whether the kill is complete, so its report must.
 	ctx, cancel := session.UnlessStalled(ctx)
 	defer cancel()
-	id, _ := c.Application()
-	report, err := session.Report(ctx, c.User, id)
-	return killReply(yarn.Ended(report.GetYarnApplicationState())), err
+	ended := false
+	if record != nil && record.Unfinished() {
+		ended = !s.Queue.AwaitEnd(ctx, session, record).Unfinished()
+	}
+	if _, told := wire.Int(reply, 1); told {
+		return reply, nil
+	}
+	// An old RM's reply does not say whether the kill is complete, so its report must.
+	if !ended {
+		var report *yarnpb.ApplicationReport
+		id, _ := c.Application()
+		report, err = session.Report(ctx, c.User, id)
+		ended = yarn.Ended(report.GetYarnApplicationState())
+	}
+	return killReply(ended), err
 }
 
 func killReply(completed bool) []byte {

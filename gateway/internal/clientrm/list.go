@@ -23,7 +23,7 @@ type listed struct {
 }
 
 // applications joins the clusters' lists and the gateway's own jobs. For a cluster that gives no list, the records of
-// its unfinished jobs stand in, because frameworks look for their jobs in lists and take a missing one for dead.
+// its jobs stand in, because frameworks look for their jobs in lists and take a missing one for dead.
 func (s *Service) applications(ctx context.Context, c *Call) ([]byte, error) {
 	request, err := yarn.Decode[yarnpb.GetApplicationsRequest](c.Request)
 	if err != nil {
@@ -33,15 +33,18 @@ func (s *Service) applications(ctx context.Context, c *Call) ([]byte, error) {
 	s.Journal.Refresh(ctx)
 	// These are read before the clusters are asked, so that a job which is saved meanwhile is in one list or the other.
 	records := s.Journal.Unfinished(func(a *journal.Application) bool { return a.Pending != nil })
-	records = append(records, s.Journal.EndedByGateway()...)
+	isUnknown := func(a *journal.Application) bool { return a.Unknown != nil }
+	records = append(records, slices.DeleteFunc(s.Journal.EndedByGateway(), isUnknown)...)
 	recorded := make(map[yarn.AppID]bool, len(records))
 	for _, record := range records {
 		recorded[record.ID] = true
 	}
-	answers := cluster.FanOutAll(ctx, s.Members.Clusters(),
-		func(ctx context.Context, session *cluster.Session) ([]listed, error) {
-			return s.listOn(ctx, session, filter, recorded)
-		})
+	answers, err := askAll(ctx, s, c, func(ctx context.Context, session *cluster.Session) ([]listed, error) {
+		return s.listOn(ctx, session, filter, recorded)
+	})
+	if err != nil {
+		return nil, err
+	}
 	var reports []listed
 	var refusals []error
 	for _, answer := range answers {
@@ -49,8 +52,11 @@ func (s *Service) applications(ctx context.Context, c *Call) ([]byte, error) {
 			reports = append(reports, answer.Value...)
 			continue
 		}
-		isThere := func(a *journal.Application) bool { return a.Cluster == answer.Cluster.Name }
-		records = append(records, s.Journal.Unfinished(isThere)...)
+		standIns, err := s.standIns(ctx, answer.Cluster.Name, filter)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, standIns...)
 		if !yarn.IsRetriable(answer.Err) {
 			refusals = append(refusals, answer.Err)
 		}
@@ -66,8 +72,18 @@ func (s *Service) applications(ctx context.Context, c *Call) ([]byte, error) {
 	return encodeList(reports), nil
 }
 
+// standIns returns the records of all that a cluster would have listed when it last answered.
+func (s *Service) standIns(ctx context.Context, name string, filter merge.Filter) ([]*journal.Application, error) {
+	records := s.Journal.Unfinished(func(a *journal.Application) bool { return a.Cluster == name })
+	if states := filter.GetApplicationStates(); len(states) > 0 && !slices.ContainsFunc(states, yarn.Ended) {
+		return records, nil
+	}
+	ended, err := s.Queue.RecentEnds(ctx, name)
+	return append(ended, records...), err
+}
+
 func (s *Service) listRecords(records []*journal.Application, filter merge.Filter) (reports []listed) {
-	slices.SortFunc(records, func(a, b *journal.Application) int { return a.ID.Compare(b.ID) })
+	slices.SortStableFunc(records, func(a, b *journal.Application) int { return a.ID.Compare(b.ID) })
 	for _, record := range records {
 		inScope := filter.GetScope() == yarnpb.ApplicationsRequestScope_ALL || s.MayView(filter.User, record)
 		if !inScope || !s.mayList(filter.User, record) {
@@ -110,6 +126,7 @@ func (s *Service) listOn(
 	tagsKept := keepsTags(session)
 	all := wire.Repeated(reply, 1)
 	reports := make([]listed, 0, len(all))
+	var ends []*yarnpb.ApplicationReport // those that are news
 	for _, report := range all {
 		id, state := idAndState(report)
 		turnedDown := state == yarnpb.YarnApplicationState_FAILED && bytes.Contains(report, []byte(yarn.FullQueue))
@@ -122,11 +139,19 @@ func (s *Service) listOn(
 		if recorded[id] || wentElsewhere {
 			continue
 		}
+		if yarn.Ended(state) && record != nil && record.Unfinished() {
+			if end, err := yarn.Decode[yarnpb.ApplicationReport](report); err == nil {
+				ends = append(ends, end)
+			}
+		}
 		report = withOverrides(report, record, home, session)
 		if matchesEncoded(filter, forGateway, report) {
 			reports = append(reports, listed{id, report})
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, recordWithin)
+	defer cancel()
+	_ = s.Queue.RecordEnds(ctx, session, ends) // the watcher tries again
 	return reports, nil
 }
 

@@ -32,9 +32,13 @@ func gather[T any, M yarn.Message[T]](ctx context.Context, s *Service, c *Call) 
 		}
 		return yarn.Decode[T, M](reply)
 	}
+	answers, err := askAll(ctx, s, c, call)
+	if err != nil {
+		return nil, err
+	}
 	var replies []M
 	var errs []error
-	for _, answer := range cluster.FanOutAll(ctx, s.Members.Clusters(), call) {
+	for _, answer := range answers {
 		if answer.Err == nil {
 			replies = append(replies, answer.Value)
 		} else {

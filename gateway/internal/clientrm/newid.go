@@ -17,6 +17,7 @@ func (s *Service) newApplication(ctx context.Context, c *Call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.Queue.Issued(id, c.User)
 	largest := &yarnpb.Resource{}
 	// Alpha clients are told a minimum too, and raise their asks to it. They get the smallest, since a cluster with
 	// a larger one raises them further itself.

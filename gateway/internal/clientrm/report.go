@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
@@ -25,51 +23,102 @@ const idField, stateField, diagnosticsField, typeField, tagsField = 1, 8, 10, 18
 // confirmedWithin is how soon the journal normally records that an RM has saved a job that was sent to it.
 const confirmedWithin = time.Second
 
+// recordWithin is how long a reply waits for the end in it to be recorded. The RM's word is true all the same.
+const recordWithin = 2 * time.Second
+
 // report is the hot path: the home's reply is passed on without being decoded.
 func (s *Service) report(ctx context.Context, c *Call) ([]byte, error) {
-	r, err := s.resolve(ctx, c, func(home *fleet.Member, record *journal.Application) ([]byte, error) {
-		return reportAtHome(ctx, c, home, record)
-	})
+	reply, err := s.findReport(ctx, c)
 	if yarn.IsNotFound(err) && !c.Client.Release().Has(schemas.NotFoundException) {
 		return nil, nil // an empty reply is how an RM of the client's release says so
 	}
+	return reply, err
+}
+
+func (s *Service) findReport(ctx context.Context, c *Call) ([]byte, error) {
+	r, err := s.resolve(ctx, c, func(home *fleet.Member, record *journal.Application) ([]byte, error) {
+		return s.reportAtHome(ctx, c, home, record)
+	})
 	if r.record == nil {
 		return r.reply, err
 	}
-	if reply := reportIfRunning(ctx, c, r.sentTo, r.record); reply != nil {
+	if r.record.Unknown != nil && !mayBeSubmitting(c.User, r.record) {
+		return nil, unknownEnd(r.record)
+	}
+	if reply := s.reportIfRunning(ctx, c, r.sentTo, r.record); reply != nil {
 		return reply, nil
 	}
-	record := r.record
-	if r.reason == homeForgotten {
-		ended, _ := s.Queue.MarkLost(ctx, record) // if that fails, the record is stale for a little longer
-		record = cmp.Or(ended, record)
-	}
-	return wire.AppendBytes(nil, 1, yarn.Encode(s.recordedReport(record, c.User))), nil
+	return s.replyFromRecord(r.record, c.User), nil
+}
+
+// mayBeSubmitting tells whether a user would take "not found" for a lost submission, and send the job again.
+func mayBeSubmitting(user auth.User, record *journal.Application) bool {
+	return user.Short() == record.User && time.Now().Before(record.Unknown.SubmitEnds)
+}
+
+// unknownEnd is what an RM says of a job that it has forgotten. Clients then turn to the history servers.
+func unknownEnd(record *journal.Application) error {
+	return yarn.Throw(yarn.ApplicationNotFoundException,
+		"Application with id '%s' doesn't exist in RM. %s", record.ID, record.Last.Diagnostics)
+}
+
+func (s *Service) replyFromRecord(record *journal.Application, viewer auth.User) []byte {
+	return wire.AppendBytes(nil, 1, yarn.Encode(s.recordedReport(record, viewer)))
 }
 
 // reportAtHome gives up on a stalled RM, so that the record can answer.
-func reportAtHome(ctx context.Context, c *Call, home *fleet.Member, record *journal.Application) ([]byte, error) {
+func (s *Service) reportAtHome(
+	ctx context.Context, c *Call, home *fleet.Member, record *journal.Application,
+) ([]byte, error) {
 	session, err := home.AwaitResponsive(ctx)
 	if err != nil {
 		return nil, err
 	}
 	reply, err := session.CallUnlessStalled(ctx, c.User, c.Method, c.Request)
-	if err != nil {
-		return nil, err
+	if err != nil || record == nil {
+		return reply, err
 	}
 	report := wire.Message(reply, 1)
-	if overrides := overrideFields(report, record, home, session); overrides != nil {
+	state := stateOf(report)
+	if yarn.Ended(state) && !hasEnd(record) {
+		record = s.recordEnd(ctx, session, record, report)
+	}
+	// An RM that crashed before it had saved an end may run the job again, or tell another end.
+	contradicts := hasEnd(record) && state != record.Last.State
+	movedOn := record.Pending != nil && record.Cluster != home.Name
+	if contradicts || movedOn {
+		return s.replyFromRecord(record, c.User), nil
+	}
+	if overrides := overrideFields(report, state, record, home, session); overrides != nil {
 		return wire.AppendJoined(nil, 1, report, overrides), nil
 	}
 	return reply, nil
 }
 
+func hasEnd(record *journal.Application) bool { return !record.Unfinished() && record.Unknown == nil }
+
+// recordEnd returns the job's record, which is the one before if the end cannot be stored now.
+func (s *Service) recordEnd(
+	ctx context.Context, session *cluster.Session, record *journal.Application, encoded []byte,
+) *journal.Application {
+	report, err := yarn.Decode[yarnpb.ApplicationReport](encoded)
+	if err != nil {
+		return record
+	}
+	ctx, cancel := context.WithTimeout(ctx, recordWithin)
+	defer cancel()
+	ended, _ := s.Queue.RecordEnd(ctx, session, report) // the watcher tries again
+	return cmp.Or(ended, record)
+}
+
 // reportIfRunning returns the RM's reply for a sent job that has got further than its record says, or else nil.
-func reportIfRunning(ctx context.Context, c *Call, home *fleet.Member, record *journal.Application) []byte {
+func (s *Service) reportIfRunning(
+	ctx context.Context, c *Call, home *fleet.Member, record *journal.Application,
+) []byte {
 	if home == nil || time.Since(record.Pending.SentAt) <= confirmedWithin {
 		return nil
 	}
-	reply, _ := reportAtHome(ctx, c, home, record)
+	reply, _ := s.reportAtHome(ctx, c, home, record)
 	report, _ := yarn.Decode[yarnpb.ApplicationReport](wire.Message(reply, 1))
 	further := report.GetYarnApplicationState() > yarnpb.YarnApplicationState_ACCEPTED && !yarn.QueueWasFull(report)
 	if further && report.GetUser() == record.User {
@@ -89,17 +138,20 @@ func keepsTags(session *cluster.Session) bool {
 
 // withOverrides appends [overrideFields] to a report. A later value of a field overrides an earlier one.
 func withOverrides(report []byte, record *journal.Application, home *fleet.Member, session *cluster.Session) []byte {
-	return append(slices.Clip(report), overrideFields(report, record, home, session)...)
+	if record == nil {
+		return report
+	}
+	return append(slices.Clip(report), overrideFields(report, stateOf(report), record, home, session)...)
 }
 
 // overrideFields encodes what the gateway knows better than the RM, of a job that came through the gateway.
 func overrideFields(
-	report []byte, record *journal.Application, home *fleet.Member, session *cluster.Session,
+	report []byte, state yarnpb.YarnApplicationState,
+	record *journal.Application, home *fleet.Member, session *cluster.Session,
 ) (fields []byte) {
-	if record == nil || record.Digest == nil {
+	if record.Digest == nil {
 		return nil
 	}
-	state := stateOf(report)
 	if yarn.Unsaved(state) { // as after a recovery; a client would go back to waiting in its submit
 		state = yarnpb.YarnApplicationState_ACCEPTED
 		fields = wire.AppendInt(fields, stateField, state)
@@ -135,63 +187,4 @@ func extraDiagnostics(state yarnpb.YarnApplicationState, record *journal.Applica
 		extra += "\n" + yarn.DiagnosticsPrefix + record.Warning + "."
 	}
 	return extra
-}
-
-// recordedReport is made from the journal. It has every field that clients dereference.
-func (s *Service) recordedReport(record *journal.Application, viewer auth.User) *yarnpb.ApplicationReport {
-	status := s.recordedStatus(record, viewer)
-	none := &yarnpb.Resource{Memory: new(int64(0)), VirtualCores: new(int32(0))}
-	return &yarnpb.ApplicationReport{
-		ApplicationId:          record.ID.Proto(),
-		User:                   &record.User,
-		Queue:                  &record.Queue,
-		Name:                   &record.Name,
-		ApplicationType:        &record.Type,
-		ApplicationTags:        record.Tags,
-		YarnApplicationState:   &status.State,
-		FinalApplicationStatus: &status.FinalStatus,
-		Diagnostics:            &status.Diagnostics,
-		Host:                   &status.Host,
-		RpcPort:                &status.RPCPort,
-		TrackingUrl:            &status.TrackingURL,
-		OriginalTrackingUrl:    new(yarn.NotAvailable),
-		StartTime:              &status.StartTime,
-		FinishTime:             &status.FinishTime,
-		CurrentApplicationAttemptId: &yarnpb.ApplicationAttemptId{
-			ApplicationId: record.ID.Proto(),
-			AttemptId:     &status.Attempt,
-		},
-		AppResource_Usage: &yarnpb.ApplicationResourceUsageReport{
-			UsedResources:     none,
-			ReservedResources: none,
-			NeededResources:   none,
-		},
-	}
-}
-
-// recordedStatus gives one who may not view the job only what an RM shows to everyone.
-func (s *Service) recordedStatus(record *journal.Application, viewer auth.User) journal.Status {
-	status := record.Last
-	if record.Pending != nil {
-		status.Diagnostics = yarn.DiagnosticsPrefix + s.Queue.Why(record) + "."
-		// Some clients print the tracking URL only once, so this one follows the job.
-		status.TrackingURL = s.ApplicationPage + record.ID.String()
-	} else if record.Unfinished() {
-		status.Diagnostics = fmt.Sprintf("%sstale. Cluster %q does not answer, so this is the last known state.",
-			yarn.DiagnosticsPrefix, record.Cluster)
-	}
-	if !s.MayView(viewer, record) {
-		status.Host = ""
-		status.TrackingURL = ""
-		// The gateway's own reasons give nothing of the job away, so without Kerberos everyone may read them.
-		if s.Config.Kerberos.Required() || !strings.HasPrefix(status.Diagnostics, yarn.DiagnosticsPrefix) {
-			status.Diagnostics = yarn.NotAvailable
-		}
-	}
-	if status.Host == "" {
-		status.Host = yarn.NotAvailable
-		status.RPCPort = -1
-	}
-	status.TrackingURL = cmp.Or(status.TrackingURL, yarn.NotAvailable)
-	return status
 }

@@ -1,6 +1,7 @@
 package clientrm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -38,7 +39,7 @@ type homeCall func(home *fleet.Member, record *journal.Application) ([]byte, err
 
 // resolve decides whether the RM or the record answers a call about one application. The RM does whenever it has the
 // job and can be reached, and what it throws is then the error. So is "not found", but only of a job that is not on
-// record: a client that reads that of its own job submits the job again.
+// record: the gateway may know how the job ended, or that its client would submit it again.
 func (s *Service) resolve(ctx context.Context, c *Call, call homeCall) (resolution, error) {
 	id, given := c.Application()
 	if !given {
@@ -56,7 +57,11 @@ func (s *Service) resolve(ctx context.Context, c *Call, call homeCall) (resoluti
 	case record != nil && yarn.IsRetriable(err):
 		return resolution{record: record, reason: homeDown, err: err}, nil
 	case record != nil && yarn.IsNotFound(err):
-		return resolution{record: record, reason: homeForgotten, err: err}, nil
+		lost, unstored := s.Queue.MarkLost(ctx, record)
+		if unstored != nil {
+			return resolution{}, unstored
+		}
+		return resolution{record: cmp.Or(lost, record), reason: homeForgotten, err: err}, nil
 	}
 	return resolution{reply: reply}, err
 }
@@ -91,14 +96,15 @@ func (s *Service) locate(
 	case home != nil || err != nil:
 		return home, record, err
 	case record != nil && record.Unfinished():
-		return nil, record, fmt.Errorf("%s is on cluster %q, which is not in the gateway's config", id, record.Cluster)
+		return nil, record, fmt.Errorf("%s is on cluster %q, which is %w: it is not in the gateway's config",
+			id, record.Cluster, yarn.ErrUnavailable)
 	}
 	return nil, record, yarn.NotFound(id)
 }
 
 // onlyOnRecord is true until an RM has saved the job, and for good if the gateway ended it before then.
 func onlyOnRecord(a *journal.Application) bool {
-	return a.Pending != nil || a.EndedByGateway && (a.Cluster == "" || a.Kill != "")
+	return a.Pending != nil || a.EndedByGateway && a.Unknown == nil && (a.Cluster == "" || a.Kill != "")
 }
 
 // search asks every cluster for an application. It returns nothing only if all of them say that they do not know it,

@@ -12,6 +12,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/submission"
+	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -33,7 +34,7 @@ func newBench(t *testing.T, site *gatewaytest.Site) *bench {
 	rm := site.StartRM("3.4.2")
 	site.Apply(gatewaytest.Cluster("a", rm))
 	planner := &submission.Planner{Members: site.Members, Rules: site.Rules}
-	jobs := queue.New(site.Journal, nil, gatewaytest.Log)
+	jobs := queue.New(site.Journal, &telemetry.Telemetry{}, gatewaytest.Log)
 	jobs.Configure(site.Config.Queue, time.Hour, planner.Clusters(), planner)
 	service := &Service{Config: site.Config, Members: site.Members, Journal: site.Journal, Queue: jobs}
 	return &bench{Site: site, t: t, rm: rm, service: service}
@@ -41,7 +42,7 @@ func newBench(t *testing.T, site *gatewaytest.Site) *bench {
 
 // addJob gives ann a job that is on record as the stage says, and on the RM unless it is queued.
 func (b *bench) addJob(stage string) yarn.AppID {
-	record := journal.Application{Stage: journal.Sent, Cluster: "a", User: ann.Name, Digest: []byte{1}}
+	record := journal.Application{Stage: journal.Sent, Cluster: "a", User: ann.Name, Name: "N/A", Digest: []byte{1}}
 	record.Last.State = yarnpb.YarnApplicationState_ACCEPTED
 	state := "RUNNING"
 	switch stage {
@@ -56,6 +57,9 @@ func (b *bench) addJob(stage string) yarn.AppID {
 		record.Pending = &journal.Pending{SentAt: time.Now().Add(-time.Minute)}
 	case "saved":
 		record.Stage = journal.Saved
+	case "just ended":
+		record.Stage = journal.Saved
+		state = "FINISHED"
 	case "ended":
 		record.Stage = journal.Ended
 		record.Last.State = yarnpb.YarnApplicationState_FINISHED
@@ -116,6 +120,7 @@ func describe(method string, reply []byte, err error) string {
 func TestWhoAnswersACallAboutOneJob(t *testing.T) {
 	methods := []string{yarn.GetApplicationReport, yarn.ForceKillApplication, yarn.GetContainers}
 	pending := []string{"record ACCEPTED", "done, stored", "no attempt"}
+	sent := []string{"record ACCEPTED", "begun, stored", "no attempt"}
 	refused := []string{"refused", "refused", "refused"}
 	// The outcome of each of the methods, by what the home does and by the job's stage.
 	for home, stages := range map[string]map[string][]string{
@@ -124,24 +129,25 @@ func TestWhoAnswersACallAboutOneJob(t *testing.T) {
 			"queued":     pending,
 			"just sent":  pending,
 			"sent":       {"RM", "done, stored", "no attempt"},
-			"saved":      {"RM", "begun", "RM"},
+			"saved":      {"RM", "begun, stored", "RM"},
+			"just ended": {"RM, stored", "done, stored", "RM"},
 			"ended":      {"RM", "done", "RM"},
 		},
 		"down": {
 			"unrecorded": {"later", "later", "later"},
 			"queued":     pending,
-			"sent":       pending,
+			"sent":       sent,
 			"saved":      {"record ACCEPTED", "begun, stored", "later"},
 			"ended":      {"record FINISHED", "done", "later"},
 		},
 		"forgotten": {
 			"unrecorded": {"not found", "not found", "not found"},
 			"queued":     pending,
-			"sent":       pending,
-			"saved":      {"record FAILED, stored", "done", "no attempt"},
-			"ended":      {"record FINISHED", "done", "no attempt"},
+			"sent":       sent,
+			"saved":      {"not found, stored", "not found, stored", "not found, stored"},
+			"ended":      {"record FINISHED", "done", "not found"},
 		},
-		"refusing": {"unrecorded": refused, "queued": pending, "sent": pending, "saved": refused, "ended": refused},
+		"refusing": {"unrecorded": refused, "queued": pending, "sent": sent, "saved": refused, "ended": refused},
 	} {
 		gatewaytest.Run(t, func(t *testing.T, site *gatewaytest.Site) {
 			b := newBench(t, site)

@@ -24,6 +24,8 @@ type RunInfo struct {
 	KeepsJobs bool
 	// MaxCompleted is how many ended applications the RM remembers.
 	MaxCompleted int
+	// FiltersByFinish tells whether the RM can leave out of a list the applications that ended before some time.
+	FiltersByFinish bool
 	// StoreUnread means that the RM's /conf page has not answered yet, but still may. KeepsJobs may then be false
 	// only for lack of knowledge.
 	StoreUnread bool
@@ -43,6 +45,7 @@ func (s *Session) RunInfo() RunInfo {
 		Release:          profile.Release,
 		KeepsJobs:        profile.keepsJobs(),
 		MaxCompleted:     profile.maxCompleted(),
+		FiltersByFinish:  profile.filtersByFinish(),
 		StoreUnread:      s.storeUnread(),
 		ConfPendingUntil: s.confPendingUntil(),
 	}
@@ -76,7 +79,26 @@ func (s *Session) Report(ctx context.Context, user auth.User, id yarn.AppID) (*y
 
 // List returns the live applications, or else the ended ones, that the gateway's own user may see.
 func (s *Session) List(ctx context.Context, ended bool) ([]*yarnpb.ApplicationReport, error) {
+	return s.list(ctx, &yarnpb.GetApplicationsRequest{}, ended)
+}
+
+// EndedSince is List for the applications that ended at or after a time, in Unix milliseconds by the RM's clock.
+// An RM that cannot filter by that gives the earlier ones too.
+func (s *Session) EndedSince(ctx context.Context, since int64) ([]*yarnpb.ApplicationReport, error) {
 	request := &yarnpb.GetApplicationsRequest{}
+	if s.Profile().filtersByFinish() {
+		request.FinishBegin = &since
+	}
+	return s.list(ctx, request, true)
+}
+
+func (p *Profile) filtersByFinish() bool {
+	return p.Adapter.Release().HasField("GetApplicationsRequest", "finish_begin")
+}
+
+func (s *Session) list(
+	ctx context.Context, request *yarnpb.GetApplicationsRequest, ended bool,
+) ([]*yarnpb.ApplicationReport, error) {
 	for state := yarnpb.YarnApplicationState_NEW; state <= yarnpb.YarnApplicationState_KILLED; state++ {
 		if yarn.Ended(state) == ended {
 			request.ApplicationStates = append(request.ApplicationStates, state)

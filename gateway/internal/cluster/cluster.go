@@ -46,6 +46,7 @@ type Cluster struct {
 	profile       atomic.Pointer[Profile]
 	cancelLink    atomic.Pointer[context.CancelCauseFunc]
 	needsKerberos atomic.Bool
+	answered      atomic.Pointer[time.Time] // when an RM last answered a heartbeat, or else the start
 	changed       wait.Signal
 }
 
@@ -62,6 +63,7 @@ func New(all *config.Config, c config.Cluster, options Options) *Cluster {
 	options.Log = options.Log.With("cluster", c.Name)
 	cluster := &Cluster{Name: c.Name, options: options}
 	cluster.settings.Store(newSettings(all, c))
+	cluster.answered.Store(new(time.Now()))
 	cluster.markConnecting()
 	return cluster
 }
@@ -161,6 +163,7 @@ func (c *Cluster) link(ctx context.Context) (address string, err error) {
 	defer c.markConnecting()
 	profile := session.Profile()
 	c.profile.Store(profile)
+	c.answered.Store(new(time.Now()))
 	c.setStatus(&status{session: session})
 	log.Info("cluster is up", "rm", session.Address, "release", profile.Release, "detected_by", profile.Source)
 	for _, warning := range profile.Warnings() {
@@ -218,6 +221,9 @@ func (c *Cluster) ResponsiveOrNil() *Session {
 
 // NeedsKerberosConfig tells whether the cluster turned the gateway away for its lack of a ticket.
 func (c *Cluster) NeedsKerberosConfig() bool { return c.needsKerberos.Load() }
+
+// Answered returns when the cluster last answered a heartbeat. If it never has, that is when it was configured.
+func (c *Cluster) Answered() time.Time { return *c.answered.Load() }
 
 // LongDown tells whether the cluster has been down for longer than a restart or a failover takes.
 func (c *Cluster) LongDown() bool {

@@ -75,7 +75,7 @@ func (p *Profile) Explain(cluster string, err error) error {
 
 // Warnings lists what an operator should know of the cluster.
 func (p *Profile) Warnings() []string {
-	const effect = `, so a job that is on its way when the RM restarts ends FAILED with "outcome unknown"`
+	const effect = `, so a job that is on its way when the RM restarts ends with "outcome unknown"`
 	warnings := slices.Clip(p.warnings)
 	if len(p.RMs) == 0 {
 		warnings = append(warnings,

@@ -146,6 +146,7 @@ func (s *Session) heartbeat(ctx context.Context) error {
 	if err != nil && !showsLife(err) {
 		return err
 	}
+	s.cluster.answered.Store(new(time.Now()))
 	count, told := wire.Int(wire.Message(metrics, 1), 1)
 	recounted := told && s.nodeCount.Swap(int64(count)) != int64(count)
 	if stalled {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/spelling"
 	"github.com/yarngate/yarngate/internal/yarn"
-	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 const (
@@ -41,12 +41,13 @@ func (a *API) readJobFilter(r *http.Request) (func(*journal.Application) bool, e
 	user := query.Get("user")
 	home := query.Get("cluster")
 	state := strings.ToUpper(query.Get("state"))
-	if _, known := yarnpb.YarnApplicationState_value[state]; state != "" && !known {
-		return nil, badField("state", "%.50q is not ACCEPTED, RUNNING, FINISHED, FAILED or KILLED", state)
+	if state != "" && !slices.Contains(states, state) {
+		return nil, badField("state", "no state is called %.50q; the nearest is %s, of %s",
+			state, spelling.Nearest(state, states), strings.Join(states, ", "))
 	}
 	visible := a.visibleTo(r)
 	return func(job *journal.Application) bool {
-		wanted := matches(user, job.User) && matches(home, job.Cluster) && matches(state, job.Last.State.String())
+		wanted := matches(user, job.User) && matches(home, job.Cluster) && matches(state, stateOf(job))
 		return wanted && visible(job)
 	}, nil
 }
@@ -153,6 +154,21 @@ func (a *API) findJob(r *http.Request, text string) (*journal.Application, error
 	return record, err
 }
 
+// unknownState is that of a job whose end nobody saw.
+const unknownState = "UNKNOWN"
+
+// states are those that jobs can be listed by. The first three are only those of jobs sent straight to a cluster.
+var states = []string{
+	"NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING", "FINISHED", "FAILED", "KILLED", unknownState,
+}
+
+func stateOf(record *journal.Application) string {
+	if record.Unknown != nil {
+		return unknownState
+	}
+	return record.Last.State.String()
+}
+
 // describeJob gives only what an RM shows to everyone, and the gateway's own reasons.
 func (a *API) describeJob(record *journal.Application) api.Job {
 	job := api.Job{
@@ -163,13 +179,13 @@ func (a *API) describeJob(record *journal.Application) api.Job {
 		Type:      record.Type,
 		Tags:      record.Tags,
 		Stage:     string(record.Stage),
-		State:     record.Last.State.String(),
+		State:     stateOf(record),
 		Cluster:   record.Cluster,
 		Placed:    record.PlacementReason,
 		Warning:   record.Warning,
 		Submitted: time.UnixMilli(cmp.Or(record.Submitted, record.Last.StartTime)).UTC(),
 	}
-	if yarn.Ended(record.Last.State) {
+	if yarn.Ended(record.Last.State) && record.Unknown == nil {
 		job.FinalStatus = yarn.FinalStatusName(record.Last.FinalStatus)
 	}
 	if reason, own := strings.CutPrefix(record.Last.Diagnostics, yarn.DiagnosticsPrefix); own {

@@ -59,6 +59,16 @@ type Application struct {
 	Kill string `json:"kill,omitempty"`
 	// EndedByGateway marks a job that the gateway ended, and that no cluster is likely to list.
 	EndedByGateway bool `json:"ended_here,omitempty"`
+	// Unknown is set if nobody saw how the job ended. Last then says FAILED, which is only for a build that does not
+	// know this field.
+	Unknown *Unknown `json:"unknown,omitempty"`
+}
+
+// Unknown is what is left of a job that no cluster knows, and that may have ended in any way.
+type Unknown struct {
+	LastSeen yarnpb.YarnApplicationState `json:"last_seen"`
+	// SubmitEnds is the time by which its client must have left its submit.
+	SubmitEnds time.Time `json:"submit_ends,omitzero"`
 }
 
 // Status is what the home last reported. It holds no tokens.
@@ -96,6 +106,8 @@ type Pending struct {
 	RejectedBy []string `json:"burned,omitempty"`
 
 	Trace string `json:"trace,omitempty"` // the traceparent of its submit call
+	// CallerContext is what its client attached to that call for the RM's audit log, as it was encoded.
+	CallerContext []byte `json:"caller_context,omitempty"`
 
 	// How often it was sent, and the time and the RM of the latest send.
 	Sends       int       `json:"sends,omitempty"`

@@ -68,6 +68,9 @@ func (j *Journal) ClusterScheduler(cluster string) Note[Scheduler] {
 	return Note[Scheduler]{j, "scheduler/" + cluster}
 }
 
+// ClusterEnds has the finish time, in Unix milliseconds by the RM's clock, up to which a cluster's ends are on record.
+func (j *Journal) ClusterEnds(cluster string) Note[int64] { return Note[int64]{j, "ends/" + cluster} }
+
 // ClusterRMs has the RMs that a cluster's web addresses have told of. Its key is a hash, since an address may have
 // a password in it.
 func (j *Journal) ClusterRMs(webs []string) Note[[]hadoopconf.RM] {

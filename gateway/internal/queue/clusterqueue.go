@@ -42,7 +42,7 @@ type clusterQueue struct {
 	// on it.
 	polled RM
 	// confirmed is the run that has been asked about every job sent earlier, and has been sent those that it lost.
-	// Before that, a new job could overtake them, and a sent job must not expire, since it may be running.
+	// Before that, a new job could overtake them.
 	confirmed RM
 
 	rampStart time.Time

@@ -12,6 +12,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 const (
@@ -45,21 +46,36 @@ func (q *Queue) confirm(ctx context.Context, rm RM, a *journal.Application) conf
 		return missing
 	case err != nil:
 		return unanswered
+	}
+	if !isTheJob(report, a) || !yarn.Unsaved(report.GetYarnApplicationState()) {
+		q.settle(ctx, a, report)
+		return settled
+	}
+	if s := q.setup.Load(); s.isUnwanted(a) {
+		_, why := q.whyUnwanted(s, a)
+		if rm.Kill(call, loginOf(a), a.ID, yarn.DiagnosticsPrefix+why) == nil {
+			q.endUnwanted(ctx, s, a)
+			return settled
+		}
+	}
+	return unsaved
+}
+
+// settle takes a job out of the stage "sent", by the report of an application that its RM has saved under its id.
+func (q *Queue) settle(ctx context.Context, a *journal.Application, report *yarnpb.ApplicationReport) {
+	switch {
 	case !isTheJob(report, a):
 		q.compareAndSet(ctx, a, func(a *journal.Application) {
 			finishLocally(a, failed, fmt.Sprintf(
 				"cluster %q already has another application with this id, so this one cannot run", a.Cluster))
 			a.Cluster = ""
 		})
-	case yarn.Unsaved(report.GetYarnApplicationState()):
-		return unsaved
-	case q.movesOn(ctx, a, report):
+	case a.Kill == "" && q.movesOn(ctx, a, report):
 	default:
 		ctx, span := q.resumeTrace(ctx, a, "confirm")
 		defer span.End()
 		q.compareAndSet(ctx, a, func(a *journal.Application) { adoptReport(a, a.Cluster, report) })
 	}
-	return settled
 }
 
 // confirmSent settles the jobs that a cluster was sent and has not been seen to save, until ctx ends. It takes those
@@ -139,17 +155,20 @@ func (q *Queue) confirmEach(ctx context.Context, rm RM, jobs []*journal.Applicat
 func (q *Queue) settleMissing(ctx, sends context.Context, d *delivery, finished *finishedApps) bool {
 	a := d.record
 	how, err := mayHaveRun(ctx, d.rm, a, finished)
+	unwanted := d.setup.isUnwanted(a)
 	switch {
 	case clientHasLeft(a):
 		q.refuse(ctx, a, fmt.Errorf(
 			"cluster %q lost this unmanaged AM, which is never queued; submit it again under a new id", a.Cluster))
-	case err == nil && how != "" && !d.setup.ResendUnknown:
+	case err == nil && how != "" && (unwanted || !d.setup.ResendUnknown):
 		q.log.WarnContext(ctx, "a job's outcome is unknown",
 			"application", a.ID.String(), "cluster", a.Cluster, "cause", how)
 		q.compareAndSet(ctx, a, func(a *journal.Application) {
-			finishLocally(a, failed, fmt.Sprintf("outcome unknown. It was sent to cluster %q, which does not know it, "+
-				"and %s. It may have run, so it was not sent again", a.Cluster, how))
+			endUnknown(a, fmt.Sprintf("It was sent to cluster %q, which does not know it, and %s. "+
+				"It may have run, so it was not sent again", a.Cluster, how))
 		})
+	case err == nil && unwanted:
+		q.endUnwanted(ctx, d.setup, a)
 	case err == nil && q.awaitSlot(ctx, d):
 		q.tasks.Go(func() { q.resend(sends, d) })
 		return true

@@ -67,7 +67,7 @@ func (q *Queue) loadJob(ctx context.Context, s *setup, a *journal.Application) J
 	}
 	body, err := q.journal.Body(ctx, a.ID)
 	if err != nil {
-		wait.For(ctx, retryPause)
+		q.journalFailed(ctx, "cannot read a job's submission", a.ID, err)
 		return nil
 	}
 	// The body is also gone if the record has moved on. The refusal's compare-and-set then fails, as it should.
@@ -181,7 +181,7 @@ func (q *Queue) submitAsLeader(ctx context.Context, rm RM, a *journal.Applicatio
 	if !q.leading() {
 		return hrpc.ErrNotSent
 	}
-	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	ctx, cancel := context.WithTimeout(hrpc.WithCallerContext(ctx, a.Pending.CallerContext), sendTimeout)
 	defer cancel()
 	return rm.Submit(ctx, loginOf(a), body)
 }

@@ -3,10 +3,13 @@ package queue
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 const (
@@ -17,66 +20,72 @@ const (
 	pruneEvery     = 10 * time.Minute
 )
 
-// expireJobs fails the jobs that no RM has saved within max_wait, until ctx ends. It sleeps until the oldest is due.
+// deadline returns when a pending job has waited for as long as it may.
+func (s *setup) deadline(a *journal.Application) time.Time { return a.Pending.Accepted.Add(s.MaxWait) }
+
+// isUnwanted tells whether a pending job must not start any more.
+func (s *setup) isUnwanted(a *journal.Application) bool {
+	return a.Kill != "" || !time.Now().Before(s.deadline(a))
+}
+
+// whyUnwanted returns how such a job ends.
+func (q *Queue) whyUnwanted(s *setup, a *journal.Application) (_ yarnpb.YarnApplicationState, why string) {
+	if a.Kill != "" {
+		return killed, strings.TrimPrefix(a.Kill, yarn.DiagnosticsPrefix)
+	}
+	return failed, fmt.Sprintf("expired after queue.max_wait (%s) while %s", s.MaxWait, q.Why(a))
+}
+
+// endUnwanted is for a job that is known not to have run.
+func (q *Queue) endUnwanted(ctx context.Context, s *setup, a *journal.Application) {
+	state, why := q.whyUnwanted(s, a)
+	ended := q.compareAndSet(ctx, a, func(a *journal.Application) { abort(a, state, why) })
+	if ended != nil && a.Kill == "" {
+		q.log.Warn("expired", "application", a.ID.String(), "user", a.User, "cause", why)
+	}
+}
+
+// expireJobs ends the queued jobs whose time is up, until ctx ends. It sleeps until the first is due.
 func (q *Queue) expireJobs(ctx context.Context) {
 	for wait.For(ctx, expirePause) {
 		changed := q.housekeeping.Changed()
 		pause := wait.Forever
 		if q.leading() {
-			pause = min(time.Until(q.expire(ctx))-expirePause, maxExpirePause)
+			pause = time.Until(q.expire(ctx)) - expirePause
 		}
 		wait.ForChange(ctx, changed, pause)
 	}
 }
 
-// expire returns when the next job is due. Jobs from a backup do not expire: they wait for the operator.
+// expire returns when to look again. A sent job may be running, so it expires only once its RM has been asked about
+// it. Jobs from a backup do not expire: they wait for the operator.
 func (q *Queue) expire(ctx context.Context) (next time.Time) {
-	maxWait := q.setup.Load().MaxWait
+	s := q.setup.Load()
 	now := time.Now()
-	q.coverExpiryFrom(now) // an older job that the search misses then sends a signal
-	oldest := now
+	next = now.Add(maxExpirePause)
+	q.setNextExpiry(next) // a job that the search misses then sends a signal
 	overdue := q.journal.Unfinished(func(a *journal.Application) bool {
-		if a.Pending == nil || a.Pending.Restored {
+		if a.Stage != journal.Queued || a.Pending.Restored {
 			return false
 		}
-		if a.Pending.Accepted.Before(oldest) {
-			oldest = a.Pending.Accepted
+		deadline := s.deadline(a)
+		if deadline.Before(next) {
+			next = deadline
 		}
-		return now.Sub(a.Pending.Accepted) >= maxWait
+		return !now.Before(deadline)
 	})
-	q.coverExpiryFrom(oldest)
+	q.setNextExpiry(next)
 	_ = forEach(overdue, func(a *journal.Application) error {
-		if a.Stage == journal.Sent && !q.confirmAttempted(a) {
-			return nil
-		}
-		why := fmt.Sprintf("expired after queue.max_wait (%s) while %s", maxWait, q.Why(a))
-		if q.compareAndSet(ctx, a, func(a *journal.Application) { abort(a, failed, why) }) != nil {
-			q.log.Warn("expired", "application", a.ID.String(), "user", a.User, "cause", why)
-		}
+		q.endUnwanted(ctx, s, a)
 		return nil
 	})
-	return oldest.Add(maxWait)
+	return next
 }
 
-func (q *Queue) coverExpiryFrom(accepted time.Time) {
+func (q *Queue) setNextExpiry(next time.Time) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.expiryCovers = accepted
-}
-
-// confirmAttempted is false while a sent job may be running and its RM has yet to be asked, as just after a start.
-// Expiring the job then would kill it.
-func (q *Queue) confirmAttempted(a *journal.Application) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	s := q.setup.Load()
-	c := s.byName[a.Cluster]
-	if c == nil || c.source().LongDown() {
-		return true
-	}
-	rm := c.rm()
-	asked := c.confirmed != nil && (rm == nil || rm == c.confirmed)
-	return asked && time.Since(a.Pending.SentAt) > min(s.MaxWait, time.Minute)
+	q.nextExpiry = next
 }
 
 // prune forgets the jobs that ended longer ago than the retention, until ctx ends. If a cluster still knows

@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -21,8 +22,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// Whatever clients, RMs and operators do, no job starts twice. Once the trouble stops, every acknowledged job ends,
-// and its record tells the truth about whether it ran.
+// Whatever clients, RMs and operators do, no job starts twice, and an end is true and never changes. Once the trouble
+// stops, every acknowledged job ends, and its record tells the truth about whether it ran.
 func TestEveryJobStartsAtMostOnceAndEnds(t *testing.T) {
 	dir := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
@@ -48,10 +49,11 @@ func TestEveryJobStartsAtMostOnceAndEnds(t *testing.T) {
 				"reload":              func(t *rapid.T) { m.reload(m.someCluster(t).name) },
 				"restart the gateway": m.restart,
 				"wait":                m.wait,
-				"":                    m.checkStarts,
+				"":                    m.check,
+				"look at a job":       m.look,
 			})
 			m.heal(t)
-			m.checkStarts(t)
+			m.check(t)
 			m.checkEnds(t)
 		})
 	})
@@ -76,6 +78,7 @@ type trackedJob struct {
 	id           yarn.AppID
 	user         string
 	acknowledged atomic.Bool
+	end          yarnpb.YarnApplicationState // the first that was seen, or 0
 }
 
 func (m *machine) someCluster(t *rapid.T) *modelCluster {
@@ -153,11 +156,56 @@ func (*machine) wait(t *rapid.T) {
 	time.Sleep(rapid.SampledFrom(pauses).Draw(t, "pause"))
 }
 
-func (m *machine) checkStarts(t *rapid.T) {
+// look is a client's poll, which passes on any end that the job's RM reports.
+func (m *machine) look(t *rapid.T) {
+	record := m.recordOf(m.someJob(t).id)
+	if record == nil || record.Stage != journal.Saved {
+		return
+	}
+	rm := m.configured(record.Cluster).rm()
+	if rm == nil {
+		return
+	}
+	report, err := rm.Report(m.ctx, ownerOf(record), record.ID)
+	if yarn.IsNotFound(err) {
+		_, err = m.MarkLost(m.ctx, record)
+	} else if yarn.Ended(report.GetYarnApplicationState()) {
+		_, err = m.RecordEnd(m.ctx, rm, report)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (m *machine) check(t *rapid.T) {
 	synctest.Wait()
 	for _, job := range m.jobs {
 		if count := m.starts(job.id); count > 1 {
 			t.Fatalf("%s has started %d times: %+v", job.id, count, m.recordOf(job.id))
+		}
+		m.checkEnd(t, job)
+	}
+}
+
+func (m *machine) checkEnd(t *rapid.T, job *trackedJob) {
+	var told yarnpb.YarnApplicationState
+	record := m.recordOf(job.id)
+	if record != nil && !record.Unfinished() && record.Unknown == nil {
+		told = record.Last.State
+	}
+	if job.end != 0 && told != job.end {
+		t.Fatalf("%s had ended as %s, and is now %+v", job.id, job.end, record)
+	}
+	job.end = told
+	for _, c := range m.clusters {
+		c.mu.Lock()
+		happened := c.ends[job.id]
+		// No gateway can stop a request that is still on its way. It can only kill the job when it shows.
+		mayDiffer := c.late[job.id] && record.Kill != ""
+		started := c.starts[job.id] > 0
+		c.mu.Unlock()
+		if told != 0 && started && told != happened && !mayDiffer {
+			t.Fatalf("%s is %s on cluster %s, and its record is %+v", job.id, happened, c.name, record)
 		}
 	}
 }

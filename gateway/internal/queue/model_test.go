@@ -55,6 +55,8 @@ type modelCluster struct {
 	runs    int64
 	apps    map[yarn.AppID]*yarnpb.ApplicationReport
 	starts  map[yarn.AppID]int
+	ends    map[yarn.AppID]yarnpb.YarnApplicationState // of the jobs that started
+	late    map[yarn.AppID]bool                        // a request for them came after its call had failed
 	mishaps []mishap
 	drained bool
 	pending sync.WaitGroup // saves, and requests on their way
@@ -67,6 +69,8 @@ func newModelCluster(name string) *modelCluster {
 		maxCompleted: 1000,
 		apps:         map[yarn.AppID]*yarnpb.ApplicationReport{},
 		starts:       map[yarn.AppID]int{},
+		ends:         map[yarn.AppID]yarnpb.YarnApplicationState{},
+		late:         map[yarn.AppID]bool{},
 	}
 }
 
@@ -123,7 +127,7 @@ func (c *modelCluster) finishAll() {
 		var ended []*yarnpb.ApplicationReport
 		for _, app := range c.apps {
 			if app.GetYarnApplicationState() == yarnpb.YarnApplicationState_RUNNING {
-				end(app, yarnpb.YarnApplicationState_FINISHED)
+				c.end(app, yarnpb.YarnApplicationState_FINISHED)
 			}
 			if yarn.Ended(app.GetYarnApplicationState()) {
 				ended = append(ended, app)
@@ -140,7 +144,10 @@ func (c *modelCluster) finishAll() {
 	})
 }
 
-func end(app *yarnpb.ApplicationReport, state yarnpb.YarnApplicationState) {
+func (c *modelCluster) end(app *yarnpb.ApplicationReport, state yarnpb.YarnApplicationState) {
+	if app.GetYarnApplicationState() == yarnpb.YarnApplicationState_RUNNING {
+		c.ends[yarn.IDOf(app.GetApplicationId())] = state
+	}
 	app.YarnApplicationState = &state
 	app.FinishTime = new(time.Now().UnixMilli())
 }
@@ -173,11 +180,12 @@ var (
 
 func (r *modelRM) RunInfo() cluster.RunInfo {
 	return cluster.RunInfo{
-		Timestamp:    r.timestamp,
-		Opened:       r.opened,
-		Release:      "3.4.2",
-		KeepsJobs:    r.recovery,
-		MaxCompleted: r.maxCompleted,
+		Timestamp:       r.timestamp,
+		Opened:          r.opened,
+		Release:         "3.4.2",
+		KeepsJobs:       r.recovery,
+		MaxCompleted:    r.maxCompleted,
+		FiltersByFinish: true,
 	}
 }
 
@@ -204,7 +212,10 @@ func (r *modelRM) receive(user auth.User, id yarn.AppID) (happened mishap, err e
 	case requestLost:
 		return happened, errNoReply
 	case arrivesLate:
-		r.later(lateBy, func() { r.accept(user, id, false) })
+		r.later(lateBy, func() {
+			r.late[id] = r.apps[id] == nil
+			r.accept(user, id, false)
+		})
 		return happened, errNoReply
 	case replyLost, hangs:
 		r.accept(user, id, false)
@@ -239,7 +250,7 @@ func (r *modelRM) accept(user auth.User, id yarn.AppID, full bool) {
 			return
 		case full:
 			app.Diagnostics = new("C" + yarn.FullQueue + id.String())
-			end(app, failed)
+			r.end(app, failed)
 		default:
 			app.YarnApplicationState = yarnpb.YarnApplicationState_RUNNING.Enum()
 			r.starts[id]++
@@ -273,6 +284,15 @@ func (r *modelRM) List(_ context.Context, ended bool) (reports []*yarnpb.Applica
 	return reports, nil
 }
 
+func (r *modelRM) EndedSince(ctx context.Context, since int64) ([]*yarnpb.ApplicationReport, error) {
+	reports, err := r.List(ctx, true)
+	return slices.DeleteFunc(reports, func(app *yarnpb.ApplicationReport) bool {
+		return app.GetFinishTime() < since
+	}), err
+}
+
+func (*modelRM) OwnUser() auth.User { return auth.User{Name: "yarn"} }
+
 func (r *modelRM) Kill(_ context.Context, _ auth.User, id yarn.AppID, _ string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -283,7 +303,7 @@ func (r *modelRM) Kill(_ context.Context, _ auth.User, id yarn.AppID, _ string) 
 		return yarn.NotFound(id)
 	}
 	if !yarn.Ended(r.apps[id].GetYarnApplicationState()) {
-		end(r.apps[id], killed)
+		r.end(r.apps[id], killed)
 	}
 	return nil
 }

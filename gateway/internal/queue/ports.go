@@ -79,9 +79,11 @@ type Cluster interface {
 type RM interface {
 	Name() string
 	RunInfo() cluster.RunInfo
+	OwnUser() auth.User
 	Submit(ctx context.Context, user auth.User, request []byte) error
 	Report(ctx context.Context, user auth.User, id yarn.AppID) (*yarnpb.ApplicationReport, error)
 	List(ctx context.Context, ended bool) ([]*yarnpb.ApplicationReport, error)
+	EndedSince(ctx context.Context, since int64) ([]*yarnpb.ApplicationReport, error)
 	Kill(ctx context.Context, user auth.User, id yarn.AppID, why string) error
 	roomSource
 }

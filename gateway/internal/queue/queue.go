@@ -16,6 +16,9 @@
 //  3. A job that its cluster does not know is sent again only if that cluster cannot have run it and forgotten it.
 //     Otherwise it ends with an unknown outcome.
 //
+// No end is a guess. It is an RM's own report, or the gateway's decision about a job that is known not to have run.
+// Any other is unknown. An end never changes, but an unknown one gives way to what a cluster shows later.
+//
 // The lease only keeps replicas from competing. None of the rules rests on it.
 package queue
 
@@ -26,8 +29,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -43,6 +48,8 @@ const (
 	retryPause = 250 * time.Millisecond
 	// sendGrace lets sends finish at a shutdown, so that the next start has no lost replies to resolve.
 	sendGrace = 2 * time.Second
+	// complainEvery is the least time between two lines in the log about a journal that fails.
+	complainEvery = 10 * time.Second
 )
 
 // A Queue is safe for concurrent use.
@@ -54,6 +61,9 @@ type Queue struct {
 	leaseUntil atomic.Pointer[time.Time]
 	tasks      sync.WaitGroup
 	placing    *semaphore.Weighted // bounds the jobs that are being placed again
+	recent     recentEnds
+	issued     *lru.Cache[yarn.AppID, string] // new ids, and the user who was given each
+	complaints rate.Sometimes                 // paces what is logged of a journal that fails
 
 	wake         chan struct{} // for the dispatcher
 	reconfigured wait.Signal
@@ -75,8 +85,8 @@ type Queue struct {
 	epoch int
 	// news counts those that may end a job's wait: the planner has learnt something, or a job has moved or ended.
 	news int
-	// expiryCovers is the acceptance time from which on the expiry loop's timer covers every job.
-	expiryCovers time.Time
+	// nextExpiry is when the expiry loop looks again. A job that is due before then must wake it.
+	nextExpiry time.Time
 }
 
 // A setup is one version of the settings. It is never changed, and a delivery keeps the one that it began under.
@@ -90,7 +100,11 @@ type setup struct {
 
 // New indexes the journal's unfinished jobs.
 func New(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger) *Queue {
+	issued, _ := lru.New[yarn.AppID, string](maxIssued) // it fails only for a size of 0
 	q := &Queue{
+		recent:     recentEnds{reading: semaphore.NewWeighted(1), clusters: map[string]*clusterEnds{}},
+		issued:     issued,
+		complaints: rate.Sometimes{Interval: complainEvery},
 		journal:    j,
 		telemetry:  t,
 		log:        log,
@@ -151,6 +165,7 @@ func (q *Queue) Run(ctx context.Context) {
 				started[c] = true
 				loops.Go(func() { q.followCluster(ctx, c) })
 				loops.Go(func() { q.watch(ctx, c) })
+				loops.Go(func() { q.watchEnds(ctx, c) })
 				loops.Go(func() { q.watchRoom(ctx, c) })
 				loops.Go(func() { q.confirmSent(ctx, sends, c) })
 			}

@@ -14,6 +14,9 @@ import (
 
 // recordChanged keeps the indexes in step with the journal. Nothing else adds a stored job to them or takes one out.
 func (q *Queue) recordChanged(before, after *journal.Application) {
+	if after != nil {
+		q.recent.add(after)
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if before != nil {
@@ -26,7 +29,7 @@ func (q *Queue) recordChanged(before, after *journal.Application) {
 		q.news++ // a job with an affinity may be waiting for this one
 	}
 	pending := after != nil && after.Pending != nil
-	if pending && q.needsHousekeeping(after.Pending) {
+	if pending && q.needsHousekeeping(after) {
 		q.housekeeping.Broadcast()
 	}
 	if after != nil && !pending {
@@ -41,11 +44,11 @@ func (q *Queue) recordChanged(before, after *journal.Application) {
 	q.wakeDispatcher()
 }
 
-func (q *Queue) needsHousekeeping(p *journal.Pending) bool {
-	if p.Restored {
-		return !p.RestoreChecked
+func (q *Queue) needsHousekeeping(a *journal.Application) bool {
+	if a.Pending.Restored {
+		return !a.Pending.RestoreChecked
 	}
-	return p.Accepted.Before(q.expiryCovers)
+	return a.Stage == journal.Queued && q.setup.Load().deadline(a).Before(q.nextExpiry)
 }
 
 // index adds a job to every index that it belongs in if sign is +1, and takes it out if sign is -1.
@@ -102,14 +105,22 @@ func (q *Queue) compareAndSet(
 		return unchanged
 	})
 	if err != nil {
-		q.log.Debug("cannot change a job's record", "application", seen.ID.String(), "cause", err)
-		wait.For(ctx, retryPause) // whoever tried at once would fail too
+		q.journalFailed(ctx, "cannot change a job's record", seen.ID, err)
 		return nil
 	}
 	if !unchanged {
 		return nil
 	}
 	return a
+}
+
+// journalFailed logs a failure, unless another has just been logged. It then pauses, since whoever tried again at once
+// would fail too.
+func (q *Queue) journalFailed(ctx context.Context, what string, id yarn.AppID, err error) {
+	if ctx.Err() == nil {
+		q.complaints.Do(func() { q.log.WarnContext(ctx, what, "application", id.String(), "cause", err) })
+	}
+	wait.For(ctx, retryPause)
 }
 
 // loginOf returns the user as whom a pending job is submitted.
@@ -134,6 +145,7 @@ func adoptReport(a *journal.Application, home string, report *yarnpb.Application
 	a.Cluster = home
 	a.Queue = report.GetQueue()
 	a.EndedByGateway = false
+	a.Unknown = nil
 	a.Last = journal.Status{
 		State:       report.GetYarnApplicationState(),
 		FinalStatus: report.GetFinalApplicationStatus(),

@@ -33,7 +33,10 @@ func (q *Queue) Load() Load {
 func (q *Queue) Jobs(cluster string) (unfinished, onTheirWay int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	c := q.clusterQueue(cluster)
+	c := q.clusters[cluster]
+	if c == nil {
+		return 0, 0
+	}
 	return c.unfinished, c.picked() + len(c.unsaved)
 }
 

@@ -21,6 +21,9 @@ import (
 // to take the lease.
 const unmanagedWait = 10 * time.Second
 
+// maxCallerContext bounds what a record keeps of one. Hadoop's own audit logs cut it at 128 bytes.
+const maxCallerContext = 4096
+
 // A Submission is a submitApplication call, as its client sent it.
 type Submission struct {
 	User    auth.User
@@ -88,19 +91,31 @@ func (q *Queue) submitOnce(ctx context.Context, c *caller) error {
 	q.addCaller(c)
 	defer q.removeCaller(c)
 	a, err := q.journal.Get(ctx, c.ID)
+	if err == nil && a == nil {
+		a, err = q.findUnrecorded(ctx, c)
+	}
 	if err == nil && c.idIsFree(a) {
 		a, err = q.store(ctx, c)
 	}
 	if err != nil {
 		return err
 	}
-	if a.User != c.User.Short() || !bytes.Equal(a.Digest, c.digest) {
+	if !c.isAbout(a) {
 		return fmt.Errorf("%s was already used for another submission; get a new id", c.ID)
+	}
+	if a.Unknown != nil {
+		return q.submitRepeated(ctx, a)
 	}
 	if a.Pending != nil {
 		a = c.awaitAnswer(ctx, a)
 	}
 	return q.answer(context.WithoutCancel(ctx), a)
+}
+
+// isAbout tells whether a record is that of the caller's job. Of one that was first sent straight to its cluster, only
+// the user and the name are known.
+func (c *caller) isAbout(a *journal.Application) bool {
+	return a.User == c.User.Short() && (bytes.Equal(a.Digest, c.digest) || a.Digest == nil && a.Name == c.Name)
 }
 
 // idIsFree follows an RM, where the id of a submission that was turned down can be used again. The very same
@@ -148,6 +163,9 @@ func (q *Queue) store(ctx context.Context, c *caller) (*journal.Application, err
 	}
 	fresh := c.newRecord(placed)
 	fresh.Pending.Trace = telemetry.Traceparent(ctx)
+	if given := hrpc.EncodedCallerContext(ctx); len(given) <= maxCallerContext {
+		fresh.Pending.CallerContext = bytes.Clone(given) // it shares the memory of the whole request
+	}
 	if err := q.reserve(ctx, fresh.User, fresh.Pending.Size, c.Until); err != nil {
 		return nil, err
 	}

@@ -104,7 +104,10 @@ func (q *Queue) recordJobs(ctx context.Context, rm RM) error {
 }
 
 func (q *Queue) recordUnlisted(ctx context.Context, rm RM, a *journal.Application) error {
-	report, err := rm.Report(ctx, ownerOf(a), a.ID)
+	if q.journal.Known(a.ID) == nil { // its end has been seen meanwhile
+		return nil
+	}
+	report, err := reportOf(ctx, rm, a)
 	if err == nil {
 		return q.record(ctx, rm, report)
 	}
@@ -159,7 +162,7 @@ func (q *Queue) follow(a *journal.Application, home string, report *yarnpb.Appli
 		}
 	case a.Cluster != home && (a.Cluster == "" || q.configured(a.Cluster) != nil):
 		return false // another job has the same id
-	case a.Stage == journal.Ended && (!a.EndedByGateway || a.Kill != ""):
+	case a.Stage == journal.Ended && a.Unknown == nil && (!a.EndedByGateway || a.Kill != ""):
 		return false // the list is older than the record, or the job is about to be killed
 	}
 	return adoptReport(a, home, report)

@@ -1,0 +1,76 @@
+package clientrm
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/yarngate/yarngate/gateway/internal/auth"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// recordedReport is made from the journal. It has every field that clients dereference.
+func (s *Service) recordedReport(record *journal.Application, viewer auth.User) *yarnpb.ApplicationReport {
+	status := s.recordedStatus(record, viewer)
+	none := &yarnpb.Resource{Memory: new(int64(0)), VirtualCores: new(int32(0))}
+	return &yarnpb.ApplicationReport{
+		ApplicationId:          record.ID.Proto(),
+		User:                   &record.User,
+		Queue:                  &record.Queue,
+		Name:                   &record.Name,
+		ApplicationType:        &record.Type,
+		ApplicationTags:        record.Tags,
+		YarnApplicationState:   &status.State,
+		FinalApplicationStatus: &status.FinalStatus,
+		Diagnostics:            &status.Diagnostics,
+		Host:                   &status.Host,
+		RpcPort:                &status.RPCPort,
+		TrackingUrl:            &status.TrackingURL,
+		OriginalTrackingUrl:    new(yarn.NotAvailable),
+		StartTime:              &status.StartTime,
+		FinishTime:             &status.FinishTime,
+		CurrentApplicationAttemptId: &yarnpb.ApplicationAttemptId{
+			ApplicationId: record.ID.Proto(),
+			AttemptId:     &status.Attempt,
+		},
+		AppResource_Usage: &yarnpb.ApplicationResourceUsageReport{
+			UsedResources:     none,
+			ReservedResources: none,
+			NeededResources:   none,
+		},
+	}
+}
+
+// recordedStatus gives one who may not view the job only what an RM shows to everyone.
+func (s *Service) recordedStatus(record *journal.Application, viewer auth.User) journal.Status {
+	status := record.Last
+	switch {
+	case record.Unknown != nil:
+		status.State = max(record.Unknown.LastSeen, yarnpb.YarnApplicationState_ACCEPTED)
+		status.FinalStatus = yarnpb.FinalApplicationStatus_APP_UNDEFINED
+		status.FinishTime = 0
+	case record.Pending != nil:
+		status.Diagnostics = yarn.DiagnosticsPrefix + s.Queue.Why(record) + "."
+		// Some clients print the tracking URL only once, so this one follows the job.
+		status.TrackingURL = s.ApplicationPage + record.ID.String()
+	case record.Unfinished():
+		status.Diagnostics = fmt.Sprintf("%sstale. Cluster %q does not answer, so this is the last known state.",
+			yarn.DiagnosticsPrefix, record.Cluster)
+	}
+	if !s.MayView(viewer, record) {
+		status.Host = ""
+		status.TrackingURL = ""
+		// The gateway's own reasons give nothing of the job away, so without Kerberos everyone may read them.
+		if s.Config.Kerberos.Required() || !strings.HasPrefix(status.Diagnostics, yarn.DiagnosticsPrefix) {
+			status.Diagnostics = yarn.NotAvailable
+		}
+	}
+	if status.Host == "" {
+		status.Host = yarn.NotAvailable
+		status.RPCPort = -1
+	}
+	status.TrackingURL = cmp.Or(status.TrackingURL, yarn.NotAvailable)
+	return status
+}

@@ -1,0 +1,110 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+const (
+	// maxRecentEnds is the most ended jobs of one cluster that are kept for lists. Hadoop's default was never more.
+	maxRecentEnds = 10_000
+	// recentBatch is how many records are read at a time.
+	recentBatch = 1000
+)
+
+// recentEnds has the ended jobs that each cluster's RM would list.
+type recentEnds struct {
+	reading *semaphore.Weighted // guards read
+	read    bool                // the ends from before this gateway's start have been added
+
+	mu       sync.Mutex
+	clusters map[string]*clusterEnds
+}
+
+type clusterEnds struct {
+	most    int
+	records map[yarn.AppID]*journal.Application
+}
+
+// of makes the entry if there is none. The caller holds the lock.
+func (r *recentEnds) of(cluster string) *clusterEnds {
+	if r.clusters[cluster] == nil {
+		r.clusters[cluster] = &clusterEnds{most: maxRecentEnds, records: map[yarn.AppID]*journal.Application{}}
+	}
+	return r.clusters[cluster]
+}
+
+func (r *recentEnds) keep(cluster string, most int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.of(cluster).most = min(max(most, 0), maxRecentEnds)
+}
+
+// add takes in a record if it has an RM's own report of an end.
+func (r *recentEnds) add(a *journal.Application) {
+	if a.Unfinished() || a.EndedByGateway {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ends := r.of(a.Cluster)
+	ends.records[a.ID] = a
+	if len(ends.records) > ends.most+ends.most/4 { // in batches, so that an end seldom costs a sort
+		ends.trim()
+	}
+}
+
+func (e *clusterEnds) trim() {
+	if len(e.records) <= e.most {
+		return
+	}
+	latestFirst := slices.SortedFunc(maps.Values(e.records), func(a, b *journal.Application) int {
+		return cmp.Compare(b.Last.FinishTime, a.Last.FinishTime)
+	})
+	for _, a := range latestFirst[e.most:] {
+		delete(e.records, a.ID)
+	}
+}
+
+// RecentEnds returns the records of a cluster's latest ended jobs, as many as its RM remembers. The first call reads
+// through the journal.
+func (q *Queue) RecentEnds(ctx context.Context, cluster string) ([]*journal.Application, error) {
+	if err := q.readEarlierEnds(ctx); err != nil {
+		return nil, err
+	}
+	pruned := time.Now().Add(-q.setup.Load().retention)
+	q.recent.mu.Lock()
+	defer q.recent.mu.Unlock()
+	ends := q.recent.of(cluster)
+	maps.DeleteFunc(ends.records, func(_ yarn.AppID, a *journal.Application) bool { return a.Changed.Before(pruned) })
+	ends.trim()
+	return slices.Collect(maps.Values(ends.records)), nil
+}
+
+func (q *Queue) readEarlierEnds(ctx context.Context) error {
+	if err := q.recent.reading.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer q.recent.reading.Release(1)
+	for below := journal.Newest; !q.recent.read; {
+		records, err := q.journal.Before(ctx, below, recentBatch)
+		if err != nil {
+			return err
+		}
+		for _, a := range records {
+			q.recent.add(a)
+			below = a.ID
+		}
+		q.recent.read = len(records) < recentBatch
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+const (
+	// An RM is asked for its latest ends at most and at least this often, or less while it has no jobs.
+	minEndsPause, maxEndsPause, idleEndsPause = 10 * time.Millisecond, time.Second, 10 * time.Second
+	// endsMargin is how many times faster than in the last round jobs can end before the RM drops one unseen.
+	endsMargin = 8
+	// pausePerReport paces an RM that can give only all of its ends: 10,000 of them are read every 50 s.
+	pausePerReport = 5 * time.Millisecond
+	// endsOverlap is how far each question reaches back. An RM takes a job's finish time before it saves the end,
+	// and shows the end only after. A job that is later still is found by the watcher, when it leaves the live ones.
+	endsOverlap = 2 * time.Second
+	// storeCursorEvery bounds what is read again after a restart.
+	storeCursorEvery = time.Minute
+)
+
+// An endsCursor is how far a cluster's ends have been read.
+type endsCursor struct {
+	rm       RM
+	finished int64               // the latest finish time, by the RM's clock
+	recorded map[yarn.AppID]bool // the ends in the last answer
+	asked    time.Time
+	stored   time.Time
+	pause    time.Duration
+}
+
+// watchEnds records every end on a cluster before its RM forgets it, until ctx ends.
+func (q *Queue) watchEnds(ctx context.Context, c *clusterQueue) {
+	var cursor endsCursor
+	var rm RM
+	canAsk := func() bool {
+		rm = c.rm()
+		return rm != nil && q.leading()
+	}
+	for c.changed.Until(ctx, canAsk) {
+		pause := maxEndsPause
+		live, _ := q.Jobs(c.name)
+		due := live > 0 || rm != cursor.rm || time.Since(cursor.asked) >= idleEndsPause
+		// A failure is not logged here, since the watcher meets the same.
+		if due && q.readEnds(ctx, rm, &cursor, live) == nil {
+			pause = cursor.pause
+		}
+		if !wait.For(ctx, pause) {
+			return
+		}
+	}
+}
+
+func (q *Queue) readEnds(ctx context.Context, rm RM, cursor *endsCursor, live int) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	note := q.journal.ClusterEnds(rm.Name())
+	if rm != cursor.rm {
+		stored, _, err := note.Get(ctx)
+		if err != nil {
+			return err
+		}
+		*cursor = endsCursor{rm: rm, finished: stored - clockSkew.Milliseconds(), pause: maxEndsPause}
+	}
+	run := rm.RunInfo()
+	q.recent.keep(rm.Name(), run.MaxCompleted)
+	asked := time.Now()
+	since := max(cursor.finished-endsOverlap.Milliseconds(), asked.Add(-q.setup.Load().retention).UnixMilli(), 0)
+	reports, err := rm.EndedSince(ctx, since)
+	if err != nil {
+		return err
+	}
+	finished := cursor.finished
+	recorded := map[yarn.AppID]bool{}
+	var news []*yarnpb.ApplicationReport
+	for _, report := range reports {
+		id := yarn.IDOf(report.GetApplicationId())
+		if report.GetFinishTime() < since && q.journal.Known(id) == nil {
+			continue
+		}
+		recorded[id] = true
+		// A clock that was once far ahead must not hide the ends that follow.
+		finished = max(finished, min(report.GetFinishTime(), asked.Add(clockSkew).UnixMilli()))
+		if !cursor.recorded[id] {
+			news = append(news, report)
+		}
+	}
+	if err := q.RecordEnds(ctx, rm, news); err != nil {
+		return err
+	}
+	if finished > cursor.finished && asked.Sub(cursor.stored) >= storeCursorEvery && note.Put(ctx, finished) == nil {
+		cursor.stored = asked
+	}
+	cursor.pause = endsPause(cursor.pause, len(news), live, run.MaxCompleted)
+	if !run.FiltersByFinish {
+		cursor.pause = max(cursor.pause, time.Duration(len(reports))*pausePerReport)
+	}
+	cursor.finished = finished
+	cursor.recorded = recorded
+	cursor.asked = asked
+	return nil
+}
+
+// endsPause returns the pause before the next question, given how many jobs ended during the last one.
+func endsPause(last time.Duration, ended, live, remembered int) time.Duration {
+	pause := min(2*last, maxEndsPause)
+	if live > remembered { // they could push each other out with no warning
+		pause = min(pause, max(time.Duration(remembered)*time.Millisecond, maxEndsPause/10))
+	}
+	if ended > 0 {
+		pause = min(pause, last*time.Duration(remembered)/time.Duration(endsMargin*ended))
+	}
+	return max(pause, minEndsPause)
+}
+
+// RecordEnds is [Queue.RecordEnd] for several reports.
+func (q *Queue) RecordEnds(ctx context.Context, rm RM, reports []*yarnpb.ApplicationReport) error {
+	return forEach(reports, func(report *yarnpb.ApplicationReport) error {
+		_, err := q.RecordEnd(ctx, rm, report)
+		return err
+	})
+}
+
+// RecordEnd stores the end that an RM has reported, and returns the job's record as it then stands, which may be nil.
+// Whoever passes an end on to a client calls it first, so that the client is never told otherwise.
+func (q *Queue) RecordEnd(ctx context.Context, rm RM, report *yarnpb.ApplicationReport) (*journal.Application, error) {
+	id := yarn.IDOf(report.GetApplicationId())
+	a, err := q.journal.Get(ctx, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case a == nil && yarn.QueueWasFull(report): // it may have gone on to another cluster
+		return nil, nil
+	case a == nil:
+	case !a.Unfinished() && a.Unknown == nil:
+		return a, nil
+	case a.Pending != nil && (a.Cluster != rm.Name() || a.Pending.Restored):
+		return a, nil
+	case report.GetDiagnostics() == yarn.NotAvailable: // whoever asked may not view the job
+		if whole, err := rm.Report(ctx, ownerOf(a), id); err == nil && yarn.Ended(whole.GetYarnApplicationState()) {
+			report = whole
+		}
+	}
+	if a != nil && a.Pending != nil {
+		q.settle(ctx, a, report)
+		return q.journal.Get(ctx, id)
+	}
+	return q.journal.Update(ctx, id, func(a *journal.Application) bool { return q.follow(a, rm.Name(), report) })
+}
+
+// reportOf asks as the job's owner, who sees all of it. The gateway may not be allowed to act for a user who has
+// submitted straight to the cluster, but an RM shows the state of a job to anyone.
+func reportOf(ctx context.Context, rm RM, a *journal.Application) (*yarnpb.ApplicationReport, error) {
+	report, err := rm.Report(ctx, ownerOf(a), a.ID)
+	_, thrown := errors.AsType[*hrpc.Error](err)
+	if errors.Is(err, cluster.ErrProxyRefused) || thrown && !yarn.IsNotFound(err) {
+		return rm.Report(ctx, rm.OwnUser(), a.ID)
+	}
+	return report, err
+}
