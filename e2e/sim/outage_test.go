@@ -3,7 +3,6 @@ package sim
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -238,27 +237,6 @@ func TestReservationsHaveHomes(t *testing.T) {
 		}
 		if full.Calls("deleteReservation") > 0 {
 			t.Error("a call went to a cluster that is not the home")
-		}
-	})
-}
-
-func TestABusyRMIsNotTakenForDown(t *testing.T) {
-	Simulate(t, func(t testing.TB) {
-		rm := StartFake(t, "3.4.2")
-		g := InFrontOf(t, "", rm)
-		busy := func(_ context.Context, call fakerm.Call, _ func() (Doc, error)) (Doc, error) {
-			rm.Intercept(call.Method, nil)
-			return nil, &hrpc.Error{Class: "org.apache.hadoop.ipc.RetriableException", Message: "Server too busy."}
-		}
-		rm.Intercept("submitApplication", busy)
-		rm.Intercept("getClusterMetrics", busy)
-		beats := rm.Calls("getClusterMetrics")
-		if id := Dial(t, g.Address, "2.0.5-alpha", "alice").Submit("", nil); rm.Starts(id) != 1 {
-			t.Error("the job was not sent again")
-		}
-		Eventually(t, "heartbeats", func() error { return Holds(rm.Calls("getClusterMetrics") > beats+2) })
-		if strings.Contains(g.Output(), "lost the ResourceManager") {
-			t.Error("the gateway reconnected")
 		}
 	})
 }

@@ -36,8 +36,6 @@ func TestAQueuedJobIsReportedListedAndSentAfterACrash(t *testing.T) {
 		WantSet(t, alice.List(Doc{"application_states": []string{"ACCEPTED"}}), id, old)
 		WantSet(t, alice.List(Doc{"applicationTags": []string{"livy-1"}}), id)
 		Want(t, alice.Invoke("getApplicationAttempts", ByID(id)), "application_attempts", "")
-		WantError(t, alice.Try("moveApplicationAcrossQueues",
-			Doc{"application_id": native.ID(id), "target_queue": "q"}), "YarnException", "it is queued")
 
 		alice.Invoke("submitApplication", job)
 		WantError(t, Dial(t, g.Address, "3.4.2", "bob").Try("submitApplication", job), "YarnException", "already used")
@@ -296,22 +294,6 @@ func TestOneUsersOrderHoldsWithManyCallsInFlight(t *testing.T) {
 	})
 }
 
-func TestDeliveryRampsUpAfterAnOutage(t *testing.T) {
-	Simulate(t, func(t testing.TB) {
-		rm := DownFake(t, "3.4.2")
-		g := StartGateway(t, "%squeue: {ramp: 1000h}", ClustersOf(rm)) // so it stays at its first rate of 10 a second
-		for i := range 20 {
-			Dial(t, g.Address, "3.4.2", fmt.Sprint("user", i)).Submit("", nil)
-		}
-		began := time.Now()
-		Check(t, rm.Start())
-		AwaitStarts(t, rm, 20)
-		if took := time.Since(began); took < 1900*time.Millisecond {
-			t.Errorf("20 jobs were sent within %s", took)
-		}
-	})
-}
-
 func TestAJobWaitsForRoomInItsYARNQueue(t *testing.T) {
 	t.Parallel()
 	for name, settings := range map[string]string{
@@ -392,13 +374,15 @@ func TestTooLargeASubmissionIsRefusedWithBothSizes(t *testing.T) {
 		alice := Dial(t, InFrontOf(t, "queue: {max_submission: 2MB}", rm).Address, "3.4.2", "alice")
 		submit := func(size int) error {
 			variables := Env{}
-			for i := range size / 100_000 {
-				variables[fmt.Sprint("V", i)] = strings.Repeat("x", 100_000)
+			for i := range size / 20_000 {
+				variables[fmt.Sprint("V", i)] = strings.Repeat("x", 20_000)
 			}
 			return alice.Try("submitApplication", native.Submission(alice.NewID(), variables, nil))
 		}
-		WantError(t, submit(3_000_000), "YarnException", "has 3000", "at most 2000000")
-		WantError(t, submit(1_500_000), "YarnException", `cluster "a" can store at most 1048576`, "needs 1500")
+		WantError(t, submit(3_000_000), "YarnException", "has 300", "at most 2000000")
+		WantError(t, submit(1_500_000), "YarnException", `cluster "a" can store at most 1048576`, "needs 15")
+		rm.Stop() // a job that fits only without the agent must not be acknowledged first
+		WantError(t, submit(1_040_000), "YarnException", "can store at most")
 		Check(t, submit(1_000_000))
 	})
 }

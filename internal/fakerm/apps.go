@@ -54,6 +54,15 @@ func (rm *RM) SetState(id, state string) {
 	rm.become(rm.apps[id], state, "")
 }
 
+// Interrupt fails an application that is not saved yet, as an RM does that is stopping, and returns what it throws.
+func (rm *RM) Interrupt(id string) error {
+	const text = "java.lang.InterruptedException"
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	rm.become(rm.apps[id], "FAILED", text)
+	return rm.throw("YarnException", "org.apache.hadoop.yarn.exceptions.YarnRuntimeException: "+text)
+}
+
 // Finish ends an application unless it has ended or is not saved.
 func (rm *RM) Finish(id, state string) {
 	rm.mu.Lock()
@@ -209,6 +218,10 @@ func (rm *RM) stateOf(a *app) string {
 
 func (rm *RM) describe(a *app) native.Doc {
 	final := map[string]string{"FINISHED": "APP_SUCCEEDED", "FAILED": "APP_FAILED", "KILLED": "APP_KILLED"}[a.state]
+	attempt := 1
+	if a.state == "FAILED" && rm.starts[a.id] == 0 {
+		attempt = 0
+	}
 	return native.Doc{
 		"applicationId":          native.ID(a.id),
 		"user":                   a.user,
@@ -223,7 +236,7 @@ func (rm *RM) describe(a *app) native.Doc {
 		"startTime": a.started, "finishTime": a.finished,
 		"applicationType":             a.field("applicationType", "YARN"),
 		"applicationTags":             a.submission.Each("applicationTags", ""),
-		"currentApplicationAttemptId": native.Doc{"application_id": native.ID(a.id), "attemptId": 1},
+		"currentApplicationAttemptId": native.Doc{"application_id": native.ID(a.id), "attemptId": attempt},
 		"app_resource_Usage": native.Doc{
 			"used_resources":     size(128, 1),
 			"reserved_resources": size(0, 0),

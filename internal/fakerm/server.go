@@ -26,6 +26,9 @@ import (
 // ErrHangUp is for a hook to return. It closes the connection with no reply.
 var ErrHangUp = errors.New("hang up")
 
+// ErrTooBusy is for a hook to return. It is the back-off with which a FairCallQueue also closes the connection.
+var ErrTooBusy = &hrpc.Error{Class: hrpc.RetriableException, Message: "Server too busy - disconnecting"}
+
 // A Call is one request, as a hook sees it.
 type Call struct {
 	hrpc.Peer
@@ -106,6 +109,16 @@ type sniffed struct {
 }
 
 func (c sniffed) Read(p []byte) (int, error) { return c.in.Read(p) }
+
+// Write makes the reply of ErrTooBusy a fatal one, which no handler of an [hrpc.Server] can.
+func (c sniffed) Write(p []byte) (int, error) {
+	if !bytes.Contains(p, []byte(ErrTooBusy.Message)) {
+		return c.Conn.Write(p)
+	}
+	defer c.Close()
+	const status, failed, fatal = 2, 1, 2
+	return c.Conn.Write(bytes.Replace(p, wire.AppendInt(nil, status, failed), wire.AppendInt(nil, status, fatal), 1))
+}
 
 func (rm *RM) serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()

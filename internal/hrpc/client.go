@@ -236,11 +236,19 @@ func (c *Client) readLoop() error {
 		if err != nil {
 			return fmt.Errorf("reading a reply: %w", err)
 		}
-		if r.failure != nil && r.failure.Fatal {
+		fatal := r.failure != nil && r.failure.Fatal
+		if fatal && !r.failure.BacksOff() {
 			return r.failure
 		}
-		if answer := c.take(r.callID, 1); answer != nil {
+		answer := c.take(r.callID, 1)
+		if fatal { // only this call is known not to have run, so the others must not get its error
+			c.fail(fmt.Errorf("%w, and has closed the connection", ErrBusy))
+		}
+		if answer != nil {
 			answer <- r
+		}
+		if fatal {
+			return c.Err()
 		}
 	}
 }

@@ -65,6 +65,12 @@ func (e *Error) Text() string {
 	return strings.TrimSpace(text)
 }
 
+// BacksOff tells whether the server has turned the call away, without running it, because its call queue is full.
+// One that wants its clients to fail over says so as a standby would, and only the text tells the two apart.
+func (e *Error) BacksOff() bool {
+	return e.Class == RetriableException || e.Class == StandbyException && strings.HasPrefix(e.Message, "Server too busy")
+}
+
 // refusal is an error in what a peer sent, after which the connection cannot go on.
 func refusal(code Code, format string, args ...any) *Error {
 	return &Error{Class: ServerException, Message: fmt.Sprintf(format, args...), Code: code, Fatal: true}

@@ -1,6 +1,7 @@
 package yarn
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -29,6 +30,25 @@ const FullQueue = "annot accept submission of application: "
 func QueueWasFull(report *yarnpb.ApplicationReport) bool {
 	return report.GetYarnApplicationState() == yarnpb.YarnApplicationState_FAILED &&
 		strings.Contains(report.GetDiagnostics(), FullQueue+IDOf(report.GetApplicationId()).String())
+}
+
+// Interruption is what a call meets that an RM is still handling when it stops, or becomes the standby.
+const Interruption = "java.lang.InterruptedException"
+
+var interruption = regexp.MustCompile(`^([\w.$]+: )*` + regexp.QuoteMeta(Interruption))
+
+// IsInterruption tells whether the text of an exception is that one, or only wraps it.
+func IsInterruption(text string) bool { return interruption.MatchString(text) }
+
+// WasInterrupted tells whether an application failed, before it had an attempt, because its RM was stopping.
+func WasInterrupted(report *yarnpb.ApplicationReport) bool {
+	return report.GetYarnApplicationState() == yarnpb.YarnApplicationState_FAILED &&
+		report.GetCurrentApplicationAttemptId().GetAttemptId() <= 0 && IsInterruption(report.GetDiagnostics())
+}
+
+// TurnedDown tells whether an application failed without running, in a way after which it may go to another cluster.
+func TurnedDown(report *yarnpb.ApplicationReport) bool {
+	return QueueWasFull(report) || WasInterrupted(report)
 }
 
 // FinalStatusName spells a final status as the RM's pages do.

@@ -107,3 +107,16 @@ func TestDecodeBoundsTheDepthAndRequiresNoField(t *testing.T) {
 		t.Errorf("a token without its required fields: %v", err)
 	}
 }
+
+func TestOnlyAnInterruptionItselfCountsAsOne(t *testing.T) {
+	for text, want := range map[string]bool{
+		"java.lang.InterruptedException": true,
+		Exception + ": org.apache.hadoop.yarn.exceptions.YarnRuntimeException: java.lang.InterruptedException": true,
+		"AM exited with: java.lang.InterruptedException":                                                       false,
+		"": false,
+	} {
+		if IsInterruption(text) != want {
+			t.Errorf("%q: want %t", text, want)
+		}
+	}
+}

@@ -1,10 +1,12 @@
 package clientrm
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 // These are an RM's rules for an application, for when no RM can be asked. A cluster's own admins, and those of its
@@ -29,4 +31,9 @@ func (s *Service) allowed(user string, record *journal.Application, acl string) 
 		return true
 	}
 	return acl != "" && auth.ParseACL(acl).Allows(user, &s.Config.Kerberos.Policy.Groups)
+}
+
+func denied(user auth.User, verb string, record *journal.Application) error {
+	return fmt.Errorf("%w: user %s cannot %s %s: until a cluster has it, only its owner, its ACL and "+
+		"the gateway's admins can", yarn.ErrDenied, user.Short(), verb, record.ID)
 }

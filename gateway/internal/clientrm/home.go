@@ -32,17 +32,23 @@ func atHome(call sessionCall) handler {
 		case r.reason != notAtHome: // on the RM's own "not found", clients turn to the history servers
 			return nil, r.err
 		}
-		return s.withoutHome(c, r.record)
+		return s.withoutHome(ctx, c, r.record)
 	}
 }
 
 // withoutHome answers for a job that no RM has saved, in the way of an RM whose job has no attempts.
-func (s *Service) withoutHome(c *Call, record *journal.Application) ([]byte, error) {
+func (s *Service) withoutHome(ctx context.Context, c *Call, record *journal.Application) ([]byte, error) {
 	why := "it has ended, and no cluster knows it"
 	if record.Pending != nil {
 		why = "it is " + s.Queue.Why(record)
 	}
 	switch c.Method {
+	case yarn.MoveApplicationAcrossQueues:
+		return s.move(ctx, c, record)
+	case yarn.UpdateApplicationPriority:
+		return s.setPriority(ctx, c, record)
+	case yarn.UpdateApplicationTimeouts:
+		return s.setLifetime(ctx, c, record)
 	case yarn.GetApplicationAttempts:
 		return nil, nil
 	case yarn.GetApplicationAttemptReport, yarn.GetContainers, yarn.FailApplicationAttempt:

@@ -2,7 +2,6 @@ package clientrm
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -29,8 +28,7 @@ func (s *Service) kill(ctx context.Context, c *Call) ([]byte, error) {
 		if r.reason == homeDown {
 			return nil, r.err // its RM may allow more, and will judge once it is back
 		}
-		return nil, fmt.Errorf("%w: user %s cannot kill %s: until a cluster has it, only its owner, its ACL and "+
-			"the gateway's admins can", yarn.ErrDenied, c.User.Short(), r.record.ID)
+		return nil, denied(c.User, "kill", r.record)
 	}
 	record, err := s.Queue.Kill(ctx, r.record.ID, "user "+c.User.Short())
 	if err != nil && r.sentTo != nil {

@@ -129,7 +129,7 @@ func (s *Service) listOn(
 	var ends []*yarnpb.ApplicationReport // those that are news
 	for _, report := range all {
 		id, state := idAndState(report)
-		turnedDown := state == yarnpb.YarnApplicationState_FAILED && bytes.Contains(report, []byte(yarn.FullQueue))
+		turnedDown := state == yarnpb.YarnApplicationState_FAILED && mayBeTurnedDown(report)
 		// An ended job's record is not in memory, so it is read only where it can change the answer.
 		record := s.Journal.Known(id)
 		if record == nil && (turnedDown || !tagsKept) {
@@ -153,6 +153,11 @@ func (s *Service) listOn(
 	defer cancel()
 	_ = s.Queue.RecordEnds(ctx, session, ends) // the watcher tries again
 	return reports, nil
+}
+
+// mayBeTurnedDown is true wherever [yarn.TurnedDown] is, and decodes nothing.
+func mayBeTurnedDown(report []byte) bool {
+	return bytes.Contains(report, []byte(yarn.FullQueue)) || bytes.Contains(report, []byte(yarn.Interruption))
 }
 
 // matchesEncoded applies the filter's states, and the rest of it that the RM has not, if there is any.

@@ -15,7 +15,7 @@ import (
 func (s *Service) recordedReport(record *journal.Application, viewer auth.User) *yarnpb.ApplicationReport {
 	status := s.recordedStatus(record, viewer)
 	none := &yarnpb.Resource{Memory: new(int64(0)), VirtualCores: new(int32(0))}
-	return &yarnpb.ApplicationReport{
+	report := &yarnpb.ApplicationReport{
 		ApplicationId:          record.ID.Proto(),
 		User:                   &record.User,
 		Queue:                  &record.Queue,
@@ -41,6 +41,11 @@ func (s *Service) recordedReport(record *journal.Application, viewer auth.User) 
 			NeededResources:   none,
 		},
 	}
+	if record.Pending != nil {
+		report.Priority = &yarnpb.Priority{Priority: cmp.Or(record.Pending.Priority, new(int32(0)))}
+		report.AppTimeouts = lifetimeOf(record.Pending)
+	}
+	return report
 }
 
 // recordedStatus gives one who may not view the job only what an RM shows to everyone.

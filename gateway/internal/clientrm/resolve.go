@@ -3,12 +3,15 @@ package clientrm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -54,7 +57,7 @@ func (s *Service) resolve(ctx context.Context, c *Call, call homeCall) (resoluti
 		reply, err = call(home, record)
 	}
 	switch {
-	case record != nil && yarn.IsRetriable(err):
+	case record != nil && yarn.IsRetriable(err) && !c.outwaits(err):
 		return resolution{record: record, reason: homeDown, err: err}, nil
 	case record != nil && yarn.IsNotFound(err):
 		lost, unstored := s.Queue.MarkLost(ctx, record)
@@ -64,6 +67,11 @@ func (s *Service) resolve(ctx context.Context, c *Call, call homeCall) (resoluti
 		return resolution{record: cmp.Or(lost, record), reason: homeForgotten, err: err}, nil
 	}
 	return resolution{reply: reply}, err
+}
+
+// outwaits tells whether a call had better be tried again, since its RM is only busy.
+func (c *Call) outwaits(err error) bool {
+	return errors.Is(err, hrpc.ErrBusy) && time.Since(c.Began) < patience && time.Now().Before(c.Until)
 }
 
 // Home returns the cluster that has an application. It is nil, with no error, for a job that only the gateway has.
@@ -113,11 +121,11 @@ func (s *Service) search(ctx context.Context, user auth.User, id yarn.AppID, jou
 	report := func(ctx context.Context, session *cluster.Session) (*yarnpb.ApplicationReport, error) {
 		return session.Report(ctx, user, id)
 	}
-	var turnedDown *fleet.Member // it failed the job for a full queue, so the job may have gone on to another
+	var turnedDown *fleet.Member // it failed the job without running it, so the job may have gone on to another
 	unanswered := journalErr
 	for answer := range cluster.FanOut(ctx, s.Members.Clusters(), report) {
 		switch {
-		case answer.Err == nil && yarn.QueueWasFull(answer.Value):
+		case answer.Err == nil && yarn.TurnedDown(answer.Value):
 			turnedDown = s.Members.Get(answer.Cluster.Name)
 		case answer.Err == nil:
 			return s.Members.Get(answer.Cluster.Name), nil

@@ -105,6 +105,7 @@ func (s *Session) translate(ctx context.Context, profile *Profile, c *call) ([]b
 
 // send has three kinds of error. An [*hrpc.Error] is the RM's answer to this call. Any other wraps
 // [yarn.ErrUnavailable], and the call may then have run, unless the error also wraps [hrpc.ErrNotSent].
+// It wraps [hrpc.ErrBusy] too if the RM is there, and has asked for fewer calls.
 func (s *Session) send(
 	ctx context.Context, giveUp <-chan struct{}, user auth.User, method string, body []byte,
 ) ([]byte, error) {
@@ -120,6 +121,12 @@ func (s *Session) send(
 	unavailable := s.cluster.unavailable(err)
 	thrown, answered := errors.AsType[*hrpc.Error](err)
 	switch {
+	case isBusy(err) && (answered || errors.Is(err, hrpc.ErrNotSent)):
+		return nil, marked(unavailable, hrpc.ErrBusy, hrpc.ErrNotSent)
+	case isBusy(err):
+		return nil, marked(unavailable, hrpc.ErrBusy)
+	case answered && yarn.IsInterruption(thrown.Class+": "+thrown.Message): // the RM is stopping
+		return nil, unavailable
 	case answered && thrown.Class == hrpc.StandbyException:
 		s.control.Close()
 		return nil, marked(unavailable, hrpc.ErrNotSent)

@@ -104,7 +104,7 @@ func (c *Cluster) open(ctx context.Context, address string) (*Session, error) {
 		if err != nil {
 			return nil, dialCause(err)
 		}
-		session := newSession(c, address, dialect, control)
+		session := newSession(c, address, peer, control)
 		if err = session.detect(ctx, releases); err == nil {
 			return session, nil
 		}

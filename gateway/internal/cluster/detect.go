@@ -134,7 +134,7 @@ func (s *Session) probeMethods(ctx context.Context, releases []*schemas.Release)
 		switch {
 		case answered && thrown.Class == hrpc.NoSuchMethodException:
 			releases = releases[:first]
-		case err == nil || answered && !thrown.Fatal:
+		case err == nil || answered && !thrown.Fatal && !thrown.BacksOff():
 			return releases[first:], nil
 		default:
 			return nil, err

@@ -88,7 +88,7 @@ func (p *pool) dial(ctx context.Context, s *Session, peer hrpc.Peer, conn *poole
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// If the control connection has ended meanwhile, this one may lead to a later RM.
-	unwanted := p.closed || p.conns[peer] != conn || s.control.Err() != nil
+	unwanted := p.closed || p.conns[peer] != conn || s.control.Ended()
 	switch {
 	case err != nil:
 		conn.err = err

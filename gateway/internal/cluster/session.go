@@ -33,7 +33,7 @@ type Session struct {
 	Opened    time.Time
 	cluster   *Cluster
 	dialect   hrpc.Dialect
-	control   *hrpc.Client
+	control   control
 	earlier   *Profile // of the session before it, or nil
 	pool      pool
 	profile   atomic.Pointer[Profile]
@@ -47,14 +47,17 @@ type liveness struct {
 	cancel context.CancelFunc
 }
 
-func newSession(c *Cluster, address string, dialect hrpc.Dialect, control *hrpc.Client) *Session {
+func newSession(c *Cluster, address string, peer hrpc.Peer, client *hrpc.Client) *Session {
 	s := &Session{
 		Address: address,
 		Opened:  time.Now(),
 		cluster: c,
-		dialect: dialect,
-		control: control,
+		dialect: peer.Dialect,
 		earlier: c.Profile(),
+	}
+	s.control.client.Store(client)
+	s.control.dial = func(ctx context.Context) (*hrpc.Client, error) {
+		return c.dial(ctx, address, client.RemoteAddr(), peer)
 	}
 	s.markResponsive()
 	return s
@@ -116,11 +119,15 @@ func (s *Session) monitor(ctx context.Context) error {
 		}
 	})
 	for {
+		client, err := s.control.current(ctx)
+		if err != nil {
+			return err
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-s.control.Done():
-			return s.control.Err()
+		case <-client.Done():
+			continue
 		case <-time.After(heartbeatEvery):
 		}
 		if err := s.heartbeat(ctx); err != nil {
@@ -138,7 +145,7 @@ func (s *Session) heartbeat(ctx context.Context) error {
 		current.cancel()
 		s.cluster.changed.Broadcast()
 	})
-	metrics, err := s.control.Call(ctx, yarn.GetClusterMetrics, nil)
+	metrics, err := s.control.callOnce(ctx, yarn.GetClusterMetrics, nil)
 	stalled := !overdue.Stop()
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("no answer to a heartbeat in %s", downAfter)
@@ -161,7 +168,7 @@ func (s *Session) heartbeat(ctx context.Context) error {
 // showsLife is true of an answer such as "too busy". That RM is there, and reconnecting would only add to its load.
 func showsLife(err error) bool {
 	thrown, ok := errors.AsType[*hrpc.Error](err)
-	return ok && !thrown.Fatal && thrown.Class != hrpc.StandbyException
+	return isBusy(err) || ok && !thrown.Fatal && thrown.Class != hrpc.StandbyException
 }
 
 // refresh reads the maximum again, which moves with the nodes, and gives a web server that was down another try.

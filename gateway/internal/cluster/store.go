@@ -15,6 +15,8 @@ import (
 type Store struct {
 	// MaxSubmission is the largest submission that the RM can take and save, or 0 if that is not known.
 	MaxSubmission int64
+	// Envelope is how much of that the store's own request takes, beside what the RM saves.
+	Envelope int
 
 	recovery      bool // true only if it is known to be on
 	knowsRecovery bool
@@ -35,6 +37,10 @@ func readStore(served *hadoopconf.Conf, c config.Cluster) (store Store) {
 	store.MaxSubmission = cmp.Or(int64(c.MaxSubmission), store.MaxSubmission)
 	return store
 }
+
+// zkEnvelope allows for the rest of the transaction that saves an application: three paths, two lists of ACLs and the
+// headers. ZooKeeper's limit is on the whole request, and it hangs up on a larger one, which an RM repeats for ever.
+const zkEnvelope = 512
 
 func servedStore(settings map[string]string) Store {
 	const rm = "yarn.resourcemanager."
@@ -60,6 +66,7 @@ func servedStore(settings map[string]string) Store {
 	}
 	if store.recovery && strings.HasSuffix(class, "ZKRMStateStore") {
 		store.MaxSubmission = 1 << 20 // ZooKeeper's own default, which old RMs do not check
+		store.Envelope = zkEnvelope + 3*len(settings[rm+"zk-state-store.parent-path"])
 		if znode, set := number(rm + "zk-max-znode-size.bytes"); set {
 			store.MaxSubmission = int64(znode)
 		}

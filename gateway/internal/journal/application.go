@@ -105,6 +105,11 @@ type Pending struct {
 	// RejectedBy are the clusters that failed it because a queue was full. An RM does not take the same id again.
 	RejectedBy []string `json:"burned,omitempty"`
 
+	// These replace what the body says. Expires is when its lifetime ends, and Moved puts it in the record's Queue.
+	Expires  time.Time `json:"expires,omitzero"`
+	Priority *int32    `json:"priority,omitempty"`
+	Moved    bool      `json:"moved,omitempty"`
+
 	Trace string `json:"trace,omitempty"` // the traceparent of its submit call
 	// CallerContext is what its client attached to that call for the RM's audit log, as it was encoded.
 	CallerContext []byte `json:"caller_context,omitempty"`

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -16,8 +15,6 @@ const (
 	stuckAfter = 2 * time.Second
 	// maxUnsaved stops feeding an RM whose store hangs. Jobs that stay in the queue can still go elsewhere.
 	maxUnsaved = 500
-	// The ramp begins at this many jobs a second, and doubles ten times.
-	rampRate, rampDoublings = 10, 10
 )
 
 // A clusterQueue is what the queue knows of one cluster. The queue's lock guards the fields from inFlight on.
@@ -32,7 +29,6 @@ type clusterQueue struct {
 	unsaved    map[yarn.AppID]*journal.Application // sent, and not known to be saved
 	unfinished int                                 // whoever submitted them
 	unstarted  int                                 // those of them that do not run yet
-	resumeAt   time.Time                           // after the RM turned a call away
 
 	// New jobs go to a run of the RM only once both polled and confirmed are that run.
 	//
@@ -45,9 +41,7 @@ type clusterQueue struct {
 	// Before that, a new job could overtake them.
 	confirmed RM
 
-	rampStart time.Time
-	rampSent  int
-
+	pace pace
 	room room
 }
 
@@ -63,6 +57,7 @@ func (q *Queue) clusterQueue(name string) *clusterQueue {
 			name:     name,
 			inFlight: map[yarn.AppID]inFlightSubmit{},
 			unsaved:  map[yarn.AppID]*journal.Application{},
+			pace:     newPace(),
 			room:     newRoom(),
 		}
 	}
@@ -146,21 +141,9 @@ func (c *clusterQueue) isOpen(s *setup) bool {
 	return caughtUp && c.hasSlot(s) && !rm.RunInfo().ConfPending()
 }
 
-// hasSlot applies the bound on calls in flight, the pause after a refusal, and the ramp.
+// hasSlot applies the bound on calls in flight, and the pause after a call was turned away.
 func (c *clusterQueue) hasSlot(s *setup) bool {
-	now := time.Now()
-	return len(c.inFlight) < s.MaxInFlight && !now.Before(c.resumeAt) && !now.Before(c.rampAllowsAt(s.Ramp))
-}
-
-// rampAllowsAt returns when the ramp lets the next job go. By time t it allows one job, and the integral of the
-// doubling rate: 1 + rate × step / ln 2 × (2^(t/step) − 1). This solves that for t.
-func (c *clusterQueue) rampAllowsAt(ramp time.Duration) time.Time {
-	if c.rampSent <= 1 || ramp == 0 {
-		return c.rampStart
-	}
-	step := ramp.Seconds() / rampDoublings
-	seconds := step * math.Log2(1+float64(c.rampSent-1)*math.Ln2/(rampRate*step))
-	return c.rampStart.Add(min(time.Duration(seconds*float64(time.Second)), ramp))
+	return len(c.inFlight) < s.MaxInFlight && !time.Now().Before(c.pace.resumeAt)
 }
 
 // nextDeadline returns the first moment after from at which time alone changes what may be sent, or else latest.
@@ -174,8 +157,8 @@ func (c *clusterQueue) nextDeadline(s *setup, from, latest time.Time) time.Time 
 	if rm := c.rm(); rm != nil {
 		consider(rm.RunInfo().ConfPendingUntil)
 	}
-	consider(c.resumeAt)
-	consider(c.rampAllowsAt(s.Ramp))
+	consider(c.pace.resumeAt)
+	consider(c.pace.rampAllowsAt(s.Ramp))
 	consider(c.room.nextDeadline())
 	for _, submit := range c.inFlight {
 		consider(submit.since.Add(stuckAfter))
@@ -196,9 +179,9 @@ func (c *clusterQueue) inOrder(a *journal.Application) bool {
 }
 
 // beginSubmit takes a slot, which endSubmit gives back. The caller holds the lock.
-func (c *clusterQueue) beginSubmit(a *journal.Application) {
+func (c *clusterQueue) beginSubmit(a *journal.Application, s *setup) {
 	c.inFlight[a.ID] = inFlightSubmit{a, time.Now()}
-	c.rampSent++
+	c.pace.take(a, s)
 	c.room.take(a)
 }
 

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
-	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 const (
@@ -44,6 +45,11 @@ func (q *Queue) confirm(ctx context.Context, rm RM, a *journal.Application) conf
 	switch {
 	case yarn.IsNotFound(err):
 		return missing
+	case errors.Is(err, hrpc.ErrBusy):
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.clusterQueue(a.Cluster).pace.answered(err)
+		return unanswered
 	case err != nil:
 		return unanswered
 	}
@@ -61,23 +67,6 @@ func (q *Queue) confirm(ctx context.Context, rm RM, a *journal.Application) conf
 	return unsaved
 }
 
-// settle takes a job out of the stage "sent", by the report of an application that its RM has saved under its id.
-func (q *Queue) settle(ctx context.Context, a *journal.Application, report *yarnpb.ApplicationReport) {
-	switch {
-	case !isTheJob(report, a):
-		q.compareAndSet(ctx, a, func(a *journal.Application) {
-			finishLocally(a, failed, fmt.Sprintf(
-				"cluster %q already has another application with this id, so this one cannot run", a.Cluster))
-			a.Cluster = ""
-		})
-	case a.Kill == "" && q.movesOn(ctx, a, report):
-	default:
-		ctx, span := q.resumeTrace(ctx, a, "confirm")
-		defer span.End()
-		q.compareAndSet(ctx, a, func(a *journal.Application) { adoptReport(a, a.Cluster, report) })
-	}
-}
-
 // confirmSent settles the jobs that a cluster was sent and has not been seen to save, until ctx ends. It takes those
 // of a replica that died, and those of this gateway's last run, like any others.
 func (q *Queue) confirmSent(ctx, sends context.Context, c *clusterQueue) {
@@ -90,7 +79,10 @@ func (q *Queue) confirmSent(ctx, sends context.Context, c *clusterQueue) {
 	}
 	for c.changed.Until(ctx, hasWork) {
 		q.confirmRound(ctx, sends, c, rm)
-		if !wait.For(ctx, confirmEvery) {
+		q.mu.Lock()
+		pause := max(confirmEvery, time.Until(c.pace.resumeAt))
+		q.mu.Unlock()
+		if !wait.For(ctx, pause) {
 			return
 		}
 	}
@@ -202,9 +194,9 @@ func (q *Queue) awaitSlot(ctx context.Context, d *delivery) bool {
 			return false
 		}
 		q.mu.Lock()
-		free := c.polled == d.rm && c.hasSlot(d.setup) && c.inOrder(d.record)
+		free := c.polled == d.rm && c.hasSlot(d.setup) && c.pace.allows(d.record, d.setup) && c.inOrder(d.record)
 		if free {
-			c.beginSubmit(d.record)
+			c.beginSubmit(d.record, d.setup)
 		}
 		next := c.nextDeadline(d.setup, now, giveUp)
 		q.mu.Unlock()

@@ -1,9 +1,7 @@
 package queue
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"slices"
 	"time"
@@ -60,34 +58,15 @@ func (q *Queue) resumeTrace(ctx context.Context, a *journal.Application, step st
 		telemetry.Application.String(a.ID.String()), telemetry.User.String(a.User))
 }
 
-// loadJob returns a pending job's submission. If that is nil, the job has ended or must be tried again.
-func (q *Queue) loadJob(ctx context.Context, s *setup, a *journal.Application) Job {
-	if job := q.loadedByCaller(s, a); job != nil {
-		return job
-	}
-	body, err := q.journal.Body(ctx, a.ID)
-	if err != nil {
-		q.journalFailed(ctx, "cannot read a job's submission", a.ID, err)
-		return nil
-	}
-	// The body is also gone if the record has moved on. The refusal's compare-and-set then fails, as it should.
-	if digest := sha256.Sum256(body); !bytes.Equal(digest[:], a.Digest) {
-		q.refuse(ctx, a, errors.New("its stored submission is damaged"))
-		return nil
-	}
-	job, err := s.planner.Load(loginOf(a), a.Pending.Dialect, body)
-	if err != nil {
-		q.refuse(ctx, a, err)
-		return nil
-	}
-	return job
-}
-
 // placeAgain places a queued job anew, since a cluster may have been upgraded or the routes changed while it waited.
 // It returns the job if its placement stands. Otherwise it brings the record up to date, and returns nil.
 func (q *Queue) placeAgain(ctx context.Context, s *setup, a *journal.Application) Job {
 	if clientHasLeft(a) {
 		q.compareAndSet(ctx, a, withdraw)
+		return nil
+	}
+	if outlived(a) {
+		q.endUnwanted(ctx, s, a)
 		return nil
 	}
 	job := q.loadJob(ctx, s, a)
@@ -131,6 +110,7 @@ func clientHasLeft(a *journal.Application) bool {
 // committed, before the first byte leaves. Whoever sends late can then only repeat the id on the same cluster.
 func (q *Queue) send(ctx context.Context, d *delivery, job Job) *journal.Application {
 	id := d.record.ID.String()
+	ctx = hrpc.WithCallerContext(ctx, d.record.Pending.CallerContext)
 	prepared, err := job.Prepare(ctx, d.record, d.to.name)
 	if errors.Is(err, yarn.ErrUnavailable) {
 		q.log.WarnContext(ctx, "cannot fit a job to its cluster yet",
@@ -158,6 +138,7 @@ func (q *Queue) send(ctx context.Context, d *delivery, job Job) *journal.Applica
 	}
 
 	err = q.submitAsLeader(ctx, d.rm, sent, prepared.Body)
+	q.update(d.to, func() { d.to.pace.answered(err) })
 	switch {
 	case err == nil:
 		q.log.InfoContext(ctx, "sent", "application", id, "cluster", sent.Cluster, "sends", sent.Pending.Sends)
@@ -166,7 +147,7 @@ func (q *Queue) send(ctx context.Context, d *delivery, job Job) *journal.Applica
 				"application", id, "user", sent.User, "cause", sent.Warning)
 		}
 		return sent
-	case errors.Is(err, hrpc.ErrNotSent) || yarn.Threw(err, hrpc.RetriableException):
+	case errors.Is(err, hrpc.ErrNotSent):
 		q.takeBack(ctx, d, sent)
 	case errors.Is(err, yarn.ErrUnavailable):
 		q.log.WarnContext(ctx, "no reply to a submission; its RM will be asked", "application", id, "cause", err)
@@ -177,11 +158,12 @@ func (q *Queue) send(ctx context.Context, d *delivery, job Job) *journal.Applica
 }
 
 // submitAsLeader sends nothing if the lease has run out. This process has then stalled, and another has taken over.
-func (q *Queue) submitAsLeader(ctx context.Context, rm RM, a *journal.Application, body []byte) error {
+func (q *Queue) submitAsLeader(ctx context.Context, rm RM, a *journal.Application, body []byte) (err error) {
+	defer q.recoverJob(a.ID, &err)
 	if !q.leading() {
 		return hrpc.ErrNotSent
 	}
-	ctx, cancel := context.WithTimeout(hrpc.WithCallerContext(ctx, a.Pending.CallerContext), sendTimeout)
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	return rm.Submit(ctx, loginOf(a), body)
 }
@@ -189,7 +171,6 @@ func (q *Queue) submitAsLeader(ctx context.Context, rm RM, a *journal.Applicatio
 // takeBack undoes the record of a send that certainly did not reach the RM's handler. A job that was queued is queued
 // again, and may go elsewhere. One that had been sent before stays bound to its cluster.
 func (q *Queue) takeBack(ctx context.Context, d *delivery, sent *journal.Application) {
-	q.update(d.to, func() { d.to.resumeAt = time.Now().Add(retryPause) })
 	q.compareAndSet(ctx, sent, func(a *journal.Application) {
 		a.Stage = d.record.Stage
 		a.Cluster = d.record.Cluster

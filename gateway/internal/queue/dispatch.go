@@ -40,7 +40,7 @@ func (q *Queue) dispatchRound(ctx context.Context) time.Duration {
 	s := q.setup.Load()
 	began := time.Now()
 	next := began.Add(placeEvery)
-	for at := 0; at < len(q.roundRobin) && s.anySlot(); {
+	for at := 0; at < len(q.roundRobin) && q.anySlot(s); {
 		u := q.roundRobin[at]
 		if len(u.lanes) > 0 && !q.serve(ctx, s, u, &next) {
 			at++
@@ -67,8 +67,12 @@ func (q *Queue) leaveIfIdle(u *user) bool {
 	return !u.inRoundRobin
 }
 
-func (s *setup) anySlot() bool {
-	return slices.ContainsFunc(s.clusters, func(c *clusterQueue) bool { return c.rm() != nil && c.hasSlot(s) })
+// anySlot spares a round that could send nothing. The ramp holds back no job whose submit call is still open.
+func (q *Queue) anySlot(s *setup) bool {
+	return slices.ContainsFunc(s.clusters, func(c *clusterQueue) bool {
+		rampAllows := len(q.callers) > 0 || !time.Now().Before(c.pace.rampAllowsAt(s.Ramp))
+		return c.rm() != nil && c.hasSlot(s) && rampAllows
+	})
 }
 
 // serve starts the delivery of the oldest of a user's jobs that can go now, and tells whether there was one.
@@ -90,7 +94,7 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 			}
 			continue
 		}
-		canGo := c.isOpen(s) && c.inOrder(a) && l.noneAhead(a)
+		canGo := c.isOpen(s) && c.pace.allows(a, s) && c.inOrder(a) && l.noneAhead(a)
 		if canGo && (oldest == nil || journal.ByAcceptance(a, oldest) < 0) {
 			oldest = a
 			to = c
@@ -100,7 +104,7 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 		return false
 	}
 	q.claimed[oldest.ID] = true
-	to.beginSubmit(oldest)
+	to.beginSubmit(oldest, s)
 	d := &delivery{setup: s, to: to, rm: to.polled, record: oldest, reason: s.whyThere(oldest, to)}
 	q.tasks.Go(func() { q.deliver(ctx, d) })
 	return true

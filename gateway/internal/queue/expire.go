@@ -21,7 +21,18 @@ const (
 )
 
 // deadline returns when a pending job has waited for as long as it may.
-func (s *setup) deadline(a *journal.Application) time.Time { return a.Pending.Accepted.Add(s.MaxWait) }
+func (s *setup) deadline(a *journal.Application) time.Time {
+	deadline := a.Pending.Accepted.Add(s.MaxWait)
+	if expires := a.Pending.Expires; !expires.IsZero() && expires.Before(deadline) {
+		return expires
+	}
+	return deadline
+}
+
+// outlived tells whether a pending job has a lifetime of its own, and that is over.
+func outlived(a *journal.Application) bool {
+	return !a.Pending.Expires.IsZero() && !time.Now().Before(a.Pending.Expires)
+}
 
 // isUnwanted tells whether a pending job must not start any more.
 func (s *setup) isUnwanted(a *journal.Application) bool {
@@ -32,6 +43,9 @@ func (s *setup) isUnwanted(a *journal.Application) bool {
 func (q *Queue) whyUnwanted(s *setup, a *journal.Application) (_ yarnpb.YarnApplicationState, why string) {
 	if a.Kill != "" {
 		return killed, strings.TrimPrefix(a.Kill, yarn.DiagnosticsPrefix)
+	}
+	if outlived(a) {
+		return killed, "killed as it has exceeded the lifetime period while " + q.Why(a)
 	}
 	return failed, fmt.Sprintf("expired after queue.max_wait (%s) while %s", s.MaxWait, q.Why(a))
 }

@@ -221,7 +221,7 @@ func (r *modelRM) receive(user auth.User, id yarn.AppID) (happened mishap, err e
 		r.accept(user, id, false)
 		return happened, errNoReply
 	case tooBusy:
-		return happened, yarn.Throw(hrpc.RetriableException, "too busy")
+		return happened, fmt.Errorf("%w: %w", errDown, hrpc.ErrBusy)
 	case refused:
 		return happened, yarn.Throw(yarn.Exception, "refused")
 	default:
@@ -316,12 +316,20 @@ type modelPlanner struct {
 	prepares  atomic.Int64
 	changed   wait.Signal
 	onPlace   func(record *journal.Application) // may be nil
+	panicsIn  sync.Map                          // the step in which each job panics
 }
 
 func (p *modelPlanner) Load(_ auth.User, _ hrpc.Dialect, body []byte) (Job, error) {
 	p.loads.Add(1)
 	id, err := yarn.ParseID(string(body))
+	p.step("load", id)
 	return modelJob{p, id}, err
+}
+
+func (p *modelPlanner) step(name string, id yarn.AppID) {
+	if step, _ := p.panicsIn.Load(id); step == name {
+		panic("a bug")
+	}
 }
 
 func (p *modelPlanner) Changed() <-chan struct{} { return p.changed.Changed() }
@@ -340,10 +348,13 @@ type modelJob struct {
 
 func (j modelJob) Describe() Description { return Description{ID: j.id, Name: "job", Queue: "default"} }
 
+func (j modelJob) Amend(*journal.Application) (Job, error) { return j, nil }
+
 func (j modelJob) Place(_ context.Context, record *journal.Application, _ map[string]int) (*Placement, error) {
 	if j.planner.onPlace != nil {
 		j.planner.onPlace(record)
 	}
+	j.planner.step("place", j.id)
 	placed := &Placement{}
 	for _, c := range j.planner.clusters {
 		c.mu.Lock()
@@ -360,6 +371,7 @@ func (j modelJob) Place(_ context.Context, record *journal.Application, _ map[st
 
 func (j modelJob) Prepare(context.Context, *journal.Application, string) (*Prepared, error) {
 	j.planner.prepares.Add(1)
+	j.planner.step("prepare", j.id)
 	return &Prepared{Body: []byte(j.id.String())}, nil
 }
 

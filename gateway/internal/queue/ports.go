@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
@@ -28,6 +29,8 @@ type Planner interface {
 type Job interface {
 	// Describe returns the part of the job's record that comes from the submission.
 	Describe() Description
+	// Amend returns the job with the queue, the priority and what is left of the lifetime that its record has.
+	Amend(record *journal.Application) (Job, error)
 	// Place decides which clusters may run the job. record is nil until the job is stored.
 	// waiting has each cluster's count of jobs that are still to start.
 	Place(ctx context.Context, record *journal.Application, waiting map[string]int) (*Placement, error)
@@ -42,6 +45,8 @@ type Description struct {
 	Tags                     []string
 	ViewACL, ModifyACL       string
 	Unmanaged                bool // its client starts the AM
+	Priority                 *int32
+	Lifetime                 time.Duration // 0 if it has none
 }
 
 // A Placement has the clusters that may take a job, and those that may later.

@@ -8,8 +8,16 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+const (
+	// Jobs that a cluster is ready for may exceed the queue's limits by this much, so that no backlog shuts them out.
+	spareJobs, spareBytes = 1000, 256 << 20
+	// readyEvery is how often a parked call looks whether a cluster has become ready for its job.
+	readyEvery = time.Second
 )
 
 // usage counts the jobs whose bodies the journal has or is about to have, or the calls that are parked.
@@ -35,6 +43,12 @@ func (q *Queue) charge(u *user, size int64, sign int) {
 func (q *Queue) hasRoom(u *user, size int64) bool {
 	s := q.setup.Load()
 	return q.total.hasRoom(size, s.MaxJobs, s.MaxBytes) && u.usage.hasRoom(size, s.MaxUserJobs, s.MaxUserBytes)
+}
+
+// passesThrough tells whether a job needs no room, since it would not wait.
+func (q *Queue) passesThrough(u *user, a *journal.Application) bool {
+	s := q.setup.Load()
+	return q.total.hasRoom(a.Pending.Size, s.MaxJobs+spareJobs, s.MaxBytes+spareBytes) && s.whyWaits(u, a) == ""
 }
 
 // whyFull names the limit that keeps a user's job out.
@@ -105,12 +119,17 @@ type parkedCall struct {
 
 // reserve takes room for a job, and parks the call until there is some. Once the job is stored, or has failed to be,
 // the caller gives the room back with unreserve: a stored job is counted by its record.
-func (q *Queue) reserve(ctx context.Context, name string, size int64, until time.Time) error {
-	call, err := q.reserveOrPark(name, size)
+func (q *Queue) reserve(ctx context.Context, a *journal.Application, until time.Time) error {
+	name, size := a.User, a.Pending.Size
+	call, err := q.reserveOrPark(a)
 	if call == nil {
 		return err
 	}
-	wait.ForChange(ctx, call.admitted, time.Until(until))
+	for wait.ForChange(ctx, call.admitted, min(time.Until(until), readyEvery)) {
+		if q.admitIfReady(call, a) || !time.Now().Before(until) {
+			break
+		}
+	}
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -130,13 +149,32 @@ func (q *Queue) reserve(ctx context.Context, name string, size int64, until time
 	return tryLater(call.why)
 }
 
+// admitIfReady tells whether a parked call has been admitted, which it now is if its job would not wait.
+func (q *Queue) admitIfReady(call *parkedCall, a *journal.Application) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	select {
+	case <-call.admitted:
+		return true
+	default:
+	}
+	u := q.user(a.User)
+	if !q.passesThrough(u, a) {
+		return false
+	}
+	u.parked = slices.DeleteFunc(u.parked, func(other *parkedCall) bool { return other == call })
+	q.charge(u, call.size, +1)
+	return true
+}
+
 // reserveOrPark returns a call only if it has to wait.
-func (q *Queue) reserveOrPark(name string, size int64) (*parkedCall, error) {
+func (q *Queue) reserveOrPark(a *journal.Application) (*parkedCall, error) {
+	name, size := a.User, a.Pending.Size
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	u := q.user(name)
 	defer q.dropIfIdle(u)
-	if len(u.parked) == 0 && q.hasRoom(u, size) {
+	if len(u.parked) == 0 && q.hasRoom(u, size) || q.passesThrough(u, a) {
 		q.charge(u, size, +1)
 		return nil, nil
 	}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -138,6 +139,54 @@ func TestAWaitingJobIsPlacedAgainOnNewsAndNotBefore(t *testing.T) {
 		synctest.Wait()
 		if r.starts(id) != 1 {
 			t.Errorf("the job is %s", r.Why(r.recordOf(id)))
+		}
+	})
+}
+
+func TestAStoredJobThatPanicsFailsAlone(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig, c *modelCluster) {
+		var broken []yarn.AppID
+		for i, step := range []string{"load", "place", "prepare"} {
+			broken = append(broken, r.mustSubmit(int32(i+1)))
+			synctest.Wait()
+			r.planner.panicsIn.Store(broken[i], step)
+		}
+		sound := r.mustSubmit(9)
+		c.start()
+		time.Sleep(5 * time.Second)
+		for _, id := range broken {
+			if last := r.recordOf(id).Last; last.State != failed || !strings.Contains(last.Diagnostics, "internal error") {
+				t.Errorf("%s is %+v", id, last)
+			}
+		}
+		if r.starts(sound) != 1 {
+			t.Errorf("the job behind them is %+v", r.recordOf(sound))
+		}
+	})
+}
+
+// A lineCounter counts what is logged.
+type lineCounter struct{ atomic.Int64 }
+
+func (c *lineCounter) Write(line []byte) (int, error) {
+	c.Add(1)
+	return len(line), nil
+}
+
+func TestAJournalThatFailsIsLoggedWithoutAFlood(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig, _ *modelCluster) {
+		var lines lineCounter
+		record := r.recordOf(r.mustSubmit(1))
+		closed, err := journal.Open(r.ctx, t.TempDir(), quiet)
+		if err != nil || closed.Close() != nil {
+			t.Fatal(err)
+		}
+		q := New(closed, r.telemetry, slog.New(slog.NewTextHandler(&lines, nil)))
+		for began := time.Now(); time.Since(began) < 2*complainEvery; {
+			q.compareAndSet(r.ctx, record, withdraw)
+		}
+		if lines.Load() != 2 {
+			t.Errorf("%d lines were logged", lines.Load())
 		}
 	})
 }

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -166,12 +167,15 @@ func (q *Queue) store(ctx context.Context, c *caller) (*journal.Application, err
 	if given := hrpc.EncodedCallerContext(ctx); len(given) <= maxCallerContext {
 		fresh.Pending.CallerContext = bytes.Clone(given) // it shares the memory of the whole request
 	}
-	if err := q.reserve(ctx, fresh.User, fresh.Pending.Size, c.Until); err != nil {
+	if err := q.reserve(ctx, fresh, c.Until); err != nil {
 		return nil, err
 	}
 	defer q.unreserve(fresh.User, fresh.Pending.Size)
 	if why := q.accept(fresh, c.longestWait()); why != "" && c.Unmanaged {
 		return nil, fmt.Errorf("an unmanaged AM is never queued, and its clusters are %w: %s", yarn.ErrUnavailable, why)
+	}
+	if c.Lifetime > 0 {
+		fresh.Pending.Expires = time.Now().Add(c.Lifetime)
 	}
 	stored := false
 	a, err := q.journal.UpdateWithBody(ctx, c.ID, c.Body, func(a *journal.Application) bool {
@@ -208,6 +212,7 @@ func (c *caller) newRecord(placed *Placement) *journal.Application {
 			Authenticated: c.User.Authenticated,
 			Size:          int64(len(c.Body)),
 			Unmanaged:     c.Unmanaged,
+			Priority:      c.Priority,
 			Eligible:      placed.Eligible,
 			WaitReason:    placed.WaitReason,
 			WaitingOn:     placed.WaitingOn,
@@ -231,19 +236,25 @@ func (q *Queue) accept(a *journal.Application, longestWait time.Duration) (why s
 	a.Pending.AnswerBy = a.Pending.Accepted
 	a.Submitted = now.UnixMilli()
 	a.Last = journal.Status{State: yarnpb.YarnApplicationState_ACCEPTED, StartTime: a.Submitted}
+	if why = s.whyWaits(u, a); why == "" {
+		a.Pending.AnswerBy = now.Add(longestWait)
+	}
+	return why
+}
 
+// whyWaits is empty if a cluster is ready for a new job. The caller holds the lock.
+func (s *setup) whyWaits(u *user, a *journal.Application) string {
 	l := u.lanes[keyOf(a)]
-	if l != nil && l.jobs[0].Pending.AnswerBy.Before(now) && !a.Pending.Unmanaged {
+	if l != nil && l.jobs[0].Pending.AnswerBy.Before(time.Now()) && !a.Pending.Unmanaged {
 		return "earlier jobs are waiting"
 	}
 	c, why := s.bestCluster(a)
 	if c == nil {
-		return why
+		return cmp.Or(why, "no cluster suits it")
 	}
 	if c.slow(s.Confirm) && !a.Pending.Unmanaged {
 		return "its cluster is slow"
 	}
-	a.Pending.AnswerBy = now.Add(longestWait)
 	return ""
 }
 

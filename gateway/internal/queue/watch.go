@@ -39,7 +39,7 @@ func (q *Queue) watch(ctx context.Context, c *clusterQueue) {
 			continue
 		}
 		began := time.Now()
-		err := q.pollCluster(ctx, c, rm, rm != watched)
+		err := q.pollCluster(ctx, c, rm)
 		watched = rm
 		next = time.Now().Add(min(max(watchEvery, watchShare*time.Since(began)), time.Minute))
 		if err == nil {
@@ -51,17 +51,9 @@ func (q *Queue) watch(ctx context.Context, c *clusterQueue) {
 	}
 }
 
-func (q *Queue) pollCluster(ctx context.Context, c *clusterQueue, rm RM, isNew bool) error {
+func (q *Queue) pollCluster(ctx context.Context, c *clusterQueue, rm RM) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	q.mu.Lock()
-	backlog := len(q.roundRobin) > 0
-	if isNew && (backlog || len(c.unsaved) > 0) {
-		c.rampStart = time.Now()
-		c.rampSent = 0
-	}
-	q.mu.Unlock()
-
 	markPolled := func() { q.update(c, func() { c.polled = rm }) }
 	defer markPolled()
 	// A list that is slow or never comes must not keep jobs from being sent.

@@ -45,6 +45,7 @@ func (p *Planner) Parse(user auth.User, client *schemas.Release, body []byte) (*
 		encoded: &encodedRequest{method: yarn.SubmitApplication, body: body},
 		facts:   factsOf(user, client, request.GetApplicationSubmissionContext()),
 	}
+	j.encoded.growth = expectedGrowth(user, j.context())
 	if err := j.check(); err != nil {
 		return nil, err
 	}
@@ -137,6 +138,8 @@ func (j *Job) Describe() queue.Description {
 		ViewACL:   j.facts.ViewACL,
 		ModifyACL: j.facts.ModifyACL,
 		Unmanaged: j.facts.Unmanaged,
+		Priority:  j.priority(),
+		Lifetime:  j.lifetime(),
 	}
 }
 

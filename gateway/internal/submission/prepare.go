@@ -16,6 +16,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/internal/tokens"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/relayplan"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -34,8 +35,11 @@ func (j *Job) Prepare(ctx context.Context, record *journal.Application, name str
 	if home == nil {
 		return nil, fmt.Errorf("cluster %q is %w: it has just been dropped", name, yarn.ErrUnavailable)
 	}
-	if err := home.TakesJobs(ctx); err != nil {
-		return nil, err
+	// A job that its RM has lost is not a new one, and can go nowhere else.
+	if record == nil || record.Stage != journal.Sent {
+		if err := home.TakesJobs(ctx); err != nil {
+			return nil, err
+		}
 	}
 	session, err := home.AwaitSession(ctx)
 	if err != nil {
@@ -69,6 +73,7 @@ func (j *Job) Prepare(ctx context.Context, record *journal.Application, name str
 	}
 	prepared.Body = yarn.Encode(edited)
 	final := &encodedRequest{method: yarn.SubmitApplication, body: prepared.Body}
+	final.growth = savedBeside(j.user, submission) + len(hrpc.EncodedCallerContext(ctx))
 	return prepared, final.checkSupported(home.Cluster, 0)
 }
 

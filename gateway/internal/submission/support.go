@@ -4,18 +4,44 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 	"github.com/yarngate/yarngate/translators"
 )
 
-// storeOverhead is about what an RM saves beside a submission: its user and a few times.
-const storeOverhead = 256
+const (
+	// stateOverhead allows for what an RM saves beside a submission, such as its times and its state, and for what it
+	// fills in, such as a name, a priority and the queue's full path.
+	stateOverhead = 256
+	// resourceOverhead allows for one of the AM's sizes, in which an RM spells out every type of resource.
+	resourceOverhead = 128
+	// pinsSize allows for the agent's pins, its script and a caller context, before the job's cluster is known.
+	pinsSize = 2048
+)
+
+// savedBeside returns how many bytes an RM saves for a submission beyond those that it is sent.
+func savedBeside(user auth.User, given *yarnpb.ApplicationSubmissionContext) int {
+	sizes := 1 + max(len(given.GetAmContainerResourceRequest()), 1)
+	return stateOverhead + len(user.Name) + len(user.Real) + sizes*resourceOverhead
+}
+
+// expectedGrowth is savedBeside for a job that is still to be edited. So one that would not fit with the agent is
+// refused before it is acknowledged, or goes to another cluster.
+func expectedGrowth(user auth.User, given *yarnpb.ApplicationSubmissionContext) int {
+	if given.GetUnmanagedAm() {
+		return savedBeside(user, given)
+	}
+	return savedBeside(user, given) + launchedit.AgentSize() + pinsSize
+}
 
 // An encodedRequest is in the newest schema. It is translated once for each release that it is checked against,
 // however many clusters run that release and however often the job is placed.
 type encodedRequest struct {
 	method string
 	body   []byte
+	growth int // how many more bytes an RM will save of it
 
 	mu         sync.Mutex
 	translated map[*translators.Adapter]translation
@@ -51,10 +77,10 @@ func (r *encodedRequest) checkSupported(c *cluster.Cluster, movedBytes int) erro
 		if result.err != nil {
 			return profile.Explain(c.Name, result.err)
 		}
-		size = result.size
+		size = result.size + profile.Store.Envelope
 		limit = profile.Store.MaxSubmission
 	}
-	size += storeOverhead - movedBytes
+	size += r.growth - movedBytes
 	if limit > 0 && int64(size) > limit {
 		return fmt.Errorf("cluster %q can store at most %d bytes for a job, and this one needs %d", c.Name, limit, size)
 	}
