@@ -262,15 +262,15 @@ func TestAWaitingJobsLifetimeRunsFromItsSubmit(t *testing.T) {
 		Check(t, expireAt(cut, in(2*time.Second)))
 		WantError(t, expireAt(long, in(-time.Second)), "less than current time")
 		WantError(t, expireAt(long, "tomorrow"), "not in ISO8601 format")
-		time.Sleep(3 * time.Second)
+		time.Sleep(3500 * time.Millisecond)
 		Settle(t)
 		for _, id := range []string{brief, cut} {
 			Want(t, alice.Report(id), "yarn_application_state", "KILLED")
 			WantText(t, alice.Report(id).Get("diagnostics"), "exceeded the lifetime period", "never started")
 		}
-		Want(t, alice.Report(long), "appTimeouts.0.application_timeout.remaining_time", "97")
+		Want(t, alice.Report(long), "appTimeouts.0.application_timeout.remaining_time", "96")
 
-		time.Sleep(37 * time.Second)
+		time.Sleep(36500 * time.Millisecond)
 		Check(t, rm.Start())
 		WantSet(t, AwaitStarts(t, rm, 2), long, extended)
 		Want(t, rm.Submission(long), "application_timeouts.0.timeout", "60")
