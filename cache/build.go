@@ -2,6 +2,7 @@ package cache
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -10,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -18,6 +21,7 @@ import (
 type Source struct {
 	Name   string
 	Values map[string]string
+	Where  func(key string) string // gives the file and line of a key, for errors; may be nil
 }
 
 // Inputs is all that is known of a cluster. Only Release must be given.
@@ -30,15 +34,18 @@ type Inputs struct {
 	Scheduler  Rule
 	Calculator string
 
-	// KnowsCapacityKeys says that some source is capacity-scheduler.xml, so an absent key is at its default.
-	KnowsCapacityKeys bool
-	// FairMaxima has maxContainerAllocation from the FairScheduler's allocation file, by queue path.
-	// The entry for "root" is the default.
-	FairMaxima map[string]string
-	FairErr    error // why that file cannot be read, which matters only if the scheduler is Fair
+	// CapacitySource names the source that has all of capacity-scheduler.xml, so that an absent key is at its default.
+	// It is empty if none has.
+	CapacitySource string
+	MappingFile    []byte // the CapacityScheduler's file of mapping rules, if it has one and that is at hand
+	// Allocations is the FairScheduler's file, or nil. FairErr says why it cannot be read, which matters only if
+	// the scheduler is Fair.
+	Allocations *hadoopconf.Allocations
+	FairErr     error
 
 	// The rest is what a running RM tells.
-	PageQueues map[string]Resources // the leaf queues on its scheduler page, by path, with any maximum that is shown
+	Page       []scheduler.Queue    // from its scheduler page
+	PageQueues map[string]Resources // the leaves among those, by path without "root.", with any maximum shown
 	Maximum    Resources            // from getNewApplication; nil if the RM was not asked
 	Minimum    Resources            // from the same, on alpha releases
 	Units      map[string]string    // from getResourceTypeInfo
@@ -61,12 +68,13 @@ type builder struct {
 	Inputs
 	snapshot *Snapshot
 	err      error
+	places   map[string]string // the file, line and key of each setting that was looked up, by its source
 }
 
 // Build works out a snapshot. It fails on a value that the RM could not have read either.
 func Build(in Inputs) (*Snapshot, error) {
 	snapshot := &Snapshot{Release: in.Release.String(), Taken: in.Taken, Unconfirmed: in.Maximum == nil}
-	b := &builder{Inputs: in, snapshot: snapshot}
+	b := &builder{Inputs: in, snapshot: snapshot, places: map[string]string{}}
 	if len(in.Sources) == 0 {
 		b.assume("none of the RM's settings can be read, so those of %s by default are used; "+
 			"set `web` or `hadoop_conf`", in.Release)
@@ -75,6 +83,7 @@ func Build(in Inputs) (*Snapshot, error) {
 	for _, name := range b.typeNames() {
 		b.snapshot.Types = append(b.snapshot.Types, b.readType(name))
 	}
+	b.readLayout()
 	b.readQueues()
 	return b.snapshot, b.err
 }
@@ -92,9 +101,14 @@ func byDefault[T any](value T, release *schemas.Release) Setting[T] {
 func (b *builder) lookUp(keys ...string) Setting[string] {
 	for _, key := range keys {
 		for _, source := range b.Sources {
-			if value := strings.TrimSpace(source.Values[key]); value != "" {
-				return Setting[string]{value, key + " in " + source.Name}
+			found := Setting[string]{strings.TrimSpace(source.Values[key]), key + " in " + source.Name}
+			if found.Value == "" {
+				continue
 			}
+			if source.Where != nil {
+				b.places[found.Source] = source.Where(key) + ": " + key
+			}
+			return found
 		}
 	}
 	return Setting[string]{}
@@ -105,24 +119,40 @@ func (b *builder) list(key string) []string {
 	return strings.FieldsFunc(b.lookUp(key).Value, func(r rune) bool { return r == ',' || r <= ' ' })
 }
 
-// amount reads the first of keys that is set, in the given unit, or else returns the fallback.
-func (b *builder) amount(unit string, fallback int64, keys ...string) Setting[int64] {
+// fail keeps the first error, with the place of the setting that caused it.
+func (b *builder) fail(found Setting[string], err error) {
+	b.err = cmp.Or(b.err, fmt.Errorf("%s: %w", cmp.Or(b.places[found.Source], found.Source), err))
+}
+
+// amount reads the first of keys that is set, or else returns the fallback. As in Hadoop, it must be a plain number.
+func (b *builder) amount(fallback int64, keys ...string) Setting[int64] {
 	found := b.lookUp(keys...)
 	if !found.isSet() {
 		return byDefault(fallback, b.Release)
 	}
-	return b.parse(found, unit)
+	base := 10
+	digits, isHex := strings.CutPrefix(strings.ToLower(found.Value), "0x")
+	if isHex {
+		base = 16
+	}
+	bits := 64
+	if !strings.HasPrefix(found.Source, typesPrefix) { // Hadoop reads all other keys as a Java int
+		bits = 32
+	}
+	value, err := strconv.ParseInt(digits, base, bits)
+	if errors.Is(err, strconv.ErrRange) {
+		b.fail(found, fmt.Errorf("%.50s is too large for Hadoop", found.Value))
+	} else if err != nil {
+		b.fail(found, fmt.Errorf("%.50q is not a whole number, and Hadoop takes no unit here", found.Value))
+	}
+	return Setting[int64]{value, found.Source}
 }
 
+// parse reads a setting that may have a unit, and converts it to another.
 func (b *builder) parse(found Setting[string], unit string) Setting[int64] {
-	if digits, isHex := strings.CutPrefix(strings.ToLower(found.Value), "0x"); isHex { // as Hadoop's getInt allows
-		if value, err := strconv.ParseInt(digits, 16, 64); err == nil {
-			return Setting[int64]{value, found.Source}
-		}
-	}
 	q, err := parseExact(found.Value)
 	if err != nil {
-		b.err = cmp.Or(b.err, fmt.Errorf("%s: %w", found.Source, err))
+		b.fail(found, err)
 	}
 	if q.Unit != "" {
 		q.Value = q.in(unit)
@@ -172,7 +202,7 @@ func (b *builder) readCalculator() {
 		s.Scheduler = Setting[Rule]{Unknown, class.Source}
 	default:
 		s.Calculator = byDefault(DefaultCalculator, b.Release)
-		if !b.KnowsCapacityKeys {
+		if b.CapacitySource == "" {
 			b.assume("no endpoint tells the calculator, so it is taken for the default one; " +
 				"set `calculator` or `hadoop_conf`")
 		}
@@ -247,14 +277,18 @@ func (b *builder) readUnit(name string) string {
 func (b *builder) readType(name string) ResourceType {
 	t := ResourceType{Name: name, Unit: b.readUnit(name)}
 	rule := b.snapshot.Scheduler.Value
-	unit := settingUnit(t)
 	minimum, maximum, increment := b.defaults(name)
-	t.Minimum = b.amount(unit, minimum, limitKeys(name, "minimum", b.hasCustomTypes())...)
-	t.Maximum = b.amount(unit, maximum, limitKeys(name, "maximum", b.hasCustomTypes())...)
+	t.Minimum = b.amount(minimum, limitKeys(name, "minimum", b.hasCustomTypes())...)
+	t.Maximum = b.amount(maximum, limitKeys(name, "maximum", b.hasCustomTypes())...)
 	if rule == Fair && b.Release.Has(schemas.ValidatesRequests) {
 		keys := limitKeys(name, "increment", b.Release.Has(schemas.TypedIncrements))
-		t.Increment = b.amount(unit, increment, keys...)
+		if found := b.lookUp(keys...); strings.HasPrefix(found.Source, typesPrefix) { // this key alone takes a unit
+			t.Increment = b.parse(found, settingUnit(t))
+		} else {
+			t.Increment = b.amount(increment, keys...)
+		}
 	}
+	b.checkBounds(t)
 	if name == yarn.VCores && rule == Fifo && !b.Release.Has(schemas.FifoVCores) {
 		t.Maximum = Setting[int64]{1, "the FifoScheduler of " + b.Release.String()}
 	}
@@ -264,6 +298,32 @@ func (b *builder) readType(name string) ResourceType {
 	t.readNodes(b.Nodes)
 	b.correctMaximum(&t)
 	return t
+}
+
+// checkBounds fails on limits with which an RM does not start. A default may be wrong for a vendor's build, so only
+// keys are held against each other.
+func (b *builder) checkBounds(t ResourceType) {
+	rule := b.snapshot.Scheduler.Value
+	_, builtIn := builtInSuffixes[t.Name]
+	if !builtIn || rule == Unknown || !b.Release.Has(schemas.ValidatesRequests) {
+		return
+	}
+	fail := func(s Setting[int64], format string, args ...any) {
+		b.fail(Setting[string]{Source: s.Source}, fmt.Errorf(format, args...))
+	}
+	least := int64(1)
+	if rule == Fair || rule == Fifo && t.Name != yarn.Memory {
+		least = 0
+	}
+	isOwnKey := func(s Setting[int64]) bool { return !s.isDefault() && !strings.HasPrefix(s.Source, typesPrefix) }
+	switch {
+	case isOwnKey(t.Minimum) && t.Minimum.Value < least:
+		fail(t.Minimum, "%d is below %d, so the RM would not start", t.Minimum.Value, least)
+	case isOwnKey(t.Maximum) && t.Maximum.Value < t.Minimum.Value:
+		fail(t.Maximum, "%d is below the minimum, %d, so the RM would not start", t.Maximum.Value, t.Minimum.Value)
+	case t.Increment.Value < 0:
+		fail(t.Increment, "%d is negative, so the RM would not start", t.Increment.Value)
+	}
 }
 
 // settingUnit is what a setting with a unit is converted to.

@@ -1,21 +1,20 @@
 package cache
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 
-	"github.com/yarngate/yarngate/internal/spelling"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
 
 // An Ask is a request for one container. A resource that it leaves out is zero.
 type Ask struct {
-	Queue     string
+	Queue     string // its path, as a [scheduler.Model] gives it; with none, no queue's maximum applies
 	AM        bool
 	Resources Resources
 }
@@ -34,7 +33,6 @@ const (
 	AboveMaximum     Cause = iota + 1 // the cluster refuses it, as it is configured
 	AboveLargestNode                  // it refuses it only while it has no larger node
 	UnknownType                       // the cluster would silently drop a resource
-	UnknownQueue                      // it has no such leaf queue, and creates none
 	UnknownRule                       // its scheduler is none of Hadoop's, so nothing can be said
 )
 
@@ -59,12 +57,6 @@ func (s *Snapshot) Normalize(ask Ask) (*Grant, error) {
 		return nil, refuse(UnknownRule, "", "unknown: %s is none of Hadoop's own, so what it grants cannot be told; "+
 			"if it rounds as one of them does, say so with `follows` or `calculator`", s.Class)
 	}
-	if ask.Queue != "" && !s.OpenQueues {
-		if _, found := s.queue(ask.Queue); !found {
-			nearest := spelling.Nearest(ask.Queue, slices.Sorted(maps.Keys(s.Queues)))
-			return nil, refuse(UnknownQueue, "", "there is no leaf queue %.100q; the nearest is %q", ask.Queue, nearest)
-		}
-	}
 	n := s.normalizer(ask)
 	if refusal := n.validate(); refusal != nil {
 		return nil, refusal
@@ -76,17 +68,11 @@ func (s *Snapshot) Normalize(ask Ask) (*Grant, error) {
 }
 
 // Check validates the ask of a job that is being placed, and does not round it. Unlike [Snapshot.Normalize] it works
-// for any scheduler and any queue, and it refuses what an alpha release would accept and then never run.
+// for any scheduler, and it refuses what an alpha release would accept and then never run.
 // It refuses nothing on a guess.
 func (s *Snapshot) Check(ask Ask) *Refusal {
 	n := s.normalizer(ask)
 	n.enforcesLimits = true
-	name := yarn.ShortQueue(cmp.Or(ask.Queue, "default"))
-	_, listed := s.queue(name)
-	mayBeMoved := s.Mapped || (s.DefaultMapped && name == "default")
-	if !listed || mayBeMoved {
-		n.queue = Queue{} // only the RM knows which queue's maximum applies
-	}
 	refusal := n.validate()
 	if refusal == nil {
 		return nil
@@ -109,12 +95,12 @@ type normalizer struct {
 }
 
 func (s *Snapshot) normalizer(ask Ask) *normalizer {
-	release := s.schema()
+	release := s.Schema()
 	return &normalizer{
 		Snapshot:       s,
 		release:        release,
 		ask:            ask,
-		queue:          s.queueOrParent(cmp.Or(ask.Queue, "default")),
+		queue:          s.queueOrParent(ask.Queue),
 		enforcesLimits: release.Has(schemas.ValidatesRequests),
 		grant:          Grant{Resources: Resources{}},
 	}
@@ -125,10 +111,10 @@ const maxParentPath = 4 << 10
 
 // queueOrParent returns a queue's limits. One that is yet to be created takes those of its nearest known parent.
 func (s *Snapshot) queueOrParent(name string) Queue {
-	if queue, found := s.queue(name); found || !s.OpenQueues {
+	if queue, found := s.Queues[yarn.ShortQueue(name)]; found || name == "" {
 		return queue
 	}
-	path := "root." + yarn.ShortQueue(name[:min(len(name), maxParentPath)])
+	path := scheduler.Rooted(name[:min(len(name), maxParentPath)])
 	for path != "root" {
 		path = path[:strings.LastIndexByte(path, '.')]
 		if parent, found := s.Queues[yarn.ShortQueue(path)]; found {
@@ -138,8 +124,8 @@ func (s *Snapshot) queueOrParent(name string) Queue {
 	return Queue{}
 }
 
-// schema is the reference release whose rules the cluster follows.
-func (s *Snapshot) schema() *schemas.Release {
+// Schema is the reference release whose rules the cluster follows.
+func (s *Snapshot) Schema() *schemas.Release {
 	release, err := schemas.Embedded().Find(s.Release)
 	if err != nil {
 		return schemas.Newest()

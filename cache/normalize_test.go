@@ -9,12 +9,12 @@ import (
 	"math"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -57,13 +57,15 @@ func (c *observedCluster) inputs() Inputs {
 		}
 	}
 	in := Inputs{
-		Release:           release(c.Release),
-		Sources:           []Source{{"files", values}},
-		KnowsCapacityKeys: true,
-		Nodes:             []Resources{c.Node, c.OtherNode},
+		Release:        release(c.Release),
+		Sources:        []Source{{Name: "files", Values: values}},
+		CapacitySource: "files",
+		Nodes:          []Resources{c.Node, c.OtherNode},
 	}
 	if match := fairMaximum.FindStringSubmatch(c.Fair); match != nil {
-		in.FairMaxima = map[string]string{"root." + match[1]: match[2]}
+		in.Allocations = &hadoopconf.Allocations{
+			Queues: []hadoopconf.FairQueue{{Path: "root." + match[1], Maximum: match[2]}},
+		}
 	}
 	return in
 }
@@ -86,7 +88,8 @@ func TestObservedCases(t *testing.T) {
 				crashes++
 				continue
 			}
-			ask := Ask{Queue: c.Queue, AM: c.Via != "allocate", Resources: c.Ask}
+			path := snapshot.Model().ResolveName(cmp.Or(c.Queue, "default")).Path
+			ask := Ask{Queue: path, AM: c.Via != "allocate", Resources: c.Ask}
 			grant, err := snapshot.Normalize(ask)
 			// An RM drops a type that it lacks. The gateway refuses that, so the rest of such an ask is compared.
 			refusal, refused := errors.AsType[*Refusal](err)
@@ -124,7 +127,7 @@ func settings(pairs ...string) []Source {
 	for i := 0; i < len(pairs); i += 2 {
 		values["yarn."+pairs[i]] = pairs[i+1]
 	}
-	return []Source{{"/conf", values}}
+	return []Source{{Name: "/conf", Values: values}}
 }
 
 func memory(mb, vcores int64) Resources {
@@ -181,14 +184,9 @@ func TestAnswersExplainThemselves(t *testing.T) {
 			ask:  Ask{Resources: Resources{"yarn.io/gpu": {Value: 1}}},
 			want: []string{`no resource type "yarn.io/gpu"`},
 		},
-		"a misspelt queue": {
-			in:   Inputs{PageQueues: page},
-			ask:  Ask{Queue: "smal"},
-			want: []string{`the nearest is "a.small"`},
-		},
 		"a queue's maximum on the page": {
 			in:   Inputs{PageQueues: page},
-			ask:  Ask{Queue: "small", Resources: memory(2049, 1)},
+			ask:  Ask{Queue: "root.a.small", Resources: memory(2049, 1)},
 			want: []string{"above the queue's maximum, 2048 (the scheduler page)"},
 		},
 		"a maximum that a refresh has raised": {
@@ -216,22 +214,13 @@ func TestAnswersExplainThemselves(t *testing.T) {
 			want: []string{"the maximum, 4096 (getNewApplication)"},
 		},
 		"a queue that is yet to be created": {
-			in: Inputs{KnowsCapacityKeys: true, Sources: settings(
+			in: Inputs{CapacitySource: "files", Sources: settings(
 				"scheduler.capacity.root.queues", "users",
 				"scheduler.capacity.root.users.maximum-allocation-mb", "2048",
 				"scheduler.capacity.root.users.auto-queue-creation-v2.enabled", "true",
 			)},
 			ask:  Ask{Queue: "root.users.bob", Resources: memory(2049, 1)},
 			want: []string{"the queue's maximum, 2048"},
-		},
-		"a queue that only the files have": {
-			in: Inputs{
-				KnowsCapacityKeys: true,
-				Sources:           settings("scheduler.capacity.root.queues", "gone"),
-				PageQueues:        page,
-			},
-			ask:  Ask{Queue: "gone"},
-			want: []string{"no leaf queue"},
 		},
 		"a bad allocation file that is not in use": {
 			in:   Inputs{FairErr: os.ErrInvalid},
@@ -253,9 +242,39 @@ func TestAnswersExplainThemselves(t *testing.T) {
 			}
 		}
 	}
-	_, err := Build(Inputs{Release: recent, Sources: settings("scheduler.minimum-allocation-mb", "${nobody}")})
-	if err == nil || !strings.Contains(err.Error(), "yarn.scheduler.minimum-allocation-mb in /conf") {
-		t.Errorf("a bad value: %v", err)
+}
+
+func TestSettingsThatHadoopRejectsAreErrors(t *testing.T) {
+	const fair = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler"
+	for _, c := range []struct {
+		keys []string // the last is at fault
+		want string
+	}{
+		{[]string{"scheduler.minimum-allocation-mb", "${nobody}"}, "not a whole number"},
+		{[]string{"scheduler.minimum-allocation-mb", "512m"}, "takes no unit"},
+		{[]string{"scheduler.maximum-allocation-mb", "8G"}, "takes no unit"},
+		{[]string{"scheduler.maximum-allocation-vcores", "4.0"}, "not a whole number"},
+		{[]string{"scheduler.maximum-allocation-mb", "8589934592"}, "too large"},
+		{[]string{"scheduler.minimum-allocation-mb", "0"}, "would not start"},
+		{[]string{"scheduler.maximum-allocation-mb", "512"}, "below the minimum, 1024"},
+		{[]string{"resource-types", "gpu", "resource-types.gpu.maximum-allocation", "1k"}, "takes no unit"},
+		{[]string{"resourcemanager.scheduler.class", fair, "scheduler.increment-allocation-mb", "1g"}, "takes no unit"},
+		{[]string{"scheduler.capacity.root.maximum-allocation-mb", "2Gi"}, "takes no unit"},
+		{[]string{"scheduler.capacity.maximum-applications", "10k"}, "takes no unit"},
+		{[]string{"scheduler.capacity.queue-mappings", "alice:adhoc"}, "neither u:USER:QUEUE"},
+		{[]string{"scheduler.capacity.mapping-rule-format", "yaml"}, `neither "legacy"`},
+		{[]string{
+			"scheduler.capacity.mapping-rule-format", "json",
+			"scheduler.capacity.mapping-rule-json", `{"rules": [{"type": "user", "matches": "*", "policy": "own"}]}`,
+		}, `rule 1: there is no policy "own"`},
+	} {
+		sources := settings(c.keys...)
+		sources[0].Where = func(string) string { return "yarn-site.xml:7" }
+		_, err := Build(Inputs{Release: release("3.4.2"), Sources: sources, CapacitySource: "files"})
+		place := "yarn-site.xml:7: yarn." + c.keys[len(c.keys)-2] + ": "
+		if err == nil || !strings.HasPrefix(err.Error(), place) || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%q: got %v, want %q at %s", c.keys, err, c.want, place)
+		}
 	}
 }
 
@@ -266,19 +285,6 @@ func TestNoJobIsRefusedOnAGuess(t *testing.T) {
 	}
 	reported := memory(8192, 4)
 	gpu := Resources{"gpu": {Value: 1}}
-	capped := []string{
-		"scheduler.capacity.root.queues", "default",
-		"scheduler.capacity.root.default.maximum-allocation-mb", "2048",
-	}
-	mapped := slices.Concat(capped, []string{"scheduler.capacity.queue-mappings", "u:a:big"})
-	capacity := func(keys []string) *Snapshot {
-		return build(Inputs{Maximum: reported, KnowsCapacityKeys: true, Sources: settings(keys...)})
-	}
-	fair := build(Inputs{
-		Maximum:    reported,
-		Scheduler:  Fair,
-		FairMaxima: map[string]string{"root": "2048 mb, 1 vcores"},
-	})
 	confirmed := build(Inputs{Maximum: reported})
 	withKey := build(Inputs{Sources: settings("scheduler.maximum-allocation-mb", "4096")})
 
@@ -287,9 +293,6 @@ func TestNoJobIsRefusedOnAGuess(t *testing.T) {
 		size     Resources
 		refused  bool
 	}{
-		"a queue's maximum": {capacity(capped), memory(4096, 1), true},
-		"with mappings":     {capacity(mapped), memory(4096, 1), false},
-		"Fair's default":    {fair, memory(4096, 1), false},
 		"a default, unseen": {build(Inputs{}), memory(9000, 1), false},
 		"a default":         {confirmed, memory(9000, 1), true},
 		"a key, unseen":     {withKey, memory(5000, 1), true},

@@ -22,37 +22,20 @@ func (b *builder) readQueues() {
 	case Capacity:
 		b.readCapacityQueues()
 		b.readPageQueues()
-		s.DefaultMapped = !b.KnowsCapacityKeys
-		s.OpenQueues = len(s.Queues) == 0 || b.createsQueues()
 	case Fair:
 		b.readFairQueues()
 		b.readPageQueues()
-		s.DefaultMapped = true
-		s.OpenQueues = true
 	default:
-		s.OpenQueues = true
 	}
 }
 
 const noQueueMaxima = "the queues' own maxima cannot be read, so there are taken to be none"
 
 func (b *builder) readCapacityQueues() {
-	if b.KnowsCapacityKeys {
+	if b.CapacitySource != "" {
 		b.readCapacityQueue("root", nil, 0)
 	} else if b.Release.Has(schemas.QueueMaximum) && !b.pageHasMaxima() {
 		b.assume("%s; set `hadoop_conf`", noQueueMaxima)
-	}
-	mappings := b.lookUp(
-		capacityPrefix+"queue-mappings",
-		capacityPrefix+"mapping-rule-json",
-		capacityPrefix+"mapping-rule-json-file",
-	)
-	b.snapshot.Mapped = mappings.isSet()
-	if len(b.PageQueues) > 0 { // a queue that only the files have does not exist on the RM
-		maps.DeleteFunc(b.snapshot.Queues, func(path string, _ Queue) bool {
-			_, shown := b.PageQueues[path]
-			return !shown
-		})
 	}
 }
 
@@ -60,13 +43,19 @@ func (b *builder) readFairQueues() {
 	if !b.Release.Has(schemas.InheritedQueueMaximum) {
 		return
 	}
-	b.err = cmp.Or(b.err, b.FairErr)
-	if b.FairMaxima == nil && len(b.PageQueues) == 0 {
-		b.assume("%s; set `web`, or put the allocation file in `hadoop_conf`", noQueueMaxima)
+	if b.Allocations == nil {
+		if len(b.PageQueues) == 0 {
+			b.assume("%s; set `web`, or put the allocation file in `hadoop_conf`", noQueueMaxima)
+		}
+		return
 	}
-	for path, text := range b.FairMaxima {
-		limits := b.parseMaxima(Setting[string]{text, "maxContainerAllocation of " + path})
-		b.snapshot.Queues[yarn.ShortQueue(path)] = Queue{limits}
+	for _, queue := range b.Allocations.Queues {
+		if queue.Maximum == "" {
+			continue
+		}
+		found := Setting[string]{queue.Maximum, "maxContainerAllocation of " + queue.Path}
+		b.places[found.Source] = b.Allocations.Path + ": " + found.Source
+		b.snapshot.Queues[yarn.ShortQueue(queue.Path)] = Queue{b.parseMaxima(found)}
 	}
 }
 
@@ -90,20 +79,6 @@ func (b *builder) readPageQueues() {
 		}
 		s.Queues[path] = Queue{limits}
 	}
-}
-
-// createsQueues tells whether the CapacityScheduler creates queues on demand under some parent.
-func (b *builder) createsQueues() bool {
-	for _, source := range b.Sources {
-		for key, value := range source.Values {
-			creates := strings.HasSuffix(key, ".auto-queue-creation-v2.enabled") ||
-				strings.HasSuffix(key, ".auto-create-child-queue.enabled")
-			if creates && strings.EqualFold(value, "true") {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func (b *builder) pageHasMaxima() bool {
@@ -154,7 +129,7 @@ func (b *builder) readCapacityMaxima(path string, inherited maxima) maxima {
 	}
 	if b.Release.Has(schemas.QueueMaximum) {
 		for name, suffix := range builtInSuffixes {
-			if limit := b.amount("", -1, key+suffix); limit.Value >= 0 {
+			if limit := b.amount(-1, key+suffix); limit.Value >= 0 {
 				limits = withLimit(limits, name, limit)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -51,13 +52,9 @@ type Snapshot struct {
 	Scheduler  Setting[Rule]   `json:"scheduler"`
 	Calculator Setting[string] `json:"calculator,omitzero"`
 	Types      []ResourceType  `json:"types"` // memory first
-	// Queues has the leaf queues by path, without "root.". The RM accepts other names only if OpenQueues is set.
-	Queues     map[string]Queue `json:"queues,omitempty"`
-	OpenQueues bool             `json:"open_queues"`
-	// The RM places a job before it checks its size. Mapped means that it may move any job to another queue,
-	// and DefaultMapped that it may move those which name the default one.
-	Mapped        bool `json:"mapped,omitempty"`
-	DefaultMapped bool `json:"default_mapped,omitempty"`
+	// Queues has the maxima of the leaf queues by path, without "root.".
+	Queues map[string]Queue `json:"queues,omitempty"`
+	Layout scheduler.Layout `json:"layout,omitzero"`
 	// Unconfirmed means that no RM was asked, so defaults and the list of types may be wrong.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 
@@ -87,26 +84,6 @@ func (s *Snapshot) Type(name string) *ResourceType {
 		return &s.Types[i]
 	}
 	return nil
-}
-
-// queue finds a queue by its path, or by its last name where only one has that.
-func (s *Snapshot) queue(name string) (Queue, bool) {
-	name = yarn.ShortQueue(name)
-	if queue, found := s.Queues[name]; found || s.Scheduler.Value == Fair { // Fair goes by paths alone
-		return queue, found
-	}
-	var match Queue
-	matches := 0
-	for path, leaf := range s.Queues {
-		if strings.HasSuffix(path, "."+name) {
-			match = leaf
-			matches++
-		}
-	}
-	if matches != 1 {
-		return Queue{}, false
-	}
-	return match, true
 }
 
 // Patched returns an updated copy, for when the cluster's settings cannot be read again. It takes from in only what is
@@ -158,7 +135,7 @@ func (s *Snapshot) AboveNodes(size Resources) string {
 	for _, t := range s.Types {
 		node, above := t.aboveLargestNode(size[t.Name])
 		// A scheduler may ignore all but memory, so the other types count only where the RM checks them.
-		if above && (t.Name == yarn.Memory || s.schema().Has(schemas.NodeBoundMaximum)) {
+		if above && (t.Name == yarn.Memory || s.Schema().Has(schemas.NodeBoundMaximum)) {
 			return fmt.Sprintf("%s of %s is above the largest live node, %s", t.Name, size[t.Name], node)
 		}
 	}

@@ -29,8 +29,7 @@ func Normalize(hadoopConf, release string, request api.Ask) (*api.Answer, error)
 	if err != nil {
 		return nil, err
 	}
-	grant, err := snapshot.Normalize(ask)
-	answer := httpapi.DescribeGrant(snapshot, grant, err)
+	answer := ask.Answer(snapshot, snapshot.Model(), snapshot.Normalize)
 	answer.Cluster = hadoopConf
 	if schema.Has(schemas.NodeBoundMaximum) {
 		answer.Assumed = append(slices.Clip(answer.Assumed),

@@ -282,6 +282,7 @@ func TestAWaitingJobsLifetimeRunsFromItsSubmit(t *testing.T) {
 func TestAWaitingJobTakesAMoveAndAPriority(t *testing.T) {
 	onBothJournals(t, func(t testing.TB, state string) {
 		rm := StartFake(t, "3.4.2")
+		rm.SetScheduler(fakerm.Scheduler{Queues: queues{{Name: "default"}, {Name: "etl"}}})
 		g := InFrontOf(t, state, rm)
 		Must(Command(t, g, "cluster pause a"))(t)
 		alice, bob := Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "bob")
@@ -291,6 +292,8 @@ func TestAWaitingJobTakesAMoveAndAPriority(t *testing.T) {
 		}
 		Want(t, alice.Report(id), "priority.priority", "1")
 		WantError(t, move(bob, id), "only its owner")
+		WantError(t, alice.Try("moveApplicationAcrossQueues", Doc{"application_id": native.ID(id), "target_queue": "x"}),
+			`none of its clusters has a leaf queue "x"`)
 		Check(t, move(alice, id))
 		Want(t, alice.Invoke("updateApplicationPriority",
 			Doc{"applicationId": native.ID(id), "applicationPriority": Doc{"priority": 7}}),

@@ -8,9 +8,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/yarngate/yarngate/e2e/internal/gate"
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/internal/fakerm"
 )
 
@@ -147,6 +149,8 @@ func TestAnAMThatCanNeverFitIsRefusedAndOneThatDoesNotFitYetWaits(t *testing.T) 
 			t.Errorf("%d refused jobs were sent", sent)
 		}
 
+		RestartFake(t, recent) // so that more nodes may be about to register
+		time.Sleep(5 * time.Second)
 		large := alice.Submit("b", size(5001))
 		WantText(t, alice.Report(large).Get("diagnostics"), "memory-mb of 5001 is above the largest live node, 5000")
 		passing := alice.Submit("b", size(1100, Doc{"key": "yarn.io/gpu", "value": 0}))
@@ -185,8 +189,8 @@ func TestAHadoopConfFolderAloneDefinesACluster(t *testing.T) {
 		Want(t, RunCheck(t, "%s", settings), "clusters.0.active_rm", active.Address, "clusters.0.detected_by", "REST")
 		g := StartGateway(t, "%s", settings)
 		Want(t, normalize(t, g, ask1100), "granted.vcores", "2", "assumed", "")
-		_, err := Dial(t, g.Address, "2.7.7", "alice").TrySubmit("", Doc{"resource": Doc{"memory": 2501}})
-		WantError(t, err, "InvalidResourceRequestException", "the queue's maximum, 2500")
+		large := api.DryRun{Resources: map[string]api.Amount{"memory-mb": "2501"}}
+		WantText(t, Must(API(g, "").Explain(t.Context(), large))(t).Error, "the queue's maximum, 2500")
 
 		write("yarn-site.xml", "resourcemanager.hostname=a&b")
 		WantText(t, RunCheck(t, "%s", settings).Get("error"), "g.yaml:1: clusters[0].hadoop_conf", "yarn-site.xml:1: ")

@@ -36,13 +36,16 @@ type Explanation struct {
 
 // A Verdict says whether one cluster can take a job, and why.
 type Verdict struct {
-	Cluster  string   `json:"cluster"`
-	Standing string   `json:"standing"` // "in", "waits" or "out"
-	Up       bool     `json:"up"`
-	Score    float64  `json:"score"`              // the highest among those that are in and up wins
-	Reason   string   `json:"reason,omitempty"`   // why it is not in
-	Notes    []string `json:"notes,omitempty"`    // what would be done to the job there
-	Warnings []string `json:"warnings,omitempty"` // what might go wrong with it there
+	Cluster  string  `json:"cluster"`
+	Standing string  `json:"standing"` // "in", "waits" or "out"
+	Up       bool    `json:"up"`
+	Score    float64 `json:"score"` // the highest among those that are in and up wins
+	// Queue is the path of the queue that the job would be in. Unless QueueKnown, the RM may have a rule that moves it.
+	Queue      string   `json:"queue,omitempty"`
+	QueueKnown bool     `json:"queue_known,omitempty"`
+	Reason     string   `json:"reason,omitempty"`   // why it is not in
+	Notes      []string `json:"notes,omitempty"`    // what would be done to the job there
+	Warnings   []string `json:"warnings,omitempty"` // what might go wrong with it there
 }
 
 // Explain says where a job would go, and submits nothing. A refusal is an answer, not an error.

@@ -11,6 +11,7 @@ import (
 type Ask struct {
 	Cluster   string            `json:"cluster,omitempty"`   // every cluster, if it is empty
 	Queue     string            `json:"queue,omitempty"`     // "default"
+	User      string            `json:"user,omitempty"`      // whose mappings apply; by default, none do
 	Container string            `json:"container,omitempty"` // AM, or Worker, which is the default
 	Resources map[string]Amount `json:"resources"`           // such as "memory-mb"; one that is left out is 0
 }

@@ -160,6 +160,7 @@ components:
       properties:
         cluster: {type: string, description: "every cluster, if it is empty"}
         queue: {type: string, description: "default"}
+        user: {type: string, description: "whose mappings apply; by default, none do"}
         container: {type: string, description: "am, or worker, which is the default"}
         resources: {type: object, additionalProperties: {$ref: "#/components/schemas/Amount"}, description: "such as memory-mb and vcores; one that is left out is 0"}
     Backup:
@@ -304,6 +305,8 @@ components:
         standing: {type: string, description: "in, waits or out"}
         up: {type: boolean}
         score: {type: number, description: "the highest among those that are in and up wins"}
+        queue: {type: string, description: "the path of the queue that the job would be in"}
+        queue_known: {type: boolean, description: "false if the RM may have a rule that moves the job"}
         reason: {type: string, description: "why it is not in"}
         notes: {type: array, items: {type: string}, description: "what would be done to the job there"}
         warnings: {type: array, items: {type: string}, description: "what might go wrong with it there"}

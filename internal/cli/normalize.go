@@ -34,6 +34,7 @@ func normalizeCommand() *cobra.Command {
 	ask := api.Ask{Container: api.Worker}
 	flags.StringVar(&ask.Cluster, "cluster", "", "the cluster's `name` (default: every cluster)")
 	flags.StringVar(&ask.Queue, "queue", "", "the queue's `name` (default \"default\")")
+	flags.StringVar(&ask.User, "user", "", "apply the cluster's mappings for the user of this `name`")
 	size := sizeFlags(command, "")
 	am := flags.Bool("am", false, "the container is an application master's")
 	conf := flags.String("hadoop-conf", "", "work offline, from this `folder` of a cluster's XML files")

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/native"
@@ -15,6 +14,7 @@ import (
 
 type app struct {
 	id, user, state, diagnostics string
+	queue                        string
 	submission                   native.Doc
 	arrival                      int
 	listed                       []byte // its entry in a list, kept because lists of thousands are slow to build
@@ -121,6 +121,7 @@ func (rm *RM) submit(call Call) error {
 	a := &app{
 		id:         id,
 		user:       call.User,
+		queue:      cmp.Or(submission.Get("queue"), "default"),
 		submission: submission,
 		state:      "NEW_SAVING",
 		started:    time.Now().UnixMilli(),
@@ -147,29 +148,13 @@ func (rm *RM) save(a *app) {
 	if rm.apps[a.id] != a || a.state != "NEW_SAVING" {
 		return
 	}
-	queue := a.field("queue", "default")
-	switch {
-	case queue != "default" && !strings.HasPrefix(queue, "etl"):
-		const unknown = "Application %s submitted by user %s to unknown queue: %s"
-		rm.become(a, "FAILED", fmt.Sprintf(unknown, a.id, a.user, queue))
-	case queue == "default" && rm.maxApps > 0 && rm.running() >= rm.maxApps:
-		const full = "Queue root.default already has %d applications, cannot accept submission of application: %s"
-		rm.become(a, "FAILED", fmt.Sprintf(full, rm.maxApps, a.id))
-	default:
-		rm.starts[a.id]++
-		rm.startOrder = append(rm.startOrder, a.id)
-		rm.become(a, "ACCEPTED", "")
+	if rejection := rm.admit(a); rejection != "" {
+		rm.become(a, "FAILED", rejection)
+		return
 	}
-}
-
-// running counts the applications in the default queue.
-func (rm *RM) running() (count int) {
-	for _, a := range rm.apps {
-		if !a.ended() && a.state != "NEW_SAVING" && a.field("queue", "default") == "default" {
-			count++
-		}
-	}
-	return count
+	rm.starts[a.id]++
+	rm.startOrder = append(rm.startOrder, a.id)
+	rm.become(a, "ACCEPTED", "")
 }
 
 // SetSaveTime makes saving an application take a while, in which a crash loses it.
@@ -189,13 +174,6 @@ func (rm *RM) HangStore(hangs bool) {
 			rm.save(a)
 		}
 	}
-}
-
-// SetMaxApplications sets maximum-applications of the default queue.
-func (rm *RM) SetMaxApplications(most int) {
-	rm.mu.Lock()
-	defer rm.mu.Unlock()
-	rm.maxApps = most
 }
 
 // Started lists the ids that were let through to run here, in order, over all restarts.
@@ -220,12 +198,12 @@ func (rm *RM) describe(a *app) native.Doc {
 	final := map[string]string{"FINISHED": "APP_SUCCEEDED", "FAILED": "APP_FAILED", "KILLED": "APP_KILLED"}[a.state]
 	attempt := 1
 	if a.state == "FAILED" && rm.starts[a.id] == 0 {
-		attempt = 0
+		attempt = -1
 	}
 	return native.Doc{
 		"applicationId":          native.ID(a.id),
 		"user":                   a.user,
-		"queue":                  a.field("queue", "default"),
+		"queue":                  a.queue,
 		"name":                   a.field("application_name", "N/A"),
 		"host":                   "am-host",
 		"rpc_port":               4040,
@@ -276,7 +254,7 @@ func (rm *RM) list(call Call) (native.Doc, error) {
 		"application_states": func(a *app) []string { return []string{a.state} },
 		"application_types":  func(a *app) []string { return []string{a.field("applicationType", "YARN")} },
 		"users":              func(a *app) []string { return []string{a.user} },
-		"queues":             func(a *app) []string { return []string{a.field("queue", "default")} },
+		"queues":             func(a *app) []string { return []string{a.queue} },
 		"applicationTags":    func(a *app) []string { return a.submission.Each("applicationTags", "") },
 	}
 	apps := rm.byArrival()

@@ -28,32 +28,10 @@ func Node(address, state string) native.Doc {
 func (rm *RM) nodes(call Call) native.Doc {
 	// Java drops a state that it does not know, which the Doc shows as a number.
 	states := slices.DeleteFunc(call.Request.Each("nodeStates", ""), func(state string) bool { return state[0] != 'N' })
-	if len(states) > 0 && !slices.Contains(states, "NS_RUNNING") {
+	if rm.scheduler.NoNodes || len(states) > 0 && !slices.Contains(states, "NS_RUNNING") {
 		return nil
 	}
 	node := Node(rm.Address, "NS_RUNNING")
 	node["httpAddress"] = strings.TrimPrefix(rm.Web, "http://") // so the node has the RM's /conf
 	return native.Doc{"nodeReports": []native.Doc{node}}
-}
-
-func queueInfo(call Call) native.Doc {
-	queue := func(name string) native.Doc {
-		return native.Doc{
-			"queueName":       name,
-			"capacity":        1,
-			"maximumCapacity": 1,
-			"currentCapacity": 0,
-			"state":           "Q_RUNNING",
-		}
-	}
-	name := call.Request.Get("queueName")
-	switch {
-	case name == "root" && call.Request.Get("includeChildQueues") == "true":
-		root := queue(name)
-		root["childQueues"] = []native.Doc{queue("default")}
-		return native.Doc{"queueInfo": root}
-	case name == "root" || name == "default":
-		return native.Doc{"queueInfo": queue(name)}
-	}
-	return nil
 }

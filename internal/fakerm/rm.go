@@ -15,7 +15,8 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
-// An RM has one node, and the queue "default". Its jobs stay ACCEPTED until they are told otherwise.
+// An RM has one node and the queue "default", unless it is given a [Scheduler].
+// Its jobs stay ACCEPTED until they are told otherwise.
 type RM struct {
 	Address string
 	Web     string
@@ -30,7 +31,7 @@ type RM struct {
 	recovery   bool
 	saveTime   time.Duration
 	storeHangs bool
-	maxApps    int
+	scheduler  Scheduler
 	conf       map[string]string
 	timestamp  int64
 	lastID     int
@@ -160,11 +161,15 @@ func (rm *RM) answer(call Call) (native.Doc, error) {
 	case "getApplications":
 		return rm.list(call)
 	case "getClusterMetrics":
-		return native.Doc{"cluster_metrics": native.Doc{"num_node_managers": 1, "num_active_nms": 1}}, nil
+		count := 1
+		if rm.scheduler.NoNodes {
+			count = 0
+		}
+		return native.Doc{"cluster_metrics": native.Doc{"num_node_managers": count, "num_active_nms": count}}, nil
 	case "getClusterNodes":
 		return rm.nodes(call), nil
 	case "getQueueInfo":
-		return queueInfo(call), nil
+		return rm.queueInfo(call), nil
 	case "getResourceProfiles", "getResourceProfile":
 		return nil, rm.throw("YARNFeatureNotEnabledException", "Resource profile is not enabled")
 	case "submitReservation", "updateReservation", "deleteReservation", "listReservations":

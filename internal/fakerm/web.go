@@ -1,7 +1,6 @@
 package fakerm
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -26,19 +25,11 @@ func (rm *RM) serveWeb(w http.ResponseWriter, r *http.Request) {
 		info := native.Doc{"id": rm.timestamp, "resourceManagerVersion": rm.version}
 		_ = json.NewEncoder(w).Encode(native.Doc{"clusterInfo": info})
 	case "/ws/v1/cluster/scheduler":
-		most := cmp.Or(rm.maxApps, 1_000_000)
-		leaf := native.Doc{
-			"queueName":              "default",
-			"numApplications":        rm.running(),
-			"maxApplications":        most,
-			"maxApplicationsPerUser": most,
+		if rm.scheduler.NoPage {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
+			return
 		}
-		root := native.Doc{
-			"type":      "capacityScheduler",
-			"queueName": "root",
-			"queues":    native.Doc{"queue": []native.Doc{leaf}},
-		}
-		_ = json.NewEncoder(w).Encode(native.Doc{"scheduler": native.Doc{"schedulerInfo": root}})
+		_ = json.NewEncoder(w).Encode(rm.schedulerPage())
 	case "/conf":
 		const store = "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore"
 		web := strings.TrimPrefix(rm.Web, "http://")

@@ -155,13 +155,13 @@ func TestOtherFiles(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	maxima, err := conf.FairMaxima()
+	file, err := conf.Allocations()
 	got := fmt.Sprint([]any{
 		conf.Get("a"), conf.Get("b"), conf.Get("c"),
 		conf.Get("hadoop.zk.address"), conf.Get(rm + "zk-address"),
-		conf.HasCapacity, maxima, err,
+		conf.HasCapacity, file.Queues, err,
 	})
-	if got != "[core yarn capacity zk zk true map[root.a.b:1 mb] <nil>]" {
+	if got != "[core yarn capacity zk zk true [{root true } {root.a true } {root.a.b false 1 mb}] <nil>]" {
 		t.Errorf("got %s", got)
 	}
 	if _, err := Load(t.TempDir()); err == nil || !strings.Contains(err.Error(), "yarn-site.xml") {

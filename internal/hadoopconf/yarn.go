@@ -2,9 +2,7 @@ package hadoopconf
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"path/filepath"
 	"strings"
@@ -135,37 +133,4 @@ func (c *Conf) NameNodes(service string, web bool) (addresses []string) {
 		}
 	}
 	return addresses
-}
-
-// FairMaxima reads maxContainerAllocation from the FairScheduler's allocation file, by queue path.
-// It returns nil if the folder has no such file.
-func (c *Conf) FairMaxima() (map[string]string, error) {
-	// The path is one on the RM's host, of which the folder may be a copy.
-	name := filepath.Base(cmp.Or(c.Get("yarn.scheduler.fair.allocation.file"), "fair-scheduler.xml"))
-	holder, err := readFile(filepath.Join(c.dir, name), new(maxIncludes))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	maxima := map[string]string{}
-	for _, root := range holder.children {
-		collectMaxima(maxima, root, "root")
-	}
-	return maxima, nil
-}
-
-func collectMaxima(maxima map[string]string, queue *element, path string) {
-	if maximum := queue.child("maxContainerAllocation"); maximum != nil {
-		maxima[path] = maximum.text.String()
-	}
-	for _, child := range queue.children {
-		name := strings.TrimSpace(child.attribute("name"))
-		if name == "root" && path == "root" { // a file may name the root queue, or leave it out
-			collectMaxima(maxima, child, path)
-		} else if child.Name.Local == "queue" || child.Name.Local == "pool" {
-			collectMaxima(maxima, child, path+"."+name)
-		}
-	}
 }

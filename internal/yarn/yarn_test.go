@@ -70,26 +70,52 @@ func TestEndedAndUnsavedStates(t *testing.T) {
 	}
 }
 
-// A job that is taken for turned down is sent to another cluster, so one that has run must never be.
-func TestQueueWasFull(t *testing.T) {
+// A job that is taken for rejected is sent to another cluster, so one that has run must never be.
+func TestRejected(t *testing.T) {
+	const (
+		full = "org.apache.hadoop.security.AccessControlException: Queue root.a already has 3 applications, " +
+			"cannot accept submission of application: application_7_0001"
+		ran = "Application application_7_0001 failed 2 times due to AM Container exited: "
+	)
 	for _, test := range []struct {
 		state       yarnpb.YarnApplicationState
+		attempt     int32
 		diagnostics string
 		want        bool
 	}{
-		{yarnpb.YarnApplicationState_FAILED, "cannot accept submission of application: application_7_0001", true},
-		{yarnpb.YarnApplicationState_FAILED, "Cannot accept submission of application: application_7_0001", true},
-		{yarnpb.YarnApplicationState_FAILED, "cannot accept submission of application: application_7_0002", false},
-		{yarnpb.YarnApplicationState_KILLED, "cannot accept submission of application: application_7_0001", false},
+		{yarnpb.YarnApplicationState_FAILED, -1, "any text", true},
+		{yarnpb.YarnApplicationState_FAILED, -1, NotAvailable, false}, // the attempt is hidden from the caller
+		{yarnpb.YarnApplicationState_FAILED, 1, full, true},
+		{yarnpb.YarnApplicationState_FAILED, 1, "Application a_1 submitted by user b to unknown queue: c", true},
+		{yarnpb.YarnApplicationState_FAILED, 2, ran + full, false},
+		{yarnpb.YarnApplicationState_FAILED, 2, ran + "x submitted by user b to unknown queue: c", false},
+		{yarnpb.YarnApplicationState_KILLED, -1, full, false},
 	} {
 		report := &yarnpb.ApplicationReport{
-			ApplicationId:        AppID{7, 1}.Proto(),
-			YarnApplicationState: &test.state,
-			Diagnostics:          &test.diagnostics,
+			CurrentApplicationAttemptId: &yarnpb.ApplicationAttemptId{AttemptId: &test.attempt},
+			YarnApplicationState:        &test.state,
+			Diagnostics:                 &test.diagnostics,
 		}
-		if QueueWasFull(report) != test.want {
+		if Rejected(report) != test.want {
 			t.Errorf("%+v does not hold", test)
 		}
+	}
+}
+
+func TestObstacleIn(t *testing.T) {
+	for text, want := range map[string]Obstacle{
+		"x: Queue root.a already has 3 applications, cannot accept":                     {Queue: "root.a", Count: 3},
+		"x: Queue root.a already has 2 applications from user bob cannot":               {Queue: "root.a", Count: 2, PerUser: true},
+		"x: Queue root.a.b is STOPPED. Cannot accept":                                   {Queue: "root.a.b", Stopped: true},
+		"Maximum system application limit reached,cannot accept":                        {WholeCluster: true},
+		"Cannot submit application a to queue b because it has zero amount of resource": {},
+	} {
+		if got, found := ObstacleIn(text); !found || got != want {
+			t.Errorf("%s: got %+v", text, got)
+		}
+	}
+	if _, found := ObstacleIn("Application a submitted by user b to unknown queue: c"); found {
+		t.Error("an unknown queue is taken for an obstacle that may pass")
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -29,6 +30,7 @@ type Options struct {
 	RPC, Web    string       // addresses to take over, as in an upgrade
 	Site        Settings     // for yarn-site.xml
 	Capacity    Settings     // for capacity-scheduler.xml
+	Allocations string       // the FairScheduler's file
 	Nodes       []Settings   // one for each NM, at 127.0.0.1, 127.0.0.2 and so on; by default there is one
 	KDC         *kdctest.KDC // makes it Kerberized
 	// HDFS becomes the default file system, and gives the NMs Hadoop's own defaults; see [Production].
@@ -193,8 +195,15 @@ func (c *Cluster) writeConf(dir string, site Settings) error {
 	if c.HDFS != nil {
 		files = c.HDFS.clientFiles().With(files)
 	}
-	return errors.Join(joinRealm(dir, c.KDC), writeConf(dir, "INFO", files))
+	err := errors.Join(joinRealm(dir, c.KDC), writeConf(dir, "INFO", files))
+	if c.Allocations != "" {
+		return errors.Join(err, os.WriteFile(filepath.Join(dir, "fair-scheduler.xml"), []byte(c.Allocations), 0o600))
+	}
+	return err
 }
+
+// ConfDir has the settings of the first RM.
+func (c *Cluster) ConfDir() string { return c.RMs[0].conf }
 
 // libs has the folders of jars for its daemons.
 func (c *Cluster) libs() []string {

@@ -1,7 +1,6 @@
 package clientrm
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -89,7 +88,7 @@ func (s *Service) listRecords(records []*journal.Application, filter merge.Filte
 		if !inScope || !s.mayList(filter.User, record) {
 			continue
 		}
-		if report := s.recordedReport(record, filter.User); filter.Matches(report) {
+		if report := s.recordedReport(record, filter.User); s.matchesRecord(filter, record, report) {
 			reports = append(reports, listed{record.ID, yarn.Encode(report)})
 		}
 	}
@@ -114,6 +113,8 @@ func encodeList(reports []listed) []byte {
 func (s *Service) listOn(
 	ctx context.Context, session *cluster.Session, filter merge.Filter, recorded map[yarn.AppID]bool,
 ) ([]listed, error) {
+	home := s.Members.Get(session.Name())
+	filter.Model = home.Queues().Model
 	forRM, forGateway := filter.Split(session.Profile().Adapter.Release())
 	reply, err := session.Call(ctx, filter.User, yarn.GetApplications, yarn.Encode(forRM), nil)
 	if err != nil {
@@ -122,14 +123,13 @@ func (s *Service) listOn(
 	if wire.Check(reply) != nil {
 		return nil, fmt.Errorf("the list from cluster %q cannot be read", session.Name())
 	}
-	home := s.Members.Get(session.Name())
 	tagsKept := keepsTags(session)
 	all := wire.Repeated(reply, 1)
 	reports := make([]listed, 0, len(all))
 	var ends []*yarnpb.ApplicationReport // those that are news
 	for _, report := range all {
 		id, state := idAndState(report)
-		turnedDown := state == yarnpb.YarnApplicationState_FAILED && mayBeTurnedDown(report)
+		turnedDown := state == yarnpb.YarnApplicationState_FAILED && len(s.Members.All()) > 1 && isRejected(report)
 		// An ended job's record is not in memory, so it is read only where it can change the answer.
 		record := s.Journal.Known(id)
 		if record == nil && (turnedDown || !tagsKept) {
@@ -155,9 +155,9 @@ func (s *Service) listOn(
 	return reports, nil
 }
 
-// mayBeTurnedDown is true wherever [yarn.TurnedDown] is, and decodes nothing.
-func mayBeTurnedDown(report []byte) bool {
-	return bytes.Contains(report, []byte(yarn.FullQueue)) || bytes.Contains(report, []byte(yarn.Interruption))
+func isRejected(report []byte) bool {
+	decoded, err := yarn.Decode[yarnpb.ApplicationReport](report)
+	return err == nil && yarn.Rejected(decoded)
 }
 
 // matchesEncoded applies the filter's states, and the rest of it that the RM has not, if there is any.

@@ -1,14 +1,18 @@
 package clientrm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -61,6 +65,11 @@ func (s *Service) queueInfo(ctx context.Context, c *Call) ([]byte, error) {
 func (s *Service) queueOn(
 	ctx context.Context, session *cluster.Session, user auth.User, request *yarnpb.GetQueueInfoRequest,
 ) (*yarnpb.QueueInfo, error) {
+	home := s.Members.Get(session.Name())
+	request = proto.CloneOf(request)
+	if request.QueueName != nil {
+		request.QueueName = new(home.Queues().Model.Spell(request.GetQueueName()))
+	}
 	reply, err := cluster.CallTyped[yarnpb.GetQueueInfoResponse](ctx, session, user, yarn.GetQueueInfo, request)
 	if isUnknownQueue(err) {
 		return nil, nil
@@ -69,7 +78,6 @@ func (s *Service) queueOn(
 	if err != nil || keepsTags(session) {
 		return info, err
 	}
-	home := s.Members.Get(session.Name())
 	for i, report := range info.GetApplications() {
 		record, _ := s.Journal.Get(ctx, yarn.IDOf(report.GetApplicationId()))
 		if record == nil {
@@ -87,4 +95,40 @@ func (s *Service) queueOn(
 func isUnknownQueue(err error) bool {
 	thrown, ok := errors.AsType[*hrpc.Error](err)
 	return ok && strings.Contains(thrown.Message, "Unknown queue")
+}
+
+// matchesRecord applies a list's filter to a job that the gateway answers for. A waiting job is in each queue
+// that one of its clusters would put it in.
+func (s *Service) matchesRecord(filter merge.Filter, record *journal.Application, report *yarnpb.ApplicationReport) bool {
+	if len(filter.GetQueues()) == 0 {
+		return filter.Matches(report)
+	}
+	homes := []string{record.Cluster}
+	if record.Stage == journal.Queued && len(record.Pending.Eligible)+len(record.Pending.WaitingOn) > 0 {
+		homes = slices.Concat(record.Pending.Eligible, record.Pending.WaitingOn)
+	}
+	shown := report.Queue
+	defer func() { report.Queue = shown }()
+	return slices.ContainsFunc(homes, func(name string) bool {
+		filter.Model = nil
+		if home := s.Members.Get(name); home != nil {
+			filter.Model = home.Queues().Model
+		}
+		if record.Pending != nil {
+			report.Queue = new(cmp.Or(filter.Model.Resolve(record.ForScheduler()).Path, record.Queue))
+		}
+		return filter.Matches(report)
+	})
+}
+
+// moveApplication gives the job's RM the spelling of the queue that it understands.
+func (s *Service) moveApplication(ctx context.Context, c *Call) ([]byte, error) {
+	return atHome(func(ctx context.Context, session *cluster.Session, c *Call) ([]byte, error) {
+		request, err := yarn.Decode[yarnpb.MoveApplicationAcrossQueuesRequest](c.Request)
+		if err != nil {
+			return nil, err
+		}
+		request.TargetQueue = new(s.Members.Get(session.Name()).Queues().Model.Spell(request.GetTargetQueue()))
+		return session.Call(ctx, c.User, c.Method, yarn.Encode(request), nil)
+	})(s, ctx, c)
 }

@@ -120,7 +120,7 @@ func (s *Service) reportIfRunning(
 	}
 	reply, _ := s.reportAtHome(ctx, c, home, record)
 	report, _ := yarn.Decode[yarnpb.ApplicationReport](wire.Message(reply, 1))
-	further := report.GetYarnApplicationState() > yarnpb.YarnApplicationState_ACCEPTED && !yarn.TurnedDown(report)
+	further := report.GetYarnApplicationState() > yarnpb.YarnApplicationState_ACCEPTED && !yarn.Rejected(report)
 	if further && report.GetUser() == record.User {
 		return reply
 	}

@@ -121,11 +121,11 @@ func (s *Service) search(ctx context.Context, user auth.User, id yarn.AppID, jou
 	report := func(ctx context.Context, session *cluster.Session) (*yarnpb.ApplicationReport, error) {
 		return session.Report(ctx, user, id)
 	}
-	var turnedDown *fleet.Member // it failed the job without running it, so the job may have gone on to another
+	var turnedDown *fleet.Member // it rejected the job, which may have gone on to another
 	unanswered := journalErr
 	for answer := range cluster.FanOut(ctx, s.Members.Clusters(), report) {
 		switch {
-		case answer.Err == nil && yarn.TurnedDown(answer.Value):
+		case answer.Err == nil && yarn.Rejected(answer.Value):
 			turnedDown = s.Members.Get(answer.Cluster.Name)
 		case answer.Err == nil:
 			return s.Members.Get(answer.Cluster.Name), nil

@@ -54,7 +54,7 @@ var handlers = map[string]handler{
 	// By id: sent to the home.
 	yarn.GetApplicationReport:        cached((*Service).report),
 	yarn.ForceKillApplication:        (*Service).kill,
-	yarn.MoveApplicationAcrossQueues: atHome(forward),
+	yarn.MoveApplicationAcrossQueues: (*Service).moveApplication,
 	yarn.UpdateApplicationPriority:   atHome(forward),
 	yarn.UpdateApplicationTimeouts:   atHome(forward),
 	yarn.GetApplicationAttempts:      atHome(forward),

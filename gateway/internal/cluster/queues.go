@@ -1,62 +1,134 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
-	"strings"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
 
+	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
 )
 
-// A QueueLimit is how many applications a leaf queue of the CapacityScheduler takes. Beyond that,
-// the RM fails a job and its id is used up.
-type QueueLimit struct {
-	Names           []string // how jobs and reports may spell it, without "root."
-	Max, MaxPerUser int      // MaxPerUser is 0 if it is not known
-	Used            int      // by the scheduler's own count, when the page was read
+const schedulerPath = "/ws/v1/cluster/scheduler"
+
+// PageQueues reads the queues and their limits from the scheduler page.
+func (s *Session) PageQueues(ctx context.Context) ([]scheduler.Queue, error) {
+	page, err := s.readSchedulerPage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	queues, _ := page.queues(s.Profile().Adapter.Release())
+	return queues, nil
 }
 
-// QueueLimits reads the limits from the scheduler page and the config, by each name of a queue.
-// With an error, it still returns those of the config.
-func (s *Session) QueueLimits(ctx context.Context) (map[string]*QueueLimit, error) {
-	byPath := map[string]*QueueLimit{}
-	var err error
-	if web := s.Profile().web; web != "" {
-		var page *queuePage
-		page, err = s.web().readSchedulerPage(ctx, web)
-		page.eachLeaf(func(path string, q *queuePage) {
-			// No job should wait for room in a queue whose limit is 0. It is sent, and the RM says what is wrong.
-			if q.Max != nil && *q.Max > 0 {
-				byPath[path] = &QueueLimit{Max: *q.Max, MaxPerUser: q.MaxPerUser, Used: q.Used}
-			}
-		})
-	}
-	limits := withLeafNames(byPath)
-	for name, most := range s.settings().MaxApplications {
-		if limit := limits[yarn.ShortQueue(name)]; limit != nil {
-			limit.Max = most
-		} else {
-			byPath[yarn.ShortQueue(name)] = &QueueLimit{Max: most}
-		}
-	}
-	return withLeafNames(byPath), err
+// queuePage is a queue on the scheduler page.
+type queuePage struct {
+	Name       string        `json:"queueName"`
+	Used       int           `json:"numApplications"`
+	Max        *int          `json:"maxApplications"`
+	MaxPerUser int           `json:"maxApplicationsPerUser"`
+	Maximum    *resourcePage `json:"maximumAllocation"`
+	Absolute   bool          `json:"isAbsoluteResource"`
+	Managed    bool          `json:"autoCreateChildQueueEnabled"`
+	Creates    string        `json:"autoCreationEligibility"`
+	Children   childPages    `json:"queues"`
+
+	FairRoot     *queuePage    `json:"rootQueue"`
+	FairActive   *int          `json:"numActiveApps"`
+	FairMaximum  *resourcePage `json:"maxContainerAllocation"`
+	FairChildren childPages    `json:"childQueues"`
 }
 
-func leafName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
+// childPages are a list, which most releases wrap in an object. The oldest give a lone child without the list.
+type childPages []queuePage
 
-// withLeafNames adds each queue under its last name too, where only one queue has that.
-func withLeafNames(byPath map[string]*QueueLimit) map[string]*QueueLimit {
-	sharing := map[string]int{}
-	limits := map[string]*QueueLimit{}
-	for path := range byPath {
-		sharing[leafName(path)]++
+func (c *childPages) UnmarshalJSON(data []byte) error {
+	if data[0] == '[' {
+		return json.Unmarshal(data, (*[]queuePage)(c))
 	}
-	for path, limit := range byPath {
-		limits[path] = limit
-		limit.Names = []string{path}
-		if leaf := leafName(path); leaf != path && sharing[leaf] == 1 {
-			limits[leaf] = limit
-			limit.Names = []string{path, leaf}
+	var wrapper struct {
+		queuePage
+		Queue []queuePage `json:"queue"`
+	}
+	err := json.Unmarshal(data, &wrapper)
+	*c = wrapper.Queue
+	if wrapper.Name != "" {
+		*c = []queuePage{wrapper.queuePage}
+	}
+	return err
+}
+
+type resourcePage struct {
+	Memory int64 `json:"memory"`
+	VCores int64 `json:"vCores"`
+}
+
+func (r *resourcePage) resources() cache.Resources {
+	if r == nil || r.Memory <= 0 {
+		return nil
+	}
+	return cache.Resources{yarn.Memory: {Value: r.Memory}, yarn.VCores: {Value: r.VCores}}
+}
+
+func (s *Session) readSchedulerPage(ctx context.Context) (*queuePage, error) {
+	web := s.Profile().web
+	if web == "" {
+		return nil, errors.New("the RM's web address has not answered")
+	}
+	var page struct {
+		Scheduler struct {
+			Root queuePage `json:"schedulerInfo"`
+		} `json:"scheduler"`
+	}
+	if err := s.web().getJSON(ctx, web+schedulerPath, &page); err != nil {
+		return nil, fmt.Errorf("%s%s: %w", redacted(web), schedulerPath, err)
+	}
+	return cmp.Or(page.Scheduler.Root.FairRoot, &page.Scheduler.Root), nil
+}
+
+// queues lists the root and all under it. It also returns the largest container of each leaf, by its short path.
+func (q *queuePage) queues(release *schemas.Release) (all []scheduler.Queue, maxima map[string]cache.Resources) {
+	maxima = map[string]cache.Resources{}
+	var walk func(q *queuePage, path string, unlimited bool)
+	walk = func(q *queuePage, path string, unlimited bool) {
+		children := slices.Concat(q.Children, q.FairChildren)
+		queue := q.describe(path)
+		queue.Parent = queue.Parent || len(children) > 0
+		if unlimited || queue.Parent {
+			queue.Limit = nil
+		}
+		all = append(all, queue)
+		if !queue.Parent {
+			maxima[yarn.ShortQueue(path)] = cmp.Or(q.Maximum, q.FairMaximum).resources()
+		}
+		// These releases show a limit for a managed parent's children, and do not enforce it.
+		unlimited = queue.Creates == scheduler.Legacy && release.Has(schemas.MappingRules)
+		for i := range children {
+			walk(&children[i], path+"."+scheduler.LeafName(children[i].Name), unlimited)
 		}
 	}
-	return limits
+	walk(q, "root", false)
+	if len(all) == 1 && all[0].Creates == "" { // the FifoScheduler's page has no queues
+		return nil, nil
+	}
+	return all, maxima
+}
+
+func (q *queuePage) describe(path string) scheduler.Queue {
+	isLeaf := q.Max != nil || q.FairActive != nil // only a leaf has these, in every release
+	queue := scheduler.Queue{Path: path, Parent: !isLeaf, Absolute: q.Absolute}
+	if q.Managed {
+		queue.Creates = scheduler.Legacy
+	} else if q.Creates == string(scheduler.Flexible) {
+		queue.Creates = scheduler.Flexible
+	}
+	if q.Max != nil {
+		queue.Limit = &scheduler.Limit{Max: *q.Max, MaxPerUser: q.MaxPerUser, Used: q.Used}
+	}
+	return queue
 }

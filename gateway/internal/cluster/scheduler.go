@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +11,7 @@ import (
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -42,10 +41,13 @@ func LocalInputs(c config.Cluster, release *schemas.Release) (cache.Inputs, erro
 	if err != nil {
 		return in, err
 	}
-	in.Sources = []cache.Source{{Name: "hadoop_conf", Values: conf.Values()}}
-	in.KnowsCapacityKeys = conf.HasCapacity
-	in.FairMaxima, in.FairErr = conf.FairMaxima()
-	return in, nil
+	in.Sources = []cache.Source{{Name: "hadoop_conf", Values: conf.Values(), Where: conf.Where}}
+	if conf.HasCapacity {
+		in.CapacitySource = "hadoop_conf"
+	}
+	in.Allocations, in.FairErr = conf.Allocations()
+	in.MappingFile, err = conf.ReadNamed(scheduler.JSONFileKey)
+	return in, err
 }
 
 // ProbeScheduler adds what the RM tells over RPC.
@@ -90,82 +92,41 @@ func (s *Session) ReadScheduler(ctx context.Context, in *cache.Inputs) (read boo
 	if err != nil {
 		return false, fmt.Errorf("%s/conf: %w", redacted(web), err)
 	}
-	page, err := s.web().readSchedulerPage(ctx, web)
+	page, err := s.readSchedulerPage(ctx)
 	if err != nil {
-		return false, fmt.Errorf("%s%s: %w", redacted(web), schedulerPath, err)
+		return false, err
 	}
 	// The RM's own page knows best what it runs with, but never has the CapacityScheduler's file.
 	for _, source := range in.Sources {
 		maps.DeleteFunc(source.Values, func(key, _ string) bool {
-			return !strings.HasPrefix(key, "yarn.scheduler.capacity.")
+			return !strings.HasPrefix(key, "yarn.scheduler.capacity.") &&
+				!strings.HasPrefix(key, scheduler.PlacementRulesKey)
 		})
 	}
+	if stored := s.readStoredKeys(ctx, conf); len(stored) > 0 {
+		in.Sources = []cache.Source{{Name: storedKeysPath, Values: stored}}
+		in.CapacitySource = storedKeysPath
+	}
 	in.Sources = append(in.Sources, cache.Source{Name: "/conf", Values: conf.Values()})
-	in.PageQueues = map[string]cache.Resources{}
-	page.eachLeaf(func(path string, queue *queuePage) {
-		in.PageQueues[path] = cmp.Or(queue.Maximum, queue.FairMaximum).resources()
-	})
+	in.Page, in.PageQueues = page.queues(s.Profile().Adapter.Release())
 	return true, nil
 }
 
-const schedulerPath = "/ws/v1/cluster/scheduler"
+const storedKeysPath = "/ws/v1/cluster/scheduler-conf"
 
-// queuePage is a queue on the scheduler page. Its children are a list, which most releases wrap in an object.
-type queuePage struct {
-	Name       string          `json:"queueName"`
-	Used       int             `json:"numApplications"`
-	Max        *int            `json:"maxApplications"`
-	MaxPerUser int             `json:"maxApplicationsPerUser"`
-	Maximum    *resourcePage   `json:"maximumAllocation"`
-	Children   json.RawMessage `json:"queues"`
-
-	FairRoot     *queuePage      `json:"rootQueue"`
-	FairMaximum  *resourcePage   `json:"maxContainerAllocation"`
-	FairChildren json.RawMessage `json:"childQueues"`
-}
-
-type resourcePage struct {
-	Memory int64 `json:"memory"`
-	VCores int64 `json:"vCores"`
-}
-
-func (r *resourcePage) resources() cache.Resources {
-	if r == nil || r.Memory <= 0 {
+// readStoredKeys returns the CapacityScheduler's keys if the RM keeps them in a store, where they replace its file.
+// It returns nothing if the RM does not, or does not show them to the gateway's user.
+func (s *Session) readStoredKeys(ctx context.Context, conf *hadoopconf.Conf) map[string]string {
+	if store := conf.Get("yarn.scheduler.configuration.store.class"); store == "" || store == "file" {
 		return nil
 	}
-	return cache.Resources{yarn.Memory: {Value: r.Memory}, yarn.VCores: {Value: r.VCores}}
-}
-
-func (w webClient) readSchedulerPage(ctx context.Context, web string) (*queuePage, error) {
 	var page struct {
-		Scheduler struct {
-			Root queuePage `json:"schedulerInfo"`
-		} `json:"scheduler"`
+		Properties []struct{ Name, Value string } `json:"property"`
 	}
-	err := w.getJSON(ctx, web+schedulerPath, &page)
-	return cmp.Or(page.Scheduler.Root.FairRoot, &page.Scheduler.Root), err
-}
-
-// eachLeaf gives each leaf queue under the root, with its path less "root.".
-func (q *queuePage) eachLeaf(visit func(path string, queue *queuePage)) {
-	var walk func(q *queuePage, path string, depth int)
-	walk = func(q *queuePage, path string, depth int) {
-		var wrapped struct {
-			Queue []queuePage `json:"queue"`
-		}
-		for _, children := range []json.RawMessage{q.Children, q.FairChildren} {
-			if json.Unmarshal(children, &wrapped) != nil {
-				_ = json.Unmarshal(children, &wrapped.Queue) // a leaf has none
-			}
-		}
-		if len(wrapped.Queue) == 0 && depth > 0 {
-			visit(path, q)
-		}
-		for _, child := range wrapped.Queue {
-			if depth < yarn.MaxDepth {
-				walk(&child, strings.TrimPrefix(path+"."+leafName(child.Name), "."), depth+1)
-			}
-		}
+	_ = s.ReadJSON(ctx, s.OwnUser(), storedKeysPath, &page)
+	keys := map[string]string{}
+	for _, property := range page.Properties {
+		keys[property.Name] = property.Value
 	}
-	walk(q, "", 0)
+	return keys
 }

@@ -22,8 +22,8 @@ const (
 	downAfter    = 20 * time.Second
 	// refreshEvery paces getNewApplication, which is the only source of the maximum but writes to the RM's log.
 	refreshEvery = 30 * time.Second
-	// nodesRegisterWithin is how long NMs may take to find a new RM.
-	nodesRegisterWithin = time.Minute
+	// NodesRegisterWithin is how long NMs may take to find a new RM.
+	NodesRegisterWithin = time.Minute
 )
 
 // A Session is the gateway's link to one run of one RM. Its control connection carries the heartbeats, and the session
@@ -84,7 +84,7 @@ func (s *Session) Profile() *Profile { return s.profile.Load() }
 // Settling tells whether the RM has just replaced another, so that its nodes may not all have registered.
 func (s *Session) Settling() bool {
 	replaced := s.earlier != nil && s.earlier.Timestamp != s.Profile().Timestamp
-	return replaced && time.Since(s.Opened) < nodesRegisterWithin
+	return replaced && time.Since(s.Opened) < NodesRegisterWithin
 }
 
 // NodeCount returns how many nodes the RM had at its last heartbeat.

@@ -68,7 +68,7 @@ type Cluster struct {
 
 	Scheduler   []string            `yaml:"scheduler"`
 	Relay       string              `yaml:"relay"`
-	Weight      *int                `yaml:"weight"`
+	Weight      *float64            `yaml:"weight"`
 	Filesystems []string            `yaml:"filesystems"`
 	Attributes  map[string]string   `yaml:"attributes"`
 	Hosts       []constraint.Hosts  `yaml:"hosts"`

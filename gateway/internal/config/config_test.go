@@ -48,7 +48,7 @@ func TestValues(t *testing.T) {
 		Release:         "2.10",
 		ForwardRealUser: true,
 		MaxCalls:        4096,
-		Weight:          new(1),
+		Weight:          new(1.0),
 		Attributes:      map[string]string{},
 	}
 	if !reflect.DeepEqual(c.Clusters[0], want) {
@@ -338,4 +338,21 @@ func FuzzDecode(f *testing.F) {
 			t.Errorf("no file and line in %v", err)
 		}
 	})
+}
+
+func TestAWeightMayBeAFraction(t *testing.T) {
+	for text, want := range map[string]string{"1.5": "1.5", "2": "2", "1,5": "not a number", "nan": "not a number"} {
+		path := filepath.Join(t.TempDir(), "yarngate.yaml")
+		if err := os.WriteFile(path, []byte("clusters:\n- name: a\n  rpc: rm\n  weight: "+text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		settings, err := Load(Flags{File: path})
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(*settings.Clusters[0].Weight)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s", text, got)
+		}
+	}
 }

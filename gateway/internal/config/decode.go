@@ -192,6 +192,12 @@ func normalScalar(text string, kind reflect.Type) (*yaml.Node, error) {
 			return nil, fmt.Errorf("%q is not a whole number such as 1000", text)
 		}
 		return scalarNode("!!int", strconv.Itoa(number)), nil
+	case reflect.TypeFor[float64]():
+		number, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+		if err != nil || math.IsNaN(number) || math.Abs(number) > maxNumber {
+			return nil, fmt.Errorf("%q is not a number such as 2 or 1.5, up to %d", text, maxNumber)
+		}
+		return scalarNode("!!float", strconv.FormatFloat(number, 'e', -1, 64)), nil
 	case reflect.TypeFor[Bytes]():
 		size, err := humanize.ParseBytes(strings.ReplaceAll(text, "_", ""))
 		if err != nil || size > math.MaxInt64/2 || strings.Contains(text, ",") { // a comma may be a decimal point
@@ -207,6 +213,9 @@ func normalScalar(text string, kind reflect.Type) (*yaml.Node, error) {
 	}
 	return scalarNode("!!str", text), nil
 }
+
+// maxNumber keeps what is worked out from a number finite.
+const maxNumber = 1_000_000_000_000
 
 // parseDuration adds whole days to Go's units.
 func parseDuration(text string) (time.Duration, error) {

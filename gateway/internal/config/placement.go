@@ -91,7 +91,7 @@ func (c *Config) validatePlacement(errs *errorList) {
 }
 
 func (c *Cluster) validatePlacement(errs *errorList, path string, all *Config) {
-	c.Weight = cmp.Or(c.Weight, new(1))
+	c.Weight = cmp.Or(c.Weight, new(1.0))
 	atLeast(errs, path+".weight", *c.Weight, 0)
 	checkPath(errs, path+".staging", &c.Staging)
 	c.Staging = cmp.Or(c.Staging, all.Staging)

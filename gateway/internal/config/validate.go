@@ -139,7 +139,7 @@ func (q *Queue) validate(errs *errorList) {
 	atLeast(errs, "queue.ramp", q.Ramp, 0)
 }
 
-func atLeast[T int | Bytes | time.Duration](errs *errorList, path string, value, least T) {
+func atLeast[T int | float64 | Bytes | time.Duration](errs *errorList, path string, value, least T) {
 	if value < least {
 		errs.add(path, "%v is below the least allowed, %v", value, least)
 	}

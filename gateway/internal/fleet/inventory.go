@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -21,7 +22,7 @@ const (
 	sampledNodes, settingsEvery = 3, time.Minute
 )
 
-// An inventoryWatcher has a cluster's nodes, queues, labels and runtimes.
+// An inventoryWatcher has a cluster's nodes, labels and runtimes. It also keeps the list of queues fresh.
 type inventoryWatcher struct {
 	latest   atomic.Pointer[inventoryState]
 	runtimes atomic.Pointer[place.NodeRuntimes]
@@ -37,6 +38,7 @@ type inventoryWatcher struct {
 type inventoryState struct {
 	inventory  *place.Inventory // nil if there has never been one
 	report     place.ClusterReport
+	reportedBy *cluster.Session
 	remoteHost string // a live node's that is not the gateway's own, if there is one
 
 	// Of the last attempt, which may have failed.
@@ -54,8 +56,19 @@ func (w *inventoryWatcher) hasRead(session *cluster.Session) bool {
 	return w.latest.Load().session == session && !w.sampling.Load()
 }
 
-// Inventory returns the cluster's nodes and queues as they were last read, or nil if they never were.
+// Inventory returns the cluster's nodes as they were last read, or nil if they never were.
 func (m *Member) Inventory() *place.Inventory { return m.inventory.latest.Load().inventory }
+
+// HasNodes tells whether a node has registered with the current RM.
+func (m *Member) HasNodes() bool {
+	session := m.ResponsiveOrNil()
+	if session == nil {
+		return false
+	}
+	// The first heartbeat, which counts them, comes later than the first inventory.
+	state := m.inventory.latest.Load()
+	return session.NodeCount() > 0 || state.reportedBy == session && state.inventory.Memory > 0
+}
 
 // inheritInventory starts from what the member before this one knew, if there was one.
 func (m *Member) inheritInventory(earlier *Member) {
@@ -179,8 +192,10 @@ func (m *Member) readInventory(ctx context.Context, session *cluster.Session) (*
 	state := *m.inventory.latest.Load()
 	state.session = session
 	state.began = time.Now()
+	ctx, cancel := context.WithTimeout(ctx, cluster.CallTimeout)
+	defer cancel()
 	report, webs, err := readClusterReport(ctx, session)
-	if err != nil {
+	if err = cmp.Or(err, m.readQueueList(ctx, session)); err != nil {
 		return &state, nil, err
 	}
 	remote := remoteHost(report.Nodes)
@@ -189,6 +204,7 @@ func (m *Member) readInventory(ctx context.Context, session *cluster.Session) (*
 	}
 	state.inventory = m.set.rules.NewInventory(m.Name, report)
 	state.report = report
+	state.reportedBy = session
 	state.remoteHost = remote
 	return &state, webs, nil
 }

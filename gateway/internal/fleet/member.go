@@ -37,6 +37,7 @@ type Member struct {
 	state     *clusterState
 	scheduler schedulerWatcher
 	inventory inventoryWatcher
+	queues    queueWatcher
 	acls      *queueACLs
 
 	stopWatchers func()
@@ -71,6 +72,7 @@ func (f *Fleet) startMember(ctx context.Context, set *Set, c config.Cluster, sta
 	}
 	m.inheritScheduler(ctx, earlier)
 	m.inheritInventory(earlier)
+	m.inheritQueues(earlier)
 	for _, warning := range c.Warnings {
 		m.log.Warn(warning)
 	}
@@ -141,6 +143,7 @@ func (m *Member) View() place.Cluster {
 		NodeSetting:         m.NodeSetting(),
 		Snapshot:            m.Snapshot(),
 		Inventory:           m.Inventory(),
+		Queues:              m.Queues().Model,
 		Runtimes:            m.inventory.runtimes.Load(),
 		Files:               m.Staging.Files(),
 		Relay:               m.relayErr(),
@@ -148,6 +151,7 @@ func (m *Member) View() place.Cluster {
 	if session := m.ResponsiveOrNil(); session != nil {
 		view.Up = true
 		view.Settling = session.Settling()
+		view.JustFound = time.Since(session.Opened) < cluster.NodesRegisterWithin
 	}
 	if profile := m.Profile(); profile != nil {
 		view.Release = profile.Adapter.Release()

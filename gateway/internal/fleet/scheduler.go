@@ -9,6 +9,7 @@ import (
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/wait"
 )
 
@@ -25,6 +26,8 @@ type schedulerState struct {
 	journal.Scheduler
 	session *cluster.Session // of the last refresh
 	stale   string           // why that did not read everything
+	page    []scheduler.Queue
+	pageAt  time.Time // zero unless that refresh read the scheduler page
 }
 
 // Snapshot returns the scheduler's settings as they were last read, or nil if they never were.
@@ -102,6 +105,10 @@ func (m *Member) watchScheduler(ctx context.Context) {
 			return // the member that follows this one must not inherit a read that was cut short
 		}
 		next = time.Now().Add(backoff.Next())
+		m.updateQueues(func(s *queueSources) {
+			s.stored = after.Scheduler
+			s.setPage(after.page, after.pageAt)
+		})
 		m.scheduler.latest.Store(after)
 		m.scheduler.changed.Broadcast()
 		m.set.changed.Broadcast()
@@ -146,6 +153,10 @@ func (m *Member) readScheduler(ctx context.Context, session *cluster.Session, be
 		if before.FromWeb && before.Snapshot.Release == in.Release.String() {
 			return after
 		}
+	}
+	if fromWeb {
+		after.page = in.Page
+		after.pageAt = in.Taken
 	}
 	snapshot, err := cache.Build(in)
 	if err != nil {

@@ -57,18 +57,20 @@ func describeDecision(decision *place.Decision) api.Explanation {
 	explanation := api.Explanation{Outcome: api.Waits, Clusters: []api.Verdict{}}
 	for _, v := range decision.Verdicts {
 		explanation.Clusters = append(explanation.Clusters, api.Verdict{
-			Cluster:  v.Cluster,
-			Standing: string(v.Eligibility),
-			Up:       v.Up,
-			Score:    math.Round(v.Score),
-			Reason:   v.Reason,
-			Notes:    v.Notes,
-			Warnings: v.Warnings,
+			Cluster:    v.Cluster,
+			Standing:   string(v.Eligibility),
+			Up:         v.Up,
+			Score:      math.Round(v.Score),
+			Queue:      v.Lands,
+			QueueKnown: v.Lands != "" && v.LandingKnown,
+			Reason:     v.Reason,
+			Notes:      v.Notes,
+			Warnings:   v.Warnings,
 		})
 	}
-	if decision.Refusal != nil {
+	if refusal := cmp.Or(decision.Refusal, decision.Rejection); refusal != nil {
 		explanation.Outcome = api.Refused
-		explanation.Error = decision.Refusal.Error()
+		explanation.Error = refusal.Error()
 	} else if best := decision.Verdicts[0]; best.Eligibility == place.Eligible && best.Up {
 		explanation.Outcome = api.Placed
 		explanation.Cluster = best.Cluster

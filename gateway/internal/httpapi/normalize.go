@@ -1,17 +1,20 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
+	"github.com/yarngate/yarngate/internal/scheduler"
 )
 
 // maxAskedTypes is far more than any cluster has.
@@ -49,22 +52,33 @@ func (a *API) normalize(r *http.Request) (any, error) {
 	return answer, nil
 }
 
-func (a *API) grantOn(ctx context.Context, member *fleet.Member, ask cache.Ask) api.Answer {
+func (a *API) grantOn(ctx context.Context, member *fleet.Member, ask Ask) api.Answer {
 	answer := api.Answer{Outcome: api.Unavailable, Error: "nothing is known of this cluster's scheduler yet"}
 	snapshot, stale := member.AwaitScheduler(ctx)
 	if snapshot != nil {
-		grant, err := a.Memo.Normalize(member.Name, snapshot, ask)
-		answer = DescribeGrant(snapshot, grant, err)
+		answer = ask.Answer(snapshot, member.AwaitQueues(ctx), func(ask cache.Ask) (*cache.Grant, error) {
+			return a.Memo.Normalize(member.Name, snapshot, ask)
+		})
 	}
 	answer.Cluster = member.Name
 	answer.Stale = stale
 	return answer
 }
 
+// An Ask is a checked request for a grant. Its queue is still as the request spells it.
+type Ask struct {
+	cache.Ask
+	user string
+}
+
 // ReadAsk checks a request for a grant. Its error is an [*api.Error] that names the field.
-func ReadAsk(request api.Ask) (cache.Ask, error) {
-	ask := cache.Ask{Queue: request.Queue, AM: request.Container == api.AM, Resources: cache.Resources{}}
-	if !ask.AM && request.Container != api.Worker && request.Container != "" {
+func ReadAsk(request api.Ask) (Ask, error) {
+	container := strings.ToLower(strings.TrimSpace(request.Container))
+	ask := Ask{cache.Ask{Queue: request.Queue, AM: container == api.AM, Resources: cache.Resources{}}, request.User}
+	if len(request.User) > maxUserBytes {
+		return ask, badField("user", "the name is over the limit of %d bytes", maxUserBytes)
+	}
+	if !ask.AM && container != api.Worker && container != "" {
 		return ask, badField("container", "%.50q is neither %q nor %q", request.Container, api.AM, api.Worker)
 	}
 	if len(request.Resources) == 0 || len(request.Resources) > maxAskedTypes {
@@ -80,8 +94,32 @@ func ReadAsk(request api.Ask) (cache.Ask, error) {
 	return ask, nil
 }
 
-// DescribeGrant gives the API's form of what a snapshot made of an ask.
-func DescribeGrant(s *cache.Snapshot, grant *cache.Grant, err error) api.Answer {
+// Answer finds the queue that the container would be in, and has normalize work out the grant there.
+func (a Ask) Answer(
+	s *cache.Snapshot, queues *scheduler.Model, normalize func(cache.Ask) (*cache.Grant, error),
+) api.Answer {
+	job := scheduler.Job{User: a.user, Queue: cmp.Or(a.Queue, scheduler.DefaultQueue)}
+	landing := queues.Resolve(job)
+	if a.user == "" {
+		landing = queues.ResolveName(job.Queue)
+	}
+	if landing.Path == "" && (a.Queue != "" || a.user != "") {
+		answer := describeGrant(s, &cache.Grant{}, nil)
+		answer.Outcome = api.Refused
+		answer.Field = "queue"
+		answer.Error = "the cluster " + landing.Rejection
+		if queues.Find(job.Queue) == nil {
+			answer.Error += fmt.Sprintf("; the nearest is %q", queues.Nearest(job.Queue))
+		}
+		return answer
+	}
+	a.Queue = landing.Path
+	grant, err := normalize(a.Ask)
+	return describeGrant(s, grant, err)
+}
+
+// describeGrant gives the API's form of what a snapshot made of an ask.
+func describeGrant(s *cache.Snapshot, grant *cache.Grant, err error) api.Answer {
 	answer := api.Answer{
 		Outcome:    api.Granted,
 		Release:    s.Release,
@@ -92,12 +130,9 @@ func DescribeGrant(s *cache.Snapshot, grant *cache.Grant, err error) api.Answer 
 	if refusal, refused := errors.AsType[*cache.Refusal](err); refused {
 		answer.Outcome = api.Refused
 		answer.Error = refusal.Message
-		switch refusal.Cause {
-		case cache.UnknownRule:
+		if refusal.Cause == cache.UnknownRule {
 			answer.Outcome = api.Unknown
-		case cache.UnknownQueue:
-			answer.Field = "queue"
-		default:
+		} else {
 			answer.Field = "resources." + refusal.Resource
 		}
 		return answer

@@ -9,6 +9,7 @@ import (
 	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -135,6 +136,11 @@ type Refusal struct {
 
 // Unfinished tells whether the job may yet run.
 func (a *Application) Unfinished() bool { return a.Stage != Ended }
+
+// ForScheduler returns what an RM's placement rules go by.
+func (a *Application) ForScheduler() scheduler.Job {
+	return scheduler.Job{User: a.User, Queue: a.Queue, Name: a.Name, Tags: a.Tags}
+}
 
 // ByAcceptance orders pending jobs as they arrived.
 func ByAcceptance(a, b *Application) int {

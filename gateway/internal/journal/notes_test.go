@@ -9,6 +9,7 @@ import (
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
@@ -87,12 +88,22 @@ func TestTheStoredFormOfEveryNote(t *testing.T) {
 			Increment:   amount(3),
 			LargestNode: amount(4),
 		}},
-		Queues:        map[string]cache.Queue{"q": {Maximum: map[string]cache.Setting[int64]{"vcores": amount(5)}}},
-		OpenQueues:    true,
-		Mapped:        true,
-		DefaultMapped: true,
-		Unconfirmed:   true,
-		Assumed:       []string{"x"},
+		Queues: map[string]cache.Queue{"q": {Maximum: map[string]cache.Setting[int64]{"vcores": amount(5)}}},
+		Layout: scheduler.Layout{
+			Queues: []scheduler.Queue{
+				{Path: "root.p", Parent: true, Creates: scheduler.Legacy, Absolute: true},
+				{Path: "root.q", Limit: &scheduler.Limit{Max: 2, MaxPerUser: 1}},
+			},
+			Rules: scheduler.Rules{
+				Source:          "s",
+				Mappings:        []scheduler.Mapping{{Type: "user", Source: "a", Target: "q", Creates: true}},
+				Override:        true,
+				MaxApplications: 3,
+				Policy:          []scheduler.FairRule{{Name: "user", Parent: &scheduler.FairRule{Name: "default"}}},
+			},
+		},
+		Unconfirmed: true,
+		Assumed:     []string{"x"},
 	}
 	expectNote(t, j.ClusterScheduler("a"), Scheduler{Snapshot: snapshot, FromWeb: true}, "scheduler/a", `{
 		"snapshot": {
@@ -103,7 +114,15 @@ func TestTheStoredFormOfEveryNote(t *testing.T) {
 				"minimum": {"value": 1, "source": "s"}, "maximum": {"value": 2, "source": "s"},
 				"increment": {"value": 3, "source": "s"}, "largest_node": {"value": 4, "source": "s"}}],
 			"queues": {"q": {"maximum": {"vcores": {"value": 5, "source": "s"}}}},
-			"open_queues": true, "mapped": true, "default_mapped": true, "unconfirmed": true, "assumed": ["x"]},
+			"layout": {
+				"queues": [
+					{"path": "root.p", "parent": true, "creates": "legacy", "absolute": true},
+					{"path": "root.q", "limit": {"max": 2, "max_per_user": 1}}],
+				"rules": {
+					"source": "s", "mappings": [{"type": "user", "source": "a", "target": "q", "creates": true}],
+					"override": true, "max_applications": 3,
+					"policy": [{"name": "user", "parent": {"name": "default"}}]}},
+			"unconfirmed": true, "assumed": ["x"]},
 		"from_web": true}`)
 	expectNote(t, j.ClusterScheduler("b"), Scheduler{}, "scheduler/b", `{"snapshot": null, "from_web": false}`)
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -18,7 +19,8 @@ import (
 // A Filter selects applications as the newest RM does.
 type Filter struct {
 	*yarnpb.GetApplicationsRequest
-	User auth.User // who asks
+	User  auth.User        // who asks
+	Model *scheduler.Model // of the cluster that it is applied to, which says what a queue's name means; may be nil
 }
 
 // Split divides a filter into what an RM of a release applies, and what is left to the gateway. The second is nil if
@@ -31,6 +33,9 @@ func (f Filter) Split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRe
 			forRM.ProtoReflect().Clear(field)
 			rest.ProtoReflect().Set(field, value)
 		}
+	}
+	for i, name := range forRM.GetQueues() {
+		forRM.Queues[i] = f.Model.Spell(name)
 	}
 	// An acknowledged job reads as ACCEPTED from the start, so the states before that are asked for with it.
 	asked := len(forRM.GetApplicationStates())
@@ -45,7 +50,7 @@ func (f Filter) Split(release *schemas.Release) (forRM *yarnpb.GetApplicationsRe
 	if proto.Size(rest) == 0 {
 		return forRM, nil
 	}
-	return forRM, &Filter{rest, f.User}
+	return forRM, &Filter{rest, f.User, f.Model}
 }
 
 var unsavedStates = []yarnpb.YarnApplicationState{
@@ -91,7 +96,7 @@ func (f Filter) matchesNames(report *yarnpb.ApplicationReport) bool {
 	isUser := func(name string) bool { return name == report.GetUser() }
 	isTag := func(name string) bool { return slices.Contains(report.GetApplicationTags(), name) }
 	isQueueOrParent := func(name string) bool {
-		return name == "root" || strings.HasPrefix(yarn.ShortQueue(report.GetQueue())+".", yarn.ShortQueue(name)+".")
+		return strings.HasPrefix(f.Model.PathOf(report.GetQueue())+".", f.Model.PathOf(name)+".")
 	}
 	return anyOf(f.GetApplicationTypes(), isType) && anyOf(f.GetUsers(), isUser) &&
 		anyOf(f.GetApplicationTags(), isTag) && anyOf(f.GetQueues(), isQueueOrParent)

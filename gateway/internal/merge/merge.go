@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -69,7 +70,7 @@ func Queue(queue, other *yarnpb.QueueInfo) {
 	queue.Applications = Union(queue.GetApplications(), other.GetApplications(),
 		func(a *yarnpb.ApplicationReport) yarn.AppID { return yarn.IDOf(a.GetApplicationId()) }, nil)
 	queue.ChildQueues = Union(queue.GetChildQueues(), other.GetChildQueues(),
-		func(q *yarnpb.QueueInfo) string { return yarn.ShortQueue(q.GetQueueName()) }, Queue)
+		func(q *yarnpb.QueueInfo) string { return scheduler.LeafName(q.GetQueueName()) }, Queue)
 }
 
 // QueueACLs gives a user each right that any cluster gives.

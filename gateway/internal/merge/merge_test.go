@@ -75,7 +75,7 @@ func TestANodeThatHasMovedIsListedOnceAsLive(t *testing.T) {
 }
 
 func filterOf(t *testing.T, text string) Filter {
-	return Filter{parse[yarnpb.GetApplicationsRequest](t, text), auth.User{Name: "ann@EXAMPLE.COM"}}
+	return Filter{parse[yarnpb.GetApplicationsRequest](t, text), auth.User{Name: "ann@EXAMPLE.COM"}, nil}
 }
 
 func TestMatches(t *testing.T) {

@@ -26,6 +26,11 @@ type Verdict struct {
 	Warnings    []string // what may go wrong with it there
 	Up          bool
 	Score       float64
+	// Lands is the path of the queue that the job would be in, if there is one. Unless LandingKnown, it is a guess.
+	Lands        string
+	LandingKnown bool
+
+	NoSuchQueue bool // it has no queue of the name that the job gives, and would put the job in no other
 
 	penalty       penalty // the worst that it was given
 	penaltyReason string
@@ -43,7 +48,9 @@ type penalty int
 const (
 	noPenalty         penalty = iota
 	noLiveNode                // the job would wait in the RM for a node
-	mayRefuse                 // the RM may refuse the job
+	otherQueue                // the job would not be in an existing queue of the name that it gives
+	mayReject                 // the RM may reject the job
+	willReject                // it will, unless what is known of it is out of date
 	missingDependency         // the cluster lacks something that the job most likely needs
 )
 
@@ -52,7 +59,9 @@ type Decision struct {
 	Verdicts []Verdict // the eligible clusters first, and the best of them at the front
 	Eligible []string  // in the route's order, whether or not they are up
 	// Refusal is set if no cluster is eligible or worth waiting for. It gives every cluster's reason.
-	Refusal    error
+	Refusal error
+	// Rejection is set if the eligible clusters' RMs are all expected to reject the job. They are asked nonetheless.
+	Rejection  error
 	BySize     bool // some cluster is ineligible for what the AM asks of the scheduler
 	MayBeStale bool // fresher reports from the clusters might have given another refusal, or none
 }
@@ -68,8 +77,11 @@ func (r *Request) Decide(clusters []Cluster) *Decision {
 	for i := range clusters {
 		d.Verdicts[i] = r.evaluate(&clusters[i], allFilters).Verdict
 	}
+	if r.JustRejected {
+		d.excludeLongShots()
+	}
 	d.excludePenalized(clusters)
-	if r.Accepted && !d.anyViable() {
+	if r.Accepted && !r.JustRejected && !d.anyViable() {
 		d.waitForTransient()
 	}
 
@@ -91,8 +103,22 @@ func (r *Request) Decide(clusters []Cluster) *Decision {
 	if !d.anyViable() {
 		d.Refusal = fmt.Errorf("no cluster can run this job: %s. Change the job, or route it to a cluster that can",
 			d.Reasons(Ineligible))
+	} else if best := &d.Verdicts[0]; best.Eligibility == Eligible && best.penalty == willReject {
+		d.Rejection = fmt.Errorf("its RM is expected to reject this job: %s", best.penaltyReason)
 	}
 	return d
+}
+
+// excludeLongShots keeps a job that one RM has rejected from waiting for another that may well reject it too.
+func (d *Decision) excludeLongShots() {
+	for i := range d.Verdicts {
+		v := &d.Verdicts[i]
+		isLongShot := v.penalty == mayReject || v.penalty == willReject
+		if isLongShot && (v.Eligibility == Waiting || v.Eligibility == Eligible && !v.Up) {
+			v.Eligibility = Ineligible
+			v.Reason = v.penaltyReason
+		}
+	}
 }
 
 // excludePenalized excludes each eligible cluster for which there is another with a lesser penalty.
@@ -106,8 +132,8 @@ func (d *Decision) excludePenalized(clusters []Cluster) {
 		switch v.Eligibility {
 		case Eligible:
 			least = min(least, v.penalty)
-		case Waiting: // it is worth waiting for only if the others have a missing dependency
-			least = min(least, max(v.penalty, mayRefuse))
+		case Waiting: // it is worth waiting for only if the job is expected to fail on the others
+			least = min(least, max(v.penalty, mayReject))
 		}
 	}
 	for i := range d.Verdicts {
@@ -173,5 +199,5 @@ func (r *Rules) Score(cluster string, inventory *Inventory, waiting int) float64
 	if inventory != nil {
 		free += float64(inventory.FreeMemory) + float64(inventory.Memory)/100
 	}
-	return float64(*r.clusters[cluster].Weight) * free / float64(1+waiting)
+	return *r.clusters[cluster].Weight * free / float64(1+waiting)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/internal/scheduler"
 )
 
 // An evaluation runs the filters for one request on one cluster. It collects the verdict and the edits.
@@ -13,7 +14,8 @@ type evaluation struct {
 	Verdict
 	cluster *Cluster
 	config  *config.Cluster
-	queue   *Queue // nil if it is not known which queue will take the job
+	answer  scheduler.Answer
+	queue   *scheduler.Queue // nil if it is not known which queue will take the job
 	edits   Edits
 }
 

@@ -3,17 +3,15 @@ package place
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/internal/constraint"
 )
 
-// A ClusterReport is what an RM tells of its nodes, queues and labels.
+// A ClusterReport is what an RM tells of its nodes and labels.
 type ClusterReport struct {
 	Nodes  []Node
-	Queues []Queue // the leaves
 	Labels []string
 }
 
@@ -27,14 +25,6 @@ type Node struct {
 	Attributes map[string]string // those that it reports, by PREFIX/NAME
 }
 
-// A Queue is a leaf queue.
-type Queue struct {
-	Path         string // without "root."
-	Running      bool
-	Labels       []string // those that it may use; nil if its scheduler does not say
-	DefaultLabel string
-}
-
 // An Inventory is a [ClusterReport], indexed so that no decision has to visit every node. It is never changed.
 type Inventory struct {
 	Memory, FreeMemory int64 // of the live nodes
@@ -46,8 +36,6 @@ type Inventory struct {
 	configured *constraint.Index // not of real nodes, but of the kinds that configuredNodes gives
 	reported   []string          // the names of the attributes that come from nodes
 	labels     []string
-	queues     map[string]*Queue
-	byLeaf     map[string]*Queue // nil where several share a last name
 }
 
 // configuredNodes returns the attributes of each kind of node that the config describes:
@@ -80,7 +68,6 @@ func (r *Rules) NewInventory(cluster string, report ClusterReport) *Inventory {
 		configured: constraint.NewIndex(configuredNodes(settings), r.config.AttributeTypes),
 	}
 	inv.indexNodes(report.Nodes, constraint.NewDescriber(settings.Attributes, settings.Hosts), r.config.AttributeTypes)
-	inv.indexQueues(slices.Clone(report.Queues))
 	return inv
 }
 
@@ -114,31 +101,6 @@ func (inv *Inventory) indexNodes(nodes []Node, describe constraint.Describer, ty
 	inv.attributes = constraint.NewIndex(attributes, types)
 }
 
-func (inv *Inventory) indexQueues(queues []Queue) {
-	inv.queues = map[string]*Queue{}
-	inv.byLeaf = map[string]*Queue{}
-	for i := range queues {
-		queue := &queues[i]
-		inv.queues[queue.Path] = queue
-		leaf := leafName(queue.Path)
-		if _, ambiguous := inv.byLeaf[leaf]; ambiguous {
-			inv.byLeaf[leaf] = nil
-		} else {
-			inv.byLeaf[leaf] = queue
-		}
-	}
-}
-
-func leafName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
-
-// queue finds a queue by its path, or by its last name where only one has that. It returns nil if there is none.
-func (inv *Inventory) queue(name string) *Queue {
-	if queue := inv.queues[name]; queue != nil {
-		return queue
-	}
-	return inv.byLeaf[name]
-}
-
 // anyHasRoom tells whether one of the nodes is large enough for a container.
 func (inv *Inventory) anyHasRoom(nodes constraint.Set, container cache.Resources) bool {
 	for i := range nodes.All() {
@@ -147,6 +109,10 @@ func (inv *Inventory) anyHasRoom(nodes constraint.Set, container cache.Resources
 		}
 	}
 	return false
+}
+
+func (inv *Inventory) anyDownHasRoom(container cache.Resources) bool {
+	return slices.ContainsFunc(inv.nodes, func(n Node) bool { return !n.Live && n.Capacity.HasRoomFor(container) })
 }
 
 // NoLiveNodeReason says why a cluster can start nothing that has this label, or is empty.

@@ -10,6 +10,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/constraint"
 	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/spelling"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
@@ -54,6 +55,12 @@ type Job struct {
 	// those whose reason is transient, where a new job would be refused.
 	Accepted     bool
 	LastEligible []string // the clusters that were eligible for it when it was last placed
+	Acknowledged bool     // its client has left its submit call
+	RejectedBy   []string // the clusters whose RMs have rejected it
+	// JustRejected means that it fails unless another cluster can be expected to take it.
+	JustRejected bool
+	// QueuesOn gives a cluster's model, for routes. It may be nil.
+	QueuesOn func(cluster string) *scheduler.Model
 }
 
 // A Request is a job whose route has been found and whose hints have been parsed.
@@ -73,6 +80,7 @@ type Request struct {
 	relayMode      string                 // empty if the job does not say
 	perNode        int                    // the most workers on one node; zero for any number
 	services       []string               // the HDFS name services that its local resources are on
+	byName         []string               // the queues that mappings give it for its name
 }
 
 // Peers are the applications that a job wants to be with, or away from.
@@ -278,8 +286,8 @@ func (r *Request) readLaunch() error {
 // PlacementHash is a hash of all that decides where a job may go, besides its user and its queue. Jobs that share it
 // can wait in one lane. Call it after [Request.Decide], which finds the name services.
 //
-// The journal stores it, so its values must not change. Even the grouping of the operands matters, since Fprint
-// puts a space between two that are not strings.
+// The journal stores it. A change in its values would split each lane in two until the older jobs have left, so even
+// the grouping of the operands matters: Fprint puts a space between two that are not strings.
 func (r *Request) PlacementHash() uint64 {
 	hash := fnv.New64a()
 	fmt.Fprint(hash, r.Candidates, r.constraints, r.Affinity.Names, r.AntiAffinity.Names,
@@ -287,6 +295,9 @@ func (r *Request) PlacementHash() uint64 {
 	fmt.Fprint(hash, frameworks[r.Type], r.services)
 	for _, runtime := range r.runtimes {
 		fmt.Fprint(hash, runtime.Name())
+	}
+	for _, path := range r.byName {
+		fmt.Fprint(hash, path)
 	}
 	return hash.Sum64()
 }

@@ -59,7 +59,7 @@ func (e *evaluation) checkConstraints(label string) {
 		all.Keep(partition)
 		matching.Keep(partition)
 	} else if matching.Len() > 0 {
-		e.penalize(mayRefuse, "satisfies %s only on labelled nodes, "+
+		e.penalize(mayReject, "satisfies %s only on labelled nodes, "+
 			"which the AM gets only if its queue has that label by default", e.constraintText())
 	}
 

@@ -14,6 +14,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/files"
 	"github.com/yarngate/yarngate/gateway/launch"
 	"github.com/yarngate/yarngate/internal/launchedit"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -70,6 +71,7 @@ type Cluster struct {
 	NeedsKerberosConfig bool // it needs Kerberos, and the gateway is not set up to log in there
 	NeedsAuthentication bool // it takes only the jobs of clients who have authenticated
 	Settling            bool // its RM has just replaced another, and nodes may still be registering
+	JustFound           bool // the gateway has just connected to its RM, which may have just started
 	State               State
 	Release             *schemas.Release
 	Unsupported         error // what the submission needs of the RM that it does not have
@@ -79,6 +81,7 @@ type Cluster struct {
 	NodeSetting func(key string) string // reads the settings of one of its NMs
 
 	Snapshot  *cache.Snapshot
+	Queues    *scheduler.Model
 	Inventory *Inventory
 	Runtimes  *NodeRuntimes
 	Files     map[string]File // the configured resources, by path

@@ -53,14 +53,11 @@ func view(r *Rules, name, release string, report ClusterReport, keys ...string) 
 		values[pair[0]] = pair[1]
 	}
 	snapshot, _ := cache.Build(cache.Inputs{
-		Release:           schema,
-		KnowsCapacityKeys: true,
-		Maximum:           memory(8192),
-		Sources:           []cache.Source{{Values: values}},
+		Release:        schema,
+		CapacitySource: "files",
+		Maximum:        memory(8192),
+		Sources:        []cache.Source{{Values: values}},
 	})
-	if report.Queues == nil {
-		report.Queues = []Queue{{Path: "default", Running: true}}
-	}
 	setting := func(key string) string { return values[key] }
 	return Cluster{
 		Name:           name,
@@ -68,6 +65,7 @@ func view(r *Rules, name, release string, report ClusterReport, keys ...string) 
 		SchedulerKnown: true,
 		Release:        schema,
 		Snapshot:       snapshot,
+		Queues:         snapshot.Model(),
 		Inventory:      r.NewInventory(name, report),
 		Setting:        setting,
 		NodeSetting:    setting,
@@ -78,7 +76,13 @@ func view(r *Rules, name, release string, report ClusterReport, keys ...string) 
 func reportOf(nodes ...Node) ClusterReport { return ClusterReport{Nodes: nodes} }
 
 func job(env ...string) Job {
-	j := Job{User: "alice", AM: memory(1024), Launch: &yarnpb.ContainerLaunchContext{}, Client: schemas.Newest()}
+	j := Job{
+		User:   "alice",
+		Queue:  "default",
+		AM:     memory(1024),
+		Launch: &yarnpb.ContainerLaunchContext{},
+		Client: schemas.Newest(),
+	}
 	for pair := range slices.Chunk(env, 2) {
 		launchedit.Set(j.Launch, pair[0], pair[1])
 	}
@@ -157,36 +161,9 @@ func TestFilters(t *testing.T) {
 clusters:
   - {name: a, rpc: a, filesystems: ["hdfs://NN:8020", "http://"], resources: {libs: {path: /libs.tgz}}}
   - {name: b, rpc: b}`)
-	gpu := node("g")
-	gpu.Label = "gpu"
-	report := ClusterReport{
-		Nodes:  []Node{node("h"), gpu},
-		Labels: []string{"gpu", "fpga"},
-		Queues: []Queue{
-			{Path: "default", Running: true, Labels: []string{}},
-			{Path: "ml.train", Running: true, Labels: []string{"*"}},
-			{Path: "off"},
-		},
-	}
-	a := view(rules, "a", "3.4.2", report, "yarn.acl.enable", "true")
+	a := view(rules, "a", "3.4.2", reportOf(node("h")))
 	a.Files = map[string]File{"file:///libs.tgz": {}}
 	b := view(rules, "b", "2.7.7", reportOf(node("h")))
-	in := func(queue, label string) Job {
-		j := job()
-		j.Queue = queue
-		j.Label = label
-		return j
-	}
-
-	wantIn(t, decided(rules, in("train", "gpu"), a, b), "[a] <nil>", `"b" has no leaf queue "train"`)
-	wantIn(t, decided(rules, in("root.ml.train", "fpga"), a, b),
-		"[a] <nil>", `has no live node with the label \"fpga\"`)
-	wantIn(t, decided(rules, in("", "gpu"), a, b),
-		`does not let the queue "default" use the node label "gpu"`, `"b" has no node label "gpu"`)
-	wantIn(t, decided(rules, in("off", ""), a, b), "no cluster can run", `has stopped the queue "off"`)
-
-	denies := with(a, func(c *Cluster) { c.MaySubmit = map[string]bool{"default": false} })
-	wantIn(t, decided(rules, job(), denies, b), "[b]", "does not let user alice submit")
 	kerberized := with(a, func(c *Cluster) { c.NeedsKerberosConfig = true })
 	wantIn(t, decided(rules, job(), kerberized, b), "[b]", "needs Kerberos")
 
@@ -205,11 +182,7 @@ clusters:
 		wantIn(t, decided(rules, reading(url), a, b), want)
 	}
 
-	// A cluster that may create the queue, or has no node, is eligible only if there is no better one.
-	const autoCreation = "yarn.scheduler.capacity.root.auto-queue-creation-v2.enabled"
-	creates := view(rules, "b", "3.4.2", reportOf(node("h")), autoCreation, "true")
-	wantIn(t, decided(rules, in("train", ""), a, creates), "[a]", "another cluster suits the job better")
-	wantIn(t, decided(rules, in("fresh", ""), a, creates), "[b]")
+	// A cluster that has no node is eligible only if there is no better one.
 	wantIn(t, decided(rules, job(), a, view(rules, "b", "2.7.7", reportOf())), "[a]", `"b" has no live node`)
 
 	// A job that was accepted is not failed for a transient reason.
@@ -218,7 +191,6 @@ clusters:
 		j.LastEligible = []string{"b"}
 		return j
 	}
-	wantIn(t, decided(rules, accepted(in("off", "")), a, b), "[] <nil>", "a waits")
 	wantIn(t, decided(rules, accepted(job(affinityVariable, "ended")), a, b), "[b] <nil>")
 	missing := with(a, func(c *Cluster) { c.Files = map[string]File{"file:///libs.tgz": {Err: fs.ErrNotExist}} })
 	only := job(clusterVariable, "a")
@@ -261,7 +233,7 @@ clusters:
 		"pinned", "the relay runs")
 
 	const mappings = "yarn.scheduler.capacity.queue-mappings"
-	mapped := view(rules, "a", "3.4.2", reportOf(node("h"), labelled), mappings, "u:a:b")
+	mapped := view(rules, "a", "3.4.2", reportOf(node("h"), labelled), mappings, "g:a:default")
 	wantIn(t, decided(rules, needs("arch == sparc"), mapped), "only on labelled nodes")
 
 	edits := editsFor(t, rules, needs(`os == "Red Hat" || os == "5"`), Cluster{

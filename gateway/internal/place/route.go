@@ -35,7 +35,7 @@ func compileRoute(r config.Route, types constraint.Types) *route {
 }
 
 func (r *route) matches(job *Job) bool {
-	if !matchesAny(r.queue, yarn.ShortQueue(job.Queue)) || !matchesAny(r.user, job.User) {
+	if !matchesAny(r.user, job.User) || !r.matchesQueue(job) {
 		return false
 	}
 	return matchesAny(r.name, job.Name) && matchesAny(r.kind, job.Type) && matchesAny(r.tag, job.Tags...)

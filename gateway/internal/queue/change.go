@@ -46,10 +46,14 @@ func (q *Queue) Change(ctx context.Context, seen *journal.Application, change Ch
 	}
 	record := &changed
 	if change.Queue != "" {
-		record = nil // it is judged as a new job, since one that was accepted would wait for a queue that is not there
+		record = nil // it is judged as a new job, since one that was accepted would wait for a drained cluster
 	}
-	if _, err := job.Place(ctx, record, q.Waiting()); err != nil {
+	placed, err := job.Place(ctx, record, q.Waiting())
+	if err != nil {
 		return err
+	}
+	if change.Queue != "" && placed.LacksQueue {
+		return fmt.Errorf("the job cannot be moved: none of its clusters has a leaf queue %.100q", change.Queue)
 	}
 	// The placement that is stored stays. It is renewed before the job is sent, or when it heads a lane that waits.
 	if q.compareAndSet(ctx, seen, change.apply) == nil {

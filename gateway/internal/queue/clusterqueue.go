@@ -103,15 +103,16 @@ func (c *clusterQueue) waiting() int { return c.unstarted + c.picked() }
 
 // blockedReason is empty unless a job had better go to another cluster, or wait.
 func (c *clusterQueue) blockedReason(a *journal.Application, s *setup) string {
+	rm := c.rm()
 	switch {
-	case c.rm() == nil:
+	case rm == nil:
 		return "does not answer"
 	case len(c.inFlight) >= s.MaxInFlight && c.allStuck():
 		return "does not answer submissions"
 	case len(c.unsaved) >= maxUnsaved:
 		return "has not saved the jobs that it was sent"
 	}
-	return c.noRoomReason(a)
+	return c.noRoomReason(a, rm)
 }
 
 func (c *clusterQueue) allStuck() bool {
@@ -182,7 +183,7 @@ func (c *clusterQueue) inOrder(a *journal.Application) bool {
 func (c *clusterQueue) beginSubmit(a *journal.Application, s *setup) {
 	c.inFlight[a.ID] = inFlightSubmit{a, time.Now()}
 	c.pace.take(a, s)
-	c.room.take(a)
+	c.takeRoom(a)
 }
 
 func (q *Queue) endSubmit(c *clusterQueue, id yarn.AppID) {

@@ -81,12 +81,11 @@ func (q *Queue) placeAgain(ctx context.Context, s *setup, a *journal.Application
 		q.refuse(ctx, a, err)
 		return nil
 	}
-	eligible := slices.DeleteFunc(placed.Eligible, func(name string) bool {
-		return slices.Contains(a.Pending.RejectedBy, name)
-	})
+	placed.leaveOut(a.Pending.RejectedBy)
+	eligible := placed.Eligible
 	switch {
 	case len(eligible) == 0 && placed.WaitReason == "":
-		q.refuse(ctx, a, errors.New("every cluster that may run it has turned it down for a full queue"))
+		q.refuse(ctx, a, errors.New("every cluster that may run it has rejected it"))
 	case slices.Equal(eligible, a.Pending.Eligible) && placed.WaitReason == a.Pending.WaitReason:
 		return job
 	default:
@@ -151,7 +150,7 @@ func (q *Queue) send(ctx context.Context, d *delivery, job Job) *journal.Applica
 		q.takeBack(ctx, d, sent)
 	case errors.Is(err, yarn.ErrUnavailable):
 		q.log.WarnContext(ctx, "no reply to a submission; its RM will be asked", "application", id, "cause", err)
-	default:
+	case !q.movesOnAfter(ctx, sent, err):
 		q.refuseSent(ctx, sent, err)
 	}
 	return nil

@@ -100,7 +100,7 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 			to = c
 		}
 	}
-	if oldest == nil {
+	if oldest == nil || s.isAboutToGo(u, oldest) {
 		return false
 	}
 	q.claimed[oldest.ID] = true
@@ -108,6 +108,19 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 	d := &delivery{setup: s, to: to, rm: to.polled, record: oldest, reason: s.whyThere(oldest, to)}
 	q.tasks.Go(func() { q.deliver(ctx, d) })
 	return true
+}
+
+// isAboutToGo tells whether an earlier job of the user's, in another lane, is kept back only because it is being
+// placed again. The end of that wakes the dispatcher.
+func (s *setup) isAboutToGo(u *user, next *journal.Application) bool {
+	for _, l := range u.lanes {
+		if first := l.jobs[0]; l.placing && journal.ByAcceptance(first, next) < 0 {
+			if c, _ := s.bestCluster(first); c != nil {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // A placementStamp tells when a lane's head was last placed, and what was known then.
@@ -135,12 +148,20 @@ func (q *Queue) startPlacing(ctx context.Context, s *setup, l *lane, a *journal.
 		return
 	}
 	l.placed = placementStamp{head: a.ID, epoch: q.epoch, news: q.news, at: time.Now()}
+	l.placing = true
 	q.claimed[a.ID] = true
 	q.tasks.Go(func() {
 		defer q.unclaim(a.ID)
-		defer q.placing.Release(1)
+		defer q.endPlacing(l)
 		q.placeAgain(ctx, s, a)
 	})
+}
+
+func (q *Queue) endPlacing(l *lane) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l.placing = false
+	q.placing.Release(1)
 }
 
 // bestCluster returns the best of a job's clusters that is not blocked, or else what the job is waiting for.

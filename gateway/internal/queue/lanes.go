@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 // A user is one submitter's part of the queue.
@@ -22,8 +21,9 @@ type user struct {
 // A lane has, oldest first, those of a user's queued jobs that wait for the same thing. It is never empty.
 // A job that must wait keeps back only its own lane, and the dispatcher looks only at the head of each.
 type lane struct {
-	jobs   []*journal.Application
-	placed placementStamp
+	jobs    []*journal.Application
+	placed  placementStamp
+	placing bool // its first job is being placed again
 }
 
 type laneKey struct {
@@ -33,7 +33,7 @@ type laneKey struct {
 
 func keyOf(a *journal.Application) laneKey {
 	return laneKey{
-		queue:         yarn.ShortQueue(a.Queue),
+		queue:         a.Queue,
 		eligible:      strings.Join(a.Pending.Eligible, " "),
 		waitReason:    a.Pending.WaitReason,
 		placementHash: a.Pending.PlacementHash,

@@ -249,7 +249,7 @@ func (r *modelRM) accept(user auth.User, id yarn.AppID, full bool) {
 		case yarn.Ended(app.GetYarnApplicationState()): // it was killed meanwhile
 			return
 		case full:
-			app.Diagnostics = new("C" + yarn.FullQueue + id.String())
+			app.Diagnostics = new("Queue root.default already has 1 applications")
 			r.end(app, failed)
 		default:
 			app.YarnApplicationState = yarnpb.YarnApplicationState_RUNNING.Enum()

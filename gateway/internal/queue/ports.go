@@ -54,6 +54,7 @@ type Placement struct {
 	Eligible   []string // in the route's order
 	WaitingOn  []string
 	WaitReason string // why those cannot take it yet
+	LacksQueue bool   // none of either has a leaf queue of the name that the job gives
 	// Hash is the same for jobs that placement cannot tell apart.
 	Hash uint64
 }
@@ -75,6 +76,7 @@ type Cluster interface {
 	LongDown() bool
 	// Changed returns a channel that is closed when what RM returns, or what is known of it, may have changed.
 	Changed() <-chan struct{}
+	roomSource
 }
 
 // An RM is one run of one ResourceManager. [cluster.Session] is the real one, and describes the methods.
@@ -90,5 +92,4 @@ type RM interface {
 	List(ctx context.Context, ended bool) ([]*yarnpb.ApplicationReport, error)
 	EndedSince(ctx context.Context, since int64) ([]*yarnpb.ApplicationReport, error)
 	Kill(ctx context.Context, user auth.User, id yarn.AppID, why string) error
-	roomSource
 }

@@ -2,36 +2,105 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// movesOn gives a job another cluster if a scheduler has rejected it, and tells whether it has.
+// A job that an RM has rejected never ran, so another cluster may have it. That is safe only after a single send,
+// when no other copy can be on its way.
+
+// movesOn takes the report of a job that an RM has saved, and learns from it what it can of the cluster's queues.
+// If the job was rejected it gives it another cluster, and tells whether it has.
 func (q *Queue) movesOn(ctx context.Context, a *journal.Application, report *yarnpb.ApplicationReport) bool {
-	if !yarn.QueueWasFull(report) || a.Pending.Sends != 1 || len(otherClusters(a)) == 0 {
+	if c := q.configured(a.Cluster); c != nil {
+		q.mu.Lock()
+		c.learnFrom(a, report)
+		q.mu.Unlock()
+	}
+	return yarn.Rejected(report) && q.requeueElsewhere(ctx, a, report.GetDiagnostics())
+}
+
+// movesOnAfter is movesOn for a job whose submit call has failed. An RM throws a YarnException only before it has
+// let a job start.
+func (q *Queue) movesOnAfter(ctx context.Context, a *journal.Application, err error) bool {
+	thrown, ok := errors.AsType[*hrpc.Error](err)
+	return ok && yarn.IsRejection(thrown) && q.requeueElsewhere(ctx, a, thrown.Text())
+}
+
+// requeueElsewhere is false if no other cluster is worth a try. It is true also if the job has yet to be decided on,
+// and is then still "sent".
+func (q *Queue) requeueElsewhere(ctx context.Context, a *journal.Application, why string) bool {
+	s := q.setup.Load()
+	if a.Pending.Sends != 1 || len(s.clusters) < 2 {
 		return false
 	}
-	q.requeueElsewhere(ctx, a)
+	job := q.loadJob(ctx, s, a)
+	if job == nil {
+		return true
+	}
+	rejected := *a
+	rejected.Pending = new(*a.Pending)
+	rejected.Pending.RejectedBy = append(slices.Clone(a.Pending.RejectedBy), a.Cluster)
+	placed, err := job.Place(ctx, &rejected, q.Waiting())
+	if err != nil {
+		return false
+	}
+	placed.leaveOut(rejected.Pending.RejectedBy)
+	if len(placed.Eligible)+len(placed.WaitingOn) == 0 {
+		return false
+	}
+	q.log.InfoContext(ctx, "a cluster rejected a job; it moves on",
+		"application", a.ID.String(), "cluster", a.Cluster, "cause", truncate(why))
+	q.compareAndSet(ctx, a, func(a *journal.Application) {
+		a.Stage = journal.Queued
+		a.Cluster = ""
+		a.Warning = ""
+		a.Pending.Sends = 0
+		a.Pending.RejectedBy = rejected.Pending.RejectedBy
+		a.Pending.Eligible = placed.Eligible
+		a.Pending.WaitingOn = placed.WaitingOn
+		a.Pending.WaitReason = placed.WaitReason
+	})
 	return true
 }
 
-func otherClusters(a *journal.Application) []string {
-	return slices.DeleteFunc(slices.Clone(a.Pending.Eligible), func(name string) bool { return name == a.Cluster })
+func (p *Placement) leaveOut(clusters []string) {
+	isListed := func(name string) bool { return slices.Contains(clusters, name) }
+	p.Eligible = slices.DeleteFunc(p.Eligible, isListed)
+	p.WaitingOn = slices.DeleteFunc(p.WaitingOn, isListed)
 }
 
-// requeueElsewhere queues a job for its other clusters, after this one has failed it for a full queue. That is safe
-// only after a single send: nothing ran, and no other copy can be on its way.
-func (q *Queue) requeueElsewhere(ctx context.Context, a *journal.Application) {
-	q.log.InfoContext(ctx, "a full queue turned a job down; it moves on",
-		"application", a.ID.String(), "cluster", a.Cluster)
-	q.compareAndSet(ctx, a, func(a *journal.Application) {
-		a.Pending.Eligible = otherClusters(a)
-		a.Pending.RejectedBy = append(slices.Clone(a.Pending.RejectedBy), a.Cluster)
-		a.Pending.Sends = 0
-		a.Stage = journal.Queued
-		a.Cluster = ""
-	})
+// learnFrom notes where a job has landed, or which limit it has met. The caller holds the lock.
+func (c *clusterQueue) learnFrom(a *journal.Application, report *yarnpb.ApplicationReport) {
+	model := c.queues().Model
+	if !yarn.Rejected(report) {
+		model.Learn(a.ForScheduler(), report.GetQueue())
+		return
+	}
+	obstacle, found := yarn.ObstacleIn(report.GetDiagnostics())
+	if !found {
+		return
+	}
+	if obstacle.Queue != "" {
+		model.Learn(a.ForScheduler(), obstacle.Queue)
+	}
+	r := &c.room
+	queue := model.At(obstacle.Queue)
+	switch {
+	case obstacle.Stopped:
+	case obstacle.WholeCluster:
+		r.learned[limitKey{}] = max(c.unfinished-1, r.saved[countKey{}]) // the job itself is not among them
+		r.learnedAt = time.Now()
+	case obstacle.Count == 0:
+		r.needsNodes = r.needsNodes || !c.source().HasNodes()
+	case queue != nil && queue.Limit == nil:
+		r.learned[limitKey{queue.Path, obstacle.PerUser}] = obstacle.Count
+		r.learnedAt = time.Now()
+	}
 }

@@ -82,7 +82,7 @@ func (q *Queue) search(ctx context.Context, rms []RM, a *journal.Application) er
 				rm.Name(), yarn.ErrUnavailable, a.ID)
 		}
 		outcome = func(a *journal.Application) { adoptReport(a, rm.Name(), report) }
-		if !yarn.QueueWasFull(report) { // after a full queue, it may have gone on to another cluster
+		if !yarn.Rejected(report) { // after a full queue, it may have gone on to another cluster
 			break
 		}
 	}

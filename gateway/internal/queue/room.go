@@ -2,135 +2,190 @@ package queue
 
 import (
 	"context"
-	"fmt"
+	"iter"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
+// An RM fails a job for which it has no room, and the job's id is then used up. So a job waits here instead.
+// How long depends on how sure the gateway is, and on whether the job's client is still in its submit call:
+//
+//	what stands in the way          its client waits          it was acknowledged
+//	a full queue, for certain       the job waits             it waits
+//	a stopped queue, for certain    the RM judges it          it waits
+//	either, or a limit, in doubt    the RM judges it          it waits, but for doubtFor at most
+//
+// A job that the RM judges fares as it would with no gateway.
 const (
-	// pageFresh is how long the scheduler's own count of a queue's jobs is believed.
+	// doubtFor is how long a queue may take no job, for a reason that is in doubt, before it is tried with one.
+	doubtFor = 5 * time.Minute
+	// rejectionHolds takes its place for a limit that the RM has shown by rejecting a job.
+	rejectionHolds = time.Hour
+	// startsWithin is how long a new RM's nodes and web server are waited for.
+	startsWithin = time.Minute
+	// pageFresh is how long the scheduler's own count of jobs is believed.
 	pageFresh = 3 * time.Second
-	// The scheduler page is read this often while jobs are queued, and otherwise this often.
-	pageEveryInBacklog, pageEvery = time.Second, 30 * time.Second
+	// While jobs wait, a cluster's queues are read this often, but for no more than a quarter of the time.
+	roomEvery, roomShare = time.Second, 4
 )
 
-// A roomSource tells how many jobs an RM's queues take.
+// A roomSource tells what a cluster's scheduler has room for. Only ReadQueues may block.
 type roomSource interface {
-	QueueLimits(ctx context.Context) (map[string]*cluster.QueueLimit, error)
+	Queues() *fleet.Queues
+	// ReadQueues brings Queues up to date, as far as the RM answers.
+	ReadQueues(ctx context.Context)
+	HasNodes() bool
 }
 
-// A room is what is known of a cluster's queues and the jobs in them. The queue's lock guards it.
+// A room has the counts of a cluster's jobs. The queue's lock guards it.
 type room struct {
-	counts    map[countKey]int // unfinished jobs, whoever submitted them
-	read      RM               // the run whose limits have been read, or are overdue
-	limits    map[string]*cluster.QueueLimit
-	limitsAt  time.Time
-	sentSince map[*cluster.QueueLimit]int // since limitsAt
+	read  RM               // the run whose queues have been read once, or are overdue
+	saved map[countKey]int // unfinished jobs, whoever submitted them, by the name that the RM reports
+	// picked counts, by path, the jobs that were picked since the scheduler page at counted.
+	picked  map[string]int
+	counted time.Time
+
+	wanted bool // a job waits, so the queues should be read again
+	// triedAt has when each queue was last sent a job that had waited.
+	triedAt map[string]time.Time
+
+	// The rest is what rejections have shown, and no page does. A limit that the RM is seen to exceed is out of date.
+	learned    map[limitKey]int
+	learnedAt  time.Time
+	needsNodes bool
+	mostSaved  int // the most jobs that the cluster has been seen to take
 }
 
 // A countKey with no user counts a whole queue.
 type countKey struct{ queue, user string }
 
+// A limitKey with no path stands for the whole cluster.
+type limitKey struct {
+	path    string
+	perUser bool
+}
+
 func newRoom() room {
-	return room{counts: map[countKey]int{}, sentSince: map[*cluster.QueueLimit]int{}}
+	return room{
+		saved:   map[countKey]int{},
+		picked:  map[string]int{},
+		triedAt: map[string]time.Time{},
+		learned: map[limitKey]int{},
+	}
 }
 
 func (r *room) index(a *journal.Application, sign int) {
+	if a.Stage != journal.Saved {
+		return
+	}
 	queue := yarn.ShortQueue(a.Queue)
-	for _, key := range []countKey{{queue, ""}, {queue, a.User}} {
-		r.counts[key] += sign
-		if r.counts[key] == 0 {
-			delete(r.counts, key)
+	for _, key := range []countKey{{}, {queue, ""}, {queue, a.User}} {
+		r.saved[key] += sign
+		if r.saved[key] == 0 {
+			delete(r.saved, key)
 		}
 	}
+	r.mostSaved = max(r.mostSaved, r.saved[countKey{}])
 }
 
-// reconfigure has the limits read again, since the config's max_applications may have changed.
-func (r *room) reconfigure() { r.limitsAt = time.Time{} }
+// reconfigure forgets what was learnt, since the operator may have changed limits too.
+func (r *room) reconfigure() { clear(r.learned) }
 
 func (r *room) isRead(rm RM) bool { return r.read == rm }
 
-func (r *room) nextDeadline() time.Time { return r.limitsAt.Add(pageFresh) }
+func (r *room) nextDeadline() time.Time { return r.counted.Add(pageFresh) }
 
-// take counts a job that was picked for the cluster.
-func (r *room) take(a *journal.Application) {
-	if limit := r.limitOf(a); limit != nil {
-		r.sentSince[limit]++
+// queues also begins the count of picked jobs anew if the page has been read again.
+func (c *clusterQueue) queues() *fleet.Queues {
+	queues := c.source().Queues()
+	if !queues.Counted.Equal(c.room.counted) {
+		c.room.counted = queues.Counted
+		clear(c.room.picked)
+	}
+	return queues
+}
+
+// takeRoom counts a job that was picked for the cluster.
+func (c *clusterQueue) takeRoom(a *journal.Application) {
+	queues := c.queues()
+	answer := queues.Model.Resolve(a.ForScheduler())
+	if answer.Queue != nil && !queues.Counted.IsZero() {
+		c.room.picked[answer.Path]++
+		c.room.picked[""]++
+	}
+	if !clientWaits(a) {
+		c.room.triedAt[triedKey(&answer)] = time.Now()
 	}
 }
 
-// noRoomReason is empty unless the RM would fail the job for a full queue.
-func (c *clusterQueue) noRoomReason(a *journal.Application) string {
-	limit := c.room.limitOf(a)
-	if limit == nil {
+// triedKey is the same for all queues that do not exist, since jobs can make up any number of them.
+func triedKey(answer *scheduler.Answer) string {
+	if answer.Queue == nil {
 		return ""
 	}
-	all, own := c.countIn(limit, a.User)
-	if all >= limit.Max {
-		return fmt.Sprintf("has its queue at maximum-applications (%d)", limit.Max)
-	}
-	if limit.MaxPerUser > 0 && own >= limit.MaxPerUser {
-		return fmt.Sprintf("has its queue at maximum-applications for one user (%d)", limit.MaxPerUser)
-	}
-	return ""
+	return answer.Path
 }
 
-func (r *room) limitOf(a *journal.Application) *cluster.QueueLimit {
-	return r.limits[yarn.ShortQueue(a.Queue)]
+// clientWaits tells whether a job's submit call is still open, so that its client would hear of a rejection.
+func clientWaits(a *journal.Application) bool {
+	return a.Version == 0 || time.Now().Before(a.Pending.AnswerBy)
 }
 
-// countIn counts the jobs that take up a queue's limit, and those of them that are one user's.
-func (c *clusterQueue) countIn(limit *cluster.QueueLimit, user string) (all, own int) {
-	for _, name := range limit.Names {
-		all += c.room.counts[countKey{name, ""}]
-		own += c.room.counts[countKey{name, user}]
+// noRoomReason is empty unless a job must wait for the cluster's scheduler.
+func (c *clusterQueue) noRoomReason(a *journal.Application, rm RM) string {
+	n := c.needOf(a)
+	why := n.certainObstacle()
+	if why == "" && !clientWaits(a) {
+		why = n.backlogObstacle(rm.RunInfo().Opened)
 	}
-	for id, submit := range c.inFlight {
-		if c.unsaved[id] != nil || c.room.limitOf(submit.job) != limit {
-			continue
+	if !c.room.wanted && (why != "" || !clientWaits(a)) {
+		c.room.wanted = true
+		c.changed.Broadcast()
+	}
+	return why
+}
+
+// onTheirWay gives the jobs that were picked for the cluster, and that it has not been seen to save.
+func (c *clusterQueue) onTheirWay() iter.Seq[*journal.Application] {
+	return func(yield func(*journal.Application) bool) {
+		for _, a := range c.unsaved {
+			if !yield(a) {
+				return
+			}
 		}
-		all++
-		if submit.job.User == user {
-			own++
+		for id, submit := range c.inFlight {
+			if c.unsaved[id] == nil && !yield(submit.job) {
+				return
+			}
 		}
 	}
-	// The scheduler still counts a job that is reported as finished while its AM winds down.
-	if time.Since(c.room.limitsAt) < pageFresh && limit.Used > 0 {
-		all = max(all, limit.Used+c.room.sentSince[limit])
-	}
-	return all, own
 }
 
-// watchRoom reads a cluster's limits until ctx ends. A new run of the RM is read at once.
+// watchRoom reads a cluster's queues at each new run of its RM, and often while jobs wait for it, until ctx ends.
 func (q *Queue) watchRoom(ctx context.Context, c *clusterQueue) {
-	for ctx.Err() == nil {
-		changed := c.rmChanged.Changed()
-		rm := c.rm()
+	var rm RM
+	hasWork := func() bool {
 		q.mu.Lock()
-		due := c.room.read != rm || len(q.roundRobin) > 0 || time.Since(c.room.limitsAt) > pageEvery
-		q.mu.Unlock()
-		if rm != nil && due {
-			q.readLimits(ctx, c, rm)
-		}
-		wait.ForChange(ctx, changed, pageEveryInBacklog)
+		defer q.mu.Unlock()
+		rm = c.rm()
+		return rm != nil && (c.room.read != rm || c.room.wanted)
 	}
-}
-
-// readLimits keeps the last good limits if the page cannot be read.
-func (q *Queue) readLimits(ctx context.Context, c *clusterQueue, rm RM) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	limits, err := rm.QueueLimits(ctx)
-	q.update(c, func() {
-		c.room.read = rm
-		if err == nil || c.room.limits == nil {
-			c.room.limits = limits
-			c.room.limitsAt = time.Now()
-			clear(c.room.sentSince)
-		}
-	})
+	for c.changed.Until(ctx, hasWork) {
+		began := time.Now()
+		reading, cancel := context.WithTimeout(ctx, callTimeout)
+		c.source().ReadQueues(reading)
+		cancel()
+		q.update(c, func() {
+			c.room.read = rm
+			c.room.wanted = false // the dispatcher asks again if a job still waits
+		})
+		pause := max(roomEvery, min(roomShare*time.Since(began), doubtFor))
+		replaced, cancel := context.WithTimeout(ctx, pause)
+		c.rmChanged.Until(replaced, func() bool { return c.rm() != rm })
+		cancel()
+	}
 }

@@ -3,7 +3,9 @@ package queue
 import (
 	"context"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
 )
 
-func (*modelRM) QueueLimits(context.Context) (map[string]*cluster.QueueLimit, error) { return nil, nil }
+func (*modelCluster) Queues() *fleet.Queues      { return &fleet.Queues{} }
+func (*modelCluster) ReadQueues(context.Context) {}
+func (*modelCluster) HasNodes() bool             { return true }

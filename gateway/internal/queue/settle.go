@@ -28,12 +28,9 @@ func (q *Queue) settle(ctx context.Context, a *journal.Application, report *yarn
 	}
 }
 
-// settleInterrupted is for a job that its RM has saved as failed. That cluster ignores its id from now on.
+// settleInterrupted is for a job that its RM has saved as failed, and so ignores from now on, and that no other
+// cluster can take.
 func (q *Queue) settleInterrupted(ctx context.Context, a *journal.Application, report *yarnpb.ApplicationReport) {
-	if a.Kill == "" && a.Pending.Sends == 1 && len(otherClusters(a)) > 0 {
-		q.requeueElsewhere(ctx, a)
-		return
-	}
 	q.log.WarnContext(ctx, "an RM failed a job as it stopped", "application", a.ID.String(), "cluster", a.Cluster)
 	q.compareAndSet(ctx, a, func(a *journal.Application) {
 		adoptReport(a, a.Cluster, report)

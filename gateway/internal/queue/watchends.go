@@ -137,7 +137,7 @@ func (q *Queue) RecordEnd(ctx context.Context, rm RM, report *yarnpb.Application
 	switch {
 	case err != nil:
 		return nil, err
-	case a == nil && yarn.TurnedDown(report): // it may have gone on to another cluster
+	case a == nil && yarn.Rejected(report): // it may have gone on to another cluster
 		return nil, nil
 	case a == nil:
 	case !a.Unfinished() && a.Unknown == nil:

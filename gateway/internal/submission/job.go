@@ -2,9 +2,12 @@ package submission
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
@@ -144,11 +147,15 @@ func (j *Job) Describe() queue.Description {
 }
 
 // factsWith adds what the job's record says, if it has one.
-func (j *Job) factsWith(record *journal.Application) place.Job {
+func (j *Job) factsWith(ctx context.Context, record *journal.Application) place.Job {
 	facts := j.facts
+	facts.QueuesOn = j.planner.queuesOn(ctx)
 	if record != nil {
 		facts.Accepted = true
 		facts.LastEligible = record.Pending.Eligible
+		facts.Acknowledged = time.Now().After(record.Pending.AnswerBy)
+		facts.RejectedBy = record.Pending.RejectedBy
+		facts.JustRejected = slices.Contains(facts.RejectedBy, record.Cluster)
 	}
 	return facts
 }

@@ -57,6 +57,7 @@ func (j *Job) Place(
 			placed.WaitingOn = append(placed.WaitingOn, verdict.Cluster)
 		}
 	}
+	placed.LacksQueue = !slices.ContainsFunc(slices.Concat(placed.Eligible, placed.WaitingOn), j.mayHaveQueue)
 	return placed, nil
 }
 
@@ -79,14 +80,22 @@ func (p *Planner) refreshClusters(ctx context.Context, names []string, user auth
 // before any cluster is looked at.
 func (j *Job) Decide(ctx context.Context, waiting map[string]int) (*place.Decision, error) {
 	_, decision, err := j.decide(ctx, nil, waiting)
-	return decision, err
+	if err != nil {
+		return nil, err
+	}
+	for i := range decision.Verdicts {
+		if v := &decision.Verdicts[i]; v.NoSuchQueue {
+			v.Notes = append(v.Notes, suggestQueue(j.planner.Members.Get(v.Cluster).Queues().Model, j.facts.Queue))
+		}
+	}
+	return decision, nil
 }
 
 func (j *Job) decide(
 	ctx context.Context, record *journal.Application, waiting map[string]int,
 ) (_ *place.Request, _ *place.Decision, err error) {
 	p := j.planner
-	facts := j.factsWith(record)
+	facts := j.factsWith(ctx, record)
 	if id := j.context().GetReservationId(); id != nil {
 		if facts.Reserved, err = p.reservationHomes(ctx, j.user, id, facts.Queue); err != nil {
 			return nil, nil, err

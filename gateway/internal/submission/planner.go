@@ -8,7 +8,6 @@ import (
 	"log/slog"
 
 	"github.com/yarngate/yarngate/gateway/internal/auth"
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -64,16 +63,16 @@ func (p *Planner) Changed() <-chan struct{} { return p.Members.Changed() }
 
 // Clusters returns the members as the queue sees them.
 func (p *Planner) Clusters() (clusters []queue.Cluster) {
-	for _, c := range p.Members.Clusters() {
-		clusters = append(clusters, liveCluster{c})
+	for _, m := range p.Members.All() {
+		clusters = append(clusters, liveCluster{m})
 	}
 	return clusters
 }
 
 // A liveCluster gives the queue sessions as its RMs.
-type liveCluster struct{ *cluster.Cluster }
+type liveCluster struct{ *fleet.Member }
 
-func (c liveCluster) Name() string { return c.Cluster.Name }
+func (c liveCluster) Name() string { return c.Member.Name }
 
 func (c liveCluster) RM() queue.RM {
 	if session := c.ResponsiveOrNil(); session != nil {

@@ -51,6 +51,9 @@ func (j *Job) Prepare(ctx context.Context, record *journal.Application, name str
 	}
 	edited := proto.CloneOf(j.request)
 	submission := edited.GetApplicationSubmissionContext()
+	if err := j.spellQueue(ctx, submission, home); err != nil {
+		return nil, err
+	}
 	var warnings []string
 	if !j.facts.Unmanaged {
 		edits, err := j.editsFor(ctx, record, home)
@@ -80,7 +83,7 @@ func (j *Job) Prepare(ctx context.Context, record *journal.Application, name str
 // editsFor works out the edits from memory. If they name a file, it looks at the files again and repeats that,
 // since an NM refuses a file that has changed since its size and time were read.
 func (j *Job) editsFor(ctx context.Context, record *journal.Application, home *fleet.Member) (*place.Edits, error) {
-	request, err := j.planner.Rules.Read(j.factsWith(record))
+	request, err := j.planner.Rules.Read(j.factsWith(ctx, record))
 	if err != nil {
 		return nil, err
 	}

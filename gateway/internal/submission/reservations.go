@@ -21,6 +21,7 @@ func (p *Planner) DecideReservation(
 		Queue:    given.GetQueue(),
 		Name:     given.GetReservationDefinition().GetReservationName(),
 		Reserves: true,
+		QueuesOn: p.queuesOn(ctx),
 	})
 	if err != nil {
 		return nil, err

@@ -1,0 +1,194 @@
+package fleet
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/scheduler"
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+// Queues is what is known of a cluster's queues at one moment. It is never changed.
+type Queues struct {
+	Model *scheduler.Model // nil while no queue is known
+	// Counted is when the scheduler page was last asked for and answered. It is zero if this gateway has not read it.
+	Counted time.Time
+	// LimitsUnread means that the cluster's queues may have limits, and that its web address has never told them.
+	LimitsUnread bool
+}
+
+// A queueWatcher joins three sources into one model: the RM's list over RPC, which is the surest word on what exists
+// and runs; its scheduler page, with limits; and the snapshot, with rules. Each stands until it is read again, also
+// across the RM's restarts.
+type queueWatcher struct {
+	latest atomic.Pointer[Queues]
+
+	mu      sync.Mutex
+	sources queueSources
+}
+
+type queueSources struct {
+	listed  queueList
+	stored  journal.Scheduler
+	page    []scheduler.Queue
+	counted time.Time
+	history *scheduler.History
+}
+
+// A queueList is what getQueueInfo tells.
+type queueList struct {
+	queues []scheduler.Queue
+	kind   scheduler.Kind // as the spelling shows it; empty if it does not
+	began  time.Time
+}
+
+// Queues never returns nil.
+func (m *Member) Queues() *Queues { return m.queues.latest.Load() }
+
+// AwaitQueues gives a new RM a moment to be read.
+func (m *Member) AwaitQueues(ctx context.Context) *scheduler.Model {
+	m.AwaitScheduler(ctx)
+	m.awaitRead(ctx, &m.inventory.changed, func(session *cluster.Session) bool {
+		return m.inventory.latest.Load().session == session
+	})
+	return m.Queues().Model
+}
+
+func (m *Member) inheritQueues(earlier *Member) {
+	sources := queueSources{history: scheduler.NewHistory()}
+	if earlier != nil {
+		earlier.queues.mu.Lock()
+		sources = earlier.queues.sources
+		earlier.queues.mu.Unlock()
+	}
+	sources.stored = m.scheduler.latest.Load().Scheduler
+	m.updateQueues(func(s *queueSources) { *s = sources })
+}
+
+// ReadQueues reads the queues' states and limits again, for when jobs wait. What cannot be read stays as it was.
+func (m *Member) ReadQueues(ctx context.Context) {
+	session := m.ResponsiveOrNil()
+	if session == nil {
+		return
+	}
+	_ = m.readQueueList(ctx, session) // the inventory's watcher logs a failure
+	if m.Queues().Model.Kind() == scheduler.Fair {
+		return // its page has no limit that fails a job
+	}
+	began := time.Now()
+	if page, err := session.PageQueues(ctx); err == nil { // and the scheduler's watcher logs this one
+		m.updateQueues(func(s *queueSources) { s.setPage(page, began) })
+	}
+}
+
+func (s *queueSources) setPage(page []scheduler.Queue, began time.Time) {
+	if !began.IsZero() && !began.Before(s.counted) {
+		s.page = page
+		s.counted = began
+	}
+}
+
+func (m *Member) readQueueList(ctx context.Context, session *cluster.Session) error {
+	list := queueList{began: time.Now()}
+	reply, err := cluster.CallTyped[yarnpb.GetQueueInfoResponse](ctx, session, session.OwnUser(),
+		yarn.GetQueueInfo, yarn.AllQueuesRequest())
+	if yarn.IsRetriable(err) || ctx.Err() != nil { // after any other error the RM lists no queue
+		return err
+	}
+	root := reply.GetQueueInfo()
+	if children := root.GetChildQueues(); len(children) > 0 {
+		list.kind = scheduler.Capacity
+		if strings.HasPrefix(children[0].GetQueueName(), "root.") {
+			list.kind = scheduler.Fair
+		}
+		// A scheduler that knows of labels gives its root all of them.
+		list.add(root, "root", false, len(root.GetAccessibleNodeLabels()) > 0)
+	}
+	m.updateQueues(func(s *queueSources) {
+		if !list.began.Before(s.listed.began) {
+			s.listed = list
+		}
+	})
+	return nil
+}
+
+// add lists a queue and all under it.
+func (l *queueList) add(info *yarnpb.QueueInfo, path string, stopped, knowsLabels bool) {
+	queue := scheduler.Queue{
+		Path:         path,
+		Parent:       len(info.GetChildQueues()) > 0,
+		Stopped:      stopped || info.State != nil && info.GetState() != yarnpb.QueueState_Q_RUNNING,
+		DefaultLabel: strings.TrimPrefix(info.GetDefaultNodeLabelExpression(), "<DEFAULT_PARTITION>"),
+	}
+	if knowsLabels {
+		queue.Labels = append([]string{}, info.GetAccessibleNodeLabels()...)
+	}
+	l.queues = append(l.queues, queue)
+	for _, child := range info.GetChildQueues() {
+		l.add(child, path+"."+scheduler.LeafName(child.GetQueueName()), queue.Stopped, knowsLabels)
+	}
+}
+
+// updateQueues changes the sources, and builds the model again.
+func (m *Member) updateQueues(change func(*queueSources)) {
+	w := &m.queues
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change(&w.sources)
+	w.latest.Store(m.joinQueues(&w.sources))
+}
+
+func (m *Member) joinQueues(s *queueSources) *Queues {
+	kind := s.listed.kind
+	var layout scheduler.Layout
+	var release *schemas.Release
+	if snapshot := s.stored.Snapshot; snapshot != nil {
+		release = snapshot.Schema()
+		// The CapacityScheduler may be only assumed, and the list then tells better.
+		own := scheduler.Kind(snapshot.Scheduler.Value)
+		if kind == "" || kind == own || own != scheduler.Capacity && snapshot.Scheduler.Value != cache.Unknown {
+			kind = own
+			layout = snapshot.FullLayout()
+		}
+	}
+	if profile := m.Profile(); profile != nil {
+		release = profile.Adapter.Release()
+	}
+	if release == nil {
+		return &Queues{}
+	}
+	if len(s.page) > 0 {
+		layout.Queues = cache.WithDetails(s.page, layout.Queues)
+	}
+	layout.Queues = scheduler.Merge(s.listed.queues, layout.Queues)
+	m.applyConfiguredLimits(scheduler.New(kind, release, layout, nil))
+	return &Queues{
+		Model:        scheduler.New(kind, release, layout, s.history),
+		Counted:      s.counted,
+		LimitsUnread: len(m.config.Web) > 0 && kind == scheduler.Capacity && s.counted.IsZero() && !s.stored.FromWeb,
+	}
+}
+
+// applyConfiguredLimits writes max_applications into the queues of a model that nobody else has yet.
+func (m *Member) applyConfiguredLimits(model *scheduler.Model) {
+	for name, most := range m.config.MaxApplications {
+		queue := model.Find(name)
+		if queue == nil {
+			continue
+		}
+		limit := scheduler.Limit{}
+		if queue.Limit != nil {
+			limit = *queue.Limit
+		}
+		limit.Max = most
+		queue.Limit = &limit
+	}
+}

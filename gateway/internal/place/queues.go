@@ -1,0 +1,136 @@
+package place
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/yarngate/yarngate/cache"
+	"github.com/yarngate/yarngate/internal/scheduler"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+// The filters in this file exclude a cluster only to keep its RM alive. All else that they go by may be out of date,
+// and an RM that rejects a job does no harm, since the job then moves on. So they only give penalties.
+
+// ForScheduler returns what an RM's placement rules go by.
+func (j *Job) ForScheduler() scheduler.Job {
+	return scheduler.Job{User: j.User, Queue: j.Queue, Name: j.Name, Tags: j.Tags}
+}
+
+// usesPlan is true of a reservation and of a job that runs in one. Their queue is a plan's, and no rule moves them.
+func (j *Job) usesPlan() bool { return j.Reserves || len(j.Reserved) > 0 }
+
+// findQueue asks the cluster's model where the job would land, for the later filters.
+func (e *evaluation) findQueue() {
+	model := e.cluster.Queues
+	if model == nil {
+		return
+	}
+	e.answer = model.Resolve(e.ForScheduler())
+	if e.answer.Fatal {
+		e.exclude("%s", e.answer.Rejection)
+		return
+	}
+	if e.answer.ByName {
+		e.byName = append(e.byName, e.answer.Path)
+	}
+	e.Lands = e.answer.Path
+	e.LandingKnown = e.answer.Known()
+	if e.answer.Basis != scheduler.Undecided {
+		e.queue = e.answer.Queue
+	}
+}
+
+// expectRejection is for what an RM is sure to reject if the job lands where the model says.
+func (e *evaluation) expectRejection(format string, args ...any) {
+	if e.answer.Known() {
+		e.penalize(willReject, format, args...)
+	} else {
+		e.penalize(mayReject, format, args...)
+	}
+}
+
+// checkQueue looks whether the job's queue exists, runs, admits its user and allows its AM.
+func (e *evaluation) checkQueue() {
+	model := e.cluster.Queues
+	if model == nil || e.usesPlan() {
+		return
+	}
+	if e.answer.Spelling != e.Queue {
+		e.note("its queue is spelt " + e.answer.Spelling + " there")
+	}
+	if e.answer.Path == "" {
+		e.expectRejection("%s", e.answer.Rejection)
+		e.NoSuchQueue = model.Find(e.Queue) == nil
+		return
+	}
+	e.checkQueueMaximum()
+	queue := e.answer.Queue
+	named := model.Lookup(e.answer.Spelling)
+	if e.Queue != scheduler.DefaultQueue && (named == nil || named.Parent) {
+		e.penalize(otherQueue, "has no leaf queue %.100q, and would put the job in %.100q", e.Queue, e.answer.Path)
+	}
+	if queue == nil {
+		return
+	}
+	if queue.Stopped {
+		e.penalize(mayReject, "has stopped the queue %q", queue.Path)
+	}
+	if e.isDenied(queue) {
+		const reason = "does not let user %.100s submit to the queue %q"
+		if strings.EqualFold(e.cluster.Setting("yarn.acl.enable"), "true") {
+			e.expectRejection(reason, e.User, queue.Path)
+		} else {
+			e.penalize(mayReject, reason, e.User, queue.Path)
+		}
+	}
+}
+
+func (e *evaluation) checkQueueMaximum() {
+	if e.cluster.Snapshot == nil || e.AM == nil {
+		return
+	}
+	refusal := e.cluster.Snapshot.Check(cache.Ask{Queue: e.answer.Path, AM: true, Resources: e.AM})
+	if refusal != nil && refusal.Cause == cache.AboveMaximum {
+		e.expectRejection("does not allow the AM in the queue %.100q: %s", e.answer.Path, refusal.Message)
+	}
+}
+
+// isDenied tells whether the user's ACLs list the queue and forbid it. Some releases list a queue by its path,
+// and others by its last name.
+func (e *evaluation) isDenied(queue *scheduler.Queue) bool {
+	for _, name := range e.cluster.Queues.Names(queue.Path) {
+		if allowed, listed := e.cluster.MaySubmit[name]; listed {
+			return !allowed
+		}
+	}
+	return false
+}
+
+func (e *evaluation) checkLabel() {
+	label := strings.TrimSpace(e.Label)
+	if e.cluster.Inventory == nil || label == "" || e.AM == nil {
+		return
+	}
+	if !slices.Contains(e.cluster.Inventory.labels, label) {
+		e.excludeForNow("has no node label %.100q", label)
+		e.bySize = true // an RM refuses a bad label with the same exception as a bad size
+	} else if e.queue != nil && !mayUse(e.queue, label) {
+		e.expectRejection("does not let the queue %q use the node label %q", e.queue.Path, label)
+	}
+}
+
+func mayUse(queue *scheduler.Queue, label string) bool {
+	return queue.Labels == nil || slices.Contains(queue.Labels, label) || slices.Contains(queue.Labels, "*")
+}
+
+// matchesQueue tells whether a route's pattern fits the job's queue, as the job spells it or as any of the route's
+// clusters does.
+func (r *route) matchesQueue(job *Job) bool {
+	if matchesAny(r.queue, yarn.ShortQueue(job.Queue)) {
+		return true
+	}
+	return job.QueuesOn != nil && slices.ContainsFunc(r.To, func(cluster string) bool {
+		return matchesAny(r.queue, job.QueuesOn(cluster).NamesFor(job.ForScheduler())...)
+	})
+}

@@ -1,0 +1,178 @@
+package scheduler
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/yarngate/yarngate/internal/spelling"
+)
+
+const (
+	root       = "root"
+	rootPrefix = root + "."
+)
+
+// A Layout is what has been read of a scheduler. Its JSON form is stored.
+type Layout struct {
+	Queues []Queue `json:"queues,omitempty"` // parents too; the root may be left out
+	Rules  Rules   `json:"rules,omitzero"`
+}
+
+// A Queue is one of a scheduler's queues.
+type Queue struct {
+	Path    string   `json:"path"` // from "root"
+	Parent  bool     `json:"parent,omitempty"`
+	Creates Creation `json:"creates,omitempty"`
+	// Absolute means that it is sized in amounts of resources. Its share is then nothing while there is no node.
+	Absolute bool `json:"absolute,omitempty"`
+	// Limit is nil if it is not known, or if the scheduler keeps jobs waiting where others would fail them.
+	Limit *Limit `json:"limit,omitempty"`
+
+	// The rest comes only from a running RM.
+	Stopped      bool     `json:"-"` // it or a queue above it is stopped or draining
+	Labels       []string `json:"-"` // those that it may use; nil if its scheduler does not say
+	DefaultLabel string   `json:"-"`
+}
+
+// A Creation is a way in which the CapacityScheduler creates a parent's children on demand.
+type Creation string
+
+// The ways, as Hadoop calls them.
+const (
+	Legacy   Creation = "legacy"   // only for a mapping
+	Flexible Creation = "flexible" // also for a job that names the queue, and up to two levels deep
+)
+
+// A Limit is how many unfinished jobs a leaf queue takes. Beyond that, the RM fails a job and its id is used up.
+type Limit struct {
+	Max        int `json:"max"`
+	MaxPerUser int `json:"max_per_user,omitempty"` // 0 if it is not known
+	Used       int `json:"-"`                      // by the scheduler's own count
+}
+
+// Rooted returns the path that a name spells for the FairScheduler.
+func Rooted(name string) string {
+	if name == root || strings.HasPrefix(name, rootPrefix) {
+		return name
+	}
+	return rootPrefix + name
+}
+
+// LeafName returns the last part of a path.
+func LeafName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
+
+// parentOf is empty for a name of one part.
+func parentOf(path string) string { return path[:max(strings.LastIndexByte(path, '.'), 0)] }
+
+// Merge returns the queues that an RM lists over RPC, with the details that only its scheduler page or its files have.
+func Merge(listed, detailed []Queue) []Queue {
+	if len(listed) == 0 {
+		return slices.Clone(detailed)
+	}
+	details := make(map[string]*Queue, len(detailed))
+	for i := range detailed {
+		details[detailed[i].Path] = &detailed[i]
+	}
+	merged := slices.Clone(listed)
+	for i := range merged {
+		queue := &merged[i]
+		if known := details[queue.Path]; known != nil {
+			queue.Parent = queue.Parent || known.Parent // over RPC, a parent with no child looks like a leaf
+			queue.Creates = known.Creates
+			queue.Absolute = known.Absolute
+			queue.Limit = known.Limit
+		}
+	}
+	return merged
+}
+
+// A tree indexes queues.
+type tree struct {
+	byPath map[string]*Queue
+	byName map[string][]*Queue // by the last part of the path
+	leaves int
+	grows  bool // some parent creates queues
+	used   int  // the scheduler's count of all its jobs
+	// shadowed has the well-formed paths whose metrics a malformed queue has taken; see [placement.create].
+	shadowed []string
+}
+
+func newTree(queues []Queue) tree {
+	t := tree{byPath: make(map[string]*Queue, len(queues)), byName: make(map[string][]*Queue, len(queues))}
+	for i := range queues {
+		t.add(&queues[i])
+	}
+	for i := range queues {
+		for path := parentOf(queues[i].Path); path != "" && t.byPath[path] == nil; path = parentOf(path) {
+			t.add(&Queue{Path: path, Parent: true})
+		}
+	}
+	return t
+}
+
+func (t *tree) add(queue *Queue) {
+	t.byPath[queue.Path] = queue
+	name := LeafName(queue.Path)
+	t.byName[name] = append(t.byName[name], queue)
+	t.grows = t.grows || queue.Creates != ""
+	if isMalformed(queue.Path) {
+		t.shadowed = append(t.shadowed, strings.Join(splitList(queue.Path, "."), "."))
+	}
+	if !queue.Parent {
+		t.leaves++
+	}
+	if queue.Limit != nil {
+		t.used += queue.Limit.Used
+	}
+}
+
+func (t *tree) byUniqueName(name string) *Queue {
+	if name == root {
+		return t.byPath[root]
+	}
+	if queues := t.byName[name]; len(queues) == 1 {
+		return queues[0]
+	}
+	return nil
+}
+
+// byFlatName is for the releases in which no two leaves share a name, though a parent may share one with a leaf.
+func (t *tree) byFlatName(name string) (found *Queue) {
+	for _, queue := range t.byName[name] {
+		if found == nil || !queue.Parent {
+			found = queue
+		}
+	}
+	return found
+}
+
+// At returns the queue at a path, or nil.
+func (m *Model) At(path string) *Queue {
+	if m == nil {
+		return nil
+	}
+	return m.byPath[path]
+}
+
+// HasOneQueue tells whether there is one leaf and can be no other, so that no rule could move a job.
+func (m *Model) HasOneQueue() bool { return m != nil && m.kind != Fair && m.leaves == 1 && !m.grows }
+
+// Used is the scheduler's own count of its unfinished jobs.
+func (m *Model) Used() int {
+	if m == nil {
+		return 0
+	}
+	return m.used
+}
+
+// Nearest returns the leaf queue that a mistyped name most likely means. Its cost grows with the number of queues.
+func (m *Model) Nearest(name string) string {
+	var names []string
+	for _, path := range slices.Sorted(maps.Keys(m.byPath)) {
+		if !m.byPath[path].Parent {
+			names = append(names, m.Names(path)...)
+		}
+	}
+	return spelling.Nearest(strings.TrimPrefix(name, rootPrefix), names)
+}
