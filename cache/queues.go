@@ -40,7 +40,7 @@ func (b *builder) readCapacityQueues() {
 }
 
 func (b *builder) readFairQueues() {
-	if !b.Release.Has(schemas.InheritedQueueMaximum) {
+	if !b.Release.Has(schemas.FairQueueMaximum) {
 		return
 	}
 	if b.Allocations == nil {

@@ -211,7 +211,7 @@ func (rm *RM) describe(a *app) native.Doc {
 		"originalTrackingUrl":    "N/A",
 		"diagnostics":            a.diagnostics,
 		"yarn_application_state": rm.stateOf(a), "final_application_status": cmp.Or(final, "APP_UNDEFINED"),
-		"startTime": a.started, "finishTime": a.finished,
+		"startTime": a.started, "finishTime": a.finished, "launchTime": 0,
 		"applicationType":             a.field("applicationType", "YARN"),
 		"applicationTags":             a.submission.Each("applicationTags", ""),
 		"currentApplicationAttemptId": native.Doc{"application_id": native.ID(a.id), "attemptId": attempt},

@@ -119,7 +119,7 @@ func (rm *RM) boot() {
 	for id, a := range rm.apps {
 		a.listed = nil
 		recovered := rm.recovery && a.state != "NEW_SAVING"
-		if !recovered || a.ended() && rm.schema.Predates("2.4") {
+		if !recovered || a.ended() && rm.schema.Predates("2.3") {
 			delete(rm.apps, id)
 		}
 	}
@@ -170,6 +170,10 @@ func (rm *RM) answer(call Call) (native.Doc, error) {
 		return rm.nodes(call), nil
 	case "getQueueInfo":
 		return rm.queueInfo(call), nil
+	case "getContainerReport":
+		if call.Request.Doc("container_id") == nil && rm.schema.Has(schemas.ChecksContainerID) {
+			return nil, rm.throw("ContainerNotFoundException", "Invalid container id: null")
+		}
 	case "getResourceProfiles", "getResourceProfile":
 		return nil, rm.throw("YARNFeatureNotEnabledException", "Resource profile is not enabled")
 	case "submitReservation", "updateReservation", "deleteReservation", "listReservations":

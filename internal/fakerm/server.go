@@ -199,7 +199,11 @@ func (rm *RM) handle(ctx context.Context, peer hrpc.Peer, rpc *hrpc.Call) ([]byt
 	var err error
 	if declared != nil {
 		if call.Request, err = native.Decode(declared.Input(), rpc.Body); err != nil {
-			return nil, &hrpc.Error{Class: "com.google.protobuf.InvalidProtocolBufferException", Message: err.Error()}
+			protobuf := "org.apache.hadoop.thirdparty.protobuf"
+			if schema.Predates("3.3") {
+				protobuf = "com.google.protobuf"
+			}
+			return nil, &hrpc.Error{Class: protobuf + ".InvalidProtocolBufferException", Message: err.Error()}
 		}
 	}
 	if hook != nil {

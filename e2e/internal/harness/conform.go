@@ -91,13 +91,13 @@ func Conform(t testing.TB, release, address string) {
 		Check(t, again)
 	}
 	Want(t, c.Report(id), "name", "first")
-	if listed := slices.Contains(c.List(Doc{"users": []string{"nobody"}}), id); listed != schema.Predates("2.4") {
+	if listed := slices.Contains(c.List(Doc{"users": []string{"nobody"}}), id); listed != schema.Predates("2.3") {
 		t.Errorf("listed under another user's filter: %v", listed)
 	}
 
-	Want(t, c.Invoke("forceKillApplication", ByID(id)), "is_kill_completed", pick("2.4", "", "false"))
+	Want(t, c.Invoke("forceKillApplication", ByID(id)), "is_kill_completed", pick("2.3", "", "false"))
 	c.AwaitReport(id, "yarn_application_state", "KILLED", "final_application_status", "APP_KILLED")
-	Want(t, c.Invoke("forceKillApplication", ByID(id)), "is_kill_completed", pick("2.4", "", "true"))
+	Want(t, c.Invoke("forceKillApplication", ByID(id)), "is_kill_completed", pick("2.3", "", "true"))
 
 	lost := c.NewID()
 	c.Invoke("submitApplication", native.Submission(lost, nil, Doc{"queue": "nowhere"}))
@@ -107,7 +107,7 @@ func Conform(t testing.TB, release, address string) {
 // overRPC is the release that is assumed where several cannot be told apart.
 func overRPC(release string) string {
 	return strings.NewReplacer("2.0.2", "2.0.0", "2.0.4", "2.0.3", "2.0.5", "2.0.3",
-		"3.4.2", "3.3.6", "3.5.0", "3.3.6").Replace(release)
+		"2.3.0", "2.2.0", "2.5.2", "2.4.1", "3.4.2", "3.3.6", "3.5.0", "3.3.6").Replace(release)
 }
 
 // WantDetected checks that `yarngate check` finds an RM's release, with its web address and without.
@@ -137,7 +137,7 @@ func ConformAtLimits(t testing.TB, release, rpc, web string, restart func()) {
 	})
 	warnings := RunCheck(t, "clusters: [{name: a, rpc: [%q], web: [%q], scheduler: 127.0.0.1}]",
 		rpc, web).Each("clusters.0.warnings", "")
-	if native.Release(release).Predates("2.4") {
+	if native.Release(release).Predates("2.3") {
 		WantText(t, fmt.Sprint(warnings), "forgets ended jobs even with recovery on")
 	} else {
 		WantSet(t, warnings)
@@ -147,7 +147,7 @@ func ConformAtLimits(t testing.TB, release, rpc, web string, restart func()) {
 	c = Dial(t, rpc, release, "carol")
 	Want(t, c.Report(first), "user", "carol")
 	reply, err := c.Do(t.Context(), "getApplicationReport", ByID(second))
-	if kept := err == nil && reply.Doc("application_report") != nil; kept == native.Release(release).Predates("2.4") {
+	if kept := err == nil && reply.Doc("application_report") != nil; kept == native.Release(release).Predates("2.3") {
 		t.Errorf("an ended application was kept: %v", kept)
 	}
 }

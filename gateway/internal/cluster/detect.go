@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/yarngate/yarngate/internal/dialects"
-	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -26,7 +24,7 @@ func (s *Session) detect(ctx context.Context, releases []*schemas.Release) error
 	}
 	s.readWeb(ctx, profile)
 	if profile.Source == "" {
-		possible, err := s.probeMethods(ctx, releases)
+		possible, err := s.narrow(ctx, releases)
 		if err != nil {
 			return err
 		}
@@ -114,39 +112,4 @@ func (s *Session) adoptRelease(profile *Profile, source Source, name, served str
 		profile.Adapter = translators.Future()
 	}
 	return true
-}
-
-// probes are methods that change nothing, one for each release that added such a method.
-var probes = []string{
-	yarn.GetApplicationAttempts, yarn.GetClusterNodeLabels, yarn.GetLabelsToNodes, yarn.ListReservations,
-	yarn.GetResourceTypeInfo, yarn.GetResourceProfiles, yarn.GetClusterNodeAttributes,
-}
-
-// probeMethods narrows releases by the methods that the RM has. Any answer but "no such method" shows that it has one.
-func (s *Session) probeMethods(ctx context.Context, releases []*schemas.Release) ([]*schemas.Release, error) {
-	for _, method := range slices.Backward(probes) {
-		first := slices.IndexFunc(releases, func(r *schemas.Release) bool { return r.HasMethod(method) })
-		if first <= 0 {
-			continue
-		}
-		_, err := s.control.Call(ctx, method, probeBody(method))
-		thrown, answered := errors.AsType[*hrpc.Error](err)
-		switch {
-		case answered && thrown.Class == hrpc.NoSuchMethodException:
-			releases = releases[:first]
-		case err == nil || answered && !thrown.Fatal && !thrown.BacksOff():
-			return releases[first:], nil
-		default:
-			return nil, err
-		}
-	}
-	return releases, nil
-}
-
-// probeBody spares the RM's log a NullPointerException.
-func probeBody(method string) []byte {
-	if method == yarn.GetApplicationAttempts {
-		return yarn.Encode(&yarnpb.GetApplicationAttemptsRequest{ApplicationId: yarn.AppID{}.Proto()})
-	}
-	return nil
 }

@@ -62,6 +62,9 @@ func appliesField(release *schemas.Release, name protoreflect.Name) bool {
 	if name == "application_types" && !release.Has(schemas.TypesIgnoreCase) {
 		return false
 	}
+	if name == "start_end" && !release.Has(schemas.FiltersByStartEnd) {
+		return false
+	}
 	return release.HasField("GetApplicationsRequest", name)
 }
 

@@ -112,6 +112,8 @@ func (n native) existsIn(release *schemas.Release) bool {
 	switch n.name {
 	case "docker":
 		return release.Has(schemas.DockerRuntime)
+	case sandboxRuntime:
+		return release.Has(schemas.JavaSandboxRuntime)
 	case "runc":
 		return release.Has(schemas.RuncRuntime)
 	}
