@@ -19,7 +19,7 @@ func TestConformance(t *testing.T) {
 }
 
 func TestConformanceOfLimitsAndRecovery(t *testing.T) {
-	for _, release := range []string{"2.2.0", "3.4.2"} {
+	for _, release := range []string{"2.2.0", "2.3.0", "3.4.2"} {
 		t.Run("real/"+release, func(t *testing.T) {
 			needLong(t)
 			t.Parallel()

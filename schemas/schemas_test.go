@@ -30,7 +30,8 @@ func TestEmbeddedReleases(t *testing.T) {
 			t.Errorf("%s cannot be printed: %v", r, err)
 		}
 	}
-	if want := []int{10, 10, 12, 12, 12, 12, 12, 17, 22, 23, 28, 30, 32, 35, 35, 35}; !slices.Equal(methods, want) {
+	want := []int{10, 10, 12, 12, 12, 12, 12, 12, 17, 17, 22, 23, 28, 29, 30, 30, 32, 35, 35, 35, 35}
+	if !slices.Equal(methods, want) {
 		t.Errorf("client methods by release: %v", methods)
 	}
 }
@@ -56,7 +57,8 @@ func TestPrintFindsDefinitionsByName(t *testing.T) {
 
 func TestFind(t *testing.T) {
 	for name, want := range map[string]string{
-		"2.7.7": "2.7.7", "2.7.0": "2.7.7", "2.7": "2.7.7", "2.9.2": "2.8.5", "2.10.0": "2.10.2", "3.0.3": "2.10.2",
+		"2.7.7": "2.7.7", "2.7.0": "2.7.7", "2.7": "2.7.7", "2.9.0": "2.9.2", "2.10.0": "2.10.2", "2.11.0": "2.10.2",
+		"2.3.0-cdh5.1.0": "2.3.0", "2.5.0-cdh5.3.0": "2.5.2", "3.0.0-cdh6.3.2": "3.0.3", "3.2.1-amzn-8": "3.2.4",
 		"2.6.0-cdh5.16.2": "2.6.5", "3.1.1.3.1.5.0-152": "3.1.4", "3.3.6-amzn-3": "3.3.6", "3.6.0-SNAPSHOT": "3.5.0",
 		"2.0.1-alpha": "2.0.0-alpha", "2.0.6-alpha": "2.0.5-alpha", "2.0.3": "2.0.3-alpha",
 	} {

@@ -149,7 +149,9 @@ var cases = []struct {
 		submission(`user: "alice"`)},
 	{"a lifetime", "2.8.5", toCluster, yarn.SubmitApplication,
 		submission(`application_timeouts {timeout: 1}`), "!application_timeouts"},
-	{"GPUs", "2.8.5", toCluster, yarn.SubmitApplication,
+	{"a lifetime in the first line that has one", "2.9.2", toCluster, yarn.SubmitApplication,
+		submission(`application_timeouts {timeout: 1}`), submission(`application_timeouts {timeout: 1}`)},
+	{"GPUs", "2.9.2", toCluster, yarn.SubmitApplication,
 		submission(`resource {resource_value_map {key: "yarn.io/gpu" value: 4}}`), "!resource_value_map"},
 	{"no GPUs", "2.8.5", toCluster, yarn.SubmitApplication,
 		submission(`resource {memory: 9
@@ -284,10 +286,13 @@ func TestRequestsShowALowerBound(t *testing.T) {
 	client := between("2.2.0", "3.5.0")
 	for _, c := range []struct{ method, request, want string }{
 		{yarn.GetApplicationReport, `application_id {id: 1}`, "2.2.0"},
-		{yarn.GetApplications, `limit: 5`, "2.4.1"},
+		{yarn.GetApplications, `limit: 5`, "2.3.0"},
+		{yarn.GetApplications, `applicationTags: "t"`, "2.4.1"},
 		{yarn.GetClusterNodeLabels, ``, "2.6.5"},
 		{yarn.GetClusterNodes, `nodeStates: [NS_RUNNING, NS_SHUTDOWN]`, "2.8.5"},
 		{yarn.SubmitApplication, submission(`resource {resource_value_map {key: "vcores"}}`), "2.10.2"},
+		{yarn.SubmitApplication, submission(`application_timeouts {timeout: 1}`), "2.9.2"},
+		{yarn.GetNodesToAttributes, ``, "3.2.4"},
 		{yarn.GetQueueInfo, `subClusterId: "a"`, "3.4.2"},
 	} {
 		in, _ := fromClient.types(schemas.Newest(), c.method)

@@ -56,7 +56,7 @@ func artifacts(release string) []string {
 	if release != "2.0.0-alpha" {
 		names = append(names, "hadoop-yarn-client")
 	}
-	if !schema.Predates("2.10") {
+	if !schema.Predates("2.9") {
 		names = append(names, "hadoop-yarn-server-timelineservice") // the RM does not start without it
 	}
 	var list []string
@@ -64,9 +64,9 @@ func artifacts(release string) []string {
 		list = append(list, "org.apache.hadoop:"+name+":"+release)
 	}
 	switch release {
-	case "2.6.5", "2.7.7": // with the version that Maven picks, every web page answers 500
+	case "2.5.2", "2.6.5", "2.7.7": // with the version that Maven picks, every web page answers 500
 		list = append(list, "org.apache.httpcomponents:httpclient:4.2.5", "org.apache.httpcomponents:httpcore:4.2.5")
-	case "3.1.4": // part of the JDK up to 8
+	case "3.0.3", "3.1.4": // part of the JDK up to 8
 		list = append(list, "javax.activation:activation:1.1")
 	}
 	return list
