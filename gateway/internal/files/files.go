@@ -11,11 +11,16 @@ import (
 	"path"
 	"time"
 
+	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-// timeout bounds one operation, which may be the upload of the relay's binary.
-const timeout = 30 * time.Second
+const (
+	// timeout bounds one operation, which may be the upload of the relay's binary.
+	timeout = 30 * time.Second
+	// localTimeout bounds one on a local file system that writes no content.
+	localTimeout = 5 * time.Second
+)
 
 // Info is what an NM checks of a file, and who may change it.
 type Info struct {
@@ -36,7 +41,8 @@ type system interface {
 	close()
 }
 
-// A Client acts as one user. An error wraps [fs.ErrNotExist], or [yarn.ErrUnavailable] if a server did not answer.
+// A Client acts as one user. An error wraps [fs.ErrNotExist], or [yarn.ErrUnavailable] if a server or a disk did
+// not answer.
 type Client struct {
 	User string
 	// ForOther says that User is not the gateway's own, so that a new local file must be given to that user.
@@ -59,32 +65,49 @@ func (c Client) addresses(p Path, defaultPort string) []string {
 	return []string{net.JoinHostPort(host, defaultPort)}
 }
 
-// do connects to the file system of p for one operation, and puts p into any error.
-func (c Client) do(ctx context.Context, p Path, work func(system) error) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	var s system
-	switch p.Scheme {
-	case "hdfs":
-		s, err = openHDFS(ctx, c.addresses(p, "8020"), c.User, c.Kerberos)
-	case "webhdfs":
-		s = &webHDFS{ctx: ctx, scheme: "http", addresses: c.addresses(p, "9870"), user: c.User, login: c.Kerberos}
-	case "swebhdfs":
-		s = &webHDFS{ctx: ctx, scheme: "https", addresses: c.addresses(p, "9871"), user: c.User, login: c.Kerberos}
-	default:
-		s = local{c}
+// do runs one operation on the file system of p, and puts p into any error. On a local one, which may be a dead network
+// mount, it leaves work behind after localLimit.
+func do[T any](
+	ctx context.Context, c Client, p Path, localLimit time.Duration, work func(system) (T, error),
+) (result T, err error) {
+	if p.Scheme == "file" {
+		result, err = wait.ForDisk(ctx, p.Name, localLimit, func() (T, error) { return work(local{c}) })
+	} else {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		var s system
+		if s, err = c.connect(ctx, p); err == nil {
+			defer s.close()
+			result, err = work(s)
+		}
 	}
-	if err == nil {
-		defer s.close()
-		err = work(s)
+	if errors.Is(err, wait.ErrNoAnswer) {
+		err = unavailable(err)
 	}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", p, err)
+		return result, fmt.Errorf("%s: %w", p, err)
 	}
-	return nil
+	return result, nil
+}
+
+// change is [do] for an operation that has no result.
+func (c Client) change(ctx context.Context, p Path, work func(system) error) error {
+	_, err := do(ctx, c, p, localTimeout, func(s system) (struct{}, error) { return struct{}{}, work(s) })
+	return err
+}
+
+func (c Client) connect(ctx context.Context, p Path) (system, error) {
+	if p.Scheme == "hdfs" {
+		return openHDFS(ctx, c.addresses(p, "8020"), c.User, c.Kerberos)
+	}
+	scheme, port := "http", "9870"
+	if p.Scheme == "swebhdfs" {
+		scheme, port = "https", "9871"
+	}
+	return &webHDFS{ctx: ctx, scheme: scheme, addresses: c.addresses(p, port), user: c.User, login: c.Kerberos}, nil
 }
 
 // unavailable keeps only the text of the cause, so that a missing keytab, say, does not pass for a missing file.
@@ -104,26 +127,18 @@ func (c Client) Owns(p Path, info Info) bool {
 }
 
 // Stat follows links.
-func (c Client) Stat(ctx context.Context, p Path) (info Info, err error) {
-	err = c.do(ctx, p, func(s system) (err error) {
-		info, err = s.stat(p.Name)
-		return err
-	})
-	return info, err
+func (c Client) Stat(ctx context.Context, p Path) (Info, error) {
+	return do(ctx, c, p, localTimeout, func(s system) (Info, error) { return s.stat(p.Name) })
 }
 
 // List returns the names in a folder.
-func (c Client) List(ctx context.Context, p Path) (names []string, err error) {
-	err = c.do(ctx, p, func(s system) (err error) {
-		names, err = s.list(p.Name)
-		return err
-	})
-	return names, err
+func (c Client) List(ctx context.Context, p Path) ([]string, error) {
+	return do(ctx, c, p, localTimeout, func(s system) ([]string, error) { return s.list(p.Name) })
 }
 
 // MakeFolder gives a new folder exactly this mode, and any new parents 0755. It leaves one that is there as it is.
 func (c Client) MakeFolder(ctx context.Context, p Path, mode fs.FileMode) error {
-	return c.do(ctx, p, func(s system) error {
+	return c.change(ctx, p, func(s system) error {
 		var ensure func(name string, mode fs.FileMode) error
 		ensure = func(name string, mode fs.FileMode) error {
 			if _, err := s.stat(name); !errors.Is(err, fs.ErrNotExist) || name == "/" {
@@ -139,22 +154,21 @@ func (c Client) MakeFolder(ctx context.Context, p Path, mode fs.FileMode) error 
 }
 
 // Create writes a new file, which has its mode from the first byte.
-func (c Client) Create(ctx context.Context, p Path, mode fs.FileMode, content []byte) (info Info, err error) {
-	err = c.do(ctx, p, func(s system) (err error) {
-		if err = s.create(p.Name, mode, content); err == nil {
-			info, err = s.stat(p.Name)
+func (c Client) Create(ctx context.Context, p Path, mode fs.FileMode, content []byte) (Info, error) {
+	return do(ctx, c, p, timeout, func(s system) (Info, error) {
+		if err := s.create(p.Name, mode, content); err != nil {
+			return Info{}, err
 		}
-		return err
+		return s.stat(p.Name)
 	})
-	return info, err
 }
 
 // Rename may replace a file at the new path, or fail.
 func (c Client) Rename(ctx context.Context, from, to Path) error {
-	return c.do(ctx, from, func(s system) error { return s.rename(from.Name, to.Name) })
+	return c.change(ctx, from, func(s system) error { return s.rename(from.Name, to.Name) })
 }
 
 // Remove removes one file.
 func (c Client) Remove(ctx context.Context, p Path) error {
-	return c.do(ctx, p, func(s system) error { return s.remove(p.Name) })
+	return c.change(ctx, p, func(s system) error { return s.remove(p.Name) })
 }

@@ -71,22 +71,33 @@ func (a *Area) Ready() <-chan struct{} { return a.tried }
 
 // Refresh looks at every file again. While a file system is unavailable, what was last known of its files stands.
 func (a *Area) Refresh(ctx context.Context) {
+	_ = a.refresh(ctx) // Files has it too, or else what was last known
+}
+
+// refresh returns the error of a file system that is unavailable, if any is.
+func (a *Area) refresh(ctx context.Context) (unavailable error) {
 	found := map[string]place.File{}
 	paths := slices.Collect(maps.Keys(a.resources))
 	for _, b := range a.builds {
 		paths = append(paths, a.pathOf(b).String())
 	}
+	if a.folder != "" {
+		paths = append(paths, a.folder)
+	}
 	for _, path := range paths {
 		found[path] = a.stat(ctx, path)
-		last, known := a.Files()[path]
-		if known && last.Err == nil && errors.Is(found[path].Err, yarn.ErrUnavailable) {
+		if !errors.Is(found[path].Err, yarn.ErrUnavailable) {
+			continue
+		}
+		unavailable = found[path].Err
+		if last, known := a.Files()[path]; known && last.Err == nil && path != a.folder {
 			found[path] = last
 		}
 	}
-	if a.folder != "" {
-		found[a.folder] = a.stat(ctx, a.folder)
+	if !errors.Is(ctx.Err(), context.Canceled) { // a caller that has left says nothing about the files
+		a.files.Store(&found)
 	}
-	a.files.Store(&found)
+	return unavailable
 }
 
 func (a *Area) stat(ctx context.Context, path string) place.File {
@@ -99,8 +110,15 @@ func (a *Area) stat(ctx context.Context, path string) place.File {
 func (a *Area) Run(
 	ctx context.Context, log *slog.Logger, hasEnded func(context.Context, yarn.AppID) bool, refreshed func(),
 ) {
+	var unavailable error
 	for {
-		a.Refresh(ctx)
+		before := unavailable
+		unavailable = a.refresh(ctx)
+		if unavailable != nil && before == nil && ctx.Err() == nil {
+			log.Warn("cannot reach the files for jobs", "cause", unavailable)
+		} else if unavailable == nil && before != nil {
+			log.Info("the files for jobs can be reached again")
+		}
 		err := a.stageRelay(ctx)
 		earlier := a.stageErr.Swap(&err)
 		if earlier == nil {

@@ -1,6 +1,7 @@
 package staging
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -8,13 +9,18 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/wait"
 )
 
 // maxFetches bounds the nodes that are sent the relay at once, each through a buffer of 32 KiB. The rest wait.
 const maxFetches = 256
+
+// keepTimeout is how long a job waits for the copy of the relay, which it can start without.
+const keepTimeout = 5 * time.Second
 
 // Downloads serves the relay to nodes that fetch it from the gateway. A job names its build by hash, and its next
 // attempt may come after an upgrade of the gateway. So each build that a job was given is kept in the state folder.
@@ -22,8 +28,7 @@ type Downloads struct {
 	builds   Builds
 	folder   string // empty if the state is a database
 	fetching chan struct{}
-	// Keep copies this gateway's builds into the state folder, the first time that it is called.
-	Keep func() error
+	kept     atomic.Bool
 }
 
 // NewDownloads takes the gateway's `state`.
@@ -32,14 +37,23 @@ func NewDownloads(builds Builds, state string) *Downloads {
 	if !journal.IsDatabase(state) {
 		d.folder = filepath.Join(state, relayFolder)
 	}
-	d.Keep = sync.OnceValue(d.copyBuilds)
 	return d
 }
 
-func (d *Downloads) copyBuilds() error {
-	if d.folder == "" {
+// Keep copies this gateway's builds into the state folder, unless that has been done.
+func (d *Downloads) Keep() error {
+	if d.folder == "" || d.kept.Load() {
 		return nil
 	}
+	_, err := wait.ForDisk(context.Background(), d.folder, keepTimeout, func() (struct{}, error) {
+		err := d.copyBuilds()
+		d.kept.Store(err == nil)
+		return struct{}{}, err
+	})
+	return err
+}
+
+func (d *Downloads) copyBuilds() error {
 	if err := os.MkdirAll(d.folder, 0o700); err != nil {
 		return err
 	}
