@@ -1,15 +1,18 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/native"
 )
 
@@ -56,7 +59,46 @@ func TestASecondGatewayOnAFolderIsRefused(t *testing.T) {
 	WantError(t, err)
 	WantText(t, string(output), g.StateDir(), "in use by another gateway")
 	Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
-	if entries := Must(os.ReadDir(g.StateDir()))(t); len(entries) != 2 {
+	AwaitEmptyQueue(t, g)
+	if entries := Must(os.ReadDir(g.StateDir()))(t); len(entries) != 3 { // the journal, its witness and the token
 		t.Errorf("the folder holds %v", entries)
 	}
+}
+
+// hang covers a folder with a FUSE mount that nobody serves, so that every call blocks as on a dead NFS mount.
+func hang(t *testing.T, folder string) (revive func()) {
+	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		t.Skip("it needs FUSE:", err)
+	}
+	revive = sync.OnceFunc(func() {
+		_ = unix.Unmount(folder, unix.MNT_DETACH)
+		_ = unix.Close(device)
+	})
+	t.Cleanup(revive)
+	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%d", device, os.Geteuid(), os.Getegid())
+	if err := unix.Mount("silent", folder, "fuse", 0, options); err != nil {
+		t.Skip("it needs the right to mount:", err)
+	}
+	return revive
+}
+
+func TestAHungStagingFolderBlocksNeitherJobsNorAReloadNorAShutdown(t *testing.T) {
+	NeedWallClock(t)
+	t.Parallel()
+	folder := t.TempDir()
+	rm := RecoveringFake(t, "3.4.2")
+	g := StartGateway(t, "%s", ClustersWith([]*fakerm.RM{rm}, "staging: file://"+folder))
+	revive := hang(t, folder)
+	Check(t, g.AwaitLog(t.Context(), "cannot reach the files for jobs", 1))
+	revive()
+	Check(t, g.AwaitLog(t.Context(), "the files for jobs can be reached again", 1))
+
+	hang(t, folder)
+	Check(t, g.AwaitLog(t.Context(), "cannot reach the files for jobs", 2))
+	for range 3 {
+		Must(Command(t, g, "reload"))(t)
+	}
+	AwaitStart(t, rm, Dial(t, g.Address, "3.4.2", "alice").Submit("", nil))
+	Check(t, g.Stop())
 }

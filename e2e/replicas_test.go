@@ -4,6 +4,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 
@@ -67,6 +68,7 @@ func TestWithNoDatabaseNothingIsAcknowledgedAndKnownJobsGoOn(t *testing.T) {
 	NeedWallClock(t)
 	t.Parallel()
 	pgtest.Need(t)
+	began := time.Now()
 	server := Must(pgtest.Start(t.Context()))(t)
 	t.Cleanup(server.Stop)
 	rm := RecoveringFake(t, "3.4.2")
@@ -80,6 +82,8 @@ func TestWithNoDatabaseNothingIsAcknowledgedAndKnownJobsGoOn(t *testing.T) {
 	Eventually(t, "the RM to take it", func() error { return Holds(rm.Submission(sent) != nil) })
 
 	server.Crash()
+	const leaseFailure = "cannot take or renew the lease"
+	Check(t, g.AwaitLog(t.Context(), leaseFailure, 1))
 	rm.HangStore(false)
 	rm.SetState(sent, "RUNNING")
 	alice.AwaitReport(sent, "yarn_application_state", "RUNNING")
@@ -101,4 +105,56 @@ func TestWithNoDatabaseNothingIsAcknowledgedAndKnownJobsGoOn(t *testing.T) {
 	if after <= before {
 		t.Errorf("the id timestamp went from %s to %s", before, after)
 	}
+	if lines := strings.Count(g.Output(), leaseFailure); lines > 1+int(time.Since(began).Minutes()) {
+		t.Errorf("the lease has %d lines in the log", lines)
+	}
+}
+
+// The standby lacks every write after the backlog was queued. Sent from what it has, the first job would start again,
+// on the other cluster, and the killed one would run.
+func TestAFailoverThatLosesWritesStartsNoJobTwice(t *testing.T) {
+	NeedWallClock(t)
+	t.Parallel()
+	pgtest.Need(t)
+	ctx := t.Context()
+	primary := Must(pgtest.Start(ctx))(t)
+	t.Cleanup(primary.Stop)
+	database := Must(primary.NewDatabase(ctx))(t)
+	standby := Must(primary.Standby(ctx))(t)
+	t.Cleanup(standby.Stop)
+	proxy := pgtest.NewProxy(t, primary.Address)
+	a, b := RecoveringFake(t, "3.4.2"), RecoveringFake(t, "3.4.2")
+	settings := "state: " + pgtest.At(database, primary.PgBouncer(t, "transaction", proxy.Address))
+	g := InFrontOf(t, settings, a, b)
+	Must(Command(t, g, "cluster pause a"))(t)
+	Must(Command(t, g, "cluster pause b"))(t)
+	other := InFrontOf(t, settings, a, b)
+	alice := Dial(t, g.Address, "3.4.2", "alice")
+	ran, killed, waiting := alice.Submit("a,b", nil), alice.Submit("a", nil), alice.Submit("a", nil)
+
+	Check(t, primary.AwaitStandby(ctx))
+	Check(t, standby.StopStreaming(ctx))
+	alice.Invoke("forceKillApplication", ByID(killed))
+	lost := alice.Submit("a", nil)
+	Must(Command(t, g, "cluster resume b"))(t)
+	AwaitStart(t, b, ran)
+	b.SetState(ran, "FINISHED")
+	alice.AwaitReport(ran, "yarn_application_state", "FINISHED")
+
+	primary.Crash()
+	Check(t, standby.Promote(ctx))
+	proxy.Move(standby.Address)
+	Eventually(t, "the new primary to be used", func() error {
+		_, err := Command(t, g, "cluster resume a")
+		return err
+	})
+	AwaitStart(t, a, waiting)
+	bob := Dial(t, other.Address, "3.4.2", "bob")
+	later := bob.Submit("a", nil)
+	bob.AwaitReport(lost, "yarn_application_state", "FAILED")
+	AwaitEmptyQueue(t, g)
+	Want(t, bob.Report(killed), "yarn_application_state", "KILLED")
+	WantSet(t, a.Started(), waiting, later)
+	WantSet(t, b.Started(), ran)
+	WantText(t, g.Output()+other.Output(), "the state database has lost writes")
 }

@@ -47,15 +47,26 @@ func Need(t testing.TB) {
 	if testing.Short() {
 		t.Skip("a real PostgreSQL is left out with -short")
 	}
-	if _, err := findBin(); err != nil && os.Getenv("CI") != "" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip(err)
+	_, err := findBin()
+	need(t, err)
+}
+
+func need(t testing.TB, missing error) {
+	t.Helper()
+	if missing != nil && os.Getenv("CI") != "" {
+		t.Fatal(missing)
+	} else if missing != nil {
+		t.Skip(missing)
 	}
 }
 
 // Start makes a new server. Stop it when done.
-func Start(ctx context.Context) (s *Server, err error) {
+func Start(ctx context.Context) (*Server, error) {
+	return start(ctx, "initdb", "--username=gate", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8")
+}
+
+// start runs a server on the data that a program makes.
+func start(ctx context.Context, program string, args ...string) (s *Server, err error) {
 	s = &Server{Address: proc.FreeAddress()}
 	if s.bin, err = findBin(); err != nil {
 		return nil, err
@@ -65,10 +76,8 @@ func Start(ctx context.Context) (s *Server, err error) {
 	}
 	if err = s.dropRoot(); err == nil {
 		var output []byte
-		output, err = s.command("initdb", "--username=gate", "--auth=trust", "--no-sync",
-			"--locale=C", "--encoding=UTF8").CombinedOutput()
-		if err != nil {
-			err = fmt.Errorf("initdb: %w\n%s", err, output)
+		if output, err = s.command(program, args...).CombinedOutput(); err != nil {
+			err = fmt.Errorf("%s: %w\n%s", program, err, output)
 		}
 	}
 	if err == nil {

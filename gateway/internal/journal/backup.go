@@ -29,11 +29,10 @@ func markRestored(from source, counts *Counts) source {
 			}
 			if e.app != nil && e.app.Pending != nil {
 				counts.Queued++
-				e.app.Pending.Restored = true
-				e.app.Pending.RestoreChecked = false
-				// A replica that outlives a restore must not take this for the record that it has in memory.
-				e.app.Version++
-				e.app.Changed = time.Now()
+				e.app = restoredForm(e.app)
+			}
+			if e.note != nil && (e.note.key == originKey || e.note.key == copiedKey) {
+				return nil
 			}
 			return each(e)
 		})
@@ -53,11 +52,11 @@ func (j *Journal) Backup(ctx context.Context, path string) (counts Counts, err e
 func Backup(ctx context.Context, state, path string) (counts Counts, err error) {
 	from := fileSource(filepath.Join(state, fileName))
 	if IsDatabase(state) {
-		db, err := connect(ctx, state, nil)
+		db, err := connect(ctx, state, toRead)
 		if err != nil {
 			return counts, err
 		}
-		defer db.Close()
+		defer db.close()
 		from = func(each func(entry) error) error { return exportDatabase(ctx, db, each) }
 	}
 	err = writeFile(path, markRestored(from, &counts))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
@@ -24,12 +25,14 @@ type boltStore struct {
 	db      *bolt.DB
 	commits *committer
 	index   *memIndex
+	origin  fileOrigin
+	witness *witness // only the committer uses it
 
 	mu     sync.Mutex
 	lastID yarn.AppID
 }
 
-func openBolt(dir string, m *memIndex) (*boltStore, error) {
+func openBolt(dir string, m *memIndex, log *slog.Logger) (*boltStore, error) {
 	path := filepath.Join(dir, fileName)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("the state folder: %w", err)
@@ -49,7 +52,11 @@ func openBolt(dir string, m *memIndex) (*boltStore, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &boltStore{db: db, commits: startCommitter(db), index: m}
+	s := &boltStore{db: db, index: m}
+	if s.origin, s.witness, err = claimFile(db, m, log); err != nil {
+		return nil, errors.Join(fmt.Errorf("the state folder: %w", err), db.Close())
+	}
+	s.commits = startCommitter(db, log)
 	if err := errors.Join(makeTokenFile(dir), s.nextTimestamp(context.Background())); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -108,8 +115,10 @@ func fillIndex(tx *bolt.Tx, m *memIndex) error {
 }
 
 func (s *boltStore) close() error {
-	s.commits.stop()
-	return s.db.Close()
+	stopped := fileOrigin{File: s.origin.File, Stopped: time.Now()}
+	// If this fails, as on a full disk, the stop passes for a crash.
+	_ = s.commits.do(context.Background(), func(tx *bolt.Tx) (bool, error) { return true, stopped.write(tx) }, nil)
+	return s.commits.close()
 }
 
 func (*boltStore) shared() bool            { return false }
@@ -181,7 +190,9 @@ func (s *boltStore) body(_ context.Context, id yarn.AppID) (body []byte, err err
 // update is atomic because the read and the write are in one transaction, and bbolt runs one at a time.
 func (s *boltStore) update(ctx context.Context, id yarn.AppID, body []byte, change successor) (*Application, error) {
 	var current, next *Application
+	var transaction int
 	apply := func(tx *bolt.Tx) (changed bool, err error) {
+		transaction = tx.ID()
 		if current, err = readApplication(tx, idKey(id)); err != nil {
 			return false, err
 		}
@@ -191,10 +202,14 @@ func (s *boltStore) update(ctx context.Context, id yarn.AppID, body []byte, chan
 		return true, writeApplication(tx, current, next, body)
 	}
 	committed := func() {
-		if next != nil {
-			current = next
-			s.index.apply(next)
+		if next == nil {
+			return
 		}
+		if next.Stage == Sent {
+			s.witness.sawSend(transaction)
+		}
+		current = next
+		s.index.apply(next)
 	}
 	if err := s.commits.do(ctx, apply, committed); err != nil {
 		return nil, err

@@ -6,87 +6,58 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 //go:embed schema.sql
 var schemaSQL string
 
-const (
-	// statementTimeout is how long a database that has gone silent is waited for.
-	statementTimeout = 5 * time.Second
-	poolSize         = 16
-	setUpLock        = 0x7961726e67617465 // the key of an advisory lock: "yarngate" in ASCII
-)
+// takeSetUpLock is held to the end of its transaction. Its key is "yarngate" in ASCII.
+const takeSetUpLock = "SELECT pg_advisory_xact_lock(x'7961726e67617465'::bigint)"
 
 // connect opens a pool, and checks the format of any journal that the database has.
-// connected, if given, runs for each new connection.
-func connect(ctx context.Context, url string, connected func()) (*pgxpool.Pool, error) {
-	settings, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		// The cause is left out, since it may quote a password.
-		return nil, errors.New("state is not a PostgreSQL URL such as postgres://user@host/database")
-	}
-	if !strings.Contains(url, "pool_max_conns") {
-		settings.MaxConns = poolSize
-	}
-	if settings.ConnConfig.ConnectTimeout == 0 {
-		settings.ConnConfig.ConnectTimeout = statementTimeout
-	}
-	settings.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		if connected != nil {
-			connected()
-		}
-		// Whatever the server's defaults, a commit must be synced, and a compare-and-set must see the latest row.
-		_, err := conn.Exec(ctx, `SET default_transaction_isolation = 'read committed';
-			SELECT set_config('synchronous_commit', 'on', false)
-			WHERE current_setting('synchronous_commit') = 'off'`)
-		return err
-	}
-	db, err := pgxpool.NewWithConfig(ctx, settings)
+func connect(ctx context.Context, url string, purpose access) (*pool, error) {
+	db, err := newPool(ctx, url, purpose)
 	if err != nil {
 		return nil, err
 	}
-	var found int64
-	exists, err := isSetUp(ctx, db)
-	if exists {
-		if err = db.QueryRow(ctx, "SELECT format FROM yarngate_meta").Scan(&found); err == nil {
-			err = checkFormat(found)
+	// Each address has a timeout of its own for connecting.
+	err = db.with(ctx, func(c connection) error {
+		ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+		defer cancel()
+		var exists bool
+		if _, err := c.run(ctx, selectIsSetUp, nil, []any{&exists}, nil); err != nil || !exists {
+			return err
 		}
-	}
+		var found int64
+		if _, err := c.run(ctx, "SELECT format FROM yarngate_meta", nil, []any{&found}, nil); err != nil {
+			return err
+		}
+		return checkFormat(found)
+	})
 	if err != nil {
-		db.Close()
+		db.close()
 		return nil, fmt.Errorf("the state database: %w", err)
 	}
 	return db, nil
 }
 
-type querier interface {
-	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
-}
-
-// isSetUp reads the catalog as a table: a lookup by name could answer from a cache that predates another's commit.
-func isSetUp(ctx context.Context, db querier) (exists bool, err error) {
-	err = db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_tables
-		WHERE tablename = 'yarngate_meta' AND schemaname = ANY (current_schemas(false)))`).Scan(&exists)
-	return exists, err
-}
+// selectIsSetUp reads the catalog as a table: a lookup by name could answer from a cache that predates another's
+// commit.
+const selectIsSetUp = `SELECT EXISTS (SELECT FROM pg_tables
+	WHERE tablename = 'yarngate_meta' AND schemaname = ANY (current_schemas(false)))`
 
 // setUp makes the tables unless they are there, and lets fill add to new ones in the same transaction.
-func setUp(ctx context.Context, db *pgxpool.Pool, fill func(pgx.Tx) error) (made bool, err error) {
-	if exists, err := isSetUp(ctx, db); exists || err != nil {
-		return false, err
-	}
-	err = pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
+func setUp(ctx context.Context, db *pool, fill func(pgx.Tx) error) (made bool, err error) {
+	err = db.transaction(ctx, func(tx pgx.Tx) error {
 		// Replicas may start together. Only the first to get the lock finds no tables.
-		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", int64(setUpLock)); err != nil {
+		if _, err := tx.Exec(ctx, takeSetUpLock); err != nil {
 			return err
 		}
-		if exists, err := isSetUp(ctx, tx); exists || err != nil {
+		var exists bool
+		if err := tx.QueryRow(ctx, selectIsSetUp).Scan(&exists); exists || err != nil {
 			return err
 		}
 		if _, err := tx.Exec(ctx, schemaSQL); err != nil {
@@ -99,6 +70,10 @@ func setUp(ctx context.Context, db *pgxpool.Pool, fill func(pgx.Tx) error) (made
 		made = true
 		if fill == nil {
 			return nil
+		}
+		// Checking a large backup takes a while, and no replica runs on this database yet.
+		if _, err := tx.Exec(ctx, "SET LOCAL idle_in_transaction_session_timeout = 0"); err != nil {
+			return err
 		}
 		return fill(tx)
 	})
@@ -122,9 +97,13 @@ func columns(a *Application, body []byte) []any {
 	return []any{a.ID.Timestamp, a.ID.Number, a.Version, ended, a.EndedByGateway, string(a.encode()), body}
 }
 
-func exportDatabase(ctx context.Context, db *pgxpool.Pool, each func(entry) error) error {
+func exportDatabase(ctx context.Context, db *pool, each func(entry) error) error {
+	return db.with(ctx, func(c connection) error { return exportSnapshot(ctx, c.conn, each) })
+}
+
+func exportSnapshot(ctx context.Context, conn *pgx.Conn, each func(entry) error) error {
 	oneSnapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
-	return pgx.BeginTxFunc(ctx, db, oneSnapshot, func(tx pgx.Tx) error {
+	return pgx.BeginTxFunc(ctx, conn, oneSnapshot, func(tx pgx.Tx) error {
 		var timestamp int64
 		if err := tx.QueryRow(ctx, "SELECT id_timestamp FROM yarngate_meta").Scan(&timestamp); err != nil {
 			return fmt.Errorf("the state database: %w", err)
@@ -155,11 +134,11 @@ func exportDatabase(ctx context.Context, db *pgxpool.Pool, each func(entry) erro
 }
 
 func loadDatabase(ctx context.Context, url string, from source) error {
-	db, err := connect(ctx, url, nil)
+	db, err := connect(ctx, url, toWrite)
 	if err != nil {
 		return err
 	}
-	defer db.Close()
+	defer db.close()
 	made, err := setUp(ctx, db, func(tx pgx.Tx) error {
 		return from(func(e entry) (err error) {
 			switch {

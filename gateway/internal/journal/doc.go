@@ -33,4 +33,10 @@
 //
 // No id is minted twice; see [Journal.NewID]. A backup cannot know which of its pending jobs were sent after it was
 // taken, so it marks them all as Restored, and the queue sends no job that has this mark.
+//
+// # Copies
+//
+// A store notes its origin: facts of its file or its database that a copy does not share. If those do not hold when it
+// is opened, its pending jobs are marked in the same way, in the transaction that notes the new origin. PostgreSQL can
+// also change under a running gateway, so each poll and each renewal of the lease checks that it has not.
 package journal

@@ -2,10 +2,10 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
@@ -21,8 +21,22 @@ const (
 // snapshot: the rows still to be read are those written by transactions that the snapshot could not see, in whatever
 // order they committed.
 type feed struct {
-	snapshot string
-	wake     chan chan struct{} // a channel sent here starts a poll now, and is closed after it
+	snapshot          string
+	situation         string             // as it was last examined
+	awaitsLeaderUntil time.Time          // zero unless that examination left the verdict to the last leader
+	wake              chan chan struct{} // a channel sent here starts a poll now, and is closed after it
+}
+
+// mayAwaitLeader starts the wait at its first call.
+func (f *feed) mayAwaitLeader() bool {
+	if f.awaitsLeaderUntil.IsZero() {
+		f.awaitsLeaderUntil = time.Now().Add(leaderGrace)
+	}
+	return !f.leaderIsOverdue()
+}
+
+func (f *feed) leaderIsOverdue() bool {
+	return !f.awaitsLeaderUntil.IsZero() && time.Now().After(f.awaitsLeaderUntil)
 }
 
 // row is the first three columns of a query. They are null in the one row of a result with no applications.
@@ -38,32 +52,66 @@ func (r *row) application() (*Application, error) {
 	return decodeApplication(yarn.AppID{Timestamp: *r.timestamp, Number: *r.number}, r.record)
 }
 
-// read takes the rows and the snapshot from one statement, so that they agree.
-func (s *postgresStore) read(ctx context.Context, selection string, args ...any) (records []*Application, err error) {
-	var r row
-	var snapshot string
-	rows, _ := s.db.Query(ctx, `SELECT id_timestamp, id_number, record, snapshot
-		FROM (SELECT pg_current_snapshot()::text AS snapshot) AS moment
-		LEFT JOIN (`+selection+`) AS chosen ON true`, args...)
-	_, err = pgx.ForEachRow(rows, append(r.targets(), &snapshot), func() error {
+// appendTo returns a function that adds the row's application, if it has one, to records.
+func (r *row) appendTo(records *[]*Application) func() error {
+	return func() error {
 		if r.timestamp == nil {
 			return nil
 		}
 		a, err := r.application()
-		records = append(records, a)
+		*records = append(*records, a)
+		return err
+	}
+}
+
+// read takes the rows, the snapshot and the situation from one statement, so that they agree.
+func (s *postgresStore) read(ctx context.Context, selection string, args ...any) (records []*Application, err error) {
+	var r row
+	var snapshot, situation string
+	sql := `SELECT id_timestamp, id_number, record, snapshot, situation
+		FROM (SELECT pg_current_snapshot()::text AS snapshot, (` + selectSituation + `) AS situation) AS moment
+		LEFT JOIN (` + selection + `) AS chosen ON true`
+	err = s.pool.Load().with(ctx, func(c connection) error {
+		_, err := c.run(ctx, sql, args, append(r.targets(), &snapshot, &situation), r.appendTo(&records))
 		return err
 	})
-	if err == nil {
-		s.feed.snapshot = snapshot
+	if err != nil {
+		return nil, err
 	}
-	return records, err
+	if situation != s.feed.situation {
+		return nil, errUnexamined
+	}
+	s.feed.snapshot = snapshot
+	return records, nil
 }
 
 const selectRecords = "SELECT id_timestamp, id_number, record FROM yarngate_applications "
 
+// reload reads the database anew, after examining it if it may not be the one that was last read.
 func (s *postgresStore) reload(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
 	defer cancel()
+	for {
+		var situation string
+		err := s.pool.Load().with(ctx, func(c connection) error {
+			ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+			defer cancel()
+			_, err := c.run(ctx, selectSituation, nil, []any{&situation}, nil)
+			return err
+		})
+		if err == nil && (situation != s.feed.situation || s.feed.leaderIsOverdue()) {
+			err = s.examine(ctx)
+		}
+		if err == nil {
+			err = s.readAll(ctx)
+		}
+		if !errors.Is(err, errUnexamined) || !wait.For(ctx, feedInterval) {
+			return err
+		}
+	}
+}
+
+func (s *postgresStore) readAll(ctx context.Context) error {
 	const (
 		unfinished     = selectRecords + "WHERE ended IS NULL"
 		endedByGateway = selectRecords + "WHERE ended_here ORDER BY ended DESC LIMIT $1"
@@ -112,11 +160,9 @@ func (s *postgresStore) catchUp(ctx context.Context) {
 	wasUnavailable := s.failure.Load() != nil
 	var err error
 	if wasUnavailable {
-		// The database may come back restored from a backup, so nothing from before can be trusted.
-		s.db.Reset()
+		err = s.reconnect(ctx)
+	} else if err = s.poll(ctx); errors.Is(err, errUnexamined) || err == nil && s.feed.leaderIsOverdue() {
 		err = s.reload(ctx)
-	} else {
-		err = s.poll(ctx)
 	}
 	if ctx.Err() != nil {
 		return
@@ -130,6 +176,16 @@ func (s *postgresStore) catchUp(ctx context.Context) {
 		s.failure.Store(nil)
 		s.log.Info("the state database is back")
 	}
+}
+
+// reconnect trusts nothing from before: the address may lead elsewhere now, or to a restored backup.
+func (s *postgresStore) reconnect(ctx context.Context) error {
+	fresh, err := newPool(ctx, s.url, toWrite)
+	if err != nil {
+		return err
+	}
+	s.pool.Swap(fresh).close()
+	return s.reload(ctx)
 }
 
 func (s *postgresStore) refresh(ctx context.Context) {

@@ -84,7 +84,7 @@ func Open(ctx context.Context, state string, log *slog.Logger) (*Journal, error)
 	if IsDatabase(state) {
 		j.store, err = openPostgres(ctx, state, j.memIndex, log)
 	} else {
-		j.store, err = openBolt(state, j.memIndex)
+		j.store, err = openBolt(state, j.memIndex, log)
 	}
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func Open(ctx context.Context, state string, log *slog.Logger) (*Journal, error)
 	return j, nil
 }
 
-// Close waits for the writes under way, and ends every goroutine and timer of the journal.
+// Close waits for the writes under way, and ends every goroutine and timer of the journal, unless its disk hangs.
 func (j *Journal) Close() error {
 	defer j.stopAging()
 	return j.store.close()

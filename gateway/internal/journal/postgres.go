@@ -10,23 +10,22 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 // A postgresStore is a journal that any number of gateways share.
 type postgresStore struct {
-	db      *pgxpool.Pool
+	url     string
+	pool    atomic.Pointer[pool]
 	index   *memIndex
 	log     *slog.Logger
 	replica string // this gateway's name in the lease
 
-	connections   atomic.Int64 // how many were made
-	stampedAt     atomic.Int64 // that count, when the id timestamp last moved
+	stampedAt     atomic.Pointer[reach] // as it was when the id timestamp last moved
 	lastTimestamp atomic.Int64
-	failure       atomic.Pointer[error] // set while the database is unavailable, so that calls fail at once
+	failure       atomic.Pointer[error]  // set while the database is unavailable, so that calls fail at once
+	cleared       atomic.Pointer[string] // the situation in which jobs may be sent
+	leading       atomic.Bool            // the database's last word was that this replica has the lease
 
 	feed       feed
 	aheadSince time.Time // since when this replica reaches more clusters than the leader; only lead uses it
@@ -35,19 +34,24 @@ type postgresStore struct {
 }
 
 func openPostgres(ctx context.Context, url string, m *memIndex, log *slog.Logger) (*postgresStore, error) {
-	s := &postgresStore{index: m, log: log, replica: rand.Text(), feed: feed{wake: make(chan chan struct{})}}
-	var err error
-	if s.db, err = connect(ctx, url, func() { s.connections.Add(1) }); err != nil {
+	s := &postgresStore{url: url, index: m, log: log, replica: rand.Text(), feed: feed{wake: make(chan chan struct{})}}
+	db, err := connect(ctx, url, toWrite)
+	if err != nil {
 		return nil, err
 	}
-	if _, err = setUp(ctx, s.db, nil); err == nil {
-		err = s.reload(ctx)
+	s.pool.Store(db)
+	s.cleared.Store(new(""))
+	s.stampedAt.Store(&reach{})
+	opening, cancel := context.WithTimeout(ctx, reloadTimeout)
+	defer cancel()
+	if _, err = setUp(opening, db, nil); err == nil {
+		err = s.reload(opening)
 	}
 	if err == nil {
 		_, err = s.newID(ctx) // moves the timestamp
 	}
 	if err != nil {
-		s.db.Close()
+		db.close()
 		return nil, fmt.Errorf("the state database: %w", err)
 	}
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -59,42 +63,37 @@ func (s *postgresStore) close() error {
 	s.stop()
 	s.following.Wait()
 	s.releaseLease()
-	s.db.Close()
+	s.pool.Load().close()
 	return nil
 }
 
 func (*postgresStore) shared() bool { return true }
 
 // with runs statements on one connection, under the timeout.
-func (s *postgresStore) with(ctx context.Context, run func(context.Context, *pgxpool.Conn) error) error {
+func (s *postgresStore) with(ctx context.Context, run func(context.Context, connection) error) error {
 	if failure := s.failure.Load(); failure != nil {
 		return unavailable(*failure)
 	}
 	// A client that leaves must not cancel a statement, since that costs the connection.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statementTimeout)
 	defer cancel()
-	return unavailable(s.db.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { return run(ctx, conn) }))
+	return unavailable(s.pool.Load().with(ctx, func(c connection) error { return run(ctx, c) }))
 }
 
 func (s *postgresStore) exec(ctx context.Context, sql string, args ...any) error {
-	return s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		_, err := conn.Exec(ctx, sql, args...)
-		return err
-	})
+	return s.queryValues(ctx, nil, sql, args...)
 }
 
 // queryValue leaves value as it is if there is no row.
 func (s *postgresStore) queryValue(ctx context.Context, value any, sql string, args ...any) error {
-	return s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		return unlessNoRows(conn.QueryRow(ctx, sql, args...).Scan(value))
-	})
+	return s.queryValues(ctx, []any{value}, sql, args...)
 }
 
-func unlessNoRows(err error) error {
-	if errors.Is(err, pgx.ErrNoRows) {
-		return nil
-	}
-	return err
+func (s *postgresStore) queryValues(ctx context.Context, values []any, sql string, args ...any) error {
+	return s.with(ctx, func(ctx context.Context, c connection) error {
+		_, err := c.run(ctx, sql, args, values, nil)
+		return err
+	})
 }
 
 // mintID counts the shared number up. It also moves the timestamp, past both the stored one and $2, and at least to
@@ -106,16 +105,27 @@ const mintID = `UPDATE yarngate_meta SET
 	id_number = CASE WHEN id_number = 2147483647 THEN $4 ELSE id_number + 1 END
 	RETURNING id_timestamp, id_number`
 
-// newID moves the timestamp after any new connection, since that may lead to a restored database.
+// A reach changes whenever statements may have begun to go to another database.
+type reach struct {
+	pool        *pool
+	connections int64
+	situation   string
+}
+
+// newID moves the timestamp when the reach has changed, since that may lead to a restored database.
 func (s *postgresStore) newID(ctx context.Context) (id yarn.AppID, err error) {
-	err = s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		connections := s.connections.Load()
-		reconnected := connections != s.stampedAt.Load()
-		minted := conn.QueryRow(ctx, mintID, reconnected, s.lastTimestamp.Load(), time.Now().UnixMilli(), firstNumber())
-		if err := minted.Scan(&id.Timestamp, &id.Number); err != nil {
+	err = s.with(ctx, func(ctx context.Context, c connection) error {
+		db := s.pool.Load()
+		now := reach{pool: db, connections: db.made.Load(), situation: *s.cleared.Load()}
+		args := []any{now != *s.stampedAt.Load(), s.lastTimestamp.Load(), time.Now().UnixMilli(), firstNumber()}
+		minted, err := c.run(ctx, mintID, args, []any{&id.Timestamp, &id.Number}, nil)
+		if err != nil {
 			return err
 		}
-		s.stampedAt.Store(connections)
+		if minted.RowsAffected() == 0 {
+			return errors.New("the table yarngate_meta is empty")
+		}
+		s.stampedAt.Store(&now)
 		s.lastTimestamp.Store(id.Timestamp)
 		return nil
 	})
@@ -180,17 +190,20 @@ const replaceApplication = `UPDATE yarngate_applications SET version = $3, ended
 	body = CASE WHEN $8 THEN coalesce($7, body) END, written_by = DEFAULT
 	WHERE id_timestamp = $1 AND id_number = $2 AND version = $9`
 
-// compareAndSet stores next only if the stored version is still current's or, if current is nil, if there is none.
-func (s *postgresStore) compareAndSet(ctx context.Context, current, next *Application, body []byte) (bool, error) {
-	sql := insertApplication
-	args := columns(next, body)
-	if current != nil {
-		sql = replaceApplication
-		args = append(args, next.Pending != nil, current.Version)
+// compareAndSetStatement stores next only if the stored version is still current's or, if current is nil, if there is
+// none.
+func compareAndSetStatement(current, next *Application, body []byte) (sql string, args []any) {
+	if current == nil {
+		return insertApplication, columns(next, body)
 	}
+	return replaceApplication, append(columns(next, body), next.Pending != nil, current.Version)
+}
+
+func (s *postgresStore) compareAndSet(ctx context.Context, current, next *Application, body []byte) (bool, error) {
+	sql, args := compareAndSetStatement(current, next, body)
 	written := false
-	err := s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		result, err := conn.Exec(ctx, sql, args...)
+	err := s.with(ctx, func(ctx context.Context, c connection) error {
+		result, err := c.run(ctx, sql, args, nil, nil)
 		written = result.RowsAffected() == 1
 		return err
 	})
@@ -199,15 +212,9 @@ func (s *postgresStore) compareAndSet(ctx context.Context, current, next *Applic
 
 func (s *postgresStore) before(ctx context.Context, id yarn.AppID, limit int) (records []*Application, err error) {
 	const sql = selectRecords + "WHERE (id_timestamp, id_number) < ($1, $2) ORDER BY 1 DESC, 2 DESC LIMIT $3"
-	err = s.with(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		rows, _ := conn.Query(ctx, sql, id.Timestamp, id.Number, limit)
-		records, err = pgx.CollectRows(rows, func(found pgx.CollectableRow) (*Application, error) {
-			var r row
-			if err := found.Scan(r.targets()...); err != nil {
-				return nil, err
-			}
-			return r.application()
-		})
+	err = s.with(ctx, func(ctx context.Context, c connection) error {
+		var r row
+		_, err := c.run(ctx, sql, []any{id.Timestamp, id.Number, limit}, r.targets(), r.appendTo(&records))
 		return err
 	})
 	return records, err
@@ -238,5 +245,5 @@ func (s *postgresStore) note(ctx context.Context, key string) (value []byte, err
 }
 
 func (s *postgresStore) export(ctx context.Context, each func(entry) error) error {
-	return exportDatabase(ctx, s.db, each)
+	return exportDatabase(ctx, s.pool.Load(), each)
 }

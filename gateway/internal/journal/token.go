@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/yarngate/yarngate/internal/wait"
 )
 
 const tokenFile = "admin-token"
@@ -16,16 +18,18 @@ const tokenFile = "admin-token"
 // AdminToken returns the token that was made when the state was first opened.
 func AdminToken(ctx context.Context, state string) (token string, err error) {
 	if IsDatabase(state) {
-		db, err := connect(ctx, state, nil)
+		db, err := connect(ctx, state, toRead)
 		if err != nil {
 			return "", err
 		}
-		defer db.Close()
-		err = db.QueryRow(ctx, "SELECT admin_token FROM yarngate_meta").Scan(&token)
+		defer db.close()
+		ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+		defer cancel()
+		err = db.queryValues(ctx, []any{&token}, "SELECT admin_token FROM yarngate_meta")
 		return token, err
 	}
 	path := filepath.Join(state, tokenFile)
-	text, err := os.ReadFile(path)
+	text, err := wait.ForDisk(ctx, path, diskTimeout, func() ([]byte, error) { return os.ReadFile(path) })
 	token = strings.TrimSpace(string(text))
 	if err == nil && token == "" {
 		err = fmt.Errorf("%s is empty; remove it, and the gateway's next start makes another", path)

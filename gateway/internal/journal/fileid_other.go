@@ -1,0 +1,5 @@
+//go:build !linux
+
+package journal
+
+func identify(path string) (fileID, error) { return identifyByInode(path) }
