@@ -32,6 +32,7 @@ type RM struct {
 	saveTime   time.Duration
 	storeHangs bool
 	scheduler  Scheduler
+	trueClock  bool
 	conf       map[string]string
 	timestamp  int64
 	lastID     int
@@ -103,6 +104,14 @@ func (rm *RM) SetRecovery(on bool) {
 	rm.recovery = on
 }
 
+// UseTrueClock gives later runs the time of their start as their cluster timestamp, as real RMs have it. The test must
+// then let time pass between any two starts, those of gateways included.
+func (rm *RM) UseTrueClock() {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	rm.trueClock = true
+}
+
 // Calls counts the calls of a method so far.
 func (rm *RM) Calls(method string) int {
 	rm.mu.Lock()
@@ -115,6 +124,9 @@ var boots atomic.Int64
 
 func (rm *RM) boot() {
 	rm.timestamp = time.Now().Add(-time.Hour).UnixMilli() + boots.Add(1)
+	if rm.trueClock {
+		rm.timestamp = time.Now().UnixMilli()
+	}
 	rm.lastID = 0
 	for id, a := range rm.apps {
 		a.listed = nil

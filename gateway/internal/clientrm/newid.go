@@ -10,10 +10,10 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// newApplication mints an id. Its maximum is the largest container that any cluster allows, since frameworks refuse
+// newApplication gives an id. Its maximum is the largest container that any cluster allows, since frameworks refuse
 // a job that is larger, and the job's cluster is not chosen yet. Hadoop's defaults stand in for what is not known.
 func (s *Service) newApplication(ctx context.Context, c *Call) ([]byte, error) {
-	id, err := s.Journal.NewID(ctx)
+	id, err := s.newID(ctx, c.User)
 	if err != nil {
 		return nil, err
 	}

@@ -51,6 +51,18 @@ func (s *Session) RunInfo() RunInfo {
 	}
 }
 
+// NewID asks the RM for an id, as user.
+func (s *Session) NewID(ctx context.Context, user auth.User) (yarn.AppID, error) {
+	reply, err := s.CallUnlessStalled(ctx, user, yarn.GetNewApplication, nil)
+	id, found := yarn.ReadID(reply, 1)
+	if err == nil && !found {
+		err = errNoID
+	}
+	return id, err
+}
+
+var errNoID = errors.New("its answer to getNewApplication holds no id")
+
 // Submit sends a submission as user. It returns nil if the RM has an application of that id, from this call or from
 // an earlier one.
 func (s *Session) Submit(ctx context.Context, user auth.User, request []byte) error {

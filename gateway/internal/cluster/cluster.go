@@ -222,6 +222,9 @@ func (c *Cluster) ResponsiveOrNil() *Session {
 // NeedsKerberosConfig tells whether the cluster turned the gateway away for its lack of a ticket.
 func (c *Cluster) NeedsKerberosConfig() bool { return c.needsKerberos.Load() }
 
+// BetweenRuns tells whether no RM listens. The next to do so is then a new run, and not one that was only silent.
+func (c *Cluster) BetweenRuns() bool { return errors.Is(c.status.Load().err, errNoRM) }
+
 // Answered returns when the cluster last answered a heartbeat. If it never has, that is when it was configured.
 func (c *Cluster) Answered() time.Time { return *c.answered.Load() }
 

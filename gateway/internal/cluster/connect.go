@@ -20,6 +20,9 @@ import (
 // connectTimeout bounds one attempt on one address, detection included.
 const connectTimeout = 10 * time.Second
 
+// errNoRM is part of a failure to connect if every address has refused.
+var errNoRM = errors.New("no ResourceManager is active")
+
 var errKerberos = errors.New("it needs Kerberos; set `kerberos` for the gateway and for this cluster")
 
 // connectToAny tries every address at once, so that a dead RM of an HA pair costs no time. A standby does not listen.
@@ -53,6 +56,7 @@ func (c *Cluster) connectToAny(ctx context.Context, addresses []string, retry fu
 		go try(index, 0)
 	}
 	causes := make([]string, len(addresses)) // of the latest failure at each
+	closed := make([]bool, len(addresses))   // nothing listens there
 	for {
 		var a attempt
 		select {
@@ -69,8 +73,12 @@ func (c *Cluster) connectToAny(ctx context.Context, addresses []string, retry fu
 			c.needsKerberos.Store(refused)
 		}
 		causes[a.index] = addresses[a.index] + ": " + a.err.Error()
+		closed[a.index] = errors.Is(a.err, syscall.ECONNREFUSED)
 		if !slices.Contains(causes, "") {
 			err := errors.New(strings.Join(causes, "; "))
+			if !slices.Contains(closed, false) {
+				err = marked(err, errNoRM)
+			}
 			if retry == nil {
 				return nil, err
 			}

@@ -55,7 +55,7 @@ func (s *Session) readLimits(ctx context.Context, profile *Profile) error {
 		return err
 	}
 	if reply.GetApplicationId() == nil {
-		return errors.New("its answer to getNewApplication holds no id")
+		return errNoID
 	}
 	profile.Timestamp = reply.GetApplicationId().GetClusterTimestamp()
 	profile.Maximum = reply.GetMaximumCapability()

@@ -191,8 +191,8 @@ func TestIDsStayUniqueEvenAfterARestore(t *testing.T) {
 				journals := replicas(t, state)
 				for i := range 20 {
 					last = must(journals[i%len(journals)].NewID(t.Context()))
-					if seen[last] || last.Number < 1_000_000 {
-						t.Errorf("%s was minted twice, or among an RM's own numbers", last)
+					if seen[last] {
+						t.Errorf("%s was minted twice", last)
 					}
 					seen[last] = true
 				}
@@ -221,7 +221,7 @@ func TestTheTimestampMovesWhenItsNumbersRunOut(t *testing.T) {
 		} else {
 			check(t, pgtest.Exec(t.Context(), state, "UPDATE yarngate_meta SET id_number = 2147483647"))
 		}
-		if next := must(j.NewID(t.Context())); next.Timestamp <= first.Timestamp || next.Number < 1_000_000 {
+		if next := must(j.NewID(t.Context())); next.Timestamp <= first.Timestamp || next.Number > 1 {
 			t.Errorf("minted %s after %s", next, first)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 // maxIssued bounds the new ids that are remembered until their jobs come.
@@ -14,6 +15,26 @@ const maxIssued = 10_000
 
 // Issued notes that a user has been given a new id, which no other job can therefore have.
 func (q *Queue) Issued(id yarn.AppID, to auth.User) { q.issued.Add(id, to.Short()) }
+
+func (q *Queue) indexTurn(a *journal.Application, sign int) {
+	if a.Digest == nil || a.Last.State >= yarnpb.YarnApplicationState_RUNNING {
+		return
+	}
+	q.inLine[a.ID.Timestamp] += sign
+	if q.inLine[a.ID.Timestamp] == 0 {
+		delete(q.inLine, a.ID.Timestamp)
+	}
+}
+
+// LastInLine returns the latest timestamp in the ids of the gateway's jobs that do not run yet, or 0.
+func (q *Queue) LastInLine() (latest int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for timestamp := range q.inLine {
+		latest = max(latest, timestamp)
+	}
+	return latest
+}
 
 // findUnrecorded asks the clusters about an id that has no record and that the caller may have made up. If one has
 // such a job, it returns the record that it makes of it, so that the caller's job cannot take its place.

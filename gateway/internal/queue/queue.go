@@ -81,6 +81,7 @@ type Queue struct {
 	withParked map[*user]bool           // those with calls that wait for room
 	claimed    map[yarn.AppID]bool      // a task of this replica is at work on them
 	callers    map[yarn.AppID][]*caller // submit calls that are still open
+	inLine     map[int64]int            // the gateway's jobs that do not run yet, by their ids' timestamps
 	// epoch counts the events after which a job may suit other clusters: a reload, or a cluster coming or going.
 	epoch int
 	// news counts those that may end a job's wait: the planner has learnt something, or a job has moved or ended.
@@ -114,6 +115,7 @@ func New(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger) *Queue {
 		users:      map[string]*user{},
 		parkedBy:   map[string]usage{},
 		withParked: map[*user]bool{},
+		inLine:     map[int64]int{},
 		claimed:    map[yarn.AppID]bool{},
 		callers:    map[yarn.AppID][]*caller{},
 	}
