@@ -162,7 +162,7 @@ func runFaults(t *testing.T, binary, state string, jobs int, ending bool, flags 
 			switch {
 			case len(told) > 1:
 				outcome.changedEnds++
-			case len(told) == 1 && told[0] != happened && (started || told[0] != "KILLED"):
+			case len(told) == 1 && told[0] != happened && (started || !ending || told[0] != "KILLED"):
 				outcome.wrongEnds++
 			case isUnknown && ending: // the gateway says so, and has not lost it in silence
 				unknown++

@@ -83,6 +83,7 @@ func TestEndsAreFoundBeforeTheRMDropsThem(t *testing.T) {
 					rm.SetState(id, "FINISHED")
 					time.Sleep(10 * time.Millisecond)
 				}
+				time.Sleep(200 * time.Millisecond) // the kills take no time at all
 				for _, id := range ids[100:] {
 					alice.Invoke("forceKillApplication", ByID(id))
 				}

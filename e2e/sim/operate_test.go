@@ -330,7 +330,7 @@ func TestJobsArePaged(t *testing.T) {
 			{Limit: 3}:                ids,
 			{Limit: 7}:                ids,
 			{Limit: 2, User: "user1"}: {ids[1], ids[3], ids[5]},
-			{Cluster: "b"}:            nil,
+			{Cluster: "a"}:            ids,
 			{State: "killed"}:         nil,
 		} {
 			var got []string

@@ -16,7 +16,7 @@ paths:
       description: A page is chosen from about 10,000 records, so with a rare filter it may be short and still have a next.
       parameters:
         - {name: user, in: query, schema: {type: string}}
-        - {name: cluster, in: query, schema: {type: string}}
+        - {name: cluster, in: query, description: An unknown name is an error, schema: {type: string}}
         - name: state
           in: query
           schema:
@@ -64,6 +64,15 @@ paths:
       parameters: [$ref: "#/components/parameters/name"]
       responses:
         "200": {$ref: "#/components/responses/cluster"}
+        default: {$ref: "#/components/responses/error"}
+  /api/v1/clusters/{name}/retire:
+    post:
+      summary: End the jobs of a cluster that is gone for good, and forget its state
+      description: The cluster need not be in the settings any more. One that still has a ResourceManager gets a 409.
+      security: [adminToken: []]
+      parameters: [$ref: "#/components/parameters/name"]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Retired"}}}}
         default: {$ref: "#/components/responses/error"}
   /api/v1/normalize:
     post:
@@ -271,6 +280,13 @@ components:
       type: object
       properties:
         released: {type: integer}
+    Retired:
+      type: object
+      properties:
+        cluster: {type: string}
+        failed: {type: integer, description: "the jobs that never left the queue"}
+        unknown: {type: integer, description: "the jobs that it had, and that nobody saw end"}
+        configured: {type: boolean, description: "it is still in the settings, so new jobs may wait for it"}
     Reload:
       type: object
       properties:

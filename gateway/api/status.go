@@ -70,6 +70,14 @@ type Reload struct {
 	Force bool `json:"force,omitempty"` // even if that drops a cluster with unfinished jobs
 }
 
+// Retired is what became of the jobs of a cluster that is gone for good.
+type Retired struct {
+	Cluster    string `json:"cluster"`
+	Failed     int    `json:"failed"`     // they never left the queue
+	Unknown    int    `json:"unknown"`    // it had them, and nobody saw them end
+	Configured bool   `json:"configured"` // it is still in the settings, so new jobs may wait for it
+}
+
 // Status returns the state of the gateway, its queue and its clusters.
 func (c *Client) Status(ctx context.Context) (*Status, error) {
 	return call[Status](ctx, c, http.MethodGet, "status", nil)
@@ -98,4 +106,9 @@ func (c *Client) Pause(ctx context.Context, name string) (*Cluster, error) {
 // Resume undoes Drain or Pause.
 func (c *Client) Resume(ctx context.Context, name string) (*Cluster, error) {
 	return call[Cluster](ctx, c, http.MethodPost, "clusters/"+url.PathEscape(name)+"/resume", nil)
+}
+
+// Retire ends the jobs of a cluster that is gone for good, and forgets its state.
+func (c *Client) Retire(ctx context.Context, name string) (*Retired, error) {
+	return call[Retired](ctx, c, http.MethodPost, "clusters/"+url.PathEscape(name)+"/retire", nil)
 }

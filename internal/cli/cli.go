@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/internal/spelling"
 
 	"github.com/spf13/cobra"
 )
@@ -75,7 +76,17 @@ func rootCommand(process Process) *cobra.Command {
 
 // group makes a command that only holds others. Without RunE, cobra answers a mistyped one with success.
 func group(command *cobra.Command, members ...*cobra.Command) *cobra.Command {
-	command.Args = cobra.NoArgs
+	command.Args = func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		var names []string
+		for _, member := range members {
+			names = append(names, member.Name())
+		}
+		return fmt.Errorf("unknown command %q for %q; the nearest is %q",
+			args[0], command.CommandPath(), spelling.Nearest(args[0], names))
+	}
 	command.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
 	command.AddCommand(members...)
 	return command

@@ -16,8 +16,8 @@ import (
 func clusterCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "cluster",
-		Short: "Drain, pause and resume clusters",
-		Long:  "Drain, pause and resume clusters. The state survives a restart, and holds on every replica.",
+		Short: "Drain, pause, resume and retire clusters",
+		Long:  "Drain, pause, resume and retire clusters. The state survives a restart, and holds on every replica.",
 		Example: `  yarngate cluster pause prod --wait --config yarngate.yaml
   yarngate cluster resume prod --config yarngate.yaml`,
 	}
@@ -28,7 +28,42 @@ func clusterCommand() *cobra.Command {
 		"Send a cluster no new jobs; those that only it can run are queued")
 	resume := clusterStateCommand(connect, (*api.Client).Resume,
 		"resume", "Send jobs to a drained or paused cluster again")
-	return group(command, drain, pause, resume)
+	return group(command, drain, pause, resume, clusterRetire(connect))
+}
+
+func clusterRetire(connect connector) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "retire NAME",
+		Short: "End the jobs of a cluster that is gone for good, and forget its state",
+		Long: "End the jobs of a cluster that is gone for good, and forget its state.\n" +
+			"Jobs that waited for it alone end FAILED, and those that it had end UNKNOWN.\n" +
+			"The cluster must be down, or out of the settings. A new cluster of its name starts active.",
+		Example: `  yarngate cluster retire legacy --config yarngate.yaml
+  yarngate reload --force --config yarngate.yaml && yarngate cluster retire legacy --config yarngate.yaml --json`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: clusterNames(connect),
+	}
+	asJSON := jsonFlag(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		client, err := connect(command, true)
+		if err != nil {
+			return err
+		}
+		retired, err := client.Retire(command.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(command.OutOrStdout(), retired)
+		}
+		if retired.Configured {
+			defer command.PrintErrln("take it out of the settings and reload, or new jobs may wait for it")
+		}
+		_, err = fmt.Fprintf(command.OutOrStdout(), "%s is retired: %d jobs never started, and the end of %d is unknown\n",
+			plain(retired.Cluster), retired.Failed, retired.Unknown)
+		return err
+	}
+	return command
 }
 
 // A stateChange is the method of [api.Client] that drains, pauses or resumes a cluster.

@@ -112,7 +112,7 @@ func (s *Service) locate(
 
 // onlyOnRecord is true until an RM has saved the job, and for good if the gateway ended it before then.
 func onlyOnRecord(a *journal.Application) bool {
-	return a.Pending != nil || a.EndedByGateway && a.Unknown == nil && (a.Cluster == "" || a.Kill != "")
+	return a.Pending != nil || a.EndedByGateway && (a.Cluster == "" || a.Kill != "" && a.Unknown == nil)
 }
 
 // search asks every cluster for an application. It returns nothing only if all of them say that they do not know it,

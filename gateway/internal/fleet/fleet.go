@@ -146,7 +146,8 @@ func (f *Fleet) checkDropped(ctx context.Context, settings *config.Config, force
 		}
 	}
 	if reasons != nil {
-		return fmt.Errorf("%s; put it back and run `yarngate cluster drain --wait`, or give --force",
+		return fmt.Errorf("%s; put it back and run `yarngate cluster drain --wait`, or give --force. "+
+			"If it is gone for good, `yarngate cluster retire` ends its jobs",
 			strings.Join(reasons, "; "))
 	}
 	if slices.Equal(dropped, forced) {
@@ -163,10 +164,7 @@ func (f *Fleet) strandedJobs(settings *config.Config) map[string]int {
 	}
 	stranded := map[string]int{}
 	for _, a := range f.journal.Unfinished(func(a *journal.Application) bool { return a.Digest != nil }) {
-		homes := []string{a.Cluster}
-		if a.Stage == journal.Queued {
-			homes = slices.Concat(a.Pending.Eligible, a.Pending.WaitingOn)
-		}
+		homes := a.Homes()
 		if len(homes) > 0 && !slices.ContainsFunc(homes, func(name string) bool { return configured[name] }) {
 			stranded[homes[0]]++
 		}

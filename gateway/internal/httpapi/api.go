@@ -69,6 +69,7 @@ func (a *API) routes() []route {
 		{"POST /api/v1/clusters/{name}/drain", a.setState(place.Drained), true},
 		{"POST /api/v1/clusters/{name}/pause", a.setState(place.Paused), true},
 		{"POST /api/v1/clusters/{name}/resume", a.setState(place.Active), true},
+		{"POST /api/v1/clusters/{name}/retire", a.retireCluster, true},
 		{"POST /api/v1/normalize", a.normalize, false},
 		{"POST /api/v1/explain", a.explain, false},
 		{"GET /api/v1/queue", a.listQueue, false},

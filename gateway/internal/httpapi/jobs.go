@@ -45,6 +45,11 @@ func (a *API) readJobFilter(r *http.Request) (func(*journal.Application) bool, e
 		return nil, badField("state", "no state is called %.50q; the nearest is %s, of %s",
 			state, spelling.Nearest(state, states), strings.Join(states, ", "))
 	}
+	if home != "" {
+		if err := a.checkClusterName(r.Context(), home, http.StatusBadRequest); err != nil {
+			return nil, err
+		}
+	}
 	visible := a.visibleTo(r)
 	return func(job *journal.Application) bool {
 		wanted := matches(user, job.User) && matches(home, job.Cluster) && matches(state, stateOf(job))

@@ -83,7 +83,7 @@ func TestOpenAPIDescribesEveryRouteAndField(t *testing.T) {
 	}
 	for _, value := range []any{
 		api.Status{}, api.Jobs{}, api.Queue{}, api.Ask{}, api.Answers{}, api.DryRun{}, api.Explanation{},
-		api.Release{}, api.Released{}, api.Backup{}, api.Reload{}, api.Error{},
+		api.Release{}, api.Released{}, api.Backup{}, api.Reload{}, api.Retired{}, api.Error{},
 	} {
 		goType := reflect.TypeOf(value)
 		compare(goType.Name(), &schema{Ref: "#/components/schemas/" + goType.Name()}, goType)

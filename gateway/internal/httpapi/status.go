@@ -47,8 +47,7 @@ func (a *API) findCluster(r *http.Request) (*fleet.Member, error) {
 	if member := a.Members.Get(name); member != nil {
 		return member, nil
 	}
-	return nil, refuse(http.StatusNotFound, "no cluster is called %.100q; the nearest is %q",
-		name, a.Members.Nearest(name))
+	return nil, a.noSuchCluster(name, http.StatusNotFound)
 }
 
 func (a *API) showCluster(r *http.Request) (any, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	fastjson "github.com/segmentio/encoding/json"
@@ -140,6 +141,14 @@ func (a *Application) Unfinished() bool { return a.Stage != Ended }
 // ForScheduler returns what an RM's placement rules go by.
 func (a *Application) ForScheduler() scheduler.Job {
 	return scheduler.Job{User: a.User, Queue: a.Queue, Name: a.Name, Tags: a.Tags}
+}
+
+// Homes returns the cluster that has the job or was sent it, or else those that a queued job may go to.
+func (a *Application) Homes() []string {
+	if a.Stage == Queued {
+		return slices.Concat(a.Pending.Eligible, a.Pending.WaitingOn)
+	}
+	return []string{a.Cluster}
 }
 
 // ByAcceptance orders pending jobs as they arrived.

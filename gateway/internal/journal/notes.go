@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,6 +71,48 @@ func (j *Journal) ClusterScheduler(cluster string) Note[Scheduler] {
 
 // ClusterEnds has the finish time, in Unix milliseconds by the RM's clock, up to which a cluster's ends are on record.
 func (j *Journal) ClusterEnds(cluster string) Note[int64] { return Note[int64]{j, "ends/" + cluster} }
+
+// ClusterRetired marks a cluster that is gone for good, for as long as its jobs may be on record.
+func (j *Journal) ClusterRetired(cluster string) Note[bool] {
+	return Note[bool]{j, "retired/" + cluster}
+}
+
+// clusterNotes returns the keys of all the notes about a cluster that would mislead a new one of that name.
+func (j *Journal) clusterNotes(cluster string) []string {
+	return []string{
+		j.ClusterState(cluster).key,
+		j.ClusterLimits(cluster).key,
+		j.ClusterScheduler(cluster).key,
+		j.ClusterEnds(cluster).key,
+	}
+}
+
+// KnowsCluster tells whether a cluster of this name has left any note.
+func (j *Journal) KnowsCluster(ctx context.Context, cluster string) (bool, error) {
+	for _, key := range append(j.clusterNotes(cluster), j.ClusterRetired(cluster).key) {
+		if value, err := j.store.note(ctx, key); value != nil || err != nil {
+			return value != nil, err
+		}
+	}
+	return false, nil
+}
+
+// ForgetCluster removes what is noted of a cluster, but for its name, which is kept for retention.
+func (j *Journal) ForgetCluster(ctx context.Context, cluster string, retention time.Duration) error {
+	if err := j.ClusterRetired(cluster).PutUntil(ctx, true, time.Now().Add(retention)); err != nil {
+		return err
+	}
+	for _, key := range j.clusterNotes(cluster) {
+		if err := j.putValue(ctx, key, nil, time.UnixMilli(0)); err != nil {
+			return err
+		}
+	}
+	dropped, _, err := j.DroppedClusters().Get(ctx)
+	if at := slices.Index(dropped, cluster); at >= 0 {
+		return j.DroppedClusters().Put(ctx, slices.Delete(dropped, at, at+1))
+	}
+	return err
+}
 
 // ClusterRMs has the RMs that a cluster's web addresses have told of. Its key is a hash, since an address may have
 // a password in it.
