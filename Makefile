@@ -109,11 +109,13 @@ $(GOLANGCI_LINT):
 agent: ## Compile the Java agent again, after a change to its sources
 	cd internal/launchedit/agent && go run ./build
 
-schemas: build ## Extract the embedded schemas from their jars again, and generate the typed messages
+schemas: build ## Extract the embedded schemas and default settings from their jars again, and generate the typed messages
 	go run ./e2e/fetch > bin/releases.txt
 	set -e; while read -r release jars; do bin/yarngate schemas import --dir schemas/releases "$$release" "$$jars"; done < bin/releases.txt
 	go run ./schemas/internal/generate > bin/yarn.pb.go.new
 	mv bin/yarn.pb.go.new schemas/yarnpb/yarn.pb.go
+	go run ./e2e/fetch/defaults > bin/defaults.tsv.new
+	mv bin/defaults.tsv.new internal/hadoopconf/defaults.tsv
 
 clean: ## Remove what was built; downloaded releases stay in the user's cache folder
 	rm -rf bin dist

@@ -3,14 +3,18 @@ package hadoopconf
 
 import (
 	"cmp"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/user"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode"
+
+	"github.com/yarngate/yarngate/schemas"
 )
 
 // A Conf is a set of Hadoop's keys.
@@ -18,14 +22,16 @@ type Conf struct {
 	Warnings    []string
 	HasCapacity bool // capacity-scheduler.xml was among the files
 	dir         string
-	local       bool // variables may come from this process
+	site        string           // the name of the file that should have the RM's addresses
+	release     *schemas.Release // whose defaults variables may name, or nil if that is not known
+	local       bool             // variables may come from this process
 	properties  map[string]property
 }
 
 type property struct {
-	value string
-	at    string // file:line
-	final bool
+	value   string
+	at      string // the file and line that set the value; it is empty for a key that is final and has none
+	finalAt string
 }
 
 // renamed maps deprecated keys to their successors. Either name sets both.
@@ -33,12 +39,6 @@ var renamed = map[string]string{
 	"yarn.resourcemanager.zk-address":                       "hadoop.zk.address",
 	"yarn.resourcemanager.system-metrics-publisher.enabled": "yarn.system-metrics-publisher.enabled",
 	"fs.default.name": "fs.defaultFS",
-}
-
-// defaults are the built-in values that other keys commonly refer to.
-var defaults = map[string]string{
-	"yarn.resourcemanager.hostname": "0.0.0.0",
-	"hadoop.tmp.dir":                "/tmp/hadoop-${user.name}",
 }
 
 // fileNames has a conf folder's files in the order that an RM reads them. A later file overrides an earlier one.
@@ -51,20 +51,31 @@ var fileNames = []string{
 	"capacity-scheduler.xml",
 }
 
-// Load reads a conf folder. Of its files, only yarn-site.xml must be there.
-func Load(dir string) (*Conf, error) {
-	c := &Conf{dir: dir, local: true, properties: map[string]property{}}
-	for _, name := range fileNames {
-		root, err := readFile(filepath.Join(dir, name), new(maxIncludes))
-		if errors.Is(err, fs.ErrNotExist) && name != "yarn-site.xml" {
+// otherFileNames are those of a conf folder's files that Load does not read.
+var otherFileNames = []string{"mapred-site.xml", "fair-scheduler.xml"}
+
+// Load reads a conf folder, in which only yarn-site.xml must be. A path to one of the folder's own files stands for
+// the folder. Any other file is read alone, as a yarn-site.xml.
+func Load(path string) (*Conf, error) {
+	c := &Conf{dir: path, site: "yarn-site.xml", local: true, properties: map[string]property{}}
+	names, required := fileNames, c.site
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		c.dir, required = filepath.Dir(path), filepath.Base(path)
+		if !slices.Contains(fileNames, required) && !slices.Contains(otherFileNames, required) {
+			names, c.site = []string{required}, required
+		}
+	} else if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		holder, err := readFile(filepath.Join(c.dir, name), new(maxIncludes))
+		if errors.Is(err, fs.ErrNotExist) && name != required {
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		if err := c.add(root, map[string]string{}); err != nil {
-			return nil, err
-		}
+		c.add(holder)
 		if name == "capacity-scheduler.xml" {
 			c.HasCapacity = true
 		}
@@ -72,35 +83,65 @@ func Load(dir string) (*Conf, error) {
 	return c, nil
 }
 
-// Parse reads one document from elsewhere, such as an RM's /conf page. It follows no includes.
+// Parse reads one document from elsewhere, such as an RM's /conf page. It opens no file that the document names.
 func Parse(name string, data []byte) (*Conf, error) {
-	root, err := parse(name, data)
+	holder, err := parse(name, "", data)
 	if err != nil {
 		return nil, err
 	}
-	c := &Conf{properties: map[string]property{}}
-	return c, c.add(&element{children: []*element{root}}, map[string]string{})
+	if root := holder.children[0]; root.Name.Local != "configuration" { // such as a login page
+		return nil, fmt.Errorf("%s: the root is <%s>, not <configuration>", root.at, root.Name.Local)
+	}
+	c := &Conf{site: name, properties: map[string]property{}}
+	c.add(holder)
+	return c, nil
 }
 
-// add takes the properties under holder. seen has, for each key that this file has set so far, where it did.
-func (c *Conf) add(holder *element, seen map[string]string) error {
-	for _, e := range holder.children {
-		switch e.Name.Local {
-		case "configuration":
-			if err := c.add(e, seen); err != nil {
-				return err
-			}
-		case "property":
-			c.set(e, seen)
-		default:
-			if holder.at == "" { // the holder stands for the document, and is no element of the file
-				return fmt.Errorf("%s: the root is <%s>, not <configuration>", e.at, e.Name.Local)
-			}
-			c.warn("%s: <%s> is not a property, and is ignored", e.at, e.Name.Local)
-		}
-	}
-	return nil
+// add takes the properties of one file.
+func (c *Conf) add(holder *element) {
+	c.Warnings = append(c.Warnings, holder.warnings...)
+	r := propertyReader{Conf: c, seen: map[string]string{}}
+	r.read(holder)
 }
+
+// A propertyReader goes through a file's elements in order as Hadoop does, which minds their names and not their depth.
+type propertyReader struct {
+	*Conf
+	seen map[string]string // for each key that this file has set so far, where it did
+
+	// These are the parts of the property that is being read.
+	name, value     string
+	hasValue, final bool
+}
+
+func (r *propertyReader) read(e *element) {
+	if e.Name.Local == "property" {
+		r.name, r.value, r.final = e.attribute("name"), e.attribute("value"), e.attribute("final") == "true"
+		r.hasValue = slices.ContainsFunc(e.Attr, func(a xml.Attr) bool { return a.Name.Local == "value" })
+	}
+	for _, child := range e.children {
+		isExpected := child.Name.Local == "property" || child.Name.Local == "configuration"
+		if !isExpected && (e.at == "" || e.Name.Local == "configuration") {
+			r.warn("%s: <%s> is not a property, and only the properties in it are read", child.at, child.Name.Local)
+		}
+		r.read(child)
+	}
+	switch e.Name.Local {
+	case "name":
+		r.name = cmp.Or(trim(e.allText()), r.name)
+	case "value":
+		if text := e.allText(); text != "" { // an empty element sets nothing, though an empty attribute does
+			r.value, r.hasValue = text, true
+		}
+	case "final":
+		r.final = e.allText() == "true"
+	case "property":
+		r.set(e.at)
+	}
+}
+
+// trim is Java's, which leaves a no-break space alone.
+func trim(text string) string { return strings.TrimFunc(text, func(r rune) bool { return r <= ' ' }) }
 
 func (c *Conf) warn(format string, args ...any) {
 	c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...))
@@ -108,105 +149,41 @@ func (c *Conf) warn(format string, args ...any) {
 
 var brokenWord = regexp.MustCompile(`[^\s,][ \t]*\r?\n\s*[^\s,]`)
 
-func (c *Conf) set(e *element, seen map[string]string) {
-	name := successor(strings.TrimSpace(e.field("name")))
-	value := e.field("value")
-	if name == "" || value == "" { // Hadoop ignores an empty value, too
+func (r *propertyReader) set(at string) {
+	name := successor(r.name)
+	earlier := r.properties[name]
+	switch {
+	case name == "":
 		return
-	}
-	if earlier := c.properties[name]; earlier.final {
-		if earlier.value != value {
-			c.warn("%s: %s is ignored, since it is final at %s", e.at, name, earlier.at)
+	case earlier.finalAt != "":
+		if r.hasValue && earlier.value != r.value {
+			r.warn("%s: %s is ignored, since it is final at %s", at, name, earlier.finalAt)
 		}
 		return
+	case r.hasValue:
+		r.check(name, at)
+		earlier = property{value: r.value, at: at}
 	}
-	if seen[name] != "" {
-		c.warn("%s: %s was already set at %s; the later value wins", e.at, name, seen[name])
+	if r.final { // even with no value
+		earlier.finalAt = at
 	}
+	r.properties[name] = earlier
+}
+
+// check warns of what is likely to be a slip.
+func (r *propertyReader) check(name, at string) {
+	if r.seen[name] != "" {
+		r.warn("%s: %s was already set at %s; the later value wins", at, name, r.seen[name])
+	}
+	r.seen[name] = at
 	// Rules and options are the values that people rightly spread over lines.
-	if brokenWord.MatchString(value) && !strings.Contains(name, "auth_to_local") && !strings.HasSuffix(name, "opts") {
-		c.warn("%s: an item of %s has a line break inside it, which Hadoop keeps", e.at, name)
+	if brokenWord.MatchString(r.value) && !strings.Contains(name, "auth_to_local") && !strings.HasSuffix(name, "opts") {
+		r.warn("%s: an item of %s has a line break inside it, which Hadoop keeps", at, name)
 	}
-	seen[name] = e.at
-	c.properties[name] = property{value: value, at: e.at, final: strings.TrimSpace(e.field("final")) == "true"}
+	if strings.ContainsFunc(name, func(r rune) bool { return r > '~' && !unicode.IsLetter(r) }) {
+		r.warn("%s: the key %+q has a character that does not show, which Hadoop keeps", at, name)
+	}
 }
 
 // successor returns the name that has replaced a deprecated key, or else the key itself.
 func successor(key string) string { return cmp.Or(renamed[key], key) }
-
-var variable = regexp.MustCompile(`\$\{[^}$ ]+\}`)
-
-const (
-	maxSubstitutions = 20      // Hadoop gives up after as many
-	maxValueBytes    = 1 << 20 // stops a value that doubles with each substitution
-)
-
-// Get returns a key's value, trimmed, with its variables expanded. A variable that is not set is left as it is.
-func (c *Conf) Get(key string) string {
-	value := c.properties[successor(key)].value
-	for i := 0; i < maxSubstitutions && len(value) < maxValueBytes; i++ {
-		at := variable.FindStringIndex(value)
-		if at == nil {
-			break
-		}
-		start, end := at[0], at[1]
-		replacement, found := c.lookUp(value[start+len("${") : end-len("}")])
-		if !found {
-			break
-		}
-		value = value[:start] + replacement + value[end:]
-	}
-	// An ACL is users, a space and groups, so a space at its start has a meaning.
-	if strings.HasSuffix(key, ".acl") || strings.HasSuffix(key, ".acl.blocked") {
-		return value
-	}
-	return strings.TrimSpace(value)
-}
-
-// lookUp returns the value for ${name}.
-func (c *Conf) lookUp(name string) (string, bool) {
-	if reference, isEnv := strings.CutPrefix(name, "env."); isEnv && c.local {
-		return lookUpEnv(reference)
-	}
-	if name == "user.name" && c.local {
-		if current, err := user.Current(); err == nil {
-			return current.Username, true
-		}
-	}
-	if p, set := c.properties[successor(name)]; set {
-		return p.value, true
-	}
-	value, found := defaults[name]
-	return value, found
-}
-
-// lookUpEnv reads NAME, NAME-fallback or NAME:-fallback as a shell does.
-// The last form also takes the fallback for a variable that is set and empty.
-func lookUpEnv(reference string) (string, bool) {
-	if name, fallback, given := strings.Cut(reference, ":-"); given {
-		return cmp.Or(os.Getenv(name), fallback), true
-	}
-	name, fallback, given := strings.Cut(reference, "-")
-	if value, set := os.LookupEnv(name); set {
-		return value, true
-	}
-	return fallback, given
-}
-
-// Values returns every key, as Get gives it.
-func (c *Conf) Values() map[string]string {
-	values := make(map[string]string, len(c.properties))
-	for key := range c.properties {
-		values[key] = c.Get(key)
-	}
-	return values
-}
-
-// getExpanded is Get for a key that the gateway relies on. It fails if a variable in the value is not set.
-func (c *Conf) getExpanded(key string) (string, error) {
-	value := c.Get(key)
-	if strings.Contains(value, "$") {
-		return "", fmt.Errorf("%s: %s is %q, and its variable is not set", c.properties[key].at, key, value)
-	}
-	return value, nil
-}

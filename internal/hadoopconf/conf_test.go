@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/yarngate/yarngate/internal/hadoopconf/conftest"
 )
 
 // p writes properties from "key=value", where "@" stands for yarn.resourcemanager.
@@ -67,7 +69,8 @@ func TestFormsOfYarnSite(t *testing.T) {
 		},
 		"behind a wildcard":    {site(p("@address=0.0.0.0:8032", "@hostname=${unset}")), "yarn-site.xml:3: "},
 		"a deprecated name":    {site(p("fs.defaultFS=rm", "@hostname=${fs.default.name}")), plain},
-		"a loop":               {site(p("@address=${a}", "a=${a}${a}")), "variable is not set"},
+		"a loop":               {site(p("@address=${a}", "a=${a}${a}")), "${a} refers to itself"},
+		"a longer loop":        {site(p("@address=${a}", "a=${b}", "b=${a}")), "20 substitutions or more"},
 		"listening everywhere": {site(host + p("@webapp.address=0.0.0.0:9")), "[http://rm:9]"},
 		"a wrong key":          {site(p("yarn.resourcemanger.hostname=rm")), "names no ResourceManager"},
 
@@ -103,7 +106,7 @@ func TestFormsOfYarnSite(t *testing.T) {
 		"Latin-1":           {`<?xml version="1.0" encoding="ISO-8859-1"?>` + site(p("@hostname=r\xf6")), "[rö:8032]"},
 		"bad bytes":         {site(p("@hostname=r\xf6")), "yarn-site.xml:2: invalid UTF-8"},
 		"entities":          {site(p("@hostname=&#114;m", "x=&lt;&amp;")), plain},
-		"other entities":    {site(p("@hostname=rm&nbsp;")), "yarn-site.xml:2: invalid character entity &nbsp;"},
+		"other entities":    {site(p("@hostname=rm&nbsp;")), "yarn-site.xml:2: the entity &nbsp; is not declared"},
 		"a byte order mark": {"\ufeff<?xml version=\"1.0\"?>" + site(host), plain},
 		"UTF-16":            {utf16, plain},
 
@@ -111,8 +114,8 @@ func TestFormsOfYarnSite(t *testing.T) {
 		"comments":               {prologue + site("<!--"+p("@address=old")+"-->"+host), plain},
 		"a late declaration":     {"\n<?xml version=\"1.0\"?>" + site(host), "yarn-site.xml:2: the XML declaration"},
 		"an unclosed element":    {site("<property>\n"), "yarn-site.xml:3: element <property> closed by"},
-		"empty":                  {"", "0 root elements"},
-		"a page":                 {"<html/>", "the root is <html>"},
+		"empty":                  {"", "no root element"},
+		"a page":                 {"<html/>", "<html> is not a property"},
 		"nesting without an end": {strings.Repeat("<configuration>", 10_000), "nesting is over the limit"},
 	} {
 		dir := folder(t, map[string]string{
@@ -171,6 +174,9 @@ func TestOtherFiles(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(site(p("a=${b}${b}", "b=${a}"))))
+	for _, c := range conftest.Cases {
+		f.Add([]byte(c.Site))
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		conf, err := Parse("page", data)
 		if err != nil && !strings.HasPrefix(err.Error(), "page:") {

@@ -1,34 +1,25 @@
 package hadoopconf
 
 import (
-	"bytes"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"net/url"
-	"os"
-	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
-
-	"golang.org/x/net/html/charset"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-const (
-	maxFileBytes = 16 << 20
-	maxIncludes  = 100 // files, in all, that one file may bring in
-	maxDepth     = 100
-)
+const maxDepth = 100
 
 // An element is an XML element of a parsed file.
 type element struct {
 	xml.StartElement
-	at       string // file:line
-	text     strings.Builder
+	at       string          // file:line; it is empty for a holder, which stands for a whole document
+	text     strings.Builder // without that of its children
+	offset   int             // its place in its parent's text
 	children []*element
+	warnings []string // only a holder has any
 }
 
 func (e *element) attribute(name string) string {
@@ -50,145 +41,123 @@ func (e *element) child(name string) (found *element) {
 	return found
 }
 
-// field is a part of a property, given as a child or as an attribute.
-func (e *element) field(name string) string {
-	if child := e.child(name); child != nil {
-		return child.text.String()
-	}
-	return e.attribute(name)
+// adopt adds a child after the text so far.
+func (e *element) adopt(child *element) {
+	child.offset = e.text.Len()
+	e.children = append(e.children, child)
 }
 
-// newDecoder reads a document in the encoding that its byte order mark or its XML declaration gives.
-func newDecoder(data []byte) *xml.Decoder {
-	isUTF16 := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
-	decoder := xml.NewDecoder(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop)))
-	decoder.CharsetReader = func(label string, input io.Reader) (io.Reader, error) {
-		if isUTF16 { // BOMOverride has already turned it into UTF-8
-			return input, nil
-		}
-		return charset.NewReaderLabel(label, input)
+// allText returns the element's text, with that of its children in their places.
+func (e *element) allText() string {
+	var all strings.Builder
+	text, copied := e.text.String(), 0
+	for _, child := range e.children {
+		all.WriteString(text[copied:child.offset])
+		all.WriteString(child.allText())
+		copied = child.offset
 	}
-	return decoder
+	return all.String() + text[copied:]
 }
 
-// parse returns a document's root.
-func parse(name string, data []byte) (*element, error) {
-	decoder := newDecoder(data)
-	document := &element{}
-	open := []*element{document} // the elements whose end is still to come
-	for first := true; ; first = false {
+// parse returns a holder of a document's root. External entities are read from dir, unless that is empty.
+func parse(name, dir string, data []byte) (*element, error) {
+	d, err := decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s:1: %w", name, err)
+	}
+	x, err := expand(d, dir)
+	if err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", name, x.line, err)
+	}
+	holder := &element{}
+	for _, warning := range x.warnings {
+		holder.warnings = append(holder.warnings, name+": "+warning)
+	}
+	decoder := xml.NewDecoder(strings.NewReader(x.out.String()))
+	tree := &treeBuilder{
+		open:       []*element{holder},
+		namespaces: map[string]bool{"": true, "xmlns": true, "http://www.w3.org/XML/1998/namespace": true},
+		restore:    x.restore,
+	}
+	for {
 		token, err := decoder.Token()
 		line, _ := decoder.InputPos()
-		at := fmt.Sprintf("%s:%d", name, line)
+		at := func() string { return name + ":" + strconv.Itoa(x.lines[line-1]) }
 		if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
-			return nil, fmt.Errorf("%s:%d: %s", name, syntax.Line, syntax.Msg)
+			err = errors.New(syntax.Msg)
 		}
-		if errors.Is(err, io.EOF) {
-			if roots := len(document.children); roots != 1 {
-				return nil, fmt.Errorf("%s: there are %d root elements, and there must be one", at, roots)
-			}
-			return document.children[0], nil
+		if err == nil {
+			err = tree.add(token, at)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", at, err)
-		}
-
-		top := open[len(open)-1]
-		switch token := token.(type) {
-		case xml.ProcInst:
-			if token.Target == "xml" && !first {
-				return nil, fmt.Errorf("%s: the XML declaration must be the very first thing in the file, "+
-					"or Hadoop refuses it", at)
-			}
-		case xml.StartElement:
-			if len(open) > maxDepth {
-				return nil, fmt.Errorf("%s: nesting is over the limit of %d levels", at, maxDepth)
-			}
-			child := &element{StartElement: token.Copy(), at: at}
-			top.children = append(top.children, child)
-			open = append(open, child)
-		case xml.EndElement:
-			open = open[:len(open)-1]
-		case xml.CharData:
-			top.text.Write(token)
+		switch {
+		case errors.Is(err, io.EOF) && len(holder.children) == 0:
+			return nil, fmt.Errorf("%s: there is no root element, such as <configuration>", at())
+		case errors.Is(err, io.EOF):
+			return holder, nil
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", at(), err)
 		}
 	}
 }
 
-// readFile parses a file, and returns a holder whose children are its root, or what an XInclude at its root names.
-// budget is the number of files that may still be included.
-func readFile(path string, budget *int) (*element, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("%s is over the limit of %d bytes", path, maxFileBytes)
-	}
-	root, err := parse(path, data)
-	if err != nil {
-		return nil, err
-	}
-	holder := &element{children: []*element{root}}
-	if err := holder.include(filepath.Dir(path), budget); err != nil {
-		return nil, err
-	}
-	return holder, nil
+// A treeBuilder makes elements of tokens. It refuses what Java's parsers do and encoding/xml does not.
+type treeBuilder struct {
+	open       []*element // the holder, and the elements whose end is still to come
+	namespaces map[string]bool
+	restore    func(string) string
 }
 
-// include replaces each XInclude under e with what it names.
-func (e *element) include(dir string, budget *int) error {
-	var children []*element
-	for _, child := range e.children {
-		if child.Name.Local != "include" {
-			if err := child.include(dir, budget); err != nil {
-				return err
-			}
-			children = append(children, child)
-			continue
+func (b *treeBuilder) add(token xml.Token, at func() string) error {
+	top := b.open[len(b.open)-1]
+	outside := len(b.open) == 1
+	switch token := token.(type) {
+	case xml.StartElement:
+		if outside && len(top.children) > 0 {
+			return fmt.Errorf("<%s> is after the end of the root element", token.Name.Local)
 		}
-		included, err := child.follow(dir, budget)
-		if err != nil {
-			return err
+		if len(b.open) > maxDepth {
+			return fmt.Errorf("nesting is over the limit of %d levels", maxDepth)
 		}
-		children = append(children, included.children...)
+		child := &element{StartElement: token.Copy(), at: at()}
+		top.adopt(child)
+		b.open = append(b.open, child)
+		return b.checkNames(child)
+	case xml.EndElement:
+		b.open = b.open[:len(b.open)-1]
+	case xml.CharData:
+		if !outside {
+			top.text.WriteString(b.restore(string(token)))
+		} else if text := strings.Trim(string(token), " \t\n"); text != "" {
+			return fmt.Errorf("the text %.30q is outside the root element", text)
+		}
+	case xml.Directive:
+		return fmt.Errorf("<!%.20s> is out of place, or is a malformed comment", token)
 	}
-	e.children = children
 	return nil
 }
 
-// follow returns a holder of what an XInclude names. It fetches nothing over the network: a remote include counts
-// as missing, and so needs a fallback.
-func (e *element) follow(dir string, budget *int) (*element, error) {
-	if *budget <= 0 {
-		return nil, fmt.Errorf("%s: more than %d includes; does a file include itself?", e.at, maxIncludes)
+// maxAttributes is Hadoop's own limit for one element.
+const maxAttributes = 1000
+
+func (b *treeBuilder) checkNames(e *element) error {
+	if len(e.Attr) > maxAttributes {
+		return fmt.Errorf("<%s> has attributes over the limit of %d", e.Name.Local, maxAttributes)
 	}
-	*budget--
-	path := e.attribute("href")
-	missing := fmt.Errorf("%s: the include %q is remote and has no fallback; copy that file into the folder",
-		e.at, path)
-	target, err := url.Parse(path)
-	if err == nil && target.Scheme == "file" {
-		path = target.Path
-	}
-	if err != nil || target.Scheme == "" || target.Scheme == "file" {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(dir, path)
+	names := []xml.Name{e.Name}
+	for i, attribute := range e.Attr {
+		if slices.Contains(names[1:], attribute.Name) {
+			return fmt.Errorf("<%s> has the attribute %s twice", e.Name.Local, attribute.Name.Local)
 		}
-		included, err := readFile(path, budget)
-		if !errors.Is(err, fs.ErrNotExist) {
-			return included, err
+		names = append(names, attribute.Name)
+		e.Attr[i].Value = b.restore(attribute.Value)
+		if attribute.Name.Space == "xmlns" || attribute.Name.Local == "xmlns" {
+			b.namespaces[attribute.Value] = true
 		}
-		missing = fmt.Errorf("%s: the included file %s does not exist", e.at, path)
 	}
-	fallback := e.child("fallback")
-	if fallback == nil {
-		return nil, missing
+	for _, name := range names {
+		if !b.namespaces[name.Space] { // the parser leaves a prefix as it is if it knows no namespace for it
+			return fmt.Errorf("the prefix of %s:%s is not declared by an attribute xmlns:%[1]s", name.Space, name.Local)
+		}
 	}
-	return fallback, fallback.include(dir, budget)
+	return nil
 }

@@ -61,7 +61,7 @@ func (c *Conf) resourceManager(suffix, knownHost string) (RM, error) {
 	}
 	if rmHost == "" {
 		return RM{}, fmt.Errorf("%s names no ResourceManager: neither %saddress%s nor %[2]shostname%[3]s gives a host",
-			filepath.Join(c.dir, "yarn-site.xml"), rm, suffix)
+			filepath.Join(c.dir, c.site), rm, suffix)
 	}
 	// A service that listens on every interface is at the RM's own host.
 	service := func(key, defaultPort string) (string, error) {

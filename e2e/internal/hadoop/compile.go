@@ -65,12 +65,17 @@ func Master(ctx context.Context) (string, error) {
 
 // Lookup returns a class path for that class, on a release's jars.
 func Lookup(ctx context.Context, release string) (string, error) {
+	return ClassPathWith(ctx, "Lookup", release)
+}
+
+// ClassPathWith returns a class path of a release's jars, and one of the classes in java/ that uses them.
+func ClassPathWith(ctx context.Context, class, release string) (string, error) {
 	oldest, noOldest := Fetch(ctx, "2.2.0")
 	lib, noLib := Fetch(ctx, release)
 	if err := errors.Join(noOldest, noLib); err != nil {
 		return "", err
 	}
-	dir, err := compile(ctx, "Lookup", oldest)
+	dir, err := compile(ctx, class, oldest)
 	return classPath(dir, lib), err
 }
 
