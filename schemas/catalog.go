@@ -101,5 +101,8 @@ func (c *Catalog) Find(name string) (*Release, error) {
 		oldest := Embedded().releases[0]
 		return nil, fmt.Errorf("release %s is older than %s, the oldest that yarngate knows", name, oldest)
 	}
+	if namesPatch := strings.Count(name, ".") > 1; namesPatch {
+		return found.atPatch(wanted), nil
+	}
 	return found, nil
 }

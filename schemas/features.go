@@ -19,7 +19,7 @@ const (
 	OptionalAMContainer
 	// TypesIgnoreCase means that the RM matches a filter's application types in any case.
 	TypesIgnoreCase
-	// FiltersByStartEnd means that the RM heeds the end of a filter's range of start times, even if it has no beginning.
+	// FiltersByStartEnd means that the RM heeds the end of a range of start times, even if it has no beginning.
 	FiltersByStartEnd
 	// ChecksContainerID means that the RM answers a call that names no container by ContainerNotFoundException.
 	ChecksContainerID
@@ -200,7 +200,10 @@ func (r *Release) Has(feature Feature) bool {
 	if end, removed := firstWithout[feature]; removed && r.version.compare(end) >= 0 {
 		return false
 	}
-	return r.version.compare(firstWith[feature]) >= 0 && !slices.ContainsFunc(skipped[feature], r.version.sameLine)
+	if slices.Contains(r.lacks, feature) || slices.ContainsFunc(skipped[feature], r.version.sameLine) {
+		return false
+	}
+	return r.version.compare(firstWith[feature]) >= 0
 }
 
 // Predates tells whether the release is of a lower minor line than the one called name.

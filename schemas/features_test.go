@@ -63,3 +63,17 @@ func TestTheRelayAndTheSchemasAgreeOnRequestIDsAndEpochs(t *testing.T) {
 		}
 	}
 }
+
+func TestEarlyPatchesHaveTheirLinesSchemaButNoQueueMaximum(t *testing.T) {
+	for name, want := range map[string]bool{
+		"2.9.0": false, "2.9.1": false, "2.9.2": true, "3.1.0": false, "3.1.1": false, "3.1.2": true, "3.1": true,
+	} {
+		r := find(name)
+		if r.Has(QueueMaximum) != want || !r.Has(PinsAM) || find(r.String()) != r {
+			t.Errorf("%s is served by %s, whose queues have a maximum: %v", name, r, r.Has(QueueMaximum))
+		}
+		if changes := Diff(r, find(name[:len("3.1")])); len(changes) > 0 {
+			t.Errorf("%s differs from its line: %v", name, changes)
+		}
+	}
+}

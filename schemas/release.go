@@ -19,6 +19,7 @@ type Release struct {
 	name     string
 	version  version
 	imported bool
+	lacks    []Feature      // those that the rest of its line has
 	linked   func() *linked // links an embedded release on first use, since a gateway meets few of them
 }
 
