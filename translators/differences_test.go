@@ -25,3 +25,13 @@ func TestEveryDifferenceIsClassed(t *testing.T) {
 		}
 	}
 }
+
+func TestSettledReleasesNeedTheRulesOfTheNewest(t *testing.T) {
+	for _, release := range schemas.Embedded().Releases() {
+		for _, r := range rules {
+			if !release.Predates(settledSince) && r.when(release) != r.when(schemas.Newest()) {
+				t.Errorf("%s differs in a rule for %s; raise settledSince", release, r.message)
+			}
+		}
+	}
+}

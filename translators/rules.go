@@ -118,9 +118,23 @@ func fieldOf(r *schemas.Release, message string, field protoreflect.Name) protor
 	return r.Message(message).Fields().ByName(field)
 }
 
+// settledSince is the line from which every built-in release needs the same rules as the newest. Those releases need
+// not be asked, which spares loading their schemas.
+const settledSince = "2.10"
+
+// needsRule tells whether a rule applies to any of the adapter's releases.
+func (a *Adapter) needsRule(r rule) bool {
+	return slices.ContainsFunc(a.releases, func(release *schemas.Release) bool {
+		if !release.Imported() && !release.Predates(settledSince) {
+			release = schemas.Newest()
+		}
+		return r.when(release)
+	})
+}
+
 func (p *planner) attachRules(planned *plan) {
 	for _, r := range rules {
-		if r.message != planned.name || !slices.ContainsFunc(p.releases, r.when) {
+		if r.message != planned.name || !p.needsRule(r) {
 			continue
 		}
 		before, after := r.beforeUp, r.afterUp
