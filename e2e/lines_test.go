@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
@@ -121,6 +122,32 @@ func TestAnswersMatchTheFairGrantsOfTheLinesBetween(t *testing.T) {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
 			compareGrants(t, release, "fair.FairScheduler", rand.New(rand.NewPCG(*seedFlag, uint64(i))))
+		})
+	}
+}
+
+// The launch script goes by the name of the AM's jar, and the gateway by the cluster's line.
+func TestTheRelayRunsWhereALineNeedsIt(t *testing.T) {
+	needLong(t)
+	for _, c := range []struct {
+		job, cluster string
+		relayed      bool
+	}{
+		{"3.0.3", "2.3.0", true}, // for its allocation ids
+		{"3.4.2", "2.5.2", true},
+		{"3.4.2", "2.9.2", false},
+		{"2.3.0", "3.0.3", false},
+		{"2.5.2", "3.2.4", false},
+		{"2.0.5-alpha", "3.0.3", true},
+	} {
+		t.Run(c.job+" on "+c.cluster, func(t *testing.T) {
+			t.Parallel()
+			takeSlot(t)
+			home := sharedCluster(t, c.cluster)
+			logs := Must(runShell(t.Context(), c.job, home, hadoop.Launch{Address: before(t, home).Address}))(t)
+			if relayed := strings.Contains(logs, "msg=registered"); relayed != c.relayed {
+				t.Errorf("it ran behind the relay: %v", relayed)
+			}
 		})
 	}
 }

@@ -49,9 +49,11 @@ func fetchAhead() (wait func()) {
 	return fetching.Wait
 }
 
-func releases() []string {
-	if *releasesFlag != "all" {
-		return strings.Split(*releasesFlag, ",")
+func releases() []string { return releasesIn(*releasesFlag) }
+
+func releasesIn(list string) []string {
+	if list != "all" {
+		return strings.Split(list, ",")
 	}
 	return AllReleases()
 }
