@@ -69,11 +69,11 @@ cover: ## Measure the coverage of `make test`, or with COVER_FLAGS=-short of `ma
 	go tool cover -html bin/cover.out -o bin/cover.html
 	go tool cover -func bin/cover.out | tail -n 1
 
-matrix: ## Run all 256 pairs of real clients and clusters, and rewrite the table in docs/
-	cd e2e && go test -v -timeout 60m -run 'TestMatrix|TestConformance|TestReleases|TestEmbedded|TestYarnCommand|TestRealClients|TestWhatOld' \
+matrix: ## Run all 441 pairs of real clients and clusters, and rewrite the table in docs/
+	cd e2e && go test -v -timeout 90m -run 'TestMatrix|TestConformance|TestReleases|TestEmbedded|TestYarnCommand|TestRealClients|TestWhatOld' \
 		-args -long -releases all -table ../docs/compatibility.md
 
-matrix-jobs: ## Run the distributed shell of eight releases on all sixteen clusters, and rewrite the tables in docs/
+matrix-jobs: ## Run the distributed shell of eight releases on the clusters of all 21, and rewrite the tables in docs/
 	cd e2e && go test -v -timeout 120m -run TestJobMatrix -args -releases all -job-table ../docs/relay.md
 
 frameworks: ## Run Tez, Oozie, MapReduce, Spark, Flink, Samza and skein with and without the gateway, and rewrite the table in docs/

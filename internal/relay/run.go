@@ -199,7 +199,7 @@ func (r *relay) prepare(ctx context.Context) (amVisibleID string, err error) {
 		amVisibleID = "container_" + parts[1]
 	}
 
-	// An RM before 2.10 starts an AM wherever it likes, also on a node that has joined since the job was sent.
+	// An RM before 2.9 starts an AM wherever it likes, also on a node that has joined since the job was sent.
 	if host != "" && !r.satisfies(ctx, host) {
 		return "", fmt.Errorf("the AM was started on %s, which does not satisfy the job's constraint", host)
 	}
