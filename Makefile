@@ -10,7 +10,7 @@ BENCH ?= .
 # A program built with -race otherwise sleeps for a second as it exits, and there is one for each package.
 export GORACE ?= atexit_sleep_ms=0
 
-.PHONY: help build dist test-dist demo sandbox test test-all quick cover matrix matrix-jobs frameworks faults soak outages bench fuzz lint agent schemas clean
+.PHONY: help build dist test-dist demo sandbox test test-all quick cover matrix matrix-jobs frameworks faults queues soak outages bench fuzz lint agent schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -81,6 +81,10 @@ frameworks: ## Run Tez, Oozie, MapReduce, Spark, Flink, Samza and skein with and
 
 faults: ## Run 10,000 submissions through crashes on each journal, and again without the fence
 	cd e2e && go test -v -timeout 90m -run 'TestFaults' -args -jobs 10000 -seed $(SEED)
+
+queues: ## Try 2,000 jobs on real schedulers with made-up queues, and 1,000 on one that returns after an outage
+	cd e2e && go test -v -timeout 60m -run 'TestJobsLandInTheSameQueue|TestABacklogSurvivesItsRMsReturn' \
+		-args -queue-rounds 18 -queue-jobs 60 -backlog 1000 -seed $(SEED)
 
 soak: ## Run 20 minutes of flapping clusters, deaf clients, reloads and a slow collector
 	cd e2e && go test -v -timeout 40m -run TestSoak -args -soak 20m

@@ -202,8 +202,7 @@ func (s *queueSetup) writeJSONRules(creates bool) {
 
 func (s *queueSetup) writeFair() {
 	const prefix = "yarn.scheduler.fair."
-	s.options.Site["yarn.resourcemanager.scheduler.class"] =
-		"org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler"
+	s.options.Site["yarn.resourcemanager.scheduler.class"] = fairScheduler
 	s.options.Site[prefix+"allow-undeclared-pools"] = strconv.FormatBool(s.percent(60))
 	s.options.Site[prefix+"user-as-default-queue"] = strconv.FormatBool(s.percent(50))
 	children := s.children()

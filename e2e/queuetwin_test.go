@@ -107,7 +107,7 @@ func (tw *queueTwin) compare(t *testing.T, job twinJob, tally *queueTally) bool 
 		tally.Respelt++
 	case direct == "":
 		fail("the RM rejects it, and through the gateway it lands in %s", through)
-	case through != direct:
+	case scheduler.Rooted(through) != scheduler.Rooted(direct):
 		fail("it lands in %q directly, and in %q through the gateway (%s)", direct, through, why)
 	}
 	if direct == "" {

@@ -85,7 +85,7 @@ func (p *placement) createNamed(name string) {
 	} else {
 		p.create(path)
 	}
-	// The RM looks for the queue only by its full path, and would otherwise create it a second time.
+	// Given less than the full path, the RM accepts the job and then cannot find its queue, so it never starts.
 	p.Spelling = path
 }
 

@@ -11,7 +11,8 @@ import (
 //
 // An RM names a queue's metrics by the parts of its path, trimmed, and leaves out empty ones. If two queues get the
 // same name in that way, the scheduler throws on a thread whose failure ends the RM. A malformed queue that does no
-// harm at once would do so when the well-formed one is next asked for.
+// harm at once would do so when the well-formed one is next asked for. From 2.8 the FairScheduler checks the name,
+// but from 3.3 that check throws on the same thread.
 func (p *placement) create(path string) {
 	isOnTheWay := func(other string) bool { return p.byPath[other] == nil && strings.HasPrefix(path+".", other+".") }
 	switch {
