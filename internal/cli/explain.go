@@ -99,6 +99,8 @@ func printExplanation(w io.Writer, e *api.Explanation) error {
 			score = "-"
 		case v.Cluster == e.Cluster:
 			why = "the job would go here"
+		case e.Outcome == api.Refused:
+			why = "its RM would be asked, and is expected to reject the job"
 		case !v.Up:
 			why = "it does not answer"
 		default:
