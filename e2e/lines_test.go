@@ -135,7 +135,7 @@ func TestTheRelayRunsWhereALineNeedsIt(t *testing.T) {
 	}{
 		{"3.0.3", "2.3.0", true}, // for its allocation ids
 		{"3.4.2", "2.5.2", true},
-		{"3.4.2", "2.9.2", false},
+		{"2.10.2", "2.9.2", false},
 		{"2.3.0", "3.0.3", false},
 		{"2.5.2", "3.2.4", false},
 		{"2.0.5-alpha", "3.0.3", true},
