@@ -117,7 +117,7 @@ func (tw *queueTwin) compare(t *testing.T, job twinJob, tally *queueTally) bool 
 	// What a user's last job showed may not hold for one of another name, so only the rules are held to this.
 	if verdict := explained.Clusters[0]; way == "hadoop_conf" && verdict.QueueKnown && !tw.hasGroupAndNameRules() {
 		tally.Foretold++
-		if verdict.Queue != scheduler.Rooted(direct) && scheduler.LeafName(verdict.Queue) != direct {
+		if verdict.Queue != scheduler.Rooted(direct) && !strings.HasSuffix(verdict.Queue, "."+direct) {
 			fail("it lands in %q, and the dry run says %q", direct, verdict.Queue)
 		}
 	} else if way == "hadoop_conf" && strings.Contains(explained.Error, "expected to reject") {

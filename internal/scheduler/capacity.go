@@ -65,7 +65,7 @@ func (p *placement) admitNamed() {
 	switch {
 	case queue == nil:
 		p.createNamed(name)
-	case p.isManaged(p.byPath[parentOf(queue.Path)]):
+	case p.isManaged(p.byPath[p.parentOf(queue.Path)]):
 		p.reject("takes a job into the queue %.100q only by a mapping", queue.Path)
 	default:
 		p.admit(queue)
@@ -161,7 +161,7 @@ func (p *placement) goesByGroups(target string) bool {
 // needGroups marks the answer as undecided, unless no mapping could change it.
 func (p *placement) needGroups() {
 	named := p.Lookup(p.job.Queue)
-	staysPut := !p.mayBeMapped() && named != nil && !p.isManaged(p.byPath[parentOf(named.Path)])
+	staysPut := !p.mayBeMapped() && named != nil && !p.isManaged(p.byPath[p.parentOf(named.Path)])
 	if !staysPut {
 		p.Basis = Undecided
 	}

@@ -20,11 +20,15 @@ func (p *placement) create(path string) {
 		p.fatal("it has a queue whose name differs from %.100q only by spaces or dots", path)
 	case !isMalformed(path):
 		p.Path = path
-	case p.kind == Fair && p.release.Has(schemas.FairChecksNames) && !p.release.Has(schemas.FairPlacesEarly):
+	case p.survivesMalformed():
 		p.rejectMalformed(path)
 	default:
 		p.fatal("the queue's name %.100q has an empty part, or space around one", path)
 	}
+}
+
+func (p *placement) survivesMalformed() bool {
+	return p.kind == Fair && p.release.Has(schemas.FairChecksNames) && !p.release.Has(schemas.FairPlacesEarly)
 }
 
 func (p *placement) rejectMalformed(name string) {

@@ -114,7 +114,7 @@ func (p *placement) admitFair(path string) {
 // name would then end the RM. The rules pass over "default" in the same way.
 func (p *placement) hideUnusedName() {
 	named := Rooted(p.job.Queue)
-	if p.Path != "" && p.Path != named && isMalformed(named) {
+	if p.Path != "" && p.Path != named && isMalformed(named) && !p.survivesMalformed() {
 		p.Spelling = DefaultQueue
 	}
 }

@@ -202,7 +202,7 @@ func (m *Model) Spell(name string) string {
 	case queue == nil || m.Lookup(name) == queue:
 		return name
 	case m.kind == Capacity && !m.release.Has(schemas.QueuePaths):
-		return LeafName(queue.Path)
+		return m.nameOf(queue.Path)
 	}
 	return queue.Path
 }
@@ -213,7 +213,7 @@ func (m *Model) Names(path string) []string {
 	if m == nil {
 		return names
 	}
-	leaf := LeafName(path)
+	leaf := m.nameOf(path)
 	queue := m.Find(leaf)
 	if leaf != names[0] && queue != nil && queue.Path == path {
 		names = append(names, leaf)

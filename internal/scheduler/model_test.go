@@ -130,6 +130,10 @@ func TestCapacityCreatesQueues(t *testing.T) {
 		"al bo":            "none",
 		"al root.users.al": "none",
 	})
+	dotted := capacity(t, "3.3.6", "default users:legacy users.a.l", mapped)
+	if dotted.PathOf("a.l") != "root.users.a.l" || !slices.Contains(dotted.Names("root.users.a.l"), "a.l") {
+		t.Error("the queue of a user with a dot in their name is not known by that name")
+	}
 	wantAnswers(t, capacity(t, "3.4.2", "default users:flexible users.bo", mapped), map[string]string{
 		"a.l default":         "root.users.a_dot_l",
 		"al bo":               "root.users.bo",

@@ -62,6 +62,14 @@ func Rooted(name string) string {
 // LeafName returns the last part of a path.
 func LeafName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
 
+// ChildPath returns the path of a queue that an RM lists under a parent, by its name or by its own path.
+func ChildPath(parent, name string) string {
+	if strings.HasPrefix(name, parent+".") {
+		return name
+	}
+	return parent + "." + name
+}
+
 // parentOf is empty for a name of one part.
 func parentOf(path string) string { return path[:max(strings.LastIndexByte(path, '.'), 0)] }
 
@@ -89,31 +97,51 @@ func Merge(listed, detailed []Queue) []Queue {
 
 // A tree indexes queues.
 type tree struct {
-	byPath map[string]*Queue
-	byName map[string][]*Queue // by the last part of the path
-	leaves int
-	grows  bool // some parent creates queues
-	used   int  // the scheduler's count of all its jobs
+	byPath  map[string]*Queue
+	byName  map[string][]*Queue // by [tree.nameOf]
+	managed []string            // the paths of the parents that create queues in the legacy way
+	leaves  int
+	grows   bool // some parent creates queues
+	used    int  // the scheduler's count of all its jobs
 	// shadowed has the well-formed paths whose metrics a malformed queue has taken; see [placement.create].
 	shadowed []string
 }
 
 func newTree(queues []Queue) tree {
 	t := tree{byPath: make(map[string]*Queue, len(queues)), byName: make(map[string][]*Queue, len(queues))}
+	for _, queue := range queues {
+		if queue.Creates == Legacy {
+			t.managed = append(t.managed, queue.Path)
+		}
+	}
 	for i := range queues {
 		t.add(&queues[i])
 	}
 	for i := range queues {
-		for path := parentOf(queues[i].Path); path != "" && t.byPath[path] == nil; path = parentOf(path) {
+		for path := t.parentOf(queues[i].Path); path != "" && t.byPath[path] == nil; path = parentOf(path) {
 			t.add(&Queue{Path: path, Parent: true})
 		}
 	}
 	return t
 }
 
+// parentOf allows for a managed parent's child that is named after a user with dots in their name.
+func (t *tree) parentOf(path string) string {
+	for _, parent := range t.managed {
+		if rest, under := strings.CutPrefix(path, parent); under && strings.HasPrefix(rest, ".") {
+			return parent
+		}
+	}
+	return parentOf(path)
+}
+
+func (t *tree) nameOf(path string) string {
+	return strings.TrimPrefix(path[len(t.parentOf(path)):], ".")
+}
+
 func (t *tree) add(queue *Queue) {
 	t.byPath[queue.Path] = queue
-	name := LeafName(queue.Path)
+	name := t.nameOf(queue.Path)
 	t.byName[name] = append(t.byName[name], queue)
 	t.grows = t.grows || queue.Creates != ""
 	if isMalformed(queue.Path) {

@@ -109,7 +109,7 @@ func (q *queuePage) queues(release *schemas.Release) (all []scheduler.Queue, max
 		// These releases show a limit for a managed parent's children, and do not enforce it.
 		unlimited = queue.Creates == scheduler.Legacy && release.Has(schemas.MappingRules)
 		for i := range children {
-			walk(&children[i], path+"."+scheduler.LeafName(children[i].Name), unlimited)
+			walk(&children[i], scheduler.ChildPath(path, children[i].Name), unlimited)
 		}
 	}
 	walk(q, "root", false)

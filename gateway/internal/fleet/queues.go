@@ -133,7 +133,7 @@ func (l *queueList) add(info *yarnpb.QueueInfo, path string, stopped, knowsLabel
 	}
 	l.queues = append(l.queues, queue)
 	for _, child := range info.GetChildQueues() {
-		l.add(child, path+"."+scheduler.LeafName(child.GetQueueName()), queue.Stopped, knowsLabels)
+		l.add(child, scheduler.ChildPath(path, child.GetQueueName()), queue.Stopped, knowsLabels)
 	}
 }
 
