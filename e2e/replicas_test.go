@@ -72,13 +72,14 @@ func TestWithNoDatabaseNothingIsAcknowledgedAndKnownJobsGoOn(t *testing.T) {
 	server := Must(pgtest.Start(t.Context()))(t)
 	t.Cleanup(server.Stop)
 	rm := RecoveringFake(t, "3.4.2")
-	g := InFrontOf(t, "state: "+Must(server.NewDatabase(t.Context()))(t)+"\nqueue: {hold: 300ms, confirm: 0s}", rm)
+	settings := "state: " + Must(server.NewDatabase(t.Context()))(t) + "\nqueue: {hold: 300ms, confirm: 0s}"
+	g := InFrontOf(t, settings, rm, RecoveringFake(t, "3.4.2")) // with two clusters, ids come from the database
 	alice := Dial(t, g.Address, "3.4.2", "alice")
-	running, waiting := alice.Submit("", nil), alice.NewID()
+	running, waiting := alice.Submit("a", nil), alice.NewID()
 	AwaitEmptyQueue(t, g)
 
 	rm.HangStore(true)
-	sent := alice.Submit("", nil)
+	sent := alice.Submit("a", nil)
 	Eventually(t, "the RM to take it", func() error { return Holds(rm.Submission(sent) != nil) })
 
 	server.Crash()
@@ -89,7 +90,7 @@ func TestWithNoDatabaseNothingIsAcknowledgedAndKnownJobsGoOn(t *testing.T) {
 	alice.AwaitReport(sent, "yarn_application_state", "RUNNING")
 	alice.Invoke("forceKillApplication", ByID(sent))
 	Want(t, alice.Report(sent), "yarn_application_state", "KILLED")
-	job := native.Submission(waiting, nil, nil)
+	job := native.Submission(waiting, Env{"YARNGATE_CLUSTER": "a"}, nil)
 	WantError(t, alice.Try("submitApplication", job), "ConnectException", "journal is unavailable")
 	WantError(t, alice.Try("getNewApplication", nil), "ConnectException")
 	WantError(t, alice.Try("getApplicationReport", ByID("application_1_0001")), "ConnectException")
