@@ -37,7 +37,7 @@ func normalizeCommand() *cobra.Command {
 	flags.StringVar(&ask.User, "user", "", "apply the cluster's mappings for the user of this `name`")
 	size := sizeFlags(command, "")
 	am := flags.Bool("am", false, "the container is an application master's")
-	conf := flags.String("hadoop-conf", "", "work offline, from this `folder` of a cluster's XML files")
+	conf := flags.String("hadoop-conf", "", "work offline, from this `folder` of a cluster's XML files, or one file")
 	release := flags.String("release", "", "the `release` of that cluster")
 	command.MarkFlagsRequiredTogether("hadoop-conf", "release")
 	command.MarkFlagsMutuallyExclusive("hadoop-conf", "cluster")

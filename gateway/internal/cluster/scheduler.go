@@ -41,7 +41,7 @@ func LocalInputs(c config.Cluster, release *schemas.Release) (cache.Inputs, erro
 	if err != nil {
 		return in, err
 	}
-	in.Sources = []cache.Source{{Name: "hadoop_conf", Values: conf.Values(), Where: conf.Where}}
+	in.Sources = []cache.Source{{Name: "hadoop_conf", Values: conf.For(release).Values(), Where: conf.Where}}
 	if conf.HasCapacity {
 		in.CapacitySource = "hadoop_conf"
 	}

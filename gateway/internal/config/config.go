@@ -225,7 +225,7 @@ func clusterOf(flag string) Cluster {
 			name = first.Host
 		}
 		return Cluster{Name: name, Web: addresses}
-	case strings.Contains(where, "/"):
+	case strings.Contains(where, "/") || strings.HasSuffix(where, ".xml"):
 		return Cluster{Name: cmp.Or(name, filepath.Base(where)), HadoopConf: where}
 	case !named:
 		name = addresses[0]
