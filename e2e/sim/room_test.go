@@ -253,3 +253,18 @@ func TestEachRMGetsItsOwnSpelling(t *testing.T) {
 		Want(t, alice.Invoke("getQueueInfo", Doc{"queueName": "root.default"}), "queueInfo.queueName", "default")
 	})
 }
+
+func TestAJobWaitsForANodeManagerThatIsSlowToTellItsSettings(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		rm.DelayWeb(time.Minute)
+		g := StartGateway(t, "clusters: [{name: a, rpc: %q}]", rm.Address)
+		time.Sleep(10 * time.Second)
+		docker := Env{"YARN_CONTAINER_RUNTIME_TYPE": "docker", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE": "image"}
+		if outcome := Explain(t, g, docker); outcome.Outcome != api.Waits {
+			t.Errorf("at first: %+v", outcome)
+		}
+		time.Sleep(5 * time.Minute)
+		WantText(t, Explain(t, g, docker).Error, "cannot be read")
+	})
+}

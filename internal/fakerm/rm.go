@@ -21,8 +21,9 @@ type RM struct {
 	Address string
 	Web     string
 
-	ctx context.Context // carries the network
-	web *http.Server
+	ctx      context.Context // carries the network
+	web      *http.Server
+	webDelay atomic.Int64
 
 	mu         sync.Mutex
 	stop       func()

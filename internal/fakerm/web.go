@@ -6,8 +6,10 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/yarngate/yarngate/internal/native"
+	"github.com/yarngate/yarngate/internal/wait"
 )
 
 // Configure sets a key on the /conf page. It does not change how the RM acts.
@@ -17,7 +19,11 @@ func (rm *RM) Configure(key, value string) {
 	rm.conf[key] = value
 }
 
+// DelayWeb makes each page take so long.
+func (rm *RM) DelayWeb(delay time.Duration) { rm.webDelay.Store(int64(delay)) }
+
 func (rm *RM) serveWeb(w http.ResponseWriter, r *http.Request) {
+	wait.For(r.Context(), time.Duration(rm.webDelay.Load()))
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
 	switch r.URL.Path {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,9 @@ const (
 	inventoryShare = 10
 	// Settings are read from so many NMs. They and users' queue ACLs are read again after this long.
 	sampledNodes, settingsEvery = 3, time.Minute
+	// slowSamples is how often in a row NMs may be too slow to answer, before their settings count as unreadable.
+	// Until then the jobs that need those wait, and are not refused.
+	slowSamples = 8
 )
 
 // An inventoryWatcher has a cluster's nodes, labels and runtimes. It also keeps the list of queues fresh.
@@ -28,6 +32,7 @@ type inventoryWatcher struct {
 	runtimes atomic.Pointer[place.NodeRuntimes]
 	sample   atomic.Pointer[sampledNode]
 	sampling atomic.Bool // NMs are being asked
+	timeouts int         // samples in a row that were too slow; guarded by sampling
 	changed  wait.Signal // one of the above has
 
 	wanted atomic.Bool   // a job is about to be refused on the latest state
@@ -215,10 +220,12 @@ func (w *inventoryWatcher) sampleNodes(ctx context.Context, session *cluster.Ses
 	defer w.sampling.Store(false)
 	var settings []func(string) string
 	unreadable := ""
+	slow := false
 	for _, web := range webs {
 		conf, err := session.NodeSettings(ctx, web)
 		if err != nil {
 			unreadable = fmt.Sprintf("the settings of its NodeManager at %s cannot be read (%v)", web, err)
+			slow = slow || errors.Is(err, context.DeadlineExceeded)
 			continue
 		}
 		if settings == nil {
@@ -226,7 +233,10 @@ func (w *inventoryWatcher) sampleNodes(ctx context.Context, session *cluster.Ses
 		}
 		settings = append(settings, conf.Get)
 	}
-	if len(settings) > 0 {
+	if len(settings) == 0 && slow && w.timeouts < slowSamples {
+		w.timeouts++
+	} else if len(settings) > 0 {
+		w.timeouts = 0
 		w.runtimes.Store(place.ReadRuntimes(settings...))
 	} else if known := w.runtimes.Load(); known == nil || known.Unreadable != "" {
 		w.runtimes.Store(&place.NodeRuntimes{Unreadable: unreadable})
