@@ -180,9 +180,9 @@ func runFaults(t *testing.T, binary, state string, jobs int, ending bool, flags 
 		t.Errorf("only %d of %d jobs were seen to end", ended, total)
 	}
 	outcome.startedTwice, outcome.neverAcknowledged = run.twice(), jobs-total
-	t.Logf("%d jobs, %d and %d on the two clusters; %d true ends and %d unknown; faults: %v, and %d dropped replies; %+v",
-		total, len(run.rms[0].Started()), len(run.rms[1].Started()), ended, unknown,
-		run.faults, run.dropped.Load(), outcome)
+	t.Logf("%d jobs, %d and %d on the two clusters; %d true ends and %d unknown",
+		total, len(run.rms[0].Started()), len(run.rms[1].Started()), ended, unknown)
+	t.Logf("faults: %v, and %d dropped replies; %+v", run.faults, run.dropped.Load(), outcome)
 	return outcome
 }
 

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -45,7 +44,8 @@ func TestARealSchedulerStartsAJobInItsPlaceAmongDirectOnes(t *testing.T) {
 		Release:  "3.4.2",
 		Capacity: hadoop.Settings{"yarn.scheduler.capacity.maximum-am-resource-percent": "0.0001"},
 	})
-	direct, through := Dial(t, cluster.RPC, "3.4.2", "alice"), Dial(t, inFrontOfReal(t, cluster).Address, "3.4.2", "alice")
+	direct := Dial(t, cluster.RPC, "3.4.2", "alice")
+	through := Dial(t, inFrontOfReal(t, cluster).Address, "3.4.2", "alice")
 	var ids []string
 	for _, c := range []Caller{direct, through, direct, through, through, direct} {
 		ids = append(ids, c.Submit("", Doc{"am_container_spec": Doc{"command": []string{untilKilled}}}))
@@ -96,37 +96,31 @@ func TestARealRMThatRemembersFewEndsLosesNoKill(t *testing.T) {
 	})
 }
 
+// Each job is another user's, whose groups the RM must look up. So it has many submits in hand when it steps down.
 func TestARealGracefulFailoverInABurst(t *testing.T) {
 	needLong(t)
-	const users, each, failovers = 32, 20, 3
-	cluster := ownCluster(t, hadoop.Options{Release: "2.10.2", HA: true})
-	g := inFrontOfReal(t, cluster)
+	const jobs, failovers = 300, 2
+	cluster := ownCluster(t, hadoop.Options{
+		Release:  "2.10.2",
+		HA:       true,
+		Capacity: hadoop.Settings{"yarn.scheduler.capacity.queue-mappings": "g:nobody:default"},
+	})
+	g := StartGateway(t, "queue: {ramp: 0s}\nclusters:\n%s", realEntry("a", cluster, ""))
+	awaitSchedulers(t, g)
 	var ids []string
 	for round := range failovers {
+		Must(Command(t, g, "cluster pause a"))(t)
 		var noting sync.Mutex
-		halfway := make(chan struct{})
-		failedOver := InBackground(func() error {
-			<-halfway
-			return errors.Join(cluster.RMs[round%2].StandBy(t.Context()), cluster.Activate(t.Context(), (round+1)%2))
+		inParallel(t, g.Address, "2.10.2", jobs, func(_ int, c Caller) {
+			id := c.Submit("", bulky)
+			noting.Lock()
+			defer noting.Unlock()
+			ids = append(ids, id)
 		})
-		inParallel(t, g.Address, "2.10.2", users, func(_ int, c Caller) {
-			for range each {
-				id, err := c.TrySubmit("", bulky)
-				if err != nil {
-					t.Error(err)
-					return
-				}
-				noting.Lock()
-				if ids = append(ids, id); len(ids)%(users*each) == users*each/3 {
-					close(halfway)
-				}
-				noting.Unlock()
-			}
-		})
-		if t.Failed() {
-			return
-		}
-		Check(t, <-failedOver)
+		Must(Command(t, g, "cluster resume a"))(t)
+		Eventually(t, "the burst", func() error { return Holds(QueueOf(t, g).TotalJobs < jobs-jobs/10) })
+		Check(t, cluster.RMs[round%2].StandBy(t.Context()))
+		Check(t, cluster.Activate(t.Context(), (round+1)%2))
 		AwaitEmptyQueue(t, g)
 	}
 	through := Dial(t, g.Address, "2.10.2", "yarn")
@@ -134,7 +128,7 @@ func TestARealGracefulFailoverInABurst(t *testing.T) {
 	failed := 0
 	for _, id := range ids {
 		saved := direct.Report(id) // so the RM has every job
-		if saved.Get("yarn_application_state") == "FAILED" && saved.Int("currentApplicationAttemptId.attemptId") == 0 {
+		if saved.Get("yarn_application_state") == "FAILED" && saved.Int("currentApplicationAttemptId.attemptId") <= 0 {
 			failed++
 			WantText(t, through.Report(id).Get("diagnostics"), "InterruptedException", "It never ran")
 		} else {

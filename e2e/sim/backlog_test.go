@@ -250,10 +250,9 @@ func TestAWaitingJobsLifetimeRunsFromItsSubmit(t *testing.T) {
 		g := StartGateway(t, "%s", ClustersOf(rm))
 		alice := Dial(t, g.Address, "3.4.2", "alice")
 		expireAt := func(id, when string) error {
-			return alice.Try("updateApplicationTimeouts", Doc{
-				"applicationId":        native.ID(id),
-				"application_timeouts": []Doc{{"application_timeout_type": "APP_TIMEOUT_LIFETIME", "expire_time": when}},
-			})
+			timeout := Doc{"application_timeout_type": "APP_TIMEOUT_LIFETIME", "expire_time": when}
+			return alice.Try("updateApplicationTimeouts",
+				Doc{"applicationId": native.ID(id), "application_timeouts": []Doc{timeout}})
 		}
 		in := func(span time.Duration) string { return time.Now().Add(span).Format("2006-01-02T15:04:05.000-0700") }
 		brief, long := alice.Submit("", lifetime(3)), alice.Submit("", lifetime(100))

@@ -37,9 +37,11 @@ func TestAnEndThatAClientWasToldNeverChanges(t *testing.T) {
 	t.Parallel()
 	for name, tell := range map[string]func(testing.TB, *gate.Gateway, Caller, string){
 		"report": func(_ testing.TB, _ *gate.Gateway, c Caller, id string) { c.Report(id) },
-		"kill":   func(_ testing.TB, _ *gate.Gateway, c Caller, id string) { c.Invoke("forceKillApplication", ByID(id)) },
-		"list":   func(_ testing.TB, _ *gate.Gateway, c Caller, _ string) { c.List(nil) },
-		"REST":   func(t testing.TB, g *gate.Gateway, _ Caller, id string) { Get(t, g, RESTRoot+"/apps/"+id+"/state") },
+		"kill": func(_ testing.TB, _ *gate.Gateway, c Caller, id string) {
+			c.Invoke("forceKillApplication", ByID(id))
+		},
+		"list": func(_ testing.TB, _ *gate.Gateway, c Caller, _ string) { c.List(nil) },
+		"REST": func(t testing.TB, g *gate.Gateway, _ Caller, id string) { Get(t, g, RESTRoot+"/apps/"+id+"/state") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			Simulate(t, func(t testing.TB) {

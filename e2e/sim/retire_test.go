@@ -39,7 +39,8 @@ func TestRetiringAClusterEndsItsJobsAndForgetsItsState(t *testing.T) {
 					WantText(t, alice.Report(running).Get("diagnostics"), "stale")
 					Want(t, alice.Invoke("forceKillApplication", ByID(running)), "is_kill_completed", "false")
 				}
-				Want(t, CommandJSON(t, g, "cluster retire b"), "unknown", "2", "configured", fmt.Sprint(when == "configured"))
+				Want(t, CommandJSON(t, g, "cluster retire b"), "unknown", "2",
+					"configured", fmt.Sprint(when == "configured"))
 				Check(t, reload(ClustersOf(a), ""))
 				Want(t, CommandJSON(t, g, "cluster retire b"), "unknown", "0", "failed", "0")
 				WantText(t, g.Output(), "/api/v1/clusters/b/retire")
@@ -66,7 +67,7 @@ func TestAnUnknownNameIsAnErrorThatSuggestsTheNearest(t *testing.T) {
 			"jobs --cluster legasy":  `"legacy"`,
 			"cluster retire legasy":  `"legacy"`,
 			"cluster pause legasy":   `"legacy"`,
-			"jobs --state-is runing": "RUNNING",
+			"jobs --state-is runner": "RUNNING",
 			"cluster retier legacy":  `"retire"`,
 			"queue lsit":             `"list"`,
 		} {

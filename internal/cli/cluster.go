@@ -59,7 +59,8 @@ func clusterRetire(connect connector) *cobra.Command {
 		if retired.Configured {
 			defer command.PrintErrln("take it out of the settings and reload, or new jobs may wait for it")
 		}
-		_, err = fmt.Fprintf(command.OutOrStdout(), "%s is retired: %d jobs never started, and the end of %d is unknown\n",
+		_, err = fmt.Fprintf(command.OutOrStdout(),
+			"%s is retired: %d jobs never started, and the end of %d is unknown\n",
 			plain(retired.Cluster), retired.Failed, retired.Unknown)
 		return err
 	}

@@ -68,7 +68,8 @@ func (e *Error) Text() string {
 // BacksOff tells whether the server has turned the call away, without running it, because its call queue is full.
 // One that wants its clients to fail over says so as a standby would, and only the text tells the two apart.
 func (e *Error) BacksOff() bool {
-	return e.Class == RetriableException || e.Class == StandbyException && strings.HasPrefix(e.Message, "Server too busy")
+	wantsFailover := e.Class == StandbyException && strings.HasPrefix(e.Message, "Server too busy")
+	return e.Class == RetriableException || wantsFailover
 }
 
 // refusal is an error in what a peer sent, after which the connection cannot go on.

@@ -47,7 +47,8 @@ func (s *Service) newID(ctx context.Context, user auth.User) (yarn.AppID, error)
 		}
 	}
 	// Between two runs, a timestamp between theirs is just the job's place. But an RM that was only silent comes back
-	// with the one that it had, and one that was never seen may be starting. Then the job must go first, or never would.
+	// with the one that it had, and one that was never seen may be starting. The job must then go first, or it might
+	// never have a turn.
 	followsOthers := only.Profile() != nil || !journal.IsBackdated(s.Queue.LastInLine())
 	if only.BetweenRuns() && followsOthers {
 		return s.mint(ctx, only.Answered())

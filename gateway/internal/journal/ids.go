@@ -60,6 +60,7 @@ func (s *boltStore) skipIDs(ctx context.Context, least yarn.AppID) error {
 }
 
 func (s *postgresStore) skipIDs(ctx context.Context, least yarn.AppID) error {
-	const sql = `UPDATE yarngate_meta SET id_timestamp = greatest(id_timestamp, $1), id_number = greatest(id_number, $2)`
+	const sql = `UPDATE yarngate_meta
+		SET id_timestamp = greatest(id_timestamp, $1), id_number = greatest(id_number, $2)`
 	return s.exec(ctx, sql, least.Timestamp, least.Number)
 }

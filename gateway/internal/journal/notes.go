@@ -84,6 +84,7 @@ func (j *Journal) clusterNotes(cluster string) []string {
 		j.ClusterLimits(cluster).key,
 		j.ClusterScheduler(cluster).key,
 		j.ClusterEnds(cluster).key,
+		j.ClusterRun(cluster).key,
 	}
 }
 

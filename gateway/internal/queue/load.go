@@ -51,7 +51,8 @@ func (q *Queue) load(ctx context.Context, s *setup, a *journal.Application) (_ J
 // again after each start.
 func (q *Queue) recoverJob(id yarn.AppID, err *error) {
 	if cause := recover(); cause != nil {
-		q.log.Error("a job's delivery panicked", "application", id.String(), "cause", cause, "stack", string(debug.Stack()))
+		q.log.Error("a job's delivery panicked",
+			"application", id.String(), "cause", cause, "stack", string(debug.Stack()))
 		*err = errors.New("an internal error in its delivery; the gateway's log has the details")
 	}
 }

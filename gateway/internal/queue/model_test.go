@@ -75,7 +75,6 @@ func newModelCluster(name string) *modelCluster {
 }
 
 func (c *modelCluster) Name() string             { return c.name }
-func (c *modelCluster) LongDown() bool           { return false }
 func (c *modelCluster) Changed() <-chan struct{} { return c.changed.Changed() }
 
 func (c *modelCluster) RM() RM {

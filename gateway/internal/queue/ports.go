@@ -72,8 +72,6 @@ type Cluster interface {
 	RM() RM
 	// AwaitRM waits for a first attempt to connect. Its error wraps [yarn.ErrUnavailable].
 	AwaitRM(ctx context.Context) (RM, error)
-	// LongDown tells whether the cluster has been down for longer than a failover takes.
-	LongDown() bool
 	// Changed returns a channel that is closed when what RM returns, or what is known of it, may have changed.
 	Changed() <-chan struct{}
 	roomSource

@@ -14,7 +14,7 @@
 //  2. An RM ignores a second submission of an id that it knows. So a repeat on the same cluster is harmless
 //     for as long as that cluster remembers the job.
 //  3. A job that its cluster does not know is sent again only if that cluster cannot have run it and forgotten it.
-//     Otherwise it ends with an unknown outcome.
+//     Otherwise its end is unknown.
 //
 // No end is a guess. It is an RM's own report, or the gateway's decision about a job that is known not to have run.
 // Any other is unknown. An end never changes, but an unknown one gives way to what a cluster shows later.

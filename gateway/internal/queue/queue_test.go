@@ -155,7 +155,8 @@ func TestAStoredJobThatPanicsFailsAlone(t *testing.T) {
 		c.start()
 		time.Sleep(5 * time.Second)
 		for _, id := range broken {
-			if last := r.recordOf(id).Last; last.State != failed || !strings.Contains(last.Diagnostics, "internal error") {
+			last := r.recordOf(id).Last
+			if last.State != failed || !strings.Contains(last.Diagnostics, "internal error") {
 				t.Errorf("%s is %+v", id, last)
 			}
 		}

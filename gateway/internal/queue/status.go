@@ -58,6 +58,8 @@ func (q *Queue) Why(a *journal.Application) string {
 		return "restored from a backup. No cluster knows it; it waits for an operator to release it"
 	case a.Pending.Restored:
 		return "restored from a backup, and may have been sent since. It waits until every cluster has been asked"
+	case a.Kill != "":
+		return fmt.Sprintf("sent to cluster %q; a kill is stored until that answers for the job", a.Cluster)
 	case a.Stage == journal.Sent && q.configured(a.Cluster).rm() == nil:
 		return fmt.Sprintf("sent to cluster %q, which does not answer; it will be asked whether it has the job",
 			a.Cluster)
