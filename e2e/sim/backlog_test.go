@@ -291,7 +291,8 @@ func TestAWaitingJobTakesAMoveAndAPriority(t *testing.T) {
 		}
 		Want(t, alice.Report(id), "priority.priority", "1")
 		WantError(t, move(bob, id), "only its owner")
-		WantError(t, alice.Try("moveApplicationAcrossQueues", Doc{"application_id": native.ID(id), "target_queue": "x"}),
+		WantError(t, alice.Try("moveApplicationAcrossQueues",
+			Doc{"application_id": native.ID(id), "target_queue": "x"}),
 			`none of its clusters has a leaf queue "x"`)
 		Check(t, move(alice, id))
 		Want(t, alice.Invoke("updateApplicationPriority",
