@@ -103,7 +103,8 @@ func TestARealGracefulFailoverInABurst(t *testing.T) {
 	cluster := ownCluster(t, hadoop.Options{
 		Release:  "2.10.2",
 		HA:       true,
-		Capacity: hadoop.Settings{"yarn.scheduler.capacity.queue-mappings": "g:nobody:default"},
+		Site:     hadoop.Settings{"yarn.acl.enable": "true", "hadoop.security.groups.negative-cache.secs": "0"},
+		Capacity: hadoop.Settings{"yarn.scheduler.capacity.root.default.acl_submit_applications": " nobody"},
 	})
 	g := StartGateway(t, "queue: {ramp: 0s}\nclusters:\n%s", realEntry("a", cluster, ""))
 	awaitSchedulers(t, g)
@@ -123,6 +124,7 @@ func TestARealGracefulFailoverInABurst(t *testing.T) {
 		Check(t, cluster.Activate(t.Context(), (round+1)%2))
 		AwaitEmptyQueue(t, g)
 	}
+	WantNoText(t, g.Output(), "msg=refused")
 	through := Dial(t, g.Address, "2.10.2", "yarn")
 	direct := Dial(t, cluster.RMs[failovers%2].RPC, "2.10.2", "yarn")
 	failed := 0

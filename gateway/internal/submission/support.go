@@ -17,8 +17,9 @@ const (
 	stateOverhead = 256
 	// resourceOverhead allows for one of the AM's sizes, in which an RM spells out every type of resource.
 	resourceOverhead = 128
-	// pinsSize allows for the agent's pins, its script and a caller context, before the job's cluster is known.
-	pinsSize = 2048
+	// editsSize allows for the agent's pins, the relay's script and a caller context, before the job's cluster is
+	// known. A plain job gets under 4 KiB of those.
+	editsSize = 6 << 10
 )
 
 // savedBeside returns how many bytes an RM saves for a submission beyond those that it is sent.
@@ -33,7 +34,7 @@ func expectedGrowth(user auth.User, given *yarnpb.ApplicationSubmissionContext) 
 	if given.GetUnmanagedAm() {
 		return savedBeside(user, given)
 	}
-	return savedBeside(user, given) + launchedit.AgentSize() + pinsSize
+	return savedBeside(user, given) + launchedit.AgentSize() + editsSize
 }
 
 // An encodedRequest is in the newest schema. It is translated once for each release that it is checked against,
