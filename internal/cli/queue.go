@@ -167,8 +167,8 @@ func queueCancel(connect connector) *cobra.Command {
 func queueRelease(connect connector) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "release [ID...]",
-		Short: "Let jobs that were restored from a backup be sent",
-		Long: "Let jobs that were restored from a backup be sent. Every cluster must have been asked about them.\n" +
+		Short: "Let jobs from a backup or a copy of the state be sent",
+		Long: "Let jobs from a backup or a copy be sent. Every cluster must have been asked about them.\n" +
 			"One that ran after the backup, and that its cluster has forgotten since, will run again.",
 		Example: "  yarngate queue release --config yarngate.yaml --all",
 	}

@@ -55,9 +55,10 @@ func (q *Queue) Waiting() map[string]int {
 func (q *Queue) Why(a *journal.Application) string {
 	switch {
 	case a.Pending.Restored && a.Pending.RestoreChecked:
-		return "restored from a backup. No cluster knows it; it waits for an operator to release it"
+		return "from a backup or a copy of the state. No cluster knows it; it waits for an operator to release it"
 	case a.Pending.Restored:
-		return "restored from a backup, and may have been sent since. It waits until every cluster has been asked"
+		return "from a backup or a copy of the state, and may have been sent since. " +
+			"It waits until every cluster has been asked"
 	case a.Kill != "":
 		return fmt.Sprintf("sent to cluster %q; a kill is stored until that answers for the job", a.Cluster)
 	case a.Stage == journal.Sent && q.configured(a.Cluster).rm() == nil:
