@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -67,7 +68,16 @@ func (g *Gateway) crash(end func()) error {
 		journals[path] = content
 		err = errors.Join(err, readErr)
 	}
+	witnesses := filepath.Join(g.Dir, "*", "last-send-*")
+	before, _ := filepath.Glob(witnesses)
 	end()
+	// A witness that had moved on would make the journal pass for a copy.
+	after, _ := filepath.Glob(witnesses)
+	for _, path := range after {
+		if !slices.Contains(before, path) {
+			err = errors.Join(err, os.Remove(path))
+		}
+	}
 	for path, content := range journals {
 		err = errors.Join(err, os.WriteFile(path, content, 0o600))
 	}
