@@ -75,7 +75,7 @@ func openWeb(t *testing.T, address, to string) {
 	listener := Must(net.Listen("tcp", address))(t)
 	proxy := httputil.NewSingleHostReverseProxy(Must(url.Parse(to))(t))
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	server := &http.Server{Handler: proxy} //nolint:gosec // only the test's gateway reaches it
+	server := &http.Server{Handler: proxy}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { _ = server.Close() })
 }
@@ -98,7 +98,7 @@ func TestABacklogSurvivesItsRMsReturn(t *testing.T) {
 	web := proc.FreeAddress()
 	g := StartGateway(t, "clusters: [{name: a, rpc: %q, web: 'http://%s'}]", rm.RPC, web)
 	ran := keptDir(t, "ran-")
-	Check(t, os.Chmod(ran, 0o777)) //nolint:gosec // the containers write there
+	Check(t, os.Chmod(ran, 0o777)) // the containers write there
 	var ids []string
 	for user := range 10 {
 		c := Dial(t, g.Address, "2.7.7", fmt.Sprint("user", user))
@@ -142,8 +142,9 @@ func TestAnAMAboveEveryNodeIsRefusedAsByTheRM(t *testing.T) {
 		Site:    hadoop.Settings{"yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms": "0"},
 		Nodes:   []hadoop.Settings{{"yarn.nodemanager.resource.memory-mb": "2048"}},
 	})
+	large := twinJob{"alice", "default", "job", 4096}
 	for _, address := range []string{rm.RPC, StartWithFlags(t, "--cluster", "a="+rm.Web).Address} {
-		_, err := Dial(t, address, "3.4.2", "alice").TrySubmit("", twinJob{"alice", "default", "job", 4096}.submission())
+		_, err := Dial(t, address, "3.4.2", "alice").TrySubmit("", large.submission())
 		WantError(t, err, "InvalidResourceRequestException", "maxMemory=2048")
 	}
 }

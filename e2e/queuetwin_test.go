@@ -45,7 +45,7 @@ func TestJobsLandInTheSameQueue(t *testing.T) {
 		first := 2 * round % len(kinds)
 		second := (first + 1 + 2*(2*round/len(kinds))) % len(kinds)
 		t.Run(fmt.Sprint(round, "-", kinds[first], "-", kinds[second]), func(t *testing.T) {
-			d := dice{rand.New(rand.NewPCG(*seedFlag, uint64(round)))} //nolint:gosec // seeded on purpose
+			d := dice{rand.New(rand.NewPCG(*seedFlag, uint64(round)))}
 			twins := startQueueTwins(t, d, kinds[first], kinds[second])
 			both := StartWithFlags(t, "--cluster", "a="+twins[0].cluster.Web, "--cluster", "b="+twins[1].cluster.Web)
 			for range *queueJobsFlag {

@@ -40,7 +40,8 @@ func wantStarted(t testing.TB, rm *fakerm.RM, after time.Duration, started, fail
 	time.Sleep(after)
 	failures := Dial(t, rm.Address, "3.4.2", "yarn").List(Doc{"application_states": []string{"FAILED"}})
 	if len(rm.Started()) != started || len(failures) != failed {
-		t.Fatalf("%d jobs have started and %d failed; want %d and %d", len(rm.Started()), len(failures), started, failed)
+		t.Fatalf("%d jobs have started and %d failed; want %d and %d",
+			len(rm.Started()), len(failures), started, failed)
 	}
 }
 
@@ -215,7 +216,8 @@ func TestABacklogWaitsForAStoppedQueue(t *testing.T) {
 		set(true)
 		Check(t, rm.Start())
 		wantStarted(t, rm, time.Minute, 1, 0)
-		WantText(t, Dial(t, g.Address, "3.4.2", "bob").Report(ids[0]).Get("diagnostics"), `stopped the queue "root.default"`)
+		bob := Dial(t, g.Address, "3.4.2", "bob")
+		WantText(t, bob.Report(ids[0]).Get("diagnostics"), `stopped the queue "root.default"`)
 		// Nothing tells whether alice is mapped, so in the end one of her jobs is tried.
 		wantStarted(t, rm, 6*time.Minute, 6, 0)
 
@@ -234,11 +236,26 @@ func TestARejectedJobTriesTheNextCluster(t *testing.T) {
 		alice := Dial(t, g.Address, "3.4.2", "alice")
 		AwaitStart(t, b, alice.Submit("", Unwelcome))
 
-		typo := alice.Submit("", Doc{"queue": "defualt"})
+		typo := alice.Submit("", Doc{"queue": "defaultt"})
 		WantText(t, alice.AwaitReport(typo, "yarn_application_state", "FAILED").Get("diagnostics"), "unknown queue")
 		WantSet(t, alice.List(Doc{"application_states": []string{"FAILED"}}), typo)
-		notes := Must(API(g, "").Explain(t.Context(), api.DryRun{Queue: "defualt"}))(t).Clusters[0].Notes
-		WantText(t, fmt.Sprint(notes), `the nearest queue to "defualt" is "default"`)
+		notes := Must(API(g, "").Explain(t.Context(), api.DryRun{Queue: "defaultt"}))(t).Clusters[0].Notes
+		WantText(t, fmt.Sprint(notes), `the nearest queue to "defaultt" is "default"`)
+	})
+}
+
+func TestAClusterThatMayMapAJobIsTriedWhileTheBetterOneIsFull(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		a, b := StartFake(t, "2.7.7"), StartFake(t, "3.4.2")
+		a.SetScheduler(fakerm.Scheduler{Queues: queues{{Name: "adhoc"}}, Mappings: mappings{"alice": "adhoc"}})
+		b.SetMaxApplications(1)
+		g := InFrontOf(t, "", a, b)
+		backlog(t, g, 10, "bob") // he is not mapped, which one rejection shows
+		wantStarted(t, b, time.Minute, 1, 0)
+		wantStarted(t, a, 0, 0, 1)
+		backlog(t, g, 3, "alice")
+		wantStarted(t, a, 0, 3, 1)
+		workOff(t, b, 10)
 	})
 }
 

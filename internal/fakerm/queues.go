@@ -97,7 +97,9 @@ func (rm *RM) queueInfo(call Call) native.Doc {
 		if q.Stopped {
 			state = "Q_STOPPED"
 		}
-		return native.Doc{"queueName": q.Name, "capacity": 1, "maximumCapacity": 1, "currentCapacity": 0, "state": state}
+		return native.Doc{
+			"queueName": q.Name, "capacity": 1, "maximumCapacity": 1, "currentCapacity": 0, "state": state,
+		}
 	}
 	name := call.Request.Get("queueName")
 	var children []native.Doc

@@ -56,6 +56,9 @@ func (p *placement) applyFairRule(rule FairRule) (path string) {
 			return ""
 		}
 		path = Rooted(p.job.Queue)
+		if path == root && !p.release.Has(schemas.FairPlacesEarly) {
+			path = rootPrefix + root
+		}
 	case defaultRule:
 		path = Rooted(rule.Queue)
 		if rule.Queue == "" {

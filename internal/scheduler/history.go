@@ -17,6 +17,9 @@ type History struct {
 
 type historyKey struct{ user, queue string }
 
+// notMoved stands in place of a path for a job that was rejected, and so was evidently not mapped to a better queue.
+const notMoved = "-"
+
 // NewHistory returns an empty history.
 func NewHistory() *History {
 	landed, _ := lru.New[historyKey, string](maxHistory) // it fails only for a size of 0
@@ -44,6 +47,14 @@ func (m *Model) Learn(job Job, reported string) string {
 		m.history.landed.Add(key, path)
 	}
 	return path
+}
+
+// LearnRejection notes that the RM has rejected a job without naming a queue. Where the user's jobs have landed
+// before is better evidence, since the cause may have been this job's own.
+func (m *Model) LearnRejection(job Job) {
+	if m != nil && m.history != nil && len(job.User)+len(job.Queue) <= maxHistoryKey {
+		m.history.landed.ContainsOrAdd(historyKey{job.User, job.Queue}, notMoved)
+	}
 }
 
 // PathOf returns the path of a queue that an RM's report names.

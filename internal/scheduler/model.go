@@ -8,6 +8,7 @@ package scheduler
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/yarngate/yarngate/schemas"
 )
@@ -59,7 +60,7 @@ const (
 	Assumed   Basis = iota // the rules have not been read
 	Undecided              // a rule that may apply goes by something that only the RM knows
 	ByRules                // the rules decide
-	ByHistory              // the user's last job that named this queue went there
+	ByHistory              // the user's last job that named this queue has shown it
 )
 
 // An Answer says where an RM would put a job.
@@ -87,8 +88,12 @@ func (m *Model) Resolve(job Job) Answer {
 	if m == nil || answer.Fatal {
 		return answer
 	}
-	if queue := m.byPath[m.history.lookUp(job)]; queue != nil {
+	path := m.history.lookUp(job)
+	if queue := m.byPath[path]; queue != nil {
 		return Answer{Basis: ByHistory, Path: queue.Path, Queue: queue, Spelling: answer.Spelling}
+	}
+	if path == notMoved && !answer.Known() {
+		answer.Basis = ByHistory
 	}
 	return answer
 }
@@ -252,4 +257,13 @@ func (m *Model) MaxApplications() int {
 // MayNeedNodes tells whether the release can have queues that take no job while the cluster has no node.
 func (m *Model) MayNeedNodes() bool {
 	return m != nil && m.kind != Fifo && m.release.Has(schemas.SizesQueuesByNodes)
+}
+
+// A Reading is what is known of a cluster's queues at one moment. It is never changed.
+type Reading struct {
+	Model *Model // nil while no queue is known
+	// Counted is when the scheduler page was last asked for and answered. It is zero if this gateway has not read it.
+	Counted time.Time
+	// LimitsUnread means that the cluster's queues may have limits, and that its web address has never told them.
+	LimitsUnread bool
 }

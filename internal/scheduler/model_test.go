@@ -98,7 +98,8 @@ func TestCapacityMappings(t *testing.T) {
 		if release < "3.3" {
 			unmatched = "none?"
 		}
-		wantAnswers(t, capacity(t, release, "default adhoc etl bo", keys{"queue-mappings": mappings}), map[string]string{
+		m := capacity(t, release, "default adhoc etl bo", keys{"queue-mappings": mappings})
+		wantAnswers(t, m, map[string]string{
 			"al default": "root.adhoc",
 			"al etl":     "root.etl",
 			"bo etl":     "root.etl",
@@ -153,7 +154,7 @@ func TestJSONRules(t *testing.T) {
 			{"type": "user", "matches": "*", "policy": "specified", "create": false},
 			{"type": "application", "matches": "nightly", "policy": "setDefaultQueue", "value": "root.etl"},
 			{"type": "user", "matches": "al", "policy": "user", "parentQueue": "users"},
-			{"type": "user", "matches": "bo", "policy": "custom", "customPlacement": "gone", "fallbackResult": "reject"},
+			{"type": "user", "matches": "bo", "policy": "custom", "customPlacement": "no", "fallbackResult": "reject"},
 			{"type": "user", "matches": "*", "policy": "defaultQueue"}]}`}
 	wantAnswers(t, capacity(t, "3.4.2", "default etl users:flexible", settings), map[string]string{
 		"eve etl":            "none",
@@ -185,6 +186,7 @@ func TestFairPolicies(t *testing.T) {
 		"al batch.etl":    "root.batch.etl?",
 		"al etl":          "root.etl?", // as it would directly
 		"al batch":        "none?",
+		"al root":         "root.root?",
 		"al default.x":    "none?",
 	})
 	strict := []FairRule{
@@ -229,6 +231,10 @@ func TestHistoryFillsInForRules(t *testing.T) {
 	if names := m.NamesFor(job); !slices.Equal(names, []string{"default"}) {
 		t.Errorf("a route would see %q", names)
 	}
+
+	m.LearnRejection(job)
+	m.LearnRejection(Job{User: "al", Queue: "typo"})
+	wantAnswers(t, m, map[string]string{"al default": "root.batch.adhoc", "al typo": "none", "bo typo": "none?"})
 
 	stale := capacity(t, "3.4.2", "default adhoc", nil)
 	stale.Learn(job, "root.adhoc")

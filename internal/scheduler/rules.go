@@ -78,7 +78,7 @@ type Settings interface {
 
 const (
 	capacityPrefix = "yarn.scheduler.capacity."
-	// PlacementRulesKey, and the keys that begin with it, may stand in capacity-scheduler.xml too.
+	// PlacementRulesKey and the keys that begin with it may stand in capacity-scheduler.xml too.
 	PlacementRulesKey = "yarn.scheduler.queue-placement-rules"
 	mappingsKey       = capacityPrefix + "queue-mappings"
 	appNameKey        = PlacementRulesKey + "." + appNameChain

@@ -104,11 +104,11 @@ func TestRejected(t *testing.T) {
 
 func TestObstacleIn(t *testing.T) {
 	for text, want := range map[string]Obstacle{
-		"x: Queue root.a already has 3 applications, cannot accept":                     {Queue: "root.a", Count: 3},
-		"x: Queue root.a already has 2 applications from user bob cannot":               {Queue: "root.a", Count: 2, PerUser: true},
-		"x: Queue root.a.b is STOPPED. Cannot accept":                                   {Queue: "root.a.b", Stopped: true},
-		"Maximum system application limit reached,cannot accept":                        {WholeCluster: true},
-		"Cannot submit application a to queue b because it has zero amount of resource": {},
+		"Queue root.a already has 3 applications,":          {Queue: "root.a", Count: 3},
+		"Queue root.a already has 2 applications from user": {Queue: "root.a", Count: 2, PerUser: true},
+		"x: Queue root.a.b is STOPPED.":                     {Queue: "root.a.b", Stopped: true},
+		"Maximum system application limit reached,cannot":   {WholeCluster: true},
+		"because it has zero amount of resource":            {},
 	} {
 		if got, found := ObstacleIn(text); !found || got != want {
 			t.Errorf("%s: got %+v", text, got)

@@ -99,7 +99,9 @@ func isUnknownQueue(err error) bool {
 
 // matchesRecord applies a list's filter to a job that the gateway answers for. A waiting job is in each queue
 // that one of its clusters would put it in.
-func (s *Service) matchesRecord(filter merge.Filter, record *journal.Application, report *yarnpb.ApplicationReport) bool {
+func (s *Service) matchesRecord(
+	filter merge.Filter, record *journal.Application, report *yarnpb.ApplicationReport,
+) bool {
 	if len(filter.GetQueues()) == 0 {
 		return filter.Matches(report)
 	}

@@ -16,20 +16,11 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// Queues is what is known of a cluster's queues at one moment. It is never changed.
-type Queues struct {
-	Model *scheduler.Model // nil while no queue is known
-	// Counted is when the scheduler page was last asked for and answered. It is zero if this gateway has not read it.
-	Counted time.Time
-	// LimitsUnread means that the cluster's queues may have limits, and that its web address has never told them.
-	LimitsUnread bool
-}
-
 // A queueWatcher joins three sources into one model: the RM's list over RPC, which is the surest word on what exists
 // and runs; its scheduler page, with limits; and the snapshot, with rules. Each stands until it is read again, also
 // across the RM's restarts.
 type queueWatcher struct {
-	latest atomic.Pointer[Queues]
+	latest atomic.Pointer[scheduler.Reading]
 
 	mu      sync.Mutex
 	sources queueSources
@@ -51,7 +42,7 @@ type queueList struct {
 }
 
 // Queues never returns nil.
-func (m *Member) Queues() *Queues { return m.queues.latest.Load() }
+func (m *Member) Queues() *scheduler.Reading { return m.queues.latest.Load() }
 
 // AwaitQueues gives a new RM a moment to be read.
 func (m *Member) AwaitQueues(ctx context.Context) *scheduler.Model {
@@ -146,7 +137,7 @@ func (m *Member) updateQueues(change func(*queueSources)) {
 	w.latest.Store(m.joinQueues(&w.sources))
 }
 
-func (m *Member) joinQueues(s *queueSources) *Queues {
+func (m *Member) joinQueues(s *queueSources) *scheduler.Reading {
 	kind := s.listed.kind
 	var layout scheduler.Layout
 	var release *schemas.Release
@@ -163,14 +154,14 @@ func (m *Member) joinQueues(s *queueSources) *Queues {
 		release = profile.Adapter.Release()
 	}
 	if release == nil {
-		return &Queues{}
+		return &scheduler.Reading{}
 	}
 	if len(s.page) > 0 {
 		layout.Queues = cache.WithDetails(s.page, layout.Queues)
 	}
 	layout.Queues = scheduler.Merge(s.listed.queues, layout.Queues)
 	m.applyConfiguredLimits(scheduler.New(kind, release, layout, nil))
-	return &Queues{
+	return &scheduler.Reading{
 		Model:        scheduler.New(kind, release, layout, s.history),
 		Counted:      s.counted,
 		LimitsUnread: len(m.config.Web) > 0 && kind == scheduler.Capacity && s.counted.IsZero() && !s.stored.FromWeb,

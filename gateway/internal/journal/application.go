@@ -99,6 +99,8 @@ type Pending struct {
 	AnswerBy time.Time `json:"answer_by"` // the latest time at which its client gets a reply
 	// Eligible are the clusters that may take it now, in its route's order.
 	Eligible []string `json:"eligible"`
+	// Fallbacks are those of them that get it only while the others cannot take it.
+	Fallbacks []string `json:"fallbacks,omitempty"`
 	// WaitReason says why the clusters in WaitingOn cannot take it yet.
 	WaitReason string   `json:"waits,omitempty"`
 	WaitingOn  []string `json:"awaited,omitempty"`

@@ -58,6 +58,9 @@ const (
 type Decision struct {
 	Verdicts []Verdict // the eligible clusters first, and the best of them at the front
 	Eligible []string  // in the route's order, whether or not they are up
+	// Fallbacks are ineligible only because another cluster suits the job better, and may well take it. They get it
+	// while no eligible cluster can.
+	Fallbacks []string
 	// Refusal is set if no cluster is eligible or worth waiting for. It gives every cluster's reason.
 	Refusal error
 	// Rejection is set if the eligible clusters' RMs are all expected to reject the job. They are asked nonetheless.
@@ -141,6 +144,10 @@ func (d *Decision) excludePenalized(clusters []Cluster) {
 		if v.Eligibility == Eligible && v.penalty > least {
 			v.Eligibility = Ineligible
 			v.Reason = v.penaltyReason + ", and another cluster suits the job better"
+			if v.penalty == otherQueue || v.penalty == mayReject && !v.LandingKnown {
+				v.Reason += "; it is tried while no such cluster can take the job"
+				d.Fallbacks = append(d.Fallbacks, v.Cluster)
+			}
 		}
 	}
 }

@@ -195,7 +195,8 @@ func BenchmarkDecideOver20ClustersOf1000Queues(b *testing.B) {
 	j := jobIn("root.team49.q6-999", "")
 	j.QueuesOn = func(name string) *scheduler.Model { return models[name] }
 	for b.Loop() {
-		if request, err := rules.Read(j); err != nil || !slices.Equal(request.Decide(clusters).Eligible, []string{"c6"}) {
+		request, err := rules.Read(j)
+		if err != nil || !slices.Equal(request.Decide(clusters).Eligible, []string{"c6"}) {
 			b.Fatal(decided(rules, j, clusters...))
 		}
 	}

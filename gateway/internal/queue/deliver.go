@@ -82,20 +82,27 @@ func (q *Queue) placeAgain(ctx context.Context, s *setup, a *journal.Application
 		return nil
 	}
 	placed.leaveOut(a.Pending.RejectedBy)
-	eligible := placed.Eligible
 	switch {
-	case len(eligible) == 0 && placed.WaitReason == "":
+	case len(placed.Eligible) == 0 && placed.WaitReason == "":
 		q.refuse(ctx, a, errors.New("every cluster that may run it has rejected it"))
-	case slices.Equal(eligible, a.Pending.Eligible) && placed.WaitReason == a.Pending.WaitReason:
+	case placed.isStored(a.Pending):
 		return job
 	default:
-		q.compareAndSet(ctx, a, func(a *journal.Application) {
-			a.Pending.Eligible = eligible
-			a.Pending.WaitingOn = placed.WaitingOn
-			a.Pending.WaitReason = placed.WaitReason
-		})
+		q.compareAndSet(ctx, a, func(a *journal.Application) { placed.store(a.Pending) })
 	}
 	return nil
+}
+
+func (p *Placement) isStored(in *journal.Pending) bool {
+	sameClusters := slices.Equal(p.Eligible, in.Eligible) && slices.Equal(p.Fallbacks, in.Fallbacks)
+	return sameClusters && p.WaitReason == in.WaitReason
+}
+
+func (p *Placement) store(in *journal.Pending) {
+	in.Eligible = p.Eligible
+	in.Fallbacks = p.Fallbacks
+	in.WaitingOn = p.WaitingOn
+	in.WaitReason = p.WaitReason
 }
 
 // clientHasLeft is true of an unmanaged AM whose submit call has returned. Only that client could have run it.

@@ -170,6 +170,9 @@ func (s *setup) bestCluster(a *journal.Application) (best *clusterQueue, why str
 	var reasons []string
 	bestScore := -1.0
 	for _, name := range a.Pending.Eligible {
+		if best != nil && slices.Contains(a.Pending.Fallbacks, name) && !slices.Contains(a.Pending.Fallbacks, best.name) {
+			break // the fallbacks come last
+		}
 		c := s.byName[name]
 		blocked := "is not configured"
 		if c != nil {

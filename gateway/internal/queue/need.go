@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/scheduler"
 )
@@ -16,7 +15,7 @@ import (
 type need struct {
 	*clusterQueue
 	scheduler.Answer
-	queues *fleet.Queues
+	queues *scheduler.Reading
 	model  *scheduler.Model
 	job    *journal.Application
 }

@@ -51,7 +51,8 @@ type Description struct {
 
 // A Placement has the clusters that may take a job, and those that may later.
 type Placement struct {
-	Eligible   []string // in the route's order
+	Eligible   []string // in the route's order, but for the fallbacks, which come last
+	Fallbacks  []string // those of them that get it only while the others cannot
 	WaitingOn  []string
 	WaitReason string // why those cannot take it yet
 	LacksQueue bool   // none of either has a leaf queue of the name that the job gives

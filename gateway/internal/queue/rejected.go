@@ -30,7 +30,13 @@ func (q *Queue) movesOn(ctx context.Context, a *journal.Application, report *yar
 // let a job start.
 func (q *Queue) movesOnAfter(ctx context.Context, a *journal.Application, err error) bool {
 	thrown, ok := errors.AsType[*hrpc.Error](err)
-	return ok && yarn.IsRejection(thrown) && q.requeueElsewhere(ctx, a, thrown.Text())
+	if !ok || !yarn.IsRejection(thrown) {
+		return false
+	}
+	if c := q.configured(a.Cluster); c != nil {
+		c.source().Queues().Model.LearnRejection(a.ForScheduler())
+	}
+	return q.requeueElsewhere(ctx, a, thrown.Text())
 }
 
 // requeueElsewhere is false if no other cluster is worth a try. It is true also if the job has yet to be decided on,
@@ -49,7 +55,7 @@ func (q *Queue) requeueElsewhere(ctx context.Context, a *journal.Application, wh
 	rejected.Pending.RejectedBy = append(slices.Clone(a.Pending.RejectedBy), a.Cluster)
 	placed, err := job.Place(ctx, &rejected, q.Waiting())
 	if err != nil {
-		return false
+		return errors.Is(err, yarn.ErrUnavailable)
 	}
 	placed.leaveOut(rejected.Pending.RejectedBy)
 	if len(placed.Eligible)+len(placed.WaitingOn) == 0 {
@@ -63,9 +69,7 @@ func (q *Queue) requeueElsewhere(ctx context.Context, a *journal.Application, wh
 		a.Warning = ""
 		a.Pending.Sends = 0
 		a.Pending.RejectedBy = rejected.Pending.RejectedBy
-		a.Pending.Eligible = placed.Eligible
-		a.Pending.WaitingOn = placed.WaitingOn
-		a.Pending.WaitReason = placed.WaitReason
+		placed.store(a.Pending)
 	})
 	return true
 }
@@ -85,6 +89,7 @@ func (c *clusterQueue) learnFrom(a *journal.Application, report *yarnpb.Applicat
 	}
 	obstacle, found := yarn.ObstacleIn(report.GetDiagnostics())
 	if !found {
+		model.LearnRejection(a.ForScheduler())
 		return
 	}
 	if obstacle.Queue != "" {

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -35,7 +34,7 @@ const (
 
 // A roomSource tells what a cluster's scheduler has room for. Only ReadQueues may block.
 type roomSource interface {
-	Queues() *fleet.Queues
+	Queues() *scheduler.Reading
 	// ReadQueues brings Queues up to date, as far as the RM answers.
 	ReadQueues(ctx context.Context)
 	HasNodes() bool
@@ -100,7 +99,7 @@ func (r *room) isRead(rm RM) bool { return r.read == rm }
 func (r *room) nextDeadline() time.Time { return r.counted.Add(pageFresh) }
 
 // queues also begins the count of picked jobs anew if the page has been read again.
-func (c *clusterQueue) queues() *fleet.Queues {
+func (c *clusterQueue) queues() *scheduler.Reading {
 	queues := c.source().Queues()
 	if !queues.Counted.Equal(c.room.counted) {
 		c.room.counted = queues.Counted

@@ -3,9 +3,9 @@ package queue
 import (
 	"context"
 
-	"github.com/yarngate/yarngate/gateway/internal/fleet"
+	"github.com/yarngate/yarngate/internal/scheduler"
 )
 
-func (*modelCluster) Queues() *fleet.Queues      { return &fleet.Queues{} }
+func (*modelCluster) Queues() *scheduler.Reading { return &scheduler.Reading{} }
 func (*modelCluster) ReadQueues(context.Context) {}
 func (*modelCluster) HasNodes() bool             { return true }

@@ -214,6 +214,7 @@ func (c *caller) newRecord(placed *Placement) *journal.Application {
 			Unmanaged:     c.Unmanaged,
 			Priority:      c.Priority,
 			Eligible:      placed.Eligible,
+			Fallbacks:     placed.Fallbacks,
 			WaitReason:    placed.WaitReason,
 			WaitingOn:     placed.WaitingOn,
 			PlacementHash: placed.Hash,

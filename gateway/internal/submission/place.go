@@ -48,7 +48,8 @@ func (j *Job) Place(
 		return nil, decision.Refusal
 	}
 	placed := &queue.Placement{
-		Eligible:   decision.Eligible,
+		Eligible:   slices.Concat(decision.Eligible, decision.Fallbacks),
+		Fallbacks:  decision.Fallbacks,
 		WaitReason: decision.Reasons(place.Waiting),
 		Hash:       request.PlacementHash(),
 	}
