@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -96,32 +97,38 @@ func TestARealRMThatRemembersFewEndsLosesNoKill(t *testing.T) {
 	})
 }
 
-// Each job is another user's, whose groups the RM must look up. So it has many submits in hand when it steps down.
+// Which submits the RM has in hand when it steps down is a matter of chance, so the test logs how many there were.
 func TestARealGracefulFailoverInABurst(t *testing.T) {
 	needLong(t)
-	const jobs, failovers = 300, 2
-	cluster := ownCluster(t, hadoop.Options{
-		Release:  "2.10.2",
-		HA:       true,
-		Site:     hadoop.Settings{"yarn.acl.enable": "true", "hadoop.security.groups.negative-cache.secs": "0"},
-		Capacity: hadoop.Settings{"yarn.scheduler.capacity.root.default.acl_submit_applications": " nobody"},
-	})
-	g := StartGateway(t, "queue: {ramp: 0s}\nclusters:\n%s", realEntry("a", cluster, ""))
-	awaitSchedulers(t, g)
+	const users, each, failovers = 32, 20, 3
+	cluster := ownCluster(t, hadoop.Options{Release: "2.10.2", HA: true})
+	g := inFrontOfReal(t, cluster)
 	var ids []string
 	for round := range failovers {
-		Must(Command(t, g, "cluster pause a"))(t)
 		var noting sync.Mutex
-		inParallel(t, g.Address, "2.10.2", jobs, func(_ int, c Caller) {
-			id := c.Submit("", bulky)
-			noting.Lock()
-			defer noting.Unlock()
-			ids = append(ids, id)
+		halfway := make(chan struct{})
+		failedOver := InBackground(func() error {
+			<-halfway
+			return errors.Join(cluster.RMs[round%2].StandBy(t.Context()), cluster.Activate(t.Context(), (round+1)%2))
 		})
-		Must(Command(t, g, "cluster resume a"))(t)
-		Eventually(t, "the burst", func() error { return Holds(QueueOf(t, g).TotalJobs < jobs-jobs/10) })
-		Check(t, cluster.RMs[round%2].StandBy(t.Context()))
-		Check(t, cluster.Activate(t.Context(), (round+1)%2))
+		inParallel(t, g.Address, "2.10.2", users, func(_ int, c Caller) {
+			for range each {
+				id, err := c.TrySubmit("", bulky)
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				noting.Lock()
+				if ids = append(ids, id); len(ids)%(users*each) == users*each/3 {
+					close(halfway)
+				}
+				noting.Unlock()
+			}
+		})
+		if t.Failed() {
+			return
+		}
+		Check(t, <-failedOver)
 		AwaitEmptyQueue(t, g)
 	}
 	WantNoText(t, g.Output(), "msg=refused")
