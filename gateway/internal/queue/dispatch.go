@@ -169,8 +169,9 @@ func (q *Queue) endPlacing(l *lane) {
 func (s *setup) bestCluster(a *journal.Application) (best *clusterQueue, why string) {
 	var reasons []string
 	bestScore := -1.0
+	isFallback := func(name string) bool { return slices.Contains(a.Pending.Fallbacks, name) }
 	for _, name := range a.Pending.Eligible {
-		if best != nil && slices.Contains(a.Pending.Fallbacks, name) && !slices.Contains(a.Pending.Fallbacks, best.name) {
+		if best != nil && isFallback(name) && !isFallback(best.name) {
 			break // the fallbacks come last
 		}
 		c := s.byName[name]
