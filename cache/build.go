@@ -37,6 +37,7 @@ type Inputs struct {
 	// CapacitySource names the source that has all of capacity-scheduler.xml, so that an absent key is at its default.
 	// It is empty if none has.
 	CapacitySource string
+	LiveRules      bool   // that source is the RM itself
 	MappingFile    []byte // the CapacityScheduler's file of mapping rules, if it has one and that is at hand
 	// Allocations is the FairScheduler's file, or nil. FairErr says why it cannot be read, which matters only if
 	// the scheduler is Fair.
@@ -300,8 +301,8 @@ func (b *builder) readType(name string) ResourceType {
 	return t
 }
 
-// checkBounds fails on limits with which an RM does not start. A default may be wrong for a vendor's build, so only
-// keys are held against each other.
+// checkBounds fails on limits with which an RM does not start. A default may be wrong for a vendor's build, so none is
+// held against an RM that runs.
 func (b *builder) checkBounds(t ResourceType) {
 	rule := b.snapshot.Scheduler.Value
 	_, builtIn := builtInSuffixes[t.Name]
@@ -321,6 +322,8 @@ func (b *builder) checkBounds(t ResourceType) {
 		fail(t.Minimum, "%d is below %d, so the RM would not start", t.Minimum.Value, least)
 	case isOwnKey(t.Maximum) && t.Maximum.Value < t.Minimum.Value:
 		fail(t.Maximum, "%d is below the minimum, %d, so the RM would not start", t.Maximum.Value, t.Minimum.Value)
+	case isOwnKey(t.Minimum) && t.Maximum.Value < t.Minimum.Value && b.Maximum == nil:
+		fail(t.Minimum, "%d is above the maximum, %d, so the RM would not start", t.Minimum.Value, t.Maximum.Value)
 	case t.Increment.Value < 0:
 		fail(t.Increment, "%d is negative, so the RM would not start", t.Increment.Value)
 	}

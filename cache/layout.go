@@ -24,6 +24,7 @@ func (b *builder) readLayout() {
 	switch b.snapshot.Scheduler.Value {
 	case Capacity:
 		layout.Rules = scheduler.CapacityRules(b.Release, b, b.CapacitySource, b.MappingFile)
+		layout.Rules.Live = b.LiveRules
 		if b.CapacitySource != "" {
 			most := b.amount(defaultMaxApplications, capacityPrefix+"maximum-applications")
 			layout.Rules.MaxApplications = int(most.Value)

@@ -257,6 +257,7 @@ func TestSettingsThatHadoopRejectsAreErrors(t *testing.T) {
 		{[]string{"scheduler.maximum-allocation-mb", "8589934592"}, "too large"},
 		{[]string{"scheduler.minimum-allocation-mb", "0"}, "would not start"},
 		{[]string{"scheduler.maximum-allocation-mb", "512"}, "below the minimum, 1024"},
+		{[]string{"scheduler.minimum-allocation-mb", "16384"}, "above the maximum, 8192"},
 		{[]string{"resource-types", "gpu", "resource-types.gpu.maximum-allocation", "1k"}, "takes no unit"},
 		{[]string{"resourcemanager.scheduler.class", fair, "scheduler.increment-allocation-mb", "1g"}, "takes no unit"},
 		{[]string{"scheduler.capacity.root.maximum-allocation-mb", "2Gi"}, "takes no unit"},

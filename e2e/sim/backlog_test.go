@@ -293,7 +293,7 @@ func TestAWaitingJobTakesAMoveAndAPriority(t *testing.T) {
 		WantError(t, move(bob, id), "only its owner")
 		WantError(t, alice.Try("moveApplicationAcrossQueues",
 			Doc{"application_id": native.ID(id), "target_queue": "x"}),
-			`none of its clusters has a leaf queue "x"`)
+			`cannot be moved to "x": cluster "a" has no such leaf queue`)
 		Check(t, move(alice, id))
 		Want(t, alice.Invoke("updateApplicationPriority",
 			Doc{"applicationId": native.ID(id), "applicationPriority": Doc{"priority": 7}}),

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -161,7 +162,7 @@ func TestAStaleLimitInAFileHoldsNoJobForLong(t *testing.T) {
 		stale := withCapacityFile(t, "root.queues", "default", "maximum-applications", "5")
 		backlog(t, StartGateway(t, "%s", ClustersWith([]*fakerm.RM{rm}, stale)), 20, "alice")
 		Check(t, rm.Start())
-		wantStarted(t, rm, 6*time.Minute, 20, 0)
+		wantStarted(t, rm, 16*time.Minute, 20, 0)
 	})
 }
 
@@ -256,6 +257,84 @@ func TestAClusterThatMayMapAJobIsTriedWhileTheBetterOneIsFull(t *testing.T) {
 		backlog(t, g, 3, "alice")
 		wantStarted(t, a, 0, 3, 1)
 		workOff(t, b, 10)
+	})
+}
+
+func TestAJobThatIsSentAgainWaitsForRoomToo(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := RecoveringFake(t, "3.4.2")
+		sized := queues{{Name: "default", Absolute: true, Max: 15}}
+		rm.SetScheduler(fakerm.Scheduler{Queues: queues{{Name: "default", Absolute: true}}})
+		g := InFrontOf(t, "", rm)
+		rm.HangStore(true)
+		backlog(t, g, 20, "alice")
+		rm.Stop()
+		rm.SetScheduler(fakerm.Scheduler{Queues: sized, NoNodes: true})
+		Check(t, rm.Start())
+		rm.HangStore(false)
+		wantStarted(t, rm, time.Minute, 0, 0)
+		rm.SetScheduler(fakerm.Scheduler{Queues: sized})
+		wantStarted(t, rm, time.Minute, 15, 0)
+		workOff(t, rm, 20)
+	})
+}
+
+func TestANewMappingIsFoundOut(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		limited := queues{{Name: "default", Max: 1}, {Name: "adhoc"}}
+		rm.SetScheduler(fakerm.Scheduler{Queues: limited})
+		g := InFrontOf(t, "", rm)
+		backlog(t, g, 2, "alice")
+		rm.SetScheduler(fakerm.Scheduler{Queues: limited, Mappings: mappings{"alice": "adhoc"}})
+		wantStarted(t, rm, 16*time.Minute, 2, 0)
+	})
+}
+
+func TestABacklogWaitsForTheQueueThatOthersAreMappedTo(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := DownFake(t, "3.4.2")
+		users := strings.Fields("a b c d e f g h i j")
+		group := mappings{}
+		for _, user := range users {
+			group[user] = "adhoc"
+		}
+		rm.SetScheduler(fakerm.Scheduler{Queues: queues{{Name: "default"}, {Name: "adhoc", Max: 5}}, Mappings: group})
+		backlog(t, StartGateway(t, "%s", ClustersOf(rm)), 2, users...)
+		Check(t, rm.Start())
+		wantStarted(t, rm, time.Minute, 5, 0)
+		workOff(t, rm, 20)
+	})
+}
+
+func TestAJobWaitsForTheOnlyClusterThatHasItsQueue(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		a, b := StartFake(t, "3.4.2"), RecoveringFake(t, "3.4.2")
+		b.SetScheduler(fakerm.Scheduler{Queues: queues{{Name: "default"}, {Name: "reports", Stopped: true}}})
+		g := InFrontOf(t, "", a, b)
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		refused := alice.Submit("", Doc{"queue": "reports"})
+		WantText(t, alice.Report(refused).Get("diagnostics"), "unknown queue", `"b" had rejected it first`, "STOPPED")
+
+		b.Stop()
+		AwaitUp(t, g, 1)
+		id := Dial(t, g.Address, "3.4.2", "bob").Submit("", Doc{"queue": "reports"})
+		time.Sleep(time.Minute)
+		b.SetScheduler(fakerm.Scheduler{Queues: queues{{Name: "default"}, {Name: "reports"}}})
+		Check(t, b.Start())
+		AwaitStart(t, b, id)
+	})
+}
+
+func TestAClusterThatGrowsOnDemandIsPreferredToADeadOne(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		empty, dead := StartFake(t, "3.4.2"), StartFake(t, "3.4.2")
+		empty.SetScheduler(fakerm.Scheduler{NoNodes: true})
+		g := InFrontOf(t, "", empty, dead)
+		dead.Stop()
+		AwaitUp(t, g, 1)
+		backlog(t, g, 1, "alice")
+		wantStarted(t, empty, 3*time.Minute, 1, 0)
 	})
 }
 

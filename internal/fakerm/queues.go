@@ -33,6 +33,7 @@ func (rm *RM) SetScheduler(s Scheduler) {
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
 	rm.scheduler = s
+	rm.refreshes++
 }
 
 // SetMaxApplications leaves the RM one queue, "default", with this maximum-applications.

@@ -32,6 +32,7 @@ type RM struct {
 	recovery   bool
 	saveTime   time.Duration
 	storeHangs bool
+	refreshes  int
 	scheduler  Scheduler
 	trueClock  bool
 	conf       map[string]string

@@ -24,7 +24,7 @@ func (p *placement) placeCapacity() {
 	var mapped string
 	switch {
 	case !p.release.Has(schemas.QueueMappings):
-		p.Basis = ByRules
+		p.Basis = Observed
 	case p.release.Has(schemas.MappingRules):
 		mapped = p.applyMappingRules()
 	default:
@@ -147,6 +147,9 @@ func (p *placement) matches(mapping Mapping) bool {
 		return matched
 	}
 	p.needGroups()
+	if p.Basis == Undecided {
+		p.Others = append(p.Others, p.Find(mapping.Target))
+	}
 	return false
 }
 

@@ -7,6 +7,7 @@ package scheduler
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,12 +56,13 @@ type Job struct {
 // A Basis says how far an answer can be trusted.
 type Basis int
 
-// With the first two, the gateway cannot tell. The answer is then what the RM does if no unknown rule moves the job.
+// With the first three, the gateway cannot tell. With the first two, it assumes that no unknown rule moves the job.
 const (
 	Assumed   Basis = iota // the rules have not been read
 	Undecided              // a rule that may apply goes by something that only the RM knows
-	ByRules                // the rules decide
-	ByHistory              // the user's last job that named this queue has shown it
+	Recalled               // the user's last job landed there, but under other rules or another name
+	Likely                 // a file says so, which may be out of date; or a rejection suggests it
+	Observed               // the RM's own rules say so, or it has just put a job like this one there
 )
 
 // An Answer says where an RM would put a job.
@@ -71,6 +73,8 @@ type Answer struct {
 	Rejection string
 	// Queue is the one at Path. It is nil if the RM has yet to create it.
 	Queue *Queue
+	// Others are queues that a rule may move the job to, if the gateway cannot tell.
+	Others []*Queue
 	// Spelling is the name that the RM must be sent. It is the job's own wherever the RM understands that.
 	Spelling string
 	// ByName means that a mapping has matched the job's name, so that the user's other jobs may land elsewhere.
@@ -80,7 +84,7 @@ type Answer struct {
 }
 
 // Known is false if the gateway cannot tell.
-func (a *Answer) Known() bool { return a.Basis >= ByRules }
+func (a *Answer) Known() bool { return a.Basis >= Likely }
 
 // Resolve says where the RM would put a job now.
 func (m *Model) Resolve(job Job) Answer {
@@ -88,13 +92,12 @@ func (m *Model) Resolve(job Job) Answer {
 	if m == nil || answer.Fatal {
 		return answer
 	}
-	path := m.history.lookUp(job)
-	if queue := m.byPath[path]; queue != nil {
-		return Answer{Basis: ByHistory, Path: queue.Path, Queue: queue, Spelling: answer.Spelling}
+	if m.history != nil && answer.Basis != Observed {
+		m.consultHistory(job, &answer)
 	}
-	if path == notMoved && !answer.Known() {
-		answer.Basis = ByHistory
-	}
+	answer.Others = slices.DeleteFunc(answer.Others, func(other *Queue) bool {
+		return other == nil || other == answer.Queue
+	})
 	return answer
 }
 
@@ -129,14 +132,16 @@ func (m *Model) byRules(job Job) Answer {
 
 func (m *Model) place(job Job) Answer {
 	p := &placement{Model: m, job: job, Answer: Answer{Spelling: job.Queue}}
-	if m.rules.Source != "" {
-		p.Basis = ByRules
+	if m.rules.Live {
+		p.Basis = Observed
+	} else if m.rules.Source != "" {
+		p.Basis = Likely
 	}
 	switch m.kind {
 	case Fair:
 		p.placeFair()
 	case Fifo:
-		p.Basis = ByRules
+		p.Basis = Observed
 		p.admit(m.byPath[Rooted(DefaultQueue)])
 	default:
 		p.placeCapacity()

@@ -223,25 +223,51 @@ func TestNamesThatEndAnRM(t *testing.T) {
 }
 
 func TestHistoryFillsInForRules(t *testing.T) {
-	layout := Layout{Queues: queuesAt("default batch.adhoc")}
-	m := New(Capacity, releaseOf(t, "2.7.7"), layout, NewHistory())
+	history := NewHistory()
+	m := New(Capacity, releaseOf(t, "2.7.7"), Layout{Queues: queuesAt("default batch.adhoc")}, history)
 	job := Job{User: "al", Queue: "default"}
 	m.Learn(job, "adhoc")
-	wantAnswers(t, m, map[string]string{"al default": "root.batch.adhoc", "bo default": "root.default?"})
+	m.LearnRejection(Job{User: "al", Queue: "typo"})
+	wantAnswers(t, m, map[string]string{
+		"al default":       "root.batch.adhoc",
+		"al default|other": "root.batch.adhoc",
+		"bo default":       "root.default?",
+		"al typo":          "none",
+		"bo typo":          "none?",
+	})
+	if others := m.Resolve(Job{User: "bo", Queue: "default"}).Others; len(others) != 1 {
+		t.Errorf("another user may be mapped to %v", others)
+	}
 	if names := m.NamesFor(job); !slices.Equal(names, []string{"default"}) {
 		t.Errorf("a route would see %q", names)
 	}
+	history.SetVersion(Version{Refreshes: 1})
+	wantAnswers(t, m, map[string]string{"al default": "root.batch.adhoc?", "al typo": "none?"})
+}
 
-	m.LearnRejection(job)
-	m.LearnRejection(Job{User: "al", Queue: "typo"})
-	wantAnswers(t, m, map[string]string{"al default": "root.batch.adhoc", "al typo": "none", "bo typo": "none?"})
+func TestHistoryAllowsForMappingsByName(t *testing.T) {
+	m := New(Capacity, releaseOf(t, "3.4.2"), Layout{Queues: queuesAt("default etl")}, NewHistory())
+	m.Learn(Job{User: "al", Queue: "default", Name: "a"}, "etl")
+	wantAnswers(t, m, map[string]string{"al default|a": "root.etl", "al default|z": "root.etl?"})
+	m.Learn(Job{User: "al", Queue: "default", Name: "b"}, "etl")
+	wantAnswers(t, m, map[string]string{"al default|z": "root.etl"})
+	m.Learn(Job{User: "al", Queue: "default", Name: "c"}, "default")
+	m.Learn(Job{User: "al", Queue: "default", Name: "d"}, "default")
+	wantAnswers(t, m, map[string]string{"al default|z": "root.default?"})
+}
 
-	stale := capacity(t, "3.4.2", "default adhoc", nil)
-	stale.Learn(job, "root.adhoc")
-	wantAnswers(t, stale, map[string]string{"al default": "root.adhoc"})
-	stale.Learn(job, "root.default")
-	if answer := stale.Resolve(job); answer.Basis != ByRules {
-		t.Errorf("the history outlives what it corrected: %+v", answer)
+func TestOnlyTheRMConfirmsAFile(t *testing.T) {
+	m := capacity(t, "3.4.2", "default adhoc", keys{"queue-mappings": "g:eng:adhoc"})
+	named := Job{User: "al", Queue: "adhoc"}
+	if answer := m.Resolve(named); answer.Basis != Likely {
+		t.Errorf("by the file alone: %+v", answer)
+	}
+	m.Learn(named, "root.adhoc")
+	if answer := m.Resolve(named); answer.Basis != Observed {
+		t.Errorf("after a job: %+v", answer)
+	}
+	if answer := m.Resolve(Job{User: "al", Queue: "default"}); len(answer.Others) != 1 {
+		t.Errorf("the group's queue is not among the others in %+v", answer)
 	}
 }
 

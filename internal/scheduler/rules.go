@@ -14,6 +14,7 @@ import (
 type Rules struct {
 	// Source says where they were read. If it is empty they were not, and the rest is Hadoop's defaults.
 	Source string `json:"source,omitempty"`
+	Live   bool   `json:"-"` // the running RM has told them
 
 	// Of the CapacityScheduler.
 	Mappings        []Mapping `json:"mappings,omitempty"`

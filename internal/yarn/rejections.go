@@ -37,6 +37,12 @@ func IsRejection(thrown *hrpc.Error) bool {
 	return thrown.Class == Exception || strings.HasPrefix(thrown.Class, prefix+"Invalid")
 }
 
+var aboutQueue = regexp.MustCompile(`to (unknown |non-leaf |ambiguous |specified )?queue|is not a leaf queue|` +
+	`rejected by (a mapping|placement|queue placement)`)
+
+// IsAboutQueue tells whether a rejection says that the job's queue does not exist, or is not for its user.
+func IsAboutQueue(text string) bool { return aboutQueue.MatchString(text) }
+
 // An Obstacle is a state of a scheduler for which it rejects jobs, and which may pass.
 type Obstacle struct {
 	Queue        string // its path; empty if the obstacle is not one queue's

@@ -106,6 +106,7 @@ func (s *Session) ReadScheduler(ctx context.Context, in *cache.Inputs) (read boo
 	if stored := s.readStoredKeys(ctx, conf); len(stored) > 0 {
 		in.Sources = []cache.Source{{Name: storedKeysPath, Values: stored}}
 		in.CapacitySource = storedKeysPath
+		in.LiveRules = true
 	}
 	in.Sources = append(in.Sources, cache.Source{Name: "/conf", Values: conf.Values()})
 	in.Page, in.PageQueues = page.queues(s.Profile().Adapter.Release())

@@ -139,6 +139,7 @@ func (m *Member) View() place.Cluster {
 		NeedsKerberosConfig: m.NeedsKerberosConfig(),
 		NeedsAuthentication: m.NeedsAuthentication(),
 		State:               m.State(),
+		LongDown:            m.LongDown(),
 		Setting:             func(string) string { return "" },
 		NodeSetting:         m.NodeSetting(),
 		Snapshot:            m.Snapshot(),

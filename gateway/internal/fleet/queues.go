@@ -32,6 +32,7 @@ type queueSources struct {
 	page    []scheduler.Queue
 	counted time.Time
 	history *scheduler.History
+	version scheduler.Version
 }
 
 // A queueList is what getQueueInfo tells.
@@ -77,7 +78,22 @@ func (m *Member) ReadQueues(ctx context.Context) {
 	began := time.Now()
 	if page, err := session.PageQueues(ctx); err == nil { // and the scheduler's watcher logs this one
 		m.updateQueues(func(s *queueSources) { s.setPage(page, began) })
+		m.countRefreshes(ctx, session)
 	}
+}
+
+// countRefreshes is how the gateway learns that mappings may have changed, which no page shows.
+func (m *Member) countRefreshes(ctx context.Context, session *cluster.Session) {
+	if count, err := session.QueueRefreshes(ctx); err == nil {
+		m.queues.mu.Lock()
+		defer m.queues.mu.Unlock()
+		m.queues.sources.setVersion(scheduler.Version{Run: session.Profile().Timestamp, Refreshes: count})
+	}
+}
+
+func (s *queueSources) setVersion(version scheduler.Version) {
+	s.version = version
+	s.history.SetVersion(version)
 }
 
 func (s *queueSources) setPage(page []scheduler.Queue, began time.Time) {
@@ -106,6 +122,9 @@ func (m *Member) readQueueList(ctx context.Context, session *cluster.Session) er
 	m.updateQueues(func(s *queueSources) {
 		if !list.began.Before(s.listed.began) {
 			s.listed = list
+		}
+		if run := session.Profile().Timestamp; run != s.version.Run {
+			s.setVersion(scheduler.Version{Run: run})
 		}
 	})
 	return nil
@@ -161,10 +180,11 @@ func (m *Member) joinQueues(s *queueSources) *scheduler.Reading {
 	}
 	layout.Queues = scheduler.Merge(s.listed.queues, layout.Queues)
 	m.applyConfiguredLimits(scheduler.New(kind, release, layout, nil))
+	hasLimits := !s.counted.IsZero() || s.stored.FromWeb && len(s.stored.Snapshot.Layout.Queues) > 0
 	return &scheduler.Reading{
 		Model:        scheduler.New(kind, release, layout, s.history),
 		Counted:      s.counted,
-		LimitsUnread: len(m.config.Web) > 0 && kind == scheduler.Capacity && s.counted.IsZero() && !s.stored.FromWeb,
+		LimitsUnread: len(m.config.Web) > 0 && kind == scheduler.Capacity && !hasLimits,
 	}
 }
 

@@ -157,6 +157,7 @@ func (m *Member) readScheduler(ctx context.Context, session *cluster.Session, be
 	if fromWeb {
 		after.page = in.Page
 		after.pageAt = in.Taken
+		m.countRefreshes(ctx, session)
 	}
 	snapshot, err := cache.Build(in)
 	if err != nil {

@@ -108,6 +108,7 @@ type Pending struct {
 	PlacementHash uint64 `json:"likeness,omitempty"`
 	// RejectedBy are the clusters that failed it because a queue was full. An RM does not take the same id again.
 	RejectedBy []string `json:"burned,omitempty"`
+	Rejection  string   `json:"rejection,omitempty"` // the first of their reasons
 
 	// These replace what the body says. Expires is when its lifetime ends, and Moved puts it in the record's Queue.
 	Expires  time.Time `json:"expires,omitzero"`

@@ -49,6 +49,7 @@ const (
 	noPenalty         penalty = iota
 	noLiveNode                // the job would wait in the RM for a node
 	otherQueue                // the job would not be in an existing queue of the name that it gives
+	stoppedQueue              // it would be, but that queue is stopped
 	mayReject                 // the RM may reject the job
 	willReject                // it will, unless what is known of it is out of date
 	missingDependency         // the cluster lacks something that the job most likely needs
@@ -132,10 +133,12 @@ func (d *Decision) excludePenalized(clusters []Cluster) {
 		if clusters[i].Inventory == nil { // too little is known of it to prefer it
 			continue
 		}
-		switch v.Eligibility {
-		case Eligible:
+		switch {
+		case v.Eligibility == Eligible && clusters[i].LongDown: // one that grows on demand must still see the job
+			least = min(least, max(v.penalty, noLiveNode))
+		case v.Eligibility == Eligible:
 			least = min(least, v.penalty)
-		case Waiting: // it is worth waiting for only if the job is expected to fail on the others
+		case v.Eligibility == Waiting: // it is worth waiting for only if the job is expected to fail on the others
 			least = min(least, max(v.penalty, mayReject))
 		}
 	}
@@ -144,7 +147,7 @@ func (d *Decision) excludePenalized(clusters []Cluster) {
 		if v.Eligibility == Eligible && v.penalty > least {
 			v.Eligibility = Ineligible
 			v.Reason = v.penaltyReason + ", and another cluster suits the job better"
-			if v.penalty == otherQueue || v.penalty == mayReject && !v.LandingKnown {
+			if v.penalty == otherQueue || (v.penalty == stoppedQueue || v.penalty == mayReject) && !v.LandingKnown {
 				v.Reason += "; it is tried while no such cluster can take the job"
 				d.Fallbacks = append(d.Fallbacks, v.Cluster)
 			}

@@ -68,6 +68,7 @@ func NewRules(c *config.Config, runtimes ...launch.Runtime) *Rules {
 type Cluster struct {
 	Name                string
 	Up                  bool
+	LongDown            bool // for longer than a failover takes
 	NeedsKerberosConfig bool // it needs Kerberos, and the gateway is not set up to log in there
 	NeedsAuthentication bool // it takes only the jobs of clients who have authenticated
 	Settling            bool // its RM has just replaced another, and nodes may still be registering

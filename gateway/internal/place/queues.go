@@ -74,9 +74,9 @@ func (e *evaluation) checkQueue() {
 		return
 	}
 	if queue.Stopped {
-		e.penalize(mayReject, "has stopped the queue %q", queue.Path)
+		e.penalize(stoppedQueue, "has stopped the queue %q", queue.Path)
 	}
-	if e.isDenied(queue) {
+	if e.cluster.Denies(queue) {
 		const reason = "does not let user %.100s submit to the queue %q"
 		if strings.EqualFold(e.cluster.Setting("yarn.acl.enable"), "true") {
 			e.expectRejection(reason, e.User, queue.Path)
@@ -96,11 +96,11 @@ func (e *evaluation) checkQueueMaximum() {
 	}
 }
 
-// isDenied tells whether the user's ACLs list the queue and forbid it. Some releases list a queue by its path,
+// Denies tells whether the user's ACLs list a queue and forbid it. Some releases list a queue by its path,
 // and others by its last name.
-func (e *evaluation) isDenied(queue *scheduler.Queue) bool {
-	for _, name := range e.cluster.Queues.Names(queue.Path) {
-		if allowed, listed := e.cluster.MaySubmit[name]; listed {
+func (c *Cluster) Denies(queue *scheduler.Queue) bool {
+	for _, name := range c.Queues.Names(queue.Path) {
+		if allowed, listed := c.MaySubmit[name]; listed {
 			return !allowed
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -52,8 +53,11 @@ func (q *Queue) Change(ctx context.Context, seen *journal.Application, change Ch
 	if err != nil {
 		return err
 	}
-	if change.Queue != "" && placed.LacksQueue {
-		return fmt.Errorf("the job cannot be moved: none of its clusters has a leaf queue %.100q", change.Queue)
+	if change.Queue != "" {
+		placed.leaveOut(seen.Pending.RejectedBy)
+		if err := job.CheckMove(ctx, slices.Concat(placed.Eligible, placed.WaitingOn)); err != nil {
+			return err
+		}
 	}
 	// The placement that is stored stays. It is renewed before the job is sent, or when it heads a lane that waits.
 	if q.compareAndSet(ctx, seen, change.apply) == nil {

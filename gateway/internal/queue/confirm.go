@@ -99,11 +99,20 @@ func (q *Queue) confirmRound(ctx, sends context.Context, c *clusterQueue, rm RM)
 	justStarted := time.Since(run.Opened) < 2*callTimeout
 	keptBack := false
 	var finished finishedApps // read after the answers above, so it has any job that had pushed these out by then
+	var lost []*journal.Application
+	for i, a := range jobs {
+		if results[i] == missing {
+			lost = append(lost, a)
+		}
+	}
+	lacksRoom := q.holdsLost(c, rm, lost)
 	for i, a := range jobs {
 		switch {
 		case results[i] == unanswered && justStarted && a.Pending.RMTimestamp != run.Timestamp:
 			keptBack = true
 		case results[i] == missing && keptBack:
+			q.unclaim(a.ID)
+		case results[i] == missing && !q.setup.Load().isUnwanted(a) && !a.Pending.Unmanaged && lacksRoom(a):
 			q.unclaim(a.ID)
 		case results[i] == missing:
 			d := &delivery{setup: q.setup.Load(), to: c, rm: rm, record: a, reason: a.PlacementReason}
@@ -195,6 +204,7 @@ func (q *Queue) awaitSlot(ctx context.Context, d *delivery) bool {
 		}
 		q.mu.Lock()
 		free := c.polled == d.rm && c.hasSlot(d.setup) && c.pace.allows(d.record, d.setup) && c.inOrder(d.record)
+		free = free && c.room.isRead(d.rm) && c.noRoomReason(d.record, d.rm) == ""
 		if free {
 			c.beginSubmit(d.record, d.setup)
 		}

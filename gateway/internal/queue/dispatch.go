@@ -94,7 +94,7 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 			}
 			continue
 		}
-		canGo := c.isOpen(s) && c.pace.allows(a, s) && c.inOrder(a) && l.noneAhead(a)
+		canGo := c.isOpen(s) && c.pace.allows(a, s) && c.inOrder(a) && l.noneAhead(a) && !c.awaitsLanding(a)
 		if canGo && (oldest == nil || journal.ByAcceptance(a, oldest) < 0) {
 			oldest = a
 			to = c

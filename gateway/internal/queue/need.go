@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/scheduler"
 )
@@ -25,42 +26,68 @@ func (c *clusterQueue) needOf(a *journal.Application) *need {
 	return &need{c, queues.Model.Resolve(a.ForScheduler()), queues, queues.Model, a}
 }
 
-// certainObstacle holds any job.
-func (n *need) certainObstacle() string {
+// obstacle applies the table at the top of room.go. opened is when the RM was found.
+func (n *need) obstacle(opened time.Time) string {
 	if n.needsNodes() && !n.source().HasNodes() {
 		return "has no node yet, and so no room in its queues"
 	}
+	full := n.fullByPage()
 	// A queue that takes no job at all is closed rather than full.
-	if full := n.fullByPage(); full != "" && n.Queue.Limit.Max > 0 && n.landsForCertain() {
+	hasFilled := full != "" && n.Queue.Limit.Max > 0
+	switch {
+	case hasFilled && n.landsForCertain():
 		return full
+	case clientWaits(n.job) && hasFilled && n.Known():
+		return full
+	case clientWaits(n.job):
+		return ""
+	}
+	if why := n.stillStarting(opened); why != "" {
+		return why
+	}
+	if closed := n.closed(); closed != "" && n.landsForCertain() && (n.Queue.Stopped || n.pageIsFresh()) {
+		return closed
+	}
+	return n.doubtfulObstacle(opened)
+}
+
+// closed says why the queue takes no job now, by what the RM has told.
+func (n *need) closed() string {
+	if n.Queue != nil && n.Queue.Stopped {
+		return fmt.Sprintf("has stopped the queue %q", n.Path)
+	}
+	return n.fullByPage()
+}
+
+// doubtfulObstacle looks at each queue that the job may land in, and at the limits that only hearsay has.
+func (n *need) doubtfulObstacle(opened time.Time) string {
+	for _, queue := range slices.Concat([]*scheduler.Queue{n.Queue}, n.Others) {
+		there := *n
+		if queue != n.Queue {
+			there.Queue = queue
+			there.Path = queue.Path
+			there.Basis = scheduler.Undecided
+		}
+		if why := there.closed(); why != "" && there.isInDoubt(opened) {
+			return why
+		}
+	}
+	if n.isInDoubt(opened) || time.Since(n.room.learnedAt) < longestDoubt {
+		return n.fullByHearsay()
 	}
 	return ""
 }
 
-// backlogObstacle holds only a job that has been acknowledged. opened is when its RM was found.
-func (n *need) backlogObstacle(opened time.Time) string {
-	if why := n.stillStarting(opened); why != "" {
-		return why
+// isInDoubt is false once it is time to try the queue with one job.
+func (n *need) isInDoubt(opened time.Time) bool {
+	path := pathOf(n.Queue)
+	since := slices.MaxFunc([]time.Time{n.job.Pending.Accepted, opened, n.room.heardOf[path]}, time.Time.Compare)
+	patience := doubtFor
+	if n.Basis >= scheduler.Recalled {
+		patience = backedDoubtFor
 	}
-	closed := ""
-	full := n.fullByPage()
-	if n.Queue != nil && n.Queue.Stopped {
-		closed = fmt.Sprintf("has stopped the queue %q", n.Path)
-	} else if n.pageIsFresh() {
-		closed = full
-	}
-	if closed != "" && n.landsForCertain() {
-		return closed
-	}
-	since := slices.MaxFunc([]time.Time{n.job.Pending.Accepted, opened, n.room.triedAt[triedKey(&n.Answer)]},
-		time.Time.Compare)
-	if time.Since(since) < doubtFor {
-		return cmp.Or(closed, full, n.fullByHearsay())
-	}
-	if time.Since(n.room.learnedAt) < rejectionHolds {
-		return n.fullByHearsay()
-	}
-	return ""
+	patience = min(patience<<min(n.room.rejections[path], 8), longestDoubt)
+	return time.Since(since) < patience || time.Since(n.room.triedAt[path]) < stuckAfter
 }
 
 func (n *need) pageIsFresh() bool { return time.Since(n.queues.Counted) < pageFresh }
@@ -68,7 +95,7 @@ func (n *need) pageIsFresh() bool { return time.Since(n.queues.Counted) < pageFr
 // stillStarting says what a backlog waits for just after an RM has been found.
 func (n *need) stillStarting(opened time.Time) string {
 	switch {
-	case time.Since(opened) >= startsWithin:
+	case time.Since(opened) >= cluster.NodesRegisterWithin:
 		return ""
 	case n.queues.LimitsUnread:
 		return "has not told its queues' limits yet"
@@ -93,14 +120,7 @@ func (n *need) needsNodes() bool {
 	return n.Queue.Absolute && !n.pageIsFresh() // an older page may be from a time when there were nodes
 }
 
-// landsForCertain also trusts a guess that the user's other jobs bear out.
-func (n *need) landsForCertain() bool {
-	if n.Known() || n.model.HasOneQueue() {
-		return true
-	}
-	_, own := n.savedIn()
-	return own > 0
-}
+func (n *need) landsForCertain() bool { return n.Basis == scheduler.Observed || n.model.HasOneQueue() }
 
 // fullByPage applies the limits of the scheduler page and the config.
 func (n *need) fullByPage() string {
@@ -130,7 +150,7 @@ func (n *need) fullByHearsay() string {
 
 // countAll counts the cluster's jobs, and those on their way to it.
 func (n *need) countAll() int {
-	count := n.unfinished + n.picked()
+	count := n.unfinished - len(n.room.lost) + n.picked()
 	if n.pageIsFresh() {
 		return max(count, n.model.Used()+n.room.picked[""])
 	}

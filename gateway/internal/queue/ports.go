@@ -34,6 +34,8 @@ type Job interface {
 	// Place decides which clusters may run the job. record is nil until the job is stored.
 	// waiting has each cluster's count of jobs that are still to start.
 	Place(ctx context.Context, record *journal.Application, waiting map[string]int) (*Placement, error)
+	// CheckMove says why none of these clusters would let the job be moved into the queue that it names.
+	CheckMove(ctx context.Context, clusters []string) error
 	// Prepare edits the job for the cluster that was chosen.
 	Prepare(ctx context.Context, record *journal.Application, cluster string) (*Prepared, error)
 }
@@ -55,7 +57,6 @@ type Placement struct {
 	Fallbacks  []string // those of them that get it only while the others cannot
 	WaitingOn  []string
 	WaitReason string // why those cannot take it yet
-	LacksQueue bool   // none of either has a leaf queue of the name that the job gives
 	// Hash is the same for jobs that placement cannot tell apart.
 	Hash uint64
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,14 +17,29 @@ import (
 // when no other copy can be on its way.
 
 // movesOn takes the report of a job that an RM has saved, and learns from it what it can of the cluster's queues.
-// If the job was rejected it gives it another cluster, and tells whether it has.
+// If the job was rejected it gives it another cluster, or ends it with the reasons of both. It tells whether it has.
 func (q *Queue) movesOn(ctx context.Context, a *journal.Application, report *yarnpb.ApplicationReport) bool {
 	if c := q.configured(a.Cluster); c != nil {
 		q.mu.Lock()
 		c.learnFrom(a, report)
 		q.mu.Unlock()
 	}
-	return yarn.Rejected(report) && q.requeueElsewhere(ctx, a, report.GetDiagnostics())
+	if !yarn.Rejected(report) {
+		return false
+	}
+	if q.requeueElsewhere(ctx, a, report.GetDiagnostics()) {
+		return true
+	}
+	if a.Pending.Rejection == "" {
+		return false
+	}
+	// The first cluster suited the job best, so its reason is the one that the user most likely needs.
+	q.compareAndSet(ctx, a, func(a *journal.Application) {
+		a.Warning = a.Pending.Rejection
+		adoptReport(a, a.Cluster, report)
+		a.Last.Diagnostics = truncate(a.Last.Diagnostics + "\n" + yarn.DiagnosticsPrefix + a.Warning + ".")
+	})
+	return true
 }
 
 // movesOnAfter is movesOn for a job whose submit call has failed. An RM throws a YarnException only before it has
@@ -33,7 +49,7 @@ func (q *Queue) movesOnAfter(ctx context.Context, a *journal.Application, err er
 	if !ok || !yarn.IsRejection(thrown) {
 		return false
 	}
-	if c := q.configured(a.Cluster); c != nil {
+	if c := q.configured(a.Cluster); c != nil && yarn.IsAboutQueue(thrown.Text()) {
 		c.source().Queues().Model.LearnRejection(a.ForScheduler())
 	}
 	return q.requeueElsewhere(ctx, a, thrown.Text())
@@ -64,6 +80,9 @@ func (q *Queue) requeueElsewhere(ctx context.Context, a *journal.Application, wh
 	q.log.InfoContext(ctx, "a cluster rejected a job; it moves on",
 		"application", a.ID.String(), "cluster", a.Cluster, "cause", truncate(why))
 	q.compareAndSet(ctx, a, func(a *journal.Application) {
+		if a.Pending.Rejection == "" {
+			a.Pending.Rejection = truncate(fmt.Sprintf("cluster %q had rejected it first: %s", a.Cluster, why))
+		}
 		a.Stage = journal.Queued
 		a.Cluster = ""
 		a.Warning = ""
@@ -85,11 +104,16 @@ func (c *clusterQueue) learnFrom(a *journal.Application, report *yarnpb.Applicat
 	model := c.queues().Model
 	if !yarn.Rejected(report) {
 		model.Learn(a.ForScheduler(), report.GetQueue())
+		path := pathOf(model.Find(report.GetQueue()))
+		c.room.heardOf[path] = time.Now()
+		delete(c.room.rejections, path)
 		return
 	}
 	obstacle, found := yarn.ObstacleIn(report.GetDiagnostics())
 	if !found {
-		model.LearnRejection(a.ForScheduler())
+		if yarn.IsAboutQueue(report.GetDiagnostics()) {
+			model.LearnRejection(a.ForScheduler())
+		}
 		return
 	}
 	if obstacle.Queue != "" {
@@ -97,10 +121,12 @@ func (c *clusterQueue) learnFrom(a *journal.Application, report *yarnpb.Applicat
 	}
 	r := &c.room
 	queue := model.At(obstacle.Queue)
+	r.heardOf[pathOf(queue)] = time.Now()
+	r.rejections[pathOf(queue)]++
 	switch {
 	case obstacle.Stopped:
 	case obstacle.WholeCluster:
-		r.learned[limitKey{}] = max(c.unfinished-1, r.saved[countKey{}]) // the job itself is not among them
+		r.learned[limitKey{}] = max(c.unfinished-len(r.lost)-1, r.saved[countKey{}]) // the job itself is not among them
 		r.learnedAt = time.Now()
 	case obstacle.Count == 0:
 		r.needsNodes = r.needsNodes || !c.source().HasNodes()

@@ -9,3 +9,5 @@ import (
 func (*modelCluster) Queues() *scheduler.Reading { return &scheduler.Reading{} }
 func (*modelCluster) ReadQueues(context.Context) {}
 func (*modelCluster) HasNodes() bool             { return true }
+
+func (modelJob) CheckMove(context.Context, []string) error { return nil }

@@ -58,7 +58,6 @@ func (j *Job) Place(
 			placed.WaitingOn = append(placed.WaitingOn, verdict.Cluster)
 		}
 	}
-	placed.LacksQueue = !slices.ContainsFunc(slices.Concat(placed.Eligible, placed.WaitingOn), j.mayHaveQueue)
 	return placed, nil
 }
 

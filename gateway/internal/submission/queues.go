@@ -1,11 +1,14 @@
 package submission
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/internal/scheduler"
+	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
@@ -13,10 +16,32 @@ func (p *Planner) queuesOn(ctx context.Context) func(cluster string) *scheduler.
 	return func(cluster string) *scheduler.Model { return p.Members.Get(cluster).AwaitQueues(ctx) }
 }
 
-func (j *Job) mayHaveQueue(cluster string) bool {
-	model := j.planner.Members.Get(cluster).Queues().Model
-	queue := model.Find(j.facts.Queue)
-	return model == nil || queue != nil && !queue.Parent
+// CheckMove returns nil if one of the clusters would let the job be moved into the queue that it now names.
+func (j *Job) CheckMove(ctx context.Context, clusters []string) error {
+	var reasons []string
+	var unknown error
+	for _, name := range clusters {
+		member := j.planner.Members.Get(name)
+		view := member.View()
+		view.MaySubmit = member.KnownACLs(ctx, j.user)
+		reason := ""
+		switch queue := view.Queues.Find(j.facts.Queue); {
+		case view.Queues == nil:
+			unknown = fmt.Errorf("the queues of cluster %q are %w", name, yarn.ErrUnavailable)
+			continue
+		case queue == nil || queue.Parent:
+			reason = "has no such leaf queue"
+		case queue.Stopped:
+			reason = "has stopped that queue"
+		case view.Denies(queue):
+			reason = "does not let user " + j.facts.User + " submit to it"
+		default:
+			return nil
+		}
+		reasons = append(reasons, fmt.Sprintf("cluster %q %s", name, reason))
+	}
+	why := cmp.Or(strings.Join(reasons, "; "), "the clusters that have it have rejected the job")
+	return cmp.Or(unknown, fmt.Errorf("the job cannot be moved to %.100q: %s", j.facts.Queue, why))
 }
 
 // spellQueue gives a submission the name of its queue that its home understands. Every send passes here, so this is
