@@ -106,7 +106,7 @@ type Pending struct {
 	WaitingOn  []string `json:"awaited,omitempty"`
 	// PlacementHash is the same for jobs that placement cannot tell apart.
 	PlacementHash uint64 `json:"likeness,omitempty"`
-	// RejectedBy are the clusters that failed it because a queue was full. An RM does not take the same id again.
+	// RejectedBy are the clusters whose RMs have rejected it. An RM does not take the same id again.
 	RejectedBy []string `json:"burned,omitempty"`
 	Rejection  string   `json:"rejection,omitempty"` // the first of their reasons
 

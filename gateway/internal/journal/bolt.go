@@ -139,7 +139,7 @@ func (s *boltStore) nextTimestamp(ctx context.Context) error {
 	return s.commits.do(ctx, apply, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.lastID = yarn.AppID{Timestamp: timestamp, Number: firstNumber()}
+		s.lastID = yarn.AppID{Timestamp: timestamp}
 	})
 }
 

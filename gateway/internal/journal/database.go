@@ -63,8 +63,8 @@ func setUp(ctx context.Context, db *pool, fill func(pgx.Tx) error) (made bool, e
 		if _, err := tx.Exec(ctx, schemaSQL); err != nil {
 			return fmt.Errorf("making the tables, which needs PostgreSQL 13 or later: %w", err)
 		}
-		const insertMeta = "INSERT INTO yarngate_meta (format, admin_token, id_number) VALUES ($1, $2, $3)"
-		if _, err := tx.Exec(ctx, insertMeta, format, rand.Text(), firstNumber()); err != nil {
+		const insertMeta = "INSERT INTO yarngate_meta (format, admin_token, id_number) VALUES ($1, $2, 0)"
+		if _, err := tx.Exec(ctx, insertMeta, format, rand.Text()); err != nil {
 			return err
 		}
 		made = true

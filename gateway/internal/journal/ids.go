@@ -13,9 +13,6 @@ import (
 // or reconnects to its database. So ids stay unique even after an old copy of the state is restored.
 func (j *Journal) NewID(ctx context.Context) (yarn.AppID, error) { return j.store.newID(ctx) }
 
-// firstNumber is where a count of ids begins. The first id has the next number, as an RM's does.
-func firstNumber() int32 { return 0 }
-
 // Minted tells whether ids are being minted under this timestamp.
 func (j *Journal) Minted(timestamp int64) bool {
 	return j.store.minted(timestamp) || j.store.minted(timestamp+backdating)
@@ -35,12 +32,7 @@ func IsBackdated(timestamp int64) bool { return timestamp < time.Now().UnixMilli
 
 // SkipIDs has later ids come with at least this timestamp, and with a number above this one.
 func (j *Journal) SkipIDs(ctx context.Context, least yarn.AppID) error {
-	return j.store.(idCounter).skipIDs(ctx, least)
-}
-
-// An idCounter is what each store is. It never lowers the timestamp or the number, so ids stay in order.
-type idCounter interface {
-	skipIDs(ctx context.Context, least yarn.AppID) error
+	return j.store.skipIDs(ctx, least)
 }
 
 func (s *boltStore) skipIDs(ctx context.Context, least yarn.AppID) error {

@@ -28,6 +28,8 @@ func checkFormat(found int64) error {
 // A store is bbolt or PostgreSQL. It keeps the memIndex that it was opened with up to date.
 type store interface {
 	newID(ctx context.Context) (yarn.AppID, error)
+	// skipIDs never lowers the timestamp or the number, so ids stay in order.
+	skipIDs(ctx context.Context, least yarn.AppID) error
 	minted(timestamp int64) bool
 	// get and body return nil for what is not stored.
 	get(ctx context.Context, id yarn.AppID) (*Application, error)

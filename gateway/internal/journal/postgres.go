@@ -98,11 +98,11 @@ func (s *postgresStore) queryValues(ctx context.Context, values []any, sql strin
 
 // mintID counts the shared number up. It also moves the timestamp, past both the stored one and $2, and at least to
 // the clock $3, in three cases: $1 asks for it; the stored one is below $2, the last that this replica saw; or the
-// numbers have run out, which then start again at $4.
+// numbers have run out, which then start again at 1.
 const mintID = `UPDATE yarngate_meta SET
 	id_timestamp = CASE WHEN $1 OR id_timestamp < $2 OR id_number = 2147483647
 		THEN greatest(id_timestamp + 1, $2 + 1, $3) ELSE id_timestamp END,
-	id_number = CASE WHEN id_number = 2147483647 THEN $4 ELSE id_number + 1 END
+	id_number = CASE WHEN id_number = 2147483647 THEN 1 ELSE id_number + 1 END
 	RETURNING id_timestamp, id_number`
 
 // A reach changes whenever statements may have begun to go to another database.
@@ -117,7 +117,7 @@ func (s *postgresStore) newID(ctx context.Context) (id yarn.AppID, err error) {
 	err = s.with(ctx, func(ctx context.Context, c connection) error {
 		db := s.pool.Load()
 		now := reach{pool: db, connections: db.made.Load(), situation: *s.cleared.Load()}
-		args := []any{now != *s.stampedAt.Load(), s.lastTimestamp.Load(), time.Now().UnixMilli(), firstNumber()}
+		args := []any{now != *s.stampedAt.Load(), s.lastTimestamp.Load(), time.Now().UnixMilli()}
 		minted, err := c.run(ctx, mintID, args, []any{&id.Timestamp, &id.Number}, nil)
 		if err != nil {
 			return err
