@@ -5,10 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 func jobsCommand() *cobra.Command {
@@ -29,6 +32,9 @@ func jobsCommand() *cobra.Command {
 	limit := flags.Uint("limit", 50, "the most jobs to list; 0 lists all")
 	_ = command.RegisterFlagCompletionFunc("cluster", clusterNames(connect)) // the flag is there
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := checkStateIsFolder(command.Flag("state").Value.String()); err != nil {
+			return err
+		}
 		client, err := connect(command, false)
 		if err != nil {
 			return err
@@ -43,6 +49,16 @@ func jobsCommand() *cobra.Command {
 		return printJobs(command.OutOrStdout(), jobs)
 	}
 	return command
+}
+
+// checkStateIsFolder catches --state in place of --state-is, which would list every job.
+func checkStateIsFolder(given string) error {
+	name := strings.ToUpper(given)
+	_, isState := yarnpb.YarnApplicationState_value[name]
+	if _, err := os.Stat(given); err == nil || !isState && name != "UNKNOWN" {
+		return nil
+	}
+	return fmt.Errorf("--state is the journal's folder; to list jobs by their state, give --state-is %s", given)
 }
 
 // listJobs joins pages until it has limit jobs, or all of them.
