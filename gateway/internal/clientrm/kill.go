@@ -53,8 +53,12 @@ func (s *Service) killAtHome(
 	}
 	ctx, cancel := session.UnlessStalled(ctx)
 	defer cancel()
+	id, _ := c.Application()
+	if record == nil { // it was sent straight to the cluster, and the watcher has not seen it yet
+		record = &journal.Application{ID: id, User: c.User.Short()}
+	}
 	ended := false
-	if record != nil && record.Unfinished() {
+	if record.Unfinished() {
 		ended = !s.Queue.AwaitEnd(ctx, session, record).Unfinished()
 	}
 	if _, told := wire.Int(reply, 1); told {
@@ -63,7 +67,6 @@ func (s *Service) killAtHome(
 	// An old RM's reply does not say whether the kill is complete, so its report must.
 	if !ended {
 		var report *yarnpb.ApplicationReport
-		id, _ := c.Application()
 		report, err = session.Report(ctx, c.User, id)
 		ended = yarn.Ended(report.GetYarnApplicationState())
 	}

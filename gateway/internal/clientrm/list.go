@@ -10,6 +10,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/merge"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -38,9 +39,10 @@ func (s *Service) applications(ctx context.Context, c *Call) ([]byte, error) {
 	for _, record := range records {
 		recorded[record.ID] = true
 	}
-	answers, err := askAll(ctx, s, c, func(ctx context.Context, session *cluster.Session) ([]listed, error) {
+	list := func(ctx context.Context, session *cluster.Session) ([]listed, error) {
 		return s.listOn(ctx, session, filter, recorded)
-	})
+	}
+	answers, err := askAll(ctx, s.Members.Clusters(), c, list)
 	if err != nil {
 		return nil, err
 	}
@@ -129,14 +131,14 @@ func (s *Service) listOn(
 	var ends []*yarnpb.ApplicationReport // those that are news
 	for _, report := range all {
 		id, state := idAndState(report)
-		turnedDown := state == yarnpb.YarnApplicationState_FAILED && len(s.Members.All()) > 1 && isRejected(report)
-		// An ended job's record is not in memory, so it is read only where it can change the answer.
-		record := s.Journal.Known(id)
-		if record == nil && (turnedDown || !tagsKept) {
-			record, _ = s.Journal.Get(ctx, id)
+		if recorded[id] {
+			continue
 		}
-		wentElsewhere := turnedDown && record != nil && record.Cluster != home.Name
-		if recorded[id] || wentElsewhere {
+		record, overrules := s.recordOfListed(ctx, home.Name, listed{id, report}, state, !tagsKept)
+		if overrules {
+			if hasEnd(record) && (record.Cluster == home.Name || s.Members.Get(record.Cluster) == nil) {
+				reports = append(reports, s.listRecords([]*journal.Application{record}, filter)...)
+			}
 			continue
 		}
 		if yarn.Ended(state) && record != nil && record.Unfinished() {
@@ -155,9 +157,28 @@ func (s *Service) listOn(
 	return reports, nil
 }
 
-func isRejected(report []byte) bool {
+// recordOfListed returns a listed job's record, or nil, and tells whether that overrules the report: it has another
+// end, or the job has gone on after a rejection. Unless the record is needed, the journal is read only for the latter.
+func (s *Service) recordOfListed(
+	ctx context.Context, home string, job listed, state yarnpb.YarnApplicationState, needed bool,
+) (record *journal.Application, overrules bool) {
+	mayBeCopy := func() bool { return state == yarnpb.YarnApplicationState_FAILED && mayBeRejected(job.report) }
+	record = s.Queue.InMemory(home, job.id)
+	if record == nil && (needed || mayBeCopy()) {
+		record = s.Queue.Recall(ctx, job.id)
+	}
+	switch {
+	case record == nil:
+		return nil, false
+	case record.Cluster == home:
+		return record, contradicts(state, record)
+	}
+	return record, mayBeCopy()
+}
+
+func mayBeRejected(report []byte) bool {
 	decoded, err := yarn.Decode[yarnpb.ApplicationReport](report)
-	return err == nil && yarn.Rejected(decoded)
+	return err == nil && queue.MayBeRejected(decoded)
 }
 
 // matchesEncoded applies the filter's states, and the rest of it that the RM has not, if there is any.

@@ -32,7 +32,7 @@ func gather[T any, M yarn.Message[T]](ctx context.Context, s *Service, c *Call) 
 		}
 		return yarn.Decode[T, M](reply)
 	}
-	answers, err := askAll(ctx, s, c, call)
+	answers, err := askAll(ctx, s.Members.Clusters(), c, call)
 	if err != nil {
 		return nil, err
 	}

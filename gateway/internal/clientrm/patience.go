@@ -13,19 +13,19 @@ import (
 // patience is how long a cluster may be silent before merged calls go on without it. It outlasts a pause of its JVM.
 const patience = 5 * time.Second
 
-// askAll makes a call on every cluster. It waits for one that has only just fallen silent, and its error asks for
+// askAll makes a call on each cluster. It waits for one that has only just fallen silent, and its error asks for
 // another attempt if one may yet answer. So a cluster is missing from the answers only if it is really away.
 func askAll[T any](
-	ctx context.Context, s *Service, c *Call, call func(context.Context, *cluster.Session) (T, error),
+	ctx context.Context, clusters []*cluster.Cluster, c *Call, call func(context.Context, *cluster.Session) (T, error),
 ) ([]cluster.Answer[T], error) {
-	for _, each := range s.Members.Clusters() {
+	for _, each := range clusters {
 		for each.ResponsiveOrNil() == nil && c.patienceLeft(each) > 0 && ctx.Err() == nil {
 			if changed := each.Changed(); each.ResponsiveOrNil() == nil {
 				wait.ForChange(ctx, changed, c.patienceLeft(each))
 			}
 		}
 	}
-	answers := cluster.FanOutAll(ctx, s.Members.Clusters(), call)
+	answers := cluster.FanOutAll(ctx, clusters, call)
 	for _, answer := range answers {
 		passing := yarn.IsRetriable(answer.Err) && !errors.Is(answer.Err, cluster.ErrProxyRefused)
 		if passing && c.patienceLeft(answer.Cluster) > 0 {

@@ -34,10 +34,13 @@ func (s *Service) queueInfo(ctx context.Context, c *Call) ([]byte, error) {
 		clusters = []*cluster.Cluster{member.Cluster}
 		request.SubClusterId = nil
 	}
-	answers := cluster.FanOutAll(ctx, clusters,
+	answers, err := askAll(ctx, clusters, c,
 		func(ctx context.Context, session *cluster.Session) (*yarnpb.QueueInfo, error) {
 			return s.queueOn(ctx, session, c.User, request)
 		})
+	if err != nil {
+		return nil, err
+	}
 	someAnswered := slices.ContainsFunc(answers, func(a cluster.Answer[*yarnpb.QueueInfo]) bool { return a.Err == nil })
 	var joined *yarnpb.QueueInfo
 	var errs []error
@@ -105,9 +108,9 @@ func (s *Service) matchesRecord(
 	if len(filter.GetQueues()) == 0 {
 		return filter.Matches(report)
 	}
-	homes := []string{record.Cluster}
-	if record.Stage == journal.Queued && len(record.Pending.Eligible)+len(record.Pending.WaitingOn) > 0 {
-		homes = slices.Concat(record.Pending.Eligible, record.Pending.WaitingOn)
+	homes := record.Homes()
+	if len(homes) == 0 { // it is then in the queue that it names
+		homes = []string{""}
 	}
 	shown := report.Queue
 	defer func() { report.Queue = shown }()

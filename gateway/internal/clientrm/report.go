@@ -75,18 +75,22 @@ func (s *Service) reportAtHome(
 		return nil, err
 	}
 	reply, err := session.CallUnlessStalled(ctx, c.User, c.Method, c.Request)
-	if err != nil || record == nil {
+	if err != nil {
 		return reply, err
 	}
 	report := wire.Message(reply, 1)
 	state := stateOf(report)
+	if record == nil { // it was sent straight to the cluster, and the watcher has not seen it yet
+		if yarn.Ended(state) && string(wire.Bytes(report, diagnosticsField)) != yarn.NotAvailable {
+			s.recordEnd(ctx, session, nil, report)
+		}
+		return reply, nil
+	}
 	if yarn.Ended(state) && !hasEnd(record) {
 		record = s.recordEnd(ctx, session, record, report)
 	}
-	// An RM that crashed before it had saved an end may run the job again, or tell another end.
-	contradicts := hasEnd(record) && state != record.Last.State
 	movedOn := record.Pending != nil && record.Cluster != home.Name
-	if contradicts || movedOn {
+	if contradicts(state, record) || movedOn {
 		return s.replyFromRecord(record, c.User), nil
 	}
 	if overrides := overrideFields(report, state, record, home, session); overrides != nil {
@@ -96,6 +100,11 @@ func (s *Service) reportAtHome(
 }
 
 func hasEnd(record *journal.Application) bool { return !record.Unfinished() && record.Unknown == nil }
+
+// contradicts is true if an RM crashed before it had saved an end, and now runs the job again or tells another end.
+func contradicts(state yarnpb.YarnApplicationState, record *journal.Application) bool {
+	return hasEnd(record) && state != record.Last.State
+}
 
 // recordEnd returns the job's record, which is the one before if the end cannot be stored now.
 func (s *Service) recordEnd(

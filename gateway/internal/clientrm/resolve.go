@@ -11,6 +11,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -99,7 +100,7 @@ func (s *Service) locate(
 	if members := s.Members.All(); len(members) == 1 && record == nil && journalErr == nil {
 		return members[0], nil, nil
 	}
-	home, err := s.search(ctx, user, id, journalErr)
+	home, err := s.search(ctx, user, id, record, journalErr)
 	switch {
 	case home != nil || err != nil:
 		return home, record, err
@@ -116,27 +117,29 @@ func onlyOnRecord(a *journal.Application) bool {
 }
 
 // search asks every cluster for an application. It returns nothing only if all of them say that they do not know it,
-// and the journal could be read.
-func (s *Service) search(ctx context.Context, user auth.User, id yarn.AppID, journalErr error) (*fleet.Member, error) {
+// and the journal could be read. One that has rejected the job is its home only if nothing tells of another.
+func (s *Service) search(
+	ctx context.Context, user auth.User, id yarn.AppID, record *journal.Application, journalErr error,
+) (*fleet.Member, error) {
 	report := func(ctx context.Context, session *cluster.Session) (*yarnpb.ApplicationReport, error) {
 		return session.Report(ctx, user, id)
 	}
-	var turnedDown *fleet.Member // it rejected the job, which may have gone on to another
+	var rejectedBy *fleet.Member
 	unanswered := journalErr
 	for answer := range cluster.FanOut(ctx, s.Members.Clusters(), report) {
 		switch {
-		case answer.Err == nil && yarn.Rejected(answer.Value):
-			turnedDown = s.Members.Get(answer.Cluster.Name)
+		case answer.Err == nil && queue.MayBeRejected(answer.Value):
+			rejectedBy = s.Members.Get(answer.Cluster.Name)
 		case answer.Err == nil:
 			return s.Members.Get(answer.Cluster.Name), nil
 		case !yarn.IsNotFound(answer.Err):
 			unanswered = fmt.Errorf("%s may be on a cluster that did not answer: %w", id, answer.Err)
 		}
 	}
-	if unanswered != nil {
+	if unanswered != nil || record != nil {
 		return nil, unanswered
 	}
-	return turnedDown, nil
+	return rejectedBy, nil
 }
 
 func (s *Service) sentTo(record *journal.Application) *fleet.Member {

@@ -33,6 +33,8 @@ type Service struct {
 	Log     *slog.Logger
 	// ApplicationPage is a URL. With an id after it, it leads to wherever that application can be seen.
 	ApplicationPage string
+
+	changeover changeover
 }
 
 // A handler answers a call. It may be run again after an error for which [yarn.IsRetriable] is true.

@@ -35,8 +35,7 @@ func (s *Service) newID(ctx context.Context, user auth.User) (yarn.AppID, error)
 	call, cancel := context.WithTimeout(ctx, idTimeout)
 	defer cancel()
 	if session, err := only.AwaitResponsive(call); err == nil {
-		// The RM's ids would overtake a minted one for ever, as after a change from several clusters to one.
-		if s.Queue.LastInLine() > session.Profile().Timestamp {
+		if s.isChangingOver(session.Profile().Timestamp) {
 			return s.mint(ctx, time.Now())
 		}
 		// A job for a paused cluster may go to the RM's next run, whose numbers start again.

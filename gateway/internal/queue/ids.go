@@ -16,8 +16,13 @@ const maxIssued = 10_000
 // Issued notes that a user has been given a new id, which no other job can therefore have.
 func (q *Queue) Issued(id yarn.AppID, to auth.User) { q.issued.Add(id, to.Short()) }
 
+// IsInLine tells whether a job came through the gateway, and does not run yet.
+func IsInLine(a *journal.Application) bool {
+	return a != nil && a.Digest != nil && a.Last.State < yarnpb.YarnApplicationState_RUNNING
+}
+
 func (q *Queue) indexTurn(a *journal.Application, sign int) {
-	if a.Digest == nil || a.Last.State >= yarnpb.YarnApplicationState_RUNNING {
+	if !IsInLine(a) {
 		return
 	}
 	q.inLine[a.ID.Timestamp] += sign

@@ -10,17 +10,21 @@ import (
 )
 
 // Kill stores a kill for a job that the caller may kill, and returns its record. A queued job ends at once. One that
-// was sent may have ended already, so its end must come from its RM.
+// was sent, or may have been since a backup, may have ended already, so its end must come from its RM.
 func (q *Queue) Kill(ctx context.Context, id yarn.AppID, by string) (*journal.Application, error) {
 	why := "killed by " + by
 	stored := false
 	a, err := q.journal.Update(ctx, id, func(a *journal.Application) bool {
 		stored = a.Stage != "" && a.Unfinished()
-		if a.Stage == journal.Queued || a.Pending != nil && a.Pending.Restored {
+		switch {
+		case a.Stage == journal.Queued && !a.Pending.Restored:
 			abort(a, killed, why)
 			return true
+		case a.Pending != nil && a.Pending.Restored && a.Pending.RestoreChecked:
+			endUnknown(a, "It came from a backup or a copy of the state, may have run since, and was then "+why)
+		default:
+			stored = stored && a.Kill == ""
 		}
-		stored = stored && a.Kill == ""
 		a.Kill = yarn.DiagnosticsPrefix + why
 		return stored
 	})
@@ -42,7 +46,7 @@ func applyKill(ctx context.Context, rm RM, a *journal.Application) error {
 }
 
 // AwaitEnd follows closely, for a moment, a job that its RM has just been told to kill. Kills come in bursts, in which
-// an RM soon forgets. It returns the job's record as far as it is then known.
+// an RM soon forgets. It returns the job's record as far as it is then known. One that is not stored has no stage.
 func (q *Queue) AwaitEnd(ctx context.Context, rm RM, a *journal.Application) *journal.Application {
 	ctx, cancel := context.WithTimeout(ctx, stuckAfter)
 	defer cancel()
@@ -53,7 +57,8 @@ func (q *Queue) AwaitEnd(ctx context.Context, rm RM, a *journal.Application) *jo
 			ended, _ := q.RecordEnd(ctx, rm, report) // if that fails, the watcher tries again
 			return cmp.Or(ended, a)
 		}
-		if err != nil || q.journal.Known(a.ID) == nil || !backoff.Wait(ctx) {
+		seenMeanwhile := a.Stage != "" && q.journal.Known(a.ID) == nil
+		if err != nil || seenMeanwhile || !backoff.Wait(ctx) {
 			break
 		}
 	}

@@ -17,6 +17,8 @@ import (
 const (
 	// maxRecentEnds is the most ended jobs of one cluster that are kept for lists. Hadoop's default was never more.
 	maxRecentEnds = 10_000
+	// maxRecalled is the most records that are kept because a list has needed them.
+	maxRecalled = 2 * maxRecentEnds
 	// recentBatch is how many records are read at a time.
 	recentBatch = 1000
 )
@@ -28,6 +30,7 @@ type recentEnds struct {
 
 	mu       sync.Mutex
 	clusters map[string]*clusterEnds
+	recalled map[yarn.AppID]*journal.Application // what [Queue.Recall] has read; nil if there was no record
 }
 
 type clusterEnds struct {
@@ -51,11 +54,12 @@ func (r *recentEnds) keep(cluster string, most int) {
 
 // add takes in a record if it has an RM's own report of an end.
 func (r *recentEnds) add(a *journal.Application) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.recalled, a.ID)
 	if a.Unfinished() || a.EndedByGateway {
 		return
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	ends := r.of(a.Cluster)
 	ends.records[a.ID] = a
 	if len(ends.records) > ends.most+ends.most/4 { // in batches, so that an end seldom costs a sort
@@ -73,6 +77,39 @@ func (e *clusterEnds) trim() {
 	for _, a := range latestFirst[e.most:] {
 		delete(e.records, a.ID)
 	}
+}
+
+// InMemory returns the record of a job that is unfinished or has lately ended on a cluster, or else nil.
+func (q *Queue) InMemory(cluster string, id yarn.AppID) *journal.Application {
+	if a := q.journal.Known(id); a != nil {
+		return a
+	}
+	q.recent.mu.Lock()
+	defer q.recent.mu.Unlock()
+	return q.recent.of(cluster).records[id]
+}
+
+// Recall returns the record of a job that is not in memory, or nil. Lists name the same jobs again and again, so it
+// reads each only once.
+func (q *Queue) Recall(ctx context.Context, id yarn.AppID) *journal.Application {
+	r := &q.recent
+	r.mu.Lock()
+	a, found := r.recalled[id]
+	r.mu.Unlock()
+	if found {
+		return a
+	}
+	a, err := q.journal.Get(ctx, id)
+	if err != nil || a != nil && a.Unfinished() {
+		return a
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.recalled == nil || len(r.recalled) >= maxRecalled {
+		r.recalled = map[yarn.AppID]*journal.Application{}
+	}
+	r.recalled[id] = a
+	return a
 }
 
 // RecentEnds returns the records of a cluster's latest ended jobs, as many as its RM remembers. The first call reads

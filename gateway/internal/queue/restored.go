@@ -70,7 +70,12 @@ func (q *Queue) settleRestored(ctx context.Context, jobs []*journal.Application)
 		return nil
 	}
 	// A sent job stays bound to its cluster, under the rules for any job whose reply was lost.
-	count := q.changeInOrder(ctx, unknown, func(a *journal.Application) { a.Pending.Restored = false })
+	count := q.changeInOrder(ctx, unknown, func(a *journal.Application) {
+		a.Pending.Restored = false
+		if a.Stage == journal.Queued && a.Kill != "" {
+			endKilled(a)
+		}
+	})
 	q.log.Info("no cluster has run these jobs from a copy, so they go on", "jobs", count)
 	return nil
 }
@@ -188,9 +193,14 @@ func (q *Queue) Release(ctx context.Context, ids []yarn.AppID) (int, error) {
 	return released, nil
 }
 
+// endKilled ends a job by its stored kill, once it is taken not to have run.
+func endKilled(a *journal.Application) {
+	abort(a, killed, strings.TrimPrefix(a.Kill, yarn.DiagnosticsPrefix))
+}
+
 func requeueRestored(a *journal.Application, accepted time.Time) {
-	if a.Kill != "" { // it was on its way when it was killed
-		abort(a, killed, strings.TrimPrefix(a.Kill, yarn.DiagnosticsPrefix))
+	if a.Kill != "" {
+		endKilled(a)
 		return
 	}
 	a.Stage = journal.Queued

@@ -2,11 +2,13 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 // DependsOn lists the unfinished jobs that a cluster has, or that no other could run.
@@ -25,6 +27,9 @@ func dependsOn(a *journal.Application, cluster string) bool {
 func (q *Queue) Retire(ctx context.Context, cluster string) (neverSent, unknown int, err error) {
 	var counting sync.Mutex
 	err = forEach(q.DependsOn(ctx, cluster), func(seen *journal.Application) error {
+		if err := q.placeWithout(ctx, seen, cluster); err != nil {
+			return err
+		}
 		ended := false
 		a, err := q.journal.Update(ctx, seen.ID, func(a *journal.Application) bool {
 			ended = a.Stage != "" && a.Unfinished() && dependsOn(a, cluster)
@@ -53,4 +58,39 @@ func (q *Queue) Retire(ctx context.Context, cluster string) (neverSent, unknown 
 		q.log.InfoContext(ctx, "retired", "cluster", cluster, "failed", neverSent, "unknown", unknown)
 	}
 	return neverSent, unknown, err
+}
+
+// placeWithout gives a queued job the other clusters that could run it, if there are any. Its stored placement may be
+// old, and names only those that suited it best.
+func (q *Queue) placeWithout(ctx context.Context, seen *journal.Application, cluster string) error {
+	if seen.Stage != journal.Queued || seen.Pending.Restored {
+		return nil
+	}
+	without := *seen
+	without.Pending = new(*seen.Pending)
+	without.Pending.RejectedBy = append(slices.Clone(seen.Pending.RejectedBy), cluster)
+	var placed *Placement
+	job, err := q.load(ctx, q.setup.Load(), seen)
+	if err == nil {
+		placed, err = job.Place(ctx, &without, q.Waiting())
+	}
+	if errors.Is(err, yarn.ErrUnavailable) {
+		return err
+	}
+	if err != nil {
+		return nil //nolint:nilerr // no other cluster takes it
+	}
+	placed.leaveOut(without.Pending.RejectedBy)
+	others := slices.Concat(placed.Eligible, placed.WaitingOn)
+	// A cluster that lacks the job's queue is placed too, as a last resort. One whose queues are not known may have it.
+	if err := job.CheckMove(ctx, others); len(others) == 0 || err != nil && !errors.Is(err, yarn.ErrUnavailable) {
+		return nil //nolint:nilerr // no other cluster could run it
+	}
+	_, err = q.journal.Update(ctx, seen.ID, func(a *journal.Application) bool {
+		if a.Stage == journal.Queued {
+			placed.store(a.Pending)
+		}
+		return a.Stage == journal.Queued
+	})
+	return err
 }

@@ -154,6 +154,8 @@ func (q *Queue) follow(a *journal.Application, home string, report *yarnpb.Appli
 		}
 	case a.Cluster != home && (a.Cluster == "" || q.configured(a.Cluster) != nil):
 		return false // another job has the same id
+	case a.Cluster != home && MayBeRejected(report):
+		return false // the job went on from here to a cluster that has since left the config
 	case a.Stage == journal.Ended && a.Unknown == nil && (!a.EndedByGateway || a.Kill != ""):
 		return false // the list is older than the record, or the job is about to be killed
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/auth"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/internal/hrpc"
@@ -137,7 +138,7 @@ func (q *Queue) RecordEnd(ctx context.Context, rm RM, report *yarnpb.Application
 	switch {
 	case err != nil:
 		return nil, err
-	case a == nil && yarn.Rejected(report): // it may have gone on to another cluster
+	case a == nil && !q.deservesRecord(ctx, rm, report):
 		return nil, nil
 	case a == nil:
 	case !a.Unfinished() && a.Unknown == nil:
@@ -154,6 +155,23 @@ func (q *Queue) RecordEnd(ctx context.Context, rm RM, report *yarnpb.Application
 		return q.journal.Get(ctx, id)
 	}
 	return q.journal.Update(ctx, id, func(a *journal.Application) bool { return q.follow(a, rm.Name(), report) })
+}
+
+// deservesRecord is false for an end that is older than the retention, and for the rejection of a job that may have
+// gone on to another cluster. One whose id is its RM's own was sent straight there, or while it was the only cluster.
+func (q *Queue) deservesRecord(ctx context.Context, rm RM, report *yarnpb.ApplicationReport) bool {
+	s := q.setup.Load()
+	id := yarn.IDOf(report.GetApplicationId())
+	switch {
+	case time.Since(time.UnixMilli(report.GetFinishTime())) > s.retention:
+		return false
+	case !MayBeRejected(report) || len(s.clusters) == 1 || id.Timestamp == rm.RunInfo().Timestamp:
+		return true
+	case yarn.Rejected(report):
+		return false
+	}
+	whole, err := rm.Report(ctx, auth.User{Name: report.GetUser()}, id)
+	return err != nil || !yarn.Rejected(whole) // the gateway has sent no job of a user whom it cannot act for
 }
 
 // reportOf asks as the job's owner, who sees all of it. The gateway may not be allowed to act for a user who has
