@@ -141,7 +141,7 @@ func TestRetiringPlacesAQueuedJobAgain(t *testing.T) {
 		g := InFrontOf(t, "", a, b)
 		time.Sleep(2 * time.Minute)
 		b.Stop()
-		time.Sleep(time.Minute)
+		AwaitUp(t, g, 1) // b has only just gone, and is still preferred
 		id := Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
 		Want(t, CommandJSON(t, g, "cluster retire b"), "failed", "0")
 		Check(t, g.Configure(ClustersOf(a)))

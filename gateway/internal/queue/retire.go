@@ -27,7 +27,8 @@ func dependsOn(a *journal.Application, cluster string) bool {
 func (q *Queue) Retire(ctx context.Context, cluster string) (neverSent, unknown int, err error) {
 	var counting sync.Mutex
 	err = forEach(q.DependsOn(ctx, cluster), func(seen *journal.Application) error {
-		if err := q.placeWithout(ctx, seen, cluster); err != nil {
+		// The dispatcher may prefer the cluster again at once, for as long as it is in the config.
+		if hasOthers, err := q.placeWithout(ctx, seen, cluster); hasOthers || err != nil {
 			return err
 		}
 		ended := false
@@ -60,11 +61,11 @@ func (q *Queue) Retire(ctx context.Context, cluster string) (neverSent, unknown 
 	return neverSent, unknown, err
 }
 
-// placeWithout gives a queued job the other clusters that could run it, if there are any. Its stored placement may be
-// old, and names only those that suited it best.
-func (q *Queue) placeWithout(ctx context.Context, seen *journal.Application, cluster string) error {
+// placeWithout gives a queued job the other clusters that could run it, and tells whether there are any. Its stored
+// placement may be old, and names only those that suited it best.
+func (q *Queue) placeWithout(ctx context.Context, seen *journal.Application, cluster string) (bool, error) {
 	if seen.Stage != journal.Queued || seen.Pending.Restored {
-		return nil
+		return false, nil
 	}
 	without := *seen
 	without.Pending = new(*seen.Pending)
@@ -75,16 +76,16 @@ func (q *Queue) placeWithout(ctx context.Context, seen *journal.Application, clu
 		placed, err = job.Place(ctx, &without, q.Waiting())
 	}
 	if errors.Is(err, yarn.ErrUnavailable) {
-		return err
+		return false, err
 	}
 	if err != nil {
-		return nil //nolint:nilerr // no other cluster takes it
+		return false, nil //nolint:nilerr // no other cluster takes it
 	}
 	placed.leaveOut(without.Pending.RejectedBy)
 	others := slices.Concat(placed.Eligible, placed.WaitingOn)
 	// A cluster that lacks the job's queue is placed too, as a last resort. One whose queues are not known may have it.
 	if err := job.CheckMove(ctx, others); len(others) == 0 || err != nil && !errors.Is(err, yarn.ErrUnavailable) {
-		return nil //nolint:nilerr // no other cluster could run it
+		return false, nil //nolint:nilerr // no other cluster could run it
 	}
 	_, err = q.journal.Update(ctx, seen.ID, func(a *journal.Application) bool {
 		if a.Stage == journal.Queued {
@@ -92,5 +93,5 @@ func (q *Queue) placeWithout(ctx context.Context, seen *journal.Application, clu
 		}
 		return a.Stage == journal.Queued
 	})
-	return err
+	return true, err
 }
