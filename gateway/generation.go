@@ -73,7 +73,9 @@ func (s *server) newGeneration(
 		Queue:      s.queue,
 		Planner:    g.planner,
 		ClientRM:   g.clientRM,
-		RM:         &rmrest.RM{Started: s.started, Call: s.serveREST, Home: g.clientRM.Home},
+		RM: &rmrest.RM{
+			Started: s.started, Call: s.serveREST, Home: g.clientRM.Home, LacksQueue: g.clientRM.LacksQueue,
+		},
 		Downloads:  s.downloads,
 		Memo:       s.memo,
 		Replies:    s.replies,

@@ -15,6 +15,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -92,6 +93,25 @@ func (s *Service) queueOn(
 		}
 	}
 	return info, nil
+}
+
+// LacksQueue is true only if every cluster has the CapacityScheduler, and says that it has no such queue. The other
+// schedulers let a list be filtered by any name.
+func (s *Service) LacksQueue(ctx context.Context, user auth.User, name string) bool {
+	for _, member := range s.Members.All() {
+		model := member.Queues().Model
+		session := member.ResponsiveOrNil()
+		if session == nil || model.Kind() != scheduler.Capacity || model.Find(name) != nil {
+			return false
+		}
+		call, cancel := session.UnlessStalled(ctx)
+		info, err := s.queueOn(call, session, user, &yarnpb.GetQueueInfoRequest{QueueName: &name})
+		cancel()
+		if info != nil || err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // isUnknownQueue goes by Hadoop's text. The first alphas throw that, where later RMs give an empty reply.

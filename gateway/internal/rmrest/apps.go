@@ -71,6 +71,11 @@ func (r *request) apps() (any, error) {
 	if err := r.call(yarn.GetApplications, filter, &reply); err != nil {
 		return nil, err
 	}
+	if len(reply.GetApplications()) == 0 && len(filter.Queues) == 1 {
+		if queue := filter.Queues[0]; r.rm.LacksQueue(r.Context(), r.user, queue) {
+			return nil, fail(http.StatusBadRequest, "Unknown queue: %.100s", queue)
+		}
+	}
 	apps := []*appInfo{}
 	for _, report := range reply.GetApplications() {
 		matches := finalStatuses == nil || slices.Contains(finalStatuses, report.GetFinalApplicationStatus())

@@ -24,6 +24,8 @@ type RM struct {
 	Call func(r *http.Request, user auth.User, method string, request []byte) ([]byte, error)
 	// Home returns the cluster that has an application, or nil.
 	Home func(ctx context.Context, user auth.User, id yarn.AppID) (*cluster.Cluster, error)
+	// LacksQueue tells whether every cluster would refuse to filter a list by a queue's name.
+	LacksQueue func(ctx context.Context, user auth.User, name string) bool
 }
 
 // ApplicationPage and an id lead to wherever that application can be seen.
