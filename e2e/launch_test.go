@@ -82,7 +82,10 @@ func mixed(t *testing.T) *hadoop.Cluster {
 		"etl.capacity":                    "10",
 		"etl.acl_submit_applications":     "*",
 		"closed.capacity":                 "10",
-		"closed.acl_submit_applications":  "bob", "stopped.capacity": "10", "stopped.state": "STOPPED",
+		"closed.acl_submit_applications":  "bob",
+		"stopped.capacity":                "10",
+		"stopped.state":                   "STOPPED",
+		"stopped.acl_submit_applications": "*",
 	}) {
 		capacity["yarn.scheduler.capacity.root."+key] = value
 	}
@@ -148,9 +151,9 @@ clusters:
 	run("queues", func(t *testing.T, p probe) {
 		WantText(t, p.sees("true", "queue=etl"), recent.Dir)
 		WantError(t, p.refusal("queue=closed", "env.YARNGATE_CLUSTER=recent"),
-			`does not let user alice submit to the queue "closed"`)
+			"User alice does not have permission to submit", "to queue closed")
 		WantText(t, probe{t, jvm.Client(g.Address, "bob")}.sees("true", "queue=closed"), recent.Dir)
-		WantError(t, p.refusal("queue=stopped", "env.YARNGATE_CLUSTER=recent"), `has stopped the queue "stopped"`)
+		WantError(t, p.refusal("queue=stopped", "env.YARNGATE_CLUSTER=recent"), "root.stopped is STOPPED")
 		WantError(t, p.refusal("label=gpu"), "InvalidResourceRequestException",
 			`cluster "middle" has no node label "gpu"`, "node_label_expression")
 	})
