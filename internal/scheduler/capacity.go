@@ -20,6 +20,35 @@ const (
 // userTag opens the tag with which a job asks to be placed as another user's.
 const userTag = "userid="
 
+// A mappingIndex has positions among the mappings. Large sites map each of their users by name.
+type mappingIndex struct {
+	byUser map[string][]int
+	others []int
+}
+
+func indexMappings(mappings []Mapping) mappingIndex {
+	index := mappingIndex{byUser: map[string][]int{}}
+	for i, mapping := range mappings {
+		if mapping.Type == userMapping && mapping.Source != userVariable {
+			index.byUser[mapping.Source] = append(index.byUser[mapping.Source], i)
+		} else {
+			index.others = append(index.others, i)
+		}
+	}
+	return index
+}
+
+// mappingsFor returns, in their order, the mappings that are not for some other user.
+func (m *Model) mappingsFor(user string) []*Mapping {
+	positions := slices.Concat(m.mappings.byUser[user], m.mappings.others)
+	slices.Sort(positions)
+	mappings := make([]*Mapping, len(positions))
+	for i, at := range positions {
+		mappings[i] = &m.rules.Mappings[at]
+	}
+	return mappings
+}
+
 func (p *placement) placeCapacity() {
 	var mapped string
 	switch {
@@ -114,7 +143,7 @@ func (p *placement) creationAt(path string) Creation {
 // Each type of mapping has one chance: the first of that type that matches the job decides.
 func (p *placement) applyMappings() string {
 	var spent string
-	for _, mapping := range p.rules.Mappings {
+	for _, mapping := range p.mappingsFor(p.job.User) {
 		if mapping.chain() == spent || !p.matches(mapping) {
 			continue
 		}
@@ -137,7 +166,7 @@ func (p *placement) applyMappings() string {
 	return ""
 }
 
-func (p *placement) matches(mapping Mapping) bool {
+func (p *placement) matches(mapping *Mapping) bool {
 	switch mapping.Type {
 	case userMapping:
 		return mapping.Source == userVariable || mapping.Source == p.job.User
@@ -171,7 +200,7 @@ func (p *placement) needGroups() {
 }
 
 // splitTarget fills in a variable only where the mapping matches everyone, as these releases do.
-func (p *placement) splitTarget(mapping Mapping) (parent, leaf string) {
+func (p *placement) splitTarget(mapping *Mapping) (parent, leaf string) {
 	leaf = mapping.Target
 	if p.release.Has(schemas.ManagedParents) {
 		parent = parentOf(leaf)
@@ -209,7 +238,7 @@ func (p *placement) applyMappingRules() string {
 		return ""
 	}
 	defaultPath := Rooted(DefaultQueue)
-	for _, rule := range p.rules.Mappings {
+	for _, rule := range p.mappingsFor(p.job.User) {
 		if !p.matches(rule) || p.goesByGroups(rule.Target) {
 			continue
 		}

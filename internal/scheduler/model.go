@@ -30,10 +30,11 @@ const DefaultQueue = "default"
 // A Model is one cluster's queues and rules at one moment. It is never changed. A nil one knows nothing.
 type Model struct {
 	tree
-	kind    Kind
-	release *schemas.Release
-	rules   Rules
-	history *History
+	kind     Kind
+	release  *schemas.Release
+	rules    Rules
+	mappings mappingIndex
+	history  *History
 }
 
 // New returns nil if no queue is known, or if the scheduler is none of Hadoop's. history may be nil.
@@ -44,7 +45,14 @@ func New(kind Kind, release *schemas.Release, layout Layout, history *History) *
 	if len(layout.Queues) == 0 || kind != Capacity && kind != Fair && kind != Fifo {
 		return nil
 	}
-	return &Model{tree: newTree(layout.Queues), kind: kind, release: release, rules: layout.Rules, history: history}
+	return &Model{
+		tree:     newTree(layout.Queues),
+		kind:     kind,
+		release:  release,
+		rules:    layout.Rules,
+		mappings: indexMappings(layout.Rules.Mappings),
+		history:  history,
+	}
 }
 
 // A Job has what an RM's rules can go by, but for the user's groups, which only the RM knows.
@@ -107,6 +115,7 @@ func (m *Model) ResolveName(name string) Answer {
 		return m.byRules(Job{Queue: name})
 	}
 	unmapped := *m
+	unmapped.mappings = mappingIndex{}
 	unmapped.rules = Rules{Policy: defaultPolicy(true, false)}
 	if queue := m.Find(name); queue != nil && !queue.Parent && m.kind != Fair {
 		return Answer{Path: queue.Path, Queue: queue, Spelling: m.Spell(name)}

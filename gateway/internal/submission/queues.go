@@ -24,7 +24,7 @@ func (j *Job) CheckMove(ctx context.Context, clusters []string) error {
 		member := j.planner.Members.Get(name)
 		view := member.View()
 		view.MaySubmit = member.KnownACLs(ctx, j.user)
-		reason := ""
+		var reason string
 		switch queue := view.Queues.Find(j.facts.Queue); {
 		case view.Queues == nil:
 			unknown = fmt.Errorf("the queues of cluster %q are %w", name, yarn.ErrUnavailable)
