@@ -16,6 +16,7 @@ import (
 )
 
 func TestABacklogRampsUpWhateverHeldItBack(t *testing.T) {
+	needLongSimulation(t)
 	t.Parallel()
 	type scene struct {
 		testing.TB

@@ -69,6 +69,7 @@ func TestAnEndThatAClientWasToldNeverChanges(t *testing.T) {
 }
 
 func TestEndsAreFoundBeforeTheRMDropsThem(t *testing.T) {
+	needLongSimulation(t)
 	t.Parallel()
 	for _, release := range []string{"2.2.0", "3.4.2"} {
 		t.Run(release, func(t *testing.T) {
@@ -97,6 +98,7 @@ func TestEndsAreFoundBeforeTheRMDropsThem(t *testing.T) {
 }
 
 func TestAnEndThatNobodySawIsUnknown(t *testing.T) {
+	needLongSimulation(t)
 	Simulate(t, func(t testing.TB) {
 		rm := forgetfulFake(t, "3.4.2", 1)
 		g := InFrontOf(t, "", rm)

@@ -86,3 +86,11 @@ func wantTook(t testing.TB, began time.Time, want time.Duration) {
 		t.Errorf("it took %s, want %s", took, want)
 	}
 }
+
+// needLongSimulation marks a test that simulates many minutes or many jobs, which is slow under the race detector.
+func needLongSimulation(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("long simulations are left out with -short")
+	}
+}

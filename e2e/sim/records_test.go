@@ -113,6 +113,7 @@ func TestAListKeepsToARecordedEnd(t *testing.T) {
 }
 
 func TestMintingEndsOnABusyCluster(t *testing.T) {
+	needLongSimulation(t)
 	for name, firstStarts := range map[string]bool{"when the earlier jobs run": true, "if one never does": false} {
 		simulateAs(t, name, func(t testing.TB) {
 			a, b := startLater(t, DownFake(t, "3.4.2")), StartFake(t, "3.4.2")

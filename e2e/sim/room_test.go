@@ -75,6 +75,7 @@ func withCapacityFile(t testing.TB, pairs ...string) string {
 }
 
 func TestABacklogWaitsForNodes(t *testing.T) {
+	needLongSimulation(t)
 	for _, pageIsLate := range []bool{false, true} {
 		simulateAs(t, fmt.Sprint("late page ", pageIsLate), func(t testing.TB) {
 			rm := RecoveringFake(t, "3.4.2")
@@ -104,6 +105,7 @@ func TestAClusterThatGrowsOnDemandSeesItsBacklog(t *testing.T) {
 }
 
 func TestLimitsHoldWhileThePageIsLate(t *testing.T) {
+	needLongSimulation(t)
 	limited := queues{{Name: "default", Max: 20}, {Name: "other"}}
 	for name, setUp := range map[string]func(testing.TB, *fakerm.RM) *gate.Gateway{
 		"known from the last run": func(t testing.TB, rm *fakerm.RM) *gate.Gateway {
@@ -137,6 +139,7 @@ func TestLimitsHoldWhileThePageIsLate(t *testing.T) {
 }
 
 func TestABacklogKeepsToTheClustersLimit(t *testing.T) {
+	needLongSimulation(t)
 	// No page shows this limit, so without the file one job must meet it.
 	for failed, keys := range []func(testing.TB) string{
 		func(t testing.TB) string {
@@ -157,6 +160,7 @@ func TestABacklogKeepsToTheClustersLimit(t *testing.T) {
 }
 
 func TestAStaleLimitInAFileHoldsNoJobForLong(t *testing.T) {
+	needLongSimulation(t)
 	Simulate(t, func(t testing.TB) {
 		rm := DownFake(t, "3.4.2")
 		stale := withCapacityFile(t, "root.queues", "default", "maximum-applications", "5")
@@ -167,6 +171,7 @@ func TestAStaleLimitInAFileHoldsNoJobForLong(t *testing.T) {
 }
 
 func TestABacklogKeepsToTheLimitOfTheQueueThatItIsMappedTo(t *testing.T) {
+	needLongSimulation(t)
 	Simulate(t, func(t testing.TB) {
 		rm := DownFake(t, "3.4.2")
 		rm.SetScheduler(fakerm.Scheduler{
@@ -185,6 +190,7 @@ func TestABacklogKeepsToTheLimitOfTheQueueThatItIsMappedTo(t *testing.T) {
 }
 
 func TestAFullQueueHoldsNoJobThatMayBeMappedElsewhere(t *testing.T) {
+	needLongSimulation(t)
 	Simulate(t, func(t testing.TB) {
 		rm := StartFake(t, "3.4.2")
 		rm.SetScheduler(fakerm.Scheduler{
@@ -201,6 +207,7 @@ func TestAFullQueueHoldsNoJobThatMayBeMappedElsewhere(t *testing.T) {
 }
 
 func TestABacklogWaitsForAStoppedQueue(t *testing.T) {
+	needLongSimulation(t)
 	Simulate(t, func(t testing.TB) {
 		rm := RecoveringFake(t, "3.4.2")
 		set := func(stopped bool) {
@@ -280,6 +287,7 @@ func TestAJobThatIsSentAgainWaitsForRoomToo(t *testing.T) {
 }
 
 func TestANewMappingIsFoundOut(t *testing.T) {
+	needLongSimulation(t)
 	Simulate(t, func(t testing.TB) {
 		rm := StartFake(t, "3.4.2")
 		limited := queues{{Name: "default", Max: 1}, {Name: "adhoc"}}
