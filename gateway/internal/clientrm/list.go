@@ -136,7 +136,7 @@ func (s *Service) listOn(
 		}
 		record, overrules := s.recordOfListed(ctx, home.Name, listed{id, report}, state, !tagsKept)
 		if overrules {
-			if hasEnd(record) && (record.Cluster == home.Name || s.Members.Get(record.Cluster) == nil) {
+			if record.HasEnd() && (record.Cluster == home.Name || s.Members.Get(record.Cluster) == nil) {
 				reports = append(reports, s.listRecords([]*journal.Application{record}, filter)...)
 			}
 			continue

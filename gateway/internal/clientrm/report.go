@@ -86,7 +86,7 @@ func (s *Service) reportAtHome(
 		}
 		return reply, nil
 	}
-	if yarn.Ended(state) && !hasEnd(record) {
+	if yarn.Ended(state) && !record.HasEnd() {
 		record = s.recordEnd(ctx, session, record, report)
 	}
 	movedOn := record.Pending != nil && record.Cluster != home.Name
@@ -99,11 +99,9 @@ func (s *Service) reportAtHome(
 	return reply, nil
 }
 
-func hasEnd(record *journal.Application) bool { return !record.Unfinished() && record.Unknown == nil }
-
 // contradicts is true if an RM crashed before it had saved an end, and now runs the job again or tells another end.
 func contradicts(state yarnpb.YarnApplicationState, record *journal.Application) bool {
-	return hasEnd(record) && state != record.Last.State
+	return record.HasEnd() && state != record.Last.State
 }
 
 // recordEnd returns the job's record, which is the one before if the end cannot be stored now.

@@ -141,6 +141,9 @@ type Refusal struct {
 // Unfinished tells whether the job may yet run.
 func (a *Application) Unfinished() bool { return a.Stage != Ended }
 
+// HasEnd tells whether the job is over and its end is known.
+func (a *Application) HasEnd() bool { return a.Stage == Ended && a.Unknown == nil }
+
 // ForScheduler returns what an RM's placement rules go by.
 func (a *Application) ForScheduler() scheduler.Job {
 	return scheduler.Job{User: a.User, Queue: a.Queue, Name: a.Name, Tags: a.Tags}

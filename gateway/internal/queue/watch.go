@@ -156,7 +156,7 @@ func (q *Queue) follow(a *journal.Application, home string, report *yarnpb.Appli
 		return false // another job has the same id
 	case a.Cluster != home && MayBeRejected(report):
 		return false // the job went on from here to a cluster that has since left the config
-	case a.Stage == journal.Ended && a.Unknown == nil && (!a.EndedByGateway || a.Kill != ""):
+	case a.HasEnd() && (!a.EndedByGateway || a.Kill != ""):
 		return false // the list is older than the record, or the job is about to be killed
 	}
 	return adoptReport(a, home, report)

@@ -141,7 +141,7 @@ func (q *Queue) RecordEnd(ctx context.Context, rm RM, report *yarnpb.Application
 	case a == nil && !q.deservesRecord(ctx, rm, report):
 		return nil, nil
 	case a == nil:
-	case !a.Unfinished() && a.Unknown == nil:
+	case a.HasEnd():
 		return a, nil
 	case a.Pending != nil && (a.Cluster != rm.Name() || a.Pending.Restored):
 		return a, nil
