@@ -63,6 +63,7 @@ type Application struct {
 	// MovedFrom is the cluster from which a migration has moved it. Stay is why one that had chosen it did not.
 	MovedFrom string `json:"moved_from,omitempty"`
 	Stay      Stay   `json:"stay,omitzero"`
+	Trail     Trail  `json:"trail,omitzero"`
 
 	Pending *Pending `json:"pending,omitempty"` // while it is queued or sent; its body is kept that long
 	Refusal *Refusal `json:"refusal,omitempty"`
@@ -169,6 +170,9 @@ func (a *Application) Unfinished() bool { return a.Stage != Ended }
 
 // HasEnd tells whether the job is over and its end is known.
 func (a *Application) HasEnd() bool { return a.Stage == Ended && a.Unknown == nil }
+
+// SubmitTime is when the job came to the gateway, or else to its cluster, in Unix milliseconds.
+func (a *Application) SubmitTime() int64 { return cmp.Or(a.Submitted, a.Last.StartTime) }
 
 // ForScheduler returns what an RM's placement rules go by.
 func (a *Application) ForScheduler() scheduler.Job {

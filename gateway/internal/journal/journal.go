@@ -38,6 +38,9 @@ type store interface {
 	// stands. A body is stored if it is given, and dropped once the record is not pending.
 	update(ctx context.Context, id yarn.AppID, body []byte, next successor) (*Application, error)
 	before(ctx context.Context, id yarn.AppID, limit int) ([]*Application, error)
+	// after is before the other way round. It begins at the first record if id is nil.
+	after(ctx context.Context, id *yarn.AppID, limit int) ([]*Application, error)
+	getAll(ctx context.Context, ids []yarn.AppID) ([]*Application, error)
 	prune(ctx context.Context, endedBefore time.Time) error
 	putNote(ctx context.Context, n note) error
 	note(ctx context.Context, key string) ([]byte, error)
@@ -196,7 +199,7 @@ func (j *Journal) Lead(ctx context.Context, reachableClusters int) (time.Duratio
 
 // Prune forgets the applications that ended before a time, and the notes that have expired.
 func (j *Journal) Prune(ctx context.Context, endedBefore time.Time) error {
-	j.forgetEnded(endedBefore)
+	j.ForgetEnded(endedBefore)
 	return j.store.prune(ctx, endedBefore)
 }
 

@@ -59,7 +59,7 @@ func wantError(t testing.TB, err error, text string) {
 	}
 }
 
-func newDatabase(t *testing.T) string {
+func newDatabase(t testing.TB) string {
 	if testing.Short() {
 		t.Skip("it needs PostgreSQL")
 	}
@@ -68,9 +68,9 @@ func newDatabase(t *testing.T) string {
 	return must(postgres.NewDatabase(t.Context()))
 }
 
-func newFolder(t *testing.T) string { return filepath.Join(t.TempDir(), "state") }
+func newFolder(t testing.TB) string { return filepath.Join(t.TempDir(), "state") }
 
-var kinds = map[string]func(*testing.T) string{"bbolt": newFolder, "postgres": newDatabase}
+var kinds = map[string]func(testing.TB) string{"bbolt": newFolder, "postgres": newDatabase}
 
 func onBoth(t *testing.T, test func(t *testing.T, state string)) {
 	for name, fresh := range kinds {
@@ -79,7 +79,7 @@ func onBoth(t *testing.T, test func(t *testing.T, state string)) {
 }
 
 // open returns the journal, and a function that closes it early.
-func open(t *testing.T, state string) (*Journal, func()) {
+func open(t testing.TB, state string) (*Journal, func()) {
 	t.Helper()
 	j, err := Open(t.Context(), state, quiet)
 	check(t, err)

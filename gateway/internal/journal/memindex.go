@@ -33,6 +33,7 @@ type memIndex struct {
 	aging          *time.Timer                 // set while there are tombstones
 	subscriber     func(before, after *Application)
 	changed        wait.Signal
+	catalog        catalog // its lock is taken after mu
 }
 
 type tombstone struct {
@@ -41,7 +42,9 @@ type tombstone struct {
 }
 
 func newMemIndex() *memIndex {
-	return &memIndex{unfinished: map[yarn.AppID]*Application{}, tombstones: [2]map[yarn.AppID]tombstone{{}, {}}}
+	m := &memIndex{unfinished: map[yarn.AppID]*Application{}, tombstones: [2]map[yarn.AppID]tombstone{{}, {}}}
+	m.catalog.reset()
+	return m
 }
 
 // apply takes in a record, unless that version or a later one has come already.
@@ -55,6 +58,9 @@ func (m *memIndex) apply(a *Application) {
 	// An ended job may change again, as when a cluster shows it after all. A new job skips the search.
 	if before == nil && (a.Version > 1 || a.EndedByGateway) {
 		m.endedByGateway = slices.DeleteFunc(m.endedByGateway, func(old *Application) bool { return old.ID == a.ID })
+	}
+	if before == nil || !a.Unfinished() {
+		m.catalog.follow(a)
 	}
 	if a.Unfinished() {
 		m.unfinished[a.ID] = a
@@ -125,6 +131,7 @@ func (m *memIndex) hasTombstone(a *Application) bool {
 func (m *memIndex) replace(records []*Application) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.catalog.reset()
 	previous := m.unfinished
 	m.unfinished = map[yarn.AppID]*Application{}
 	m.endedByGateway = nil
@@ -206,7 +213,9 @@ func (m *memIndex) EndedByGateway() []*Application {
 	return slices.Clone(m.endedByGateway)
 }
 
-func (m *memIndex) forgetEnded(before time.Time) {
+// ForgetEnded is the part of [Journal.Prune] that every replica must do for itself.
+func (m *memIndex) ForgetEnded(before time.Time) {
+	m.catalog.forget(before)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.endedByGateway = slices.DeleteFunc(m.endedByGateway, func(a *Application) bool {

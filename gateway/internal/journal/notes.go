@@ -50,6 +50,11 @@ func (j *Journal) ClusterState(cluster string) Note[string] {
 	return Note[string]{j, "state/" + cluster}
 }
 
+// ClusterStateSince has when that last changed.
+func (j *Journal) ClusterStateSince(cluster string) Note[time.Time] {
+	return Note[time.Time]{j, "state-since/" + cluster}
+}
+
 // Limits are the sizes of container that a cluster allows.
 type Limits struct {
 	Maximum       *yarnpb.Resource `json:"maximum"`
@@ -89,6 +94,7 @@ func (j *Journal) ClusterRetired(cluster string) Note[bool] {
 func (j *Journal) clusterNotes(cluster string) []string {
 	return []string{
 		j.ClusterState(cluster).key,
+		j.ClusterStateSince(cluster).key,
 		j.ClusterLimits(cluster).key,
 		j.ClusterScheduler(cluster).key,
 		j.ClusterRules(cluster).key,

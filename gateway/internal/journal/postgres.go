@@ -215,12 +215,7 @@ func (s *postgresStore) compareAndSet(ctx context.Context, current, next *Applic
 
 func (s *postgresStore) before(ctx context.Context, id yarn.AppID, limit int) (records []*Application, err error) {
 	const sql = selectRecords + "WHERE (id_timestamp, id_number) < ($1, $2) ORDER BY 1 DESC, 2 DESC LIMIT $3"
-	err = s.with(ctx, func(ctx context.Context, c connection) error {
-		var r row
-		_, err := c.run(ctx, sql, []any{id.Timestamp, id.Number, limit}, r.targets(), r.appendTo(&records))
-		return err
-	})
-	return records, err
+	return s.queryRecords(ctx, sql, id.Timestamp, id.Number, limit)
 }
 
 func (s *postgresStore) prune(ctx context.Context, endedBefore time.Time) error {

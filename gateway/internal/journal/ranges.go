@@ -11,7 +11,7 @@ import (
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-// This file has both stores' ways to read and write many notes or ends at once.
+// This file has both stores' ways to read and write many notes or records at once.
 
 func (s *boltStore) swapNotes(ctx context.Context, first []byte, notes []note) (swapped bool, err error) {
 	apply := func(tx *bolt.Tx) (changed bool, err error) {
@@ -118,10 +118,67 @@ func (s *postgresStore) endedAfter(
 ) (records []*Application, err error) {
 	const sql = selectRecords + `WHERE ended >= $1 AND ended < $4 AND (ended, id_timestamp, id_number) > ($1, $2, $3)
 		ORDER BY ended, 1, 2 LIMIT $5`
+	return s.queryRecords(ctx, sql, changed, id.Timestamp, id.Number, before, limit)
+}
+
+func (s *boltStore) getAll(_ context.Context, ids []yarn.AppID) (records []*Application, err error) {
+	err = s.view(func(tx *bolt.Tx) error {
+		for _, id := range ids {
+			a, err := readApplication(tx, idKey(id))
+			if err != nil {
+				return err
+			}
+			if a != nil {
+				records = append(records, a)
+			}
+		}
+		return nil
+	})
+	return records, unavailable(err)
+}
+
+func (s *postgresStore) getAll(ctx context.Context, ids []yarn.AppID) ([]*Application, error) {
+	var timestamps []int64
+	var numbers []int32
+	for _, id := range ids {
+		timestamps = append(timestamps, id.Timestamp)
+		numbers = append(numbers, id.Number)
+	}
+	const sql = selectRecords + "WHERE (id_timestamp, id_number) IN (SELECT * FROM unnest($1::bigint[], $2::integer[]))"
+	return s.queryRecords(ctx, sql, timestamps, numbers)
+}
+
+func (s *boltStore) after(_ context.Context, id *yarn.AppID, limit int) (records []*Application, err error) {
+	err = s.view(func(tx *bolt.Tx) error {
+		cursor := tx.Bucket(appsBucket).Cursor()
+		key, data := cursor.First()
+		if id != nil {
+			key, data = cursor.Seek(append(idKey(*id), 0))
+		}
+		for ; key != nil && len(records) < limit; key, data = cursor.Next() {
+			a, err := decodeApplication(idOfKey(key), data)
+			if err != nil {
+				return err
+			}
+			records = append(records, a)
+		}
+		return nil
+	})
+	return records, unavailable(err)
+}
+
+func (s *postgresStore) after(ctx context.Context, id *yarn.AppID, limit int) ([]*Application, error) {
+	if id == nil {
+		return s.queryRecords(ctx, selectRecords+"ORDER BY 1, 2 LIMIT $1", limit)
+	}
+	const sql = selectRecords + "WHERE (id_timestamp, id_number) > ($1, $2) ORDER BY 1, 2 LIMIT $3"
+	return s.queryRecords(ctx, sql, id.Timestamp, id.Number, limit)
+}
+
+func (s *postgresStore) queryRecords(ctx context.Context, sql string, args ...any) (records []*Application, err error) {
 	err = s.with(ctx, func(ctx context.Context, c connection) error {
 		var r row
-		_, err := c.run(ctx, sql, []any{changed, id.Timestamp, id.Number, before, limit},
-			r.targets(), r.appendTo(&records))
+		_, err := c.run(ctx, sql, args, r.targets(), r.appendTo(&records))
 		return err
 	})
 	return records, err

@@ -103,6 +103,14 @@ func Traceparent(ctx context.Context) string {
 	return carrier["traceparent"]
 }
 
+// TraceID is empty if ctx is part of no trace, or of one that is not sampled.
+func TraceID(ctx context.Context) string {
+	if span := trace.SpanContextFromContext(ctx); span.IsSampled() {
+		return span.TraceID().String()
+	}
+	return ""
+}
+
 // WithTraceIDs adds to each line the trace that it is logged in.
 func WithTraceIDs(log *slog.Logger) *slog.Logger { return slog.New(tracedHandler{log.Handler()}) }
 
