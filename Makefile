@@ -3,6 +3,8 @@ NFPM := bin/nfpm-v2.48.0
 VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo 0.0.0-git$$(git rev-parse --short HEAD))
 ARCHES ?= amd64 arm64
 DIST ?= dist
+CONSOLE := gateway/internal/console
+CONSOLE_TOOLS := $(CONSOLE)/node_modules/.package-lock.json
 FUZZ_TIME ?= 30s
 SEED ?= 1
 BENCH ?= .
@@ -10,7 +12,7 @@ BENCH ?= .
 # A program built with -race otherwise sleeps for a second as it exits, and there is one for each package.
 export GORACE ?= atexit_sleep_ms=0
 
-.PHONY: help build dist test-dist demo sandbox test test-all quick cover matrix matrix-jobs frameworks faults queues migrations soak outages bench fuzz lint agent schemas clean
+.PHONY: help build dist test-dist demo sandbox test test-all quick cover matrix matrix-jobs frameworks faults queues migrations soak outages bench fuzz lint console agent schemas clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,7 +52,7 @@ sandbox: ## Start a real one-node cluster to try the gateway on, and fetch Spark
 	@bin/sandbox
 
 # Package e2e runs last and alone, since its JVMs need the whole machine. Run from its folder, it shows its progress.
-test: ## Run the tests, with real clusters of six releases
+test: $(if $(shell command -v npm),$(CONSOLE_TOOLS)) ## Run the tests, with real clusters of six releases
 	go test -race -timeout 30m $$(go list ./... | grep -v '/e2e$$')
 	cd e2e && go test -race -timeout 60m -args $(E2E_FLAGS)
 
@@ -97,18 +99,27 @@ outages: ## Put real clients through outages with the gateway and without, and r
 	cd e2e && go test -v -timeout 30m -run TestRealJobsSurviveOutages -args -long -table ../docs/performance.md
 
 bench: ## Measure the gateway beside its peers and at scale; BENCH=Polls picks some
-	go test -run '^$$' -bench '$(BENCH)' $$(go list ./... | grep -v /e2e)
+	go test -timeout 60m -run '^$$' -bench '$(BENCH)' $$(go list ./... | grep -v /e2e)
 	cd e2e && go test -timeout 60m -run '^$$' -bench '$(BENCH)' -benchtime 1x -args -chart ../docs/polls.svg -against "$(AGAINST)"
 
 fuzz: ## Run each fuzz target for FUZZ_TIME
 	@set -e; grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
 		echo "$$name"; go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) "$$(dirname "$$file")"; done
 
-lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint, and check that generated code is current
+lint: $(GOLANGCI_LINT) $(CONSOLE_TOOLS) ## Run the linters and the type checkers, and check that generated code is current
 	go vet ./...
 	$(GOLANGCI_LINT) run
 	go mod tidy -diff
 	go run ./schemas/internal/generate | cmp - schemas/yarnpb/yarn.pb.go
+	cd $(CONSOLE) && node_modules/.bin/biome ci --error-on-warnings && node_modules/.bin/tsc
+	cd $(CONSOLE)/files/lib && find . -type f | xargs -I FILE cmp FILE ../../node_modules/FILE
+
+$(CONSOLE_TOOLS): $(CONSOLE)/package-lock.json
+	cd $(CONSOLE) && npm ci --ignore-scripts --no-audit --no-fund
+
+console: $(CONSOLE_TOOLS) ## Copy the console's libraries again, make its types again, and format its files
+	cd $(CONSOLE)/files/lib && find . -type f | xargs -I FILE cp ../../node_modules/FILE FILE
+	cd $(CONSOLE) && go test -update && node_modules/.bin/biome check --write
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(lastword $(subst -, ,$@))
@@ -126,4 +137,4 @@ schemas: build ## Extract the embedded schemas and default settings from their j
 	mv bin/defaults.tsv.new internal/hadoopconf/defaults.tsv
 
 clean: ## Remove what was built; downloaded releases stay in the user's cache folder
-	rm -rf bin dist
+	rm -rf bin dist $(CONSOLE)/node_modules

@@ -69,6 +69,8 @@ func BenchmarkScale(b *testing.B) {
 			}
 			timed("ms-to-start", 1, func() { Check(b, g.Restart(b.Context())) })
 
+			Eventually(b, "the search", func() error { return Holds(Get(b, g, "/api/v1/jobs").Status == 200) })
+
 			ids, callers := make([]string, users), make([]Caller, connections)
 			for i := range callers {
 				callers[i] = Dial(b, g.Address, "3.4.2", fmt.Sprint("user", i%users))
@@ -99,7 +101,7 @@ func BenchmarkScale(b *testing.B) {
 			timed("ms/page", 20, func() {
 				Get(b, g, "/api/v1/jobs?before=application_1_50000").Is(b, http.StatusOK, "nightly")
 			})
-			timed("ms/rare-page", 20, func() { Get(b, g, "/api/v1/jobs?user=nobody").Is(b, http.StatusOK, "next") })
+			timed("ms/rare-page", 20, func() { Want(b, Get(b, g, "/api/v1/jobs?user=nobody").Doc, "total", "0") })
 			timed("ms/status", 20, func() { StatusOf(b, g) })
 			timed("ms/merged-call", 20, func() { callers[0].Invoke("getClusterMetrics", nil) })
 			_, descriptors, heap := resourceUse(b, g)

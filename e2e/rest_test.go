@@ -112,6 +112,33 @@ func TestToolsWorkAgainstTheRESTAPI(t *testing.T) {
 	}
 }
 
+func TestAFailedJobsPageSaysWhatItsRMDoes(t *testing.T) {
+	for _, release := range []string{"2.7.7", "3.4.2"} {
+		t.Run(release, func(t *testing.T) {
+			t.Parallel()
+			home := sharedCluster(t, release)
+			g := before(t, home)
+			id := Must(sharedJVM(t, "3.4.2").Client(g.Address, "alice").Submit(t.Context(), "command=exit 42"))(t)
+			var job Doc
+			Eventually(t, "its end", func() error {
+				job = Get(t, g, "/api/v1/jobs/"+id+"?user.name=alice").Doc
+				return Mismatch(job, "outcome", "failed")
+			})
+			own := func(path string) Doc {
+				return FetchWith(t, http.DefaultTransport, http.MethodGet, home.Web+RESTRoot+path, "").Doc
+			}
+			Want(t, job, "diagnostics", own("/apps/"+id).Get("app.diagnostics"))
+			WantText(t, job.Get("summary"), `It failed on cluster "a"`, "exitCode: 42")
+			logs := Get(t, g, job.Get("links.logs")+"?user.name=alice").Header.Get("Location")
+			theirs := slices.Max(own("/apps/"+id+"/appattempts").Each("appAttempts.appAttempt", "logsLink"))
+			WantText(t, logs, "http://", theirs)
+			capacity := Get(t, g, "/api/v1/clusters/a/capacity").Doc
+			WantSet(t, capacity.Each("nodes", "host"), own("/nodes").Each("nodes.node", "nodeHostName")...)
+			WantText(t, fmt.Sprint(capacity.Each("queues", "path")), "root.default")
+		})
+	}
+}
+
 // runRESTClient returns a script's output and its error.
 func runRESTClient(t *testing.T, g *gate.Gateway, text string, args ...string) string {
 	if exec.Command("python3", "-m", "pip", "--version").Run() != nil {

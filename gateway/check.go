@@ -82,7 +82,7 @@ func (checked *Checked) logIn(ctx context.Context, settings *config.Kerberos) er
 	checked.Principal = id.String()
 	if settings.Required() && !id.Serves(kerberos.WebService) {
 		checked.Warnings = append(checked.Warnings,
-			"the keytab has no HTTP principal, so only the admin token opens the status page and the APIs")
+			"the keytab has no HTTP principal, so only the admin token opens the console and the APIs")
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ type Options struct {
 	Force bool
 	// Reload, if set, has the settings read again for each value that it gives.
 	Reload  <-chan os.Signal
-	Version string // for the status page and telemetry
+	Version string // for the console and telemetry
 	Log     *slog.Logger
 	// Runtimes are pluggable container runtimes, tried after those of the file. A cluster allows one by its name.
 	Runtimes []launch.Runtime
@@ -139,12 +139,13 @@ func Serve(ctx context.Context, options Options) (err error) {
 	defer stopQueue()
 	stopLoops := wait.InBackground(ctx,
 		s.reloadOnSignal,
+		s.journal.KeepCatalog,
 		s.migrations.Follow,
 		s.followMigrations,
 		func(ctx context.Context) { s.migrations.Steer(ctx, s.inventory.Changed, s.queue.Leading) },
 		func(ctx context.Context) { s.migrations.Notify(ctx, s.queue.Leading) },
 		func(ctx context.Context) { s.oldClients.Run(ctx, s.journal) },
-		func(ctx context.Context) { s.health.Sample(ctx, s.queue) },
+		func(ctx context.Context) { s.health.Sample(ctx, func() *httpapi.API { return s.current().api }) },
 	)
 	defer stopLoops()
 	return s.listen(ctx, listener)

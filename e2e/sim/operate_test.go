@@ -313,7 +313,7 @@ func TestChangesNeedTheTokenAndAreAudited(t *testing.T) {
 		}
 		WantText(t, strings.Join(lines, ";"), "submitApplication true eve\nforged"+ids[1],
 			"forceKillApplication true eve\nforged"+ids[0],
-			"drain false /api/v1/clusters/a/drain", "POST /api/v1/reload true")
+			"drain false dr.who/api/v1/clusters/a/drain", "POST /api/v1/reload true")
 		WantNoText(t, rotated, `reload","ok":true`)
 	})
 }

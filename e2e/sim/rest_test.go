@@ -52,7 +52,7 @@ func TestTheRESTAPITreatsQueuedJobsAsRPCDoes(t *testing.T) {
 		Want(t, Get(t, g, RESTRoot+"/apps/"+queued+"?user.name=bob").Is(t, http.StatusOK, `cluster \"b\"`).Doc,
 			"app.state", "ACCEPTED", "app.trackingUrl", "http://"+g.Address+tracking)
 		for _, link := range []string{tracking, "/cluster/app/" + queued} {
-			WantText(t, Get(t, g, link).Is(t, http.StatusFound).Header.Get("Location"), "/#"+queued)
+			WantText(t, Get(t, g, link).Is(t, http.StatusFound).Header.Get("Location"), "/jobs/"+queued)
 		}
 		Want(t, Get(t, g, RESTRoot+"/appstatistics?states=accepted").Doc, "appStatInfo.statItem.0.count", "1")
 

@@ -270,7 +270,7 @@ func TestLinksLeadToTheJobsOwnCluster(t *testing.T) {
 			"/proxy/" + id + "?delegation=secret":      b.Web + "/proxy/" + id,
 			"/cluster/app/" + id + "/":                 b.web + "/cluster/app/" + id + "/",
 			attempt:                                    b.web + attempt,
-			"/cluster/app/application_1_0001":          "/#application_1_0001",
+			"/cluster/app/application_1_0001":          "/jobs/application_1_0001",
 			"/cluster/scheduler":                       "/",
 			"/cluster/apps/RUNNING?cluster=a":          a.web + "/cluster/apps/RUNNING",
 		} {

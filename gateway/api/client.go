@@ -17,30 +17,23 @@ import (
 type Client struct {
 	Address string       // HOST:PORT, or a URL
 	Token   string       // the admin token, for calls that change something
+	User    string       // who calls, for a gateway without Kerberos; by default, nobody
 	HTTP    *http.Client // http.DefaultClient if it is nil
+}
+
+// URL returns the gateway's, with no slash at its end.
+func (c *Client) URL() string {
+	base := strings.TrimRight(c.Address, "/")
+	if !strings.Contains(base, "://") {
+		return "http://" + base
+	}
+	return base
 }
 
 // Queue returns one page of the queue.
 func (c *Client) Queue(ctx context.Context, query QueueQuery) (*Queue, error) {
 	values := url.Values{"user": {query.User}, "after": {query.After}, "limit": {strconv.Itoa(query.Limit)}}
 	return call[Queue](ctx, c, http.MethodGet, "queue?"+values.Encode(), nil)
-}
-
-// Jobs returns one page of the jobs on record.
-func (c *Client) Jobs(ctx context.Context, query JobsQuery) (*Jobs, error) {
-	values := url.Values{
-		"user":    {query.User},
-		"cluster": {query.Cluster},
-		"state":   {query.State},
-		"before":  {query.Before},
-		"limit":   {strconv.Itoa(query.Limit)},
-	}
-	return call[Jobs](ctx, c, http.MethodGet, "jobs?"+values.Encode(), nil)
-}
-
-// Job returns a job at any stage.
-func (c *Client) Job(ctx context.Context, id string) (*Job, error) {
-	return call[Job](ctx, c, http.MethodGet, "jobs/"+url.PathEscape(id), nil)
 }
 
 // Cancel kills a job that no RM has saved yet.
@@ -60,21 +53,22 @@ func (c *Client) Backup(ctx context.Context) (*Backup, error) {
 
 // call takes a reply with status 200, or one of answers, for a T.
 func call[T any](ctx context.Context, c *Client, method, path string, body any, answers ...int) (*T, error) {
-	base := strings.TrimRight(c.Address, "/")
-	if !strings.Contains(base, "://") {
-		base = "http://" + base
-	}
 	var content bytes.Buffer
 	if body != nil {
 		if err := json.NewEncoder(&content).Encode(body); err != nil {
 			return nil, err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, base+"/api/v1/"+path, &content)
+	request, err := http.NewRequestWithContext(ctx, method, c.URL()+"/api/v1/"+path, &content)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if c.User != "" {
+		query := request.URL.Query()
+		query.Set("user.name", c.User)
+		request.URL.RawQuery = query.Encode()
+	}
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}

@@ -98,6 +98,7 @@ type MigrationStatus struct {
 	Jobs      int       `json:"jobs"`           // the recurring jobs that it could move
 	Chosen    int       `json:"chosen"`         // those of them that its share and pins have for To
 	Untried   int       `json:"untried"`        // the chosen ones that have yet to end a run on To
+	ChosenAt  []int     `json:"chosen_at"`      // how many would be chosen at each share, from 0 to 100 percent
 	Verdict   string    `json:"verdict"`        // "holds", "in doubt", "worse" or "too few runs"
 	Summary   string    `json:"summary"`        // the counts behind the verdict
 	// Compared has the worst first.

@@ -13,17 +13,24 @@ paths:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
   /api/v1/jobs:
     get:
-      summary: The jobs on record, the highest id first
-      description: A page is chosen from about 10,000 records, so with a rare filter it may be short and still have a next.
+      summary: Search the jobs on record, the newest first
+      description: Just after a start, it answers 503 if the gateway takes over ten seconds to read its journal.
       parameters:
+        - {name: q, in: query, description: "An id, a job's number, or any part of a name in any case", schema: {type: string, maxLength: 1000}}
         - {name: user, in: query, schema: {type: string}}
-        - {name: cluster, in: query, description: An unknown name is an error, schema: {type: string}}
+        - {name: queue, in: query, description: As the client or the cluster names it, schema: {type: string}}
+        - {name: type, in: query, schema: {type: string}}
+        - {name: cluster, in: query, description: "That has the job, or that it waits for. An unknown name is an error", schema: {type: string}}
+        - {name: outcome, in: query, schema: {type: string, enum: [queued, accepted, running, succeeded, failed, killed, ended, unknown]}}
+        - {name: since, in: query, description: "Of the submission: an age such as 7d, a day in UTC, or a time in RFC 3339", schema: {type: string}}
+        - {name: until, in: query, description: "In the same forms, and not included", schema: {type: string}}
         - name: state
           in: query
+          description: A YARN state or a final status
           schema:
             type: string
-            enum: [NEW, NEW_SAVING, SUBMITTED, ACCEPTED, RUNNING, FINISHED, FAILED, KILLED, UNKNOWN]
-        - {name: before, in: query, description: The last page's next, schema: {type: string}}
+            enum: [NEW, NEW_SAVING, SUBMITTED, ACCEPTED, RUNNING, FINISHED, SUCCEEDED, FAILED, KILLED, UNKNOWN]
+        - {name: before, in: query, description: Another page's next or previous, schema: {type: string}}
         - $ref: "#/components/parameters/limit"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Jobs"}}}}
@@ -34,6 +41,25 @@ paths:
       parameters: [$ref: "#/components/parameters/id"]
       responses:
         "200": {$ref: "#/components/responses/job"}
+        default: {$ref: "#/components/responses/error"}
+  /api/v1/jobs/{id}/kill:
+    post:
+      summary: Kill a job at any stage
+      description: The job's cluster judges the caller, unless that has the admin token. The job may take a moment to end.
+      parameters: [$ref: "#/components/parameters/id"]
+      responses:
+        "200": {$ref: "#/components/responses/job"}
+        default: {$ref: "#/components/responses/error"}
+  /api/v1/clusters/{name}/capacity:
+    get:
+      summary: A cluster's queues, nodes and recent use
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - {name: node, in: query, description: Any part of a host's name, schema: {type: string}}
+        - {name: skip, in: query, description: How many nodes to leave out, schema: {type: integer}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Capacity"}}}}
         default: {$ref: "#/components/responses/error"}
   /api/v1/clusters/{name}:
     get:
@@ -274,6 +300,20 @@ components:
         path: {type: string, description: "on the gateway's host"}
         applications: {type: integer}
         queued: {type: integer}
+    Caller:
+      type: object
+      properties:
+        user: {type: string, description: "empty if the request gave no name"}
+        kerberos: {type: boolean, description: "the gateway takes no name without proof"}
+        admin: {type: boolean, description: "may read of all jobs and migrations"}
+        may_change: {type: boolean, description: "has the admin token"}
+    Capacity:
+      type: object
+      properties:
+        queues: {type: array, items: {$ref: "#/components/schemas/ClusterQueue"}, description: "the leaves, by path"}
+        nodes: {type: array, items: {$ref: "#/components/schemas/Node"}, description: "those that are not live first, and then by host"}
+        total_nodes: {type: integer, description: "of all pages"}
+        history: {type: array, items: {$ref: "#/components/schemas/Usage"}, description: "the last hour, on this replica"}
     Cause:
       type: object
       properties:
@@ -302,6 +342,20 @@ components:
         on_their_way: {type: integer, description: "jobs that were chosen for it, and that it has not saved yet"}
         warnings: {type: array, items: {type: string}}
         stranded: {$ref: "#/components/schemas/Stranded"}
+        troubles: {type: array, items: {$ref: "#/components/schemas/Trouble"}, description: "empty if it could start a job now"}
+        queued: {type: integer, description: "jobs in the gateway that may go to it; one may count for several clusters"}
+        accepted: {type: integer, description: "jobs that it has yet to start"}
+        running: {type: integer}
+    ClusterQueue:
+      type: object
+      properties:
+        path: {type: string}
+        stopped: {type: boolean}
+        running: {type: integer, description: "jobs"}
+        accepted: {type: integer, description: "jobs that have yet to start"}
+        max_jobs: {type: integer, description: "if that is known"}
+        used_mb: {type: integer, description: "if its RM tells"}
+        max_share: {type: number, description: "of the cluster's memory, from 0 to 1, if that is known"}
     Comparison:
       type: object
       properties:
@@ -364,7 +418,7 @@ components:
         killed: {type: integer}
         wait_seconds: {type: number}
         run_seconds: {type: number}
-        memory_seconds: {type: number, description: "in MB, is the median of the MemoryRuns that succeeded and whose RMs told it"}
+        memory_seconds: {type: number, description: "in MB, is the median of the memory_runs that succeeded and whose RMs told it"}
         memory_runs: {type: integer}
         overdue: {type: integer, description: "in a comparison: moved runs that should have ended long ago"}
     Finish:
@@ -393,8 +447,8 @@ components:
         name: {type: string}
         queue: {type: string}
         type: {type: string}
-        tags: {type: array, items: {type: string}, description: "Stage is queued, held (restored from a backup), sent, saved (by its RM) or ended."}
-        stage: {type: string}
+        tags: {type: array, items: {type: string}}
+        stage: {type: string, description: "queued, held (restored from a backup), sent, saved (by its RM) or ended"}
         state: {type: string, description: "as YARN clients see it, such as ACCEPTED, or UNKNOWN if nobody saw its end"}
         final_status: {type: string, description: "once it has ended, such as SUCCEEDED"}
         cluster: {type: string}
@@ -405,11 +459,34 @@ components:
         bytes: {type: integer}
         sends: {type: integer}
         reason: {type: string, description: "what it waits for, or why the gateway ended it"}
+        outcome: {type: string, description: "queued, accepted, running, succeeded, failed, killed, ended or unknown"}
+        summary: {type: string, description: "what it is doing or why it ended, in a sentence"}
+        finished: {type: string, format: date-time}
+        timeline: {type: array, items: {$ref: "#/components/schemas/Step"}}
+        recurring: {type: string, description: "the id of its recurring job"}
+        other_runs: {type: array, items: {$ref: "#/components/schemas/Job"}, description: "the latest ten of that"}
+        may_kill: {type: boolean, description: "the caller may"}
+        restricted: {type: boolean, description: "means that the caller may list the job but not view it, so the fields below are left out"}
+        diagnostics: {type: string}
+        diagnosed: {type: string, format: date-time, description: "when the RM gave them, if the job is live"}
+        host: {type: string, description: "of its AM"}
+        links: {$ref: "#/components/schemas/Links"}
+        edits: {type: array, items: {type: string}, description: "what the gateway changed in it"}
+        trace_id: {type: string}
     Jobs:
       type: object
       properties:
         jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
-        next: {type: string, description: "the before of the next page; even an empty page may have one"}
+        next: {type: string, description: "the before of the next page, if there is one"}
+        total: {type: integer, description: "of all pages"}
+        newer: {type: integer, description: "how many of those come before this page"}
+        previous: {type: string, description: "the before of the previous page, unless that is the first"}
+    Links:
+      type: object
+      properties:
+        logs: {type: string, description: "of its latest AM"}
+        tracking: {type: string, description: "the job's own page"}
+        resource_manager: {type: string, description: "the RM's page about it"}
     Load:
       type: object
       properties:
@@ -439,7 +516,7 @@ components:
         percent: {type: integer}
         scope: {$ref: "#/components/schemas/Scope"}
         auto: {type: boolean}
-        step_seconds: {type: number, description: "With Auto, a step takes at least StepSeconds, by default a day, and StepRuns on To, by default 20"}
+        step_seconds: {type: number, description: "With Auto, a step takes at least step_seconds, by default a day, and step_runs on To, by default 20"}
         step_runs: {type: integer}
         pins: {type: object, additionalProperties: {type: string}, description: "the cluster to keep each recurring job on, by its id. An empty one lifts the pin"}
     MigrationStatus:
@@ -455,6 +532,7 @@ components:
         new_causes: {type: array, items: {$ref: "#/components/schemas/Cause"}, description: "of failures on To, which those jobs never had on From"}
         staying: {type: array, items: {$ref: "#/components/schemas/Cause"}, description: "why chosen jobs last ran on From"}
         untried: {type: integer, description: "the chosen ones that have yet to end a run on To"}
+        chosen_at: {type: array, items: {type: integer}, description: "how many would be chosen at each share, from 0 to 100 percent"}
     Migrations:
       type: object
       properties:
@@ -473,6 +551,16 @@ components:
         tokens: {type: array, items: {type: string}, description: "their kinds"}
         relay: {type: boolean}
         parent: {type: string, description: "the recurring job that submits it"}
+    Node:
+      type: object
+      properties:
+        host: {type: string}
+        rack: {type: string}
+        label: {type: string}
+        live: {type: boolean, description: "otherwise it is lost or unhealthy"}
+        memory_mb: {type: integer}
+        free_memory_mb: {type: integer}
+        vcores: {type: integer}
     OldClient:
       type: object
       properties:
@@ -638,6 +726,15 @@ components:
         old_clients: {type: array, items: {$ref: "#/components/schemas/OldClient"}}
         history: {type: array, items: {$ref: "#/components/schemas/Sample"}, description: "the last five minutes, on this replica"}
         stranded: {$ref: "#/components/schemas/Stranded"}
+        health: {type: string, description: "healthy if a new job could start; otherwise busy, degraded or blocked"}
+        summary: {type: string, description: "the same in a sentence"}
+        caller: {$ref: "#/components/schemas/Caller"}
+    Step:
+      type: object
+      properties:
+        time: {type: string, format: date-time}
+        kind: {type: string, description: "acknowledged, submitted, waited, sent, rejected, started, attempt or ended"}
+        text: {type: string}
     Stranded:
       type: object
       properties:
@@ -645,6 +742,23 @@ components:
         jobs: {type: integer, description: "recurring ones"}
         causes: {type: array, items: {$ref: "#/components/schemas/Cause"}}
         error: {type: string, description: "why the jobs could not be judged"}
+    Trouble:
+      type: object
+      properties:
+        kind: {type: string, description: "down, closed, stuck, no nodes, stopped, full, paused or drained"}
+        cause: {type: string}
+        since: {type: string, format: date-time}
+        or_earlier: {type: boolean, description: "it was so when this gateway started"}
+    Usage:
+      type: object
+      properties:
+        time: {type: string, format: date-time}
+        queued: {type: integer, description: "jobs that wait for it in the gateway"}
+        up: {type: boolean, description: "otherwise the rest is not known"}
+        memory_mb: {type: integer}
+        used_mb: {type: integer}
+        running: {type: integer}
+        accepted: {type: integer}
     Verdict:
       type: object
       properties:

@@ -11,6 +11,9 @@ import (
 type Status struct {
 	Version      string      `json:"version"`
 	Started      time.Time   `json:"started"`
+	Health       string      `json:"health"`  // healthy if a new job could start; otherwise busy, degraded or blocked
+	Summary      string      `json:"summary"` // the same in a sentence
+	Caller       Caller      `json:"caller"`
 	NotReady     string      `json:"not_ready,omitempty"`     // why it cannot take a job now
 	ReloadFailed bool        `json:"reload_failed,omitempty"` // the last reload was refused; the log says why
 	Clusters     []Cluster   `json:"clusters"`
@@ -21,15 +24,40 @@ type Status struct {
 	Stranded *Stranded `json:"stranded,omitempty"`
 }
 
+// The kinds of health.
+const (
+	Healthy  = "healthy"
+	Busy     = "busy"     // every cluster is full
+	Degraded = "degraded" // some jobs cannot start
+	Blocked  = "blocked"  // none can
+)
+
+// A Caller is who the gateway takes a request to be from.
+type Caller struct {
+	User      string `json:"user,omitempty"` // empty if the request gave no name
+	Kerberos  bool   `json:"kerberos"`       // the gateway takes no name without proof
+	Admin     bool   `json:"admin"`          // may read of all jobs and migrations
+	MayChange bool   `json:"may_change"`     // has the admin token
+}
+
+// A Trouble keeps a cluster from starting new jobs.
+type Trouble struct {
+	Kind      string    `json:"kind"` // down, closed, stuck, no nodes, stopped, full, paused or drained
+	Cause     string    `json:"cause"`
+	Since     time.Time `json:"since"`
+	OrEarlier bool      `json:"or_earlier,omitempty"` // it was so when this gateway started
+}
+
 // A Cluster is what the gateway knows of one YARN cluster.
 type Cluster struct {
-	Name     string `json:"name"`
-	State    string `json:"state"` // "active", "drained" or "paused"
-	Up       bool   `json:"up"`
-	Fault    string `json:"fault,omitempty"` // why it is not up
-	Release  string `json:"release,omitempty"`
-	ActiveRM string `json:"active_rm,omitempty"`
-	Web      string `json:"web,omitempty"`
+	Name     string    `json:"name"`
+	State    string    `json:"state"` // "active", "drained" or "paused"
+	Up       bool      `json:"up"`
+	Fault    string    `json:"fault,omitempty"` // why it is not up
+	Release  string    `json:"release,omitempty"`
+	ActiveRM string    `json:"active_rm,omitempty"`
+	Web      string    `json:"web,omitempty"`
+	Troubles []Trouble `json:"troubles,omitempty"` // empty if it could start a job now
 
 	Nodes        int64             `json:"nodes"`
 	MemoryMB     int64             `json:"memory_mb"`
@@ -40,6 +68,9 @@ type Cluster struct {
 
 	Unfinished int      `json:"unfinished"`   // jobs that it has, or was sent
 	OnTheirWay int      `json:"on_their_way"` // jobs that were chosen for it, and that it has not saved yet
+	Queued     int      `json:"queued"`       // jobs in the gateway that may go to it, and perhaps to others
+	Accepted   int      `json:"accepted"`     // jobs that it has yet to start
+	Running    int      `json:"running"`
 	Warnings   []string `json:"warnings,omitempty"`
 	// Stranded is set by a drain that leaves routes or recurring jobs with nowhere to go.
 	Stranded *Stranded `json:"stranded,omitempty"`
@@ -62,7 +93,7 @@ type OldClient struct {
 	LastSeen time.Time `json:"last_seen"`
 }
 
-// A Sample is one point of the status page's charts.
+// A Sample is one point of the console's charts.
 type Sample struct {
 	Time           time.Time `json:"time"`
 	CallsPerSecond float64   `json:"calls_per_second"`

@@ -3,48 +3,12 @@ package api
 
 import (
 	_ "embed" // for OpenAPI
-	"time"
 )
 
 // OpenAPI describes the API, in YAML.
 //
 //go:embed openapi.yaml
 var OpenAPI string
-
-// A Job is a submission as the queue knows it. Its environment, commands and tokens are never shown.
-type Job struct {
-	ID    string   `json:"id"`
-	User  string   `json:"user"`
-	Name  string   `json:"name"`
-	Queue string   `json:"queue"`
-	Type  string   `json:"type"`
-	Tags  []string `json:"tags,omitempty"`
-	// Stage is "queued", "held" (restored from a backup), "sent", "saved" (by its RM) or "ended".
-	Stage       string    `json:"stage"`
-	State       string    `json:"state"`                  // YARN's, or UNKNOWN if nobody saw its end
-	FinalStatus string    `json:"final_status,omitempty"` // once it has ended, such as SUCCEEDED
-	Cluster     string    `json:"cluster,omitempty"`
-	Eligible    []string  `json:"eligible,omitempty"` // the clusters that may take it
-	Placed      string    `json:"placed,omitempty"`   // why it went to its cluster
-	Warning     string    `json:"warning,omitempty"`  // what may go wrong with it there
-	Submitted   time.Time `json:"submitted"`
-	Bytes       int64     `json:"bytes,omitempty"`
-	Sends       int       `json:"sends,omitempty"`
-	Reason      string    `json:"reason,omitempty"` // what it waits for, or why the gateway ended it
-}
-
-// Jobs is one page of all the jobs on record, the highest id first.
-type Jobs struct {
-	Jobs []Job  `json:"jobs"`
-	Next string `json:"next,omitempty"` // the Before of the next page; even an empty page may have one
-}
-
-// A JobsQuery chooses a page of jobs. All of it is optional.
-type JobsQuery struct {
-	User, Cluster, State string
-	Before               string // an application id
-	Limit                int    // 100 if it is 0, and at most MaxPage
-}
 
 // A Queue is one page of the jobs that no RM has saved yet, by id.
 type Queue struct {

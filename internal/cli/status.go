@@ -75,8 +75,15 @@ func printStatus(w io.Writer, status *api.Status, asJSON bool) error {
 			plain(c.Name), plain(c.State), plain(cmp.Or(c.Release, "-")),
 			c.Nodes, c.FreeMemoryMB, c.MemoryMB, c.Unfinished, plain(cmp.Or(c.ActiveRM, "down: "+c.Fault)))
 	}
+	fmt.Fprintf(table, "\n%s: %s\n", plain(status.Health), plain(status.Summary))
+	for _, c := range status.Clusters {
+		for _, trouble := range c.Troubles {
+			fmt.Fprintf(table, "%s: %s for %s; queued for it: %d\n",
+				plain(c.Name), plain(trouble.Kind), age(trouble.Since), c.Queued)
+		}
+	}
 	queue := status.Queue
-	fmt.Fprintf(table, "\nqueue: %d of %d jobs, the oldest waiting for %s; %d calls parked\n",
+	fmt.Fprintf(table, "queue: %d of %d jobs, the oldest waiting for %s; %d calls parked\n",
 		queue.Jobs, queue.MaxJobs, time.Duration(queue.OldestSeconds)*time.Second, queue.ParkedCalls)
 	if status.NotReady != "" {
 		fmt.Fprintln(table, "NOT READY:", plain(status.NotReady))

@@ -17,7 +17,8 @@ type app struct {
 	queue                        string
 	submission                   native.Doc
 	arrival                      int
-	listed                       []byte // its entry in a list, kept because lists of thousands are slow to build
+	listed                       []byte     // its entry in a list, kept because lists of thousands are slow to build
+	shown                        native.Doc // fields that replace those of its report
 	started, finished            int64
 }
 
@@ -51,6 +52,14 @@ func (rm *RM) become(a *app, state, diagnostics string) {
 func (rm *RM) SetState(id, state string) {
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
+	rm.become(rm.apps[id], state, "")
+}
+
+// Show is SetState with other fields in the application's report, such as those that its AM decides.
+func (rm *RM) Show(id, state string, fields native.Doc) {
+	rm.mu.Lock()
+	defer rm.mu.Unlock()
+	rm.apps[id].shown = fields
 	rm.become(rm.apps[id], state, "")
 }
 
@@ -200,7 +209,7 @@ func (rm *RM) describe(a *app) native.Doc {
 	if a.state == "FAILED" && rm.starts[a.id] == 0 {
 		attempt = -1
 	}
-	return native.Doc{
+	report := native.Doc{
 		"applicationId":          native.ID(a.id),
 		"user":                   a.user,
 		"queue":                  a.queue,
@@ -221,6 +230,8 @@ func (rm *RM) describe(a *app) native.Doc {
 			"needed_resources":   size(128, 1),
 		},
 	}
+	maps.Copy(report, a.shown)
+	return report
 }
 
 func (rm *RM) report(id string) (native.Doc, error) {

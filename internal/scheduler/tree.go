@@ -186,6 +186,32 @@ func (m *Model) At(path string) *Queue {
 	return m.byPath[path]
 }
 
+// Leaves lists the queues that take jobs, by path.
+func (m *Model) Leaves() (leaves []*Queue) {
+	if m == nil {
+		return nil
+	}
+	for _, path := range slices.Sorted(maps.Keys(m.byPath)) {
+		if !m.byPath[path].Parent {
+			leaves = append(leaves, m.byPath[path])
+		}
+	}
+	return leaves
+}
+
+// AllStopped tells whether it is known that no queue takes jobs, and that none can be created.
+func (m *Model) AllStopped() bool {
+	if m == nil || m.leaves == 0 {
+		return false
+	}
+	for _, queue := range m.byPath {
+		if !queue.Stopped && (!queue.Parent || queue.Creates != "") {
+			return false
+		}
+	}
+	return true
+}
+
 // HasOneQueue tells whether there is one leaf and can be no other, so that no rule could move a job.
 func (m *Model) HasOneQueue() bool { return m != nil && m.kind != Fair && m.leaves == 1 && !m.grows }
 
@@ -200,10 +226,8 @@ func (m *Model) Used() int {
 // Nearest returns the leaf queue that a mistyped name most likely means. Its cost grows with the number of queues.
 func (m *Model) Nearest(name string) string {
 	var names []string
-	for _, path := range slices.Sorted(maps.Keys(m.byPath)) {
-		if !m.byPath[path].Parent {
-			names = append(names, m.Names(path)...)
-		}
+	for _, leaf := range m.Leaves() {
+		names = append(names, m.Names(leaf.Path)...)
 	}
 	return spelling.Nearest(strings.TrimPrefix(name, rootPrefix), names)
 }

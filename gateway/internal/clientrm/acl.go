@@ -117,6 +117,13 @@ func (s *Service) checkControl(ctx context.Context, user auth.User, record *jour
 		"only its owner, its ACL and admins can", yarn.ErrDenied, user.Short(), record.ID)
 }
 
+// MayKill tells whether a user is known to have the right to kill a job. The kill itself is judged afresh.
+func (s *Service) MayKill(ctx context.Context, user auth.User, record *journal.Application) bool {
+	refuses := func(judge *fleet.Member) bool { return judge.Rules().CheckChange(user) != nil }
+	allowed, _ := s.checkAccess(ctx, user, record, record.ModifyACL, rightsLast)
+	return allowed && !slices.ContainsFunc(s.judgesOf(record), refuses)
+}
+
 // checkMover refuses a move into a queue that the caller may not submit to, on the releases that do.
 func (s *Service) checkMover(ctx context.Context, user auth.User, record *journal.Application, target string) error {
 	if slices.Contains(s.Config.Admins, user.Short()) {

@@ -205,7 +205,7 @@ func normalScalar(text string, kind reflect.Type) (*yaml.Node, error) {
 		}
 		return scalarNode("!!int", strconv.FormatUint(size, 10)), nil
 	case reflect.TypeFor[time.Duration]():
-		duration, err := parseDuration(text)
+		duration, err := ParseDuration(text)
 		if err != nil {
 			return nil, fmt.Errorf("%q is not a time such as 250ms, 90s, 12h or 7d", text)
 		}
@@ -217,8 +217,8 @@ func normalScalar(text string, kind reflect.Type) (*yaml.Node, error) {
 // maxNumber keeps what is worked out from a number finite.
 const maxNumber = 1_000_000_000_000
 
-// parseDuration adds whole days to Go's units.
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration adds whole days to Go's units.
+func ParseDuration(text string) (time.Duration, error) {
 	text = strings.ReplaceAll(text, " ", "")
 	if count, inDays := strings.CutSuffix(text, "d"); inDays {
 		days, err := strconv.ParseUint(count, 10, 16)

@@ -42,10 +42,18 @@ type queueList struct {
 	queues []scheduler.Queue
 	kind   scheduler.Kind // as the spelling shows it; empty if it does not
 	began  time.Time
+	memory map[string]int64 // in use, by path, as far as the RM tells
 }
 
 // Queues never returns nil.
 func (m *Member) Queues() *scheduler.Reading { return m.queues.latest.Load() }
+
+// QueueMemory returns the megabytes that each queue uses, by path, if the RM tells. The caller must not change them.
+func (m *Member) QueueMemory() map[string]int64 {
+	m.queues.mu.Lock()
+	defer m.queues.mu.Unlock()
+	return m.queues.sources.listed.memory
+}
 
 // AwaitQueues gives a new RM a moment to be read.
 func (m *Member) AwaitQueues(ctx context.Context) *scheduler.Model {
@@ -106,7 +114,7 @@ func (s *queueSources) setPage(page []scheduler.Queue, began time.Time) {
 }
 
 func (m *Member) readQueueList(ctx context.Context, session *cluster.Session) error {
-	list := queueList{began: time.Now()}
+	list := queueList{began: time.Now(), memory: map[string]int64{}}
 	reply, err := cluster.CallTyped[yarnpb.GetQueueInfoResponse](ctx, session, session.OwnUser(),
 		yarn.GetQueueInfo, yarn.AllQueuesRequest())
 	if yarn.IsRetriable(err) || ctx.Err() != nil { // after any other error the RM lists no queue
@@ -142,6 +150,9 @@ func (l *queueList) add(info *yarnpb.QueueInfo, path string, stopped, knowsLabel
 	}
 	if knowsLabels {
 		queue.Labels = append([]string{}, info.GetAccessibleNodeLabels()...)
+	}
+	if statistics := info.GetQueueStatistics(); statistics != nil {
+		l.memory[path] = statistics.GetAllocatedMemoryMB()
 	}
 	l.queues = append(l.queues, queue)
 	for _, child := range info.GetChildQueues() {

@@ -20,14 +20,20 @@ const stateEvery = time.Second
 
 // A clusterState is a copy of the journal's note of what operators have made of a cluster.
 type clusterState struct {
-	note     journal.Note[string]
-	changing *semaphore.Weighted // keeps a slow read from undoing a write
-	known    atomic.Value        // a place.State
-	dropped  atomic.Bool         // a reload has taken the cluster out
+	note      journal.Note[string]
+	changing  *semaphore.Weighted // keeps a slow read from undoing a write
+	known     atomic.Value        // a place.State
+	sinceNote journal.Note[time.Time]
+	since     atomic.Pointer[time.Time] // when known began; zero if that was not stored
+	dropped   atomic.Bool               // a reload has taken the cluster out
 }
 
 func newClusterState(j *journal.Journal, name string) *clusterState {
-	return &clusterState{note: j.ClusterState(name), changing: semaphore.NewWeighted(1)}
+	return &clusterState{
+		note:      j.ClusterState(name),
+		sinceNote: j.ClusterStateSince(name),
+		changing:  semaphore.NewWeighted(1),
+	}
 }
 
 func (s *clusterState) stored(ctx context.Context) (place.State, error) {
@@ -41,11 +47,17 @@ func (s *clusterState) read(ctx context.Context) error {
 	}
 	defer s.changing.Release(1)
 	state, err := s.stored(ctx)
-	if err == nil {
-		s.known.Store(state)
+	if err != nil || s.known.Load() == state {
+		return err
 	}
-	return err
+	since, _, _ := s.sinceNote.Get(ctx) // it is only shown
+	s.since.Store(&since)
+	s.known.Store(state)
+	return nil
 }
+
+// StateSince returns when the state last changed, or zero if that is not known.
+func (m *Member) StateSince() time.Time { return *m.state.since.Load() }
 
 // State tells whether the cluster is active, drained or paused.
 func (m *Member) State() place.State { return m.state.known.Load().(place.State) }
@@ -56,8 +68,16 @@ func (m *Member) SetState(ctx context.Context, state place.State) error {
 		return err
 	}
 	defer m.state.changing.Release(1)
+	since := m.StateSince()
+	if state != m.State() {
+		since = time.Now()
+		if err := m.state.sinceNote.Put(ctx, since); err != nil {
+			return err
+		}
+	}
 	err := m.state.note.Put(ctx, string(state))
 	if err == nil {
+		m.state.since.Store(&since)
 		m.state.known.Store(state)
 		m.set.changed.Broadcast()
 	}

@@ -36,7 +36,7 @@ func (a *API) forAdmins(read endpoint) http.HandlerFunc {
 func (a *API) withToken(change endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		audited := func(r *http.Request) (value any, err error) {
-			defer func() { a.Audit.Record(r.Context(), r.Pattern, err, "path", r.URL.Path, "client", r.RemoteAddr) }()
+			defer func() { a.auditChange(r, err) }()
 			if !a.hasAdminToken(r) {
 				w.Header().Set("WWW-Authenticate", "Bearer")
 				return nil, refuse(http.StatusUnauthorized, needsToken)
@@ -47,6 +47,10 @@ func (a *API) withToken(change endpoint) http.HandlerFunc {
 		}
 		endpoint(audited).ServeHTTP(w, r)
 	}
+}
+
+func (a *API) auditChange(r *http.Request, err error) {
+	a.Audit.Record(r.Context(), r.Pattern, err, "path", r.URL.Path, "client", r.RemoteAddr, "user", callerOf(r).Name)
 }
 
 func (a *API) handleReload(r *http.Request) (any, error) {
@@ -101,7 +105,7 @@ func (a *API) cancelJob(r *http.Request) (any, error) {
 			"%s has left the queue for cluster %q; kill it with `yarn application -kill`", record.ID, record.Cluster)
 	}
 	killed, err := a.Queue.Kill(r.Context(), record.ID, "an operator")
-	return a.describeJob(cmp.Or(killed, record)), err
+	return a.describeJob(r, cmp.Or(killed, record)), err
 }
 
 func (a *API) releaseJobs(r *http.Request) (any, error) {

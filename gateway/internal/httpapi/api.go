@@ -1,4 +1,4 @@
-// Package httpapi is all that the gateway serves over HTTP: its own API under /api/v1, the status page, health checks,
+// Package httpapi is all that the gateway serves over HTTP: its own API under /api/v1, the console, health checks,
 // metrics, profiles and the relay. It also finds out who calls the RM's web address, which package rmrest answers.
 package httpapi
 
@@ -17,6 +17,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/audit"
 	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/gateway/internal/config"
+	"github.com/yarngate/yarngate/gateway/internal/console"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/migration"
@@ -80,7 +81,9 @@ func (a *API) routes() []route {
 		{"GET /api/v1/status", a.status, anyone},
 		{"GET /api/v1/jobs", a.listJobs, anyone},
 		{"GET /api/v1/jobs/{id}", a.showJob, anyone},
+		{"POST /api/v1/jobs/{id}/kill", a.killJob, anyone},
 		{"GET /api/v1/clusters/{name}", a.showCluster, anyone},
+		{"GET /api/v1/clusters/{name}/capacity", a.showCapacity, anyone},
 		{"POST /api/v1/clusters/{name}/drain", a.setState(place.Drained), token},
 		{"POST /api/v1/clusters/{name}/pause", a.setState(place.Paused), token},
 		{"POST /api/v1/clusters/{name}/resume", a.setState(place.Active), token},
@@ -113,6 +116,7 @@ func (a *API) Handler() http.Handler {
 	mux.Handle("/", guarded)
 	mux.Handle("GET /healthz", plainText("ok\n"))
 	mux.HandleFunc("GET /readyz", a.readyz)
+	mux.Handle("GET "+console.FilesPath, a.overHTTPS(console.Files()))
 	// A node has no login and may lack our certificate. It checks the relay by its hash, which came with the job.
 	mux.Handle("GET "+relayplan.Route+"{hash}", a.Downloads)
 	for _, method := range []string{http.MethodGet, http.MethodOptions} { // Hadoop's client logs in with the second
@@ -158,7 +162,9 @@ func (a *API) newMux() *http.ServeMux {
 	for pattern, handler := range a.RM.Routes() {
 		mux.Handle(pattern, a.traced(handler))
 	}
-	addPage(mux)
+	for _, path := range console.Paths {
+		mux.Handle("GET "+path, console.Page(http.StatusOK))
+	}
 	return mux
 }
 

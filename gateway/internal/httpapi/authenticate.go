@@ -3,12 +3,15 @@ package httpapi
 import (
 	"cmp"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/gateway/internal/console"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/rmrest"
 	"github.com/yarngate/yarngate/internal/auth"
@@ -58,7 +61,9 @@ func (a *API) authenticated(next http.Handler) http.HandlerFunc {
 		if err == nil && !a.hasAdminToken(r) {
 			user, err = a.admit(r, user)
 		}
-		if err != nil {
+		if failure, ok := errors.AsType[*api.Error](err); ok && console.IsWanted(r) {
+			console.Page(failure.Status).ServeHTTP(w, r) // it has no data, and asks its user to sign in
+		} else if err != nil {
 			writeError(w, err)
 		} else if r.Method != http.MethodOptions { // Hadoop's clients send that only to get a cookie
 			next.ServeHTTP(w, r.WithContext(auth.WithCaller(r.Context(), user)))

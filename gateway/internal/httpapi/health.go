@@ -5,24 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/gateway/internal/queue"
-	"github.com/yarngate/yarngate/internal/wait"
 )
 
 const (
 	// probeLasts keeps readiness checks, which anyone may send, from each costing a write.
 	probeLasts   = 500 * time.Millisecond
 	probeTimeout = 3 * time.Second
-
-	sampleEvery, keptSamples = 2 * time.Second, 150
 )
 
 // Health is how the gateway as a whole is doing. It outlives reloads.
@@ -36,8 +30,7 @@ type Health struct {
 	probed  time.Time
 	err     error
 
-	mu      sync.Mutex
-	samples []api.Sample // for the status page's charts
+	history
 }
 
 // NewHealth returns that of a gateway which has just started.
@@ -61,32 +54,6 @@ func (h *Health) ready(ctx context.Context) error {
 		h.probed = time.Now()
 	}
 	return h.err
-}
-
-// Sample notes the rate of calls and the length of the queue at intervals, until ctx ends.
-func (h *Health) Sample(ctx context.Context, q *queue.Queue) {
-	var callsBefore int64
-	since := time.Now()
-	for wait.For(ctx, sampleEvery) {
-		calls := h.Calls.Load()
-		now := time.Now()
-		sample := api.Sample{
-			Time:           now.UTC(),
-			CallsPerSecond: float64(calls-callsBefore) / now.Sub(since).Seconds(),
-			QueuedJobs:     q.Load().Jobs,
-		}
-		callsBefore = calls
-		since = now
-		h.mu.Lock()
-		h.samples = append(h.samples[max(len(h.samples)+1-keptSamples, 0):], sample)
-		h.mu.Unlock()
-	}
-}
-
-func (h *Health) history() []api.Sample {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return append([]api.Sample{}, h.samples...)
 }
 
 func (a *API) readyz(w http.ResponseWriter, r *http.Request) {

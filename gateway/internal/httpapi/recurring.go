@@ -17,12 +17,11 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/recurring"
 	"github.com/yarngate/yarngate/internal/dialects"
 	"github.com/yarngate/yarngate/internal/jobname"
-	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 func (a *API) listRecurring(r *http.Request) (any, error) {
 	query := r.URL.Query()
-	_, limit, err := readPage(query, "", yarn.AppID{})
+	limit, err := readLimit(query)
 	after, cluster, name := query.Get("after"), query.Get("cluster"), strings.ToLower(query.Get("name"))
 	if err == nil && after != "" {
 		if cause := recurring.CheckID(after); cause != nil {

@@ -20,7 +20,9 @@ func (a *API) describeStatus(r *http.Request) api.Status {
 		Version:    a.Version,
 		Started:    a.RM.Started.UTC(),
 		OldClients: a.OldClients.List(),
-		History:    a.Health.history(),
+		History:    a.Health.load(),
+		Clusters:   []api.Cluster{},
+		Caller:     a.describeCaller(r),
 		// The error may quote the settings, so its text is left to the log.
 		ReloadFailed: a.Health.ReloadFailed.Load(),
 		Queue: api.Load{
@@ -44,7 +46,16 @@ func (a *API) describeStatus(r *http.Request) api.Status {
 			status.Clusters = append(status.Clusters, a.describeCluster(member))
 		}
 	}
+	status.Health, status.Summary = judge(&status)
 	return status
+}
+
+func (a *API) describeCaller(r *http.Request) api.Caller {
+	caller := api.Caller{Kerberos: a.Config.Kerberos.Required(), Admin: a.isAdmin(r), MayChange: a.hasAdminToken(r)}
+	if !callerOf(r).Anonymous {
+		caller.User = callerOf(r).Name
+	}
+	return caller
 }
 
 func (a *API) findCluster(r *http.Request) (*fleet.Member, error) {
@@ -67,6 +78,11 @@ func (a *API) showCluster(r *http.Request) (any, error) {
 func (a *API) describeCluster(m *fleet.Member) api.Cluster {
 	described := api.Cluster{Name: m.Name, State: string(m.State())}
 	described.Unfinished, described.OnTheirWay = a.Queue.Jobs(m.Name)
+	backlog := a.Queue.Backlog(m.Name)
+	described.Queued = backlog.Queued
+	described.Accepted = backlog.Accepted
+	described.Running = backlog.Running
+	described.Troubles = a.datedTroubles(m, backlog)
 	if session := m.ResponsiveOrNil(); session != nil {
 		described.Up = true
 		described.ActiveRM = session.Address

@@ -24,7 +24,8 @@ const (
 // A comparison sets each recurring job's runs on To beside its own past on From.
 type comparison struct {
 	*Chooser
-	now time.Time
+	joinAt [101]int // the jobs that are first chosen at each share
+	now    time.Time
 	// live has the moved runs that have not ended, by recurring job.
 	live map[string][]*journal.Application
 
@@ -90,12 +91,27 @@ func (c *comparison) add(job *journal.Recurring) {
 	if job.Needs != nil && job.Needs.Parent != "" && pin.Cluster == "" && c.State != journal.RolledBack {
 		chosen = hasMoved // by its parent
 	}
+	switch {
+	case pin.Cluster == "" && c.Covers(key) && (job.Needs == nil || job.Needs.Parent == ""):
+		c.joinAt[key.Percentile()]++
+	case chosen || pin.Cluster == c.To:
+		c.joinAt[0]++
+	}
 	if chosen {
 		c.addChosen(job, name, len(after) > 0)
 	}
 	if len(after) > 0 {
 		c.addRuns(name, before, after, pin)
 	}
+}
+
+// chosenAt counts the jobs that each share would choose. Pinned jobs and children count as they stand.
+func (c *comparison) chosenAt() []int {
+	chosen := slices.Clone(c.joinAt[:])
+	for percent := 1; percent < len(chosen); percent++ {
+		chosen[percent] += chosen[percent-1]
+	}
+	return chosen
 }
 
 func (c *comparison) addChosen(job *journal.Recurring, name api.RecurringName, hasRun bool) {

@@ -76,6 +76,7 @@ func (s *Store) Status(ctx context.Context, m *Chooser) (*api.MigrationStatus, e
 		Jobs:      c.jobs,
 		Chosen:    c.chosen,
 		Untried:   c.untried,
+		ChosenAt:  c.chosenAt(),
 		Verdict:   c.verdict(),
 		Summary:   c.summary(),
 		Compared:  []api.Comparison{},

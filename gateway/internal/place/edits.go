@@ -31,6 +31,7 @@ type Edits struct {
 	Moved        []config.LargeVariable // the variables whose values are moved to files
 	Quoted       map[string]string      // variables that are plain text, and that bash would misread unless quoted
 	NoWrapReason string                 // why the command must stay as it is, if it must
+	Notes        []string               // the above, in words
 	Warnings     []string
 	Relay        relayplan.Need // when the AM's container starts the relay; zero if never
 
@@ -52,6 +53,7 @@ func (r *Request) Edits(cluster *Cluster) (*Edits, error) {
 	if e.Eligibility == Ineligible {
 		return nil, errors.New(e.Reason)
 	}
+	e.edits.Notes = e.Notes
 	e.edits.Warnings = e.Warnings
 	e.edits.request = r
 	e.edits.inventory = cluster.Inventory

@@ -28,6 +28,7 @@ type Node struct {
 // An Inventory is a [ClusterReport], indexed so that no decision has to visit every node. It is never changed.
 type Inventory struct {
 	Memory, FreeMemory int64 // of the live nodes
+	MostFreeMemory     int64 // on any one of them
 
 	nodes      []Node
 	live       constraint.Set
@@ -96,9 +97,18 @@ func (inv *Inventory) indexNodes(nodes []Node, describe constraint.Describer, ty
 			inv.live.Add(i)
 			inv.Memory += node.Capacity.Memory()
 			inv.FreeMemory += node.FreeMemory
+			inv.MostFreeMemory = max(inv.MostFreeMemory, node.FreeMemory)
 		}
 	}
 	inv.attributes = constraint.NewIndex(attributes, types)
+}
+
+// Nodes returns a copy of the list, without attributes. A nil Inventory has none.
+func (inv *Inventory) Nodes() []Node {
+	if inv == nil {
+		return nil
+	}
+	return slices.Clone(inv.nodes)
 }
 
 // anyHasRoom tells whether one of the nodes is large enough for a container.

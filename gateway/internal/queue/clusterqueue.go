@@ -104,15 +104,23 @@ func (c *clusterQueue) waiting() int { return c.unstarted + c.picked() }
 // blockedReason is empty unless a job had better go to another cluster, or wait.
 func (c *clusterQueue) blockedReason(a *journal.Application, s *setup) string {
 	rm := c.rm()
-	switch {
-	case rm == nil:
+	if rm == nil {
 		return "does not answer"
+	}
+	if stuck := c.stuckReason(s); stuck != "" {
+		return stuck
+	}
+	return c.noRoomReason(a, rm)
+}
+
+func (c *clusterQueue) stuckReason(s *setup) string {
+	switch {
 	case len(c.inFlight) >= s.MaxInFlight && c.allStuck():
 		return "does not answer submissions"
 	case len(c.unsaved) >= maxUnsaved:
 		return "has not saved the jobs that it was sent"
 	}
-	return c.noRoomReason(a, rm)
+	return ""
 }
 
 func (c *clusterQueue) allStuck() bool {

@@ -32,6 +32,7 @@ type delivery struct {
 	record *journal.Application // as it was when the job was picked
 	reason string               // why that cluster was chosen
 	note   MigrationNote
+	waited blockage // the last that its lane met
 }
 
 // deliver sends a queued job, and follows it closely for a moment, since its client may be waiting.
@@ -92,7 +93,12 @@ func (q *Queue) placeAgain(ctx context.Context, s *setup, a *journal.Application
 	case placed.isStored(a.Pending):
 		return job, placed
 	default:
-		q.compareAndSet(ctx, a, func(a *journal.Application) { placed.store(a.Pending) })
+		q.compareAndSet(ctx, a, func(a *journal.Application) {
+			placed.store(a.Pending)
+			if len(placed.Eligible) == 0 {
+				noteWait(a, time.Now(), placed.WaitReason)
+			}
+		})
 	}
 	return nil, nil
 }
@@ -143,6 +149,7 @@ func (q *Queue) send(ctx context.Context, d *delivery, job Job) *journal.Applica
 			a.MovedFrom = d.note.MovedFrom
 			a.Stay = d.note.Stay
 		}
+		d.noteSend(a, run, prepared)
 		a.Pending.Sends++
 		a.Pending.SentAs = prepared.Owner
 		a.Pending.SentAt = time.Now()
@@ -193,5 +200,6 @@ func (q *Queue) takeBack(ctx context.Context, d *delivery, sent *journal.Applica
 		a.Pending = d.record.Pending
 		a.PlacementReason = d.record.PlacementReason
 		a.Warning = d.record.Warning
+		a.Trail = d.record.Trail
 	})
 }

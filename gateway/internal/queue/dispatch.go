@@ -85,8 +85,9 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 		if a == nil {
 			continue
 		}
-		c, _ := s.bestCluster(a)
+		c, why := s.bestCluster(a)
 		if c == nil {
+			l.blocked.renew(why)
 			if due := q.placingDue(l, a); !due.After(time.Now()) {
 				q.startPlacing(ctx, s, l, a)
 			} else if due.Before(*next) {
@@ -94,6 +95,7 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 			}
 			continue
 		}
+		l.blocked.lift()
 		canGo := c.isOpen(s) && c.pace.allows(a, s) && c.inOrder(a) && l.noneAhead(a) && !c.awaitsLanding(a)
 		if canGo && (oldest == nil || journal.ByAcceptance(a, oldest) < 0) {
 			oldest = a
@@ -106,6 +108,7 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 	q.claimed[oldest.ID] = true
 	to.beginSubmit(oldest, s)
 	d := &delivery{setup: s, to: to, rm: to.polled, record: oldest, reason: s.whyThere(oldest, to)}
+	d.waited = u.lanes[keyOf(oldest)].blocked
 	q.tasks.Go(func() { q.deliver(ctx, d) })
 	return true
 }

@@ -106,10 +106,10 @@ func (q *Queue) setNextExpiry(next time.Time) {
 // such a job, a search finds it.
 func (q *Queue) prune(ctx context.Context) {
 	for wait.For(ctx, min(q.setup.Load().retention, pruneEvery)) {
+		endedBefore := time.Now().Add(-q.setup.Load().retention)
 		if !q.Leading() {
-			continue
-		}
-		if err := q.journal.Prune(ctx, time.Now().Add(-q.setup.Load().retention)); err != nil && ctx.Err() == nil {
+			q.journal.ForgetEnded(endedBefore)
+		} else if err := q.journal.Prune(ctx, endedBefore); err != nil && ctx.Err() == nil {
 			q.log.Warn("cannot prune the journal", "cause", err)
 		}
 	}

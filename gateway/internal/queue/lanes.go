@@ -24,6 +24,7 @@ type lane struct {
 	jobs    []*journal.Application
 	placed  placementStamp
 	placing bool // its first job is being placed again
+	blocked blockage
 }
 
 type laneKey struct {

@@ -76,7 +76,8 @@ type MigrationNote struct {
 type Prepared struct {
 	Body    []byte
 	Warning string
-	Owner   string // the cluster's name for the job's user, if it is known to differ from the gateway's
+	Edits   []string // what was changed in it, in words
+	Owner   string   // the cluster's name for the job's user, if it is known to differ from the gateway's
 }
 
 // A Cluster is a series of RMs under one name.

@@ -82,6 +82,7 @@ type Queue struct {
 	claimed    map[yarn.AppID]bool      // a task of this replica is at work on them
 	callers    map[yarn.AppID][]*caller // submit calls that are still open
 	inLine     map[int64]int            // the gateway's jobs that do not run yet, by their ids' timestamps
+	pendingFor map[string]int           // the jobs that no RM has saved yet, under each cluster that they may go to
 	// epoch counts the events after which a job may suit other clusters: a reload, or a cluster coming or going.
 	epoch int
 	// news counts those that may end a job's wait: the planner has learnt something, or a job has moved or ended.
@@ -116,6 +117,7 @@ func New(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger) *Queue {
 		parkedBy:   map[string]usage{},
 		withParked: map[*user]bool{},
 		inLine:     map[int64]int{},
+		pendingFor: map[string]int{},
 		claimed:    map[yarn.AppID]bool{},
 		callers:    map[yarn.AppID][]*caller{},
 	}

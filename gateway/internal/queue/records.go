@@ -61,6 +61,9 @@ func (q *Queue) index(a *journal.Application, sign int) {
 	if a.Pending == nil {
 		return
 	}
+	for _, home := range a.Homes() {
+		q.pendingFor[home] += sign
+	}
 	u := q.user(a.User)
 	q.charge(u, a.Pending.Size, sign)
 	if a.Pending.Accepted.After(u.latest) {
@@ -166,7 +169,8 @@ func adoptReport(a *journal.Application, home string, report *yarnpb.Application
 	} else if a.Digest != nil && yarn.Unsaved(a.Last.State) {
 		a.Last.State = yarnpb.YarnApplicationState_ACCEPTED // an acknowledged job never reads as less
 	}
-	return a.Stage != was.Stage || a.Cluster != was.Cluster || a.Queue != was.Queue || a.Last != was.Last
+	diagnosed := noteReport(a, &was, report)
+	return diagnosed || a.Stage != was.Stage || a.Cluster != was.Cluster || a.Queue != was.Queue || a.Last != was.Last
 }
 
 // isTheJob tells a pending job from another application with its id, since an RM drops a submission in silence if it

@@ -83,6 +83,8 @@ func (q *Queue) requeueElsewhere(ctx context.Context, a *journal.Application, wh
 		if a.Pending.Rejection == "" {
 			a.Pending.Rejection = truncate(fmt.Sprintf("cluster %q had rejected it first: %s", a.Cluster, why))
 		}
+		a.Trail.Add(time.Now(), journal.TurnedDown, summarize(fmt.Sprintf("cluster %q: %s", a.Cluster, why)))
+		a.Trail.Edits = nil
 		a.Stage = journal.Queued
 		a.Cluster = ""
 		a.Warning = ""

@@ -40,6 +40,30 @@ func (q *Queue) Jobs(cluster string) (unfinished, onTheirWay int) {
 	return c.unfinished, c.picked() + len(c.unsaved)
 }
 
+// A Backlog is what waits for one cluster.
+type Backlog struct {
+	Queued   int // in the gateway; a job that may go to several clusters counts for each
+	Accepted int // by its RM, and not running yet
+	Running  int
+	Stuck    string // why the RM is sent no more although it answers, or empty
+}
+
+// Backlog returns a cluster's.
+func (q *Queue) Backlog(cluster string) Backlog {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	c := q.clusters[cluster]
+	if c == nil {
+		return Backlog{}
+	}
+	return Backlog{
+		Queued:   q.pendingFor[cluster],
+		Accepted: c.unstarted - len(c.unsaved),
+		Running:  c.unfinished - c.unstarted,
+		Stuck:    c.stuckReason(q.setup.Load()),
+	}
+}
+
 // Waiting counts, for each cluster, the jobs that it has or is being sent and has not started.
 func (q *Queue) Waiting() map[string]int {
 	q.mu.Lock()

@@ -165,6 +165,7 @@ func (q *Queue) store(ctx context.Context, c *caller) (*journal.Application, err
 	}
 	fresh := c.newRecord(placed)
 	fresh.Pending.Trace = telemetry.Traceparent(ctx)
+	fresh.Trail.TraceID = telemetry.TraceID(ctx)
 	if given := hrpc.EncodedCallerContext(ctx); len(given) <= maxCallerContext {
 		fresh.Pending.CallerContext = bytes.Clone(given) // it shares the memory of the whole request
 	}
@@ -248,19 +249,21 @@ func (q *Queue) accept(a *journal.Application, longestWait time.Duration) (why s
 	a.Last = journal.Status{State: yarnpb.YarnApplicationState_ACCEPTED, StartTime: a.Submitted}
 	if why = s.whyWaits(u, a); why == "" {
 		a.Pending.AnswerBy = now.Add(longestWait)
+	} else {
+		noteWait(a, now, why)
 	}
 	return why
 }
 
 // whyWaits is empty if a cluster is ready for a new job. The caller holds the lock.
 func (s *setup) whyWaits(u *user, a *journal.Application) string {
-	l := u.lanes[keyOf(a)]
-	if l != nil && l.jobs[0].Pending.AnswerBy.Before(time.Now()) && !a.Pending.Unmanaged {
-		return "earlier jobs are waiting"
-	}
 	c, why := s.bestCluster(a)
 	if c == nil {
 		return cmp.Or(why, "no cluster suits it")
+	}
+	l := u.lanes[keyOf(a)]
+	if l != nil && l.jobs[0].Pending.AnswerBy.Before(time.Now()) && !a.Pending.Unmanaged {
+		return "earlier jobs are waiting"
 	}
 	if c.slow(s.Confirm) && !a.Pending.Unmanaged {
 		return "its cluster is slow"

@@ -61,7 +61,7 @@ func appInfoOf(report *yarnpb.ApplicationReport) *appInfo {
 		State:             report.GetYarnApplicationState().String(),
 		FinalStatus:       yarn.FinalStatusName(report.GetFinalApplicationStatus()),
 		Progress:          percent(report.GetProgress()),
-		TrackingURL:       link(report.GetTrackingUrl()),
+		TrackingURL:       Link(report.GetTrackingUrl()),
 		Diagnostics:       report.GetDiagnostics(),
 		ClusterID:         id.Timestamp,
 		Type:              report.GetApplicationType(),
@@ -114,9 +114,9 @@ func trackingUI(tracking string, state yarnpb.YarnApplicationState) string {
 	return "UNASSIGNED"
 }
 
-// link makes a tracking URL one that a browser can follow, or "". Old RMs leave out the scheme, and an AM may
+// Link makes a tracking URL one that a browser can follow, or "". Old RMs leave out the scheme, and an AM may
 // register anything.
-func link(tracking string) string {
+func Link(tracking string) string {
 	if tracking == "" || tracking == yarn.NotAvailable {
 		return ""
 	}

@@ -29,21 +29,29 @@ func (r *request) attempts() error {
 	if err != nil {
 		return err
 	}
-	var reply yarnpb.GetApplicationAttemptsResponse
-	err = r.call(yarn.GetApplicationAttempts, &yarnpb.GetApplicationAttemptsRequest{ApplicationId: id.Proto()}, &reply)
+	attempts, err := r.attemptsFromRPC(id)
 	if err != nil {
 		return err
+	}
+	return r.answer(http.StatusOK, webdoc.Form{Root: "appAttempts"}, object{"appAttempt": attempts})
+}
+
+func (r *request) attemptsFromRPC(id yarn.AppID) ([]attemptInfo, error) {
+	var reply yarnpb.GetApplicationAttemptsResponse
+	err := r.call(yarn.GetApplicationAttempts, &yarnpb.GetApplicationAttemptsRequest{ApplicationId: id.Proto()}, &reply)
+	if err != nil {
+		return nil, err
 	}
 	attempts := []attemptInfo{}
 	for _, report := range reply.GetApplicationAttempts() {
 		attempt := r.attemptFromRPC(id, report)
-		attempt.LogsLink = link(strings.TrimPrefix(attempt.LogsLink, "//"))
+		attempt.LogsLink = Link(strings.TrimPrefix(attempt.LogsLink, "//"))
 		attempt.AttemptID = fmt.Sprintf("appattempt_%d_%04d_%06d", id.Timestamp, id.Number, attempt.ID)
 		attempt.State = strings.TrimPrefix(report.GetYarnApplicationAttemptState().String(), "APP_ATTEMPT_")
 		attempts = append(attempts, attempt)
 	}
 	slices.SortFunc(attempts, func(a, b attemptInfo) int { return cmp.Compare(a.ID, b.ID) })
-	return r.answer(http.StatusOK, webdoc.Form{Root: "appAttempts"}, object{"appAttempt": attempts})
+	return attempts, nil
 }
 
 // attemptFromRPC knows the node only while the AM's container is live.

@@ -22,13 +22,18 @@ func asBadRequest(err error) error {
 	return err
 }
 
+// IsDenial tells whether a caller lacks the right to change an application.
+func IsDenial(err error) bool {
+	return errors.Is(err, yarn.ErrDenied) || deniedByRM(err) && !yarn.Threw(err, hrpc.AuthorizationException)
+}
+
 // change makes a call about one application. A caller who lacks the right is refused in an RM's words.
 func (r *request) change(what, method string, request, reply proto.Message) error {
 	err := r.call(method, request, reply)
 	if err == nil {
 		return nil
 	}
-	if errors.Is(err, yarn.ErrDenied) || deniedByRM(err) && !yarn.Threw(err, hrpc.AuthorizationException) {
+	if IsDenial(err) {
 		return failPlainly(http.StatusForbidden, "Unauthorized attempt to %s %s by remote user %s: %v",
 			what, r.PathValue("id"), r.user.Name, err)
 	}

@@ -42,9 +42,9 @@ func (r *request) redirect(base, path string) error {
 	return nil
 }
 
-// redirectToStatus shows a job that no cluster has a page for. The status page says what is wrong with any other id.
-func (r *request) redirectToStatus(id string) error {
-	http.Redirect(r.w, r.Request, "/#"+url.PathEscape(id), http.StatusFound)
+// redirectToConsole shows a job that no cluster has a page for. The console says what is wrong with any other id.
+func (r *request) redirectToConsole(id string) error {
+	http.Redirect(r.w, r.Request, "/jobs/"+url.PathEscape(id), http.StatusFound)
 	return nil
 }
 
@@ -59,7 +59,7 @@ func (r *request) redirectToJob() error {
 		return err
 	}
 	path := r.URL.EscapedPath()
-	tracking := link(report.GetTrackingUrl())
+	tracking := Link(report.GetTrackingUrl())
 	isOwn := strings.HasPrefix(tracking, r.rm.ClientRM.ProxyURL)
 	if proxy, _, found := strings.Cut(tracking, ProxyPath+id.String()); found && !isOwn {
 		return r.redirect(proxy, path)
@@ -70,7 +70,7 @@ func (r *request) redirectToJob() error {
 	if tracking != "" && !isOwn {
 		return r.redirect(tracking, "")
 	}
-	return r.redirectToStatus(id.String())
+	return r.redirectToConsole(id.String())
 }
 
 // partName finds the application in the name of an attempt or a container.
@@ -83,24 +83,24 @@ func (r *request) redirectToHome() error {
 	}
 	id, err := yarn.ParseID(name)
 	if err != nil {
-		return r.redirectToStatus(cmp.Or(name, r.PathValue("part")))
+		return r.redirectToConsole(cmp.Or(name, r.PathValue("part")))
 	}
 	report, err := r.reportOf(id)
 	if err != nil {
-		return r.redirectToStatus(name)
+		return r.redirectToConsole(name)
 	}
 	home, _ := r.rm.ClientRM.Home(r.Context(), r.user, id)
 	if webOf(home) != "" && home.ResponsiveOrNil() != nil {
 		return r.redirect(webOf(home), r.URL.EscapedPath())
 	}
-	tracking := link(report.GetTrackingUrl())
+	tracking := Link(report.GetTrackingUrl())
 	if tracking != "" && !strings.HasPrefix(tracking, r.rm.ClientRM.ProxyURL) {
 		return r.redirect(tracking, "")
 	}
-	return r.redirectToStatus(name)
+	return r.redirectToConsole(name)
 }
 
-// redirectToPage leads a bookmark to the RM's own page if it is clear which, and else to the status page.
+// redirectToPage leads a bookmark to the RM's own page if it is clear which, and else to the console.
 func (r *request) redirectToPage() error {
 	if c := r.clusters[0]; len(r.clusters) == 1 && webOf(c) != "" && c.ResponsiveOrNil() != nil {
 		if _, err := r.sessionOf(c); err != nil {

@@ -124,7 +124,7 @@ func TestABrowserIsSentOnlyToAWebPage(t *testing.T) {
 		"N/A":              "",
 		"ftp://rm/proxy":   "",
 	} {
-		if got := link(tracking); got != want {
+		if got := Link(tracking); got != want {
 			t.Errorf("%s leads to %q", tracking, got)
 		}
 	}

@@ -54,7 +54,7 @@ func (j *Job) Prepare(ctx context.Context, record *journal.Application, name str
 	if err := j.spellQueue(ctx, submission, home); err != nil {
 		return nil, err
 	}
-	var warnings []string
+	var warnings, notes []string
 	if !j.facts.Unmanaged {
 		edits, err := j.editsFor(ctx, record, home)
 		if err != nil {
@@ -64,6 +64,7 @@ func (j *Job) Prepare(ctx context.Context, record *journal.Application, name str
 			return nil, err
 		}
 		warnings = slices.Clone(edits.Warnings)
+		notes = edits.Notes
 	}
 	to := tokens.Destination{Cluster: home.Cluster, Session: session, Gateway: j.planner.Members.Advertised}
 	warning, err := j.planner.Tokens.Swap(ctx, submission, to)
@@ -74,6 +75,7 @@ func (j *Job) Prepare(ctx context.Context, record *journal.Application, name str
 		j.planner.Log.InfoContext(ctx, "child", "application", j.id().String(), "parent", parent.ID.String())
 	}
 	prepared := &queue.Prepared{Body: j.encoded.body, Warning: joinReasons(append(warnings, warning)...)}
+	prepared.Edits = slices.Concat(j.describeEdits(submission, session.Profile()), notes)
 	if j.user.Authenticated && owner != j.facts.User {
 		prepared.Owner = owner
 	}
@@ -148,6 +150,7 @@ func (j *Job) prepareAM(
 	if pins := j.planner.pinsOf(home, profile); len(pins.Schedulers) > 0 && edits.NoWrapReason == "" {
 		pins.Application = j.id().String()
 		script := launchedit.AddAgent(am, pins)
+		edits.Notes = slices.Insert(edits.Notes, 0, "its command is wrapped, so that a Java AM finds this cluster")
 		if usesRelay(edits) {
 			plan := j.relayPlan(edits, home, profile, pins)
 			start, err := plan.Apply(am, edits.Relay, j.planner.relaySource(ctx, home, edits.Relay, am))
