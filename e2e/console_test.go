@@ -225,7 +225,7 @@ func TestTheConsoleKeepsItsUsersPlace(t *testing.T) {
 	// The last row has the focus and the selection, and new jobs would push it off the page.
 	b.eval(`(a => {a.focus(); getSelection().selectAllChildren(a.firstChild)})(%s)`, control("job-11."))
 	s.submit("bob", "prod", "newcomer")
-	b.sees("main", "31 jobs", "It holds still")
+	b.sees("main", "31 jobs", "held while you are in the list")
 	b.until("job-11. true", `getSelection() + " " + document.activeElement.innerText.startsWith("job-11.")`)
 	b.click("Queue")
 	b.sees("tbody", "newcomer")
@@ -283,6 +283,9 @@ func TestTheConsoleShowsWhatUsersWriteAsText(t *testing.T) {
 	b.sees("#answer > :first-child", "The job would go to prod.")
 	b.sees("#answer", "batch ruled out")
 	b.inspect("dry-run")
+	b.fill("User", "never asked")
+	b.eval("history.back()")
+	b.until(",disks >=", `["user", "constraint"].map(name => document.querySelector("main form")[name].value)`)
 
 	// Another origin's page can send a request, but not one that changes anything.
 	live := s.submit("alice", "prod", "a bystander")
@@ -340,10 +343,14 @@ func TestAMigrationIsRunFromTheConsole(t *testing.T) {
 	b.confirm("Lift", "Lift the pin", "no longer be kept on legacy")
 	b.confirm("Roll back", "Roll back", "will run on legacy again")
 	b.sees("main", "rolled back", "unpin")
+	Must(Command(t, s.g, "migrate start legacy prod --percent 1 --user etl"))(t)
+	Must(Command(t, s.g, "migrate rollback legacy prod"))(t)
+	b.sees("#summary", " 0% of the jobs of user etl")
 	b.click("Start")
 	b.fill("Share", "100"+kb.Enter)
+	b.sees("#summary", "100% of the jobs of user etl")
 	b.confirm("Finish", "Finish", "will stay on prod")
-	b.sees("#outcome", "The migration is finished", "routes:")
+	b.sees("#outcome", "to prod is finished", "routes:")
 	WantText(t, s.g.Output(), `/start" ok=true`, `/set" ok=true`, `/rollback" ok=true`, `/finish" ok=true`)
 	b.click("Migrations")
 	b.sees("tbody", "legacy to prod", "finished")
@@ -364,6 +371,10 @@ func TestTheConsoleOverHTTPS(t *testing.T) {
 	b.confirm("Kill", "Kill the job", id)
 	b.sees("#summary", "It was killed")
 	WantText(t, g.Output(), "action=forceKillApplication ok=true user=alice")
+	b.click("Sign out")
+	b.sees("header", "Sign in")
+	b.do(chromedp.Reload())
+	b.sees("header", "healthy", "Sign in")
 }
 
 func TestTheConsoleWithKerberos(t *testing.T) {

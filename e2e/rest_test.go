@@ -129,7 +129,7 @@ func TestAFailedJobsPageSaysWhatItsRMDoes(t *testing.T) {
 			}
 			Want(t, job, "diagnostics", own("/apps/"+id).Get("app.diagnostics"))
 			WantText(t, job.Get("summary"), `It failed on cluster "a"`, "exitCode: 42")
-			logs := Get(t, g, job.Get("links.logs")+"?user.name=alice").Header.Get("Location")
+			logs := Get(t, g, "/api/v1"+job.Get("links.logs")+"?user.name=alice").Get("url")
 			theirs := slices.Max(own("/apps/"+id+"/appattempts").Each("appAttempts.appAttempt", "logsLink"))
 			WantText(t, logs, "http://", theirs)
 			capacity := Get(t, g, "/api/v1/clusters/a/capacity").Doc

@@ -150,7 +150,9 @@ func TestAJobTellsWhatHappenedToIt(t *testing.T) {
 			"Attempt 2 began", "variables are set: ", "SITE", "http://"+g.Address+job.Links.Logs, earlier)
 		WantNoText(t, text+fmt.Sprint(job), "a-secret-value", "javascript")
 		WantNoText(t, text, "\x1b")
-		WantText(t, Get(t, g, job.Links.Logs).Header.Get("Location"), "?logs=none")
+		rm.Stop()
+		AwaitUp(t, g, 0)
+		Get(t, g, "/api/v1"+job.Links.Logs).Is(t, http.StatusServiceUnavailable, "does not answer")
 		_, err := Command(t, g, "jobs application_1_0001")
 		WantError(t, err, "no record of application_1_0001")
 	})
@@ -249,6 +251,13 @@ func TestHealthyMeansThatAJobCouldStart(t *testing.T) {
 		if !cluster.Troubles[0].OrEarlier || cluster.Queued != 121 {
 			t.Errorf("after a restart: %+v", cluster)
 		}
+	})
+}
+
+func TestAClusterThatNoRouteLeadsToMakesNothingHealthy(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		g := StartGateway(t, "%s", ClustersOf(DownFake(t, "2.7.7"), StartFake(t, "3.4.2"))+onlyToA)
+		WantText(t, StatusOf(t, g).Health, api.Blocked)
 	})
 }
 

@@ -77,6 +77,11 @@ type Links struct {
 	ResourceManager string `json:"resource_manager,omitempty"` // the RM's page about it
 }
 
+// Logs says where those of a job's latest AM are.
+type Logs struct {
+	URL string `json:"url"` // http or https
+}
+
 // Jobs is one page of the jobs on record that match a query, the newest first.
 type Jobs struct {
 	Jobs     []Job  `json:"jobs"`

@@ -58,11 +58,12 @@ type Migration struct {
 
 // A Pin keeps a recurring job on one cluster.
 type Pin struct {
-	Job     string    `json:"job"`
-	Cluster string    `json:"cluster"`
-	At      time.Time `json:"at"`
-	Auto    bool      `json:"auto,omitempty"`
-	Why     string    `json:"why"`
+	Job     string         `json:"job"`
+	Name    *RecurringName `json:"name,omitempty"` // only in a status
+	Cluster string         `json:"cluster"`
+	At      time.Time      `json:"at"`
+	Auto    bool           `json:"auto,omitempty"`
+	Why     string         `json:"why"`
 }
 
 // A Decision is one change of a migration.

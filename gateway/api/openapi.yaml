@@ -42,6 +42,13 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/job"}
         default: {$ref: "#/components/responses/error"}
+  /api/v1/jobs/{id}/logs:
+    get:
+      summary: Ask a job's ResourceManager where the logs of its latest AM are
+      parameters: [$ref: "#/components/parameters/id"]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Logs"}}}}
+        default: {$ref: "#/components/responses/error"}
   /api/v1/jobs/{id}/kill:
     post:
       summary: Kill a job at any stage
@@ -495,6 +502,10 @@ components:
         bytes: {type: integer}
         parked_calls: {type: integer}
         oldest_seconds: {type: number}
+    Logs:
+      type: object
+      properties:
+        url: {type: string, description: "http or https"}
     Migration:
       type: object
       properties:
@@ -576,6 +587,7 @@ components:
         at: {type: string, format: date-time}
         auto: {type: boolean}
         why: {type: string}
+        name: {$ref: "#/components/schemas/RecurringName"}
     Plan:
       type: object
       properties:

@@ -25,7 +25,11 @@ func showJob(command *cobra.Command, client *api.Client, id string, asJSON bool)
 		fmt.Fprintf(w, "User %s may not view this job, so its diagnostics and links are left out.\n",
 			plain(client.User))
 	}
-	printSection(w, "Diagnostics", strings.Split(strings.ReplaceAll(job.Diagnostics, "\t", "    "), "\n"))
+	title := "Diagnostics"
+	if !job.Diagnosed.IsZero() {
+		title += ", as given at " + job.Diagnosed.Local().Format(time.DateTime)
+	}
+	printSection(w, title, strings.Split(strings.ReplaceAll(job.Diagnostics, "\t", "    "), "\n"))
 	var steps []string
 	for _, step := range job.Timeline {
 		steps = append(steps, step.Time.Local().Format(time.DateTime)+"  "+step.Text)

@@ -162,6 +162,9 @@ declare namespace api {
     parked_calls: number;
     oldest_seconds: number;
   }
+  interface Logs {
+    url: string;
+  }
   interface Migration {
     from: string;
     to: string;
@@ -217,6 +220,7 @@ declare namespace api {
   }
   interface Pin {
     job: string;
+    name?: RecurringName;
     cluster: string;
     at: string;
     auto?: boolean;

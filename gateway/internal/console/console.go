@@ -22,7 +22,7 @@ const FilesPath = "/console/"
 // to find the active RM.
 var Paths = []string{
 	"/{$}", "/cluster", "/cluster/{$}", "/clusters", "/clusters/{name}",
-	"/jobs", "/jobs/{id}", "/migrations", "/migrations/{from}/{to}", "/grant", "/dry-run",
+	"/jobs", "/jobs/{id}", "/jobs/{id}/logs", "/migrations", "/migrations/{from}/{to}", "/grant", "/dry-run",
 }
 
 var (

@@ -56,7 +56,7 @@ func TestTheScriptsAreCheckedAgainstTheAPIsOwnTypes(t *testing.T) {
 	declared := map[string]string{}
 	for _, value := range []any{
 		api.Status{}, api.Jobs{}, api.Capacity{}, api.Answers{}, api.Explanation{}, api.Migrations{},
-		api.MigrationStatus{}, api.MigrationChange{}, api.Plan{}, api.Finished{},
+		api.MigrationStatus{}, api.MigrationChange{}, api.Plan{}, api.Finished{}, api.Logs{},
 	} {
 		declare(reflect.TypeOf(value), declared)
 	}

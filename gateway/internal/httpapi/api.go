@@ -81,6 +81,7 @@ func (a *API) routes() []route {
 		{"GET /api/v1/status", a.status, anyone},
 		{"GET /api/v1/jobs", a.listJobs, anyone},
 		{"GET /api/v1/jobs/{id}", a.showJob, anyone},
+		{"GET /api/v1/jobs/{id}/logs", a.findLogs, anyone},
 		{"POST /api/v1/jobs/{id}/kill", a.killJob, anyone},
 		{"GET /api/v1/clusters/{name}", a.showCluster, anyone},
 		{"GET /api/v1/clusters/{name}/capacity", a.showCapacity, anyone},

@@ -91,9 +91,12 @@ func (a *API) simpleAuth(w http.ResponseWriter, r *http.Request) (auth.User, err
 	if len(name)+len(doAs) > maxUserBytes {
 		return auth.User{}, refuse(http.StatusBadRequest, "the user's name is over the limit of %d bytes", maxUserBytes)
 	}
-	if name != "" {
+	switch {
+	case name != "":
 		jar.set(w, r, name)
-	} else {
+	case r.URL.Path == "/api/v1/status" && r.URL.Query().Has("user.name"): // the console signs out
+		jar.set(w, r, "")
+	default:
 		name = jar.name(r)
 	}
 	if name != "" && doAs != "" {

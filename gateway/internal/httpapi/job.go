@@ -72,12 +72,40 @@ func (a *API) linksOf(record *journal.Application) (links api.Links) {
 		return links
 	}
 	if record.Last.LaunchTime > 0 || !record.Unfinished() {
-		links.Logs = rmrest.LogsPath(record.ID)
+		links.Logs = "/jobs/" + record.ID.String() + "/logs"
 	}
 	if profile := home.Profile(); profile != nil && profile.Web() != "" {
 		links.ResourceManager = "/cluster/app/" + record.ID.String()
 	}
 	return links
+}
+
+// findLogs is the one read of the console that calls an RM. An operator asks as the job's owner.
+func (a *API) findLogs(r *http.Request) (any, error) {
+	record, err := a.findVisibleJob(r)
+	if err != nil {
+		return nil, err
+	}
+	user := callerOf(r)
+	if a.isAdmin(r) {
+		user = record.Owner()
+	} else if !a.mayView(r, record) {
+		return nil, refuse(http.StatusForbidden, "user %s may not view %s", user.Name, record.ID)
+	}
+	if home := a.Members.Get(record.Cluster); home != nil && home.Err() != nil {
+		return nil, refuse(http.StatusServiceUnavailable, "cluster %q knows where the logs are, and does not answer",
+			home.Name)
+	}
+	url, err := a.RM.LogsOf(r, user, record.ID)
+	switch {
+	case url != "" || yarn.IsRetriable(err):
+		return api.Logs{URL: url}, err
+	case yarn.IsNotFound(err):
+		return nil, refuse(http.StatusNotFound, "the ResourceManager has forgotten this job")
+	case err != nil:
+		return nil, refuse(http.StatusNotFound, "the ResourceManager cannot be asked: %s", causeIn(err.Error()))
+	}
+	return nil, refuse(http.StatusNotFound, "the ResourceManager does not say where its logs are")
 }
 
 // timelineOf keeps the order in which things must have happened, since the gateway's clock and the RM's may differ.

@@ -138,13 +138,22 @@ func (a *API) readJobFilter(r *http.Request) (func(*journal.Application) bool, e
 	visible := a.visibleTo(r)
 	return func(job *journal.Application) bool {
 		return matches(user, job.User) &&
-			(matches(queue, yarn.ShortQueue(job.Queue)) || queue == yarn.ShortQueue(job.NamedQueue)) &&
+			(queue == "" || a.isInQueue(job, queue)) &&
 			(kind == "" || strings.EqualFold(kind, job.Type)) &&
 			(cluster == "" || slices.Contains(job.Homes(), cluster)) &&
 			(matches(state, stateOf(job)) || strings.EqualFold(state, outcomeOf(job))) &&
 			matches(outcome, outcomeOf(job)) &&
 			visible(job)
 	}, nil
+}
+
+// isInQueue takes the client's name for the job's queue, the RM's, and its path, each without "root.".
+func (a *API) isInQueue(job *journal.Application, queue string) bool {
+	if queue == yarn.ShortQueue(job.Queue) || queue == yarn.ShortQueue(job.NamedQueue) {
+		return true
+	}
+	home := a.Members.Get(job.Cluster)
+	return home != nil && queue == yarn.ShortQueue(home.Queues().Model.PathOf(job.Queue))
 }
 
 // matches is true of an empty parameter, which filters nothing.

@@ -98,6 +98,7 @@ func (a *API) findJob(r *http.Request, text string) (*journal.Application, error
 
 // describeJob gives what an RM shows to everyone, the gateway's own reasons, and to a viewer the RM's.
 func (a *API) describeJob(r *http.Request, record *journal.Application) api.Job {
+	isViewer := a.mayView(r, record)
 	job := api.Job{
 		ID:        record.ID.String(),
 		User:      record.User,
@@ -109,10 +110,12 @@ func (a *API) describeJob(r *http.Request, record *journal.Application) api.Job 
 		State:     stateOf(record),
 		Cluster:   record.Cluster,
 		Placed:    record.PlacementReason,
-		Warning:   record.Warning,
 		Submitted: timeOf(record.SubmitTime()),
 		Outcome:   outcomeOf(record),
-		Summary:   a.summarize(record, a.mayView(r, record)),
+		Summary:   a.summarize(record, isViewer),
+	}
+	if isViewer { // it may quote an RM
+		job.Warning = record.Warning
 	}
 	if yarn.Ended(record.Last.State) && record.Unknown == nil {
 		job.FinalStatus = yarn.FinalStatusName(record.Last.FinalStatus)

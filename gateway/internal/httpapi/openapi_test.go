@@ -89,7 +89,7 @@ func TestOpenAPIDescribesEveryRouteAndField(t *testing.T) {
 		api.Status{}, api.Jobs{}, api.Queue{}, api.Ask{}, api.Answers{}, api.DryRun{}, api.Explanation{},
 		api.Release{}, api.Released{}, api.Backup{}, api.Reload{}, api.Retired{}, api.Error{},
 		api.RecurringJobs{}, api.WhatIf{}, api.Plan{}, api.MigrationChange{}, api.Migrations{}, api.MigrationStatus{},
-		api.Rollback{}, api.Finish{}, api.Finished{}, api.Event{}, api.Capacity{},
+		api.Rollback{}, api.Finish{}, api.Finished{}, api.Event{}, api.Capacity{}, api.Logs{},
 	} {
 		goType := reflect.TypeOf(value)
 		compare(goType.Name(), &schema{Ref: "#/components/schemas/" + goType.Name()}, goType)

@@ -46,7 +46,7 @@ func (a *API) describeStatus(r *http.Request) api.Status {
 			status.Clusters = append(status.Clusters, a.describeCluster(member))
 		}
 	}
-	status.Health, status.Summary = judge(&status)
+	status.Health, status.Summary = a.judge(&status)
 	return status
 }
 

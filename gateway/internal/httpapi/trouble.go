@@ -7,6 +7,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
+	"github.com/yarngate/yarngate/gateway/internal/migration"
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -84,28 +85,38 @@ func (a *API) datedTroubles(m *fleet.Member, backlog queue.Backlog) []api.Troubl
 	return troubles
 }
 
+// isRouted tells whether the routes, or a migration, lead any job to a cluster.
+func (a *API) isRouted(cluster string) bool {
+	leadsThere := func(m *migration.Chooser) bool { return m.To == cluster && m.Percent > 0 }
+	return a.hasRouteTo(cluster) || slices.ContainsFunc(a.Migrations.Current(), leadsThere)
+}
+
 // judge says whether a job that came now could start, in a word and in a sentence.
-func judge(status *api.Status) (health, summary string) {
-	var open, busy int
+func (a *API) judge(status *api.Status) (health, summary string) {
+	var open, busy, troubled int
 	for _, c := range status.Clusters {
-		if len(c.Troubles) == 0 {
+		switch {
+		case slices.ContainsFunc(c.Troubles, func(t api.Trouble) bool { return t.Kind != full }):
+			troubled++
+		case a.isRouted(c.Name) && len(c.Troubles) == 0:
 			open++
-		} else if !slices.ContainsFunc(c.Troubles, func(t api.Trouble) bool { return t.Kind != full }) {
+		case a.isRouted(c.Name):
 			busy++
 		}
 	}
-	troubled := len(status.Clusters) - open - busy
 	switch {
 	case status.NotReady != "":
 		return api.Blocked, sentence("The gateway cannot take jobs: " + status.NotReady)
-	case open+busy == 0:
+	case troubled == len(status.Clusters):
 		return api.Blocked, "No cluster can start a job."
+	case open+busy == 0:
+		return api.Blocked, "No cluster that the routes lead to can start a job."
 	case status.Queue.Jobs >= status.Queue.MaxJobs:
 		return api.Degraded, "The gateway's queue is full, so a job that has to wait is held back at its client."
 	case troubled > 0:
 		return api.Degraded, fmt.Sprintf("Jobs cannot start on %d of %d clusters.", troubled, len(status.Clusters))
 	case open == 0:
-		return api.Busy, "Every cluster is full, so a new job waits for others to end."
+		return api.Busy, "Every cluster that takes jobs is full, so a new job waits for others to end."
 	}
 	return api.Healthy, "A new job could start now."
 }

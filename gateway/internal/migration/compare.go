@@ -27,7 +27,8 @@ type comparison struct {
 	joinAt [101]int // the jobs that are first chosen at each share
 	now    time.Time
 	// live has the moved runs that have not ended, by recurring job.
-	live map[string][]*journal.Application
+	live   map[string][]*journal.Application
+	pinned map[string]*api.RecurringName
 
 	jobs, chosen       int
 	unfit, untried     int // among the chosen ones
@@ -61,6 +62,7 @@ func (j *jobComparison) needsPin() bool { return j.Verdict == fails && j.Pinned 
 
 func (s *Store) compare(ctx context.Context, m *Chooser) (*comparison, error) {
 	c := &comparison{Chooser: m, now: time.Now(), live: map[string][]*journal.Application{}}
+	c.pinned = map[string]*api.RecurringName{}
 	hasMoved := func(a *journal.Application) bool { return a.Cluster == m.To && a.MovedFrom == m.From }
 	for _, a := range s.journal.Unfinished(hasMoved) {
 		id := recurring.KeyOfRecord(a).ID
@@ -75,6 +77,9 @@ func (s *Store) compare(ctx context.Context, m *Chooser) (*comparison, error) {
 func (c *comparison) add(job *journal.Recurring) {
 	key := recurring.KeyOfJob(job)
 	pin := c.Pins[job.ID]
+	if pin.Cluster != "" && c.pinned != nil {
+		c.pinned[job.ID] = new(recurring.Name(job, recurring.CountRuns(job, c.now, c.From, c.To).Through))
+	}
 	var before []journal.JobRun
 	if from := job.Clusters[c.From]; from != nil {
 		before = from.Runs

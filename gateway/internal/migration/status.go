@@ -83,6 +83,9 @@ func (s *Store) Status(ctx context.Context, m *Chooser) (*api.MigrationStatus, e
 		NewCauses: c.newCauses.List(),
 		Staying:   c.staying.List(),
 	}
+	for i, pin := range status.Migration.Pins {
+		status.Migration.Pins[i].Name = c.pinned[pin.Job]
+	}
 	if harm := c.harm(); harm != "" {
 		status.Summary = harm + "; " + status.Summary
 	}

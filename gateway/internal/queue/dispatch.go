@@ -208,6 +208,9 @@ func (s *setup) score(a *journal.Application, cluster string, waiting int) float
 
 // whyThere explains a choice for the job's record. The job already counts among the chosen cluster's waiting ones.
 func (s *setup) whyThere(a *journal.Application, chosen *clusterQueue) string {
+	if rejected := a.Pending.RejectedBy; len(rejected) > 0 {
+		return "it was the best cluster that was left, after a rejection by " + strings.Join(rejected, " and ")
+	}
 	if len(a.Pending.Eligible) == 1 {
 		return "it was the only cluster that suited the job"
 	}

@@ -8,32 +8,24 @@ import (
 	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/webdoc"
+	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-const logsRoute = "/jobs/{id}/logs"
-
-// LogsPath leads to the logs of a job's latest AM. Only a request for it makes the gateway ask the RM where they are.
-func LogsPath(id yarn.AppID) string { return strings.Replace(logsRoute, "{id}", id.String(), 1) }
-
-func (r *request) redirectToLogs() error {
-	id, err := r.id()
-	if err != nil {
-		return r.redirectToConsole(r.PathValue("id"))
-	}
+// LogsOf asks a job's RM, as user, where the logs of its latest AM are. It returns "" if the RM does not say.
+func (rm *RM) LogsOf(given *http.Request, user auth.User, id yarn.AppID) (_ string, err error) {
+	r := &request{Request: given, rm: rm, user: user}
 	attempts := r.attemptsFromPage(id)
 	if attempts == nil {
-		attempts, _ = r.attemptsFromRPC(id) // the console says what to do if no link is found
+		attempts, err = r.attemptsFromRPC(id)
 	}
 	slices.SortFunc(attempts, func(a, b attemptInfo) int { return cmp.Compare(b.ID, a.ID) })
 	for _, attempt := range attempts {
 		if logs := Link(strings.TrimPrefix(attempt.LogsLink, "//")); logs != "" {
-			http.Redirect(r.w, r.Request, logs, http.StatusFound)
-			return nil
+			return logs, nil
 		}
 	}
-	http.Redirect(r.w, r.Request, "/jobs/"+id.String()+"?logs=none", http.StatusFound)
-	return nil
+	return "", err
 }
 
 // attemptsFromPage asks the RM's web server, which knows an AM's node after its container has ended. RPC does not.

@@ -93,7 +93,6 @@ func linkRoutes() map[string]handler {
 		"GET /isActive":                            (*request).isActive,
 		ProxyPath + "{id}":                         (*request).redirectToJob,
 		ProxyPath + "{id}/{rest...}":               (*request).redirectToJob,
-		"GET " + logsRoute:                         (*request).redirectToLogs,
 		"GET /cluster/app/{id}":                    (*request).redirectToHome,
 		"GET /cluster/app/{id}/{rest...}":          (*request).redirectToHome,
 		"GET /cluster/appattempt/{part}/{rest...}": (*request).redirectToHome,

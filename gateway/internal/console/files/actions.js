@@ -4,7 +4,7 @@ import { html, nothing } from "lit-html";
 import { keyed } from "lit-html/directives/keyed.js";
 import { refresh } from "./data.js";
 import { redraw } from "./frame.js";
-import { button } from "./parts.js";
+import { button, notice } from "./parts.js";
 import { ApiError } from "./request.js";
 import { fieldsOf } from "./router.js";
 import { sentence } from "./words.js";
@@ -51,12 +51,13 @@ async function run(event) {
   mine.error = undefined;
   redraw();
   try {
-    outcome = await mine.action.run(fieldsOf(event.currentTarget));
+    const told = await mine.action.run(fieldsOf(event.currentTarget));
+    outcome = told && notice("good", told);
     if (asked === mine) asked = undefined;
   } catch (error) {
     const isUnanswered = error instanceof ApiError && !error.status;
     mine.error = sentence(/** @type {Error} */ (error).message) + (isUnanswered ? " It may have acted even so." : "");
-    if (asked !== mine) outcome = `${mine.action.verb} failed. ${mine.error}`;
+    if (asked !== mine) outcome = notice("bad", `${mine.action.title} That failed. ${mine.error}`);
   }
   mine.isRunning = false;
   refresh();
@@ -76,7 +77,7 @@ export function dialog() {
       ${asked.action.effect(asked.fields)}
       ${asked.error ? html`<div class="notice bad" role="alert">${asked.error}</div>` : nothing}
       <div class="buttons">
-        ${button("Cancel", close)}
+        ${button(asked.isRunning ? "Hide" : "Cancel", close)}
         <button class=${asked.action.isGrave ? "grave" : "primary"} aria-disabled=${Boolean(asked.isRunning)}>
           ${asked.isRunning ? "Working…" : asked.action.verb}
         </button>
@@ -87,8 +88,7 @@ export function dialog() {
   return html`<dialog aria-labelledby="dialog-title" @close=${closed}>${keyed(asked, form)}</dialog>`;
 }
 
-export const lastOutcome = () =>
-  html`<div role="status" id="outcome">${outcome ? html`<div class="notice good">${outcome}</div>` : nothing}</div>`;
+export const lastOutcome = () => html`<div role="status" id="outcome">${outcome}</div>`;
 
 /** Opens or closes the element after a frame. */
 export function syncDialog() {

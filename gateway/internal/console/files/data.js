@@ -56,6 +56,9 @@ export function tracking(draw) {
 /** Tells whether all that the page shows has had a first answer. */
 export const isSettled = () => [...shown].every((entry) => entry.data || entry.error);
 
+/** Returns when the oldest of what the views have read so far in this frame was loaded. */
+export const oldestShown = () => Math.min(...[...shown].map((entry) => entry.loadedAt ?? Infinity));
+
 /** @param {Entry} entry */
 function expire(entry) {
   entry.call?.abort();

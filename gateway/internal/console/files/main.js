@@ -3,10 +3,10 @@
 import { html, nothing, render } from "lit-html";
 import { keyed } from "lit-html/directives/keyed.js";
 import { dialog, dropAction, lastOutcome, syncDialog } from "./actions.js";
-import { loadStatus, tracking } from "./data.js";
+import { loadStatus, oldestShown, tracking } from "./data.js";
 import { onFrame } from "./frame.js";
 import { badge, heading, notice } from "./parts.js";
-import { fieldsOf, go, restoreScroll, startRouter, urlOf } from "./router.js";
+import { fieldsOf, go, restoreScroll, startRouter, travelled, urlOf } from "./router.js";
 import { needsToken, whoIsIn } from "./signin.js";
 import { clusterView } from "./views/cluster.js";
 import { clustersView } from "./views/clusters.js";
@@ -14,6 +14,7 @@ import { dryRunView } from "./views/dryrun.js";
 import { grantView } from "./views/grant.js";
 import { jobView } from "./views/job.js";
 import { jobsView } from "./views/jobs.js";
+import { logsView } from "./views/logs.js";
 import { migrationView } from "./views/migration.js";
 import { migrationsView } from "./views/migrations.js";
 import { clock, sentence, shorten } from "./words.js";
@@ -27,6 +28,7 @@ const routes = [
   ["/", /^\/clusters\/([^/]+)$/, clusterView],
   ["/jobs", /^\/jobs$/, jobsView],
   ["/jobs", /^\/jobs\/([^/]+)$/, jobView],
+  ["/jobs", /^\/jobs\/([^/]+)\/logs$/, logsView],
   ["/migrations", /^\/migrations$/, migrationsView],
   ["/migrations", /^\/migrations\/([^/]+)\/([^/]+)$/, migrationView],
   ["/grant", /^\/grant$/, grantView],
@@ -65,9 +67,9 @@ function health(status) {
 
 /** @param {Status} status */
 function trouble(status) {
-  const { data, error, loadedAt = 0 } = status;
+  const { data, error } = status;
   if (error && !isShutOut(status)) {
-    const old = data ? `What you see is old: it is from ${clock(loadedAt)}.` : "";
+    const old = data ? `What you see is old: it is from ${clock(oldestShown())}.` : "";
     return notice("bad", html`<b>${sentence(error.message)}</b> ${old} This page goes on trying.`);
   }
   if (!data) return nothing;
@@ -131,7 +133,7 @@ function draw() {
       <main id="view" class=${status.error && status.data ? "old" : ""}>
         <div id="trouble" role="status">${trouble(status)}</div>
         ${lastOutcome()}
-        ${keyed(path, view.body)}
+        ${keyed(`${travelled()} ${path}`, view.body)}
       </main>
       <footer>
         <span>yarngate ${status.data?.version}</span>

@@ -18,11 +18,20 @@ function noteScroll() {
   if (wantedScroll === undefined && history.state) sessionStorage.setItem(history.state.key, String(scrollY));
 }
 
+function yieldScroll() {
+  wantedScroll = undefined;
+}
+
+let travels = 0;
+
+/** Changes with Back and Forward. A form is then drawn anew, which drops what was typed and not asked. */
+export const travelled = () => travels;
+
 /** Is called after each frame, since the page is long enough only once its data has come. */
 export function restoreScroll() {
   if (wantedScroll === undefined) return;
   scrollTo(0, wantedScroll);
-  if (isSettled()) wantedScroll = undefined;
+  if (isSettled() || Math.abs(scrollY - wantedScroll) < 1) wantedScroll = undefined;
 }
 
 /**
@@ -75,7 +84,11 @@ export function fieldsOf(form) {
 export function startRouter(isView) {
   addEventListener("scroll", noteScroll, { passive: true });
   addEventListener("pagehide", noteScroll);
-  addEventListener("popstate", arrive);
+  for (const input of ["wheel", "touchmove", "keydown"]) addEventListener(input, yieldScroll, { passive: true });
+  addEventListener("popstate", () => {
+    travels++;
+    arrive();
+  });
   addEventListener("click", (event) => {
     const link = event.target instanceof Element ? event.target.closest("a") : null;
     const isPlain = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey || event.defaultPrevented);

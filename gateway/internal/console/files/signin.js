@@ -35,17 +35,20 @@ export function signIn() {
   });
 }
 
-function forgetToken() {
-  setLogin({ user: login.user, token: "" });
+/** An empty name has the gateway drop the cookie that it gave for an earlier one. */
+async function signOut() {
+  setLogin({ user: "", token: "" });
+  await request("status?user.name=").catch(() => {}); // the frame says so if the gateway is away
   forget();
 }
 
 export function whoIsIn() {
   const caller = loadStatus().data?.caller;
   const name = caller?.may_change ? "operator" : caller?.user;
+  const isSignedIn = login.token || (caller?.user && !caller.kerberos);
   return html`<div class="who">
     ${name ? html`<span class="quiet"><bdi>${name}</bdi></span>` : nothing}
-    ${button(login.token ? "Sign out" : "Sign in", login.token ? forgetToken : signIn)}
+    ${button(isSignedIn ? "Sign out" : "Sign in", isSignedIn ? signOut : signIn)}
   </div>`;
 }
 

@@ -5,7 +5,7 @@ import { confirmAction } from "../actions.js";
 import { load } from "../data.js";
 import { bullets, button, facts, heading, moment, notice, outLink, section, whenLoaded } from "../parts.js";
 import { request } from "../request.js";
-import { parameters, pathOf, urlOf } from "../router.js";
+import { pathOf, urlOf } from "../router.js";
 import { signIn } from "../signin.js";
 import { list, sentence, shorten } from "../words.js";
 import { jobTable, nameOf, outcomeBadge } from "./jobs.js";
@@ -24,28 +24,23 @@ function effectOfKill(job) {
 /** @param {api.Job} job */
 function askToKill(job) {
   confirmAction({
-    title: "Kill this job?",
+    title: `Kill ${job.id}?`,
     verb: "Kill the job",
     isGrave: true,
     effect: () => html`
-      <p><b><bdi>${shorten(nameOf(job), 200)}</bdi></b> of user <bdi>${job.user}</bdi>, <code>${job.id}</code></p>
+      <p><b><bdi>${shorten(nameOf(job), 200)}</bdi></b> of user <bdi>${job.user}</bdi></p>
       <p>${effectOfKill(loadJob(job.id).data ?? job)} This cannot be undone, and it goes into the audit log.</p>`,
     run: async () => {
       /** @type {api.Job} */
       const after = await request(pathOf("jobs", job.id, "kill"), { body: {} });
-      return after.finished
-        ? "The job has ended."
-        : "The kill was taken. The job ends once its cluster has stopped it.";
+      return after.finished ? `${job.id} has ended.` : `${job.id} will end once its cluster has stopped it.`;
     },
   });
 }
 
 /** @param {api.Job} job */
 function links(job) {
-  const command = html`<code>yarn logs -applicationId ${job.id}</code>`;
-  const noLogs = html`Its ResourceManager does not say where its logs are. If they were aggregated, run ${command}.`;
   return html`
-    ${parameters().logs === "none" ? notice("warn", noLogs) : nothing}
     <div class="buttons">
       ${outLink(job.links?.logs, "Logs", "button primary")}
       ${outLink(job.links?.tracking, "Its own page", "button")}

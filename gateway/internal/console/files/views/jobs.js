@@ -104,26 +104,28 @@ function filters(given) {
 let drawn = { url: "", jobs: [] };
 
 /**
- * Keeps the same rows while the user is in the list, so that a new job pushes none away from under them.
+ * Keeps the same rows while the user is in the list, so that a new job pushes none away from under them. A row that
+ * has left the page is kept fresh by itself.
  * @param {api.Job[]} fresh
  */
 function holdRows(fresh) {
   const isHeld = drawn.url === location.href && isInUse(document.querySelector("#results tbody"));
-  const jobs = isHeld ? drawn.jobs.map((job) => fresh.find(({ id }) => id === job.id) ?? job) : fresh;
+  const latest = (/** @type {api.Job} */ job) =>
+    fresh.find(({ id }) => id === job.id) ??
+    /** @type {api.Job | undefined} */ (load(pathOf("jobs", job.id)).data) ??
+    job;
+  const jobs = isHeld ? drawn.jobs.map(latest) : fresh;
   drawn = { url: location.href, jobs };
   return { jobs, isBehind: jobs.length !== fresh.length || jobs.some((job, i) => job !== fresh[i]) };
 }
 
 /**
  * @param {api.Jobs} page
+ * @param {api.Job[]} jobs
  * @param {boolean} isFiltered
  */
-function results(page, isFiltered) {
-  const { jobs, isBehind } = holdRows(page.jobs ?? []);
-  if (jobs.length > 0) {
-    const note = html`<p class="quiet">The list has changed. It holds still while you are in it.</p>`;
-    return html`${jobTable(jobs)}${isBehind ? note : nothing}`;
-  }
+function results(page, jobs, isFiltered) {
+  if (jobs.length > 0) return jobTable(jobs);
   if (page.total > 0) return empty("There are no older jobs.");
   if (isFiltered) return empty(html`No job on record matches. <a href="/jobs">Show all jobs</a>`);
   return empty(html`No jobs yet. Set a client's <code>yarn.resourcemanager.address</code> to ${location.host}.`);
@@ -136,18 +138,19 @@ export function jobsView() {
   /** @type {import("../data.js").Loaded<api.Jobs>} */
   const loaded = load(urlOf("jobs", { ...chosen, before: given.before, limit: PAGE }));
   const page = loaded.data;
+  const { jobs, isBehind } = holdRows(page?.jobs ?? []);
   const shown = page?.jobs?.length ?? 0;
   const range = page && shown ? `${count(page.newer + 1)}–${count(page.newer + shown)} of ${count(page.total)}` : "";
   const pages = pager("Pages of jobs", range, [
     ["Newer", given.before && (page || loaded.error) && urlOf("/jobs", { ...chosen, before: page?.previous })],
-    ["Older", page?.next && urlOf("/jobs", { ...chosen, before: page.next })],
+    ["Older", page?.next && urlOf("/jobs", { ...chosen, before: jobs.at(-1)?.id })],
   ]);
   const total = html`<span class="quiet" id="total">${page ? many(page.total, "job") : ""}</span>`;
   return {
     title: given.q ? `${given.q} · Jobs` : "Jobs",
-    body: html`${heading("Jobs", total)}
+    body: html`${heading("Jobs", total, isBehind ? badge("warn", "held while you are in the list") : nothing)}
       ${filters(given)}
-      <div id="results">${whenLoaded(loaded, (page) => results(page, Object.values(chosen).some(Boolean)))}</div>
+      <div id="results">${whenLoaded(loaded, (page) => results(page, jobs, Object.values(chosen).some(Boolean)))}</div>
       ${page?.total === 0 && !given.before ? nothing : pages}`,
   };
 }

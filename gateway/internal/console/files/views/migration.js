@@ -2,13 +2,12 @@
 
 import { html, nothing } from "lit-html";
 import { chart } from "../chart.js";
-import { load } from "../data.js";
 import { badge, empty, heading, moment, pager, section, table, warnings, whenLoaded } from "../parts.js";
 import { now } from "../request.js";
-import { parameters, pathOf, urlOf } from "../router.js";
+import { parameters, urlOf } from "../router.js";
 import { count, many, sentence, span } from "../words.js";
 import { causes, recurringLink } from "./causes.js";
-import { startButton, stepButtons, unpinButton } from "./migrationactions.js";
+import { loadProgress, startButton, stepButtons, unpinButton } from "./migrationactions.js";
 import { forAdmins, loadMigrations, stateBadge } from "./migrations.js";
 import { planSection, scopeInWords } from "./plan.js";
 
@@ -63,13 +62,9 @@ function compared({ compared: all, migration }) {
 }
 
 /** @param {api.MigrationStatus} status */
-function pins({ migration, compared }) {
+function pins({ migration }) {
   if (!migration.pins?.length) return nothing;
-  const names = new Map(compared?.map(({ job }) => [job.id, job]));
-  const name = (/** @type {api.Pin} */ pin) => {
-    const job = names.get(pin.job);
-    return job ? recurringLink(job) : html`<code>${pin.job}</code>`;
-  };
+  const name = (/** @type {api.Pin} */ pin) => (pin.name ? recurringLink(pin.name) : html`<code>${pin.job}</code>`);
   const list = table(migration.pins, (pin) => pin.job, [
     ["Recurring job", name, "lead"],
     ["Kept on", (pin) => pin.cluster],
@@ -121,10 +116,10 @@ export function migrationView(from, to) {
   const show = (/** @type {api.Migrations} */ { migrations }) => {
     started = migrations?.find((migration) => migration.from === from && migration.to === to);
     const notStarted = html`<p class="lede">This migration has not been started.</p>
-      <div class="buttons">${startButton(from, to)}</div>`;
+      <div class="buttons">${startButton({ from, to, scope: {} })}</div>`;
     return [
-      started ? whenLoaded(load(pathOf("migrations", from, to), { every: 5000 }), progress) : notStarted,
-      planSection(from, to),
+      started ? whenLoaded(loadProgress(started), progress) : notStarted,
+      planSection(started ?? { from, to, scope: {} }),
     ];
   };
   const body = forAdmins(() => whenLoaded(loadMigrations(), show));

@@ -9,11 +9,14 @@ import { causes } from "./causes.js";
 
 /** @typedef {import("../parts.js").Content} Content */
 
+/** @typedef {{from: string, to: string, scope: api.Scope}} Target */
+
 /**
  * A plan reads every recurring job, so it is made once for each visit and each change.
- * @type {(from: string, to: string) => import("../data.js").Loaded<api.Plan>}
+ * @type {(target: Target) => import("../data.js").Loaded<api.Plan>}
  */
-export const loadPlan = (from, to) => load(pathOf("migrations", from, to, "plan"), { body: {}, every: Infinity });
+export const loadPlan = ({ from, to, scope }) =>
+  load(pathOf("migrations", from, to, "plan"), { body: scope, every: Infinity });
 
 /** @param {api.Scope} scope */
 export function scopeInWords({ users, queues, types }) {
@@ -67,6 +70,6 @@ function planOf(plan) {
     ${warnings(plan.warnings)}`;
 }
 
-/** @type {(from: string, to: string) => Content} */
-export const planSection = (from, to) =>
-  section("The plan", whenLoaded(loadPlan(from, to), planOf, "Judging every recurring job…"));
+/** @type {(target: Target) => Content} */
+export const planSection = (target) =>
+  section("The plan", whenLoaded(loadPlan(target), planOf, "Judging every recurring job…"));
