@@ -107,6 +107,10 @@ linters:
           deny:
             - pkg: github.com/yarngate/yarngate/gateway/internal/journal
             - pkg: github.com/yarngate/yarngate/gateway/internal/config
+        polls:
+          files: ["!$test", "**/gateway/internal/polls/*"]
+          deny:
+            - pkg: github.com/yarngate/yarngate/gateway
         files:
           files:
             - "!$test"

@@ -20,6 +20,7 @@ import (
 // A path is one way to an RM, in a race of several. Each has a figure per round.
 type path struct {
 	name    string
+	address string
 	pid     int // of what is in between, or of the RM if nothing is
 	dial    func() Caller
 	figures map[string][]float64
@@ -35,13 +36,7 @@ func race(b *testing.B, id string, connections, warmUpRounds, rounds int, paths 
 			if round%2 == 1 {
 				p = paths[len(paths)-1-turn]
 			}
-			figures := p.poll(b, id, connections)
-			if p.figures == nil || round == warmUpRounds {
-				p.figures = map[string][]float64{}
-			}
-			for name, value := range figures {
-				p.figures[name] = append(p.figures[name], value)
-			}
+			p.keep(p.poll(b, id, connections), round == warmUpRounds)
 		}
 		fmt.Printf("round %d of %d\n", round+1, warmUpRounds+rounds)
 	}
@@ -56,6 +51,16 @@ func race(b *testing.B, id string, connections, warmUpRounds, rounds int, paths 
 		fmt.Println()
 	}
 	b.ReportMetric(0, "ns/op")
+}
+
+// keep adds a round's figures. With isFirst it drops those of the rounds that warmed up.
+func (p *path) keep(figures map[string]float64, isFirst bool) {
+	if p.figures == nil || isFirst {
+		p.figures = map[string][]float64{}
+	}
+	for name, value := range figures {
+		p.figures[name] = append(p.figures[name], value)
+	}
 }
 
 func (p *path) poll(b *testing.B, id string, connections int) map[string]float64 {

@@ -34,7 +34,7 @@ func startHAProxy(b *testing.B, backend string) *path {
 	Check(b,
 		os.WriteFile(file,
 			fmt.Appendf(nil,
-				"global\n maxconn 1000\nlisten rm\n mode tcp\n timeout connect 5s\n timeout client 1m\n"+
+				"global\n maxconn 5000\nlisten rm\n mode tcp\n timeout connect 5s\n timeout client 1m\n"+
 					" timeout server 1m\n bind %s\n server rm %s\n", address, backend), 0o600))
 	return startPath(b, "HAProxy, TCP mode", address, exec.Command(program, "-db", "-f", file))
 }
@@ -61,7 +61,8 @@ func startPath(b *testing.B, name, address string, command *exec.Cmd) *path {
 }
 
 func plainPath(b *testing.B, name, address string, pid int) *path {
-	return &path{name: name, pid: pid, dial: func() Caller { return Dial(b, address, "3.4.2", "alice") }}
+	dial := func() Caller { return Dial(b, address, "3.4.2", "alice") }
+	return &path{name: name, address: address, pid: pid, dial: dial}
 }
 
 // startedJob has its AM on a node, and lasts through a race.

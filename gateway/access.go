@@ -15,7 +15,10 @@ import (
 func (s *server) rpcServer(ctx context.Context) *hrpc.Server {
 	server := &hrpc.Server{
 		Exception: s.exception,
-		Admit:     func(peer hrpc.Peer, address net.Addr) (hrpc.Handler, error) { return s.admit(ctx, peer, address) },
+		Memory:    s.memory,
+		Admit: func(peer hrpc.Peer, conn net.Conn) (hrpc.Handler, error) {
+			return s.admit(ctx, peer, conn.(halfCloser).counted())
+		},
 	}
 	if !s.current().config.Kerberos.Required() {
 		return server
@@ -39,8 +42,10 @@ func (s *server) atClustersLevels(offerAt func(hrpc.Protection) hrpc.Offer) hrpc
 }
 
 // admit ends the connection of a client that every cluster refuses, as their RMs would.
-func (s *server) admit(ctx context.Context, peer hrpc.Peer, address net.Addr) (_ hrpc.Handler, err error) {
-	conn := &connection{server: s, login: peer.Method, dialect: peer.Dialect, address: address.String()}
+func (s *server) admit(ctx context.Context, peer hrpc.Peer, socket *countedConn) (_ hrpc.Handler, err error) {
+	address := socket.RemoteAddr()
+	socket.identify(peer.User, address)
+	conn := &connection{server: s, socket: socket, login: peer.Method, dialect: peer.Dialect, address: address.String()}
 	conn.client = auth.User{
 		Name:          peer.User,
 		Real:          peer.RealUser,

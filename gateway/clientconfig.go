@@ -58,6 +58,12 @@ func ClientConfigContext(ctx context.Context, options Options, replicas []string
 		set(rm+"principal", settings.Kerberos.Principal)
 	}
 	set(rm+"ha.enabled", strconv.FormatBool(len(replicas) > 1))
+	// A client's pause after a lost connection is otherwise 30 s. It still tries for its 15 minutes.
+	set(rm+"connect.retry-interval.ms", "500")
+	if len(replicas) > 1 {
+		set("yarn.client.failover-sleep-base-ms", "500")
+		set("yarn.client.failover-sleep-max-ms", "500")
+	}
 	var ids []string
 	for i, address := range replicas {
 		host, port, _ := net.SplitHostPort(address)

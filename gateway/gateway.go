@@ -13,6 +13,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/internal/auth"
+	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -30,6 +31,7 @@ const (
 // A connection is one client's. What its calls reveal of its release narrows its adapter.
 type connection struct {
 	server    *server
+	socket    *countedConn
 	client    auth.User // under the names that it gave
 	login     hrpc.Method
 	dialect   hrpc.Dialect
@@ -41,12 +43,15 @@ type connection struct {
 // serve takes a call from the client's release to the newest schema, through its handler, and back.
 func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte, err error) {
 	s := conn.server
+	conn.socket.countCall(1)
+	defer conn.socket.countCall(-1)
 	client := conn.adapter.Load()
 	c := &clientrm.Call{
 		Body:    rpc.Body,
 		Login:   conn.login,
 		Dialect: conn.dialect,
 		Address: conn.address,
+		Memory:  rpc.Memory,
 	}
 	admission := conn.admit(ctx)
 	c.User = admission.User
@@ -79,6 +84,7 @@ func (s *server) serveREST(r *http.Request, user auth.User, method string, reque
 		Dialect: hrpc.IPC9,
 		Address: r.RemoteAddr,
 		Client:  newestClient(),
+		Memory:  budget.Of(r.Context()),
 	}
 	ctx, measured := s.telemetry.Serve(r.Context(), method, "REST")
 	defer func() { finishMeasuring(ctx, &measured, c, err) }()
@@ -142,6 +148,7 @@ func (s *server) retryWhileUnavailable(
 		if err == nil || !yarn.IsRetriable(err) {
 			return reply, err
 		}
+		c.Memory.Release()
 		left := time.Until(c.Until)
 		if left <= 0 || !wait.For(ctx, min(backoff.Next(), left)) {
 			return nil, err

@@ -81,6 +81,7 @@ func (s *server) newGeneration(
 		},
 		Tokens:     g.tokens,
 		Downloads:  s.downloads,
+		Memory:     s.memory,
 		Memo:       s.memo,
 		Replies:    s.replies,
 		Health:     s.health,

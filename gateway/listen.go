@@ -8,13 +8,12 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/soheilhy/cmux"
+	"golang.org/x/time/rate"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
-	"github.com/yarngate/yarngate/internal/socket"
 )
 
 const (
@@ -26,9 +25,16 @@ const (
 
 // listen serves Hadoop RPC, HTTP and HTTPS on one port until ctx ends.
 func (s *server) listen(ctx context.Context, listener net.Listener) error {
-	limit := func() int { return s.current().config.MaxConnections }
+	limit := func() int { return connectionLimit(s.current().config.MaxConnections) }
 	wrap := func(conn streamConn) streamConn { return s.throughBalancer(ctx, conn) }
-	mux := cmux.New(&limitedListener{Listener: listener, limit: limit, wrap: wrap, log: s.log})
+	mux := cmux.New(&limitedListener{
+		Listener: listener,
+		limit:    limit,
+		wrap:     wrap,
+		log:      s.log,
+		warnings: rate.Sometimes{Interval: 10 * time.Second},
+		open:     map[*countedConn]holder{},
+	})
 	mux.SetReadTimeout(firstBytesTimeout)
 	// First and by itself: a matcher that waits for more bytes would stall a client that has sent its header.
 	rpcListener := mux.Match(cmux.PrefixMatcher(hrpc.Magic))
@@ -99,57 +105,6 @@ func (s *server) certificate(*tls.ClientHelloInfo) (*tls.Config, error) {
 // halfCloser brings back the CloseWrite that cmux hides.
 type halfCloser struct{ *cmux.MuxConn }
 
-func (c halfCloser) CloseWrite() error { return c.Conn.(*countedConn).CloseWrite() }
+func (c halfCloser) CloseWrite() error { return c.counted().CloseWrite() }
 
-// A limitedListener closes connections over its limit at once, and rides out a lack of descriptors.
-type limitedListener struct {
-	net.Listener
-	limit  func() int
-	wrap   func(streamConn) streamConn
-	open   atomic.Int64
-	log    *slog.Logger
-	warned time.Time
-}
-
-func (l *limitedListener) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.Listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return nil, err
-		case err != nil:
-			l.warn("cannot accept a connection", "cause", err)
-			time.Sleep(50 * time.Millisecond)
-		case l.open.Load() >= int64(l.limit()):
-			l.warn("refusing connections: max_connections is reached", "limit", l.limit())
-			_ = conn.Close()
-		default:
-			l.open.Add(1)
-			stream := l.wrap(socket.Quick(conn).(streamConn))
-			return &countedConn{stream, sync.OnceFunc(func() { l.open.Add(-1) })}, nil
-		}
-	}
-}
-
-func (l *limitedListener) warn(message string, args ...any) {
-	if time.Since(l.warned) > 10*time.Second {
-		l.warned = time.Now()
-		l.log.Warn(message, args...)
-	}
-}
-
-// A streamConn is TCP's, or behaves like it.
-type streamConn interface {
-	net.Conn
-	CloseWrite() error
-}
-
-type countedConn struct {
-	streamConn
-	release func()
-}
-
-func (c *countedConn) Close() error {
-	c.release()
-	return c.streamConn.Close()
-}
+func (c halfCloser) counted() *countedConn { return c.Conn.(*countedConn) }

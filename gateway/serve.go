@@ -24,6 +24,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/staging"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/launch"
+	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/network"
 	"github.com/yarngate/yarngate/internal/wait"
 )
@@ -69,6 +70,7 @@ type server struct {
 	queue      *queue.Queue
 	inventory  *recurring.Inventory
 	migrations *migration.Store
+	memory     *budget.Budget
 	memo       *cache.Memo
 	replies    *cache.Replies
 	downloads  *staging.Downloads
@@ -100,6 +102,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 		options:   options,
 		started:   time.Now(),
 		log:       telemetry.WithTraceIDs(cmp.Or(options.Log, slog.Default())),
+		memory:    budget.New(int64(settings.MaxMemory)),
 		downloads: staging.NewDownloads(staging.Installed(), settings.State),
 		reloading: semaphore.NewWeighted(1),
 		stopLogin: func() {},
@@ -123,6 +126,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	defer s.replies.Close()
 	s.health = httpapi.NewHealth(s.journal)
 	s.queue = queue.New(s.journal, s.telemetry, s.log)
+	s.queue.UseBudget(s.memory)
 	s.fleet = fleet.NewFleet(s.journal, s.telemetry, s.log, staging.Installed())
 
 	// The listener stops first, then the queue, then the clusters: each needs the next while it drains.

@@ -30,8 +30,8 @@ type linked struct {
 	client, master, container protoreflect.ServiceDescriptor
 
 	// These are worked out once, because every call or every poll needs them.
-	protocol    string // the client protocol's name
-	reportsTags bool
+	protocol                      string // the client protocol's name
+	reportsTags, reportsUnmanaged bool
 }
 
 func embeddedRelease(file string) *Release {
@@ -102,6 +102,7 @@ func link(data []byte) (*linked, error) {
 	}
 	report := l.messages["ApplicationReport"]
 	l.reportsTags = report != nil && report.Fields().ByName("applicationTags") != nil
+	l.reportsUnmanaged = report != nil && report.Fields().ByName("unmanaged_application") != nil
 	return l, nil
 }
 
@@ -135,6 +136,9 @@ func (r *Release) HasField(message string, field protoreflect.Name) bool {
 
 // ReportsTags tells whether the release's reports have an application's tags.
 func (r *Release) ReportsTags() bool { return r.linked().reportsTags }
+
+// ReportsUnmanaged tells whether they say that its AM is unmanaged.
+func (r *Release) ReportsUnmanaged() bool { return r.linked().reportsUnmanaged }
 
 // ClientService returns the protocol that clients speak to a ResourceManager.
 func (r *Release) ClientService() protoreflect.ServiceDescriptor { return r.linked().client }

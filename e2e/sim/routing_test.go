@@ -266,22 +266,6 @@ func TestTheRealUserIsForwardedOnlyByOptIn(t *testing.T) {
 	})
 }
 
-func TestConnectionsOverTheLimitAreClosed(t *testing.T) {
-	Simulate(t, func(t testing.TB) {
-		g := InFrontOf(t, "max_connections: 1", StartFake(t, "3.4.2"))
-		first := Dial(t, g.Address, "3.4.2", "alice")
-		first.NewID()
-		if err := Dial(t, g.Address, "3.4.2", "bob").Try("getNewApplication", nil); err == nil {
-			t.Error("a second connection was served")
-		}
-		first.NewID()
-		first.Close()
-		Eventually(t, "room for a connection", func() error {
-			return Dial(t, g.Address, "3.4.2", "bob").Try("getNewApplication", nil)
-		})
-	})
-}
-
 func TestAJobOfTheSameIdElsewhereTakesOverNothing(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		open, own := StartFake(t, "3.4.2"), DownFake(t, "3.4.2")

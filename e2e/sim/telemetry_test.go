@@ -11,7 +11,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/yarngate/yarngate/e2e/internal/gate"
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 )
 
@@ -28,8 +27,7 @@ func TestTelemetryThatIsOffOrMisspelt(t *testing.T) {
 	t.Setenv("OTEL_SDK_DISABLED", "")
 	t.Setenv("OTEL_TRACES_EXPORTER", "jaeger")
 	SimulateAlone(t, func(t testing.TB) {
-		_, err := gate.Start(t.Context(), Binary(t), t.TempDir(), ClustersOf(StartFake(t, "3.4.2")))
-		WantError(t, err, `OTEL_TRACES_EXPORTER has "jaeger"`)
+		WantText(t, InFrontOf(t, "", StartFake(t, "3.4.2")).Output(), "variable=OTEL_TRACES_EXPORTER value=jaeger")
 	})
 }
 

@@ -64,6 +64,7 @@ func (c *serverConn) step(method Method, mechanism Mechanism, token []byte) ([]b
 }
 
 func (c *serverConn) secure(outcome *Outcome) {
+	c.piece = c.server.memory().Requests.Lease(outcome.User)
 	c.secureServer(outcome.Layer, c.peer.Dialect, c.server.maxFrame(), &c.piece)
 }
 

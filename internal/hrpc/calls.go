@@ -8,6 +8,8 @@ import (
 	"math"
 	"os"
 	"time"
+
+	"github.com/yarngate/yarngate/internal/budget"
 )
 
 const (
@@ -53,8 +55,8 @@ func (c *serverConn) readCalls(ctx, callCtx context.Context, end func(error)) {
 // A request is a call that has been read, with the memory that is reserved for it.
 type request struct {
 	Call
-	header   requestHeader
-	reserved reservation
+	header         requestHeader
+	reserved, work budget.Lease
 }
 
 // nextCall returns nil when none will follow.
@@ -73,7 +75,7 @@ func (c *serverConn) nextCall(ctx context.Context) (*request, error) {
 		if limit := c.server.maxFrame(); size < 0 || size > limit {
 			return nil, tooLarge(size, limit)
 		}
-		if call, err := c.readCall(size); call != nil || err != nil {
+		if call, err := c.readCall(ctx, size); call != nil || err != nil {
 			return call, err
 		}
 	}
@@ -84,20 +86,22 @@ func tooLarge(size, limit int) error {
 }
 
 // readCall returns nil for a frame that needs no handler.
-func (c *serverConn) readCall(size int) (*request, error) {
+func (c *serverConn) readCall(ctx context.Context, size int) (*request, error) {
 	if size > firstBuffer { // a slow sender must not sit on its share of the budget
 		c.frameBy = time.Now().Add(c.transfer)
 		defer func() { c.frameBy = time.Time{} }()
 	}
-	r := &request{reserved: c.server.forRequest()}
-	frame, err := c.read(size, r.reserved.grow)
-	if busy := err; errors.Is(busy, ErrBusy) { // only this call fails
-		r.reserved.release()
+	memory := c.server.memory()
+	r := &request{reserved: memory.Requests.Lease(c.peer.User), work: memory.Work.Lease(c.peer.User)}
+	frame, err := c.readCounted(ctx, size, &r.reserved)
+	if full := err; errors.Is(full, ErrBusy) { // only this call fails
+		r.reserved.Release()
 		header, _, _ := parseRequestHeader(frame, c.peer.Dialect)
+		c.expect(size - len(frame))
 		if _, err := c.in.Discard(size - len(frame)); err != nil {
 			return nil, unexpectedEOF(err)
 		}
-		return nil, c.reply(&header, nil, c.exception(busy, false))
+		return nil, c.reply(&header, nil, c.exception(full, false))
 	}
 	if err == nil {
 		r.Call = c.latest
@@ -105,7 +109,7 @@ func (c *serverConn) readCall(size int) (*request, error) {
 		c.latest = Call{Protocol: r.Protocol, Method: r.Method}
 	}
 	if err != nil || r.header.callID == pingCallID {
-		r.reserved.release()
+		r.reserved.Release()
 		return nil, err
 	}
 	return r, nil
@@ -155,19 +159,14 @@ func (r *request) parse(frame []byte, d Dialect) (err error) {
 func (c *serverConn) answer(ctx context.Context, r *request) {
 	defer c.calls.Done()
 	defer func() { <-c.slots }()
-	defer r.reserved.release()
+	defer r.reserved.Release()
+	defer r.work.Release()
+	r.Memory = &r.work
 	body, err := c.handle(WithCallerContext(ctx, r.header.callerContext), &r.Call)
-	if size := len(body); size > smallFrame {
-		// One connection's unsent replies may take an eighth of the budget, so that a client that does not read cannot
-		// starve the others. Each limit allows for this reply, so that a reply of any size can be sent when alone.
-		own := reservation{used: &c.replyBytes, limit: c.server.maxBuffered()/8 + int64(size)}
-		all := reservation{used: &c.server.replyBytes, limit: c.server.maxBuffered() + int64(size)}
-		if err = cmp.Or(err, own.grow(size), all.grow(size)); err != nil {
-			own.release()
-			all.release()
-		}
-		defer own.release()
-		defer all.release()
+	if len(body) <= firstBuffer {
+		r.work.Release()
+	} else if err == nil {
+		err = busy(r.work.Resize(int64(len(body))))
 	}
 	var failure *Error
 	if err != nil {

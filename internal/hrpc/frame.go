@@ -15,7 +15,7 @@ import (
 const (
 	// firstBuffer is the most memory taken before bytes arrive.
 	firstBuffer = 4 << 10
-	// smallFrame bounds handshake frames and headers. Larger requests and replies draw on a budget.
+	// smallFrame bounds handshake frames and headers.
 	smallFrame = 64 << 10
 	// transferStep is how much of a frame must move within one transfer timeout.
 	transferStep = 1 << 20
@@ -68,19 +68,20 @@ func (s *stream) readInt32() (int, error) {
 	return value, err
 }
 
-// read returns the next size bytes. Its buffer grows with what has arrived, not with what was announced.
-// reserve, if given, may refuse each growth past a small frame; what was read so far is then returned too.
-func (s *stream) read(size int, reserve func(bytes int) error) ([]byte, error) {
+// read returns the next size bytes. Its buffer grows with what has arrived, not with what was announced. Only once a
+// small frame's worth has come, and only from a trusted peer or if reserve allows it, is there room for all.
+// If reserve refuses, what was read so far is returned too.
+func (s *stream) read(size int, reserve func() error) ([]byte, error) {
 	frame := make([]byte, 0, min(size, firstBuffer))
 	for len(frame) < size {
 		if len(frame) == cap(frame) {
 			more := min(size-len(frame), len(frame))
 			if reserve != nil && len(frame) >= smallFrame {
-				if err := reserve(more); err != nil {
+				if err := reserve(); err != nil {
 					return frame, err
 				}
 			}
-			if s.trustedPeer && len(frame) >= smallFrame { // doubling would allocate twice the size of a long reply
+			if (s.trustedPeer || reserve != nil) && len(frame) >= smallFrame { // doubling would allocate twice the size
 				more = size - len(frame)
 			}
 			frame = append(make([]byte, 0, len(frame)+more), frame...)

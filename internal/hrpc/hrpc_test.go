@@ -18,6 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/memnet"
 )
 
@@ -105,7 +106,7 @@ func hello(d Dialect) []byte {
 }
 
 func callFrame(d Dialect, id int32, body string) []byte {
-	return appendCall(nil, d, &requestHeader{callID: id}, &Call{"P", 1, "echo", []byte(body)})
+	return appendCall(nil, d, &requestHeader{callID: id}, &Call{Protocol: "P", Version: 1, Method: "echo", Body: []byte(body)})
 }
 
 func length(n uint32) []byte { return binary.BigEndian.AppendUint32(nil, n) }
@@ -267,14 +268,14 @@ func TestALengthPrefixTakesNoMemory(t *testing.T) {
 
 func TestLargeRequestsShareOneBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := &Server{MaxBuffered: 1 << 20}
+		server := &Server{Memory: budget.New(4 << 20)}
 		address := serve(t, server)
 		client := dial(t, address, IPC9)
 		call := func(size int) error {
 			_, err := client.Call(t.Context(), "echo", make([]byte, size))
 			// A share is kept until the write of its reply returns, which may be after the client has read it.
 			synctest.Wait()
-			if reserved := server.requestBytes.Load() + server.replyBytes.Load(); reserved != 0 {
+			if reserved := server.Memory.Used(); reserved != 0 {
 				t.Fatalf("%d bytes stay reserved", reserved)
 			}
 			return err
@@ -284,8 +285,17 @@ func TestLargeRequestsShareOneBudget(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if err := call(2 << 20); err == nil || !strings.Contains(err.Error(), "busy") {
+		if err := call(3 << 20); err != nil {
+			t.Errorf("alone, a call of any size: %v", err)
+		}
+		taken := server.Memory.Requests.Lease("another")
+		_ = taken.Resize(9 << 20)
+		if _, err := client.Call(t.Context(), "echo", make([]byte, 3<<20)); !strings.Contains(fmt.Sprint(err), "busy") {
 			t.Errorf("over the budget: %v", err)
+		}
+		time.AfterFunc(10*time.Second, taken.Release)
+		if err := call(3 << 20); err != nil {
+			t.Errorf("a call that has waited for room: %v", err)
 		}
 		if err := call(400 << 10); err != nil {
 			t.Errorf("the next call: %v", err)
@@ -335,7 +345,7 @@ func TestUnreadRepliesDoNotPileUp(t *testing.T) {
 		var busy atomic.Int64
 		allAnswered := make(chan struct{})
 		address := serve(t, &Server{
-			MaxBuffered: 4 * size,
+			Memory: budget.New(4 * size),
 			Accept: func(Peer, net.Addr) Handler {
 				return func(context.Context, *Call) ([]byte, error) { return reply, nil }
 			},
@@ -349,8 +359,10 @@ func TestUnreadRepliesDoNotPileUp(t *testing.T) {
 		raw(t, address, hello(IPC9), bytes.Repeat(callFrame(IPC9, 1, ""), calls))
 		<-allAnswered
 		synctest.Wait()
-		if got, err := dial(t, address, IPC9).Call(t.Context(), "m", nil); len(got) != size {
-			t.Errorf("another connection: %v", err)
+		other, _ := Dial(memory.Context(t.Context()), address, Peer{Dialect: IPC9, Protocol: "p", User: "another"})
+		defer other.Close()
+		if got, err := other.Call(t.Context(), "m", nil); len(got) != size {
+			t.Errorf("another user: %v", err)
 		}
 	})
 }
@@ -400,7 +412,7 @@ func TestCallerContextIsPassedOn(t *testing.T) {
 		}})
 		for given, passedOn := range map[string]string{"\x0a\x04hive": "\x0a\x04hive", "\x0a\x04h": ""} {
 			header := requestHeader{callID: 1, callerContext: []byte(given)}
-			frame := appendCall(nil, IPC9, &header, &Call{"P", 1, "m", nil})
+			frame := appendCall(nil, IPC9, &header, &Call{Protocol: "P", Version: 1, Method: "m"})
 			wantEcho(t, raw(t, front, hello(IPC9), frame), IPC9, 1, passedOn)
 		}
 	})

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/yarngate/yarngate/internal/budget"
 )
 
 // secureServer protects a server's stream. The client's latest piece is counted in reserved, since Java sends a
 // whole request as one piece.
-func (s *stream) secureServer(layer Layer, d Dialect, limit int, reserved *reservation) {
+func (s *stream) secureServer(layer Layer, d Dialect, limit int, reserved *budget.Lease) {
 	u := &unwrapper{under: *s, layer: layer, dialect: d, limit: limit, reserved: reserved}
 	u.piece = u.fromClient
 	s.secure(u, func(m saslMessage) []byte { return saslReply(d, m) })
@@ -48,7 +50,7 @@ type unwrapper struct {
 	layer    Layer
 	dialect  Dialect
 	limit    int
-	reserved *reservation // nil in a client
+	reserved *budget.Lease // nil in a client
 	plain    []byte
 	err      error
 }
@@ -67,7 +69,7 @@ func (u *unwrapper) Read(into []byte) (int, error) {
 	u.plain = u.plain[n:]
 	if len(u.plain) == 0 {
 		u.plain = nil // or an idle connection would keep its last piece
-		u.reserved.release()
+		u.reserved.Release()
 	}
 	if n == 0 {
 		return 0, u.err
@@ -115,7 +117,7 @@ func (u *unwrapper) fromClient() ([]byte, error) {
 	case size > firstBuffer && u.under.frameBy.IsZero():
 		u.under.frameBy = time.Now().Add(u.under.transfer)
 	}
-	frame, err := u.under.read(size, u.reserved.grow)
+	frame, err := u.under.read(size, func() error { return busy(u.reserved.Resize(int64(size))) })
 	if err != nil || u.dialect.alpha() {
 		return frame, err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/wire"
 )
 
@@ -98,6 +99,8 @@ type Call struct {
 	Version  uint64
 	Method   string
 	Body     []byte
+	// Memory is for a handler that needs much. What it takes shrinks to the size of its reply, until that is read.
+	Memory *budget.Lease
 }
 
 // methodFields gives the numbers of the protocol and its version in the method header.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/yarngate/yarngate/internal/budget"
 )
 
 func knowsAlice(levels Protection) Offer {
@@ -145,7 +147,9 @@ func TestAProtectedPieceHasTheLimitsOfARequest(t *testing.T) {
 			want string
 		}{{200 << 10, ""}, {2 << 20, ErrBusy.Error()}, {5 << 20, "over the limit of 4194304"}} {
 			offers := []Offer{knowsAlice(Integrity)}
-			server := &Server{Offers: offers, Accept: echo, MaxFrame: 4 << 20, MaxBuffered: 1 << 20}
+			server := &Server{Offers: offers, Accept: echo, MaxFrame: 4 << 20, Memory: budget.New(4 << 20)}
+			taken := server.Memory.Requests.Lease("another")
+			_ = taken.Resize(9 << 20)
 			ended := make(chan struct{})
 			conn, s := protected(t, listen(t, func(conn net.Conn) {
 				defer close(ended)
@@ -165,8 +169,8 @@ func TestAProtectedPieceHasTheLimitsOfARequest(t *testing.T) {
 			}
 			conn.Close()
 			<-ended
-			if server.requestBytes.Load() != 0 {
-				t.Errorf("%d bytes: %d stay reserved", c.size, server.requestBytes.Load())
+			if taken.Release(); server.Memory.Used() != 0 {
+				t.Errorf("%d bytes: %d stay reserved", c.size, server.Memory.Used())
 			}
 		}
 	})

@@ -8,8 +8,9 @@ import (
 	"net"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/yarngate/yarngate/internal/budget"
 )
 
 // A Handler answers the calls of one connection, many at once. Its context ends when the client leaves.
@@ -26,26 +27,24 @@ type Server struct {
 	// Simple says whether a client may skip authentication. If it is nil, a client may only where Offers is empty.
 	Simple func(Dialect) bool
 	// Admit, if set, stands in for Accept, and may refuse the client.
-	Admit func(Peer, net.Addr) (Handler, error)
+	Admit func(Peer, net.Conn) (Handler, error)
 
-	MaxFrame    int           // bytes in one request; 64 MiB
-	MaxBuffered int64         // bytes of large requests over all connections, and of large replies; 512 MiB each
-	MaxCalls    int           // calls in flight on a connection, after which it is not read; 256
-	Idle        time.Duration // silence, with no call in flight, that ends a connection; 10 minutes
-	Transfer    time.Duration // for the handshake, a request, or each MiB of a reply; 30 seconds
+	// Memory is what calls may take, over all connections. By default the server has [budget.Default] to itself.
+	Memory *budget.Budget
 
-	requestBytes, replyBytes atomic.Int64
+	MaxFrame int           // bytes in one request; 64 MiB
+	MaxCalls int           // calls in flight on a connection, after which it is not read; 256
+	Idle     time.Duration // silence, with no call in flight, that ends a connection; 10 minutes
+	Transfer time.Duration // for the handshake, a request, or each MiB of a reply; 30 seconds
+
+	budgeting sync.Once
 }
 
 func (s *Server) maxFrame() int { return cmp.Or(s.MaxFrame, 64<<20) }
 
-func (s *Server) maxBuffered() int64 { return cmp.Or(s.MaxBuffered, 512<<20) }
-
-func (s *Server) forRequest() reservation {
-	return reservation{used: &s.requestBytes, limit: s.maxBuffered()}
-}
-
 const (
+	// serverBuffer is what a connection keeps for reading. It has room for a poll.
+	serverBuffer = 512
 	// shutdownGrace lets open calls finish before their contexts are cancelled.
 	shutdownGrace = 2 * time.Second
 	// lingerTime lets a client read its last replies. Closing on unread bytes would reset the connection.
@@ -63,13 +62,11 @@ type serverConn struct {
 	streak  int64 // calls that came one at a time; while it is positive, the reader answers calls itself
 	calls   sync.WaitGroup
 	slots   chan struct{} // has an item for each call in flight
-	piece   reservation   // for what a SASL layer has read ahead
+	piece   budget.Lease  // for what a SASL layer has read ahead
 
-	replyBytes atomic.Int64
-	// writing is a lock on the stream's writes and on out. It is a channel because it is kept while a write
+	// writing is a lock on the stream's writes. It is a channel because it is kept while a write
 	// blocks, and waiting for a mutex would stop the clock of testing/synctest.
 	writing chan struct{}
-	out     []byte
 }
 
 // ServeConn serves one connection and closes it. When ctx ends, open calls are answered first.
@@ -77,10 +74,10 @@ type serverConn struct {
 func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 	defer conn.Close()
 	c := &serverConn{
-		stream:  newStream(conn, 4096, cmp.Or(s.Transfer, defaultTransfer)),
+		stream:  newStream(conn, serverBuffer, cmp.Or(s.Transfer, defaultTransfer)),
 		server:  s,
 		slots:   make(chan struct{}, cmp.Or(s.MaxCalls, 256)),
-		piece:   s.forRequest(),
+		piece:   s.memory().Requests.Lease(""),
 		writing: make(chan struct{}, 1),
 	}
 	callCtx, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
@@ -95,7 +92,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 	err := c.handshake()
 	c.frameBy = time.Time{}
 	if err == nil && s.Admit != nil {
-		c.handle, err = s.Admit(c.peer, conn.RemoteAddr())
+		c.handle, err = s.Admit(c.peer, conn)
 	} else if err == nil {
 		c.handle = s.Accept(c.peer, conn.RemoteAddr())
 	}
@@ -117,7 +114,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 		end(err)
 	}
 	err = <-ended
-	c.piece.release()
+	c.piece.Release()
 	c.calls.Wait()
 	c.linger()
 	return err
@@ -141,16 +138,21 @@ func (c *serverConn) exception(err error, fatal bool) *Error {
 	return &failure
 }
 
+// replyBuffers are shared, so that an idle connection has none.
+var replyBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 func (c *serverConn) reply(to *requestHeader, body []byte, failure *Error) error {
 	c.writing <- struct{}{}
 	defer func() { <-c.writing }()
-	out := appendResponse(c.out[:0], c.peer.Dialect, to, len(body), failure)
+	buffer := replyBuffers.Get().(*[]byte)
+	defer replyBuffers.Put(buffer)
+	out := appendResponse((*buffer)[:0], c.peer.Dialect, to, len(body), failure)
 	if len(body) <= smallFrame { // one write; a large body is not worth copying
 		out = append(out, body...)
 		body = nil
 	}
-	if cap(out) <= 4096 {
-		c.out = out
+	if cap(out) <= 2*firstBuffer {
+		*buffer = out
 	}
 	if err := c.write(out); err != nil {
 		return err

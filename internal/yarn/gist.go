@@ -1,14 +1,15 @@
 package yarn
 
-import "strings"
+import "bytes"
 
 // Gist leaves out the time and the figures of a waiting job's diagnostics, which change with every pass. They look like
 // "[Thu Dec 31 06:00:00 +0000 2026] Application is added to the scheduler and is not yet activated. Details : ...".
-func Gist(diagnostics string) string {
-	if _, rest, found := strings.Cut(diagnostics, "] "); found && diagnostics[0] == '[' {
-		diagnostics = rest
+func Gist[T string | []byte](diagnostics T) T {
+	gist := []byte(diagnostics)
+	if _, rest, found := bytes.Cut(gist, []byte("] ")); found && gist[0] == '[' {
+		gist = rest
 	}
-	gist, _, _ := strings.Cut(diagnostics, "Details :")
-	gist, _, _ = strings.Cut(gist, "Last Node which was processed")
-	return gist
+	gist, _, _ = bytes.Cut(gist, []byte("Details :"))
+	gist, _, _ = bytes.Cut(gist, []byte("Last Node which was processed"))
+	return T(gist)
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/internal/auth"
+	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -28,6 +29,9 @@ type Call struct {
 	Began, Until time.Time
 	// Info has what a handler knows and the reply's newest form lacks, for an old client's form of it.
 	Info translators.CallInfo
+
+	// Memory is for a handler that needs much. It may be nil.
+	Memory *budget.Lease
 
 	scope string // of its admission
 }

@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
-
-	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -67,26 +66,52 @@ func (s *Service) applications(ctx context.Context, c *Call) ([]byte, error) {
 func (s *Service) listRecords(
 	ctx context.Context, records []*journal.Application, filter merge.Filter,
 ) (reports []listed) {
-	for _, report := range s.reportsOf(ctx, records, filter) {
+	for report := range s.reportsOf(ctx, records, filter) {
+		if filter.Limit != nil && int64(len(reports)) >= filter.GetLimit() {
+			break
+		}
 		reports = append(reports, listed{yarn.IDOf(report.GetApplicationId()), yarn.Encode(report)})
 	}
 	return reports
 }
 
+// reportsOf builds one report at a time, and only of the records that pass the filter as far as a sketch tells.
 func (s *Service) reportsOf(
 	ctx context.Context, records []*journal.Application, filter merge.Filter,
-) (reports []*yarnpb.ApplicationReport) {
-	slices.SortStableFunc(records, func(a, b *journal.Application) int { return a.ID.Compare(b.ID) })
-	for _, record := range records {
-		inScope := filter.GetScope() == yarnpb.ApplicationsRequestScope_ALL || s.MayView(ctx, filter.User, record)
-		if !inScope || !s.MayList(ctx, filter.User, record) {
-			continue
-		}
-		if report := s.recordedReport(ctx, record, filter.User); s.matchesRecord(filter, record, report) {
-			reports = append(reports, report)
+) iter.Seq[*yarnpb.ApplicationReport] {
+	return func(yield func(*yarnpb.ApplicationReport) bool) {
+		records := slices.DeleteFunc(records, s.cannotMatch(filter))
+		slices.SortStableFunc(records, func(a, b *journal.Application) int { return a.ID.Compare(b.ID) })
+		for _, record := range slices.CompactFunc(records, func(a, b *journal.Application) bool { return a.ID == b.ID }) {
+			inScope := filter.GetScope() == yarnpb.ApplicationsRequestScope_ALL || s.MayView(ctx, filter.User, record)
+			if !inScope || !s.MayList(ctx, filter.User, record) {
+				continue
+			}
+			report := s.recordedReport(ctx, record, filter.User)
+			if s.matchesRecord(filter, record, report) && !yield(report) {
+				return
+			}
 		}
 	}
-	return reports
+}
+
+// cannotMatch returns a test that needs no report. It leaves out no record whose report would match.
+func (s *Service) cannotMatch(filter merge.Filter) func(*journal.Application) bool {
+	var user string
+	sketch := &yarnpb.ApplicationReport{User: &user}
+	needsUser := len(filter.GetUsers()) > 0 || filter.GetScope() == yarnpb.ApplicationsRequestScope_OWN
+	return func(a *journal.Application) bool {
+		if needsUser {
+			user = s.ownerName(a)
+		}
+		sketch.Name = &a.Name
+		sketch.ApplicationType = &a.Type
+		sketch.ApplicationTags = a.Tags
+		sketch.YarnApplicationState = &a.Last.State
+		sketch.StartTime = &a.Last.StartTime
+		sketch.FinishTime = &a.Last.FinishTime
+		return a.Unknown == nil && !s.matchesRecord(filter, a, sketch)
+	}
 }
 
 func encodeList(reports []listed) []byte {
@@ -114,15 +139,18 @@ func (s *Service) listOn(
 	if err != nil {
 		return nil, err
 	}
-	if wire.Check(reply) != nil {
+	all, err := yarn.ReadList(reply)
+	if err != nil {
 		return nil, fmt.Errorf("the list from cluster %q cannot be read", session.Name())
 	}
 	needsRecords := !keepsTags(session) || filter.Model.HasMap()
-	all := wire.Repeated(reply, 1)
+	if needsRecords {
+		s.Queue.RecallAll(ctx, home.Name, all)
+	}
 	reports := make([]listed, 0, len(all))
-	var ends []*yarnpb.ApplicationReport // those that are news
-	for _, report := range all {
-		id, state := idAndState(report)
+	var ends []yarn.Listed // those that are news
+	for _, app := range all {
+		id, state, report := app.ID, app.State, app.Report
 		if recorded[id] {
 			continue
 		}
@@ -135,9 +163,9 @@ func (s *Service) listOn(
 			continue
 		}
 		if yarn.Ended(state) && record != nil && record.Unfinished() {
-			if end, err := yarn.Decode[yarnpb.ApplicationReport](report); err == nil {
-				ends = append(ends, end)
-			}
+			ends = append(ends, app)
+		} else if record != nil && hasStarted(state, record) {
+			s.noteListed(session, filter.User, id)
 		}
 		report = withOverrides(report, record, home, session)
 		if alias := aliasIn(report, record, filter.Model); matchesEncoded(filter, forGateway, report, alias) {
@@ -192,16 +220,4 @@ func matchesEncoded(filter merge.Filter, rest *merge.Filter, report []byte, alia
 	decoded, err := yarn.Decode[yarnpb.ApplicationReport](report)
 	rest.Alias = alias
 	return err == nil && rest.Matches(decoded)
-}
-
-// idAndState reads both in one pass over a report, which saves much time in a long list.
-func idAndState(report []byte) (id yarn.AppID, state yarnpb.YarnApplicationState) {
-	for field := wire.Scan(report); field.Next(); {
-		if field.Is(stateField, protowire.VarintType) {
-			state = yarnpb.YarnApplicationState(field.Int)
-		} else if field.Is(idField, protowire.BytesType) {
-			id, _ = yarn.ReadID(field.Raw, idField)
-		}
-	}
-	return id, state
 }

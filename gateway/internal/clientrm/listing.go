@@ -2,6 +2,7 @@ package clientrm
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"sync"
 
@@ -59,19 +60,19 @@ func (l *Listing) StandIn(ctx context.Context, name string) error {
 	return err
 }
 
-// FromRPC returns one cluster's part.
-func (l *Listing) FromRPC(ctx context.Context, session *cluster.Session) ([]*yarnpb.ApplicationReport, error) {
-	encoded, err := l.s.listOn(ctx, session, l.filter, l.recorded)
-	reports := make([]*yarnpb.ApplicationReport, len(encoded))
-	for i := 0; i < len(encoded) && err == nil; i++ {
-		reports[i], err = yarn.Decode[yarnpb.ApplicationReport](encoded[i].report)
+// FromRPC returns one cluster's part, still encoded.
+func (l *Listing) FromRPC(ctx context.Context, session *cluster.Session) ([][]byte, error) {
+	apps, err := l.s.listOn(ctx, session, l.filter, l.recorded)
+	reports := make([][]byte, len(apps))
+	for i, app := range apps {
+		reports[i] = app.report
 	}
 	return reports, err
 }
 
 // FromRecords returns the gateway's part, once the clusters have given theirs. With a cluster's name, it has only
 // the jobs that are or may be on that one.
-func (l *Listing) FromRecords(ctx context.Context, only string) []*yarnpb.ApplicationReport {
+func (l *Listing) FromRecords(ctx context.Context, only string) iter.Seq[*yarnpb.ApplicationReport] {
 	records := slices.DeleteFunc(l.records, func(a *journal.Application) bool {
 		return only != "" && !slices.Contains(a.Homes(), only) && !slices.Contains(a.MeantFor, only)
 	})
@@ -131,6 +132,9 @@ func (s *Service) amend(
 		ctx, cancel := context.WithTimeout(ctx, recordWithin)
 		defer cancel()
 		s.Queue.AwaitEnd(ctx, session, record)
+	}
+	if hasStarted(seen.State, record) {
+		s.noteListed(session, viewer, record.ID)
 	}
 	if record.Digest == nil {
 		return a, record

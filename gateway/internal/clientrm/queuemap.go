@@ -29,7 +29,7 @@ func aliasIn(report []byte, record *journal.Application, model *scheduler.Model)
 	if record == nil || !model.HasMap() {
 		return ""
 	}
-	return model.Alias(record.NamedQueue, string(wire.Bytes(report, queueField)))
+	return model.Alias(record.NamedQueue, string(wire.Bytes(report, yarn.ReportQueue)))
 }
 
 // withAlias appends a queue to a report, if there is one.
@@ -37,7 +37,7 @@ func withAlias(report []byte, alias string) []byte {
 	if alias == "" {
 		return report
 	}
-	return wire.AppendBytes(slices.Clip(report), queueField, alias)
+	return wire.AppendBytes(slices.Clip(report), yarn.ReportQueue, alias)
 }
 
 // noteMove keeps the name of the queue that a client has moved a job to, so that reports show it.

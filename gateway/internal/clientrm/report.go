@@ -17,16 +17,13 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// Fields of an ApplicationReport.
-const idField, queueField, stateField, diagnosticsField, typeField, tagsField = 1, 3, 8, 10, 18, 20
-
 // confirmedWithin is how soon the journal normally records that an RM has saved a job that was sent to it.
 const confirmedWithin = time.Second
 
 // recordWithin is how long a reply waits for the end in it to be recorded. The RM's word is true all the same.
 const recordWithin = 2 * time.Second
 
-// report is the hot path: the home's reply is passed on without being decoded.
+// report passes the home's reply on without decoding it.
 func (s *Service) report(ctx context.Context, c *Call) ([]byte, error) {
 	reply, err := s.findReport(ctx, c)
 	if yarn.IsNotFound(err) && !c.Client.Release().Has(schemas.NotFoundException) {
@@ -79,9 +76,10 @@ func (s *Service) reportAtHome(
 		return reply, err
 	}
 	report := wire.Message(reply, 1)
+	s.noteForwarded(c, home, session, report)
 	state := stateOf(report)
 	if record == nil { // it was sent straight to the cluster, and the watcher has not seen it yet
-		if yarn.Ended(state) && string(wire.Bytes(report, diagnosticsField)) != yarn.NotAvailable {
+		if yarn.Ended(state) && string(wire.Bytes(report, yarn.ReportDiagnostics)) != yarn.NotAvailable {
 			s.recordEnd(ctx, session, nil, report)
 		}
 		return reply, nil
@@ -89,16 +87,40 @@ func (s *Service) reportAtHome(
 	if yarn.Ended(state) && !record.HasEnd() {
 		record = s.recordEnd(ctx, session, record, report)
 	}
+	if hasStarted(state, record) && string(wire.Bytes(report, yarn.ReportDiagnostics)) != yarn.NotAvailable {
+		s.recordStart(ctx, session, report)
+	}
 	movedOn := record.Pending != nil && record.Cluster != home.Name
 	if contradicts(state, record) || movedOn {
 		return s.replyFromRecord(ctx, record, c.User), nil
 	}
+	return withRecord(reply, report, state, record, home, session), nil
+}
+
+// withRecord returns an RM's reply with what the gateway knows better, which is usually nothing.
+func withRecord(
+	reply, report []byte, state yarnpb.YarnApplicationState,
+	record *journal.Application, home *fleet.Member, session *cluster.Session,
+) []byte {
 	overrides := overrideFields(report, state, record, home, session)
 	overrides = withAlias(overrides, aliasIn(report, record, home.Queues().Model))
 	if overrides != nil {
-		return wire.AppendJoined(nil, 1, report, overrides), nil
+		return wire.AppendJoined(nil, 1, report, overrides)
 	}
-	return reply, nil
+	return reply
+}
+
+// hasStarted tells whether a job is running, and its record does not say so yet.
+func hasStarted(state yarnpb.YarnApplicationState, record *journal.Application) bool {
+	return state == yarnpb.YarnApplicationState_RUNNING && record.Stage == journal.Saved && record.Last.State < state
+}
+
+func (s *Service) recordStart(ctx context.Context, session *cluster.Session, encoded []byte) {
+	if report, err := yarn.Decode[yarnpb.ApplicationReport](encoded); err == nil {
+		ctx, cancel := context.WithTimeout(ctx, recordWithin)
+		defer cancel()
+		s.Queue.RecordStart(ctx, session, report)
+	}
 }
 
 // contradicts is true if an RM crashed before it had saved an end, and now runs the job again or tells another end.
@@ -137,7 +159,7 @@ func (s *Service) reportIfRunning(
 }
 
 func stateOf(report []byte) yarnpb.YarnApplicationState {
-	state, _ := wire.Int(report, stateField)
+	state, _ := wire.Int(report, yarn.ReportState)
 	return yarnpb.YarnApplicationState(state)
 }
 
@@ -163,22 +185,22 @@ func overrideFields(
 	}
 	if yarn.Unsaved(state) { // as after a recovery; a client would go back to waiting in its submit
 		state = yarnpb.YarnApplicationState_ACCEPTED
-		fields = wire.AppendInt(fields, stateField, state)
+		fields = wire.AppendInt(fields, yarn.ReportState, state)
 	}
 	if extra := extraDiagnostics(state, record, home); extra != "" {
-		if given := wire.Bytes(report, diagnosticsField); string(given) != yarn.NotAvailable {
-			fields = wire.AppendBytes(fields, diagnosticsField, bytes.TrimSpace(append(slices.Clip(given), extra...)))
+		if given := wire.Bytes(report, yarn.ReportDiagnostics); string(given) != yarn.NotAvailable {
+			fields = wire.AppendBytes(fields, yarn.ReportDiagnostics, bytes.TrimSpace(append(slices.Clip(given), extra...)))
 		}
 	}
 	if keepsTags(session) {
 		return fields
 	}
 	if !session.Profile().Adapter.Release().HasField("ApplicationReport", "applicationType") {
-		fields = wire.AppendBytes(fields, typeField, record.Type)
+		fields = wire.AppendBytes(fields, yarn.ReportType, record.Type)
 	}
-	if wire.Bytes(report, tagsField) == nil { // an RM that is newer than it was taken for has given them
+	if wire.Bytes(report, yarn.ReportTags) == nil { // an RM that is newer than it was taken for has given them
 		for _, tag := range record.Tags {
-			fields = wire.AppendBytes(fields, tagsField, tag)
+			fields = wire.AppendBytes(fields, yarn.ReportTags, tag)
 		}
 	}
 	return fields

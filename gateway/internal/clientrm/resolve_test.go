@@ -131,7 +131,7 @@ func TestWhoAnswersACallAboutOneJob(t *testing.T) {
 			"queued":     pending,
 			"just sent":  pending,
 			"sent":       {"RM", "done, stored", "no attempt"},
-			"saved":      {"RM", "begun, stored", "RM"},
+			"saved":      {"RM, stored", "begun, stored", "RM"}, // that it runs
 			"just ended": {"RM, stored", "done, stored", "RM"},
 			"ended":      {"RM", "done", "RM"},
 		},

@@ -4,7 +4,6 @@ package clientrm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -17,6 +16,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/gateway/internal/submission"
 	"github.com/yarngate/yarngate/gateway/internal/tokens"
+	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
@@ -35,6 +35,7 @@ type Service struct {
 	ProxyURL string
 
 	changeover changeover
+	sizes      budget.Sizes // of replies, by method
 }
 
 // A handler answers a call. It may be run again after an error for which [yarn.IsRetriable] is true.
@@ -54,7 +55,7 @@ var handlers = map[string]handler{
 	yarn.SubmitReservation: (*Service).submitReservation,
 
 	// By id: sent to the home.
-	yarn.GetApplicationReport:        cached((*Service).report),
+	yarn.GetApplicationReport:        (*Service).poll,
 	yarn.ForceKillApplication:        (*Service).kill,
 	yarn.MoveApplicationAcrossQueues: (*Service).moveApplication,
 	yarn.UpdateApplicationPriority:   atHome(forward),
@@ -69,9 +70,9 @@ var handlers = map[string]handler{
 	yarn.DeleteReservation:           (*Service).deleteReservation,
 
 	// Merged: every cluster is asked.
-	yarn.GetApplications:          cached((*Service).applications),
-	yarn.GetQueueInfo:             cached((*Service).queueInfo),
-	yarn.GetClusterNodes:          cached((*Service).nodes),
+	yarn.GetApplications:          large(cached((*Service).applications)),
+	yarn.GetQueueInfo:             large(cached((*Service).queueInfo)),
+	yarn.GetClusterNodes:          large(cached((*Service).nodes)),
 	yarn.GetClusterMetrics:        cached(merged(merge.Metrics)),
 	yarn.GetQueueUserAcls:         cached((*Service).queueACLs),
 	yarn.ListReservations:         (*Service).listReservations,
@@ -96,11 +97,17 @@ func (s *Service) Handle(ctx context.Context, c *Call, admission *fleet.Admissio
 	if c.Untranslated {
 		return s.passThrough(ctx, c)
 	}
+	if !yarn.OnlyReads(c.Method) {
+		defer s.forgetReport(c)
+	}
 	return handlers[c.Method](s, ctx, c)
 }
 
 // submit hands the queue the body as the client sent it, which is what the journal keeps.
 func (s *Service) submit(ctx context.Context, c *Call) ([]byte, error) {
+	if err := AwaitRoom(ctx, c.Memory, queue.WorkFor(int64(len(c.Body))), c.Until); err != nil {
+		return nil, err
+	}
 	return nil, s.Queue.Submit(ctx, &queue.Submission{User: c.User, Dialect: c.Dialect, Body: c.Body, Until: c.Until})
 }
 
@@ -124,26 +131,6 @@ func (s *Service) passThrough(ctx context.Context, c *Call) ([]byte, error) {
 		Class:   hrpc.NoSuchMethodException,
 		Code:    hrpc.CodeNoSuchMethod,
 		Message: fmt.Sprintf("Unknown method %s: yarngate has no schema for it, and %s", c.Method, why),
-	}
-}
-
-// cached makes a read's handler answer identical calls of one user once, for as long as cache.ttl.
-func cached(read handler) handler {
-	return func(s *Service, ctx context.Context, c *Call) ([]byte, error) {
-		if s.Config.Cache.TTL == 0 {
-			return read(s, ctx, c)
-		}
-		// Alpha clients are told of an unknown id in their own way.
-		kind := c.Method + string(rune(c.Dialect)) + c.scope
-		fetch := func(ctx context.Context) (_ []byte, err error) {
-			defer RecoverPanic(s.Log, c.Method, &err) // it may run on a goroutine of its own
-			return read(s, ctx, c)
-		}
-		reply, err := s.Replies.Read(ctx, c.User.Short(), kind, c.Request, fetch)
-		if errors.Is(err, context.Canceled) { // the gateway is stopping, or the client has left
-			err = fmt.Errorf("the gateway is %w", yarn.ErrUnavailable)
-		}
-		return reply, err
 	}
 }
 

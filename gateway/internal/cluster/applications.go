@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/polls"
 	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wire"
@@ -26,6 +27,8 @@ type RunInfo struct {
 	MaxCompleted int
 	// FiltersByFinish tells whether the RM can leave out of a list the applications that ended before some time.
 	FiltersByFinish bool
+	// FiltersByState tells whether it can leave out those in other states.
+	FiltersByState bool
 	// StoreUnread means that the RM's /conf page has not answered yet, but still may. KeepsJobs may then be false
 	// only for lack of knowledge.
 	StoreUnread bool
@@ -46,6 +49,7 @@ func (s *Session) RunInfo() RunInfo {
 		KeepsJobs:        profile.keepsJobs(),
 		MaxCompleted:     profile.maxCompleted(),
 		FiltersByFinish:  profile.filtersByFinish(),
+		FiltersByState:   profile.Adapter.Release().HasField("GetApplicationsRequest", "application_states"),
 		StoreUnread:      s.storeUnread(),
 		ConfPendingUntil: s.confPendingUntil(),
 	}
@@ -90,39 +94,49 @@ func (s *Session) Report(ctx context.Context, user auth.User, id yarn.AppID) (*y
 	return yarn.Decode[yarnpb.ApplicationReport](wire.Message(reply, 1))
 }
 
-// List returns the live applications, or else the ended ones, that the gateway's own user may see.
-func (s *Session) List(ctx context.Context, ended bool) ([]*yarnpb.ApplicationReport, error) {
-	return s.list(ctx, &yarnpb.GetApplicationsRequest{}, ended)
+// List returns the applications in these states that the gateway's own user may see.
+func (s *Session) List(ctx context.Context, states []yarnpb.YarnApplicationState) ([]yarn.Listed, error) {
+	return s.list(ctx, &yarnpb.GetApplicationsRequest{ApplicationStates: states})
 }
 
 // EndedSince is List for the applications that ended at or after a time, in Unix milliseconds by the RM's clock.
 // An RM that cannot filter by that gives the earlier ones too.
-func (s *Session) EndedSince(ctx context.Context, since int64) ([]*yarnpb.ApplicationReport, error) {
-	request := &yarnpb.GetApplicationsRequest{}
+func (s *Session) EndedSince(ctx context.Context, since int64) ([]yarn.Listed, error) {
+	request := &yarnpb.GetApplicationsRequest{ApplicationStates: yarn.EndedStates}
 	if s.Profile().filtersByFinish() {
 		request.FinishBegin = &since
 	}
-	return s.list(ctx, request, true)
+	return s.list(ctx, request)
 }
 
 func (p *Profile) filtersByFinish() bool {
 	return p.Adapter.Release().HasField("GetApplicationsRequest", "finish_begin")
 }
 
-func (s *Session) list(
-	ctx context.Context, request *yarnpb.GetApplicationsRequest, ended bool,
-) ([]*yarnpb.ApplicationReport, error) {
-	for state := yarnpb.YarnApplicationState_NEW; state <= yarnpb.YarnApplicationState_KILLED; state++ {
-		if yarn.Ended(state) == ended {
-			request.ApplicationStates = append(request.ApplicationStates, state)
-		}
+func (s *Session) list(ctx context.Context, request *yarnpb.GetApplicationsRequest) ([]yarn.Listed, error) {
+	reply, err := s.Call(ctx, s.OwnUser(), yarn.GetApplications, yarn.Encode(request), nil)
+	if err != nil {
+		return nil, err
 	}
-	reply, err := CallTyped[yarnpb.GetApplicationsResponse](ctx, s, s.OwnUser(), yarn.GetApplications, request)
+	apps, err := yarn.ReadList(reply)
 	// RMs before 2.2.0 have no such filter.
-	return slices.DeleteFunc(reply.GetApplications(), func(report *yarnpb.ApplicationReport) bool {
-		return yarn.Ended(report.GetYarnApplicationState()) != ended
+	return slices.DeleteFunc(apps, func(app yarn.Listed) bool {
+		return !slices.Contains(request.GetApplicationStates(), app.State)
 	}), err
 }
+
+// Watch returns the one that answers polls of this RM's jobs.
+func (s *Session) Watch() *polls.Watch { return s.watch }
+
+func (s *Session) newWatch() *polls.Watch {
+	return polls.NewWatch(
+		func(ctx context.Context) ([]yarn.Listed, error) { return s.List(ctx, yarn.LiveStates) },
+		func() bool { return s.Profile().Adapter.Release().ReportsUnmanaged() },
+	)
+}
+
+// Stalled returns a channel that is closed when the RM stalls.
+func (s *Session) Stalled() <-chan struct{} { return s.liveness.Load().Done() }
 
 // Kill asks the RM to kill an application, as user.
 func (s *Session) Kill(ctx context.Context, user auth.User, id yarn.AppID, why string) error {

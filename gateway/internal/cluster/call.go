@@ -47,7 +47,7 @@ func CallTyped[T any, M yarn.Message[T]](
 func (s *Session) CallUnlessStalled(
 	ctx context.Context, user auth.User, method string, request []byte,
 ) ([]byte, error) {
-	return s.measure(ctx, &call{user: user, method: method, request: request, giveUp: s.liveness.Load().Done()})
+	return s.measure(ctx, &call{user: user, method: method, request: request, giveUp: s.Stalled()})
 }
 
 // CallUntranslated makes a call in the RM's own schema.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/polls"
 	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/internal/hrpc"
@@ -38,6 +39,7 @@ type Session struct {
 	earlier   *Profile // of the session before it, or nil
 	pool      pool
 	profile   atomic.Pointer[Profile]
+	watch     *polls.Watch
 	nodeCount atomic.Int64
 	liveness  atomic.Pointer[liveness]
 
@@ -64,6 +66,7 @@ func newSession(c *Cluster, address string, peer hrpc.Peer, client *hrpc.Client)
 		dialect: peer.Dialect,
 		earlier: c.Profile(),
 	}
+	s.watch = s.newWatch()
 	s.control.client.Store(client)
 	s.control.dial = func(ctx context.Context) (*hrpc.Client, error) {
 		return c.dial(ctx, address, client.RemoteAddr(), peer)
@@ -144,6 +147,7 @@ func (s *Session) monitor(ctx context.Context) error {
 			return err
 		}
 		s.pool.closeIdle()
+		s.watch.Sweep()
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/constraint"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 	"github.com/yarngate/yarngate/schemas"
@@ -30,6 +31,7 @@ type Config struct {
 	OldestClient   string        `yaml:"oldest_client"`
 	Retention      time.Duration `yaml:"retention"`
 	MaxConnections int           `yaml:"max_connections"`
+	MaxMemory      Bytes         `yaml:"max_memory"`
 	ProxyProtocol  []string      `yaml:"proxy_protocol"`
 	Clusters       []Cluster     `yaml:"clusters"`
 	Routes         []Route       `yaml:"routes"`
@@ -200,7 +202,8 @@ func defaults() *Config {
 		User:           name,
 		Retention:      7 * 24 * time.Hour,
 		MaxConnections: 20_000,
-		Cache:          Cache{TTL: 250 * time.Millisecond, MaxBytes: 64 << 20},
+		MaxMemory:      budget.Default,
+		Cache:          Cache{TTL: time.Second, MaxBytes: 64 << 20},
 		Migration:      Migration{MaxRecurring: 100_000},
 		Queue: Queue{
 			MaxJobs:        100_000,

@@ -54,6 +54,7 @@ func (c *Config) validate(errs *errorList) {
 	c.checkRelease(errs, "oldest_client", c.OldestClient)
 	atLeast(errs, "retention", c.Retention, time.Second)
 	atLeast(errs, "max_connections", c.MaxConnections, 1)
+	atLeast(errs, "max_memory", c.MaxMemory, 16<<20)
 	c.Queue.validate(errs)
 	atLeast(errs, "cache.ttl", c.Cache.TTL, 0)
 	atLeast(errs, "rate_limit.per_second", c.RateLimit.PerSecond, 0)

@@ -130,7 +130,11 @@ func (m *Member) watchInventory(ctx context.Context) {
 			return
 		}
 		began := time.Now()
-		nodesChanged := session != w.latest.Load().session || session.NodeCount() != pace.nodes
+		nodesChanged := isNodeNews(pace.nodes, session.NodeCount(), pace.recounted)
+		if nodesChanged && pace.nodes > 0 {
+			pace.recounted = began
+		}
+		nodesChanged = nodesChanged || session != w.latest.Load().session
 		pace.nodes = session.NodeCount()
 		w.wanted.Store(false)
 		after, webs, err := m.readInventory(ctx, session)
@@ -163,7 +167,14 @@ func (m *Member) watchInventory(ctx context.Context) {
 // An inventoryPace says when the same RM is read again: at next, or sooner for a reason, but never before soonest.
 type inventoryPace struct {
 	next, soonest time.Time
-	nodes         int64 // at the last read
+	nodes         int64     // at the last read
+	recounted     time.Time // when their number last made it read
+}
+
+// isNodeNews tells whether a new number of nodes is worth a read out of turn. In a large cluster it changes all the
+// time, so only the first change in a while is, and the first node and the last.
+func isNodeNews(before, now int64, recounted time.Time) bool {
+	return now != before && (before == 0 || now == 0 || time.Since(recounted) >= settingsEvery)
 }
 
 // awaitInventoryDue returns the session to read, or nil once ctx has ended.
@@ -174,7 +185,7 @@ func (m *Member) awaitInventoryDue(ctx context.Context, pace inventoryPace) *clu
 		var due <-chan time.Time
 		if session := m.ResponsiveOrNil(); session != nil {
 			pause := time.Until(pace.soonest)
-			if session.NodeCount() == pace.nodes && !w.wanted.Load() {
+			if !isNodeNews(pace.nodes, session.NodeCount(), pace.recounted) && !w.wanted.Load() {
 				pause = max(pause, time.Until(pace.next))
 			}
 			if pause <= 0 || session != w.latest.Load().session {

@@ -81,7 +81,7 @@ func (m *Member) configuredSnapshot() *cache.Snapshot {
 func (m *Member) watchScheduler(ctx context.Context) {
 	// The first refreshes of a new RM come early, since its web server may still be starting.
 	backoff := wait.Backoff{First: time.Second, Max: schedulerEvery}
-	var next time.Time
+	var next, recounted time.Time
 	var nodes int64
 	var stored *cache.Snapshot
 	for ctx.Err() == nil {
@@ -92,12 +92,16 @@ func (m *Member) watchScheduler(ctx context.Context) {
 			wait.ForChange(ctx, changed, wait.Forever)
 			continue
 		}
-		if session == before.session && session.NodeCount() == nodes && time.Now().Before(next) {
+		nodesChanged := isNodeNews(nodes, session.NodeCount(), recounted)
+		if session == before.session && !nodesChanged && time.Now().Before(next) {
 			wait.ForChange(ctx, changed, time.Until(next))
 			continue
 		}
 		if session != before.session {
 			backoff.Reset()
+		}
+		if nodesChanged && nodes > 0 {
+			recounted = time.Now()
 		}
 		nodes = session.NodeCount()
 		after := m.readScheduler(ctx, session, before)

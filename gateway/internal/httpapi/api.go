@@ -28,6 +28,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/submission"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/internal/tokens"
+	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/relayplan"
 )
 
@@ -47,6 +48,7 @@ type API struct {
 	RM         *rmrest.RM
 	Tokens     *tokens.Store
 	Downloads  *staging.Downloads
+	Memory     *budget.Budget
 	Memo       *cache.Memo
 	Replies    *cache.Replies
 	Health     *Health
@@ -111,7 +113,7 @@ func (a *API) routes() []route {
 
 // Handler serves every path. Only what it names itself is served without authentication.
 func (a *API) Handler() http.Handler {
-	authenticated := a.authenticated(a.newMux())
+	authenticated := a.authenticated(a.counted(a.newMux()))
 	guarded := a.overHTTPS(http.NewCrossOriginProtection().Handler(authenticated))
 	mux := http.NewServeMux()
 	mux.Handle("/", guarded)
@@ -129,17 +131,20 @@ func (a *API) Handler() http.Handler {
 	return a.limited(a.forOwnHost(mux))
 }
 
-// limited gives a submission twice the room that it has by RPC, since JSON and base64 are that much larger.
 func (a *API) limited(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		rmrest.CleanPath(r)
-		limit := int64(maxBody)
-		if r.URL.Path == rmrest.AppsPath {
-			limit = 2 * int64(a.Config.Queue.MaxSubmission)
-		}
-		r.Body = http.MaxBytesReader(w, r.Body, limit)
+		r.Body = http.MaxBytesReader(w, r.Body, a.bodyLimit(r))
 		next.ServeHTTP(w, r)
 	}
+}
+
+// bodyLimit gives a submission twice the room that it has by RPC, since JSON and base64 are that much larger.
+func (a *API) bodyLimit(r *http.Request) int64 {
+	if r.URL.Path == rmrest.AppsPath {
+		return 2 * int64(a.Config.Queue.MaxSubmission)
+	}
+	return maxBody
 }
 
 // newMux has the routes for callers who have been identified.

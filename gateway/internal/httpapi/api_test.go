@@ -16,6 +16,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/rmrest"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
+	"github.com/yarngate/yarngate/internal/budget"
 )
 
 const testToken = "secret"
@@ -28,6 +29,7 @@ func newAPI() *API {
 		Members:    &fleet.Set{},
 		RM:         &rmrest.RM{},
 		Audit:      &audit.Log{},
+		Memory:     budget.New(budget.Default),
 		Telemetry:  &telemetry.Telemetry{},
 		Log:        gatewaytest.Log,
 	}

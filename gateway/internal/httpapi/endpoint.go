@@ -75,8 +75,8 @@ func readJSON(r *http.Request, into any) error {
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", maxBody)
 	}
-	if err != nil {
+	if err != nil && !yarn.IsRetriable(err) {
 		return refuse(http.StatusBadRequest, "the body is not the JSON that this route takes: %v", err)
 	}
-	return nil
+	return err
 }

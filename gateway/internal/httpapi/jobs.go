@@ -26,7 +26,7 @@ func readLimit(query url.Values) (int, error) {
 
 func (a *API) listJobs(r *http.Request) (any, error) {
 	search, err := a.readSearch(r)
-	if err != nil {
+	if err = cmp.Or(err, awaitRoomForPage(r, search.Limit)); err != nil {
 		return nil, err
 	}
 	found, err := a.Journal.Search(r.Context(), search)
@@ -53,7 +53,7 @@ func (a *API) listQueue(r *http.Request) (any, error) {
 	if text := r.URL.Query().Get("after"); text != "" && err == nil {
 		after, err = parseID(text)
 	}
-	if err != nil {
+	if err = cmp.Or(err, awaitRoomForPage(r, limit)); err != nil {
 		return nil, err
 	}
 	a.Journal.Refresh(r.Context())

@@ -193,6 +193,16 @@ func (m *memIndex) Known(id yarn.AppID) *Application {
 	return m.unfinished[id]
 }
 
+// Version returns that of an application's record if it is unfinished or has just ended, and otherwise 0.
+func (m *memIndex) Version(id yarn.AppID) int64 {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if a := m.unfinished[id]; a != nil {
+		return a.Version
+	}
+	return max(m.tombstones[0][id].version, m.tombstones[1][id].version)
+}
+
 // Unfinished lists, in no order, the applications that may yet run and that wanted accepts.
 func (m *memIndex) Unfinished(wanted func(*Application) bool) []*Application {
 	m.mu.RLock()

@@ -18,6 +18,8 @@ import (
 
 const (
 	confirmEvery = 200 * time.Millisecond
+	// While an RM saves nothing, it is asked only about a few of its jobs, and about all of them every askAllEvery.
+	fewJobs, askAllEvery = 4, 10 * time.Second
 	// callTimeout bounds a question to an RM. It is also how long the answer is trusted.
 	callTimeout = 5 * time.Second
 	// resendPause lets a submit whose reply was lost arrive first. On an alpha RM, two at once can fail the job.
@@ -77,8 +79,12 @@ func (q *Queue) confirmSent(ctx, sends context.Context, c *clusterQueue) {
 		rm = c.rm()
 		return rm != nil && q.Leading() && (len(c.unsaved) > 0 || c.confirmed != rm)
 	}
+	var askedAll time.Time
 	for c.changed.Until(ctx, hasWork) {
-		q.confirmRound(ctx, sends, c, rm)
+		if time.Since(askedAll) >= askAllEvery || !q.savesNothing(ctx, c, rm) {
+			askedAll = time.Now()
+			q.confirmRound(ctx, sends, c, rm)
+		}
 		q.mu.Lock()
 		pause := max(confirmEvery, time.Until(c.pace.resumeAt))
 		q.mu.Unlock()
@@ -86,6 +92,34 @@ func (q *Queue) confirmSent(ctx, sends context.Context, c *clusterQueue) {
 			return
 		}
 	}
+}
+
+// savesSlowly tells whether following a job closely would only add to an RM's load.
+func (q *Queue) savesSlowly(c *clusterQueue) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(c.unsaved) > workers && c.slow(stuckAfter)
+}
+
+// savesNothing tells whether an RM's store seems to hang. It asks about the first job, the last, and some between.
+func (q *Queue) savesNothing(ctx context.Context, c *clusterQueue, rm RM) bool {
+	q.mu.Lock()
+	jobs := slices.SortedFunc(maps.Values(c.unsaved), journal.ByAcceptance)
+	isUnwanted := slices.ContainsFunc(jobs, func(a *journal.Application) bool { return a.Kill != "" })
+	isKnown := c.confirmed == rm
+	q.mu.Unlock()
+	if len(jobs) <= workers || isUnwanted || !isKnown {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	for i := range fewJobs {
+		report, err := reportOf(ctx, rm, jobs[i*(len(jobs)-1)/(fewJobs-1)])
+		if err != nil || !yarn.Unsaved(report.GetYarnApplicationState()) {
+			return false
+		}
+	}
+	return true
 }
 
 func (q *Queue) confirmRound(ctx, sends context.Context, c *clusterQueue, rm RM) {
@@ -187,6 +221,7 @@ func (q *Queue) resend(ctx context.Context, d *delivery) {
 	defer q.endSubmit(d.to, d.record.ID)
 	ctx, span := q.resumeTrace(ctx, d.record, "deliver again")
 	defer span.End()
+	defer q.awaitMemory(ctx, d.setup, d.record)()
 	if job := q.loadJob(ctx, d.setup, d.record); job != nil {
 		q.send(ctx, d, job)
 	}
@@ -226,13 +261,13 @@ func (f *finishedApps) countSince(ctx context.Context, rm RM, since time.Time) (
 	if !f.read {
 		ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
 		defer cancel()
-		reports, err := rm.List(ctx, true)
+		reports, err := rm.List(ctx, yarn.EndedStates)
 		if err != nil {
 			return 0, err
 		}
 		f.read = true
 		for _, report := range reports {
-			f.times = append(f.times, report.GetFinishTime())
+			f.times = append(f.times, report.FinishTime)
 		}
 	}
 	for _, finished := range f.times {

@@ -41,12 +41,14 @@ func (q *Queue) deliver(ctx context.Context, d *delivery) {
 	ctx, span := q.resumeTrace(ctx, d.record, "deliver")
 	defer span.End()
 	var taken *journal.Application
+	release := q.awaitMemory(ctx, d.setup, d.record)
 	if job, placed := q.placeAgain(ctx, d.setup, d.record); job != nil {
 		d.note = placed.Migration[d.to.name]
 		taken = q.send(ctx, d, job)
 	}
+	release()
 	q.endSubmit(d.to, d.record.ID)
-	if taken == nil {
+	if taken == nil || q.savesSlowly(d.to) {
 		return
 	}
 	backoff := wait.Backoff{First: firstConfirmPause, Max: confirmEvery}

@@ -80,7 +80,10 @@ func (q *Queue) anySlot(s *setup) bool {
 func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) bool {
 	var oldest *journal.Application
 	var to *clusterQueue
-	for _, l := range u.lanes {
+	for _, l := range q.awakeLanes(u, next) {
+		if oldest != nil && journal.ByAcceptance(l.jobs[0], oldest) > 0 {
+			break
+		}
 		a := q.head(l)
 		if a == nil {
 			continue
@@ -90,7 +93,7 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 			l.blocked.renew(why)
 			if due := q.placingDue(l, a); !due.After(time.Now()) {
 				q.startPlacing(ctx, s, l, a)
-			} else if due.Before(*next) {
+			} else if due = q.letSleep(u, l, due); due.Before(*next) {
 				*next = due
 			}
 			continue
@@ -116,7 +119,7 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 // isAboutToGo tells whether an earlier job of the user's, in another lane, is kept back only because it is being
 // placed again. The end of that wakes the dispatcher.
 func (s *setup) isAboutToGo(u *user, next *journal.Application) bool {
-	for _, l := range u.lanes {
+	for _, l := range u.awake[:min(len(u.awake), manyLanes)] {
 		if first := l.jobs[0]; l.placing && journal.ByAcceptance(first, next) < 0 {
 			if c, _ := s.bestCluster(first); c != nil {
 				return true
@@ -156,6 +159,7 @@ func (q *Queue) startPlacing(ctx context.Context, s *setup, l *lane, a *journal.
 	q.tasks.Go(func() {
 		defer q.unclaim(a.ID)
 		defer q.endPlacing(l)
+		defer q.awaitMemory(ctx, s, a)()
 		q.placeAgain(ctx, s, a)
 	})
 }

@@ -10,21 +10,25 @@ import (
 
 // A user is one submitter's part of the queue.
 type user struct {
-	name         string
-	usage        usage
-	latest       time.Time // when their last job was accepted
-	lanes        map[laneKey]*lane
-	inRoundRobin bool
-	parked       []*parkedCall
+	name   string
+	usage  usage
+	latest time.Time // when their last job was accepted
+	lanes  map[laneKey]*lane
+	// Each lane is in one of these two, where it may stay for a while after it has become empty. See [Queue.letSleep].
+	awake, asleep []*lane
+	epoch         int // the queue's, when they were last looked at
+	inRoundRobin  bool
+	parked        []*parkedCall
 }
 
-// A lane has, oldest first, those of a user's queued jobs that wait for the same thing. It is never empty.
+// A lane has, oldest first, those of a user's queued jobs that wait for the same thing. It ends when it is empty.
 // A job that must wait keeps back only its own lane, and the dispatcher looks only at the head of each.
 type lane struct {
 	jobs    []*journal.Application
 	placed  placementStamp
 	placing bool // its first job is being placed again
 	blocked blockage
+	wakeAt  time.Time // zero while it is awake
 }
 
 type laneKey struct {
@@ -58,6 +62,7 @@ func (q *Queue) enqueue(u *user, a *journal.Application) {
 	key := keyOf(a)
 	if u.lanes[key] == nil {
 		u.lanes[key] = &lane{}
+		u.awake = append(u.awake, u.lanes[key])
 	}
 	l := u.lanes[key]
 	at, _ := slices.BinarySearchFunc(l.jobs, a, journal.ByAcceptance)
@@ -74,7 +79,12 @@ func (u *user) dequeue(a *journal.Application) {
 	at, _ := slices.BinarySearchFunc(l.jobs, a, journal.ByAcceptance)
 	switch {
 	case len(l.jobs) == 1:
+		l.jobs = nil
 		delete(u.lanes, key)
+		if len(u.awake)+len(u.asleep) > 2*len(u.lanes)+manyLanes { // as on a replica that does not dispatch
+			u.awake = slices.DeleteFunc(u.awake, (*lane).isEmpty)
+			u.asleep = slices.DeleteFunc(u.asleep, (*lane).isEmpty)
+		}
 	case at == 0: // the usual case, with nothing to move
 		l.jobs[0] = nil
 		l.jobs = l.jobs[1:]
@@ -97,4 +107,51 @@ func (q *Queue) head(l *lane) *journal.Application {
 // not have been overtaken.
 func (l *lane) noneAhead(a *journal.Application) bool {
 	return l.jobs[0] == a || l.jobs[0].Pending.AnswerBy.After(a.Pending.Accepted)
+}
+
+func (l *lane) isEmpty() bool { return len(l.jobs) == 0 }
+
+const (
+	// manyLanes is how many of a user's lanes one round looks at. From that many on, blocked ones sleep.
+	manyLanes = 100
+	// sleepPerLane has the sleeping ones looked at in turn, 250 a second, but each at least every longestSleep.
+	sleepPerLane, longestSleep = 4 * time.Millisecond, time.Minute
+)
+
+// letSleep takes a blocked lane out of the rounds for a while if there are many, since every submission of anybody's
+// would otherwise cost a look at all of them. It returns when the lane is due, which is due if it stays awake.
+func (q *Queue) letSleep(u *user, l *lane, due time.Time) time.Time {
+	crowd := max(len(u.lanes), len(q.roundRobin))
+	if crowd <= manyLanes {
+		return due
+	}
+	l.wakeAt = time.Now().Add(min(time.Duration(crowd)*sleepPerLane, longestSleep))
+	u.asleep = append(u.asleep, l)
+	if len(u.awake) > manyLanes {
+		q.wakeDispatcher() // for the lanes that now come into view
+	}
+	return l.wakeAt
+}
+
+// awakeLanes returns the lanes that a round looks at, by their first jobs. It brings next forward to when another
+// wakes. They all do when a cluster comes or goes, or the settings change.
+func (q *Queue) awakeLanes(u *user, next *time.Time) []*lane {
+	u.awake = slices.DeleteFunc(u.awake, func(l *lane) bool { return l.isEmpty() || !l.wakeAt.IsZero() })
+	for len(u.asleep) > 0 {
+		l := u.asleep[0]
+		if u.epoch == q.epoch && l.wakeAt.After(time.Now()) {
+			if l.wakeAt.Before(*next) {
+				*next = l.wakeAt
+			}
+			break
+		}
+		u.asleep = u.asleep[1:]
+		l.wakeAt = time.Time{}
+		if !l.isEmpty() {
+			u.awake = append(u.awake, l)
+		}
+	}
+	u.epoch = q.epoch
+	slices.SortFunc(u.awake, func(a, b *lane) int { return journal.ByAcceptance(a.jobs[0], b.jobs[0]) })
+	return u.awake[:min(len(u.awake), manyLanes)]
 }

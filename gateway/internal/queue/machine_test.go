@@ -221,9 +221,9 @@ func (m *machine) heal(t *rapid.T) {
 	}
 	time.Sleep(90 * time.Second)
 	for _, c := range m.clusters {
-		live, _ := c.RM().List(m.ctx, false)
+		live, _ := c.RM().List(m.ctx, yarn.LiveStates)
 		for _, app := range live {
-			record := m.recordOf(yarn.IDOf(app.GetApplicationId()))
+			record := m.recordOf(app.ID)
 			if record.Kill != "" || record.Refusal != nil {
 				t.Errorf("%s is live, although it was killed or refused: %+v", record.ID, record)
 			}

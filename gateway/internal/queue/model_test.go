@@ -18,6 +18,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/polls"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/hrpc"
@@ -269,25 +270,28 @@ func (r *modelRM) Report(_ context.Context, _ auth.User, id yarn.AppID) (*yarnpb
 	return proto.CloneOf(r.apps[id]), nil
 }
 
-func (r *modelRM) List(_ context.Context, ended bool) (reports []*yarnpb.ApplicationReport, err error) {
+func (r *modelRM) List(_ context.Context, states []yarnpb.YarnApplicationState) ([]yarn.Listed, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.run != r {
 		return nil, errDown
 	}
+	var reply yarnpb.GetApplicationsResponse
 	for _, app := range r.apps {
-		if yarn.Ended(app.GetYarnApplicationState()) == ended {
-			reports = append(reports, proto.CloneOf(app))
+		if slices.Contains(states, app.GetYarnApplicationState()) {
+			reply.Applications = append(reply.Applications, app)
 		}
 	}
-	return reports, nil
+	return yarn.ReadList(yarn.Encode(&reply))
 }
 
-func (r *modelRM) EndedSince(ctx context.Context, since int64) ([]*yarnpb.ApplicationReport, error) {
-	reports, err := r.List(ctx, true)
-	return slices.DeleteFunc(reports, func(app *yarnpb.ApplicationReport) bool {
-		return app.GetFinishTime() < since
-	}), err
+func (r *modelRM) EndedSince(ctx context.Context, since int64) ([]yarn.Listed, error) {
+	apps, err := r.List(ctx, yarn.EndedStates)
+	return slices.DeleteFunc(apps, func(app yarn.Listed) bool { return app.FinishTime < since }), err
+}
+
+func (r *modelRM) Watch() *polls.Watch {
+	return polls.NewWatch(func(ctx context.Context) ([]yarn.Listed, error) { return r.List(ctx, yarn.LiveStates) }, nil)
 }
 
 func (*modelRM) OwnUser() auth.User { return auth.User{Name: "yarn"} }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/polls"
 	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -103,7 +104,8 @@ type RM interface {
 	SeesAll(ctx context.Context) bool
 	Submit(ctx context.Context, user auth.User, request []byte) error
 	Report(ctx context.Context, user auth.User, id yarn.AppID) (*yarnpb.ApplicationReport, error)
-	List(ctx context.Context, ended bool) ([]*yarnpb.ApplicationReport, error)
-	EndedSince(ctx context.Context, since int64) ([]*yarnpb.ApplicationReport, error)
+	List(ctx context.Context, states []yarnpb.YarnApplicationState) ([]yarn.Listed, error)
+	EndedSince(ctx context.Context, since int64) ([]yarn.Listed, error)
+	Watch() *polls.Watch
 	Kill(ctx context.Context, user auth.User, id yarn.AppID, why string) error
 }

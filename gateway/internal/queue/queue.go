@@ -37,6 +37,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
+	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
@@ -57,6 +58,7 @@ type Queue struct {
 	journal    *journal.Journal
 	telemetry  *telemetry.Telemetry
 	log        *slog.Logger
+	memory     *budget.Budget
 	setup      atomic.Pointer[setup] // replaced only under mu
 	leaseUntil atomic.Pointer[time.Time]
 	tasks      sync.WaitGroup
@@ -71,18 +73,19 @@ type Queue struct {
 
 	// mu guards the rest, and each clusterQueue. The journal calls recordChanged under its own lock,
 	// so mu is never held while the journal is called. Nor is it while an RM is.
-	mu         sync.Mutex
-	clusters   map[string]*clusterQueue // every one that is configured or has a job, or ever did
-	users      map[string]*user
-	roundRobin []*user // those with queued jobs, the next to be served first
-	total      usage
-	parked     usage
-	parkedBy   map[string]usage
-	withParked map[*user]bool           // those with calls that wait for room
-	claimed    map[yarn.AppID]bool      // a task of this replica is at work on them
-	callers    map[yarn.AppID][]*caller // submit calls that are still open
-	inLine     map[int64]int            // the gateway's jobs that do not run yet, by their ids' timestamps
-	pendingFor map[string]int           // the jobs that no RM has saved yet, under each cluster that they may go to
+	mu          sync.Mutex
+	clusters    map[string]*clusterQueue // every one that is configured or has a job, or ever did
+	users       map[string]*user
+	roundRobin  []*user // those with queued jobs, the next to be served first
+	total       usage
+	parked      usage
+	parkedBy    map[string]usage
+	withParked  map[*user]bool           // those with calls that wait for room
+	claimed     map[yarn.AppID]bool      // a task of this replica is at work on them
+	callers     map[yarn.AppID][]*caller // submit calls that are still open
+	inLine      map[int64]int            // the gateway's jobs that do not run yet, by their ids' timestamps
+	pendingFor  map[string]int           // the jobs that no RM has saved yet, under each cluster that they may go to
+	listedBytes int64                    // of the unfinished jobs
 	// epoch counts the events after which a job may suit other clusters: a reload, or a cluster coming or going.
 	epoch int
 	// news counts those that may end a job's wait: the planner has learnt something, or a job has moved or ended.
@@ -110,6 +113,7 @@ func New(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger) *Queue {
 		journal:    j,
 		telemetry:  t,
 		log:        log,
+		memory:     budget.New(budget.Default),
 		placing:    semaphore.NewWeighted(workers),
 		wake:       make(chan struct{}, 1),
 		clusters:   map[string]*clusterQueue{},

@@ -37,8 +37,9 @@ type recentEnds struct {
 }
 
 type clusterEnds struct {
-	most    int
-	records map[yarn.AppID]*journal.Application
+	most        int
+	records     map[yarn.AppID]*journal.Application
+	listedBytes int64 // too high, until the next trim, if a record was added twice
 }
 
 // of makes the entry if there is none. The caller holds the lock.
@@ -65,6 +66,7 @@ func (r *recentEnds) add(a *journal.Application) {
 	}
 	ends := r.of(a.Cluster)
 	ends.records[a.ID] = a
+	ends.listedBytes += listedSize(a)
 	if len(ends.records) > ends.most+ends.most/4 { // in batches, so that an end seldom costs a sort
 		ends.trim()
 	}
@@ -79,6 +81,10 @@ func (e *clusterEnds) trim() {
 	})
 	for _, a := range latestFirst[e.most:] {
 		delete(e.records, a.ID)
+	}
+	e.listedBytes = 0
+	for _, a := range e.records {
+		e.listedBytes += listedSize(a)
 	}
 }
 
@@ -106,13 +112,45 @@ func (q *Queue) Recall(ctx context.Context, id yarn.AppID) *journal.Application 
 	if err != nil || a != nil && a.Unfinished() {
 		return a
 	}
+	r.remember([]yarn.AppID{id}, map[yarn.AppID]*journal.Application{id: a})
+	return a
+}
+
+// RecallAll prepares [Queue.Recall] for a cluster's list, with one read of the journal for each batch.
+func (q *Queue) RecallAll(ctx context.Context, cluster string, apps []yarn.Listed) {
+	r := &q.recent
+	var missing []yarn.AppID
+	for _, app := range apps[:min(len(apps), maxRecalled)] {
+		if q.InMemory(cluster, app.ID) != nil {
+			continue
+		}
+		r.mu.Lock()
+		if _, found := r.recalled[app.ID]; !found {
+			missing = append(missing, app.ID)
+		}
+		r.mu.Unlock()
+	}
+	for ids := range slices.Chunk(missing, recentBatch) {
+		records, err := q.journal.GetAll(ctx, ids)
+		if err != nil {
+			return
+		}
+		r.remember(ids, records)
+	}
+}
+
+// remember keeps the records of ended jobs, and that the other ids have none.
+func (r *recentEnds) remember(ids []yarn.AppID, records map[yarn.AppID]*journal.Application) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.recalled == nil || len(r.recalled) >= maxRecalled {
+	if r.recalled == nil || len(r.recalled)+len(ids) > maxRecalled {
 		r.recalled = map[yarn.AppID]*journal.Application{}
 	}
-	r.recalled[id] = a
-	return a
+	for _, id := range ids {
+		if a := records[id]; a == nil || !a.Unfinished() {
+			r.recalled[id] = a
+		}
+	}
 }
 
 // RecallUnlessFailed is Recall for a job that a cluster lists as failed. It returns nil if the record says the same,

@@ -55,6 +55,7 @@ func (q *Queue) needsHousekeeping(a *journal.Application) bool {
 // index adds a job to every index that it belongs in if sign is +1, and takes it out if sign is -1.
 func (q *Queue) index(a *journal.Application, sign int) {
 	q.indexTurn(a, sign)
+	q.listedBytes += int64(sign) * listedSize(a)
 	if a.Cluster != "" {
 		q.clusterQueue(a.Cluster).index(a, sign)
 	}

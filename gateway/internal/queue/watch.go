@@ -2,13 +2,17 @@ package queue
 
 import (
 	"context"
+	"hash/maphash"
+	"maps"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/polls"
 	"github.com/yarngate/yarngate/internal/wait"
+	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -17,14 +21,34 @@ const (
 	watchEvery = time.Second
 	// watchShare keeps the watcher to a tenth of the time, on an RM whose list is slow to make.
 	watchShare = 10
+	// pausePerLive paces the lists of a large cluster: one of 4,000 jobs is read every 10 s.
+	pausePerLive = 2500 * time.Microsecond
 	// killRetryTime is how long after a kill, or after an RM's start, a submission may still turn up there.
 	killRetryTime = 2 * time.Minute
 )
 
+// A watcher follows the live jobs of one run of an RM.
+//
+// A list that was read for clients' polls costs nothing more. Otherwise it reads its own, the less often the longer
+// they are. In between it asks only for the jobs that have not started, since that is where nearly all news is.
+type watcher struct {
+	rm                   RM
+	allDue, unstartedDue time.Time
+	recorded             time.Time // when the latest whole list that it has taken in was asked for
+	agreed               map[yarn.AppID]agreement
+	seed                 maphash.Seed
+}
+
+// An agreement spares the decoding of a report that has no news for this version of its record.
+type agreement struct {
+	version int64
+	digest  uint64
+}
+
 // watch records the last state of every job on a cluster, whoever submitted it, until ctx ends.
 // A new run of the RM is polled at once.
 func (q *Queue) watch(ctx context.Context, c *clusterQueue) {
-	var watched RM
+	w := &watcher{}
 	var next time.Time
 	logged := ""
 	for ctx.Err() == nil {
@@ -34,13 +58,15 @@ func (q *Queue) watch(ctx context.Context, c *clusterQueue) {
 			wait.ForChange(ctx, changed, wait.Forever)
 			continue
 		}
-		if rm == watched && time.Now().Before(next) {
+		if rm == w.rm && time.Now().Before(next) {
 			wait.ForChange(ctx, changed, time.Until(next))
 			continue
 		}
+		if rm != w.rm {
+			w = &watcher{rm: rm, seed: maphash.MakeSeed(), agreed: map[yarn.AppID]agreement{}}
+		}
 		began := time.Now()
-		err := q.pollCluster(ctx, c, rm)
-		watched = rm
+		err := q.pollCluster(ctx, c, w)
 		next = time.Now().Add(min(max(watchEvery, watchShare*time.Since(began)), time.Minute))
 		if err == nil {
 			logged = ""
@@ -51,48 +77,139 @@ func (q *Queue) watch(ctx context.Context, c *clusterQueue) {
 	}
 }
 
-func (q *Queue) pollCluster(ctx context.Context, c *clusterQueue, rm RM) error {
+func (q *Queue) pollCluster(ctx context.Context, c *clusterQueue, w *watcher) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
+	rm := w.rm
 	markPolled := func() { q.update(c, func() { c.polled = rm }) }
 	defer markPolled()
 	// A list that is slow or never comes must not keep jobs from being sent.
 	defer time.AfterFunc(callTimeout, markPolled).Stop()
 	var work errgroup.Group
 	if q.Leading() {
-		work.Go(func() error { return q.recordJobs(ctx, rm) })
+		work.Go(func() error { return q.recordJobs(ctx, w) })
 		work.Go(func() error { return q.retryKills(ctx, rm) })
 	}
 	return work.Wait()
 }
 
-// recordJobs brings the records up to the RM's list of live jobs, and asks by id for those that have left it.
-func (q *Queue) recordJobs(ctx context.Context, rm RM) error {
-	home := rm.Name()
-	// These are taken before the list is made, so each of them is in the list unless it has ended or is hidden.
-	unlisted := map[yarn.AppID]*journal.Application{}
-	savedHere := func(a *journal.Application) bool { return a.Stage == journal.Saved && a.Cluster == home }
-	for _, a := range q.journal.Unfinished(savedHere) {
-		unlisted[a.ID] = a
+func dueAfter(asked time.Time, listed int) time.Time {
+	return asked.Add(min(time.Duration(listed)*pausePerLive, time.Minute))
+}
+
+func (q *Queue) recordJobs(ctx context.Context, w *watcher) (err error) {
+	list := w.rm.Watch().Latest()
+	isNew := list != nil && list.Asked.After(w.recorded)
+	if !isNew && time.Now().Before(w.allDue) {
+		return q.recordUnstarted(ctx, w)
 	}
-	live, err := rm.List(ctx, false)
-	if err != nil {
-		return err
-	}
-	var work errgroup.Group
-	work.SetLimit(workers)
-	for _, report := range live {
-		id := yarn.IDOf(report.GetApplicationId())
-		delete(unlisted, id)
-		// The change is tried on a copy first, so that a job with no news costs no transaction.
-		if a := q.journal.Known(id); a == nil || a.Kill != "" || q.follow(new(*a), home, report) {
-			work.Go(func() error { return q.record(ctx, rm, report) })
+	if !isNew {
+		if list, err = w.rm.Watch().Live(ctx); err != nil {
+			return err
 		}
 	}
-	for _, a := range unlisted {
-		work.Go(func() error { return q.recordUnlisted(ctx, rm, a) })
+	w.recorded = list.Asked
+	w.allDue = dueAfter(list.Asked, len(list.Apps))
+	unstarted := 0
+	for _, app := range list.Apps {
+		if app.State < yarnpb.YarnApplicationState_RUNNING {
+			unstarted++
+		}
+	}
+	w.unstartedDue = dueAfter(list.Asked, unstarted)
+	maps.DeleteFunc(w.agreed, func(id yarn.AppID, _ agreement) bool { return q.journal.Known(id) == nil })
+	return q.recordList(ctx, w, list, yarnpb.YarnApplicationState_RUNNING)
+}
+
+func (q *Queue) recordUnstarted(ctx context.Context, w *watcher) (err error) {
+	list := &polls.List{Asked: time.Now()}
+	if list.Asked.Before(w.unstartedDue) || !w.rm.RunInfo().FiltersByState {
+		return nil
+	}
+	if list.Apps, err = w.rm.List(ctx, yarn.UnstartedStates); err != nil {
+		return err
+	}
+	w.unstartedDue = dueAfter(list.Asked, len(list.Apps))
+	return q.recordList(ctx, w, list, yarnpb.YarnApplicationState_ACCEPTED)
+}
+
+// recordList brings the records up to a list of the jobs in the states up to last, and asks by id for those that have
+// left it. It skips a record that has changed since the list was asked for, which may know better.
+func (q *Queue) recordList(ctx context.Context, w *watcher, list *polls.List, last yarnpb.YarnApplicationState) error {
+	home := w.rm.Name()
+	listed := make(map[yarn.AppID]bool, len(list.Apps))
+	var work errgroup.Group
+	work.SetLimit(workers)
+	for _, app := range list.Apps {
+		listed[app.ID] = true
+		if report := q.newsIn(w, app, list.Asked); report != nil {
+			work.Go(func() error { return q.record(ctx, w.rm, report) })
+		}
+	}
+	hasLeft := func(a *journal.Application) bool {
+		return a.Cluster == home && a.Stage == journal.Saved && a.Last.State <= last && !listed[a.ID] &&
+			!isLater(a.Changed, list.Asked)
+	}
+	for _, a := range q.journal.Unfinished(hasLeft) {
+		work.Go(func() error { return q.recordUnlisted(ctx, w.rm, a) })
 	}
 	return work.Wait()
+}
+
+// isLater is false of a change that is still to come, which is one by another replica's clock.
+func isLater(changed, asked time.Time) bool {
+	return changed.After(asked) && !changed.After(time.Now())
+}
+
+// newsIn returns a listed job's report if its record needs it. The change is tried on a copy, so that a job with no
+// news costs no transaction.
+func (q *Queue) newsIn(w *watcher, app yarn.Listed, asked time.Time) *yarnpb.ApplicationReport {
+	a := q.journal.Known(app.ID)
+	var now agreement
+	if a != nil && a.Kill == "" {
+		now = agreement{a.Version, w.digestOf(app.Report)}
+		if w.agreed[app.ID] == now || a.Stage == journal.Saved && isLater(a.Changed, asked) {
+			return nil
+		}
+	}
+	report, err := app.Decode()
+	if err != nil {
+		return nil
+	}
+	if a == nil || a.Kill != "" {
+		return report
+	}
+	tried := *a
+	if q.follow(&tried, w.rm.Name(), report) {
+		return report
+	}
+	if a.Stage == journal.Saved && tried.Trail.DiagnosedAt == a.Trail.DiagnosedAt { // else a write is yet to be due
+		w.agreed[app.ID] = now
+	}
+	return nil
+}
+
+// digestOf sums up the fields of a report that a live job's record keeps.
+func (w *watcher) digestOf(report []byte) uint64 {
+	var digest maphash.Hash
+	digest.SetSeed(w.seed)
+	for field := wire.Scan(report); field.Next(); {
+		switch field.Number {
+		case yarn.ReportQueue, yarn.ReportHost, yarn.ReportRPCPort, yarn.ReportState, yarn.ReportTrackingURL,
+			yarn.ReportStartTime, yarn.ReportFinishTime, yarn.ReportFinalStatus, yarn.ReportAttempt,
+			yarn.ReportLaunchTime:
+			_, _ = digest.Write(field.Raw) // it never fails
+		case yarn.ReportDiagnostics:
+			_, _ = digest.Write(yarn.Gist(field.Bytes))
+		}
+	}
+	return digest.Sum64()
+}
+
+// RecordStart stores that a job is running. Whoever tells a client so calls it first, so that neither another replica
+// nor an outage can take that back.
+func (q *Queue) RecordStart(ctx context.Context, rm RM, report *yarnpb.ApplicationReport) {
+	_ = q.record(ctx, rm, report) // the watcher tries again
 }
 
 func (q *Queue) recordUnlisted(ctx context.Context, rm RM, a *journal.Application) error {

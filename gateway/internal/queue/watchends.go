@@ -86,15 +86,15 @@ func (q *Queue) readEnds(ctx context.Context, rm RM, cursor *endsCursor, live in
 	}
 	finished := cursor.finished
 	recorded := map[yarn.AppID]bool{}
-	var news []*yarnpb.ApplicationReport
+	var news []yarn.Listed
 	for _, report := range reports {
-		id := yarn.IDOf(report.GetApplicationId())
-		if report.GetFinishTime() < since && q.journal.Known(id) == nil {
+		id := report.ID
+		if report.FinishTime < since && q.journal.Known(id) == nil {
 			continue
 		}
 		recorded[id] = true
 		// A clock that was once far ahead must not hide the ends that follow.
-		finished = max(finished, min(report.GetFinishTime(), asked.Add(clockSkew).UnixMilli()))
+		finished = max(finished, min(report.FinishTime, asked.Add(clockSkew).UnixMilli()))
 		if !cursor.recorded[id] {
 			news = append(news, report)
 		}
@@ -130,10 +130,13 @@ func endsPause(last time.Duration, ended, live, remembered int) time.Duration {
 	return max(pause, minEndsPause)
 }
 
-// RecordEnds is [Queue.RecordEnd] for several reports.
-func (q *Queue) RecordEnds(ctx context.Context, rm RM, reports []*yarnpb.ApplicationReport) error {
-	return forEach(reports, func(report *yarnpb.ApplicationReport) error {
-		_, err := q.RecordEnd(ctx, rm, report)
+// RecordEnds is [Queue.RecordEnd] for several reports. It decodes only a few at a time.
+func (q *Queue) RecordEnds(ctx context.Context, rm RM, apps []yarn.Listed) error {
+	return forEach(apps, func(app yarn.Listed) error {
+		report, err := app.Decode()
+		if err == nil {
+			_, err = q.RecordEnd(ctx, rm, report)
+		}
 		return err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"net/http"
 	"slices"
@@ -28,6 +29,8 @@ const (
 	listBeginsWithin = 15 * time.Second
 	// silentFor is how long an RM, or the client, may hold up a list that has begun.
 	silentFor = 30 * time.Second
+	// A list that is streamed takes some buffers, and for its ids about a sixth of its size.
+	streamBuffers, idsShare = 1 << 20, 6
 )
 
 // An appList streams the clusters' lists into one, and holds no more of them than their ids.
@@ -49,6 +52,9 @@ var errFull = errors.New("the list has reached its limit")
 func (r *request) apps() error { return r.pass(yarn.GetApplications, r.listApps) }
 
 func (r *request) listApps() error {
+	if err := r.awaitRoom(streamBuffers + r.rm.ClientRM.Queue.ListedBytes()/idsShare); err != nil {
+		return err
+	}
 	l, err := r.newAppList()
 	if err != nil {
 		return r.inRMsWords(err)
@@ -164,7 +170,7 @@ func emptyList(sources []source) string {
 
 func (l *appList) copyFrom(s source) error {
 	if s.body == nil {
-		return l.addReports(s.reports)
+		return l.addEncoded(s.reports)
 	}
 	byQueue := l.queueFilter(s.session.Name())
 	var itemErr error
@@ -197,8 +203,20 @@ func (l *appList) matches(app shownApp) bool {
 	return hasName && merge.Filter{GetApplicationsRequest: l.filter}.MatchesState(app.State)
 }
 
-func (l *appList) addReports(reports []*yarnpb.ApplicationReport) error {
-	for _, report := range reports {
+func (l *appList) addEncoded(reports [][]byte) (unreadable error) {
+	err := l.addReports(func(yield func(*yarnpb.ApplicationReport) bool) {
+		for _, encoded := range reports {
+			var report *yarnpb.ApplicationReport
+			if report, unreadable = yarn.Decode[yarnpb.ApplicationReport](encoded); unreadable != nil || !yield(report) {
+				return
+			}
+		}
+	})
+	return cmp.Or(err, unreadable)
+}
+
+func (l *appList) addReports(reports iter.Seq[*yarnpb.ApplicationReport]) error {
+	for report := range reports {
 		if l.finalStatuses != nil && !slices.Contains(l.finalStatuses, report.GetFinalApplicationStatus()) {
 			continue
 		}

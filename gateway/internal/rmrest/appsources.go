@@ -17,7 +17,7 @@ import (
 type source struct {
 	session *cluster.Session
 	body    io.ReadCloser
-	reports []*yarnpb.ApplicationReport
+	reports [][]byte
 }
 
 func (l *appList) open(c *cluster.Cluster) (s source, err error) {
@@ -30,6 +30,9 @@ func (l *appList) open(c *cluster.Cluster) (s source, err error) {
 		if s.body, err = l.openPage(s.session, q); s.body != nil || err != nil {
 			return s, err
 		}
+	}
+	if err := l.r.awaitRoomForList(); err != nil {
+		return s, err
 	}
 	ctx, cancel := s.session.UnlessStalled(l.r.Context())
 	defer cancel()

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/webdoc"
+	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 // A field is a place in a request's body. As for an RM, a number may be in quotes, a list of one needs no brackets, and
@@ -26,6 +27,9 @@ func (r *request) readBody(form webdoc.Form) (field, error) {
 	data, err := io.ReadAll(r.Body)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return field{}, fail(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", tooLarge.Limit)
+	}
+	if yarn.IsRetriable(err) {
+		return field{}, err
 	}
 	format := cmp.Or(webdoc.FormatOf(r.Header.Get("Content-Type")), webdoc.JSON)
 	var document *webdoc.Node

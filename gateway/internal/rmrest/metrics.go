@@ -156,7 +156,7 @@ var appMetrics = map[yarnpb.YarnApplicationState]string{
 // metricsFromRPC counts from the lists, since RMs before 2.8 give no counts over RPC.
 func metricsFromRPC(ctx context.Context, r *request, session *cluster.Session) (any, error) {
 	nodes, err := nodeReports(ctx, r, session, nil)
-	if err != nil {
+	if err = cmp.Or(err, r.awaitRoomForList()); err != nil {
 		return nil, err
 	}
 	apps, err := cluster.CallTyped[yarnpb.GetApplicationsResponse](ctx, session, r.user, yarn.GetApplications,

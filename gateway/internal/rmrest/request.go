@@ -6,13 +6,16 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/gateway/internal/webdoc"
 	"github.com/yarngate/yarngate/internal/auth"
+	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
@@ -104,6 +107,17 @@ func (r *request) call(method string, request, reply proto.Message) error {
 
 func (r *request) pass(method string, read func() error) error {
 	return r.rm.Pass(r.Request, r.user, cmp.Or(method, telemetry.Other), read)
+}
+
+// roomWithin is how long a request waits for memory.
+const roomWithin = 10 * time.Second
+
+func (r *request) awaitRoom(bytes int64) error {
+	return clientrm.AwaitRoom(r.Context(), budget.Of(r.Context()), bytes, time.Now().Add(roomWithin))
+}
+
+func (r *request) awaitRoomForList() error {
+	return r.rm.ClientRM.AwaitRoomForList(r.Context(), time.Now().Add(roomWithin))
 }
 
 // answer sends a document that the gateway has made.

@@ -13,6 +13,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/internal/auth"
+	"github.com/yarngate/yarngate/internal/budget"
 )
 
 // An RM serves as one ResourceManager that has every cluster's applications, nodes and queues.
@@ -25,7 +26,8 @@ type RM struct {
 	// Pass does the same for a read that is passed on, which counts as a call of method.
 	Pass func(r *http.Request, user auth.User, method string, read func() error) error
 
-	kept keptPages
+	kept  keptPages
+	sizes budget.Sizes // of the clusters' pages together, by route
 }
 
 const (

@@ -61,6 +61,9 @@ func statisticsFromRPC(ctx context.Context, r *request, session *cluster.Session
 	if len(types) > 1 {
 		return nil, fail(http.StatusBadRequest, "applicationTypes may name at most one type, and has %d", len(types))
 	}
+	if err := r.awaitRoomForList(); err != nil {
+		return nil, err
+	}
 	wanted := strings.ToLower(append(types, anyType)[0])
 	reply, err := cluster.CallTyped[yarnpb.GetApplicationsResponse](ctx, session, r.user, yarn.GetApplications,
 		&yarnpb.GetApplicationsRequest{})

@@ -27,6 +27,9 @@ const (
 	// staleFor is how long a cluster's last answer stands in for it.
 	staleFor = 5 * time.Minute
 
+	// pageCopies allows for a page, its tree, and the joined page. unknownPage is expected until one has been seen.
+	pageCopies, unknownPage = 8, 1 << 20
+
 	// These headers name the clusters whose part of an answer is not current, and those that have no part in it.
 	staleHeader   = "Yarngate-Stale"
 	missingHeader = "Yarngate-Missing"
@@ -90,7 +93,17 @@ func (v view) joined(r *request, parts []part) (_ *webdoc.Node, err error) {
 // gather returns at least one part. A cluster's refusal counts only if no cluster has an answer, and is then the error.
 func (v view) gather(r *request, q question) (parts []part, _ error) {
 	err := r.pass(v.method, func() (err error) {
+		if err := r.awaitRoom(pageCopies * r.rm.sizes.Expected(r.Pattern, unknownPage)); err != nil {
+			return err
+		}
 		parts, err = v.answers(r, q)
+		size := 0
+		for _, p := range parts {
+			size += len(p.page.body)
+		}
+		if err == nil {
+			r.rm.sizes.Saw(r.Pattern, size)
+		}
 		return err
 	})
 	return parts, err

@@ -2,9 +2,7 @@
 package telemetry
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"regexp"
@@ -57,10 +55,11 @@ func New(ctx context.Context, version string, log *slog.Logger) (*Telemetry, err
 		resource.WithHost(),
 		resource.WithTelemetrySDK(),
 		resource.WithFromEnv())
-	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+	if err != nil { // the attributes that could be read are kept
+		log.Warn("ignoring a part of a value", "variable", "OTEL_RESOURCE_ATTRIBUTES", "cause", err)
 	}
-	if err := cmp.Or(t.startTraces(ctx, service), t.startMetrics(ctx, service)); err != nil {
+	t.startTraces(ctx, service, log)
+	if err := t.startMetrics(ctx, service, log); err != nil {
 		t.Close()
 		return nil, err
 	}
@@ -81,27 +80,29 @@ func warnOnceAMinute(log *slog.Logger) otel.ErrorHandlerFunc {
 	}
 }
 
-func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource) error {
-	chosen, err := readExporters("TRACES")
-	if err != nil || !chosen.on {
-		return err
-	}
-	exporter, err := chosen.newSpanExporter(ctx)
+func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource, log *slog.Logger) {
+	exporters, err := readExporters(log, "TRACES").forSpans(ctx)
 	if err != nil {
-		return fmt.Errorf("exporting traces: %w", err)
+		log.Warn("cannot export traces", "cause", err)
 	}
-	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithBatcher(exporter))
+	if len(exporters) == 0 {
+		return
+	}
+	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(service)}
+	for _, exporter := range exporters {
+		options = append(options, sdktrace.WithBatcher(exporter))
+	}
+	provider := sdktrace.NewTracerProvider(options...)
 	tracing.Store(true)
 	t.hasCollector = true
 	t.tracer = provider.Tracer(scope)
 	t.stops = append(t.stops, provider.Shutdown)
-	return nil
 }
 
-func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource) error {
-	chosen, err := readExporters("METRICS", "prometheus")
-	if err != nil || !chosen.on {
-		return err
+func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource, log *slog.Logger) error {
+	chosen := readExporters(log, "METRICS", "prometheus")
+	if !chosen.on {
+		return nil
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(liveHeap))
@@ -111,11 +112,11 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 		return err
 	}
 	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithReader(scraped)}
-	if chosen.otlp {
-		exporter, err := chosen.newMetricExporter(ctx)
-		if err != nil {
-			return fmt.Errorf("exporting metrics: %w", err)
-		}
+	exporters, err := chosen.forMetrics(ctx)
+	if err != nil {
+		log.Warn("cannot export metrics", "cause", err)
+	}
+	for _, exporter := range exporters {
 		t.hasCollector = true
 		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)))
 	}

@@ -55,7 +55,7 @@ func TestVariablesChooseTheExporters(t *testing.T) {
 	for _, c := range []struct {
 		variables       string
 		traces, metrics exporters
-		err             string
+		logged          string
 	}{
 		{variables: "", traces: off, metrics: scraped},
 		{variables: endpoint, traces: overHTTP, metrics: overHTTP},
@@ -67,22 +67,34 @@ func TestVariablesChooseTheExporters(t *testing.T) {
 		{variables: "METRICS_EXPORTER=none", traces: off, metrics: off},
 		{variables: endpoint + "SDK_DISABLED=TRUE", traces: off, metrics: off},
 		{variables: "EXPORTER_OTLP_PROTOCOL=http/json", traces: off, metrics: scraped},
-		{variables: endpoint + "EXPORTER_OTLP_PROTOCOL=http/json", err: "neither grpc nor http/protobuf"},
-		{variables: "TRACES_EXPORTER=zipkin", metrics: scraped, err: `"zipkin", which is not one of otlp, none`},
+		{endpoint + "EXPORTER_OTLP_PROTOCOL=http/json", overHTTP, overHTTP, "value=http/json signal=metrics"},
+		{endpoint + "EXPORTER_OTLP_PROTOCOL=thrift", overHTTP, overHTTP, "value=thrift signal=traces"},
+		{variables: "TRACES_EXPORTER=zipkin", metrics: scraped, logged: "value=zipkin"},
+		{variables: "TRACES_EXPORTER=console", traces: exporters{on: true, console: true}, metrics: scraped},
+		{variables: "RESOURCE_ATTRIBUTES=team=data,", metrics: scraped, logged: "OTEL_RESOURCE_ATTRIBUTES"},
+		{variables: "PROPAGATORS=b3 LOGS_EXPORTER=otlp BSP_SCHEDULE_DELAY=soon", metrics: scraped},
 	} {
 		t.Run(c.variables, func(t *testing.T) {
 			for variable := range strings.FieldsSeq(c.variables) {
 				name, value, _ := strings.Cut(variable, "=")
 				t.Setenv("OTEL_"+name, value)
 			}
-			traces, tracesErr := readExporters("TRACES")
-			metrics, metricsErr := readExporters("METRICS", "prometheus")
+			var logged strings.Builder
+			log := slog.New(slog.NewTextHandler(&logged, nil))
+			traces := readExporters(log, "TRACES")
+			metrics := readExporters(log, "METRICS", "prometheus")
 			if traces != c.traces || metrics != c.metrics {
 				t.Errorf("traces %+v, metrics %+v", traces, metrics)
 			}
-			err := errors.Join(tracesErr, metricsErr)
-			if (err != nil) != (c.err != "") || !strings.Contains(fmt.Sprint(err), c.err) {
-				t.Errorf("got %v, want %q", err, c.err)
+			if !traces.otlp && !metrics.otlp { // closing would call the collector
+				telemetry, err := New(t.Context(), "1.0", log)
+				if err != nil {
+					t.Fatal(err)
+				}
+				telemetry.Close()
+			}
+			if (logged.Len() > 0) != (c.logged != "") || !strings.Contains(logged.String(), c.logged) {
+				t.Errorf("it logged %q, want %q", &logged, c.logged)
 			}
 		})
 	}

@@ -1,0 +1,212 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/yarngate/yarngate/e2e/internal/gate"
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+	"github.com/yarngate/yarngate/internal/fakerm"
+	"github.com/yarngate/yarngate/internal/native"
+	"github.com/yarngate/yarngate/internal/wait"
+)
+
+// keepPolling submits enough jobs for the watch to answer, and polls each once a second until the test ends.
+func keepPolling(t testing.TB, g *gate.Gateway, rm *fakerm.RM) {
+	crowd := Dial(t, g.Address, "3.4.2", "crowd")
+	var ids []string
+	for range 60 {
+		ids = append(ids, crowd.Submit("", nil))
+		rm.SetState(ids[len(ids)-1], "RUNNING")
+	}
+	t.Cleanup(wait.InBackground(t.Context(), func(ctx context.Context) {
+		for i := 0; wait.For(ctx, time.Second/time.Duration(len(ids))); i++ {
+			_ = crowd.Try("getApplicationReport", ByID(ids[i%len(ids)]))
+		}
+	}))
+	time.Sleep(4 * time.Second)
+}
+
+// forwardedDuring counts the polls that reach an RM.
+func forwardedDuring(rm *fakerm.RM, work func()) int {
+	before := rm.Calls("getApplicationReport")
+	work()
+	return rm.Calls("getApplicationReport") - before
+}
+
+func TestManyPollsCostAnRMOneListASecond(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		g := InFrontOf(t, "", rm)
+		keepPolling(t, g, rm)
+		lists := rm.Calls("getApplications")
+		if polls := forwardedDuring(rm, func() { time.Sleep(10 * time.Second) }); polls != 0 {
+			t.Errorf("%d of 600 polls reached the RM", polls)
+		}
+		// One is for the polls, one for the ends, and one for the jobs that have not started.
+		if lists = rm.Calls("getApplications") - lists; lists > 32 {
+			t.Errorf("it was asked for %d lists in 10 s", lists)
+		}
+	})
+}
+
+func TestAPolledJobNeverGoesBackwardsAndIsNeverOlderThanTheTTL(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		g := InFrontOf(t, "", rm)
+		keepPolling(t, g, rm)
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		id := alice.Submit("", nil)
+		// A list is now sometimes slow, and is then older than the polls that pass it.
+		var lists atomic.Int32
+		rm.Intercept("getApplications", func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+			defer time.Sleep(time.Duration(lists.Add(1)%4) * 200 * time.Millisecond)
+			return answer()
+		})
+		const tick = 50 * time.Millisecond
+		var now atomic.Int64
+		t.Cleanup(wait.InBackground(t.Context(), func(ctx context.Context) {
+			for ok := true; ok; ok = wait.For(ctx, tick) {
+				rm.Show(id, "RUNNING", Doc{"submitTime": now.Add(1)})
+			}
+		}))
+		time.Sleep(tick)
+		var last int64
+		forwarded := forwardedDuring(rm, func() {
+			for i := range 300 {
+				if i%23 == 0 { // a change of her own, which she must see at once
+					alice.Invoke("updateApplicationPriority", Doc{"applicationId": native.ID(id),
+						"applicationPriority": Doc{"priority": 1}})
+					last = now.Load()
+				}
+				oldest := now.Load() - int64(time.Second/tick) - 1
+				var shown int64
+				Must(fmt.Sscan(alice.Report(id).Get("submitTime"), &shown))(t)
+				if shown < last || shown < oldest {
+					t.Fatalf("poll %d shows the tick %d, after %d, and at %d", i, shown, last, now.Load())
+				}
+				last = shown
+				time.Sleep(130 * time.Millisecond)
+			}
+		})
+		if forwarded > 150 {
+			t.Errorf("%d polls were forwarded, so the watch was hardly tested", forwarded)
+		}
+	})
+}
+
+func TestAPollAndAListAgreeOnceEitherHasShownAStart(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		g := InFrontOf(t, "", rm)
+		keepPolling(t, g, rm)
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		own := Doc{"users": []string{"alice"}, "application_states": []string{"RUNNING"}}
+		for round := range 8 {
+			id := alice.Submit("", nil)
+			alice.Report(id)
+			time.Sleep(1500*time.Millisecond + time.Duration(round)*111*time.Millisecond)
+			Want(t, alice.Report(id), "yarn_application_state", "ACCEPTED")
+			if round%2 == 0 {
+				rm.SetState(id, "RUNNING")
+				WantSet(t, alice.List(own), id)
+				Want(t, alice.Report(id), "yarn_application_state", "RUNNING")
+			} else {
+				rm.SetState(id, "RUNNING")
+				for alice.Report(id).Get("yarn_application_state") != "RUNNING" {
+					time.Sleep(100 * time.Millisecond)
+				}
+				WantSet(t, alice.List(own), id)
+			}
+			alice.Invoke("forceKillApplication", ByID(id))
+			Want(t, alice.Report(id), "yarn_application_state", "KILLED")
+		}
+	})
+}
+
+func TestTheWatchGivesNobodyWhatTheRMWouldNot(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		g := InFrontOf(t, "user: yarn\n", rm)
+		keepPolling(t, g, rm)
+		alice, bob := Dial(t, g.Address, "3.4.2", "alice"), Dial(t, g.Address, "3.4.2", "bob")
+		running, unmanaged := alice.Submit("", nil), alice.Submit("", nil)
+		token := func(kind string) Doc {
+			return Doc{"identifier": "aQ==", "password": "cA==", "kind": kind, "service": ""}
+		}
+		rm.Show(running, "RUNNING", Doc{"client_to_am_token": token("of the gateway")})
+		rm.Show(unmanaged, "ACCEPTED", Doc{"unmanaged_application": true})
+		var bobMayView atomic.Bool
+		bobMayView.Store(true)
+		rm.Intercept("getApplicationReport",
+			func(_ context.Context, call fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				reply, err := answer()
+				report := reply.Doc("application_report")
+				switch id := call.Request.AppID("application_id"); {
+				case id == running && call.User == "bob" && !bobMayView.Load():
+					report["diagnostics"] = "N/A"
+					delete(report, "client_to_am_token")
+				case id == running:
+					report["client_to_am_token"] = token("of " + call.User)
+				case id == unmanaged && call.User == "alice":
+					report["am_rm_token"] = token("for her AM")
+				}
+				return reply, err
+			})
+		poll := func(times int, bobsToken string) {
+			for range times {
+				Want(t, alice.Report(running), "client_to_am_token.kind", "of alice")
+				Want(t, bob.Report(running), "client_to_am_token.kind", bobsToken)
+				time.Sleep(time.Second)
+			}
+		}
+		poll(3, "of bob")
+		if forwarded := forwardedDuring(rm, func() { poll(10, "of bob") }); forwarded != 0 {
+			t.Errorf("%d polls were forwarded", forwarded)
+		}
+		for range 3 {
+			Want(t, alice.Report(unmanaged), "am_rm_token.kind", "for her AM")
+			time.Sleep(time.Second)
+		}
+		bobMayView.Store(false)
+		time.Sleep(30 * time.Second)
+		poll(3, "")
+	})
+}
+
+func TestPollsWaitForASlowListRatherThanAddToTheLoad(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		g := InFrontOf(t, "", rm)
+		var clients []Caller
+		var ids []string
+		for i := range 200 {
+			clients = append(clients, Dial(t, g.Address, "3.4.2", "alice"))
+			ids = append(ids, clients[i].Submit("", nil))
+		}
+		rm.Intercept("getApplications", func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+			time.Sleep(1200 * time.Millisecond)
+			return answer()
+		})
+		pollFor := func(rounds int) {
+			var polling sync.WaitGroup
+			for i, c := range clients {
+				polling.Go(func() {
+					for range rounds {
+						time.Sleep(time.Second)
+						c.Report(ids[i])
+					}
+				})
+			}
+			polling.Wait()
+		}
+		pollFor(3)
+		if forwarded := forwardedDuring(rm, func() { pollFor(10) }); forwarded > 700 {
+			t.Errorf("%d of 2,000 polls were forwarded", forwarded)
+		}
+	})
+}

@@ -1,0 +1,113 @@
+package clientrm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
+	"github.com/yarngate/yarngate/gateway/internal/fleet"
+	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/polls"
+	"github.com/yarngate/yarngate/internal/auth"
+	"github.com/yarngate/yarngate/internal/wire"
+	"github.com/yarngate/yarngate/internal/yarn"
+)
+
+// A job never goes backwards for a client, although its reads come from the watch, the response cache or the RM:
+//
+//   - The watch answers only from a list that is newer than that client's last forwarded poll.
+//   - A cached report is dropped when the watch gets a new list, and when the job's record changes.
+//   - A user's cached lists are dropped when a poll shows that user a new state, and the other way round.
+
+// cached makes a read's handler answer identical calls of one user once, for as long as cache.ttl.
+func cached(read handler) handler {
+	return func(s *Service, ctx context.Context, c *Call) ([]byte, error) {
+		if s.Config.Cache.TTL == 0 {
+			return read(s, ctx, c)
+		}
+		return s.readCached(ctx, c, read, int64(s.Replies.Generation(listsOf(c.User))))
+	}
+}
+
+// listsOf names the generation of a user's cached replies other than reports.
+func listsOf(user auth.User) string { return "lists of " + user.Short() }
+
+// readCached shares a reply only between calls whose versions are the same.
+func (s *Service) readCached(ctx context.Context, c *Call, read handler, versions ...int64) ([]byte, error) {
+	// Alpha clients are told of an unknown id in their own way.
+	kind := append(append(make([]byte, 0, 128), c.Method...), byte(c.Dialect))
+	for _, version := range versions {
+		kind = append(strconv.AppendInt(kind, version, 10), ' ')
+	}
+	fetch := func(ctx context.Context) (_ []byte, err error) {
+		defer RecoverPanic(s.Log, c.Method, &err) // it may run on a goroutine of its own
+		return read(s, ctx, c)
+	}
+	reply, err := s.Replies.Read(ctx, c.User.Short(), string(append(kind, c.scope...)), c.Request, fetch)
+	if errors.Is(err, context.Canceled) { // the gateway is stopping, or the client has left
+		err = fmt.Errorf("the gateway is %w", yarn.ErrUnavailable)
+	}
+	return reply, err
+}
+
+// poll is the hot path: with many clients, it is a lookup.
+func (s *Service) poll(ctx context.Context, c *Call) ([]byte, error) {
+	id, given := c.Application()
+	if s.Config.Cache.TTL == 0 || !given {
+		return s.report(ctx, c)
+	}
+	answer := polls.Answer{Serial: -1}
+	record := s.Journal.Known(id)
+	if home, session := s.watchedAt(record); session != nil {
+		poll := polls.Poll{ID: id, Viewer: c.scope, TTL: s.Config.Cache.TTL, State: record.Last.State}
+		if answer = session.Watch().Answer(ctx, session.Stalled(), poll); answer.IsNews {
+			s.Replies.Forget(listsOf(c.User))
+		}
+		if answer.Reply != nil {
+			s.Replies.CountHit()
+			return withRecord(answer.Reply, wire.Message(answer.Reply, 1), poll.State, record, home, session), nil
+		}
+	}
+	return s.readCached(ctx, c, (*Service).report, answer.Serial, s.Journal.Version(id))
+}
+
+// watchedAt returns no session unless the job is live on an RM that answers. record may be nil.
+func (s *Service) watchedAt(record *journal.Application) (*fleet.Member, *cluster.Session) {
+	if record == nil || record.Stage != journal.Saved {
+		return nil, nil
+	}
+	home := s.Members.Get(record.Cluster)
+	if home == nil {
+		return nil, nil
+	}
+	return home, home.ResponsiveOrNil()
+}
+
+// noteForwarded tells the watch what an RM has shown a client.
+func (s *Service) noteForwarded(c *Call, home *fleet.Member, session *cluster.Session, report []byte) {
+	if s.Config.Cache.TTL == 0 {
+		return
+	}
+	id, _ := c.Application()
+	name, _ := home.Rules().NameOf(c.User) // the call has succeeded under it
+	if session.Watch().Forwarded(id, c.scope, name, report) {
+		s.Replies.Forget(listsOf(c.User))
+	}
+}
+
+// noteListed is for a job that an RM's list shows a user in a later state than its record has.
+func (s *Service) noteListed(session *cluster.Session, user auth.User, id yarn.AppID) {
+	session.Watch().Changed(id)
+	s.Replies.Forget(user.Short())
+}
+
+// forgetReport lets a client see at once what it has changed in a job.
+func (s *Service) forgetReport(c *Call) {
+	if id, given := c.Application(); given {
+		if _, session := s.watchedAt(s.Journal.Known(id)); session != nil {
+			session.Watch().Changed(id)
+		}
+	}
+}

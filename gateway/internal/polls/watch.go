@@ -1,0 +1,262 @@
+// Package polls answers clients' polls of their jobs from one list of an RM's live jobs, so that the RM's load does
+// not grow with the number of clients.
+//
+// The list is read as the gateway's own user, and what an RM shows depends on who asks. So the RM stays the judge:
+// a client's first poll of each attempt is forwarded, and only one who was then shown the whole report is later
+// answered from the list. The one part that differs between such viewers, the token for the AM, is theirs from that
+// first answer. Whenever anything is in doubt, the poll is forwarded.
+package polls
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
+)
+
+const (
+	// A list is read for polls once so many jobs are polled within the ttl, and at least one live job in pollCost.
+	// A poll costs an RM about as much as six reports in a list.
+	leastPolled, pollCost = 50, 4
+	// longestWait is how long a poll waits for the list of a slow RM, and how long no list is read after a failure.
+	longestWait = 5 * time.Second
+	listTimeout = time.Minute
+	// A job that nobody has polled for so long is forgotten. There are never more than maxJobs.
+	idleAfter, maxJobs = time.Minute, 200_000
+)
+
+// A List has an RM's live jobs, as they were at some time after Asked. It is never changed.
+type List struct {
+	Apps  []yarn.Listed
+	Asked time.Time
+	Took  time.Duration
+}
+
+// A Watch belongs to one run of one RM. It reads a list only when polls or [Watch.Live] ask for one.
+type Watch struct {
+	read func(context.Context) ([]yarn.Listed, error)
+	// tellsUnmanaged is true if the RM's reports say whether their AMs are unmanaged.
+	tellsUnmanaged func() bool
+
+	mu        sync.Mutex
+	jobs      map[yarn.AppID]*job
+	latest    *List         // the one that the jobs have their reports from, or nil
+	serial    int64         // counts those
+	reading   chan struct{} // closed when the list that is being read has come; nil if none is
+	notBefore time.Time
+	live      int // in the last list that anybody read
+	demand    demand
+	swept     time.Time
+}
+
+// NewWatch takes the function that lists the RM's live jobs.
+func NewWatch(read func(context.Context) ([]yarn.Listed, error), tellsUnmanaged func() bool) *Watch {
+	return &Watch{read: read, tellsUnmanaged: tellsUnmanaged, jobs: map[yarn.AppID]*job{}}
+}
+
+// A demand counts the jobs that are polled, in windows as long as the ttl.
+type demand struct {
+	began         time.Time
+	now, previous int
+}
+
+func (d *demand) count(j *job, at time.Time, ttl time.Duration) int {
+	if age := at.Sub(d.began); age >= 2*ttl {
+		*d = demand{began: at}
+	} else if age >= ttl {
+		*d = demand{began: at, previous: d.now}
+	}
+	if j.counted.Before(d.began) {
+		j.counted = at
+		d.now++
+	}
+	return max(d.now, d.previous)
+}
+
+// A Poll is one client's question about one job.
+type Poll struct {
+	ID yarn.AppID
+	// Viewer is equal for two clients only if the RM takes them for the same user.
+	Viewer string
+	TTL    time.Duration
+	// State is what the job's record says. A list that differs is behind, or has news that must be recorded first.
+	State yarnpb.YarnApplicationState
+}
+
+// An Answer has a reply that the caller must not change, or none if the poll must be forwarded.
+type Answer struct {
+	Reply []byte
+	// IsNews means that the viewer was last shown another state.
+	IsNews bool
+	// Serial changes with each list. A reply that was forwarded under an earlier one may be older than what the list
+	// has shown since.
+	Serial int64
+}
+
+// Answer waits only if the RM is too slow to keep its list fresh, since forwarding would then add to its load.
+// It gives up when stalled is closed.
+func (w *Watch) Answer(ctx context.Context, stalled <-chan struct{}, poll Poll) Answer {
+	came := time.Now()
+	var overdue <-chan time.Time
+	for {
+		answer, reading := w.tryAnswer(poll, came)
+		if reading == nil {
+			return answer
+		}
+		if overdue == nil {
+			overdue = time.After(longestWait)
+		}
+		select {
+		case <-reading:
+			continue
+		case <-overdue:
+		case <-stalled:
+		case <-ctx.Done():
+		}
+		return Answer{Serial: w.Serial()}
+	}
+}
+
+// tryAnswer returns a channel if the poll should wait for the list that is being read.
+func (w *Watch) tryAnswer(poll Poll, came time.Time) (_ Answer, reading <-chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	answer := Answer{Serial: w.serial}
+	j := w.jobs[poll.ID]
+	v := j.trusted(poll.Viewer, came)
+	if v == nil {
+		return answer, nil
+	}
+	isWanted := w.demand.count(j, came, poll.TTL) >= max(leastPolled, w.live/pollCost)
+	if isWanted && w.reading == nil && w.isDue(came, poll.TTL) {
+		w.reading = make(chan struct{})
+		go w.refresh()
+	}
+	if w.latest == nil || came.Sub(w.latest.Asked) >= poll.TTL {
+		return answer, w.reading
+	}
+	if j.serial == w.serial && j.shown.state == poll.State && w.latest.Asked.After(v.floor) {
+		answer.Reply = j.shown.replyFor(v, w.tellsUnmanaged())
+	}
+	if answer.Reply != nil {
+		answer.IsNews = v.state != poll.State
+		v.state = poll.State
+	}
+	return answer, nil
+}
+
+// isDue has the next list come just before the latest is too old.
+func (w *Watch) isDue(now time.Time, ttl time.Duration) bool {
+	if w.latest == nil {
+		return !now.Before(w.notBefore)
+	}
+	lead := min(ttl/10+2*w.latest.Took, ttl/2)
+	return now.Sub(w.latest.Asked) >= ttl-lead && !now.Before(w.notBefore)
+}
+
+// refresh is no part of the trace of the poll that has started it. It ends with the RM's connection at the latest.
+func (w *Watch) refresh() {
+	list, err := w.Live(context.Background())
+	shown := make([]sight, 0, len(list.Apps))
+	for _, app := range list.Apps {
+		shown = append(shown, sightOf(app.Reply, app.Report))
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	close(w.reading)
+	w.reading = nil
+	if err != nil { // the queue's watcher meets the same, and logs it
+		w.notBefore = time.Now().Add(longestWait)
+		return
+	}
+	w.latest = list
+	w.serial++
+	for _, j := range w.jobs {
+		j.shown = sight{} // or a job that has left the list would keep the whole of an old one in memory
+	}
+	usable := 0
+	for i, app := range list.Apps {
+		if j := w.jobs[app.ID]; j != nil && shown[i].isWhole {
+			j.shown = shown[i]
+			j.serial = w.serial
+			usable++
+		}
+	}
+	if usable < leastPolled/2 { // the RM hides its jobs from the gateway's user
+		w.notBefore = time.Now().Add(idleAfter)
+	}
+}
+
+// Live reads a list for the caller alone.
+func (w *Watch) Live(ctx context.Context) (*List, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	list := &List{Asked: time.Now()}
+	apps, err := w.read(ctx)
+	if err != nil {
+		return list, err
+	}
+	list.Apps = apps
+	list.Took = time.Since(list.Asked)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.live = len(apps)
+	return list, nil
+}
+
+// Latest returns the list that was last read for polls, or nil.
+func (w *Watch) Latest() *List {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.latest
+}
+
+// Serial is that of an [Answer].
+func (w *Watch) Serial() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.serial
+}
+
+// Forwarded takes the RM's own reply to a viewer's poll, before the viewer gets it. name is the RM's for that user.
+// It tells whether the viewer may have been shown another state before.
+func (w *Watch) Forwarded(id yarn.AppID, viewer, name string, report []byte) (isNews bool) {
+	shown := sightOf(nil, report)
+	now := time.Now()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	j := w.jobs[id]
+	if j == nil && len(w.jobs) < maxJobs {
+		j = &job{}
+		w.jobs[id] = j
+	}
+	return j == nil || j.note(viewer, shown, string(shown.owner) == name, now)
+}
+
+// Changed has every viewer's next poll of a job forwarded, unless a list has been asked for since.
+func (w *Watch) Changed(id yarn.AppID) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if j := w.jobs[id]; j != nil {
+		for i := range j.viewers {
+			j.viewers[i].floor = time.Now()
+		}
+	}
+}
+
+// Sweep frees what nobody polls any more. It should be called every few seconds.
+func (w *Watch) Sweep() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Since(w.swept) < idleAfter/2 {
+		return
+	}
+	w.swept = time.Now()
+	maps.DeleteFunc(w.jobs, func(_ yarn.AppID, j *job) bool { return time.Since(j.lastPolled()) > idleAfter })
+	if len(w.jobs) == 0 {
+		w.latest = nil
+	}
+}
