@@ -52,6 +52,7 @@ func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte
 		Dialect: conn.dialect,
 		Address: conn.address,
 		Memory:  rpc.Memory,
+		Scratch: rpc.Scratch,
 	}
 	admission := conn.admit(ctx)
 	c.User = admission.User

@@ -63,8 +63,10 @@ func (s *server) listen(ctx context.Context, listener net.Listener) error {
 		if err != nil {
 			break
 		}
-		conns.Go(func() {
-			if err := server.ServeConn(ctx, halfCloser{conn.(*cmux.MuxConn)}); err != nil {
+		conns.Add(1)
+		go server.Start(ctx, halfCloser{conn.(*cmux.MuxConn)}, func(err error) {
+			defer conns.Done()
+			if err != nil {
 				s.logDropped(ctx, conn.RemoteAddr(), err)
 			}
 		})

@@ -43,6 +43,13 @@ func embeddedRelease(file string) *Release {
 	return &Release{name: name, version: must(parseVersion(name)), linked: sync.OnceValue(load)}
 }
 
+// Copy returns a built-in release anew, so that its schema is in memory only as long as the copy is.
+func (r *Release) Copy() *Release {
+	fresh := embeddedRelease(r.name + extension)
+	fresh.lacks = r.lacks
+	return fresh
+}
+
 // must is for the embedded files, all of which the tests load.
 func must[T any](value T, err error) T {
 	if err != nil {

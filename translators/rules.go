@@ -2,6 +2,7 @@ package translators
 
 import (
 	"slices"
+	"sync"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -122,19 +123,41 @@ func fieldOf(r *schemas.Release, message string, field protoreflect.Name) protor
 // not be asked, which spares loading their schemas.
 const settledSince = "2.10"
 
-// needsRule tells whether a rule applies to any of the adapter's releases.
-func (a *Adapter) needsRule(r rule) bool {
+// needsRule tells whether the rule with this index applies to any of the adapter's releases.
+func (a *Adapter) needsRule(index int) bool {
 	return slices.ContainsFunc(a.releases, func(release *schemas.Release) bool {
-		if !release.Imported() && !release.Predates(settledSince) {
-			release = schemas.Newest()
+		switch {
+		case release.Imported():
+			return rules[index].when(release)
+		case !release.Predates(settledSince):
+			return rules[index].when(schemas.Newest())
+		case release == a.oldest() || release == a.latest():
+			return rules[index].when(release)
 		}
-		return r.when(release)
+		return rulesOf(release)[index]
 	})
 }
 
+// knownRules has what rulesOf has found, by release.
+var knownRules sync.Map
+
+// rulesOf tells which rules apply to a built-in release, and keeps none of its schema, which has most of a megabyte.
+func rulesOf(release *schemas.Release) []bool {
+	if known, found := knownRules.Load(release); found {
+		return known.([]bool)
+	}
+	applies := make([]bool, len(rules))
+	borrowed := release.Copy()
+	for i, r := range rules {
+		applies[i] = r.when(borrowed)
+	}
+	knownRules.Store(release, applies)
+	return applies
+}
+
 func (p *planner) attachRules(planned *plan) {
-	for _, r := range rules {
-		if r.message != planned.name || !p.needsRule(r) {
+	for i, r := range rules {
+		if r.message != planned.name || !p.needsRule(i) {
 			continue
 		}
 		before, after := r.beforeUp, r.afterUp

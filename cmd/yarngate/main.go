@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/yarngate/yarngate/internal/cli"
@@ -22,9 +21,8 @@ func main() {
 }
 
 func beforeServe() <-chan os.Signal {
-	// A full queue is most of the heap. Go's default would let garbage double it.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(70)
+		go paceCollector()
 	}
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)

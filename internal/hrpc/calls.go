@@ -5,51 +5,54 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math"
 	"os"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/budget"
 )
 
-const (
-	// inlineTime is how long a connection may go unread while its reader answers a call.
-	inlineTime = 10 * time.Millisecond
-	// inlineAfter is how many calls must come one at a time before the reader again answers the calls of a client
-	// that has sent several at once.
-	inlineAfter = 100
-)
+// inlineAfter is how many calls must come one at a time before the reader again answers the calls of a client that
+// has sent several at once.
+const inlineAfter = 100
 
-// readCalls reads and answers calls, and calls end with the reason when no more will come.
+// readCalls reads and answers calls, and ends the connection when no more will come.
 //
 // Most clients wait for each reply, so the reader answers their calls itself, which saves starting and waking a
-// goroutine. If such a call takes long, the handoff timer starts a new reader, and the old one returns once it has
-// answered. So only one goroutine reads at a time, and end is called once.
-func (c *serverConn) readCalls(ctx, callCtx context.Context, end func(error)) {
-	handoffTimer := time.AfterFunc(math.MaxInt64, func() { c.readCalls(ctx, callCtx, end) })
-	handoffTimer.Stop()
-	for {
-		call, err := c.nextCall(ctx)
-		if call == nil {
-			end(err)
-			return
-		}
-		c.streak++
-		if len(c.slots) > 0 || c.in.Buffered() > 0 {
-			c.streak = -inlineAfter
-		}
-		c.slots <- struct{}{}
+// goroutine. If such a call takes long, [handoffs] starts a new reader, and the old one returns once it has answered.
+// So only one goroutine reads at a time, and the connection is ended once.
+func (c *serverConn) readCalls() {
+	for c.broken == nil && c.awaitFrame() {
 		c.calls.Add(1)
-		if c.streak <= 0 {
-			go c.answer(callCtx, call)
-			continue
-		}
-		handoffTimer.Reset(inlineTime)
-		c.answer(callCtx, call)
-		if !handoffTimer.Stop() {
+		isReader := c.server.workers.serveFrame(c)
+		c.calls.Done()
+		if !isReader {
 			return
 		}
 	}
+	c.end(c.broken)
+}
+
+// serveFrame tells whether its caller is still the reader.
+func (c *serverConn) serveFrame(scratch []byte) (isReader bool) {
+	call, err := c.nextCall(c.serving)
+	c.broken = err
+	c.allowSilence() // which would otherwise grow the reader's stack
+	if call == nil {
+		return true
+	}
+	c.streak++
+	if len(c.slots) > 0 || c.in.Buffered() > 0 {
+		c.streak = -inlineAfter
+	}
+	c.slots <- struct{}{}
+	if c.streak <= 0 {
+		c.calls.Go(func() { c.answer(c.calling, call) })
+		return true
+	}
+	call.Scratch = scratch
+	c.server.handoffs.begin(c, call)
+	c.answer(c.calling, call)
+	return c.server.handoffs.end(call)
 }
 
 // A request is a call that has been read, with the memory that is reserved for it.
@@ -59,33 +62,25 @@ type request struct {
 	reserved, work budget.Lease
 }
 
-// nextCall returns nil when none will follow.
+// nextCall returns nil for a frame that needs no handler.
 func (c *serverConn) nextCall(ctx context.Context) (*request, error) {
-	for {
-		if more, err := c.awaitFrame(ctx); !more {
-			return nil, err
-		}
-		size, err := c.readInt32()
-		if err != nil {
-			return nil, err
-		}
-		if size == noCallID && c.peer.Dialect.alpha() {
-			continue // a ping
-		}
-		if limit := c.server.maxFrame(); size < 0 || size > limit {
-			return nil, tooLarge(size, limit)
-		}
-		if call, err := c.readCall(ctx, size); call != nil || err != nil {
-			return call, err
-		}
+	size, err := c.readInt32()
+	if err != nil {
+		return nil, err
 	}
+	if size == noCallID && c.peer.Dialect.alpha() {
+		return nil, nil // a ping
+	}
+	if limit := c.server.maxFrame(); size < 0 || size > limit {
+		return nil, tooLarge(size, limit)
+	}
+	return c.readCall(ctx, size)
 }
 
 func tooLarge(size, limit int) error {
 	return refusal(CodeInvalidHeader, "a request of %d bytes is over the limit of %d", uint32(size), limit)
 }
 
-// readCall returns nil for a frame that needs no handler.
 func (c *serverConn) readCall(ctx context.Context, size int) (*request, error) {
 	if size > firstBuffer { // a slow sender must not sit on its share of the budget
 		c.frameBy = time.Now().Add(c.transfer)
@@ -115,26 +110,33 @@ func (c *serverConn) readCall(ctx context.Context, size int) (*request, error) {
 	return r, nil
 }
 
+func (c *serverConn) allowSilence() { c.readBy.setIn(cmp.Or(c.server.Idle, 10*time.Minute)) }
+
 // awaitFrame returns false when no frame will follow.
-func (c *serverConn) awaitFrame(ctx context.Context) (bool, error) {
-	for c.in.Buffered() == 0 {
-		// The deadline is set before ctx is checked, so that it cannot undo the one that wakes us.
-		c.readBy.setIn(cmp.Or(c.server.Idle, 10*time.Minute))
-		if ctx.Err() != nil {
-			return false, nil
+func (c *serverConn) awaitFrame() bool {
+	// The deadline has been set before this check, so that it cannot undo the one that wakes us.
+	for c.serving.Err() == nil {
+		_, err := c.in.Peek(1)
+		if err == nil {
+			return c.serving.Err() == nil
 		}
-		switch _, err := c.in.Peek(1); {
-		case errors.Is(err, io.EOF):
-			return false, nil
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			if len(c.slots) == 0 {
-				return false, nil
-			}
-		case err != nil:
-			return false, err
+		if !c.outlasts(err) {
+			break
 		}
 	}
-	return ctx.Err() == nil, nil
+	return false
+}
+
+// outlasts tells whether the connection stays open after an error of the wait for a frame.
+func (c *serverConn) outlasts(err error) bool {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		c.allowSilence()
+		return len(c.slots) > 0
+	}
+	if !errors.Is(err, io.EOF) {
+		c.broken = err
+	}
+	return false
 }
 
 // parse reads a frame into r. If r has the names of the previous call, those that are the same are not copied.
@@ -157,7 +159,6 @@ func (r *request) parse(frame []byte, d Dialect) (err error) {
 }
 
 func (c *serverConn) answer(ctx context.Context, r *request) {
-	defer c.calls.Done()
 	defer func() { <-c.slots }()
 	defer r.reserved.Release()
 	defer r.work.Release()

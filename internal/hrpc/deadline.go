@@ -16,9 +16,9 @@ func (d *deadline) setAt(at time.Time) {
 	}
 }
 
-// setIn allows at least timeout from now, and at most a hundredth more.
+// setIn allows at least timeout from now, and at most a tenth more.
 func (d *deadline) setIn(timeout time.Duration) {
-	most := timeout + timeout/100
+	most := timeout + timeout/10
 	if left := time.Until(d.at); left < timeout || left > most {
 		d.setAt(time.Now().Add(most))
 	}

@@ -101,6 +101,8 @@ type Call struct {
 	Body     []byte
 	// Memory is for a handler that needs much. What it takes shrinks to the size of its reply, until that is read.
 	Memory *budget.Lease
+	// Scratch is empty. A handler may build its reply in it, if it keeps no part of that.
+	Scratch []byte
 }
 
 // methodFields gives the numbers of the protocol and its version in the method header.

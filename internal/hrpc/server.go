@@ -38,13 +38,15 @@ type Server struct {
 	Transfer time.Duration // for the handshake, a request, or each MiB of a reply; 30 seconds
 
 	budgeting sync.Once
+	workers   workers
+	handoffs  handoffs
 }
 
 func (s *Server) maxFrame() int { return cmp.Or(s.MaxFrame, 64<<20) }
 
 const (
 	// serverBuffer is what a connection keeps for reading. It has room for a poll.
-	serverBuffer = 512
+	serverBuffer = 256
 	// shutdownGrace lets open calls finish before their contexts are cancelled.
 	shutdownGrace = 2 * time.Second
 	// lingerTime lets a client read its last replies. Closing on unread bytes would reset the connection.
@@ -54,12 +56,19 @@ const (
 // serverConn passes through three states: handshake, reading calls, and draining those in flight.
 type serverConn struct {
 	stream
-	server  *Server
+	server         *Server
+	serving        context.Context // ends when the server stops
+	calling        context.Context // of the calls
+	cancelCalls    func()
+	forgetShutdown func() bool
+	ended          func(error)
+
 	peer    Peer
 	refused bool // the client has been told why
 	handle  Handler
 	latest  Call  // the names of the latest call, which the next is likely to share
 	streak  int64 // calls that came one at a time; while it is positive, the reader answers calls itself
+	broken  error // why no more can be read
 	calls   sync.WaitGroup
 	slots   chan struct{} // has an item for each call in flight
 	piece   budget.Lease  // for what a SASL layer has read ahead
@@ -72,21 +81,25 @@ type serverConn struct {
 // ServeConn serves one connection and closes it. When ctx ends, open calls are answered first.
 // The error says why the client was refused or dropped; it is nil after a clean end.
 func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
-	defer conn.Close()
+	ended := make(chan error, 1)
+	s.Start(ctx, conn, func(err error) { ended <- err })
+	return <-ended
+}
+
+// Start is ServeConn for a server of many connections, which keeps no goroutine to wait for each. It returns after the
+// handshake, and ended is called once the connection is closed.
+func (s *Server) Start(ctx context.Context, conn net.Conn, ended func(error)) {
 	c := &serverConn{
 		stream:  newStream(conn, serverBuffer, cmp.Or(s.Transfer, defaultTransfer)),
 		server:  s,
+		serving: ctx,
+		ended:   ended,
 		slots:   make(chan struct{}, cmp.Or(s.MaxCalls, 256)),
 		piece:   s.memory().Requests.Lease(""),
 		writing: make(chan struct{}, 1),
 	}
-	callCtx, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancelCalls()
-	defer context.AfterFunc(ctx, func() {
-		_ = conn.SetReadDeadline(time.Now()) // wakes the reader
-		time.AfterFunc(shutdownGrace, cancelCalls)
-		time.AfterFunc(2*shutdownGrace, func() { _ = conn.Close() })
-	})()
+	c.calling, c.cancelCalls = context.WithCancel(context.WithoutCancel(ctx))
+	c.forgetShutdown = context.AfterFunc(ctx, c.shutDown)
 
 	c.frameBy = time.Now().Add(c.transfer) // for the whole handshake
 	err := c.handshake()
@@ -96,28 +109,38 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 	} else if err == nil {
 		c.handle = s.Accept(c.peer, conn.RemoteAddr())
 	}
-	ended := make(chan error, 1)
-	end := func(err error) {
-		if ctx.Err() != nil {
-			err = nil
-		} else {
-			if err != nil {
-				c.refuse(err)
-			}
-			cancelCalls()
-		}
-		ended <- err
+	if err != nil {
+		c.end(err)
+		return
 	}
-	if err == nil {
-		c.readCalls(ctx, callCtx, end)
+	c.allowSilence()
+	go c.readCalls() // on a stack that the handshake has not grown
+}
+
+func (c *serverConn) shutDown() {
+	_ = c.conn.SetReadDeadline(time.Now()) // wakes the reader
+	time.AfterFunc(shutdownGrace, c.cancelCalls)
+	time.AfterFunc(2*shutdownGrace, func() { _ = c.conn.Close() })
+}
+
+// end takes the reason why no more calls will come.
+func (c *serverConn) end(err error) {
+	if c.serving.Err() != nil {
+		err = nil
 	} else {
-		end(err)
+		if err != nil {
+			c.refuse(err)
+		}
+		c.cancelCalls()
 	}
-	err = <-ended
 	c.piece.Release()
 	c.calls.Wait()
+	c.server.workers.dismiss()
 	c.linger()
-	return err
+	c.forgetShutdown()
+	c.cancelCalls()
+	_ = c.conn.Close()
+	c.ended(err)
 }
 
 // exception is what the client is sent for an error. Hadoop has separate ranges of codes for fatal errors and others.

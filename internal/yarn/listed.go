@@ -33,33 +33,60 @@ const (
 type Listed struct {
 	ID         AppID
 	State      yarnpb.YarnApplicationState
+	Attempt    int32
 	FinishTime int64
-	Report     []byte
+	// IsWhole is false of a report that is blanked for one who may not view the job.
+	IsWhole, IsUnmanaged       bool
+	HasClientToken, HasAMToken bool
+
+	Report []byte
 	// Reply is the report with its tag and length, which is just how getApplicationReport answers.
 	Reply []byte
 }
 
 // ReadList reads the reply of getApplications. The list shares that reply's memory.
 func ReadList(reply []byte) (list []Listed, err error) {
+	count := 0
+	for reports := wire.Scan(reply); reports.Next(); {
+		count++
+	}
+	list = make([]Listed, 0, count)
 	reports := wire.Scan(reply)
 	for reports.Next() {
-		if !reports.Is(1, protowire.BytesType) {
-			continue
+		if reports.Is(1, protowire.BytesType) {
+			app := ReadListed(reports.Bytes)
+			app.Reply = reports.Raw
+			list = append(list, app)
 		}
-		app := Listed{Report: reports.Bytes, Reply: reports.Raw}
-		for field := wire.Scan(app.Report); field.Next(); {
-			switch {
-			case field.Is(ReportID, protowire.BytesType):
-				app.ID, _ = ReadID(field.Raw, ReportID)
-			case field.Is(ReportState, protowire.VarintType):
-				app.State = yarnpb.YarnApplicationState(field.Int)
-			case field.Is(ReportFinishTime, protowire.VarintType):
-				app.FinishTime = int64(field.Int)
-			}
-		}
-		list = append(list, app)
 	}
 	return list, reports.Err
+}
+
+// ReadListed reads one report. The result has no Reply.
+func ReadListed(report []byte) Listed {
+	app := Listed{Report: report}
+	for field := wire.Scan(report); field.Next(); {
+		switch field.Number {
+		case ReportID:
+			app.ID, _ = ReadID(field.Raw, ReportID)
+		case ReportState:
+			app.State = yarnpb.YarnApplicationState(field.Int)
+		case ReportFinishTime:
+			app.FinishTime = int64(field.Int)
+		case ReportDiagnostics:
+			app.IsWhole = string(field.Bytes) != NotAvailable
+		case ReportAttempt:
+			attempt, _ := wire.Int(field.Bytes, 2)
+			app.Attempt = int32(attempt)
+		case ReportUnmanaged:
+			app.IsUnmanaged = field.Int != 0
+		case ReportClientToken:
+			app.HasClientToken = true
+		case ReportAMToken:
+			app.HasAMToken = true
+		}
+	}
+	return app
 }
 
 // Decode returns the whole report.

@@ -11,7 +11,6 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/polls"
 	"github.com/yarngate/yarngate/internal/auth"
-	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
@@ -67,7 +66,7 @@ func (s *Service) poll(ctx context.Context, c *Call) ([]byte, error) {
 		}
 		if answer.Reply != nil {
 			s.Replies.CountHit()
-			return withRecord(answer.Reply, wire.Message(answer.Reply, 1), poll.State, record, home, session), nil
+			return withRecord(c.Scratch, answer.Reply, poll.State, record, home, session), nil
 		}
 	}
 	return s.readCached(ctx, c, (*Service).report, answer.Serial, s.Journal.Version(id))

@@ -32,6 +32,8 @@ type Call struct {
 
 	// Memory is for a handler that needs much. It may be nil.
 	Memory *budget.Lease
+	// Scratch is room for a reply that nothing keeps. It may be nil.
+	Scratch []byte
 
 	scope string // of its admission
 }

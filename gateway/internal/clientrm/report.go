@@ -94,18 +94,19 @@ func (s *Service) reportAtHome(
 	if contradicts(state, record) || movedOn {
 		return s.replyFromRecord(ctx, record, c.User), nil
 	}
-	return withRecord(reply, report, state, record, home, session), nil
+	return withRecord(nil, reply, state, record, home, session), nil
 }
 
-// withRecord returns an RM's reply with what the gateway knows better, which is usually nothing.
+// withRecord returns an RM's reply with what the gateway knows better, which is usually nothing. If it is something,
+// the reply is built in scratch.
 func withRecord(
-	reply, report []byte, state yarnpb.YarnApplicationState,
+	scratch, reply []byte, state yarnpb.YarnApplicationState,
 	record *journal.Application, home *fleet.Member, session *cluster.Session,
 ) []byte {
-	overrides := overrideFields(report, state, record, home, session)
-	overrides = withAlias(overrides, aliasIn(report, record, home.Queues().Model))
-	if overrides != nil {
-		return wire.AppendJoined(nil, 1, report, overrides)
+	report := wire.Message(reply, 1)
+	overrides := appendOverrides(make([]byte, 0, 1<<10), report, state, record, home, session)
+	if overrides = withAlias(overrides, aliasIn(report, record, home.Queues().Model)); len(overrides) > 0 {
+		return wire.AppendJoined(scratch, 1, report, overrides)
 	}
 	return reply
 }
@@ -167,21 +168,21 @@ func keepsTags(session *cluster.Session) bool {
 	return session.Profile().Adapter.Release().ReportsTags()
 }
 
-// withOverrides appends [overrideFields] to a report. A later value of a field overrides an earlier one.
+// withOverrides is [appendOverrides] to the report itself. A later value of a field overrides an earlier one.
 func withOverrides(report []byte, record *journal.Application, home *fleet.Member, session *cluster.Session) []byte {
 	if record == nil {
 		return report
 	}
-	return append(slices.Clip(report), overrideFields(report, stateOf(report), record, home, session)...)
+	return appendOverrides(slices.Clip(report), report, stateOf(report), record, home, session)
 }
 
-// overrideFields encodes what the gateway knows better than the RM, of a job that came through the gateway.
-func overrideFields(
-	report []byte, state yarnpb.YarnApplicationState,
+// appendOverrides encodes what the gateway knows better than the RM, of a job that came through the gateway.
+func appendOverrides(
+	fields, report []byte, state yarnpb.YarnApplicationState,
 	record *journal.Application, home *fleet.Member, session *cluster.Session,
-) (fields []byte) {
+) []byte {
 	if record.Digest == nil {
-		return nil
+		return fields
 	}
 	if yarn.Unsaved(state) { // as after a recovery; a client would go back to waiting in its submit
 		state = yarnpb.YarnApplicationState_ACCEPTED
@@ -189,7 +190,10 @@ func overrideFields(
 	}
 	if extra := extraDiagnostics(state, record, home); extra != "" {
 		if given := wire.Bytes(report, yarn.ReportDiagnostics); string(given) != yarn.NotAvailable {
-			fields = wire.AppendBytes(fields, yarn.ReportDiagnostics, bytes.TrimSpace(append(slices.Clip(given), extra...)))
+			if given = bytes.TrimLeft(given, " \t\r\n"); len(given) == 0 {
+				extra = extra[1:] // its line break
+			}
+			fields = wire.AppendJoined(fields, yarn.ReportDiagnostics, given, []byte(extra))
 		}
 	}
 	if keepsTags(session) {

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/auth"
@@ -16,7 +17,7 @@ import (
 	"github.com/yarngate/yarngate/schemas"
 )
 
-// An Admission is what all the clusters' rules make of one client. It is never changed.
+// An Admission is what all the clusters' rules make of one client. It is never changed, only prolonged.
 type Admission struct {
 	// User has the name that the first cluster to admit the client gives it.
 	User auth.User
@@ -27,18 +28,20 @@ type Admission struct {
 
 	set     *Set
 	version int64
-	expires time.Time
+	expires atomic.Int64 // in nanoseconds since epoch
 }
+
+var epoch = time.Now()
 
 // Admit judges a client, whose name is as it gave it. earlier is that client's last admission, or nil.
 func (s *Set) Admit(ctx context.Context, client auth.User, earlier *Admission) *Admission {
-	now := time.Now()
+	now := int64(time.Since(epoch))
 	version := s.rulesVersion()
-	if earlier != nil && earlier.set == s && earlier.version == version && now.Before(earlier.expires) {
+	isAlike := earlier != nil && earlier.set == s && earlier.version == version
+	if isAlike && now < earlier.expires.Load() {
 		return earlier
 	}
-	a := &Admission{User: client, set: s, version: version, expires: now.Add(auth.AdmissionLasts)}
-	a.Scope = fmt.Sprintf("%d %q %q %t ", version, client.Given(), client.Real, client.Anonymous)
+	verdicts := make([]byte, 0, 64)
 	var first string
 	var refusal, undecided error
 	for _, m := range s.members {
@@ -46,15 +49,23 @@ func (s *Set) Admit(ctx context.Context, client auth.User, earlier *Admission) *
 		switch {
 		case err == nil:
 			first = cmp.Or(first, name)
-			a.Scope += "+"
+			verdicts = append(verdicts, '+')
 		case errors.Is(err, auth.ErrUndecided):
 			undecided = cmp.Or(undecided, err)
-			a.Scope += "?"
+			verdicts = append(verdicts, '?')
 		default:
 			refusal = cmp.Or(refusal, err)
-			a.Scope += "-"
+			verdicts = append(verdicts, '-')
 		}
 	}
+	// A client that polls is judged again for each call, nearly always with the same result.
+	if isAlike && first != "" && first == earlier.User.Short() && strings.HasSuffix(earlier.Scope, string(verdicts)) {
+		earlier.expires.Store(now + int64(auth.AdmissionLasts))
+		return earlier
+	}
+	a := &Admission{User: client, set: s, version: version}
+	a.expires.Store(now + int64(auth.AdmissionLasts))
+	a.Scope = fmt.Sprintf("%d %q %q %t %s", version, client.Given(), client.Real, client.Anonymous, string(verdicts))
 	switch {
 	case first != "":
 		a.User = client.Named(first)

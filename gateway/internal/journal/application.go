@@ -223,6 +223,10 @@ func decodeApplication(id yarn.AppID, data []byte) (*Application, error) {
 	if err != nil || !a.isWellFormed() {
 		return nil, fmt.Errorf("the record of %s cannot be read", id)
 	}
+	if a.Unfinished() { // it stays in memory, and the decoder leaves room for ten items
+		a.Trail.Events = slices.Clone(a.Trail.Events)
+		a.Trail.Edits = slices.Clone(a.Trail.Edits)
+	}
 	return a, nil
 }
 

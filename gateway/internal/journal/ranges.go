@@ -150,6 +150,7 @@ func (s *postgresStore) getAll(ctx context.Context, ids []yarn.AppID) ([]*Applic
 
 func (s *boltStore) after(_ context.Context, id *yarn.AppID, limit int) (records []*Application, err error) {
 	err = s.view(func(tx *bolt.Tx) error {
+		defer releasePages(tx)
 		cursor := tx.Bucket(appsBucket).Cursor()
 		key, data := cursor.First()
 		if id != nil {

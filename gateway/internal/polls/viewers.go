@@ -21,8 +21,13 @@ const (
 type job struct {
 	viewers []viewer
 	counted time.Time // when it last added to the demand
-	shown   sight     // in the list with this serial
-	serial  int64
+	listed  place
+}
+
+// A place is in the list with this serial. It keeps no old list in memory, as a pointer would.
+type place struct {
+	serial int64
+	index  int
 }
 
 // A viewer is what the RM's last own answer to one user has told.
@@ -30,8 +35,8 @@ type viewer struct {
 	key      string
 	seesAll  bool
 	isOwner  bool
-	attempt  uint64
-	token    []byte // the field with this user's token for the AM, or nil
+	attempt  int32
+	token    []byte // this user's token for the AM, or nil
 	answered time.Time
 	// floor is a time after which the RM has shown this user nothing. A list from before it could go backwards.
 	floor time.Time
@@ -51,9 +56,9 @@ func (j *job) trusted(key string, now time.Time) *viewer {
 	return nil
 }
 
-func (j *job) note(key string, shown sight, isOwner bool, now time.Time) (isNews bool) {
+func (j *job) note(key string, shown *yarn.Listed, isOwner bool, now time.Time) (isNews bool) {
 	at := slices.IndexFunc(j.viewers, func(v viewer) bool { return v.key == key })
-	isNews = at < 0 || j.viewers[at].state != shown.state
+	isNews = at < 0 || j.viewers[at].state != shown.State
 	if at >= 0 {
 		j.viewers = slices.Delete(j.viewers, at, at+1)
 	} else if len(j.viewers) == maxViewers {
@@ -61,13 +66,13 @@ func (j *job) note(key string, shown sight, isOwner bool, now time.Time) (isNews
 	}
 	j.viewers = append(j.viewers, viewer{
 		key:      key,
-		seesAll:  shown.isWhole && !yarn.Ended(shown.state),
+		seesAll:  shown.IsWhole && !yarn.Ended(shown.State),
 		isOwner:  isOwner,
-		attempt:  shown.attempt,
-		token:    bytes.Clone(shown.token),
+		attempt:  shown.Attempt,
+		token:    bytes.Clone(wire.Bytes(shown.Report, yarn.ReportClientToken)),
 		answered: now,
 		floor:    now,
-		state:    shown.state,
+		state:    shown.State,
 	})
 	return isNews
 }
@@ -79,56 +84,22 @@ func (j *job) lastPolled() time.Time {
 	return j.counted
 }
 
-// A sight is what decides who may be given one report. Its slices are parts of that.
-type sight struct {
-	reply, report []byte
-	owner, token  []byte
-	attempt       uint64
-	state         yarnpb.YarnApplicationState
-	isWhole       bool // and not blanked for one who may not view the job
-	isUnmanaged   bool
-	hasAMToken    bool
-}
-
-func sightOf(reply, report []byte) sight {
-	s := sight{reply: reply, report: report}
-	for field := wire.Scan(report); field.Next(); {
-		switch field.Number {
-		case yarn.ReportUser:
-			s.owner = field.Bytes
-		case yarn.ReportClientToken:
-			s.token = field.Raw
-		case yarn.ReportState:
-			s.state = yarnpb.YarnApplicationState(field.Int)
-		case yarn.ReportDiagnostics:
-			s.isWhole = string(field.Bytes) != yarn.NotAvailable
-		case yarn.ReportAttempt:
-			s.attempt, _ = wire.Int(field.Bytes, 2)
-		case yarn.ReportAMToken:
-			s.hasAMToken = true
-		case yarn.ReportUnmanaged:
-			s.isUnmanaged = field.Int != 0
-		}
-	}
-	return s
-}
-
-// replyFor returns nil if the RM might show the viewer anything else than this. The owner of an unmanaged AM is given
-// a token for the RM until that AM has registered.
-func (s *sight) replyFor(v *viewer, tellsUnmanaged bool) []byte {
-	mayBeUnmanaged := s.isUnmanaged || !tellsUnmanaged
+// replyFrom returns nil if the RM might show the viewer anything else than the listed report. The owner of an
+// unmanaged AM is given a token for the RM until that AM has registered.
+func (v *viewer) replyFrom(app *yarn.Listed, tellsUnmanaged bool) []byte {
+	mayBeUnmanaged := app.IsUnmanaged || !tellsUnmanaged
 	switch {
-	case s.hasAMToken, mayBeUnmanaged && s.state != yarnpb.YarnApplicationState_RUNNING:
+	case app.HasAMToken, mayBeUnmanaged && app.State != yarnpb.YarnApplicationState_RUNNING:
 		return nil
-	case s.attempt != v.attempt, (s.token == nil) != (v.token == nil):
+	case app.Attempt != v.attempt, app.HasClientToken != (v.token != nil):
 		return nil
-	case s.token == nil:
-		return s.reply
+	case v.token == nil:
+		return app.Reply
 	}
-	report := make([]byte, 0, len(s.report)+len(v.token))
-	for field := wire.Scan(s.report); field.Next(); {
+	report := make([]byte, 0, len(app.Report)+len(v.token))
+	for field := wire.Scan(app.Report); field.Next(); {
 		if field.Number == yarn.ReportClientToken {
-			report = append(report, v.token...)
+			report = wire.AppendBytes(report, field.Number, v.token)
 		} else {
 			report = append(report, field.Raw...)
 		}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -47,7 +48,8 @@ type Watch struct {
 	serial    int64         // counts those
 	reading   chan struct{} // closed when the list that is being read has come; nil if none is
 	notBefore time.Time
-	live      int // in the last list that anybody read
+	slowest   time.Duration // of the recent lists
+	live      int           // in the last list that anybody read
 	demand    demand
 	swept     time.Time
 }
@@ -138,8 +140,10 @@ func (w *Watch) tryAnswer(poll Poll, came time.Time) (_ Answer, reading <-chan s
 	if w.latest == nil || came.Sub(w.latest.Asked) >= poll.TTL {
 		return answer, w.reading
 	}
-	if j.serial == w.serial && j.shown.state == poll.State && w.latest.Asked.After(v.floor) {
-		answer.Reply = j.shown.replyFor(v, w.tellsUnmanaged())
+	if j.listed.serial == w.serial && w.latest.Asked.After(v.floor) {
+		if app := &w.latest.Apps[j.listed.index]; app.State == poll.State {
+			answer.Reply = v.replyFrom(app, w.tellsUnmanaged())
+		}
 	}
 	if answer.Reply != nil {
 		answer.IsNews = v.state != poll.State
@@ -153,17 +157,13 @@ func (w *Watch) isDue(now time.Time, ttl time.Duration) bool {
 	if w.latest == nil {
 		return !now.Before(w.notBefore)
 	}
-	lead := min(ttl/10+2*w.latest.Took, ttl/2)
+	lead := min(ttl/20+3*w.slowest/2, ttl/2)
 	return now.Sub(w.latest.Asked) >= ttl-lead && !now.Before(w.notBefore)
 }
 
 // refresh is no part of the trace of the poll that has started it. It ends with the RM's connection at the latest.
 func (w *Watch) refresh() {
 	list, err := w.Live(context.Background())
-	shown := make([]sight, 0, len(list.Apps))
-	for _, app := range list.Apps {
-		shown = append(shown, sightOf(app.Reply, app.Report))
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	close(w.reading)
@@ -173,16 +173,15 @@ func (w *Watch) refresh() {
 		return
 	}
 	w.latest = list
+	w.slowest = max(list.Took, w.slowest-w.slowest/8)
 	w.serial++
-	for _, j := range w.jobs {
-		j.shown = sight{} // or a job that has left the list would keep the whole of an old one in memory
-	}
 	usable := 0
-	for i, app := range list.Apps {
-		if j := w.jobs[app.ID]; j != nil && shown[i].isWhole {
-			j.shown = shown[i]
-			j.serial = w.serial
+	for i := range list.Apps {
+		if app := &list.Apps[i]; app.IsWhole {
 			usable++
+			if j := w.jobs[app.ID]; j != nil {
+				j.listed = place{w.serial, i}
+			}
 		}
 	}
 	if usable < leastPolled/2 { // the RM hides its jobs from the gateway's user
@@ -224,7 +223,7 @@ func (w *Watch) Serial() int64 {
 // Forwarded takes the RM's own reply to a viewer's poll, before the viewer gets it. name is the RM's for that user.
 // It tells whether the viewer may have been shown another state before.
 func (w *Watch) Forwarded(id yarn.AppID, viewer, name string, report []byte) (isNews bool) {
-	shown := sightOf(nil, report)
+	shown := yarn.ReadListed(report)
 	now := time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -233,7 +232,7 @@ func (w *Watch) Forwarded(id yarn.AppID, viewer, name string, report []byte) (is
 		j = &job{}
 		w.jobs[id] = j
 	}
-	return j == nil || j.note(viewer, shown, string(shown.owner) == name, now)
+	return j == nil || j.note(viewer, &shown, string(wire.Bytes(report, yarn.ReportUser)) == name, now)
 }
 
 // Changed has every viewer's next poll of a job forwarded, unless a list has been asked for since.

@@ -29,12 +29,12 @@ const (
 
 // A watcher follows the live jobs of one run of an RM.
 //
-// A list that was read for clients' polls costs nothing more. Otherwise it reads its own, the less often the longer
-// they are. In between it asks only for the jobs that have not started, since that is where nearly all news is.
+// It takes in their list the less often the longer that is, and in between only the jobs that have not started, since
+// that is where nearly all news is. If a list has just been read for clients' polls, it asks the RM nothing.
 type watcher struct {
 	rm                   RM
 	allDue, unstartedDue time.Time
-	recorded             time.Time // when the latest whole list that it has taken in was asked for
+	recorded             time.Time // when the latest list that it has taken in was asked for
 	agreed               map[yarn.AppID]agreement
 	seed                 maphash.Seed
 }
@@ -99,11 +99,13 @@ func dueAfter(asked time.Time, listed int) time.Time {
 
 func (q *Queue) recordJobs(ctx context.Context, w *watcher) (err error) {
 	list := w.rm.Watch().Latest()
-	isNew := list != nil && list.Asked.After(w.recorded)
-	if !isNew && time.Now().Before(w.allDue) {
-		return q.recordUnstarted(ctx, w)
+	if list != nil && (!list.Asked.After(w.recorded) || time.Since(list.Asked) > 2*watchEvery) {
+		list = nil
 	}
-	if !isNew {
+	if time.Now().Before(w.allDue) {
+		return q.recordUnstarted(ctx, w, list)
+	}
+	if list == nil {
 		if list, err = w.rm.Watch().Live(ctx); err != nil {
 			return err
 		}
@@ -121,14 +123,27 @@ func (q *Queue) recordJobs(ctx context.Context, w *watcher) (err error) {
 	return q.recordList(ctx, w, list, yarnpb.YarnApplicationState_RUNNING)
 }
 
-func (q *Queue) recordUnstarted(ctx context.Context, w *watcher) (err error) {
+// recordUnstarted takes a new list that was read for polls, or nil.
+func (q *Queue) recordUnstarted(ctx context.Context, w *watcher, polled *polls.List) (err error) {
 	list := &polls.List{Asked: time.Now()}
-	if list.Asked.Before(w.unstartedDue) || !w.rm.RunInfo().FiltersByState {
+	switch {
+	case list.Asked.Before(w.unstartedDue):
+		return nil
+	case polled != nil:
+		list.Asked = polled.Asked
+		for _, app := range polled.Apps {
+			if app.State < yarnpb.YarnApplicationState_RUNNING {
+				list.Apps = append(list.Apps, app)
+			}
+		}
+	case w.rm.RunInfo().FiltersByState:
+		if list.Apps, err = w.rm.List(ctx, yarn.UnstartedStates); err != nil {
+			return err
+		}
+	default:
 		return nil
 	}
-	if list.Apps, err = w.rm.List(ctx, yarn.UnstartedStates); err != nil {
-		return err
-	}
+	w.recorded = list.Asked
 	w.unstartedDue = dueAfter(list.Asked, len(list.Apps))
 	return q.recordList(ctx, w, list, yarnpb.YarnApplicationState_ACCEPTED)
 }

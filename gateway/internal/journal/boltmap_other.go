@@ -1,0 +1,7 @@
+//go:build !linux
+
+package journal
+
+import bolt "go.etcd.io/bbolt"
+
+func releasePages(*bolt.Tx) {}

@@ -1,0 +1,127 @@
+package hrpc
+
+import (
+	"iter"
+	"sync"
+	"time"
+)
+
+const (
+	// maxIdleWorkers is far above the calls that a server answers at once, unless they wait for something.
+	maxIdleWorkers = 64
+	// scratchSize has room for a report.
+	scratchSize = 4 << 10
+	// A connection goes unread for one or two of handoffEvery while its reader answers a call.
+	handoffEvery = 5 * time.Millisecond
+)
+
+// A worker is a coroutine on which readers serve their frames. So a reader's own stack stays at the smallest size,
+// where one that has answered a poll takes four times that. Unlike a new goroutine, a coroutine wakes no other thread.
+type worker struct {
+	resume  func() (isReader, ok bool)
+	stop    func()
+	conn    *serverConn
+	scratch []byte
+}
+
+func newWorker() *worker {
+	w := &worker{scratch: make([]byte, 0, scratchSize)}
+	w.resume, w.stop = iter.Pull(func(yield func(bool) bool) {
+		for yield(w.conn.serveFrame(w.scratch)) { // yielding is the loop's work
+		}
+	})
+	return w
+}
+
+type workers struct {
+	mu   sync.Mutex
+	idle []*worker
+}
+
+// serveFrame is [serverConn.serveFrame] on a worker.
+func (p *workers) serveFrame(c *serverConn) (isReader bool) {
+	w := p.take()
+	w.conn = c
+	isReader, _ = w.resume()
+	w.conn = nil
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) < maxIdleWorkers {
+		p.idle = append(p.idle, w)
+	} else {
+		w.stop()
+	}
+	return isReader
+}
+
+func (p *workers) take() *worker {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) == 0 {
+		return newWorker()
+	}
+	w := p.idle[len(p.idle)-1]
+	p.idle = p.idle[:len(p.idle)-1]
+	return w
+}
+
+// dismiss is called as each connection ends, so that no worker outlives the last.
+func (p *workers) dismiss() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, w := range p.idle {
+		w.stop()
+	}
+	p.idle = nil
+}
+
+// handoffs starts a new reader for each connection whose reader is slow to answer a call. All share one timer, since
+// setting one for each call would wake another thread.
+type handoffs struct {
+	mu        sync.Mutex
+	answering map[*request]answering
+	round     int
+	isTiming  bool
+}
+
+type answering struct {
+	conn  *serverConn
+	round int
+}
+
+func (h *handoffs) begin(c *serverConn, r *request) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.answering == nil {
+		h.answering = map[*request]answering{}
+	}
+	h.answering[r] = answering{c, h.round}
+	if !h.isTiming {
+		h.isTiming = true
+		time.AfterFunc(handoffEvery, h.replaceSlow)
+	}
+}
+
+// end tells whether the goroutine that has answered is still its connection's reader.
+func (h *handoffs) end(r *request) (isReader bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, isReader = h.answering[r]
+	delete(h.answering, r)
+	return isReader
+}
+
+func (h *handoffs) replaceSlow() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for r, a := range h.answering {
+		if a.round < h.round {
+			delete(h.answering, r)
+			go a.conn.readCalls()
+		}
+	}
+	h.round++
+	if h.isTiming = len(h.answering) > 0; h.isTiming {
+		time.AfterFunc(handoffEvery, h.replaceSlow)
+	}
+}
