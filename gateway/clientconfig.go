@@ -58,7 +58,8 @@ func ClientConfigContext(ctx context.Context, options Options, replicas []string
 		set(rm+"principal", settings.Kerberos.Principal)
 	}
 	set(rm+"ha.enabled", strconv.FormatBool(len(replicas) > 1))
-	// A client's pause after a lost connection is otherwise 30 s. It still tries for its 15 minutes.
+	// A client's pause after a lost connection is otherwise 30 s. Its limit on waiting is left alone, since
+	// jobs pass that on to their AMs.
 	set(rm+"connect.retry-interval.ms", "500")
 	if len(replicas) > 1 {
 		set("yarn.client.failover-sleep-base-ms", "500")
