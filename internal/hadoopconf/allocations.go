@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 )
 
@@ -30,29 +28,10 @@ type PlacementRule struct {
 	Nested              *PlacementRule
 }
 
-// beside returns where the folder has a file that a key names. The key has its path on the RM's host, of which the
-// folder may be a copy.
-func (c *Conf) beside(path string) string { return filepath.Join(c.dir, filepath.Base(path)) }
-
-// ReadNamed returns the content of the file that a key names, or nil if the key is not set or the folder lacks it.
-func (c *Conf) ReadNamed(key string) ([]byte, error) {
-	if c.Get(key) == "" {
-		return nil, nil
-	}
-	data, err := os.ReadFile(c.beside(c.Get(key)))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return data, err
-}
-
-// Where returns the file and line at which a key is set, or nothing.
-func (c *Conf) Where(key string) string { return c.properties[successor(key)].at }
-
 // Allocations returns nil if the folder has no allocation file.
 func (c *Conf) Allocations() (*Allocations, error) {
 	path := c.beside(cmp.Or(c.Get("yarn.scheduler.fair.allocation.file"), "fair-scheduler.xml"))
-	holder, err := readFile(path, new(maxIncludes))
+	holder, err := readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -59,16 +59,18 @@ var otherFileNames = []string{"mapred-site.xml", "fair-scheduler.xml"}
 func Load(path string) (*Conf, error) {
 	c := &Conf{dir: path, site: "yarn-site.xml", local: true, properties: map[string]property{}}
 	names, required := fileNames, c.site
-	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
 		c.dir, required = filepath.Dir(path), filepath.Base(path)
 		if !slices.Contains(fileNames, required) && !slices.Contains(otherFileNames, required) {
 			names, c.site = []string{required}, required
 		}
-	} else if err != nil {
-		return nil, err
 	}
 	for _, name := range names {
-		holder, err := readFile(filepath.Join(c.dir, name), new(maxIncludes))
+		holder, err := readFile(filepath.Join(c.dir, name))
 		if errors.Is(err, fs.ErrNotExist) && name != required {
 			continue
 		}
@@ -96,6 +98,25 @@ func Parse(name string, data []byte) (*Conf, error) {
 	c.add(holder)
 	return c, nil
 }
+
+// beside returns where the folder has a file that a key names. The key has its path on the RM's host, of which the
+// folder may be a copy.
+func (c *Conf) beside(path string) string { return filepath.Join(c.dir, filepath.Base(path)) }
+
+// ReadNamed returns the content of the file that a key names, or nil if the key is not set or the folder lacks it.
+func (c *Conf) ReadNamed(key string) ([]byte, error) {
+	if c.Get(key) == "" {
+		return nil, nil
+	}
+	data, err := readLimited(c.beside(c.Get(key)))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
+}
+
+// Where returns the file and line at which a key is set, or nothing.
+func (c *Conf) Where(key string) string { return c.properties[successor(key)].at }
 
 // add takes the properties of one file.
 func (c *Conf) add(holder *element) {

@@ -216,3 +216,24 @@ func TestSchedulersAndNameNodes(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestANamedFileIsReadUpToTheLimit(t *testing.T) {
+	dir := folder(t, map[string]string{
+		"yarn-site.xml": site(p("full=/etc/hadoop/full.json", "over=over.json", "absent=absent.json")),
+		"full.json":     strings.Repeat(" ", maxFileBytes),
+		"over.json":     strings.Repeat(" ", maxFileBytes+1),
+	})
+	conf, err := Load(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for key, size := range map[string]int{"full": maxFileBytes, "absent": 0, "unset": 0} {
+		if data, err := conf.ReadNamed(key); len(data) != size || err != nil {
+			t.Errorf("%s: got %d bytes, %v; want %d", key, len(data), err, size)
+		}
+	}
+	data, err := conf.ReadNamed("over")
+	if data != nil || err == nil || !strings.Contains(err.Error(), "over.json is over the limit") {
+		t.Errorf("a file over the limit gives %d bytes, %v", len(data), err)
+	}
+}

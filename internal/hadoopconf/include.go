@@ -15,9 +15,8 @@ const (
 )
 
 // readFile parses a file, and returns a holder whose children are its root, or what an XInclude at its root names.
-// budget is the number of files that may still be included.
-func readFile(path string, budget *int) (*element, error) {
-	r := &includer{top: filepath.Dir(path), budget: budget}
+func readFile(path string) (*element, error) {
+	r := &includer{top: filepath.Dir(path)}
 	holder, err := r.read(path)
 	if err != nil {
 		return nil, err
@@ -29,7 +28,7 @@ func readFile(path string, budget *int) (*element, error) {
 // An includer reads a file with all that it includes.
 type includer struct {
 	top      string // the first file's folder
-	budget   *int
+	includes int    // how many have been followed
 	warnings []string
 }
 
@@ -95,10 +94,10 @@ func (r *includer) follow(e *element, dir string) (*element, error) {
 	if href == "" { // Hadoop skips it
 		return &element{}, nil
 	}
-	if *r.budget <= 0 {
+	if r.includes >= maxIncludes {
 		return nil, fmt.Errorf("%s: more than %d includes; does a file include itself?", e.at, maxIncludes)
 	}
-	*r.budget--
+	r.includes++
 	// From 2.9 Hadoop looks in the conf folder, and before that beside the file that has the include.
 	path, missing := locate(href, r.top, dir)
 	fallback := e.child("fallback")
