@@ -77,3 +77,16 @@ func TestEarlyPatchesHaveTheirLinesSchemaButNoQueueMaximum(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyOfAnEarlyPatchHasItsSchemaAndItsFeatures(t *testing.T) {
+	for _, patch := range earlyPatches {
+		early := must(Embedded().Find(patch.name))
+		copied := early.Copy()
+		if copied.String() != patch.name || copied.Compare(early) != 0 || copied.Has(patch.lacks) {
+			t.Errorf("the copy of %s differs from it in name, order or features", early)
+		}
+		if changes := Diff(early, copied); len(changes) > 0 {
+			t.Errorf("the copy of %s has another schema: %v", early, changes)
+		}
+	}
+}

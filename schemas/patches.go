@@ -18,7 +18,8 @@ var earlyReleases = sync.OnceValue(func() map[*Release]*Release {
 	for _, r := range Embedded().releases {
 		if patch, found := earlyPatches[r.name]; found {
 			early := *r
-			early.name, early.lacks = patch.name, []Feature{patch.lacks}
+			early.name = patch.name
+			early.lacks = []Feature{patch.lacks}
 			releases[r] = &early
 		}
 	}

@@ -19,6 +19,7 @@ type Release struct {
 	name     string
 	version  version
 	imported bool
+	file     string         // the embedded one that has its schema; an early patch has that of its reference release
 	lacks    []Feature      // those that the rest of its line has
 	linked   func() *linked // links an embedded release on first use, since a gateway meets few of them
 }
@@ -36,18 +37,21 @@ type linked struct {
 
 func embeddedRelease(file string) *Release {
 	name := strings.TrimSuffix(file, extension)
-	load := func() *linked {
+	return &Release{name: name, version: must(parseVersion(name)), file: file, linked: linkOnFirstUse(file)}
+}
+
+func linkOnFirstUse(file string) func() *linked {
+	return sync.OnceValue(func() *linked {
 		data := must(embedded.ReadFile("releases/" + file))
 		return must(link(data))
-	}
-	return &Release{name: name, version: must(parseVersion(name)), linked: sync.OnceValue(load)}
+	})
 }
 
 // Copy returns a built-in release anew, so that its schema is in memory only as long as the copy is.
 func (r *Release) Copy() *Release {
-	fresh := embeddedRelease(r.name + extension)
-	fresh.lacks = r.lacks
-	return fresh
+	fresh := *r
+	fresh.linked = linkOnFirstUse(r.file)
+	return &fresh
 }
 
 // must is for the embedded files, all of which the tests load.
