@@ -19,8 +19,8 @@ import (
 const (
 	// Variable holds the packed plan.
 	Variable = "YARNGATE_AM_PLAN"
-	// LogDirVariable holds the folder for the relay's log.
-	LogDirVariable = "YARNGATE_AM_LOG_DIR"
+	// logDirVariable holds the folder for the relay's log.
+	logDirVariable = "YARNGATE_AM_LOG_DIR"
 	// TokenFile is where the relay writes the credentials that the AM is given.
 	TokenFile = launchedit.Folder + "/tokens"
 	// planFormat changes whenever a relay could misread a plan, since an operator may stage one of another version.
@@ -103,9 +103,12 @@ func Read(text string) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be read: %w", Variable, err)
 	}
-	if p.Format != planFormat || len(p.Schedulers) == 0 {
+	if p.Format != planFormat {
 		return nil, fmt.Errorf("the plan has format %d, and this relay reads %d; "+
 			"install yarngate and yarngate-am of one version", p.Format, planFormat)
+	}
+	if len(p.Schedulers) == 0 {
+		return nil, fmt.Errorf("the plan in %s names no scheduler", Variable)
 	}
 	return p, nil
 }

@@ -61,6 +61,7 @@ func TestAPlanThatCannotBeUsedIsRefused(t *testing.T) {
 		{"not gzip", "AAAA", "cannot be read"},
 		{"not JSON", packJSON("plan"), "cannot be read"},
 		{"another format", packJSON(`{"format":1,"schedulers":["rm:1"]}`), "has format 1, and this relay reads 2"},
+		{"no scheduler", packJSON(`{"format":2}`), "names no scheduler"},
 	} {
 		if _, err := Read(c.packed); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.name, err, c.want)

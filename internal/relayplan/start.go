@@ -119,7 +119,7 @@ func (p Plan) Apply(am *yarnpb.ContainerLaunchContext, need Need, source Source)
 		return "", err
 	}
 	launchedit.Set(am, Variable, packed)
-	launchedit.Set(am, LogDirVariable, "<LOG_DIR>")
+	launchedit.Set(am, logDirVariable, "<LOG_DIR>")
 	// As locals of a function, these names leave alone any variables of the job's that are spelled the same.
 	const locals = "relay hash processors host port route patience required wanted before since new_engine tokens " +
 		"logs log plan hadoop old_engine cause"
