@@ -24,8 +24,8 @@ const (
 	maxPrimaryBytes = 4096
 )
 
-// FromTicketCache is the identity that `kinit` has left in a FILE: or DIR: cache. An error says what to do about it.
-func FromTicketCache(krb5Conf string) (*Identity, error) {
+// fromTicketCache is the identity that `kinit` has left in a FILE: or DIR: cache. An error says what to do about it.
+func fromTicketCache(krb5Conf string) (*Identity, error) {
 	conf, err := readConf(krb5Conf, "")
 	if err != nil {
 		return nil, err

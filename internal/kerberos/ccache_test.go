@@ -53,7 +53,7 @@ func TestTicketCachesAreFoundWhereKinitLeavesThem(t *testing.T) {
 	t.Setenv("KRB5CCNAME", t.TempDir()+"/cache")
 	kinit("alice", "-l", "1s")
 	await(t, "the ticket's end", func() bool {
-		_, err := FromTicketCache(kdc.Conf)
+		_, err := fromTicketCache(kdc.Conf)
 		return err != nil
 	})
 	wantError(t, works(), "the ticket of alice@LAB.TEST expired at")

@@ -3,7 +3,6 @@ package kerberos
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -28,11 +27,17 @@ const maxLoginKeys = 3
 const ticketGranter = "krbtgt"
 
 var (
-	errWrongKey       = errors.New("the KDC has another key")
-	errClock          = errors.New("this host's clock and the KDC's are too far apart")
-	errUnknownService = errors.New("the KDC does not know the principal")
-	errOtherReply     = errors.New("the KDC's reply belongs to another request")
+	errWrongKey   = errors.New("the KDC has another key")
+	errClock      = errors.New("this host's clock and the KDC's are too far apart")
+	errOtherReply = errors.New("the KDC's reply belongs to another request")
 )
+
+// An unknownServiceError has the principals under which a service was asked for, none of which the KDC knows.
+type unknownServiceError struct{ names []string }
+
+func (e *unknownServiceError) Error() string {
+	return "the KDC does not know the principal " + strings.Join(e.names, " or ")
+}
 
 // granterOf names the TGTs that are good at a realm's KDCs.
 func granterOf(realm string) types.PrincipalName {
@@ -156,7 +161,7 @@ func (c *krb5Conf) askForTicket(ctx context.Context, tgt *ticket, service types.
 	}
 	message, err = c.send(ctx, realm, message)
 	if code, _ := refusalCode(err); code == errorcode.KDC_ERR_S_PRINCIPAL_UNKNOWN {
-		return nil, fmt.Errorf("%w %s@%s", errUnknownService, service.PrincipalNameString(), realm)
+		return nil, &unknownServiceError{names: []string{service.PrincipalNameString() + "@" + realm}}
 	} else if err != nil {
 		return nil, err
 	}

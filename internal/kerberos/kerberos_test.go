@@ -300,7 +300,7 @@ func TestWithARealKDC(t *testing.T) {
 		defer site.Close()
 		t.Setenv("KRB5CCNAME", "FILE:"+filepath.Join(t.TempDir(), "cache"))
 		must(kdc.Command("kinit", "-k", "-t", kdc.Keytab("alice"), "alice").Output())
-		client := &http.Client{Transport: must(FromTicketCache(kdc.Conf)).Transport(http.DefaultTransport)}
+		client := &http.Client{Transport: must(fromTicketCache(kdc.Conf)).Transport(http.DefaultTransport)}
 		response, err := client.Post(site.URL, "", strings.NewReader("body"))
 		must(0, err)
 		defer response.Body.Close()

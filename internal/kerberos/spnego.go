@@ -59,7 +59,7 @@ func (id *Identity) Transport(under http.RoundTripper) http.RoundTripper {
 // UserTransport is [Identity.Transport] for the ticket cache of whoever runs the program. The cache is read when a
 // server first asks for a ticket, so a fault in it or in krb5.conf is an error only then.
 func UserTransport(krb5Conf string, under http.RoundTripper) http.RoundTripper {
-	return negotiator{sync.OnceValues(func() (*Identity, error) { return FromTicketCache(krb5Conf) }), under}
+	return negotiator{sync.OnceValues(func() (*Identity, error) { return fromTicketCache(krb5Conf) }), under}
 }
 
 // ErrNoTicket marks the error of a request whose server wants a ticket, when there is no identity to get one.

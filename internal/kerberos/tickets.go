@@ -60,12 +60,13 @@ func (id *Identity) ticketFor(ctx context.Context, service string, hosts []strin
 		t, err := id.share(ctx, server.String(), func(ctx context.Context) (*ticket, error) {
 			return id.fetch(ctx, server)
 		})
-		if !errors.Is(err, errUnknownService) {
+		refusal, isUnknown := errors.AsType[*unknownServiceError](err)
+		if !isUnknown {
 			return t, err
 		}
-		unknown = append(unknown, strings.TrimPrefix(err.Error(), errUnknownService.Error()+" "))
+		unknown = append(unknown, refusal.names...)
 	}
-	return nil, fmt.Errorf("%w %s", errUnknownService, strings.Join(slices.Compact(unknown), " or "))
+	return nil, &unknownServiceError{names: slices.Compact(unknown)}
 }
 
 func (id *Identity) fetch(ctx context.Context, server Principal) (*ticket, error) {
