@@ -95,7 +95,7 @@ func NewRules(settings Settings, reading Reading, lookups *Lookups) *Rules {
 	if r.usesKerberos() && !settings.AnyProtection {
 		levels, err := ParseLevels(keys[protectionKey])
 		p.note(protectionKey, err)
-		r.weakest = levels & -levels
+		r.weakest = levels & -levels // the lowest bit that is set
 	}
 	r.err = p.err
 	if reading.Unreadable != "" {
@@ -193,7 +193,7 @@ func (r *Rules) IsProxy(name string) bool {
 // TokenLifetimes returns how long the cluster's delegation tokens last: in all, and between two renewals.
 func (r *Rules) TokenLifetimes() (maximum, renewal time.Duration) { return r.maxLifetime, r.renewal }
 
-// Protections returns the levels at which a client may connect.
+// Protections returns the levels at which a client may connect: the cluster's weakest, and all that are stronger.
 func (r *Rules) Protections() hrpc.Protection {
 	return hrpc.AnyProtection &^ (max(r.weakest, hrpc.Authentication) - 1)
 }

@@ -21,6 +21,9 @@ var agentJar []byte
 
 var agentText = sync.OnceValue(func() string { return base64.StdEncoding.EncodeToString(agentJar) })
 
+// AgentSize is how many bytes the agent takes in a command, without its pins.
+func AgentSize() int { return len(agentText()) }
+
 // Folder holds all that the gateway and the relay write, within the container's own folder.
 const Folder = ".yarngate"
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -22,9 +23,7 @@ import (
 // An amrmProxy is the RM to the AM, and the AM to the RM. It numbers the two sides' heartbeats apart, so that it can
 // register again with a new RM, and ask again for containers, without the AM's knowledge.
 type amrmProxy struct {
-	// lock guards all below, and lets one call run at a time. It is a channel because it is kept across calls to the
-	// RM.
-	lock chan struct{}
+	mu sync.Mutex // guards all below; it is held across calls to the RM, so that one call runs at a time
 	scheduler
 	lifetime      context.Context
 	registration  *yarnpb.RegisterApplicationMasterRequest
@@ -32,7 +31,7 @@ type amrmProxy struct {
 	registerInfo  translators.CallInfo
 	asks          *askTable
 	nodes         *nodeFilter
-	releasing     map[containerKey]*release
+	releasing     map[containerKey]*pendingRelease
 
 	rmResponseID, amResponseID int32
 	lastReply                  []byte
@@ -42,25 +41,25 @@ type amrmProxy struct {
 	toldToEnd     bool
 }
 
-// A release is kept until its container has ended, since a new RM must be told again.
-type release struct {
+// A pendingRelease is a container that has been given back to the RM.
+// It is kept until the container has ended, since a new RM must be told again.
+type pendingRelease struct {
 	id   *yarnpb.ContainerId
 	sent bool
 }
 
 func newAMRMProxy(lifetime context.Context, r *relay, token *yarnpb.Token) *amrmProxy {
 	return &amrmProxy{
-		lock:      make(chan struct{}, 1),
 		scheduler: scheduler{relay: r, token: token},
 		lifetime:  lifetime,
-		releasing: map[containerKey]*release{},
+		releasing: map[containerKey]*pendingRelease{},
 	}
 }
 
 // call runs to its end even if the AM hangs up, which then gets the reply when it calls again.
 func (p *amrmProxy) call(method string, request []byte, info *translators.CallInfo) ([]byte, error) {
-	p.lock <- struct{}{}
-	defer func() { <-p.lock }()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	switch {
 	case method == yarn.RegisterApplicationMaster:
 		return p.register(request, info)
@@ -214,7 +213,7 @@ func (p *amrmProxy) allocate(body []byte) ([]byte, error) {
 func (p *amrmProxy) noteReleases(ids []*yarnpb.ContainerId) {
 	for _, id := range ids {
 		if node := p.containers.liveNode(id); node != nil && p.releasing[keyOf(id)] == nil {
-			p.releasing[keyOf(id)] = &release{id: id}
+			p.releasing[keyOf(id)] = &pendingRelease{id: id}
 			p.nodes.count(node, -1)
 		}
 	}
@@ -243,15 +242,10 @@ func (p *amrmProxy) heartbeatWithResync(
 	return reply, err
 }
 
-func threw(err error, class string) bool {
-	thrown, ok := errors.AsType[*hrpc.Error](err)
-	return ok && thrown.Class == class
-}
-
 // mustResync tells whether an RM asks the AM to register again. Old releases send a command, and later ones throw.
 func mustResync(reply *yarnpb.AllocateResponse, err error) bool {
 	if err != nil {
-		return threw(err, yarn.NotRegisteredException)
+		return yarn.Threw(err, yarn.NotRegisteredException)
 	}
 	return reply.AMCommand != nil && reply.GetAMCommand() == yarnpb.AMCommand_AM_RESYNC
 }
@@ -259,7 +253,7 @@ func mustResync(reply *yarnpb.AllocateResponse, err error) bool {
 // isOrderToEnd tells whether the RM is done with this attempt. A resync command that is still left counts as that.
 func isOrderToEnd(reply *yarnpb.AllocateResponse, err error) bool {
 	if err != nil {
-		return threw(err, yarn.AttemptNotFoundException) || threw(err, hrpc.InvalidTokenException)
+		return yarn.Threw(err, yarn.AttemptNotFoundException) || yarn.Threw(err, hrpc.InvalidTokenException)
 	}
 	return reply.AMCommand != nil
 }
@@ -340,7 +334,7 @@ func (p *amrmProxy) filterAllocated(reply *yarnpb.AllocateResponse) {
 	for _, container := range allocated {
 		if why := p.asks.claim(container, p.nodes.rejectReason(container.GetNodeId())); why != "" {
 			p.log.Info("returned a container", "host", container.GetNodeId().GetHost(), "cause", why)
-			p.releasing[keyOf(container.GetId())] = &release{id: container.GetId()}
+			p.releasing[keyOf(container.GetId())] = &pendingRelease{id: container.GetId()}
 			continue
 		}
 		reply.AllocatedContainers = append(reply.AllocatedContainers, container)
@@ -380,7 +374,7 @@ func (p *amrmProxy) finish(body []byte) ([]byte, error) {
 	for {
 		reply := &yarnpb.FinishApplicationMasterResponse{}
 		err := p.send(p.lifetime, yarn.FinishApplicationMaster, request, reply, &translators.CallInfo{})
-		if threw(err, yarn.NotRegisteredException) {
+		if yarn.Threw(err, yarn.NotRegisteredException) {
 			_, err = p.registerWithRM(p.registration, &translators.CallInfo{})
 		}
 		if err != nil || reply.GetIsUnregistered() || !backoff.Wait(p.lifetime) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -17,6 +18,9 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 	"github.com/yarngate/yarngate/translators"
 )
+
+// nodeDialTimeout is how long an NM may take to accept a connection.
+const nodeDialTimeout = 20 * time.Second
 
 // decodeAs parses a message of the newest schema into its generated type.
 func decodeAs(declared protoreflect.MessageDescriptor, data []byte) (proto.Message, error) {
@@ -57,7 +61,7 @@ func (r *relay) callNode(ctx context.Context, to destination, method string, bod
 		return nil, r.refusal(err)
 	}
 
-	dialling, cancel := context.WithTimeout(ctx, dialTimeout)
+	dialling, cancel := context.WithTimeout(ctx, nodeDialTimeout)
 	defer cancel()
 	client, err := r.dial(dialling, to.address, r.release.ContainerService(), r.containers.nodeToken(node))
 	if err != nil {

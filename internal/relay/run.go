@@ -63,31 +63,31 @@ type arguments struct {
 	logDir    string
 }
 
-func readArguments(words []string) (c arguments, err error) {
+func readArguments(words []string) (args arguments, err error) {
 	if len(words) != 4 {
-		return c, errors.New("the gateway adds this program to jobs, and it is not run by hand")
+		return args, errors.New("the gateway adds this program to jobs, and it is not run by hand")
 	}
-	c.oldEngine = words[2] == "1"
-	c.logDir = words[3]
-	c.hadoop, _ = strconv.Atoi(words[1])
-	c.process, err = strconv.Atoi(words[0])
-	return c, err
+	args.oldEngine = words[2] == "1"
+	args.logDir = words[3]
+	args.hadoop, _ = strconv.Atoi(words[1])
+	args.process, err = strconv.Atoi(words[0])
+	return args, err
 }
 
 // Run serves an AM until it has ended, and returns an exit code. If the relay fails, the container ends too,
 // and the cause is the first line of its stderr.
 func Run(words []string) int {
-	c, err := readArguments(words)
+	args, err := readArguments(words)
 	if err == nil {
-		err = run(c)
+		err = run(args)
 	}
 	if err == nil {
 		return 0
 	}
 	cause := "yarngate-am: " + strings.Join(strings.Fields(err.Error()), " ") + "\n"
 	fmt.Fprint(os.Stderr, cause)
-	if c.logDir != "" {
-		prepend(filepath.Join(c.logDir, "stderr"), cause)
+	if args.logDir != "" {
+		prepend(filepath.Join(args.logDir, "stderr"), cause)
 	}
 	return 1
 }
@@ -107,13 +107,13 @@ func prepend(path, line string) {
 	_ = os.Rename(file.Name(), path)
 }
 
-func run(c arguments) error {
+func run(args arguments) error {
 	leaveSession()
 	plan, err := relayplan.Read(os.Getenv(relayplan.Variable))
 	if err != nil {
 		return err
 	}
-	logPath := filepath.Join(c.logDir, "yarngate-am.log")
+	logPath := filepath.Join(args.logDir, "yarngate-am.log")
 	// The NM reads logs through their group.
 	logFile, err := os.OpenFile(logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o640) //nolint:gosec // as above
 	if err != nil {
@@ -124,7 +124,7 @@ func run(c arguments) error {
 	defer fail(nil)
 	r := &relay{
 		Plan:      plan,
-		arguments: c,
+		arguments: args,
 		log:       slog.New(slog.NewTextHandler(logFile, nil)),
 		fail:      fail,
 		user:      os.Getenv("USER"),
@@ -139,7 +139,7 @@ func run(c arguments) error {
 	if err != nil {
 		return err
 	}
-	if err := endWithThisProcess(c.process); err != nil {
+	if err := endWithThisProcess(args.process); err != nil {
 		return fmt.Errorf("the container cannot be tied to its relay: %w", err)
 	}
 	if err := r.addSocksSettings(listener.Addr().String()); err != nil {
@@ -150,7 +150,7 @@ func run(c arguments) error {
 	fmt.Println(amVisibleID) // start.sh waits for this line
 	go r.cluster()           // builds the adapter while the AM's JVM starts
 	go func() {
-		awaitEnd(c.process)
+		awaitEnd(args.process)
 		fail(errEnded)
 	}()
 	<-ctx.Done()

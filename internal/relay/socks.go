@@ -14,10 +14,7 @@ import (
 	"github.com/yarngate/yarngate/internal/wait"
 )
 
-const (
-	socksTimeout = 30 * time.Second
-	dialTimeout  = 20 * time.Second
-)
+const socksTimeout = 30 * time.Second
 
 // listen serves the AM's connections until the listener is closed.
 func (r *relay) listen(ctx context.Context, listener net.Listener) {
