@@ -265,6 +265,8 @@ func TestLikelySecretsAreTakenOut(t *testing.T) {
 		"copy s3a://key:ses/ame@bucket":                 "copy s3a://*@bucket",
 		"db?user=ann&Password=sesame&ssl=true":          "db?user=ann&Password=*&ssl=true",
 		"create user ann IDENTIFIED BY sesame":          "create user ann IDENTIFIED BY *",
+		"sqoop import --password 'open sesame' -m x":    "sqoop import --password * -m x",
+		`grant all to ann IDENTIFIED BY "sesame"`:       "grant all to ann IDENTIFIED BY *",
 		"password reset report":                         "password reset report",
 	} {
 		if got := Pattern(name); got != want {

@@ -1,6 +1,9 @@
 package jobname
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // secretSigns are what a secret comes after in a command, a URL or SQL.
 var secretSigns = []string{"password=", "-password ", "passwd=", "pwd=", "secret=", "token=", "identified by "}
@@ -23,6 +26,13 @@ func withoutSecrets(name string) string {
 		}
 	}
 	return name
+}
+
+// secretFollows tells whether text ends with one of the secretSigns, in any case.
+func secretFollows(text string) bool {
+	return slices.ContainsFunc(secretSigns, func(sign string) bool {
+		return strings.EqualFold(text[max(len(text)-len(sign), 0):], sign)
+	})
 }
 
 // indexAfter returns where a sign ends, in any case, or -1.

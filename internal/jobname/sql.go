@@ -59,10 +59,10 @@ func closingQuote(text string, open int) int {
 }
 
 // startsLiteral judges the quote that is to be read next. Outside SQL, quotes are as likely to hold the job's very
-// name, or to be apostrophes, so there a literal must follow an equals sign.
+// name, or to be apostrophes, so there a literal must follow an equals sign or the sign of a secret.
 func (s *scanner) startsLiteral() bool {
 	before := s.text[:s.at]
-	return s.inSQL || strings.HasSuffix(before, "=") || strings.HasSuffix(before, "= ")
+	return s.inSQL || strings.HasSuffix(before, "=") || strings.HasSuffix(before, "= ") || secretFollows(before)
 }
 
 func literalEnd(text string, open int) int {
