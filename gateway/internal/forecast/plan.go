@@ -1,5 +1,5 @@
-// Package forecast places the recurring jobs in thought, to say what a migration would do to them, and which would
-// have nowhere to go. It uses the code of a real placement, and changes nothing.
+// Package forecast makes a dry run of placing the recurring jobs, to say what a migration would do to them, and which
+// would have nowhere to go. It uses the code of a real placement, and changes nothing.
 package forecast
 
 import (

@@ -24,7 +24,8 @@ import (
 // afterwardsTimeout bounds how long the reply to a change that has been made waits for what it has stranded.
 const afterwardsTimeout = 30 * time.Second
 
-// StrandedNow is [Stranded] for the reply to a change. It is nil if nothing is, and gives a failure in its Error.
+// StrandedNow is [Stranded] for the reply to a change. It is nil if nothing is stranded. A failure is given in
+// its Error.
 func StrandedNow(ctx context.Context, planner *submission.Planner, without ...string) *api.Stranded {
 	ctx, cancel := context.WithTimeout(ctx, afterwardsTimeout)
 	defer cancel()
@@ -145,7 +146,7 @@ func (w *world) takesJobs(cluster string) bool {
 // leadsOn tells whether a cluster takes jobs, or a migration takes them all to one that does.
 func (w *world) leadsOn(cluster string) bool {
 	return w.takesJobs(cluster) || slices.ContainsFunc(w.planner.Migrations.Current(), func(m *migration.Chooser) bool {
-		movesAll := m.Percent == 100 && len(m.Users)+len(m.Queues)+len(m.Types) == 0
+		movesAll := m.Percent == 100 && m.CoversAll()
 		return m.From == cluster && movesAll && !w.isNew(m.To) && w.takesJobs(m.To)
 	})
 }

@@ -27,8 +27,7 @@ func refuse(status int, field, format string, args ...any) error {
 	return &api.Error{Status: status, Field: field, Message: fmt.Sprintf(format, args...)}
 }
 
-// NotFound is the error for a migration that there is not.
-func NotFound(from, to string) error {
+func notFound(from, to string) error {
 	return refuse(http.StatusNotFound, "", "there is no migration from %.100q to %.100q; "+
 		"`yarngate migrate status` lists them", from, to)
 }
@@ -140,7 +139,7 @@ func (e *edit) apply(m *journal.Migration, kind string, change api.MigrationChan
 		}
 	}
 	if change.StepSeconds != nil {
-		m.StepTime = time.Duration(*change.StepSeconds * float64(time.Second))
+		m.StepTime = durationOf(*change.StepSeconds)
 	}
 	m.StepRuns = *cmp.Or(change.StepRuns, &m.StepRuns)
 	switch {
@@ -151,9 +150,8 @@ func (e *edit) apply(m *journal.Migration, kind string, change api.MigrationChan
 	case change.Percent != nil && *change.Percent < m.Percent:
 		m.Auto = false // an operator who lowers the share does not want it raised again
 	}
-	stoppedIt := func(d journal.Decision) bool { return d.Kind == "stop" && !d.At.Before(m.Since) }
-	if change.Auto != nil && m.Auto && slices.ContainsFunc(m.Decisions, stoppedIt) {
-		m.Since = e.now // or the same runs would again
+	if change.Auto != nil && m.Auto && wasStopped(m) {
+		m.Since = e.now // or the same runs would stop it again
 	}
 	if change.Percent != nil || change.Auto != nil || change.Scope != nil {
 		m.Percent = *cmp.Or(change.Percent, &m.Percent)
@@ -165,6 +163,15 @@ func (e *edit) apply(m *journal.Migration, kind string, change api.MigrationChan
 	}
 	return e.applyPins(m, change.Pins)
 }
+
+// wasStopped tells whether the runs that are being compared have stopped the migration. The state counts too, since
+// only the latest decisions are kept.
+func wasStopped(m *journal.Migration) bool {
+	isStop := func(d journal.Decision) bool { return d.Kind == "stop" && !d.At.Before(m.Since) }
+	return m.State == journal.Stopped || slices.ContainsFunc(m.Decisions, isStop)
+}
+
+func durationOf(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
 func describeChange(change api.MigrationChange) string {
 	var parts []string
@@ -178,7 +185,7 @@ func describeChange(change api.MigrationChange) string {
 		parts = append(parts, fmt.Sprintf("auto to %t", *change.Auto))
 	}
 	if change.StepSeconds != nil {
-		parts = append(parts, fmt.Sprintf("a step's time to %s", time.Duration(*change.StepSeconds)*time.Second))
+		parts = append(parts, fmt.Sprintf("a step's time to %s", durationOf(*change.StepSeconds)))
 	}
 	if change.StepRuns != nil {
 		parts = append(parts, fmt.Sprintf("a step's runs to %d", *change.StepRuns))
@@ -229,7 +236,7 @@ func (s *Store) RollBack(ctx context.Context, from, to string, forget bool) (m *
 		why := fmt.Sprintf("an operator rolled it back from %d%%", m.Percent)
 		if forget {
 			why += ", and removed it"
-			e.remove(func(other *journal.Migration) bool { return other == m })
+			e.remove(m)
 		}
 		m.State = journal.RolledBack
 		m.Percent = 0
@@ -239,10 +246,6 @@ func (s *Store) RollBack(ctx context.Context, from, to string, forget bool) (m *
 		return nil
 	})
 	return m, err
-}
-
-func (e *edit) remove(unwanted func(*journal.Migration) bool) {
-	e.all = slices.DeleteFunc(e.all, unwanted)
 }
 
 // Finish ends a migration at the full share, unless it has changed since the caller judged it. The caller's copy
@@ -268,13 +271,12 @@ func (s *Store) Finish(ctx context.Context, judged *journal.Migration) error {
 // Forget removes the migrations from and to a cluster that is gone for good.
 func (s *Store) Forget(ctx context.Context, cluster string) error {
 	return s.update(ctx, func(e *edit) error {
-		e.remove(func(m *journal.Migration) bool {
-			if m.From != cluster && m.To != cluster {
-				return false
+		for _, m := range slices.Clone(e.all) {
+			if m.From == cluster || m.To == cluster {
+				e.remove(m)
+				e.decide(m, "remove", "", fmt.Sprintf("cluster %q was retired", cluster))
 			}
-			e.decide(m, "remove", "", fmt.Sprintf("cluster %q was retired", cluster))
-			return true
-		})
+		}
 		return nil
 	})
 }

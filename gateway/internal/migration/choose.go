@@ -37,6 +37,9 @@ func (c *Chooser) Covers(key recurring.Key) bool {
 	return matches(c.user, key.User) && matches(c.queue, key.Queue) && matches(c.kind, key.Type)
 }
 
+// CoversAll tells whether the migration's scope is empty, so that it has every job.
+func (c *Chooser) CoversAll() bool { return len(c.Users)+len(c.Queues)+len(c.Types) == 0 }
+
 // Choose says whether a job is to move. parent is the job that has submitted it, or nil.
 func (c *Chooser) Choose(key recurring.Key, parent *journal.Application) place.Move {
 	move := place.Move{From: c.From, To: c.To}
@@ -69,7 +72,7 @@ func (s Set) Leaves(clusters []string) bool {
 	return slices.ContainsFunc(s, func(c *Chooser) bool { return slices.Contains(clusters, c.From) })
 }
 
-// Moves returns the word of each migration that leaves one of a job's candidates.
+// Moves returns the choice of each migration that leaves one of a job's candidates.
 func (s Set) Moves(candidates []string, key recurring.Key, parent *journal.Application) (moves []place.Move) {
 	for _, c := range s {
 		if slices.Contains(candidates, c.From) {

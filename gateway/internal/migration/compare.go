@@ -60,9 +60,17 @@ type jobComparison struct {
 
 func (j *jobComparison) needsPin() bool { return j.Verdict == fails && j.Pinned == "" }
 
+func newComparison(m *Chooser, now time.Time) *comparison {
+	return &comparison{
+		Chooser: m,
+		now:     now,
+		live:    map[string][]*journal.Application{},
+		pinned:  map[string]*api.RecurringName{},
+	}
+}
+
 func (s *Store) compare(ctx context.Context, m *Chooser) (*comparison, error) {
-	c := &comparison{Chooser: m, now: time.Now(), live: map[string][]*journal.Application{}}
-	c.pinned = map[string]*api.RecurringName{}
+	c := newComparison(m, time.Now())
 	hasMoved := func(a *journal.Application) bool { return a.Cluster == m.To && a.MovedFrom == m.From }
 	for _, a := range s.journal.Unfinished(hasMoved) {
 		id := recurring.KeyOfRecord(a).ID
@@ -77,8 +85,8 @@ func (s *Store) compare(ctx context.Context, m *Chooser) (*comparison, error) {
 func (c *comparison) add(job *journal.Recurring) {
 	key := recurring.KeyOfJob(job)
 	pin := c.Pins[job.ID]
-	if pin.Cluster != "" && c.pinned != nil {
-		c.pinned[job.ID] = new(recurring.Name(job, recurring.CountRuns(job, c.now, c.From, c.To).Through))
+	if pin.Cluster != "" {
+		c.pinned[job.ID] = new(c.nameOf(job))
 	}
 	var before []journal.JobRun
 	if from := job.Clusters[c.From]; from != nil {
@@ -90,14 +98,15 @@ func (c *comparison) add(job *journal.Recurring) {
 	if !hasMoved && !mayMove {
 		return
 	}
-	name := recurring.Name(job, recurring.CountRuns(job, c.now, c.From, c.To).Through)
+	name := c.nameOf(job)
 	c.jobs++
 	chosen := c.Choose(key, nil).Chosen
-	if job.Needs != nil && job.Needs.Parent != "" && pin.Cluster == "" && c.State != journal.RolledBack {
+	isChild := job.Needs != nil && job.Needs.Parent != ""
+	if isChild && pin.Cluster == "" && c.State != journal.RolledBack {
 		chosen = hasMoved // by its parent
 	}
 	switch {
-	case pin.Cluster == "" && c.Covers(key) && (job.Needs == nil || job.Needs.Parent == ""):
+	case pin.Cluster == "" && c.Covers(key) && !isChild:
 		c.joinAt[key.Percentile()]++
 	case chosen || pin.Cluster == c.To:
 		c.joinAt[0]++
@@ -108,6 +117,10 @@ func (c *comparison) add(job *journal.Recurring) {
 	if len(after) > 0 {
 		c.addRuns(name, before, after, pin)
 	}
+}
+
+func (c *comparison) nameOf(job *journal.Recurring) api.RecurringName {
+	return recurring.Name(job, recurring.CountRuns(job, c.now, c.From, c.To).Through)
 }
 
 // chosenAt counts the jobs that each share would choose. Pinned jobs and children count as they stand.
@@ -178,13 +191,13 @@ func (c *comparison) addRuns(name api.RecurringName, before, after []journal.Job
 	}}
 	j.evidence = evidence(j.Before, j.After)
 	j.cause = c.addCauses(name, before, after)
-	slowdown, timed := slowdown(j.Before, j.After)
+	logRatio, timed := slowdown(j.Before, j.After)
 	switch {
-	case newlyFails(j.Before, j.After, after):
+	case newlyFails(j.Before, j.After, after, j.evidence):
 		j.Verdict = fails
 	case min(j.Before.Runs, j.After.Runs) < leastRuns:
 		j.Verdict = tooFew
-	case timed && slowdown >= muchSlower:
+	case timed && logRatio >= muchSlower:
 		j.Verdict = slower
 	}
 	c.compared = append(c.compared, j)
@@ -209,7 +222,7 @@ func (c *comparison) addRuns(name api.RecurringName, before, after []journal.Job
 	c.expected += float64(failed(j.Before)*j.After.Runs) / float64(j.Before.Runs)
 	c.evidence += min(j.evidence, jobEvidence)
 	if timed {
-		c.slowdown.add(slowdown)
+		c.slowdown.add(logRatio)
 	}
 }
 

@@ -51,8 +51,8 @@ var logFactorials = func() (table [2*recurring.KeptRuns + 1]float64) {
 }()
 
 // newlyFails tells whether a job's runs after the move are too bad for bad luck: its latest have all failed, or it
-// fails far more often.
-func newlyFails(before, after api.Figures, runs []journal.JobRun) bool {
+// fails far more often. ownEvidence is the [evidence] of before and after.
+func newlyFails(before, after api.Figures, runs []journal.JobRun, ownEvidence float64) bool {
 	streak := 0
 	for _, run := range runs {
 		streak++
@@ -71,7 +71,7 @@ func newlyFails(before, after api.Figures, runs []journal.JobRun) bool {
 	if after.Succeeded == 0 && before.Succeeded > 0 && streak >= 2 && chance <= 1.0/50 {
 		return true
 	}
-	return streak >= 3 && chance <= 1.0/1000 || evidence(before, after) >= math.Log(1000)
+	return streak >= 3 && chance <= 1.0/1000 || ownEvidence >= math.Log(1000)
 }
 
 // slowdown is the logarithm of how much longer a job takes from its submission to its end.

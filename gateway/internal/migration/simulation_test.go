@@ -129,7 +129,7 @@ func (f *fleet) runOnce(job *madeUpJob, moved bool) *journal.Application {
 func (f *fleet) migrate() (took time.Duration, wasReady bool) {
 	for end := f.now.Add(120 * day); f.m.State != journal.Stopped && f.now.Before(end); {
 		f.run(4 * time.Hour)
-		c := &comparison{Chooser: NewChooser(f.m), now: f.now}
+		c := newComparison(NewChooser(f.m), f.now)
 		for _, job := range f.jobs {
 			c.add(job.Recurring)
 		}
@@ -260,7 +260,8 @@ func TestAJobNewlyFailsOnlyBeyondItsOwnBadLuck(t *testing.T) {
 			outcomes := map[rune]journal.Outcome{'F': journal.Failed, 'S': journal.Succeeded, 'K': journal.Killed}
 			runs = append(runs, journal.JobRun{Outcome: outcomes[letter]})
 		}
-		if got := newlyFails(c.before, recurring.Sum(runs), runs); got != c.want {
+		after := recurring.Sum(runs)
+		if got := newlyFails(c.before, after, runs, evidence(c.before, after)); got != c.want {
 			t.Errorf("%d failures in %d, then %s: got %t", c.before.Failed, c.before.Failed+c.before.Succeeded, c.after,
 				got)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 )
 
-// States and Kinds are all that a migration and its decisions can have.
+// States and Kinds are all that a stored migration and its decisions can have. Only the audit log sees a "remove".
 var (
 	States = []journal.MigrationState{
 		journal.Moving, journal.Stopped, journal.Ready, journal.RolledBack, journal.Finished,
@@ -52,17 +52,6 @@ func Describe(m *journal.Migration) api.Migration {
 		described.Decisions = append(described.Decisions, api.Decision(decision))
 	}
 	return described
-}
-
-// Find returns a migration as the journal has it now.
-func (s *Store) Find(ctx context.Context, from, to string) (*Chooser, error) {
-	if err := s.Refresh(ctx); err != nil {
-		return nil, err
-	}
-	if m := s.Current().Find(from, to); m != nil {
-		return m, nil
-	}
-	return nil, NotFound(from, to)
 }
 
 // Status compares a migration's jobs with their own past.

@@ -15,7 +15,7 @@ import (
 var steps = []int{5, 10, 25, 50, 100}
 
 const (
-	// patience is after how many times a step's time it makes do with the runs that there are. Few jobs, or jobs
+	// A step that has lasted patience times its StepTime makes do with the runs that there are. Few jobs, or jobs
 	// that seldom fail, may never give enough.
 	patience = 7
 	// steerShare keeps the comparisons to a fiftieth of the time, however many recurring jobs there are.
@@ -25,7 +25,7 @@ const (
 // clearEvidence is what it takes to go on to the full share, and to be ready: harm must have become this unlikely.
 var clearEvidence = -math.Log(30)
 
-// nextShare is the present one at the last step.
+// nextShare returns the step above percent, or percent itself if there is none.
 func nextShare(percent int) int {
 	if i := slices.IndexFunc(steps, func(step int) bool { return step > percent }); i >= 0 {
 		return steps[i]
@@ -152,9 +152,7 @@ func (s *Store) steerOne(ctx context.Context, seen *Chooser) error {
 		}
 		act = c.steer
 	} else if isPermanent(s.settings.Load(), seen.Migration) && !awaitsWebhook(seen.Migration) {
-		act = func(e *edit, m *journal.Migration) {
-			e.remove(func(other *journal.Migration) bool { return other == m })
-		}
+		act = (*edit).remove
 	} else {
 		return nil
 	}

@@ -52,6 +52,17 @@ func (s *Store) Current() Set {
 	return *s.current.Load()
 }
 
+// Find returns a migration as the journal has it now.
+func (s *Store) Find(ctx context.Context, from, to string) (*Chooser, error) {
+	if err := s.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	if m := s.Current().Find(from, to); m != nil {
+		return m, nil
+	}
+	return nil, notFound(from, to)
+}
+
 // Changed returns a channel that is closed when a migration or the settings have changed.
 func (s *Store) Changed() <-chan struct{} { return s.changed.Changed() }
 
@@ -123,7 +134,11 @@ func (e *edit) find(from, to string) (*journal.Migration, error) {
 			return m, nil
 		}
 	}
-	return nil, NotFound(from, to)
+	return nil, notFound(from, to)
+}
+
+func (e *edit) remove(m *journal.Migration) {
+	e.all = slices.DeleteFunc(e.all, func(other *journal.Migration) bool { return other == m })
 }
 
 // update stores what change makes of the migrations, and audits its decisions. change may be called again.

@@ -25,7 +25,7 @@ func (c *Causes) Add(cause, remedy string, job api.RecurringName) {
 	group.Jobs = append(group.Jobs, job)
 }
 
-// List has the causes with the most runs first. So are each one's jobs, and its owners are in the order of those.
+// List sorts the causes, and the jobs of each, with the most runs first. Owners are in the order of their jobs.
 func (c *Causes) List() []api.Cause {
 	list := make([]api.Cause, 0, len(c.byText))
 	for _, group := range c.byText {

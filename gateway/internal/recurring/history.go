@@ -100,7 +100,7 @@ func addToDay(history *journal.History, number int64, run journal.JobRun) {
 
 func runOf(a *journal.Application) journal.JobRun {
 	last := &a.Last
-	submitted := cmp.Or(a.Submitted, last.StartTime)
+	submitted := a.SubmitTime()
 	launched := max(cmp.Or(last.LaunchTime, last.StartTime), submitted)
 	run := journal.JobRun{
 		Application:   a.ID.String(),
