@@ -14,7 +14,7 @@ const (
 	copiedKey = "copied"
 )
 
-// forever is the expiry of those notes.
+// forever stands for an expiry that never comes.
 var forever = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // CopiedAt returns the time up to which the records of the Restored jobs are complete: whatever they lack came later.
@@ -23,15 +23,6 @@ func (j *Journal) CopiedAt(ctx context.Context) (time.Time, error) {
 	at, _, err := Note[time.Time]{j, copiedKey}.Get(ctx)
 	return at, err
 }
-
-// A Run is one run of a cluster's RM.
-type Run struct {
-	Timestamp int64     `json:"timestamp"` // the cluster timestamp
-	Seen      time.Time `json:"seen"`      // when a gateway first saw it
-}
-
-// ClusterRun has a cluster's latest run. It tells the gateway of a copy whether that RM has restarted since.
-func (j *Journal) ClusterRun(cluster string) Note[Run] { return Note[Run]{j, "run/" + cluster} }
 
 // restoredForm returns the next version of a pending job's record, with the mark that keeps it from being sent.
 func restoredForm(a *Application) *Application {

@@ -38,13 +38,14 @@ type store interface {
 	// stands. A body is stored if it is given, and dropped once the record is not pending.
 	update(ctx context.Context, id yarn.AppID, body []byte, next successor) (*Application, error)
 	before(ctx context.Context, id yarn.AppID, limit int) ([]*Application, error)
-	// after is before the other way round. It begins at the first record if id is nil.
+	// after returns the records whose ids are above id, the lowest first. It begins at the first record if id is nil.
 	after(ctx context.Context, id *yarn.AppID, limit int) ([]*Application, error)
 	getAll(ctx context.Context, ids []yarn.AppID) ([]*Application, error)
 	prune(ctx context.Context, endedBefore time.Time) error
 	putNote(ctx context.Context, n note) error
 	note(ctx context.Context, key string) ([]byte, error)
-	// swapNotes stores all of the notes if the first now has this value, which is nil for none. That one never expires.
+	// swapNotes stores all of the notes, as one step, if the stored value of notes[0] is first, which is nil for none.
+	// notes[0] must never expire.
 	swapNotes(ctx context.Context, first []byte, notes []note) (swapped bool, err error)
 	notesAfter(ctx context.Context, prefix, after string, limit int) ([]note, error)
 	endedAfter(
@@ -222,6 +223,11 @@ func (j *Journal) getValue(ctx context.Context, key string, value any) (found bo
 		return false, err
 	}
 	return true, json.Unmarshal(data, value)
+}
+
+func mustEncode(value any) []byte {
+	data, _ := json.Marshal(value) // nothing in the journal's types can fail
+	return data
 }
 
 func unavailable(err error) error {

@@ -193,7 +193,7 @@ func (m *memIndex) Known(id yarn.AppID) *Application {
 	return m.unfinished[id]
 }
 
-// Version returns that of an application's record if it is unfinished or has just ended, and otherwise 0.
+// Version returns the version of an application's record if it is unfinished or has just ended, and otherwise 0.
 func (m *memIndex) Version(id yarn.AppID) int64 {
 	m.mu.RLock()
 	defer m.mu.RUnlock()

@@ -17,8 +17,8 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// This file names every note that the gateway keeps, but for those of recurring.go and migrations.go. The keys and
-// the JSON forms are part of the stored format.
+// This file names every note that the gateway keeps, but for those of copies.go, recurring.go and migrations.go.
+// The keys and the JSON forms are part of the stored format.
 
 // A Note is the place of one small value in the journal.
 type Note[T any] struct {
@@ -85,8 +85,17 @@ func (j *Journal) ClusterRules(cluster string) Note[auth.Reading] {
 // ClusterEnds has the finish time, in Unix milliseconds by the RM's clock, up to which a cluster's ends are on record.
 func (j *Journal) ClusterEnds(cluster string) Note[int64] { return Note[int64]{j, "ends/" + cluster} }
 
-// ClusterRetired marks a cluster that is gone for good, for as long as its jobs may be on record.
-func (j *Journal) ClusterRetired(cluster string) Note[bool] {
+// A Run is one run of a cluster's RM.
+type Run struct {
+	Timestamp int64     `json:"timestamp"` // the cluster timestamp
+	Seen      time.Time `json:"seen"`      // when a gateway first saw it
+}
+
+// ClusterRun has a cluster's latest run. It tells the gateway of a copy whether that RM has restarted since.
+func (j *Journal) ClusterRun(cluster string) Note[Run] { return Note[Run]{j, "run/" + cluster} }
+
+// clusterRetired marks a cluster that is gone for good, for as long as its jobs may be on record.
+func (j *Journal) clusterRetired(cluster string) Note[bool] {
 	return Note[bool]{j, "retired/" + cluster}
 }
 
@@ -105,7 +114,7 @@ func (j *Journal) clusterNotes(cluster string) []string {
 
 // KnowsCluster tells whether a cluster of this name has left any note.
 func (j *Journal) KnowsCluster(ctx context.Context, cluster string) (bool, error) {
-	for _, key := range append(j.clusterNotes(cluster), j.ClusterRetired(cluster).key) {
+	for _, key := range append(j.clusterNotes(cluster), j.clusterRetired(cluster).key) {
 		if value, err := j.store.note(ctx, key); value != nil || err != nil {
 			return value != nil, err
 		}
@@ -115,7 +124,7 @@ func (j *Journal) KnowsCluster(ctx context.Context, cluster string) (bool, error
 
 // ForgetCluster removes what is noted of a cluster, but for its name, which is kept for retention.
 func (j *Journal) ForgetCluster(ctx context.Context, cluster string, retention time.Duration) error {
-	if err := j.ClusterRetired(cluster).PutUntil(ctx, true, time.Now().Add(retention)); err != nil {
+	if err := j.clusterRetired(cluster).PutUntil(ctx, true, time.Now().Add(retention)); err != nil {
 		return err
 	}
 	for _, key := range j.clusterNotes(cluster) {
@@ -171,7 +180,7 @@ type TokenKey string
 
 // KeyOfToken takes a token's identifier.
 func KeyOfToken(identifier []byte) TokenKey {
-	return TokenKey(fmt.Sprintf("token/%x", sha256.Sum256(identifier)))
+	return TokenKey(fmt.Sprintf("%s%x", tokenPrefix, sha256.Sum256(identifier)))
 }
 
 // Token expires when the token does, unless it is renewed.

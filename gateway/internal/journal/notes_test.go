@@ -48,7 +48,7 @@ func TestTheStoredFormOfEveryNote(t *testing.T) {
 		"maximum": {"memory": 8192, "virtual_cores": 4,
 			"resource_value_map": [{"key": "disk", "value": 2, "units": "G"}]},
 		"minimum_memory": 128}`)
-	expectNote(t, j.ClusterRetired("a"), true, "retired/a", `true`)
+	expectNote(t, j.clusterRetired("a"), true, "retired/a", `true`)
 	expectNote(t, j.ClusterEnds("a"), 7, "ends/a", `7`)
 	expectNote(t, j.ClusterLimits("b"), Limits{}, "limits/b", `{"maximum": null}`)
 

@@ -142,11 +142,6 @@ func (j *Journal) PutRecurring(
 	return j.store.swapNotes(ctx, intake.stored, notes)
 }
 
-func mustEncode(value any) []byte {
-	data, _ := json.Marshal(value) // nothing in the journal's types can fail
-	return data
-}
-
 // Recurring returns one recurring job, or nil.
 func (j *Journal) Recurring(ctx context.Context, id string) (*Recurring, error) {
 	data, err := j.store.note(ctx, recurringPrefix+id)

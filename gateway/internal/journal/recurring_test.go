@@ -16,7 +16,7 @@ func TestRecurringJobsAreWrittenByOneReplicaAtATimeAndReadInOrder(t *testing.T) 
 	onBoth(t, func(t *testing.T, state string) {
 		j, _ := open(t, state)
 		ctx := t.Context()
-		check(t, j.ClusterRetired("a").Put(ctx, true)) // its key is the next after theirs
+		check(t, j.clusterRetired("a").Put(ctx, true)) // its key is the next after theirs
 		var jobs []*Recurring
 		var ids []string
 		for i := range 2*recurringPage + 1 {
