@@ -178,3 +178,14 @@ func TestBestErrorPrefersARefusalThenALackOfTheFeature(t *testing.T) {
 		}
 	}
 }
+
+func TestAConfPageThatMentionsAnIPCPortIsRead(t *testing.T) {
+	gatewaytest.Run(t, func(t *testing.T, site *gatewaytest.Site) {
+		const note = "8032 is a Hadoop IPC port"
+		rm := site.StartRM("3.4.2")
+		rm.Configure("site.note", note)
+		if got := connect(t, site, rm).Profile().Setting("site.note"); got != note {
+			t.Errorf("the setting is %q, want %q", got, note)
+		}
+	})
+}

@@ -144,13 +144,13 @@ func (w webClient) get(ctx context.Context, address, accept string) (status int,
 	return response.StatusCode, body, err
 }
 
-// ipcPortPage is in what a Hadoop RPC server answers to HTTP.
+// ipcPortPage is in the 404 with which a Hadoop RPC server answers HTTP.
 const ipcPortPage = "Hadoop IPC port"
 
 func (w webClient) getOK(ctx context.Context, address, accept string) ([]byte, error) {
 	status, body, err := w.get(ctx, address, accept)
 	switch {
-	case strings.Contains(string(body), ipcPortPage):
+	case status != http.StatusOK && strings.Contains(string(body), ipcPortPage):
 		return nil, errors.New("it is a Hadoop RPC port; " + webAdvice)
 	case err == nil && (status == http.StatusUnauthorized || status == http.StatusForbidden):
 		return nil, fmt.Errorf("it answers %d %s", status, http.StatusText(status))
