@@ -82,7 +82,8 @@ func (r *Replies) generation(user string) *atomic.Uint64 {
 // Forget makes a user's next reads fresh. Call it when a call of theirs has changed something.
 func (r *Replies) Forget(user string) { r.generation(user).Add(1) }
 
-// Generation returns a number that Forget raises. As part of a kind, it lets some of a user's replies be forgotten.
+// Generation returns a number that Forget(name) raises. A caller that puts it into the kind of a read can have just
+// those replies forgotten, under a name that need not be a user's.
 func (r *Replies) Generation(name string) uint64 { return r.generation(name).Load() }
 
 // CountHit counts a read that was answered without a call, but not from here.

@@ -3,6 +3,7 @@ package constraint
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,7 +92,7 @@ func TestErrorsGiveThePositionAndAWayOut(t *testing.T) {
 	} {
 		e, err := Parse(text, types)
 		if err == nil {
-			err = e.CheckNames(nodes.Names())
+			err = e.CheckNames(slices.Sorted(maps.Keys(nodes.columns)))
 		}
 		if got := fmt.Sprint(err); !strings.Contains(got, want[0]) || !strings.Contains(got, want[1]) {
 			t.Errorf("%.50q: got %s, want %q", text, got, want)

@@ -14,7 +14,7 @@ import (
 // harm at once would do so when the well-formed one is next asked for. From 2.8 the FairScheduler checks the name,
 // but from 3.3 that check throws on the same thread.
 func (p *placement) create(path string) {
-	isOnTheWay := func(other string) bool { return p.byPath[other] == nil && strings.HasPrefix(path+".", other+".") }
+	isOnTheWay := func(other string) bool { return p.byPath[other] == nil && isUnder(path, other) }
 	switch {
 	case slices.ContainsFunc(p.shadowed, isOnTheWay):
 		p.fatal("it has a queue whose name differs from %.100q only by spaces or dots", path)

@@ -251,7 +251,7 @@ func (m *Model) spell(name string) string {
 
 // Names returns the spellings, without "root.", of the queue at a path.
 func (m *Model) Names(path string) []string {
-	names := []string{strings.TrimPrefix(path, rootPrefix)}
+	names := []string{short(path)}
 	if m == nil {
 		return names
 	}

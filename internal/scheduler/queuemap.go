@@ -39,8 +39,6 @@ func NewQueueMap(names map[string]string) *QueueMap {
 	return q
 }
 
-func short(name string) string { return strings.TrimPrefix(name, rootPrefix) }
-
 func patternOf(name string) *regexp.Regexp {
 	if !strings.ContainsAny(name, "*?") {
 		return nil
@@ -173,5 +171,3 @@ func (m *Model) IsIn(name, reported, alias string) bool {
 	}
 	return isUnder(m.PathOf(reported), m.PathOf(m.Rename(name)))
 }
-
-func isUnder(path, parent string) bool { return strings.HasPrefix(path+".", parent+".") }

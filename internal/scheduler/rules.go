@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -52,7 +53,10 @@ const (
 )
 
 // The entries of yarn.scheduler.queue-placement-rules that are Hadoop's own.
-const userGroupChain, appNameChain = "user-group", "app-name"
+const (
+	userGroupChain = "user-group"
+	appNameChain   = "app-name"
+)
 
 func (m Mapping) chain() string {
 	if m.Type == applicationMapping {
@@ -253,7 +257,7 @@ func (j jsonRule) mapping() (Mapping, error) {
 	case !slices.Contains([]string{skip, placeDefault, rejectJob}, m.Fallback):
 		return m, fmt.Errorf("there is no fallbackResult %.50q", m.Fallback)
 	case m.Source == "":
-		return m, fmt.Errorf("it has no %q", "matches")
+		return m, errors.New(`it has no "matches"`)
 	}
 	return m, nil
 }

@@ -61,6 +61,12 @@ func Rooted(name string) string {
 	return rootPrefix + name
 }
 
+// short drops "root." from a path.
+func short(name string) string { return strings.TrimPrefix(name, rootPrefix) }
+
+// isUnder is also true of the parent itself.
+func isUnder(path, parent string) bool { return strings.HasPrefix(path+".", parent+".") }
+
 // LeafName returns the last part of a path.
 func LeafName(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
 
@@ -229,5 +235,5 @@ func (m *Model) Nearest(name string) string {
 	for _, leaf := range m.Leaves() {
 		names = append(names, m.Names(leaf.Path)...)
 	}
-	return spelling.Nearest(strings.TrimPrefix(name, rootPrefix), names)
+	return spelling.Nearest(short(name), names)
 }

@@ -125,7 +125,7 @@ func (s *Session) list(ctx context.Context, request *yarnpb.GetApplicationsReque
 	}), err
 }
 
-// Watch returns the one that answers polls of this RM's jobs.
+// Watch returns the watch that answers polls of this RM's jobs.
 func (s *Session) Watch() *polls.Watch { return s.watch }
 
 func (s *Session) newWatch() *polls.Watch {

@@ -74,7 +74,7 @@ func New(all *config.Config, c config.Cluster, options Options) *Cluster {
 	return cluster
 }
 
-// A reload replaces a cluster's settings. Only the value behind discovered ever changes.
+// settings are one cluster's, and a reload replaces them whole. Only the value behind discovered ever changes.
 type settings struct {
 	config.Cluster
 	Catalog *schemas.Catalog

@@ -37,7 +37,7 @@ var signs = []sign{
 	hasMethod(yarn.GetResourceProfiles, nil),
 	hasMethod(yarn.GetResourceTypeInfo, nil),
 	{
-		// So have 2.10 and 3.0. Any application's report tells them apart.
+		// 2.10 and 3.0 have the same methods too. Any application's report tells them apart.
 		method:  yarn.GetApplications,
 		request: yarn.Encode(&yarnpb.GetApplicationsRequest{Limit: new(int64(1))}),
 		shownBy: func(r *schemas.Release) bool { return r.HasField("ApplicationReport", "launchTime") },

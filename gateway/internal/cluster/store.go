@@ -78,7 +78,8 @@ const (
 	// webWarmUp is how long after its RPC port an RM's web server may need to answer.
 	webWarmUp = time.Minute
 	// Jobs wait for the /conf page for a part of that time: longer if it was read from the cluster's last RM.
-	confWait, confWaitIfReadBefore = 4 * time.Second, 20 * time.Second
+	confWait             = 4 * time.Second
+	confWaitIfReadBefore = 20 * time.Second
 )
 
 func (s *Session) storeUnread() bool {

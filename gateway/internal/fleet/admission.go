@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/hrpc"
-	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/schemas"
 )
 
@@ -133,34 +131,4 @@ func (s *Set) TokenLifetimes(ctx context.Context, user auth.User) (maximum, rene
 		renewal = min(cmp.Or(renewal, itsRenewal), itsRenewal)
 	}
 	return maximum, renewal
-}
-
-// recallRules gives a new member the rules that its cluster had when a gateway last reached it.
-func (m *Member) recallRules(ctx context.Context) {
-	if stored, found, err := m.journal.ClusterRules(m.Name).Get(ctx); found && err == nil {
-		m.RecallRules(stored)
-	}
-}
-
-// storeRules writes the rules to the journal whenever they change, and wakes the jobs that wait, until ctx ends.
-func (m *Member) storeRules(ctx context.Context) {
-	var stored auth.Reading
-	seen := m.Rules()
-	for ctx.Err() == nil {
-		changed := m.Changed()
-		pause := wait.Forever
-		rules := m.Rules()
-		if rules != seen {
-			seen = rules
-			m.set.changed.Broadcast()
-		}
-		if reading := rules.Reading(); m.ResponsiveOrNil() != nil && !reflect.DeepEqual(reading, stored) {
-			if m.journal.ClusterRules(m.Name).Put(ctx, reading) == nil {
-				stored = reading
-			} else {
-				pause = limitsRetry
-			}
-		}
-		wait.ForChange(ctx, changed, pause)
-	}
 }

@@ -39,7 +39,7 @@ func NewFleet(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger, buil
 type Set struct {
 	// Advertised is the HOST:PORT at which nodes and browsers reach the gateway.
 	Advertised string
-	// Builds are those of the relay.
+	// Builds are the relay's binaries.
 	Builds   staging.Builds
 	settings *config.Config
 	rules    *place.Rules

@@ -19,8 +19,10 @@ const (
 	inventoryEvery = 5 * time.Second
 	// inventoryShare keeps the watcher to a tenth of the time, on an RM whose list of nodes is slow to make.
 	inventoryShare = 10
-	// Settings are read from so many NMs. They and users' queue ACLs are read again after this long.
-	sampledNodes, settingsEvery = 3, time.Minute
+	// sampledNodes is how many NMs are asked for their settings.
+	sampledNodes = 3
+	// settingsEvery is how often those settings, and users' queue ACLs, are read again.
+	settingsEvery = time.Minute
 	// slowSamples is how often in a row NMs may be too slow to answer, before their settings count as unreadable.
 	// Until then the jobs that need those wait, and are not refused.
 	slowSamples = 8
@@ -33,7 +35,7 @@ type inventoryWatcher struct {
 	sample   atomic.Pointer[sampledNode]
 	sampling atomic.Bool // NMs are being asked
 	timeouts int         // samples in a row that were too slow; guarded by sampling
-	changed  wait.Signal // one of the above has
+	changed  wait.Signal // fires when latest is replaced, and when a sample ends
 
 	wanted atomic.Bool   // a job is about to be refused on the latest state
 	hurry  chan struct{} // wakes the watcher for that
@@ -44,7 +46,7 @@ type inventoryState struct {
 	inventory  *place.Inventory // nil if there has never been one
 	report     place.ClusterReport
 	reportedBy *cluster.Session
-	remoteHost string // a live node's that is not the gateway's own, if there is one
+	remoteHost string // the host of a live node other than the gateway's own host, if there is one
 
 	// Of the last attempt, which may have failed.
 	session *cluster.Session
@@ -168,7 +170,7 @@ func (m *Member) watchInventory(ctx context.Context) {
 type inventoryPace struct {
 	next, soonest time.Time
 	nodes         int64     // at the last read
-	recounted     time.Time // when their number last made it read
+	recounted     time.Time // when a change in that number last caused a read
 }
 
 // isNodeNews tells whether a new number of nodes is worth a read out of turn. In a large cluster it changes all the
@@ -211,7 +213,8 @@ func (m *Member) readInventory(ctx context.Context, session *cluster.Session) (*
 	ctx, cancel := context.WithTimeout(ctx, cluster.CallTimeout)
 	defer cancel()
 	report, webs, err := readClusterReport(ctx, session)
-	if err = cmp.Or(err, m.readQueueList(ctx, session)); err != nil {
+	queuesErr := m.readQueueList(ctx, session) // the queues are kept fresh even if the nodes cannot be read
+	if err := cmp.Or(err, queuesErr); err != nil {
 		return &state, nil, err
 	}
 	remote := remoteHost(report.Nodes)
@@ -244,12 +247,14 @@ func (w *inventoryWatcher) sampleNodes(ctx context.Context, session *cluster.Ses
 		}
 		settings = append(settings, conf.Get)
 	}
-	if len(settings) == 0 && slow && w.timeouts < slowSamples {
-		w.timeouts++
-	} else if len(settings) > 0 {
+	known := w.runtimes.Load()
+	switch {
+	case len(settings) > 0:
 		w.timeouts = 0
 		w.runtimes.Store(place.ReadRuntimes(settings...))
-	} else if known := w.runtimes.Load(); known == nil || known.Unreadable != "" {
+	case slow && w.timeouts < slowSamples:
+		w.timeouts++
+	case known == nil || known.Unreadable != "":
 		w.runtimes.Store(&place.NodeRuntimes{Unreadable: unreadable})
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-// limitsRetry is the pause before limits are stored again, after the journal has failed to take them.
-const limitsRetry = time.Second
+// storeRetry is the pause before limits or rules are stored again, after the journal has failed to take them.
+const storeRetry = time.Second
 
 func limitsOf(profile *cluster.Profile) journal.Limits {
 	return journal.Limits{Maximum: profile.Maximum, MinimumMemory: profile.MinimumMemory}
@@ -49,7 +49,7 @@ func (m *Member) storeLimits(ctx context.Context) {
 			if m.journal.ClusterLimits(m.Name).Put(ctx, limitsOf(profile)) == nil {
 				stored = limitsOf(profile)
 			} else {
-				pause = limitsRetry
+				pause = storeRetry
 			}
 		}
 		wait.ForChange(ctx, changed, pause)

@@ -42,10 +42,11 @@ type Verdict struct {
 
 	refusal error // of the job's client, by the cluster's rules
 
-	// These three qualify the reason for which a cluster is ineligible.
+	// These qualify the reason for which a cluster is ineligible.
 	transient  bool // it may go away at any moment
 	mayBeStale bool // it rests on what the cluster last reported
 	bySize     bool // it is the AM's size or label
+	offRoute   bool // it is that the job's route does not lead there
 }
 
 // A penalty marks a cluster that can take a job but may serve it badly.
@@ -234,4 +235,28 @@ func (r *Rules) Score(cluster string, inventory *Inventory, waiting int) float64
 		free += float64(inventory.FreeMemory) + float64(inventory.Memory)/100
 	}
 	return *r.clusters[cluster].Weight * free / float64(1+waiting)
+}
+
+// Nowhere says why the job has no cluster that is expected to take it, or is empty. hasRunOn tells whether
+// a cluster has taken it before.
+func (d *Decision) Nowhere(hasRunOn func(cluster string) bool) string {
+	if d.Refusal != nil && len(d.Verdicts) == 0 {
+		return d.Refusal.Error()
+	}
+	var reasons []string
+	for _, v := range d.Verdicts {
+		viable := v.Eligibility != Ineligible || slices.Contains(d.Fallbacks, v.Cluster)
+		rejects := slices.IndexFunc(v.findings, func(f finding) bool {
+			return f.level == willReject || f.level == mayReject && !hasRunOn(v.Cluster)
+		})
+		switch {
+		case viable && rejects < 0:
+			return ""
+		case rejects >= 0:
+			reasons = append(reasons, v.findings[rejects].Reason)
+		case !v.offRoute:
+			reasons = append(reasons, v.Reason)
+		}
+	}
+	return strings.Join(reasons, "; ")
 }

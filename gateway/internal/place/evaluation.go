@@ -17,7 +17,7 @@ type evaluation struct {
 	answer  scheduler.Answer
 	queue   *scheduler.Queue // nil if it is not known which queue will take the job
 	edits   Edits
-	remedy  string // for what the running filter finds
+	remedy  string // how to mend what the running filter finds
 	isGuest bool   // only a migration brings the job to this cluster
 }
 
@@ -25,7 +25,7 @@ type evaluation struct {
 type filter struct {
 	run          func(*evaluation)
 	neededToEdit bool
-	remedy       string // what would mend that which it finds; the filter may name a nearer one
+	remedy       string // how to mend what it finds; the filter may name a more exact remedy
 }
 
 // allFilters run in this order, until one excludes the cluster. So the order decides which reason a user sees.

@@ -3,17 +3,15 @@ package place
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/yarngate/yarngate/cache"
 )
 
-const offRoute = "is not on the job's route"
-
 func (e *evaluation) checkRoute() {
 	switch {
 	case !e.isGuest && !slices.Contains(e.route.To, e.Cluster):
-		e.exclude(offRoute)
+		e.exclude("is not on the job's route")
+		e.offRoute = true
 	case len(e.named) > 0 && !slices.Contains(e.named, e.Cluster):
 		e.remedy = "add the cluster to the job's " + ClusterVariable + ", or take that out"
 		e.exclude("is not in the job's %s", ClusterVariable)
@@ -78,35 +76,4 @@ func (e *evaluation) largerNodeMayCome() bool {
 	}
 	inventory := e.cluster.Inventory
 	return e.Acknowledged && (e.cluster.JustFound || inventory == nil || inventory.anyDownHasRoom(e.AM))
-}
-
-func (e *evaluation) checkAffinity() {
-	peers := &e.Affinity
-	if len(peers.Names) == 0 || peers.On[e.Cluster] != "" {
-		return
-	}
-	// A job that has the very tag that it names may be the first of its group, with nobody to follow yet.
-	startsGroup := len(peers.On) == 0 && slices.ContainsFunc(e.Tags, peers.hasTag)
-	switch {
-	case peers.Unplaced != "":
-		e.wait("may yet get %s, which %s names", peers.Unplaced, affinityVariable)
-	case e.Accepted && len(peers.On) == 0:
-		// Its peers have ended since it was accepted, so it stays with the clusters that it had then.
-		if len(e.LastEligible) > 0 && !slices.Contains(e.LastEligible, e.Cluster) {
-			e.exclude("did not run the applications that %s names", affinityVariable)
-		}
-	case !startsGroup:
-		e.exclude("runs no application with the tag or id %.200s, as %s asks",
-			strings.Join(peers.Names, " or "), affinityVariable)
-		e.mayBeStale = true
-	}
-}
-
-func (e *evaluation) checkAntiAffinity() {
-	peers := &e.AntiAffinity
-	if id := peers.On[e.Cluster]; id != "" {
-		e.wait("runs %s, which %s names", id, antiAffinityVariable)
-	} else if peers.Unplaced != "" {
-		e.wait("may yet get %s, which %s names", peers.Unplaced, antiAffinityVariable)
-	}
 }

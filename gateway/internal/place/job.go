@@ -13,7 +13,6 @@ import (
 	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/spelling"
-	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -61,7 +60,7 @@ type Job struct {
 	RejectedBy   []string // the clusters whose RMs have rejected it
 	// JustRejected means that it fails unless another cluster can be expected to take it.
 	JustRejected bool
-	// Runtimes, if it is set, names the runtimes that an outline requests. That lacks the variables which would.
+	// Runtimes, if it is set, names the runtimes that the job requests. An outline lacks the variables that show it.
 	Runtimes []string
 	// QueuesOn gives a cluster's model, for routes. It may be nil.
 	QueuesOn func(cluster string) *scheduler.Model
@@ -94,16 +93,6 @@ type Request struct {
 	services       []string               // the HDFS name services that its local resources are on
 	barred         []string               // the clusters that its client or its tokens count against
 	byName         []string               // the queues that mappings give it for its name
-}
-
-// Peers are the applications that a job wants to be with, or away from.
-type Peers struct {
-	Names    []string          // tags and ids
-	IDs      []yarn.AppID      // those of them that are ids
-	On       map[string]string // the id of one peer, for each cluster that runs any
-	Unplaced string            // the id of a peer that came earlier and has no cluster yet
-
-	tags map[string]bool // the names in lower case, as YARN keeps tags
 }
 
 // ErrNoRoute is part of the error for a job that no route is for.
@@ -239,54 +228,6 @@ func (r *Request) checkAttributeNames(clusters []Cluster) error {
 		return fmt.Errorf("%s: %w", constraintVariable, err)
 	}
 	return nil
-}
-
-func (r *Request) readPeers() error {
-	with, err := r.readList(affinityVariable)
-	if err != nil {
-		return err
-	}
-	awayFrom, err := r.readList(antiAffinityVariable)
-	if err != nil {
-		return err
-	}
-	r.Affinity = newPeers(with)
-	r.AntiAffinity = newPeers(awayFrom)
-	for _, name := range with {
-		if r.AntiAffinity.hasTag(name) {
-			return fmt.Errorf("%.100q is in both %s and %s", name, affinityVariable, antiAffinityVariable)
-		}
-	}
-	return nil
-}
-
-func newPeers(names []string) Peers {
-	peers := Peers{Names: names, tags: map[string]bool{}}
-	for _, name := range names {
-		peers.tags[strings.ToLower(name)] = true
-		if id, err := yarn.ParseID(name); err == nil {
-			peers.IDs = append(peers.IDs, id)
-		}
-	}
-	return peers
-}
-
-func (p *Peers) hasTag(tag string) bool { return p.tags[strings.ToLower(tag)] }
-
-// Add notes an application if its id or one of its tags is among the names. cluster is empty for one that is still
-// to be placed. Of several peers the greatest id is kept, so that messages do not depend on the order of the calls.
-func (p *Peers) Add(id yarn.AppID, tags []string, cluster string) {
-	if !slices.Contains(p.IDs, id) && !slices.ContainsFunc(tags, p.hasTag) {
-		return
-	}
-	if cluster == "" {
-		p.Unplaced = max(p.Unplaced, id.String())
-		return
-	}
-	if p.On == nil {
-		p.On = map[string]string{}
-	}
-	p.On[cluster] = max(p.On[cluster], id.String())
 }
 
 func (r *Request) readLaunch() error {

@@ -2,14 +2,13 @@ package place
 
 import (
 	"slices"
-	"strings"
 )
 
 // A Move is what a migration asks for one job.
 type Move struct {
 	From, To string
 	Chosen   bool   // the job is to go to To wherever it would have gone to From
-	Why      string // it is chosen, or is not
+	Why      string // the reason why it is chosen, or is not
 	// HeldBack marks a job that the gateway, and not an operator, keeps on From. It goes to To if From is drained.
 	HeldBack bool
 }
@@ -27,7 +26,7 @@ type finding struct {
 type MoveOutcome struct {
 	Move
 	Obstacle      // why a chosen job stays; empty if it does not
-	Passes   bool // that is no fault of the job's, and may be over at any moment
+	Passes   bool // the obstacle is no fault of the job's, and may be gone at any moment
 	Shared   bool // a third cluster may get the job too
 	// Before and After are the verdicts on From and To by themselves. After is set only for a chosen job.
 	Before, After Verdict
@@ -74,7 +73,8 @@ func (r *Request) applyMoves(d *Decision, clusters []Cluster) {
 		return slices.IndexFunc(clusters, func(c Cluster) bool { return c.Name == name })
 	}
 	for _, move := range r.Moves {
-		from, to := index(move.From), index(move.To)
+		from := index(move.From)
+		to := index(move.To)
 		if from < 0 || to < 0 {
 			continue
 		}
@@ -136,7 +136,7 @@ func (d *Decision) anyEligibleBut(from, to string, worst penalty) bool {
 	})
 }
 
-// judgeMove looks for what To has against the job. A flaw that From has too is none, since the job lives with it.
+// judgeMove looks for what To has against the job. A flaw that From has too does not count.
 func (r *Request) judgeMove(o *MoveOutcome, to *Cluster, onRoute Verdict) {
 	o.After = onRoute
 	if !slices.Contains(r.Candidates, o.To) {
@@ -193,28 +193,4 @@ func (d *Decision) withhold(to *Verdict, o *MoveOutcome) {
 	if !o.Chosen {
 		to.Reason = `cluster "` + o.To + `" takes only the jobs that the migration from "` + o.From + `" moves`
 	}
-}
-
-// Nowhere says why the job has no cluster that is expected to take it, or is empty. hasRunOn tells whether
-// a cluster has taken it before.
-func (d *Decision) Nowhere(hasRunOn func(cluster string) bool) string {
-	if d.Refusal != nil && len(d.Verdicts) == 0 {
-		return d.Refusal.Error()
-	}
-	var reasons []string
-	for _, v := range d.Verdicts {
-		viable := v.Eligibility != Ineligible || slices.Contains(d.Fallbacks, v.Cluster)
-		rejects := slices.IndexFunc(v.findings, func(f finding) bool {
-			return f.level == willReject || f.level == mayReject && !hasRunOn(v.Cluster)
-		})
-		switch {
-		case viable && rejects < 0:
-			return ""
-		case rejects >= 0:
-			reasons = append(reasons, v.findings[rejects].Reason)
-		case !strings.HasSuffix(v.Reason, offRoute):
-			reasons = append(reasons, v.Reason)
-		}
-	}
-	return strings.Join(reasons, "; ")
 }

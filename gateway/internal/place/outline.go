@@ -25,7 +25,7 @@ type Outline struct {
 	Services []string // of the NMs, of which the job's workers need one
 }
 
-// Outline returns that of the request.
+// Outline returns the outline of the request's launch context.
 func (r *Request) Outline() Outline {
 	outline := Outline{Launch: &yarnpb.ContainerLaunchContext{}, Services: frameworks[r.Type].shuffles}
 	env := map[string]string{}

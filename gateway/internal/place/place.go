@@ -27,8 +27,8 @@ type Rules struct {
 	routes      []*route
 	runtimes    []launch.Runtime // the pluggable ones
 	attributes  []string         // all the node attributes that the config names
-	hasKerberos bool             // some cluster has
 	configured  []string         // those of them to which it gives a value on some node
+	hasKerberos bool             // some cluster has Kerberos
 }
 
 // NewRules compiles checked settings. The given runtimes are tried after those of the settings.

@@ -363,3 +363,15 @@ func TestAJobGoesWhereItsTokensCanBeRenewed(t *testing.T) {
 		}
 	}
 }
+
+func TestNowhereLeavesOutClustersThatAreOffTheRoute(t *testing.T) {
+	r := rulesOf(t, "clusters: [{name: a, rpc: [a:8032]}, {name: b, rpc: [b:8032]}]\nroutes: [{to: [a]}]")
+	request, err := r.Read(job())
+	if err != nil {
+		t.Fatal(err)
+	}
+	decision := request.Decide([]Cluster{{Name: "a", State: Drained}, {Name: "b", State: Active}})
+	if got := decision.Nowhere(func(string) bool { return false }); got != `cluster "a" is drained` {
+		t.Errorf("the reason is %q", got)
+	}
+}

@@ -72,7 +72,7 @@ func (a *Area) Ready() <-chan struct{} { return a.tried }
 
 // Refresh looks at every file again. While a file system is unavailable, what was last known of its files stands.
 func (a *Area) Refresh(ctx context.Context) {
-	_ = a.refresh(ctx) // Files has it too, or else what was last known
+	_ = a.refresh(ctx) // Run logs an unavailable file system
 }
 
 // refresh returns the error of a file system that is unavailable, if any is.

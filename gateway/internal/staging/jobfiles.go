@@ -17,7 +17,10 @@ import (
 )
 
 // jobsFolder has jobs' own files. Any user may add one, and nobody else may list, read or remove it.
-const jobsFolder, jobsMode = "jobs", fs.ModeSticky | 0o733
+const (
+	jobsFolder = "jobs"
+	jobsMode   = fs.ModeSticky | 0o733
+)
 
 // MoveToFile takes a variable out of a launch context, into a file that only the job's user can read.
 func (a *Area) MoveToFile(

@@ -22,7 +22,8 @@ func (j *Job) describeEdits(edited *yarnpb.ApplicationSubmissionContext, to *clu
 	if queue := edited.GetQueue(); queue != j.facts.Queue {
 		edits = append(edits, fmt.Sprintf("its queue is sent as %.200q", queue))
 	}
-	before, after := j.facts.Launch, edited.GetAmContainerSpec()
+	before := j.facts.Launch
+	after := edited.GetAmContainerSpec()
 	if names := changedVariables(before, after); len(names) > 0 {
 		edits = append(edits, fmt.Sprintf("variables are set: %.*s", maxEditedNames, strings.Join(names, ", ")))
 	}

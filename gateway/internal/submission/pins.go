@@ -13,6 +13,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/place"
 	"github.com/yarngate/yarngate/internal/launchedit"
 	"github.com/yarngate/yarngate/internal/relayplan"
+	"github.com/yarngate/yarngate/internal/scheduler"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -95,7 +96,7 @@ func (j *Job) relayPlan(
 	plan.Cluster = home.Name
 	plan.Release = release.String()
 	plan.Job = j.facts.Client.String()
-	plan.Queue = cmp.Or(j.facts.Queue, "default")
+	plan.Queue = cmp.Or(j.facts.Queue, scheduler.DefaultQueue)
 	plan.Schedulers = pins.Schedulers
 	plan.MinimumMemory = yarn.DefaultMinimumMemory
 	plan.MinimumVCores = 1

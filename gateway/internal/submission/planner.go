@@ -58,12 +58,12 @@ func (p *Planner) Load(user auth.User, dialect hrpc.Dialect, body []byte) (queue
 	return job, nil
 }
 
-// Score ranks one of the members.
+// Score ranks one of the members, with the weight of the cluster called as.
 func (p *Planner) Score(cluster, as string, waiting int) float64 {
 	return p.Rules.Score(as, p.Members.Get(cluster).Inventory(), waiting)
 }
 
-// Changed is that of the members.
+// Changed is [fleet.Set.Changed].
 func (p *Planner) Changed() <-chan struct{} { return p.Members.Changed() }
 
 // Clusters returns the members as the queue sees them.

@@ -24,8 +24,9 @@ func (j *Job) CheckMove(ctx context.Context, clusters []string) error {
 		member := j.planner.Members.Get(name)
 		view := member.View()
 		view.MaySubmit = member.KnownACLs(ctx, j.user)
+		queue := view.Queues.Find(view.Queues.Rename(j.facts.Queue))
 		var reason string
-		switch queue := view.Queues.Find(view.Queues.Rename(j.facts.Queue)); {
+		switch {
 		case !view.Queues.Known():
 			unknown = fmt.Errorf("the queues of cluster %q are %w", name, yarn.ErrUnavailable)
 			continue

@@ -29,7 +29,8 @@ func (s *Store) addCarrier(ctx context.Context, t jobToken, id yarn.AppID, keep 
 	return note.PutUntil(ctx, carriers, t.stored.MaxDate)
 }
 
-// checkCarriers fails for a token whose jobs have all ended. One that an RM has refused was never that RM's.
+// checkCarriers fails for a token whose jobs have all ended. A job that was refused does not count, since an RM
+// cancels no token for a job that it never took.
 func (s *Store) checkCarriers(ctx context.Context, key journal.TokenKey) error {
 	carriers, found, err := s.journal.TokenCarriers(key).Get(ctx)
 	if !found || carriers.Keep {

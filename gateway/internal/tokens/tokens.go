@@ -25,7 +25,7 @@ import (
 
 const (
 	tokenKind = "RM_DELEGATION_TOKEN"
-	// defaultRenewal is that of a token which an earlier yarngate has stored.
+	// defaultRenewal is the renewal interval of a token that was stored without one.
 	defaultRenewal  = 24 * time.Hour
 	maxRenewerBytes = 1024
 	// passwordMark tells a dead token of the gateway's from another issuer's.
