@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/gatewaytest"
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/wait"
@@ -109,5 +110,38 @@ func TestOldClientsAreSharedThroughTheJournal(t *testing.T) {
 		stopOne() // it stores what it has seen before it ends
 		time.Sleep(oldClientsEvery + time.Second)
 		expectUsers(t, &other, "ann", "bob")
+	})
+}
+
+type memoryStore struct {
+	list     []api.OldClient
+	writeErr error
+}
+
+func (s *memoryStore) Get(context.Context) ([]api.OldClient, bool, error) { return s.list, true, nil }
+
+func (s *memoryStore) PutUntil(_ context.Context, list []api.OldClient, _ time.Time) error {
+	if s.writeErr == nil {
+		s.list = list
+	}
+	return s.writeErr
+}
+
+func TestALaterVisitIsStoredAfterAFailedWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var clients OldClients
+		store := &memoryStore{}
+		clients.Saw("ann", hrpc.IPC7)
+		clients.sync(t.Context(), store)
+
+		time.Sleep(time.Hour)
+		clients.Saw("ann", hrpc.IPC7)
+		store.writeErr = syscall.ENOSPC
+		clients.sync(t.Context(), store)
+		store.writeErr = nil
+		clients.sync(t.Context(), store)
+		if len(store.list) != 1 || !store.list[0].LastSeen.Equal(time.Now()) {
+			t.Errorf("the store has %v, want ann at %v", store.list, time.Now())
+		}
 	})
 }

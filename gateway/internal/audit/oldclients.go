@@ -70,17 +70,24 @@ func (o *OldClients) List() []api.OldClient {
 
 // Run merges the list with the journal's, which replicas share, until ctx ends and then once more.
 func (o *OldClients) Run(ctx context.Context, j *journal.Journal) {
-	o.sync(ctx, j)
+	store := j.OldClients()
+	o.sync(ctx, store)
 	for wait.For(ctx, oldClientsEvery) {
-		o.sync(ctx, j)
+		o.sync(ctx, store)
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	o.sync(last, j)
+	o.sync(last, store)
 }
 
-func (o *OldClients) sync(ctx context.Context, j *journal.Journal) {
-	stored, _, err := j.OldClients().Get(ctx)
+// A listStore is the journal's note that has the list.
+type listStore interface {
+	Get(ctx context.Context) (list []api.OldClient, found bool, err error)
+	PutUntil(ctx context.Context, list []api.OldClient, expires time.Time) error
+}
+
+func (o *OldClients) sync(ctx context.Context, store listStore) {
+	stored, _, err := store.Get(ctx)
 	if err != nil {
 		return
 	}
@@ -92,7 +99,13 @@ func (o *OldClients) sync(ctx context.Context, j *journal.Journal) {
 	o.unsaved = false
 	o.mu.Unlock()
 	// The lengths differ if another replica has written over this one's entries.
-	if list := o.List(); unsaved || len(list) != len(stored) {
-		_ = j.OldClients().PutUntil(ctx, list, time.Now().Add(oldClientsKept)) // the next round tries again
+	list := o.List()
+	if !unsaved && len(list) == len(stored) {
+		return
+	}
+	if err := store.PutUntil(ctx, list, time.Now().Add(oldClientsKept)); err != nil {
+		o.mu.Lock()
+		o.unsaved = true // so that the next round tries again
+		o.mu.Unlock()
 	}
 }
