@@ -45,7 +45,10 @@ func Accepted(header string) Format {
 		if err != nil {
 			quality = 1
 		}
-		if format != "" && (quality > bestQuality || quality == bestQuality && isNamed && !bestIsNamed) {
+		if format == "" || quality <= 0 { // q=0 refuses a format
+			continue
+		}
+		if quality > bestQuality || quality == bestQuality && isNamed && !bestIsNamed {
 			best = format
 			bestQuality = quality
 			bestIsNamed = isNamed
@@ -61,18 +64,30 @@ type Form struct {
 }
 
 // Read returns a document's root. Its XML may have no DOCTYPE, and so no entities.
-func (f Form) Read(format Format, data []byte) (root *Node, err error) {
+func (f Form) Read(format Format, data []byte) (*Node, error) {
+	root, err := f.readRoot(format, data)
+	if err != nil {
+		return nil, err
+	}
+	if root == nil || root.Name != f.Root || root.IsValue() && strings.TrimSpace(root.Text) != "" {
+		return nil, fmt.Errorf("it is not a document of the kind %q", f.Root)
+	}
+	return root, nil
+}
+
+func (f Form) readRoot(format Format, data []byte) (*Node, error) {
 	if format == XML {
-		root, err = readXML(data)
-	} else if root, err = readJSON(data); err == nil && f.Bare {
-		root.Name = f.Root
-	} else if err == nil {
-		root = root.Child(f.Root)
+		return readXML(data)
 	}
-	if err == nil && (root == nil || root.Name != f.Root || root.IsValue() && strings.TrimSpace(root.Text) != "") {
-		err = fmt.Errorf("it is not a document of the kind %q", f.Root)
+	top, err := readJSON(data)
+	if err != nil {
+		return nil, err
 	}
-	return root, err
+	if !f.Bare {
+		return top.Child(f.Root), nil
+	}
+	top.Name = f.Root
+	return top, nil
 }
 
 // From makes a document from the JSON of a Go value, which is what is within the root.

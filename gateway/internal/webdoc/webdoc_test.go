@@ -74,6 +74,7 @@ func TestAccepted(t *testing.T) {
 	for header, want := range map[string]Format{
 		"":                                  JSON,
 		"*/*":                               JSON,
+		"application/xml;q=0":               JSON,
 		"Application/XML":                   XML,
 		"*/*, application/xml":              XML,
 		"application/xml, application/json": XML,
