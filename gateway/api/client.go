@@ -21,7 +21,7 @@ type Client struct {
 	HTTP    *http.Client // http.DefaultClient if it is nil
 }
 
-// URL returns the gateway's, with no slash at its end.
+// URL returns the gateway's base URL, with no slash at its end.
 func (c *Client) URL() string {
 	base := strings.TrimRight(c.Address, "/")
 	if !strings.Contains(base, "://") {
@@ -51,7 +51,7 @@ func (c *Client) Backup(ctx context.Context) (*Backup, error) {
 	return call[Backup](ctx, c, http.MethodPost, "state/backup", nil)
 }
 
-// call takes a reply with status 200, or one of answers, for a T.
+// call decodes a reply into a T if its status is 200 or one of answers. Any other reply is an [*Error].
 func call[T any](ctx context.Context, c *Client, method, path string, body any, answers ...int) (*T, error) {
 	var content bytes.Buffer
 	if body != nil {

@@ -77,7 +77,7 @@ type Links struct {
 	ResourceManager string `json:"resource_manager,omitempty"` // the RM's page about it
 }
 
-// Logs says where those of a job's latest AM are.
+// Logs says where the logs of a job's latest AM are.
 type Logs struct {
 	URL string `json:"url"` // http or https
 }

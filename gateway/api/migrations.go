@@ -87,7 +87,7 @@ type Event struct {
 	Text     string   `json:"text"` // for a chat, with its markup escaped
 }
 
-// Migrations lists them all.
+// Migrations is the list of all migrations.
 type Migrations struct {
 	Migrations []Migration `json:"migrations"`
 }
@@ -142,7 +142,7 @@ func migrationPath(from, to string) string {
 	return "migrations/" + url.PathEscape(from) + "/" + url.PathEscape(to)
 }
 
-// Migrations returns them all, without comparing any.
+// Migrations lists the migrations, without the comparisons that [Client.MigrationStatus] makes.
 func (c *Client) Migrations(ctx context.Context) (*Migrations, error) {
 	return call[Migrations](ctx, c, http.MethodGet, "migrations", nil)
 }
@@ -152,17 +152,17 @@ func (c *Client) MigrationStatus(ctx context.Context, from, to string) (*Migrati
 	return call[MigrationStatus](ctx, c, http.MethodGet, migrationPath(from, to), nil)
 }
 
-// StartMigration needs a percent, or Auto.
+// StartMigration begins to move recurring jobs. The change must have Percent or Auto.
 func (c *Client) StartMigration(ctx context.Context, from, to string, change MigrationChange) (*Migration, error) {
 	return call[Migration](ctx, c, http.MethodPost, migrationPath(from, to)+"/start", change)
 }
 
-// SetMigration changes one that has been started.
+// SetMigration changes a migration that has been started.
 func (c *Client) SetMigration(ctx context.Context, from, to string, change MigrationChange) (*Migration, error) {
 	return call[Migration](ctx, c, http.MethodPost, migrationPath(from, to)+"/set", change)
 }
 
-// RollBack sends new jobs to from again. Those that run on to stay there.
+// RollBack sends new jobs to the old cluster again. Jobs that run on the new one stay there.
 func (c *Client) RollBack(ctx context.Context, from, to string, rollback Rollback) (*Migration, error) {
 	return call[Migration](ctx, c, http.MethodPost, migrationPath(from, to)+"/rollback", rollback)
 }

@@ -93,5 +93,8 @@ func (c *Client) Normalize(ctx context.Context, ask Ask) ([]Answer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if answer.Outcome == "" && answer.Error != "" { // a 503 of the gateway's own has an [Error] as its body
+		return nil, &Error{Status: http.StatusServiceUnavailable, Message: answer.Error}
+	}
 	return []Answer{*answer}, nil
 }

@@ -56,7 +56,7 @@ type PlanQueue struct {
 	Denied      []string `json:"denied,omitempty"` // the users whom its ACL turns away
 }
 
-// Plan changes nothing.
+// Plan says what a migration between two clusters would do to the jobs in a scope. It changes nothing.
 func (c *Client) Plan(ctx context.Context, from, to string, scope Scope) (*Plan, error) {
 	return call[Plan](ctx, c, http.MethodPost, migrationPath(from, to)+"/plan", scope)
 }

@@ -102,7 +102,7 @@ type WhatIf struct {
 	Clusters []string `json:"clusters,omitempty"`
 }
 
-// A Route is the part of one that says where jobs may go.
+// A Route is the part of a configured route that says where jobs may go.
 type Route struct {
 	Match      map[string][]string `json:"match,omitempty"` // patterns, by queue, user, name, type or tag
 	To         []string            `json:"to"`
@@ -138,7 +138,7 @@ func (c *Client) RecurringJobs(ctx context.Context, query RecurringQuery) (*Recu
 	return call[RecurringJobs](ctx, c, http.MethodGet, "recurring?"+values.Encode(), nil)
 }
 
-// RecurringJob returns one, with its latest runs.
+// RecurringJob returns one recurring job, with its latest runs.
 func (c *Client) RecurringJob(ctx context.Context, id string) (*RecurringJob, error) {
 	return call[RecurringJob](ctx, c, http.MethodGet, "recurring/"+url.PathEscape(id), nil)
 }

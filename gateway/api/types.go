@@ -48,7 +48,7 @@ type Backup struct {
 	Queued       int    `json:"queued"`
 }
 
-// An Error is the body of every reply with a status of 400 or more.
+// An Error is the body of a reply with a status of 400 or more, unless that is an [Answer] or a [Finished].
 type Error struct {
 	Status  int    `json:"-"`
 	Message string `json:"error"`
