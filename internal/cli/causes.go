@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -24,19 +23,6 @@ func first[T any](items []T, most int, all bool) (shown []T, rest string) {
 		return items, ""
 	}
 	return items[:most], fmt.Sprintf("and %d more", len(items)-most)
-}
-
-func counted(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
-}
-
-func printWarnings(w io.Writer, warnings []string) {
-	for _, warning := range warnings {
-		fmt.Fprintln(w, "warning:", plain(warning))
-	}
 }
 
 func printCauses(w io.Writer, causes []api.Cause, all bool) {
@@ -78,27 +64,4 @@ func printStranded(w io.Writer, stranded *api.Stranded) {
 	if stranded.Error != "" {
 		fmt.Fprintln(w, "warn  ", plain(stranded.Error))
 	}
-}
-
-// tryWithout is the dry run of a drain.
-func tryWithout(command *cobra.Command, client *api.Client, cluster string, asJSON bool) error {
-	stopProgress := showProgress(command, "reading the recurring jobs")
-	stranded, err := client.Stranded(command.Context(), api.WhatIf{Without: []string{cluster}})
-	stopProgress()
-	if err != nil {
-		return err
-	}
-	isClear := stranded.Jobs+len(stranded.Routes) == 0
-	switch {
-	case asJSON:
-		err = printJSON(command.OutOrStdout(), stranded)
-	case isClear:
-		_, err = fmt.Fprintln(command.OutOrStdout(), "every route and recurring job would have somewhere to go")
-	default:
-		printStranded(command.OutOrStdout(), stranded)
-	}
-	if err == nil && !isClear {
-		err = errors.New("a drain would leave jobs with nowhere to go; nothing was changed")
-	}
-	return err
 }

@@ -3,15 +3,9 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"strconv"
-	"strings"
-	"text/tabwriter"
-	"time"
-	"unicode"
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/internal/spelling"
@@ -94,9 +88,6 @@ func group(command *cobra.Command, members ...*cobra.Command) *cobra.Command {
 	return command
 }
 
-// newTable aligns the tab-separated columns of what is written to it, until it is flushed.
-func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
-
 // joinPages reads pages until it has limit jobs, or all of them, and returns where the next page would begin.
 // read is given the page's cursor, which is empty at first, and its size. The jobs are not nil, so JSON has a list.
 func joinPages[T any](
@@ -121,25 +112,4 @@ func pageSize(limit uint, have int) int {
 		return api.MaxPage
 	}
 	return int(min(limit-uint(have), api.MaxPage))
-}
-
-func age(since time.Time) time.Duration { return time.Since(since).Round(time.Second) }
-
-func jsonFlag(command *cobra.Command) *bool {
-	return command.Flags().Bool("json", false, "print JSON")
-}
-
-func printJSON(w io.Writer, value any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
-}
-
-// plain quotes text that has control characters, so that what a user wrote cannot act on the reader's terminal.
-func plain(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
 }

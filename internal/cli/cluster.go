@@ -174,3 +174,26 @@ func clusterNames(connect connector) cobra.CompletionFunc {
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}
 }
+
+// tryWithout is the dry run of a drain.
+func tryWithout(command *cobra.Command, client *api.Client, cluster string, asJSON bool) error {
+	stopProgress := showProgress(command, "reading the recurring jobs")
+	stranded, err := client.Stranded(command.Context(), api.WhatIf{Without: []string{cluster}})
+	stopProgress()
+	if err != nil {
+		return err
+	}
+	isClear := stranded.Jobs+len(stranded.Routes) == 0
+	switch {
+	case asJSON:
+		err = printJSON(command.OutOrStdout(), stranded)
+	case isClear:
+		_, err = fmt.Fprintln(command.OutOrStdout(), "every route and recurring job would have somewhere to go")
+	default:
+		printStranded(command.OutOrStdout(), stranded)
+	}
+	if err == nil && !isClear {
+		err = errors.New("a drain would leave jobs with nowhere to go; nothing was changed")
+	}
+	return err
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/yarngate/yarngate/gateway"
 	"github.com/yarngate/yarngate/gateway/api"
+	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 func normalizeCommand() *cobra.Command {
@@ -74,7 +75,7 @@ func sizeFlags(command *cobra.Command, defaultMemory string) func() map[string]a
 	vcores := command.Flags().String("vcores", "1", "a `number` of vcores")
 	others := command.Flags().StringToString("resource", nil, "another resource, as `NAME=AMOUNT`")
 	return func() map[string]api.Amount {
-		size := map[string]api.Amount{"memory-mb": api.Amount(*memory), "vcores": api.Amount(*vcores)}
+		size := map[string]api.Amount{yarn.Memory: api.Amount(*memory), yarn.VCores: api.Amount(*vcores)}
 		for name, amount := range *others {
 			size[name] = api.Amount(amount)
 		}

@@ -42,13 +42,7 @@ func queueList(connect connector) *cobra.Command {
 			return err
 		}
 		queue, err := listQueue(command.Context(), client, *user, *limit)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(command.OutOrStdout(), queue)
-		}
-		return printQueue(command.OutOrStdout(), queue)
+		return printReply(command.OutOrStdout(), queue, err, *asJSON, printQueue)
 	}
 	return command
 }

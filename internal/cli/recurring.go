@@ -49,16 +49,6 @@ func recurringCommand() *cobra.Command {
 	return command
 }
 
-func printReply[T any](w io.Writer, reply *T, err error, asJSON bool, show func(io.Writer, *T) error) error {
-	switch {
-	case err != nil:
-		return err
-	case asJSON:
-		return printJSON(w, reply)
-	}
-	return show(w, reply)
-}
-
 // listRecurring joins pages until it has limit jobs, or all of them.
 func listRecurring(
 	ctx context.Context, client *api.Client, query api.RecurringQuery, limit uint,

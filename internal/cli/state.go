@@ -3,14 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/yarngate/yarngate/gateway"
 	"github.com/yarngate/yarngate/gateway/api"
-	"github.com/yarngate/yarngate/internal/wait"
 )
 
 const stateUsage = "the journal's `folder`, or a postgres:// URL (default ./yarngate-state)"
@@ -70,20 +67,4 @@ func copyCommand(options *gateway.Options, run copier, verb string, command *cob
 		return err
 	}
 	return command
-}
-
-// showProgress prints a line every few seconds, and none once stop has returned.
-func showProgress(command *cobra.Command, doing string) (stop func()) {
-	ctx, cancel := context.WithCancel(command.Context())
-	started := time.Now()
-	var printing sync.WaitGroup
-	printing.Go(func() {
-		for wait.For(ctx, 5*time.Second) {
-			command.PrintErrf("still %s, after %s\n", doing, age(started))
-		}
-	})
-	return func() {
-		cancel()
-		printing.Wait()
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/hadoopconf"
 )
 
@@ -148,4 +150,35 @@ func webAddress(address string) (string, error) {
 	parsed.RawQuery = ""
 	parsed.Fragment = ""
 	return parsed.String(), nil
+}
+
+// ListensOnLoopback tells whether only programs on this host can connect.
+func (c *Config) ListensOnLoopback() bool {
+	host, _, _ := net.SplitHostPort(c.Listen)
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
+func (c *Config) validateBalancers(errs *errorList) {
+	for _, entry := range c.ProxyProtocol {
+		network, err := netip.ParsePrefix(entry)
+		if address, notOne := netip.ParseAddr(entry); notOne == nil {
+			network, err = address.Unmap().Prefix(address.Unmap().BitLen())
+		}
+		switch {
+		case err != nil:
+			errs.add("proxy_protocol", "%.100q is not an address, or a range such as 10.1.0.0/24", entry)
+		case network.Bits() == 0:
+			errs.add("proxy_protocol", "with %s, any client could say where it is; list the load balancers", entry)
+		}
+		c.Balancers = append(c.Balancers, network)
+	}
+}
+
+// IsBalancer tells whether the peer at an address speaks the PROXY protocol.
+func (c *Config) IsBalancer(peer net.Addr) bool {
+	if len(c.Balancers) == 0 {
+		return false
+	}
+	host := auth.User{}.At(peer.String()).From
+	return slices.ContainsFunc(c.Balancers, func(network netip.Prefix) bool { return network.Contains(host) })
 }

@@ -108,7 +108,8 @@ func (n *normalizer) list(node *yaml.Node, at place) *yaml.Node {
 }
 
 // mapping reads a struct, or a map whose keys are the user's own. The mapping's own keys win over merged ones.
-// Unlike YAML's, a merge is deep: where both have a mapping under one key, the two are merged in turn.
+// Unlike YAML's, a merge is deep: where both have a mapping under one of a struct's keys, the two are merged
+// in turn.
 func (n *normalizer) mapping(node *yaml.Node, at place, merged *yaml.Node) *yaml.Node {
 	isStruct := at.kind.Kind() == reflect.Struct
 	keys, kinds := keysOf(at.kind)

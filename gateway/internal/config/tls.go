@@ -24,7 +24,7 @@ func (c *Config) loadTLS(errs *errorList) {
 		errs.add("tls", "give `cert` and `key`; `ca` only tells yarngate's own commands whom to trust")
 	}
 	for i := range c.Clusters {
-		c.Clusters[i].TLS.load(errs, fmt.Sprintf("clusters[%d].tls", i))
+		c.Clusters[i].TLS.load(errs, clusterPath(i)+".tls")
 	}
 }
 

@@ -61,14 +61,18 @@ func (c *Config) validate(errs *errorList) {
 	c.RateLimit.Burst = cmp.Or(c.RateLimit.Burst, max(c.RateLimit.PerSecond, 1))
 	atLeast(errs, "rate_limit.burst", c.RateLimit.Burst, 1)
 	atLeast(errs, "migration.max_recurring", c.Migration.MaxRecurring, 10)
-	if hook, err := url.Parse(c.Migration.Webhook); c.Migration.Webhook != "" &&
-		(err != nil || hook.Host == "" || hook.Scheme != "http" && hook.Scheme != "https") {
+	if c.Migration.Webhook != "" && !isWebURL(c.Migration.Webhook) {
 		errs.add("migration.webhook", "give an http:// or https:// URL")
 	}
 	c.validateBalancers(errs)
 	c.validatePlacement(errs)
 	c.validateClusters(errs)
 	c.validateRoutes(errs)
+}
+
+func isWebURL(text string) bool {
+	parsed, err := url.Parse(text)
+	return err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https")
 }
 
 func (c *Config) validateClusters(errs *errorList) {

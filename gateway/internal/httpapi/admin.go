@@ -5,53 +5,12 @@ import (
 	"context"
 	"net/http"
 	"path/filepath"
-	"runtime"
-	"runtime/pprof"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/gateway/internal/place"
-	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
-
-// adminTimeout leaves time to copy or release a full queue.
-const adminTimeout = time.Hour
-
-// forAdmins guards a route that reads through all users' jobs.
-func (a *API) forAdmins(read endpoint) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if !a.isAdmin(r) {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			writeError(w, refuse(http.StatusUnauthorized, needsToken))
-			return
-		}
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(adminTimeout))
-		read.ServeHTTP(w, r)
-	}
-}
-
-// withToken guards and audits a route that changes something.
-func (a *API) withToken(change endpoint) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		audited := func(r *http.Request) (value any, err error) {
-			defer func() { a.auditChange(r, err) }()
-			if !a.hasAdminToken(r) {
-				w.Header().Set("WWW-Authenticate", "Bearer")
-				return nil, refuse(http.StatusUnauthorized, needsToken)
-			}
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(adminTimeout))
-			defer a.Replies.ForgetAll() // so that clients see the change at once
-			return change(r)
-		}
-		endpoint(audited).ServeHTTP(w, r)
-	}
-}
-
-func (a *API) auditChange(r *http.Request, err error) {
-	a.Audit.Record(r.Context(), r.Pattern, err, "path", r.URL.Path, "client", r.RemoteAddr, "user", callerOf(r).Name)
-}
 
 func (a *API) handleReload(r *http.Request) (any, error) {
 	var request api.Reload
@@ -75,24 +34,6 @@ func (a *API) handleBackup(r *http.Request) (any, error) {
 	path := filepath.Join(a.Config.State, time.Now().UTC().Format("backup-20060102-150405.000.db"))
 	counts, err := a.Journal.Backup(r.Context(), path)
 	return api.Backup{Path: path, Applications: counts.Applications, Queued: counts.Queued}, err
-}
-
-func (a *API) setState(state place.State) endpoint {
-	return func(r *http.Request) (any, error) {
-		member, err := a.findCluster(r)
-		if err != nil {
-			return nil, err
-		}
-		if err := member.SetState(r.Context(), state); err != nil {
-			return nil, err
-		}
-		a.Journal.Refresh(r.Context())
-		described := a.describeCluster(member)
-		if state == place.Drained {
-			described.Stranded = a.strandedNow(r.Context())
-		}
-		return described, nil
-	}
 }
 
 func (a *API) cancelJob(r *http.Request) (any, error) {
@@ -126,28 +67,4 @@ func (a *API) releaseJobs(r *http.Request) (any, error) {
 	}
 	released, err := a.Queue.Release(r.Context(), ids)
 	return api.Released{Released: released}, err
-}
-
-const cpuProfileTime = 10 * time.Second
-
-// handlePprof serves Go's profiles, which have stacks and counts and no data. It does not use net/http/pprof: merely
-// importing that would publish them, with no login, on the default mux of any program that embeds the gateway.
-func (a *API) handlePprof(w http.ResponseWriter, r *http.Request) {
-	name := r.PathValue("name")
-	switch {
-	case !a.hasAdminToken(r):
-		writeError(w, refuse(http.StatusUnauthorized, needsToken))
-	case name == "cpu":
-		if pprof.StartCPUProfile(w) != nil {
-			writeError(w, refuse(http.StatusConflict, "another profile of the CPU is being taken"))
-			return
-		}
-		wait.For(r.Context(), cpuProfileTime)
-		pprof.StopCPUProfile()
-	case pprof.Lookup(name) != nil:
-		runtime.GC()                         // a heap's profile is of the last collection
-		_ = pprof.Lookup(name).WriteTo(w, 0) // it fails only if the client has left
-	default:
-		writeError(w, refuse(http.StatusNotFound, "there is no such profile; try cpu, heap or goroutine"))
-	}
 }

@@ -34,7 +34,7 @@ import (
 
 const maxBody = 1 << 20
 
-// An API works under one version of the settings.
+// An API serves requests under one version of the settings. A reload makes a new one.
 type API struct {
 	Config     *config.Config
 	AdminToken string

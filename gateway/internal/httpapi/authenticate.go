@@ -2,17 +2,14 @@ package httpapi
 
 import (
 	"cmp"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/yarngate/yarngate/gateway/api"
 	"github.com/yarngate/yarngate/gateway/internal/console"
-	"github.com/yarngate/yarngate/gateway/internal/fleet"
 	"github.com/yarngate/yarngate/gateway/internal/rmrest"
 	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/credentials"
@@ -20,35 +17,9 @@ import (
 	"github.com/yarngate/yarngate/internal/yarn"
 )
 
-const (
-	maxUserBytes = 1024
-	needsToken   = "this needs the gateway's admin token, as `Authorization: Bearer TOKEN`"
-)
-
-func (a *API) hasAdminToken(r *http.Request) bool {
-	given, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	return subtle.ConstantTimeCompare([]byte(given), []byte(a.AdminToken)) == 1
-}
+const maxUserBytes = 1024
 
 func callerOf(r *http.Request) auth.User { return auth.CallerOf(r.Context()) }
-
-// isAdmin tells whether a request is an operator's, whom no cluster's rules restrict.
-func (a *API) isAdmin(r *http.Request) bool {
-	return a.hasAdminToken(r) || slices.Contains(a.Config.Admins, callerOf(r).Name)
-}
-
-// mayAskOfOthers tells whether a request may name any user. Without Kerberos, it could as well claim to be that user.
-func (a *API) mayAskOfOthers(r *http.Request) bool {
-	return !a.Config.Kerberos.Required() || a.isAdmin(r)
-}
-
-// admits returns nil if a cluster's rules let a request learn of its queues and limits.
-func (a *API) admits(r *http.Request, member *fleet.Member) error {
-	if _, err := member.Rules().Admit(r.Context(), callerOf(r)); auth.IsRefusal(err) && !a.isAdmin(r) {
-		return refuse(http.StatusForbidden, "%v", err)
-	}
-	return nil
-}
 
 // authenticated finds out who makes a request before anything is served.
 func (a *API) authenticated(next http.Handler) http.HandlerFunc {

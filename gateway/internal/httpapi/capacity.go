@@ -51,7 +51,7 @@ func (a *API) showCapacity(r *http.Request) (any, error) {
 	return capacity, nil
 }
 
-// nodesOf returns those whose hosts have the text. The ones that are lost or unhealthy come first.
+// nodesOf returns the nodes whose host names contain text. Lost and unhealthy ones come first.
 func nodesOf(m *fleet.Member, text string) []place.Node {
 	text = strings.ToLower(strings.TrimSpace(text))
 	nodes := slices.DeleteFunc(m.Inventory().Nodes(), func(n place.Node) bool {

@@ -33,7 +33,7 @@ type Health struct {
 	history
 }
 
-// NewHealth returns that of a gateway which has just started.
+// NewHealth returns the health of a gateway that has just started.
 func NewHealth(j *journal.Journal) *Health {
 	return &Health{journal: j, probing: semaphore.NewWeighted(1)}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
-const otherRuns = 10
+const maxOtherRuns = 10
 
 func (a *API) showJob(r *http.Request) (any, error) {
 	record, err := a.findVisibleJob(r)
@@ -177,7 +177,7 @@ func (a *API) otherRuns(r *http.Request, record *journal.Application, key recurr
 	})
 	visible := a.visibleTo(r)
 	for _, other := range others {
-		if len(runs) == otherRuns {
+		if len(runs) == maxOtherRuns {
 			break
 		}
 		if other.ID != record.ID && recurring.KeyOfRecord(other) == key && visible(other) {

@@ -158,19 +158,3 @@ func (a *API) isInQueue(job *journal.Application, queue string) bool {
 
 // matches is true of an empty parameter, which filters nothing.
 func matches(parameter, value string) bool { return parameter == "" || parameter == value }
-
-// visibleTo gives the test for the jobs that a request may see. With Kerberos, those are the ones that it may view.
-func (a *API) visibleTo(r *http.Request) func(*journal.Application) bool {
-	all := a.isAdmin(r)
-	caller := callerOf(r)
-	maySee := a.ClientRM.MayList
-	if a.Config.Kerberos.Required() {
-		maySee = a.ClientRM.MayView
-	}
-	return func(job *journal.Application) bool { return all || maySee(r.Context(), caller, job) }
-}
-
-// mayView tells whether a request may see what an RM shows only to a job's viewers.
-func (a *API) mayView(r *http.Request, job *journal.Application) bool {
-	return a.isAdmin(r) || a.ClientRM.MayView(r.Context(), callerOf(r), job)
-}

@@ -26,7 +26,10 @@ func readLimit(query url.Values) (int, error) {
 
 func (a *API) listJobs(r *http.Request) (any, error) {
 	search, err := a.readSearch(r)
-	if err = cmp.Or(err, awaitRoomForPage(r, search.Limit)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := awaitRoomForPage(r, search.Limit); err != nil {
 		return nil, err
 	}
 	found, err := a.Journal.Search(r.Context(), search)
@@ -50,10 +53,15 @@ func (a *API) listQueue(r *http.Request) (any, error) {
 	user := r.URL.Query().Get("user")
 	after := yarn.AppID{Timestamp: math.MinInt64}
 	limit, err := readLimit(r.URL.Query())
-	if text := r.URL.Query().Get("after"); text != "" && err == nil {
-		after, err = parseID(text)
+	if err != nil {
+		return nil, err
 	}
-	if err = cmp.Or(err, awaitRoomForPage(r, limit)); err != nil {
+	if text := r.URL.Query().Get("after"); text != "" {
+		if after, err = parseID(text); err != nil {
+			return nil, err
+		}
+	}
+	if err := awaitRoomForPage(r, limit); err != nil {
 		return nil, err
 	}
 	a.Journal.Refresh(r.Context())

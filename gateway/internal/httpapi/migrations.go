@@ -45,6 +45,7 @@ func (a *API) describeMigration(m *journal.Migration) api.Migration {
 	return described
 }
 
+// hasRouteTo tells whether some one route leads to all of the clusters.
 func (a *API) hasRouteTo(clusters ...string) bool {
 	return slices.ContainsFunc(a.Config.AllRoutes(), func(route config.Route) bool {
 		return !slices.ContainsFunc(clusters, func(name string) bool { return !slices.Contains(route.To, name) })

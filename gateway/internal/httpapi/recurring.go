@@ -22,18 +22,22 @@ import (
 func (a *API) listRecurring(r *http.Request) (any, error) {
 	query := r.URL.Query()
 	limit, err := readLimit(query)
-	after, cluster, name := query.Get("after"), query.Get("cluster"), strings.ToLower(query.Get("name"))
-	if err == nil && after != "" {
-		if cause := recurring.CheckID(after); cause != nil {
-			err = badField("after", "%v", cause)
-		}
-	}
-	if err == nil && cluster != "" {
-		err = a.checkClusterName(r.Context(), cluster, http.StatusBadRequest)
-	}
 	if err != nil {
 		return nil, err
 	}
+	after := query.Get("after")
+	if after != "" {
+		if err := recurring.CheckID(after); err != nil {
+			return nil, badField("after", "%v", err)
+		}
+	}
+	cluster := query.Get("cluster")
+	if cluster != "" {
+		if err := a.checkClusterName(r.Context(), cluster, http.StatusBadRequest); err != nil {
+			return nil, err
+		}
+	}
+	name := strings.ToLower(query.Get("name"))
 	page := api.RecurringJobs{Jobs: []api.RecurringJob{}}
 	// A run's own name finds its recurring job too.
 	pattern := strings.ToLower(jobname.Pattern(query.Get("name")))
@@ -136,7 +140,7 @@ func (a *API) describeNeeds(needs *journal.Needs) *api.Needs {
 func describeRun(run journal.JobRun) api.Run {
 	return api.Run{
 		ID:            run.Application,
-		Submitted:     time.UnixMilli(run.Submitted).UTC(),
+		Submitted:     timeOf(run.Submitted),
 		Outcome:       string(run.Outcome),
 		Cause:         run.Cause,
 		WaitSeconds:   float64(run.Wait) / 1000,

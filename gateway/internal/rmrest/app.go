@@ -128,7 +128,8 @@ func (r *request) app() error {
 	return r.answer(http.StatusOK, appForm, appInfoOf(report))
 }
 
-// amendPage returns false if the RM's page does not count.
+// amendPage edits the RM's page about an application in place. It returns false if the page cannot be read, or if
+// the gateway's record overrules it.
 func (r *request) amendPage(own *page, session *cluster.Session) bool {
 	shown, err := sight(webdoc.List{Format: own.format, Item: appForm.Root}, own.body)
 	if err != nil {

@@ -3,8 +3,6 @@ package rmrest
 import (
 	"cmp"
 	"net"
-	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -112,20 +110,4 @@ func trackingUI(tracking string, state yarnpb.YarnApplicationState) string {
 		return "ApplicationMaster"
 	}
 	return "UNASSIGNED"
-}
-
-// Link makes a tracking URL one that a browser can follow, or "". Old RMs leave out the scheme, and an AM may
-// register anything.
-func Link(tracking string) string {
-	if tracking == "" || tracking == yarn.NotAvailable {
-		return ""
-	}
-	if !strings.Contains(tracking, "://") {
-		tracking = "http://" + tracking
-	}
-	parsed, err := url.Parse(tracking)
-	if err != nil || parsed.Host == "" || !slices.Contains([]string{"http", "https"}, parsed.Scheme) {
-		return ""
-	}
-	return tracking
 }

@@ -207,7 +207,8 @@ func (l *appList) addEncoded(reports [][]byte) (unreadable error) {
 	err := l.addReports(func(yield func(*yarnpb.ApplicationReport) bool) {
 		for _, encoded := range reports {
 			var report *yarnpb.ApplicationReport
-			if report, unreadable = yarn.Decode[yarnpb.ApplicationReport](encoded); unreadable != nil || !yield(report) {
+			report, unreadable = yarn.Decode[yarnpb.ApplicationReport](encoded)
+			if unreadable != nil || !yield(report) {
 				return
 			}
 		}
@@ -228,7 +229,7 @@ func (l *appList) addReports(reports iter.Seq[*yarnpb.ApplicationReport]) error 
 	return nil
 }
 
-// add tells whether more are wanted.
+// add writes an item unless its application is listed already, and tells whether more are wanted.
 func (l *appList) add(id yarn.AppID, item []byte) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -69,7 +69,7 @@ func (l *appList) questionFor(c *cluster.Cluster) question {
 	return q
 }
 
-// openPage returns nothing at all if RPC must be tried.
+// openPage returns the body of the RM's list. With neither a body nor an error, the list must be asked for by RPC.
 func (l *appList) openPage(session *cluster.Session, q question) (io.ReadCloser, error) {
 	within := aloneWithin
 	if len(l.r.clusters) > 1 {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
@@ -172,4 +173,20 @@ func (r *request) fromOneRM() error {
 		return err
 	}
 	return view{}.serve(r)
+}
+
+// Link makes a tracking URL one that a browser can follow, or "". Old RMs leave out the scheme, and an AM may
+// register anything.
+func Link(tracking string) string {
+	if tracking == "" || tracking == yarn.NotAvailable {
+		return ""
+	}
+	if !strings.Contains(tracking, "://") {
+		tracking = "http://" + tracking
+	}
+	parsed, err := url.Parse(tracking)
+	if err != nil || parsed.Host == "" || !slices.Contains([]string{"http", "https"}, parsed.Scheme) {
+		return ""
+	}
+	return tracking
 }

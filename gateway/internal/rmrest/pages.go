@@ -140,7 +140,8 @@ func (k *keptPages) put(key string, p *page) {
 	}
 	k.pages.Remove(key)
 	k.pages.Add(key, p)
-	for k.bytes += cost(key, p); k.bytes > maxKeptBytes; {
+	k.bytes += cost(key, p)
+	for k.bytes > maxKeptBytes {
 		k.pages.RemoveOldest()
 	}
 }

@@ -173,7 +173,7 @@ func (r *request) single(name string) []string {
 	return nil
 }
 
-// enums reads such a list as values of a protobuf enum, whose names have a prefix that the REST API leaves out.
+// enums reads names, in any case, as values of a protobuf enum. The REST API leaves out the enum's prefix.
 func enums[E ~int32](given []string, what, prefix string, known map[string]int32) (values []E, err error) {
 	for _, name := range given {
 		value, found := known[prefix+strings.ToUpper(name)]

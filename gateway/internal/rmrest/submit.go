@@ -51,11 +51,11 @@ func resourceInfo(resource *yarnpb.Resource) object {
 		}
 	}
 	types := []object{
-		typed("memory-mb", "Mi", resource.GetMemory()),
-		typed("vcores", "", int64(resource.GetVirtualCores())),
+		typed(yarn.Memory, "Mi", resource.GetMemory()),
+		typed(yarn.VCores, "", int64(resource.GetVirtualCores())),
 	}
 	for _, each := range resource.GetResourceValueMap() {
-		if each.GetKey() != "memory-mb" && each.GetKey() != "vcores" {
+		if each.GetKey() != yarn.Memory && each.GetKey() != yarn.VCores {
 			types = append(types, typed(each.GetKey(), each.GetUnits(), each.GetValue()))
 		}
 	}

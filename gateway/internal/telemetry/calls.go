@@ -133,7 +133,7 @@ func (t *Telemetry) Serve(ctx context.Context, method, dialect string) (context.
 		// Most spans are not sampled, so the full name is built only for one that is.
 		if call.IsRecording() {
 			call.SetName(methodName(method))
-			call.SetAttributes(system, methodAttribute(method), Dialect.String(dialect))
+			call.SetAttributes(system, methodAttribute(method), dialectKey.String(dialect))
 		}
 	}
 	return ctx, call

@@ -18,14 +18,15 @@ import (
 const (
 	User        = semconv.UserNameKey
 	Application = attribute.Key("yarn.application.id")
-	Dialect     = attribute.Key("yarngate.client.dialect")
 	Cluster     = attribute.Key("yarngate.cluster")
 	Release     = attribute.Key("yarngate.release")
-	Filled      = attribute.Key("yarngate.translation.filled")
-	Dropped     = attribute.Key("yarngate.translation.dropped")
 	Eligible    = attribute.Key("yarngate.placement.eligible")
 	Reasons     = attribute.Key("yarngate.placement.reasons")
 	Stage       = attribute.Key("yarngate.stage")
+
+	dialectKey = attribute.Key("yarngate.client.dialect")
+	filledKey  = attribute.Key("yarngate.translation.filled")
+	droppedKey = attribute.Key("yarngate.translation.dropped")
 )
 
 // tracing is set for good once any Telemetry has a tracer. Until then, Start need not search its context for a span.
@@ -78,10 +79,10 @@ func End(span trace.Span, err error) {
 // Translated notes on a span what translation supplied and left out.
 func Translated(span trace.Span, filled, dropped []string) {
 	if len(filled) > 0 {
-		span.SetAttributes(Filled.StringSlice(filled))
+		span.SetAttributes(filledKey.StringSlice(filled))
 	}
 	if len(dropped) > 0 {
-		span.SetAttributes(Dropped.StringSlice(dropped))
+		span.SetAttributes(droppedKey.StringSlice(dropped))
 	}
 }
 

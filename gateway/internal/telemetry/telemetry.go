@@ -124,7 +124,7 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 	t.stops = append(t.stops, provider.Shutdown)
 	t.Meter = provider.Meter(scope)
 	t.Metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
-	t.served, err = newDurations(t.Meter, "rpc.server.call.duration", "Calls that the gateway has answered", Dialect)
+	t.served, err = newDurations(t.Meter, "rpc.server.call.duration", "Calls that the gateway has answered", dialectKey)
 	if err != nil {
 		return err
 	}
