@@ -220,6 +220,7 @@ func BenchmarkCrowds(b *testing.B) {
 		figures["resident"] = memoryOf(b, g.PID(), "VmRSS")
 		c.stop()
 		fmt.Println(len(clients), "clients", inWords(figures))
+		atMost(b, float64(len(clients))/figures["rate"], 1.05, fmt.Sprint("s-between-polls-of-", len(clients)))
 		runs = append(runs, figures)
 	}
 	atMost(b, runs[1]["calls"]/runs[0]["calls"], 1.2, "calls-growth")

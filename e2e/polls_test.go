@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"reflect"
 	"regexp"
 	"strconv"
@@ -21,7 +22,11 @@ var forwardedPollsMetric = regexp.MustCompile(
 	`rpc_client_call_duration_seconds_count{rpc_method="\w+/getApplicationReport".*} (\d+)`)
 
 func forwardedPolls(t testing.TB, g *gate.Gateway) int {
-	return Must(strconv.Atoi(forwardedPollsMetric.FindStringSubmatch(Get(t, g, "/metrics").Text)[1]))(t)
+	match := forwardedPollsMetric.FindStringSubmatch(Get(t, g, "/metrics").Is(t, http.StatusOK).Text)
+	if match == nil {
+		return 0
+	}
+	return Must(strconv.Atoi(match[1]))(t)
 }
 
 // Alice owns the jobs, carol may view them, and bob may not. Each is shown through the gateway what the RM shows.
@@ -49,13 +54,16 @@ func comparePolls(t *testing.T, release string) {
 			"yarn.scheduler.capacity.maximum-am-resource-percent":       "1",
 		},
 	})
-	g := StartGateway(t, "%sclusters:\n%s", r.settings(""), realEntry("a", home, "kerberos: {principal: rm/_HOST}"))
+	g := StartGateway(t, "%sclusters:\n%s", r.settings("open_metrics: true"),
+		realEntry("a", home, "kerberos: {principal: rm/_HOST}"))
 	jvm := Must(hadoop.StartJVMIn(t.Context(), r.KDC, release, keptDir(t, "polls-client-")))(t)
 	t.Cleanup(jvm.Stop)
 	AwaitUp(t, g, 1)
 	direct, through := map[string]Caller{}, map[string]Caller{}
 	for _, user := range []string{"alice", "carol", "bob"} {
-		direct[user] = dialWith(t, native.Ticket{KDC: r.KDC, Principal: user, Server: "rm/localhost"}, home.RPC, "3.4.2")
+		// Tokens name their user as the RM heard it, which from any proxy is the short name.
+		asProxy := native.Ticket{KDC: r.KDC, Principal: "rm", For: user, Server: "rm/localhost"}
+		direct[user] = dialWith(t, asProxy, home.RPC, "3.4.2")
 		through[user] = r.dial(t, g, user)
 	}
 	submit := func(isUnmanaged bool) string {
@@ -69,7 +77,7 @@ func comparePolls(t *testing.T, release string) {
 		return id
 	}
 	start := func(id string) {
-		master := jvm.Client(home.RPC, "alice", "keytab="+r.Keytab("alice"), "job="+id,
+		master := jvm.Client(home.RPC, "alice", "real=rm", "keytab="+r.Keytab("rm"), "job="+id,
 			"yarn.resourcemanager.principal=rm/localhost@LAB.TEST",
 			"yarn.resourcemanager.scheduler.address="+home.RMs[0].Scheduler)
 		Eventually(t, "the AM's token", func() error { return master.BecomeMaster(t.Context(), id) })
@@ -78,8 +86,11 @@ func comparePolls(t *testing.T, release string) {
 	}
 	var crowd []string
 	for i := range 55 { // enough for the gateway to read lists
-		crowd = append(crowd, submit(true))
-		start(crowd[i])
+		mustRun := i == 0 || !native.Release(release).ReportsUnmanaged()
+		crowd = append(crowd, submit(mustRun))
+		if mustRun {
+			start(crowd[i])
+		}
 	}
 	running, unregistered, waiting := crowd[0], submit(true), submit(false)
 	t.Cleanup(wait.InBackground(t.Context(), func(ctx context.Context) {
@@ -104,13 +115,17 @@ func comparePolls(t *testing.T, release string) {
 			Check(t, compare("carol", running))
 			time.Sleep(100 * time.Millisecond)
 		}
-		return Holds(forwardedPolls(t, g) == before)
+		return Holds(before > 0 && forwardedPolls(t, g) == before)
 	})
 	tokenOf := func(user string) string { return through[user].Report(running).Get("client_to_am_token.identifier") }
-	if tokenOf("alice") == "" || tokenOf("carol") == "" || tokenOf("alice") == tokenOf("carol") || tokenOf("bob") != "" {
-		t.Errorf("the tokens are %q, %q and %q", tokenOf("alice"), tokenOf("carol"), tokenOf("bob"))
+	alices, carols, bobs := tokenOf("alice"), tokenOf("carol"), tokenOf("bob")
+	if alices == "" || carols == "" || alices == carols || bobs != "" {
+		t.Errorf("the tokens are %q, %q and %q", alices, carols, bobs)
 	}
 	Want(t, through["bob"].Report(running), "diagnostics", "N/A")
+	Eventually(t, "a token for the RM", func() error {
+		return Holds(through["alice"].Report(unregistered).Doc("am_rm_token") != nil)
+	})
 	Eventually(t, "a token for the RM", func() error {
 		return Holds(through["alice"].Report(unregistered).Doc("am_rm_token") != nil)
 	})

@@ -31,6 +31,7 @@ type limitedListener struct {
 	accepted atomic.Int64 // is the clock by which connections are idle
 	mu       sync.Mutex
 	open     map[*countedConn]holder
+	heavy    []*countedConn // the oldest first
 }
 
 // A holder is whom a connection counts against. It has no user until its client has said who it is.
@@ -143,15 +144,61 @@ type countedConn struct {
 	streamConn
 	listener *limitedListener
 	// active ranks it for closing: by when it was last used, but last of all while a call waits for its reply.
-	active atomic.Int64
-	calls  atomic.Int32
+	active       atomic.Int64
+	calls        atomic.Int32
+	isIdentified atomic.Bool
+	unanswered   atomic.Int64 // bytes that it has read since it last wrote, unless it is identified
 }
 
 // busyRank is above any count of connections.
 const busyRank = 1 << 60
 
+// What a client sends before it has logged in, and the start of an HTTP request, can be charged to no user's budget.
+// So only maxHeavy connections may have sent over heavyBytes of that, and have no answer yet.
+const heavyBytes, maxHeavy = 8 << 10, 1000
+
+func (c *countedConn) Read(buffer []byte) (int, error) {
+	n, err := c.streamConn.Read(buffer)
+	if !c.isIdentified.Load() {
+		c.countUnanswered(int64(n))
+	}
+	return n, err
+}
+
+func (c *countedConn) Write(data []byte) (int, error) {
+	c.lighten()
+	return c.streamConn.Write(data)
+}
+
+func (c *countedConn) countUnanswered(bytes int64) {
+	if all := c.unanswered.Add(bytes); all <= heavyBytes || all-bytes > heavyBytes {
+		return
+	}
+	l := c.listener
+	l.mu.Lock()
+	l.heavy = append(l.heavy, c)
+	oldest, isOver := l.heavy[0], len(l.heavy) > maxHeavy
+	if isOver {
+		l.heavy = slices.Delete(l.heavy, 0, 1)
+	}
+	l.mu.Unlock()
+	if isOver {
+		_ = oldest.Close() // its client connects again
+	}
+}
+
+func (c *countedConn) lighten() {
+	if c.unanswered.Swap(0) > heavyBytes {
+		c.listener.mu.Lock()
+		defer c.listener.mu.Unlock()
+		c.listener.heavy = slices.DeleteFunc(c.listener.heavy, func(other *countedConn) bool { return other == c })
+	}
+}
+
 // identify counts the connection against a user, and against the host that a balancer has named.
 func (c *countedConn) identify(user string, address net.Addr) {
+	c.isIdentified.Store(true)
+	c.lighten()
 	c.listener.mu.Lock()
 	defer c.listener.mu.Unlock()
 	if _, isOpen := c.listener.open[c]; isOpen {
@@ -169,6 +216,7 @@ func (c *countedConn) countCall(change int32) {
 }
 
 func (c *countedConn) Close() error {
+	c.lighten()
 	c.listener.mu.Lock()
 	delete(c.listener.open, c)
 	c.listener.mu.Unlock()

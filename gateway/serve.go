@@ -126,7 +126,6 @@ func Serve(ctx context.Context, options Options) (err error) {
 	defer s.replies.Close()
 	s.health = httpapi.NewHealth(s.journal)
 	s.queue = queue.New(s.journal, s.telemetry, s.log)
-	s.queue.UseBudget(s.memory)
 	s.fleet = fleet.NewFleet(s.journal, s.telemetry, s.log, staging.Installed())
 
 	// The listener stops first, then the queue, then the clusters: each needs the next while it drains.
@@ -145,7 +144,8 @@ func Serve(ctx context.Context, options Options) (err error) {
 		s.reloadOnSignal,
 		s.journal.KeepCatalog,
 		s.migrations.Follow,
-		s.followMigrations,
+		func(ctx context.Context) { s.placeAgainAt(ctx, s.migrations.Changed) },
+		func(ctx context.Context) { s.placeAgainAt(ctx, s.fleet.StateChanged) },
 		func(ctx context.Context) { s.migrations.Steer(ctx, s.inventory.Changed, s.queue.Leading) },
 		func(ctx context.Context) { s.migrations.Notify(ctx, s.queue.Leading) },
 		func(ctx context.Context) { s.oldClients.Run(ctx, s.journal) },
@@ -155,10 +155,10 @@ func Serve(ctx context.Context, options Options) (err error) {
 	return s.listen(ctx, listener)
 }
 
-// followMigrations has the jobs that wait placed again whenever a migration changes.
-func (s *server) followMigrations(ctx context.Context) {
-	for changed := s.migrations.Changed(); wait.ForChange(ctx, changed, wait.Forever); {
-		changed = s.migrations.Changed()
+// placeAgainAt has the jobs that wait placed again at each change of something.
+func (s *server) placeAgainAt(ctx context.Context, nextChange func() <-chan struct{}) {
+	for changed := nextChange(); wait.ForChange(ctx, changed, wait.Forever); {
+		changed = nextChange()
 		s.queue.PlaceAgain()
 	}
 }

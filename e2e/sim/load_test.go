@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
 	"github.com/yarngate/yarngate/internal/fakerm"
+	"github.com/yarngate/yarngate/internal/network"
 )
 
 func TestOneUserCannotTakeAllConnections(t *testing.T) {
@@ -97,7 +99,8 @@ func TestAWaitingJobOrRestlessNodesCostFewReads(t *testing.T) {
 		Dial(t, g.Address, "3.4.2", "alice").Submit("a", nil)
 		const scheduler = "/ws/v1/cluster/scheduler"
 		reads := func() [4]int {
-			return [4]int{pausedPages(scheduler), otherPages(scheduler), otherPages("/conf"), other.Calls("getClusterNodes")}
+			return [4]int{pausedPages(scheduler), otherPages(scheduler), otherPages("/conf"),
+				other.Calls("getClusterNodes")}
 		}
 		time.Sleep(2 * time.Minute)
 		before := reads()
@@ -144,6 +147,7 @@ func TestJobsThatEachWaitForSomethingElseAllStartInTheirOrder(t *testing.T) {
 		var ids []string
 		for i := range 300 {
 			ids = append(ids, alice.Submit("a", Doc{"resource": Doc{"memory": 100 + i, "virtual_cores": 1}}))
+			time.Sleep(7 * time.Millisecond) // so that the queue looks at them at different times
 		}
 		began := time.Now()
 		alice.AwaitReport(alice.Submit("b", nil), "host", "am-host")
@@ -153,5 +157,78 @@ func TestJobsThatEachWaitForSomethingElseAllStartInTheirOrder(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		Must(Command(t, g, "cluster resume a"))(t)
 		WantText(t, fmt.Sprint(AwaitStarts(t, rm, len(ids))), fmt.Sprint(ids))
+	})
+}
+
+func TestTheListsOfAClientWhoHangsUpStayCounted(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		g := InFrontOf(t, "max_memory: 16MiB\n", rm)
+		var asked atomic.Int32
+		rm.Intercept("getApplications",
+			func(_ context.Context, c fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				if c.User == "alice" {
+					asked.Add(1)
+					time.Sleep(1500 * time.Millisecond)
+				}
+				return answer()
+			})
+		for i := range 100 {
+			alice := Dial(t, g.Address, "3.4.2", "alice")
+			done := InBackground(func() error { return alice.Try("getApplications", Doc{"limit": 1000 + i}) })
+			time.Sleep(10 * time.Millisecond)
+			alice.Close()
+			WantError(t, <-done)
+		}
+		if asked.Load() != 1 {
+			t.Errorf("%d lists are being built", asked.Load())
+		}
+		time.Sleep(2 * time.Second)
+		WantText(t, Get(t, g, "/metrics").Text, "\nyarngate_memory_used_bytes 0\n")
+	})
+}
+
+func TestParkedSubmissionsLeaveRoomToDeliverTheJobsBeforeThem(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		g := InFrontOf(t, "max_memory: 16MiB\nqueue: {max_jobs: 1, ramp: 0s}\n", rm)
+		Must(Command(t, g, "cluster pause a"))(t)
+		data := []Doc{{"key": "k", "value": strings.Repeat("eHh4", 125_000)}}
+		large := Doc{"am_container_spec": Doc{"command": []string{"true"}, "service_data": data}}
+		Dial(t, g.Address, "3.4.2", "alice").Submit("", large)
+		var parked sync.WaitGroup
+		for i := range 3 {
+			c := Dial(t, g.Address, "3.4.2", fmt.Sprint("user", i))
+			parked.Go(func() { c.Submit("", large) })
+		}
+		AwaitParked(t, g, 3)
+		resumed := time.Now()
+		Must(Command(t, g, "cluster resume a"))(t)
+		parked.Wait()
+		if took := time.Since(resumed); took > 10*time.Second {
+			t.Errorf("the parked calls were answered after %s", took)
+		}
+	})
+}
+
+func TestOnlySoManyStrangersCanSitOnLongHandshakes(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		g := InFrontOf(t, "", StartFake(t, "3.4.2"))
+		unfinished := append([]byte("hrpc\x09\x00\x00\x00\x01\x00\x00"), make([]byte, 9000)...)
+		var closed atomic.Int32
+		for range 1010 {
+			conn := Must(network.Dial(t.Context(), "tcp", g.Address))(t)
+			defer conn.Close()
+			Must(conn.Write(unfinished))(t)
+			go func() {
+				_, _ = io.ReadAll(conn)
+				closed.Add(1)
+			}()
+		}
+		time.Sleep(time.Second)
+		if closed.Load() != 10 {
+			t.Errorf("%d were closed", closed.Load())
+		}
+		Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
 	})
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -63,10 +64,11 @@ func TestAPolledJobNeverGoesBackwardsAndIsNeverOlderThanTheTTL(t *testing.T) {
 		id := alice.Submit("", nil)
 		// A list is now sometimes slow, and is then older than the polls that pass it.
 		var lists atomic.Int32
-		rm.Intercept("getApplications", func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-			defer time.Sleep(time.Duration(lists.Add(1)%4) * 200 * time.Millisecond)
-			return answer()
-		})
+		rm.Intercept("getApplications",
+			func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				defer time.Sleep(time.Duration(lists.Add(1)%4) * 80 * time.Millisecond)
+				return answer()
+			})
 		const tick = 50 * time.Millisecond
 		var now atomic.Int64
 		t.Cleanup(wait.InBackground(t.Context(), func(ctx context.Context) {
@@ -178,35 +180,98 @@ func TestTheWatchGivesNobodyWhatTheRMWouldNot(t *testing.T) {
 	})
 }
 
-func TestPollsWaitForASlowListRatherThanAddToTheLoad(t *testing.T) {
+// The RM answers polls at once, so a client with no gateway would not notice its slow lists.
+func TestASlowListHardlyHoldsPollsUpAndIsReadSeldom(t *testing.T) {
+	for takes, want := range map[time.Duration]struct{ lists, forwarded int }{
+		200 * time.Millisecond: {lists: 26, forwarded: 0},
+		400 * time.Millisecond: {lists: 10, forwarded: 4000},
+		3 * time.Second:        {lists: 3, forwarded: 4000},
+	} {
+		t.Run(takes.String(), func(t *testing.T) {
+			Simulate(t, func(t testing.TB) {
+				rm := StartFake(t, "3.4.2")
+				g := InFrontOf(t, "", rm)
+				var clients []Caller
+				var ids []string
+				for i := range 200 {
+					clients = append(clients, Dial(t, g.Address, "3.4.2", "alice"))
+					ids = append(ids, clients[i].Submit("", nil))
+					rm.SetState(ids[i], "RUNNING")
+				}
+				pollFor := func(rounds int) {
+					var polling sync.WaitGroup
+					for i, c := range clients {
+						polling.Go(func() {
+							time.Sleep(time.Duration(i) * 5 * time.Millisecond)
+							for range rounds {
+								asked := time.Now()
+								c.Report(ids[i])
+								if took := time.Since(asked); took > 250*time.Millisecond {
+									t.Errorf("a poll took %s", took)
+								}
+								time.Sleep(time.Second - time.Since(asked))
+							}
+						})
+					}
+					polling.Wait()
+				}
+				pollFor(4)
+				var lists atomic.Int32
+				rm.Intercept("getApplications",
+					func(_ context.Context, c fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+						if strings.Contains(fmt.Sprint(c.Request), "RUNNING") {
+							lists.Add(1)
+							time.Sleep(takes)
+						}
+						return answer()
+					})
+				forwarded := forwardedDuring(rm, func() { pollFor(19) })
+				if int(lists.Load()) > want.lists || forwarded > want.forwarded {
+					t.Errorf("the RM got %d lists and %d polls", lists.Load(), forwarded)
+				}
+				time.Sleep(takes)
+			})
+		})
+	}
+}
+
+func TestWhatAListOrAPollHasShownIsNotTakenBack(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		rm := StartFake(t, "3.4.2")
 		g := InFrontOf(t, "", rm)
-		var clients []Caller
-		var ids []string
-		for i := range 200 {
-			clients = append(clients, Dial(t, g.Address, "3.4.2", "alice"))
-			ids = append(ids, clients[i].Submit("", nil))
+		keepPolling(t, g, rm)
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		hers := func(state string) []string {
+			return alice.List(Doc{"users": []string{"alice"}, "application_states": []string{state}})
 		}
-		rm.Intercept("getApplications", func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-			time.Sleep(1200 * time.Millisecond)
-			return answer()
-		})
-		pollFor := func(rounds int) {
-			var polling sync.WaitGroup
-			for i, c := range clients {
-				polling.Go(func() {
-					for range rounds {
-						time.Sleep(time.Second)
-						c.Report(ids[i])
-					}
-				})
-			}
-			polling.Wait()
+		id := alice.Submit("", nil)
+		rm.SetState(id, "RUNNING")
+		for range 4 {
+			alice.Report(id)
+			time.Sleep(1030 * time.Millisecond)
 		}
-		pollFor(3)
-		if forwarded := forwardedDuring(rm, func() { pollFor(10) }); forwarded > 700 {
-			t.Errorf("%d of 2,000 polls were forwarded", forwarded)
-		}
+		rm.SetState(id, "ACCEPTED") // it has lost its AM
+		WantSet(t, hers("ACCEPTED"), id)
+		Want(t, alice.Report(id), "yarn_application_state", "ACCEPTED")
+
+		rm.SetState(id, "RUNNING")
+		time.Sleep(3 * time.Second)
+		WantSet(t, hers("RUNNING"), id)
+		rm.SetState(id, "FINISHED")
+		WantSet(t, hers("FINISHED"), id)
+		WantSet(t, hers("RUNNING"))
+
+		unrecorded := Dial(t, rm.Address, "3.4.2", "alice").Submit("", nil)
+		alice.Report(unrecorded)
+		rm.SetState(unrecorded, "FINISHED")
+		WantSet(t, hers("FINISHED"), id, unrecorded)
+		Want(t, alice.Report(unrecorded), "yarn_application_state", "FINISHED")
+
+		Must(Command(t, g, "cluster pause a"))(t)
+		queued := alice.Submit("", nil)
+		WantSet(t, hers("ACCEPTED"), queued)
+		Dial(t, g.Address, "3.4.2", "bob").Invoke("forceKillApplication", ByID(queued))
+		Want(t, alice.Report(queued), "yarn_application_state", "KILLED")
+		WantSet(t, hers("ACCEPTED"))
 	})
 }

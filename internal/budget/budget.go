@@ -124,10 +124,12 @@ func (l *Lease) resize(bytes int64) error {
 		counted = 0
 	}
 	others := p.byUser[l.user] - counted
-	fits := others+bytes <= p.limit-(p.used-counted)-bytes || bytes <= counted
-	// One other user who keeps a full share leaves room for no more than a quarter.
+	freeAfter := p.limit - (p.used - counted) - bytes
+	fits := others+bytes <= freeAfter || bytes <= counted
+	// Over half of the pool never fits. Nor does over a quarter, while one other user keeps a full share.
 	mayNeverFit := 2*bytes > p.limit || 4*bytes > p.limit && others == 0
-	isOversize := !fits && (wasOversize && bytes < had || mayNeverFit && (p.oversize == nil || wasOversize))
+	shrinksApart := wasOversize && bytes < had
+	isOversize := !fits && (shrinksApart || mayNeverFit && (p.oversize == nil || wasOversize))
 	if !fits && !isOversize {
 		return ErrFull
 	}
@@ -166,6 +168,26 @@ func (l *Lease) grow(bytes int64) bool {
 
 // Release empties the lease, which may then be used again.
 func (l *Lease) Release() { _ = l.Resize(0) } // to shrink never fails
+
+// ReleaseAfter empties the lease at once, but its bytes stay counted until done is closed.
+func (l *Lease) ReleaseAfter(done <-chan struct{}) {
+	if l == nil {
+		return
+	}
+	p := l.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	heir := &Lease{pool: p, user: l.user, bytes: l.bytes}
+	heir.used.Store(true)
+	if p.oversize == l {
+		p.oversize = heir
+	}
+	l.bytes = 0
+	go func() {
+		<-done
+		heir.Release()
+	}()
+}
 
 // Close is Release for good. Work that has outlived its call is then not counted, and so leaks nothing.
 func (l *Lease) Close() {

@@ -65,7 +65,7 @@ func (c *serverConn) step(method Method, mechanism Mechanism, token []byte) ([]b
 
 func (c *serverConn) secure(outcome *Outcome) {
 	c.piece = c.server.memory().Requests.Lease(outcome.User)
-	c.secureServer(outcome.Layer, c.peer.Dialect, c.server.maxFrame(), &c.piece)
+	c.secureServer(c.serving, outcome.Layer, c.peer.Dialect, c.server.maxFrame(), &c.piece)
 }
 
 // readAlphaContext authenticates by the method that the connection's header names, and returns the connection context.

@@ -166,8 +166,8 @@ func (c *serverConn) answer(ctx context.Context, r *request) {
 	body, err := c.handle(WithCallerContext(ctx, r.header.callerContext), &r.Call)
 	if len(body) <= firstBuffer {
 		r.work.Release()
-	} else if err == nil {
-		err = busy(r.work.Resize(int64(len(body))))
+	} else if full := r.work.Resize(int64(len(body))); err == nil && (len(body) > smallFrame || len(c.slots) > 1) {
+		err = busy(full)
 	}
 	var failure *Error
 	if err != nil {

@@ -106,7 +106,8 @@ func hello(d Dialect) []byte {
 }
 
 func callFrame(d Dialect, id int32, body string) []byte {
-	return appendCall(nil, d, &requestHeader{callID: id}, &Call{Protocol: "P", Version: 1, Method: "echo", Body: []byte(body)})
+	call := &Call{Protocol: "P", Version: 1, Method: "echo", Body: []byte(body)}
+	return appendCall(nil, d, &requestHeader{callID: id}, call)
 }
 
 func length(n uint32) []byte { return binary.BigEndian.AppendUint32(nil, n) }

@@ -8,8 +8,8 @@ import (
 	"github.com/yarngate/yarngate/internal/budget"
 )
 
-// A connection's lone call of up to firstBuffer is not counted, nor a reply of that size. So the limit on connections
-// bounds those, and a poll never waits for memory.
+// A connection's lone call of up to firstBuffer is not counted, and its reply of up to smallFrame is never refused. So
+// such a poll never waits for memory, and the limit on connections is what bounds those.
 const (
 	// callOverhead allows for an open call's goroutine, and for a small reply.
 	callOverhead = 12 << 10
@@ -34,11 +34,11 @@ func busy(err error) error {
 }
 
 // awaitRoom reads nothing while it waits, which holds the client back. That time is not the client's to make up.
-func (c *serverConn) awaitRoom(ctx context.Context, lease *budget.Lease, bytes int) error {
+func (s *stream) awaitRoom(ctx context.Context, lease *budget.Lease, bytes int) error {
 	began := time.Now()
-	err := lease.Await(ctx, int64(bytes), began.Add(c.transfer))
-	if !c.frameBy.IsZero() {
-		c.frameBy = c.frameBy.Add(time.Since(began))
+	err := lease.Await(ctx, int64(bytes), began.Add(s.transfer))
+	if !s.frameBy.IsZero() {
+		s.frameBy = s.frameBy.Add(time.Since(began))
 	}
 	return busy(err)
 }

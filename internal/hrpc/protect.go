@@ -2,6 +2,7 @@ package hrpc
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +13,9 @@ import (
 
 // secureServer protects a server's stream. The client's latest piece is counted in reserved, since Java sends a
 // whole request as one piece.
-func (s *stream) secureServer(layer Layer, d Dialect, limit int, reserved *budget.Lease) {
+func (s *stream) secureServer(ctx context.Context, layer Layer, d Dialect, limit int, reserved *budget.Lease) {
 	u := &unwrapper{under: *s, layer: layer, dialect: d, limit: limit, reserved: reserved}
-	u.piece = u.fromClient
+	u.piece = func() ([]byte, error) { return u.fromClient(ctx) }
 	s.secure(u, func(m saslMessage) []byte { return saslReply(d, m) })
 }
 
@@ -105,9 +106,9 @@ func (u *unwrapper) fromServer() ([]byte, error) {
 	return wrappedToken(r.callID, r.body)
 }
 
-// fromClient reads a piece under the limits of a request. One that is refused ends the connection, as it cannot be
-// skipped.
-func (u *unwrapper) fromClient() ([]byte, error) {
+// fromClient reads a piece under the limits of a request. One that finds no room in time ends the connection, as
+// it cannot be skipped.
+func (u *unwrapper) fromClient(ctx context.Context) ([]byte, error) {
 	size, err := u.under.readInt32()
 	switch {
 	case err != nil:
@@ -117,7 +118,7 @@ func (u *unwrapper) fromClient() ([]byte, error) {
 	case size > firstBuffer && u.under.frameBy.IsZero():
 		u.under.frameBy = time.Now().Add(u.under.transfer)
 	}
-	frame, err := u.under.read(size, func() error { return busy(u.reserved.Resize(int64(size))) })
+	frame, err := u.under.read(size, func() error { return u.under.awaitRoom(ctx, u.reserved, size) })
 	if err != nil || u.dialect.alpha() {
 		return frame, err
 	}

@@ -98,6 +98,7 @@ func (s *Server) Start(ctx context.Context, conn net.Conn, ended func(error)) {
 		piece:   s.memory().Requests.Lease(""),
 		writing: make(chan struct{}, 1),
 	}
+	s.workers.countConn(1)
 	c.calling, c.cancelCalls = context.WithCancel(context.WithoutCancel(ctx))
 	c.forgetShutdown = context.AfterFunc(ctx, c.shutDown)
 
@@ -135,7 +136,7 @@ func (c *serverConn) end(err error) {
 	}
 	c.piece.Release()
 	c.calls.Wait()
-	c.server.workers.dismiss()
+	c.server.workers.countConn(-1)
 	c.linger()
 	c.forgetShutdown()
 	c.cancelCalls()

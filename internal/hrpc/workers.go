@@ -27,15 +27,17 @@ type worker struct {
 func newWorker() *worker {
 	w := &worker{scratch: make([]byte, 0, scratchSize)}
 	w.resume, w.stop = iter.Pull(func(yield func(bool) bool) {
-		for yield(w.conn.serveFrame(w.scratch)) { // yielding is the loop's work
+		for isWanted := true; isWanted; {
+			isWanted = yield(w.conn.serveFrame(w.scratch))
 		}
 	})
 	return w
 }
 
 type workers struct {
-	mu   sync.Mutex
-	idle []*worker
+	mu    sync.Mutex
+	idle  []*worker
+	conns int
 }
 
 // serveFrame is [serverConn.serveFrame] on a worker.
@@ -65,10 +67,14 @@ func (p *workers) take() *worker {
 	return w
 }
 
-// dismiss is called as each connection ends, so that no worker outlives the last.
-func (p *workers) dismiss() {
+// countConn is told when a connection begins, with 1, and when it ends, with -1. No worker outlives the last.
+func (p *workers) countConn(change int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.conns += change
+	if p.conns > 0 {
+		return
+	}
 	for _, w := range p.idle {
 		w.stop()
 	}

@@ -25,7 +25,7 @@ func (c *Cluster) StartRouter(ctx context.Context) (*Router, error) {
 	if err := c.writeConf(dir, Settings{
 		"yarn.router.bind-host": "127.0.0.1", "yarn.router.clientrm.address": router.Address,
 		"yarn.router.rmadmin.address": proc.FreeAddress(), "yarn.router.webapp.address": proc.FreeAddress(),
-		"yarn.router.pipeline.cache-max-size":       "1000", // with more users than that, it connects anew for each call
+		"yarn.router.pipeline.cache-max-size":       "1000", // with more users, it connects anew for each call
 		"yarn.router.deregister.subcluster.enabled": "false",
 		"yarn.resourcemanager.hostname":             "127.0.0.1", "yarn.resourcemanager.address": c.RPC,
 	}); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"strconv"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
@@ -11,27 +12,51 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/polls"
 	"github.com/yarngate/yarngate/internal/auth"
+	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 // A job never goes backwards for a client, although its reads come from the watch, the response cache or the RM:
 //
 //   - The watch answers only from a list that is newer than that client's last forwarded poll.
-//   - A cached report is dropped when the watch gets a new list, and when the job's record changes.
-//   - A user's cached lists are dropped when a poll shows that user a new state, and the other way round.
+//   - A cached report is dropped when the watch gets a new list, when the job's record changes, and when its user is
+//     shown a list.
+//   - Only a user's latest list of jobs is cached. It is dropped when a poll may have shown that user a new state.
 
 // cached makes a read's handler answer identical calls of one user once, for as long as cache.ttl.
 func cached(read handler) handler {
 	return func(s *Service, ctx context.Context, c *Call) ([]byte, error) {
-		if s.Config.Cache.TTL == 0 {
+		switch {
+		case s.Config.Cache.TTL == 0:
 			return read(s, ctx, c)
+		case !showsJobs(c):
+			return s.readCached(ctx, c, read)
 		}
-		return s.readCached(ctx, c, read, int64(s.Replies.Generation(listsOf(c.User))))
+		latest := &s.latestLists[maphash.String(seed, c.User.Short())%uint64(len(s.latestLists))]
+		if request := maphash.Bytes(seed, c.Request); latest.Swap(request) != request {
+			s.Replies.Forget(listsOf(c.User))
+		}
+		return s.readCached(ctx, c, func(s *Service, ctx context.Context, c *Call) ([]byte, error) {
+			defer s.Replies.Forget(reportsOf(c.User))
+			return read(s, ctx, c)
+		}, int64(s.Replies.Generation(listsOf(c.User))))
 	}
 }
 
-// listsOf names the generation of a user's cached replies other than reports.
-func listsOf(user auth.User) string { return "lists of " + user.Short() }
+var seed = maphash.MakeSeed()
+
+func showsJobs(c *Call) bool {
+	if c.Method == yarn.GetQueueInfo {
+		includeApplications, _ := wire.Int(c.Request, 2)
+		return includeApplications != 0
+	}
+	return c.Method == yarn.GetApplications
+}
+
+// listsOf and reportsOf name the generations of a user's cached replies of those kinds.
+func listsOf(user auth.User) string   { return "lists of " + user.Short() }
+func reportsOf(user auth.User) string { return "reports of " + user.Short() }
 
 // readCached shares a reply only between calls whose versions are the same.
 func (s *Service) readCached(ctx context.Context, c *Call, read handler, versions ...int64) ([]byte, error) {
@@ -69,7 +94,8 @@ func (s *Service) poll(ctx context.Context, c *Call) ([]byte, error) {
 			return withRecord(c.Scratch, answer.Reply, poll.State, record, home, session), nil
 		}
 	}
-	return s.readCached(ctx, c, (*Service).report, answer.Serial, s.Journal.Version(id))
+	generation := int64(s.Replies.Generation(reportsOf(c.User)))
+	return s.readCached(ctx, c, (*Service).report, answer.Serial, s.Journal.Version(id), generation)
 }
 
 // watchedAt returns no session unless the job is live on an RM that answers. record may be nil.
@@ -96,10 +122,12 @@ func (s *Service) noteForwarded(c *Call, home *fleet.Member, session *cluster.Se
 	}
 }
 
-// noteListed is for a job that an RM's list shows a user in a later state than its record has.
-func (s *Service) noteListed(session *cluster.Session, user auth.User, id yarn.AppID) {
-	session.Watch().Changed(id)
-	s.Replies.Forget(user.Short())
+// noteListed keeps the watch from showing a job as its record has it, once an RM's list has shown it otherwise.
+// The record may be nil.
+func noteListed(session *cluster.Session, record *journal.Application, state yarnpb.YarnApplicationState) {
+	if record != nil && record.Last.State != state {
+		session.Watch().Changed(record.ID)
+	}
 }
 
 // forgetReport lets a client see at once what it has changed in a job.

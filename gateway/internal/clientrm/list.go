@@ -82,7 +82,8 @@ func (s *Service) reportsOf(
 	return func(yield func(*yarnpb.ApplicationReport) bool) {
 		records := slices.DeleteFunc(records, s.cannotMatch(filter))
 		slices.SortStableFunc(records, func(a, b *journal.Application) int { return a.ID.Compare(b.ID) })
-		for _, record := range slices.CompactFunc(records, func(a, b *journal.Application) bool { return a.ID == b.ID }) {
+		records = slices.CompactFunc(records, func(a, b *journal.Application) bool { return a.ID == b.ID })
+		for _, record := range records {
 			inScope := filter.GetScope() == yarnpb.ApplicationsRequestScope_ALL || s.MayView(ctx, filter.User, record)
 			if !inScope || !s.MayList(ctx, filter.User, record) {
 				continue
@@ -164,9 +165,8 @@ func (s *Service) listOn(
 		}
 		if yarn.Ended(state) && record != nil && record.Unfinished() {
 			ends = append(ends, app)
-		} else if record != nil && hasStarted(state, record) {
-			s.noteListed(session, filter.User, id)
 		}
+		noteListed(session, record, state)
 		report = withOverrides(report, record, home, session)
 		if alias := aliasIn(report, record, filter.Model); matchesEncoded(filter, forGateway, report, alias) {
 			reports = append(reports, listed{id, withAlias(report, alias)})

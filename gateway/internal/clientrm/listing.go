@@ -120,6 +120,7 @@ func (s *Service) Amend(ctx context.Context, session *cluster.Session, viewer au
 func (s *Service) amend(
 	ctx context.Context, session *cluster.Session, viewer auth.User, seen Sighting, isAlone bool,
 ) (a Amendment, record *journal.Application) {
+	s.Replies.Forget(reportsOf(viewer))
 	home := s.Members.Get(session.Name())
 	mayBeCopy := func() bool { return seen.State == yarnpb.YarnApplicationState_FAILED && !seen.HadAM() }
 	model := home.Queues().Model
@@ -133,9 +134,7 @@ func (s *Service) amend(
 		defer cancel()
 		s.Queue.AwaitEnd(ctx, session, record)
 	}
-	if hasStarted(seen.State, record) {
-		s.noteListed(session, viewer, record.ID)
-	}
+	noteListed(session, record, seen.State)
 	if record.Digest == nil {
 		return a, record
 	}

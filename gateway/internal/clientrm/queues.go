@@ -81,6 +81,9 @@ func (s *Service) queueOn(
 		return nil, nil
 	}
 	info := reply.GetQueueInfo()
+	for _, report := range info.GetApplications() {
+		noteListed(session, s.Journal.Known(yarn.IDOf(report.GetApplicationId())), report.GetYarnApplicationState())
+	}
 	if info == nil || keepsTags(session) && !model.HasMap() {
 		return info, err
 	}

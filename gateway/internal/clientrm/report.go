@@ -60,6 +60,7 @@ func unknownEnd(record *journal.Application) error {
 }
 
 func (s *Service) replyFromRecord(ctx context.Context, record *journal.Application, viewer auth.User) []byte {
+	s.Replies.Forget(listsOf(viewer))
 	return wire.AppendBytes(nil, 1, yarn.Encode(s.recordedReport(ctx, record, viewer)))
 }
 

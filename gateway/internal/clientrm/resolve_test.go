@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/gatewaytest"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
@@ -39,6 +40,8 @@ func newBench(t *testing.T, site *gatewaytest.Site) *bench {
 	jobs := queue.New(site.Journal, &telemetry.Telemetry{}, gatewaytest.Log)
 	jobs.Configure(site.Config.Queue, time.Hour, planner.Clusters(), planner)
 	service := &Service{Config: site.Config, Members: site.Members, Journal: site.Journal, Queue: jobs}
+	service.Replies = cache.NewReplies(0, 1<<20)
+	t.Cleanup(service.Replies.Close)
 	return &bench{Site: site, t: t, rm: rm, service: service}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"sync/atomic"
 
 	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/config"
@@ -34,8 +35,9 @@ type Service struct {
 	// ProxyURL, with an id after it, leads to wherever that application can be seen.
 	ProxyURL string
 
-	changeover changeover
-	sizes      budget.Sizes // of replies, by method
+	changeover  changeover
+	latestLists [1024]atomic.Uint64 // the hash of each user's latest request for jobs, by that of the user
+	sizes       budget.Sizes        // of replies, by method
 }
 
 // A handler answers a call. It may be run again after an error for which [yarn.IsRetriable] is true.
@@ -105,7 +107,7 @@ func (s *Service) Handle(ctx context.Context, c *Call, admission *fleet.Admissio
 
 // submit hands the queue the body as the client sent it, which is what the journal keeps.
 func (s *Service) submit(ctx context.Context, c *Call) ([]byte, error) {
-	if err := AwaitRoom(ctx, c.Memory, queue.WorkFor(int64(len(c.Body))), c.Until); err != nil {
+	if err := awaitRoom(ctx, c.Memory, queue.WorkFor(int64(len(c.Body))), c.Until); err != nil {
 		return nil, err
 	}
 	return nil, s.Queue.Submit(ctx, &queue.Submission{User: c.User, Dialect: c.Dialect, Body: c.Body, Until: c.Until})

@@ -28,12 +28,17 @@ type Fleet struct {
 	log       *slog.Logger
 	builds    staging.Builds
 	current   *Set
+	states    wait.Signal
 }
 
 // NewFleet returns a fleet without members. Its nodes are given the relay from builds.
 func NewFleet(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger, builds staging.Builds) *Fleet {
 	return &Fleet{journal: j, telemetry: t, log: log, builds: builds, current: &Set{}}
 }
+
+// StateChanged returns a channel that is closed when a cluster is drained, paused or resumed. It may be called at any
+// time.
+func (f *Fleet) StateChanged() <-chan struct{} { return f.states.Changed() }
 
 // A Set is the members under one version of the settings. Its members and settings never change.
 type Set struct {
@@ -47,6 +52,7 @@ type Set struct {
 	clusters []*cluster.Cluster
 	byName   map[string]*Member
 	changed  wait.Signal
+	states   *wait.Signal // the fleet's
 }
 
 // Changed returns a channel that is closed when a member's state has changed, or its scheduler, nodes, queue ACLs
@@ -79,6 +85,7 @@ func (f *Fleet) Apply(
 		Builds:     f.builds,
 		settings:   settings,
 		rules:      rules,
+		states:     &f.states,
 		byName:     map[string]*Member{},
 	}
 	if err := f.checkAdvertised(set); err != nil {

@@ -80,6 +80,7 @@ func (m *Member) SetState(ctx context.Context, state place.State) error {
 		m.state.since.Store(&since)
 		m.state.known.Store(state)
 		m.set.changed.Broadcast()
+		m.set.states.Broadcast()
 	}
 	return err
 }
@@ -91,6 +92,7 @@ func (m *Member) followState(ctx context.Context) {
 		_ = m.state.read(ctx) // while the journal is unavailable, the state cannot change
 		if m.State() != before {
 			m.set.changed.Broadcast()
+			m.set.states.Broadcast()
 		}
 	}
 }

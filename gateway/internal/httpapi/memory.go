@@ -3,7 +3,6 @@ package httpapi
 import (
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/internal/budget"
@@ -14,8 +13,6 @@ const (
 	smallBody = 64 << 10
 	// bodyCopies allows for a body's text, its tree, and the message that is made of it.
 	bodyCopies = 4
-	// roomWithin is how long a request waits for memory.
-	roomWithin = 10 * time.Second
 )
 
 // counted charges a request's body to its caller, and gives it a lease for its work.
@@ -30,7 +27,7 @@ func (a *API) counted(next http.Handler) http.HandlerFunc {
 			size = limit
 		}
 		r.Body = &countedBody{ReadCloser: r.Body, takeRoom: func() error {
-			return clientrm.AwaitRoom(r.Context(), &request, bodyCopies*size, time.Now().Add(roomWithin))
+			return clientrm.AwaitRoom(r.Context(), &request, bodyCopies*size)
 		}}
 		next.ServeHTTP(w, r.WithContext(budget.With(r.Context(), &work)))
 	}
@@ -57,5 +54,5 @@ func (b *countedBody) Read(into []byte) (int, error) {
 // awaitRoomForPage allows for a page's records, what is made of them, and its JSON.
 func awaitRoomForPage(r *http.Request, jobs int) error {
 	const bytesPerJob = 6 << 10
-	return clientrm.AwaitRoom(r.Context(), budget.Of(r.Context()), int64(jobs)*bytesPerJob, time.Now().Add(roomWithin))
+	return clientrm.AwaitRoom(r.Context(), budget.Of(r.Context()), int64(jobs)*bytesPerJob)
 }

@@ -131,6 +131,7 @@ func (m *memIndex) hasTombstone(a *Application) bool {
 func (m *memIndex) replace(records []*Application) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	defer m.changed.Broadcast()
 	m.catalog.reset()
 	previous := m.unfinished
 	m.unfinished = map[yarn.AppID]*Application{}

@@ -36,6 +36,7 @@ type viewer struct {
 	seesAll  bool
 	isOwner  bool
 	attempt  int32
+	queue    string // whose ACL may be what lets another user view the job
 	token    []byte // this user's token for the AM, or nil
 	answered time.Time
 	// floor is a time after which the RM has shown this user nothing. A list from before it could go backwards.
@@ -69,6 +70,7 @@ func (j *job) note(key string, shown *yarn.Listed, isOwner bool, now time.Time) 
 		seesAll:  shown.IsWhole && !yarn.Ended(shown.State),
 		isOwner:  isOwner,
 		attempt:  shown.Attempt,
+		queue:    string(wire.Bytes(shown.Report, yarn.ReportQueue)),
 		token:    bytes.Clone(wire.Bytes(shown.Report, yarn.ReportClientToken)),
 		answered: now,
 		floor:    now,
@@ -92,6 +94,8 @@ func (v *viewer) replyFrom(app *yarn.Listed, tellsUnmanaged bool) []byte {
 	case app.HasAMToken, mayBeUnmanaged && app.State != yarnpb.YarnApplicationState_RUNNING:
 		return nil
 	case app.Attempt != v.attempt, app.HasClientToken != (v.token != nil):
+		return nil
+	case !v.isOwner && string(wire.Bytes(app.Report, yarn.ReportQueue)) != v.queue:
 		return nil
 	case v.token == nil:
 		return app.Reply

@@ -22,9 +22,11 @@ const (
 	// A list is read for polls once so many jobs are polled within the ttl, and at least one live job in pollCost.
 	// A poll costs an RM about as much as six reports in a list.
 	leastPolled, pollCost = 50, 4
-	// longestWait is how long a poll waits for the list of a slow RM, and how long no list is read after a failure.
-	longestWait = 5 * time.Second
-	listTimeout = time.Minute
+	// A list may take quickList, or timePerPoll for each poll that it answers, up to longestWait. Polls wait no longer
+	// for one. A slower one costs its RM more than it saves, so none is then read for restAfter times as long.
+	quickList, timePerPoll, longestWait = 250 * time.Millisecond, time.Millisecond / 2, 5 * time.Second
+	restAfter                           = 10
+	listTimeout                         = time.Minute
 	// A job that nobody has polled for so long is forgotten. There are never more than maxJobs.
 	idleAfter, maxJobs = time.Minute, 200_000
 )
@@ -44,14 +46,20 @@ type Watch struct {
 
 	mu        sync.Mutex
 	jobs      map[yarn.AppID]*job
-	latest    *List         // the one that the jobs have their reports from, or nil
-	serial    int64         // counts those
-	reading   chan struct{} // closed when the list that is being read has come; nil if none is
+	latest    *List    // the one that the jobs have their reports from, or nil
+	serial    int64    // rises with each new latest
+	reading   *reading // or nil
 	notBefore time.Time
 	slowest   time.Duration // of the recent lists
 	live      int           // in the last list that anybody read
 	demand    demand
 	swept     time.Time
+}
+
+// A reading is that of a list for polls.
+type reading struct {
+	asked, overdue time.Time
+	done           chan struct{}
 }
 
 // NewWatch takes the function that lists the RM's live jobs.
@@ -98,32 +106,24 @@ type Answer struct {
 	Serial int64
 }
 
-// Answer waits only if the RM is too slow to keep its list fresh, since forwarding would then add to its load.
-// It gives up when stalled is closed.
+// Answer waits a moment if the list that can answer is on its way. It gives up when stalled is closed.
 func (w *Watch) Answer(ctx context.Context, stalled <-chan struct{}, poll Poll) Answer {
 	came := time.Now()
-	var overdue <-chan time.Time
-	for {
-		answer, reading := w.tryAnswer(poll, came)
-		if reading == nil {
-			return answer
-		}
-		if overdue == nil {
-			overdue = time.After(longestWait)
-		}
-		select {
-		case <-reading:
-			continue
-		case <-overdue:
-		case <-stalled:
-		case <-ctx.Done():
-		}
-		return Answer{Serial: w.Serial()}
+	answer, awaited := w.tryAnswer(poll, came)
+	if awaited == nil {
+		return answer
 	}
+	select {
+	case <-awaited.done:
+	case <-time.After(time.Until(awaited.overdue)):
+	case <-stalled:
+	case <-ctx.Done():
+	}
+	answer, _ = w.tryAnswer(poll, came)
+	return answer
 }
 
-// tryAnswer returns a channel if the poll should wait for the list that is being read.
-func (w *Watch) tryAnswer(poll Poll, came time.Time) (_ Answer, reading <-chan struct{}) {
+func (w *Watch) tryAnswer(poll Poll, came time.Time) (_ Answer, awaited *reading) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	answer := Answer{Serial: w.serial}
@@ -132,13 +132,18 @@ func (w *Watch) tryAnswer(poll Poll, came time.Time) (_ Answer, reading <-chan s
 	if v == nil {
 		return answer, nil
 	}
-	isWanted := w.demand.count(j, came, poll.TTL) >= max(leastPolled, w.live/pollCost)
-	if isWanted && w.reading == nil && w.isDue(came, poll.TTL) {
-		w.reading = make(chan struct{})
-		go w.refresh()
+	polled := w.demand.count(j, came, poll.TTL)
+	if polled >= max(leastPolled, w.live/pollCost) && w.reading == nil && w.isDue(came, poll.TTL) {
+		now := time.Now()
+		allowed := min(max(quickList, time.Duration(polled)*timePerPoll), longestWait)
+		w.reading = &reading{asked: now, overdue: now.Add(allowed), done: make(chan struct{})}
+		go w.refresh(w.reading)
 	}
 	if w.latest == nil || came.Sub(w.latest.Asked) >= poll.TTL {
-		return answer, w.reading
+		if w.reading != nil && came.Sub(w.reading.asked) < poll.TTL && came.Before(w.reading.overdue) {
+			awaited = w.reading
+		}
+		return answer, awaited
 	}
 	if j.listed.serial == w.serial && w.latest.Asked.After(v.floor) {
 		if app := &w.latest.Apps[j.listed.index]; app.State == poll.State {
@@ -157,19 +162,22 @@ func (w *Watch) isDue(now time.Time, ttl time.Duration) bool {
 	if w.latest == nil {
 		return !now.Before(w.notBefore)
 	}
-	lead := min(ttl/20+3*w.slowest/2, ttl/2)
+	lead := min(ttl/20+3*w.slowest/2, ttl/5)
 	return now.Sub(w.latest.Asked) >= ttl-lead && !now.Before(w.notBefore)
 }
 
 // refresh is no part of the trace of the poll that has started it. It ends with the RM's connection at the latest.
-func (w *Watch) refresh() {
+func (w *Watch) refresh(r *reading) {
 	list, err := w.Live(context.Background())
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	close(w.reading)
+	close(r.done)
 	w.reading = nil
+	if time.Now().After(r.overdue) {
+		w.notBefore = time.Now().Add(min(restAfter*time.Since(r.asked), idleAfter))
+	}
 	if err != nil { // the queue's watcher meets the same, and logs it
-		w.notBefore = time.Now().Add(longestWait)
+		w.notBefore = time.Now().Add(min(longestWait+restAfter*time.Since(r.asked), idleAfter))
 		return
 	}
 	w.latest = list
@@ -184,7 +192,9 @@ func (w *Watch) refresh() {
 			}
 		}
 	}
-	if usable < leastPolled/2 { // the RM hides its jobs from the gateway's user
+	// At least leastPolled jobs were live a moment ago, and some may have ended. If most are missing, the RM hides
+	// them from the gateway's user.
+	if usable < leastPolled/2 {
 		w.notBefore = time.Now().Add(idleAfter)
 	}
 }
@@ -235,13 +245,16 @@ func (w *Watch) Forwarded(id yarn.AppID, viewer, name string, report []byte) (is
 	return j == nil || j.note(viewer, &shown, string(wire.Bytes(report, yarn.ReportUser)) == name, now)
 }
 
-// Changed has every viewer's next poll of a job forwarded, unless a list has been asked for since.
+// Changed has the owner's next poll of a job forwarded, unless a list has been asked for since. That of any other
+// viewer is forwarded in any case, since a move may have taken the right away.
 func (w *Watch) Changed(id yarn.AppID) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if j := w.jobs[id]; j != nil {
 		for i := range j.viewers {
-			j.viewers[i].floor = time.Now()
+			v := &j.viewers[i]
+			v.floor = time.Now()
+			v.seesAll = v.seesAll && v.isOwner
 		}
 	}
 }

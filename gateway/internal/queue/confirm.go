@@ -221,7 +221,12 @@ func (q *Queue) resend(ctx context.Context, d *delivery) {
 	defer q.endSubmit(d.to, d.record.ID)
 	ctx, span := q.resumeTrace(ctx, d.record, "deliver again")
 	defer span.End()
-	defer q.awaitMemory(ctx, d.setup, d.record)()
+	if bytes := q.workOn(d.setup, d.record); bytes > 0 {
+		if !q.memory.TryAcquire(bytes) {
+			return // during a wait, the RM's answer about the job would grow old; the next round asks again
+		}
+		defer q.memory.Release(bytes)
+	}
 	if job := q.loadJob(ctx, d.setup, d.record); job != nil {
 		q.send(ctx, d, job)
 	}

@@ -98,14 +98,17 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 			}
 			continue
 		}
-		l.blocked.lift()
+		if l.blocked.lift() && u.rouse() {
+			q.wakeDispatcher()
+			return false
+		}
 		canGo := c.isOpen(s) && c.pace.allows(a, s) && c.inOrder(a) && l.noneAhead(a) && !c.awaitsLanding(a)
 		if canGo && (oldest == nil || journal.ByAcceptance(a, oldest) < 0) {
 			oldest = a
 			to = c
 		}
 	}
-	if oldest == nil || s.isAboutToGo(u, oldest) {
+	if oldest == nil || q.isAboutToGo(s, u, oldest) {
 		return false
 	}
 	q.claimed[oldest.ID] = true
@@ -116,11 +119,18 @@ func (q *Queue) serve(ctx context.Context, s *setup, u *user, next *time.Time) b
 	return true
 }
 
-// isAboutToGo tells whether an earlier job of the user's, in another lane, is kept back only because it is being
+// isAboutToGo tells whether an earlier job of the user's, in another lane, may be kept back only because it is being
 // placed again. The end of that wakes the dispatcher.
-func (s *setup) isAboutToGo(u *user, next *journal.Application) bool {
+func (q *Queue) isAboutToGo(s *setup, u *user, next *journal.Application) bool {
 	for _, l := range u.awake[:min(len(u.awake), manyLanes)] {
-		if first := l.jobs[0]; l.placing && journal.ByAcceptance(first, next) < 0 {
+		first := l.jobs[0]
+		if journal.ByAcceptance(first, next) >= 0 {
+			break
+		}
+		if q.reopening[first.ID] {
+			return true
+		}
+		if l.placing {
 			if c, _ := s.bestCluster(first); c != nil {
 				return true
 			}
@@ -152,6 +162,9 @@ func (q *Queue) placingDue(l *lane, head *journal.Application) time.Time {
 func (q *Queue) startPlacing(ctx context.Context, s *setup, l *lane, a *journal.Application) {
 	if a != l.jobs[0] || !q.placing.TryAcquire(1) {
 		return
+	}
+	if l.placed.head == a.ID && l.placed.epoch != q.epoch {
+		q.reopening[a.ID] = true
 	}
 	l.placed = placementStamp{head: a.ID, epoch: q.epoch, news: q.news, at: time.Now()}
 	l.placing = true

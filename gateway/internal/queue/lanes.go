@@ -17,6 +17,7 @@ type user struct {
 	// Each lane is in one of these two, where it may stay for a while after it has become empty. See [Queue.letSleep].
 	awake, asleep []*lane
 	epoch         int // the queue's, when they were last looked at
+	roused        time.Time
 	inRoundRobin  bool
 	parked        []*parkedCall
 }
@@ -131,6 +132,19 @@ func (q *Queue) letSleep(u *user, l *lane, due time.Time) time.Time {
 		q.wakeDispatcher() // for the lanes that now come into view
 	}
 	return l.wakeAt
+}
+
+// rouse is for when a blocked lane can go, since earlier jobs that sleep may then go too. It wakes them at most once
+// a second, and tells whether it has.
+func (u *user) rouse() bool {
+	if len(u.asleep) == 0 || time.Since(u.roused) < time.Second {
+		return false
+	}
+	u.roused = time.Now()
+	for _, l := range u.asleep {
+		l.wakeAt = u.roused
+	}
+	return true
 }
 
 // awakeLanes returns the lanes that a round looks at, by their first jobs. It brings next forward to when another

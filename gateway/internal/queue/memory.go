@@ -2,10 +2,8 @@ package queue
 
 import (
 	"context"
-	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
-	"github.com/yarngate/yarngate/internal/budget"
 )
 
 const (
@@ -15,8 +13,9 @@ const (
 	submissionCopies = 6
 	// reportOverhead is about the size of a report beside what its job's client has chosen.
 	reportOverhead = 700
-	// deliveries is the name under which the queue's own work draws on the budget. No user has it.
-	deliveries = "\x00deliveries"
+	// maxDeliveryWork is for the stored jobs that are being placed or sent. It is apart from the clients' budget, which
+	// parked calls may fill while they wait for just those jobs to leave.
+	maxDeliveryWork = 96 << 20
 )
 
 // WorkFor returns how many bytes it takes to work on a submission of a size.
@@ -27,21 +26,22 @@ func WorkFor(size int64) int64 {
 	return submissionCopies * size
 }
 
-// awaitMemory waits for the room to load a stored job, unless its submit call is open and has that already. The caller
-// gives it back with release.
-func (q *Queue) awaitMemory(ctx context.Context, s *setup, a *journal.Application) (release func()) {
-	bytes := WorkFor(a.Pending.Size)
-	if bytes == 0 || q.loadedByCaller(s, a) != nil {
-		return func() {}
+// workOn returns what it takes to load a stored job, which is nothing if its submit call is open and has done so.
+func (q *Queue) workOn(s *setup, a *journal.Application) int64 {
+	if bytes := WorkFor(a.Pending.Size); bytes > 0 && q.loadedByCaller(s, a) == nil {
+		return min(bytes, maxDeliveryWork)
 	}
-	lease := q.memory.Work.Lease(deliveries)
-	// Clients must not keep acknowledged jobs back for ever, so in the end one goes uncounted.
-	_ = lease.Await(ctx, bytes, time.Now().Add(time.Minute))
-	return lease.Release
+	return 0
 }
 
-// UseBudget comes before Run.
-func (q *Queue) UseBudget(memory *budget.Budget) { q.memory = memory }
+// awaitMemory waits for the room to load a stored job, or until ctx ends.
+func (q *Queue) awaitMemory(ctx context.Context, s *setup, a *journal.Application) (release func()) {
+	bytes := q.workOn(s, a)
+	if bytes == 0 || q.memory.Acquire(ctx, bytes) != nil {
+		return func() {}
+	}
+	return func() { q.memory.Release(bytes) }
+}
 
 func listedSize(a *journal.Application) int64 {
 	size := reportOverhead + len(a.Name) + len(a.Queue) + len(a.Type) + len(a.Last.Diagnostics)
@@ -51,11 +51,16 @@ func listedSize(a *journal.Application) int64 {
 	return int64(size)
 }
 
-// ListedBytes is about the size of a list of all the jobs that are in memory.
-func (q *Queue) ListedBytes() int64 {
+// UnfinishedBytes is about the size of a list of all unfinished jobs.
+func (q *Queue) UnfinishedBytes() int64 {
 	q.mu.Lock()
-	bytes := q.listedBytes
-	q.mu.Unlock()
+	defer q.mu.Unlock()
+	return q.listedBytes
+}
+
+// ListedBytes adds the ended jobs that are in memory.
+func (q *Queue) ListedBytes() int64 {
+	bytes := q.UnfinishedBytes()
 	q.recent.mu.Lock()
 	defer q.recent.mu.Unlock()
 	for _, ends := range q.recent.clusters {

@@ -37,7 +37,6 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/config"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
-	"github.com/yarngate/yarngate/internal/budget"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 )
@@ -58,7 +57,7 @@ type Queue struct {
 	journal    *journal.Journal
 	telemetry  *telemetry.Telemetry
 	log        *slog.Logger
-	memory     *budget.Budget
+	memory     *semaphore.Weighted
 	setup      atomic.Pointer[setup] // replaced only under mu
 	leaseUntil atomic.Pointer[time.Time]
 	tasks      sync.WaitGroup
@@ -82,6 +81,7 @@ type Queue struct {
 	parkedBy    map[string]usage
 	withParked  map[*user]bool           // those with calls that wait for room
 	claimed     map[yarn.AppID]bool      // a task of this replica is at work on them
+	reopening   map[yarn.AppID]bool      // claimed to be placed again, since a cluster or the settings have changed
 	callers     map[yarn.AppID][]*caller // submit calls that are still open
 	inLine      map[int64]int            // the gateway's jobs that do not run yet, by their ids' timestamps
 	pendingFor  map[string]int           // the jobs that no RM has saved yet, under each cluster that they may go to
@@ -113,7 +113,7 @@ func New(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger) *Queue {
 		journal:    j,
 		telemetry:  t,
 		log:        log,
-		memory:     budget.New(budget.Default),
+		memory:     semaphore.NewWeighted(maxDeliveryWork),
 		placing:    semaphore.NewWeighted(workers),
 		wake:       make(chan struct{}, 1),
 		clusters:   map[string]*clusterQueue{},
@@ -123,6 +123,7 @@ func New(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger) *Queue {
 		inLine:     map[int64]int{},
 		pendingFor: map[string]int{},
 		claimed:    map[yarn.AppID]bool{},
+		reopening:  map[yarn.AppID]bool{},
 		callers:    map[yarn.AppID][]*caller{},
 	}
 	q.setup.Store(&setup{})

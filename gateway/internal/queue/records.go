@@ -30,6 +30,10 @@ func (q *Queue) recordChanged(before, after *journal.Application) {
 		q.news++ // a job with an affinity may be waiting for this one
 	}
 	pending := after != nil && after.Pending != nil
+	hasWaited := before != nil && before.Pending != nil && before.Pending.WaitReason != ""
+	if pending && hasWaited && after.Pending.WaitReason == "" {
+		q.user(after.User).rouse()
+	}
 	if pending && q.needsHousekeeping(after) {
 		q.housekeeping.Broadcast()
 	}
@@ -93,6 +97,7 @@ func (q *Queue) unclaim(id yarn.AppID) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	delete(q.claimed, id)
+	delete(q.reopening, id)
 	q.wakeDispatcher()
 }
 

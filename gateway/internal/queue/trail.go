@@ -41,10 +41,12 @@ func (b *blockage) renew(why string) {
 	}
 }
 
-func (b *blockage) lift() {
-	if b.why != "" && b.until.IsZero() {
+func (b *blockage) lift() (wasBlocked bool) {
+	wasBlocked = b.why != "" && b.until.IsZero()
+	if wasBlocked {
 		b.until = time.Now()
 	}
+	return wasBlocked
 }
 
 // noteSend also notes the waits that began after the job was stored, which no write has told of so far.

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -109,15 +108,12 @@ func (r *request) pass(method string, read func() error) error {
 	return r.rm.Pass(r.Request, r.user, cmp.Or(method, telemetry.Other), read)
 }
 
-// roomWithin is how long a request waits for memory.
-const roomWithin = 10 * time.Second
-
 func (r *request) awaitRoom(bytes int64) error {
-	return clientrm.AwaitRoom(r.Context(), budget.Of(r.Context()), bytes, time.Now().Add(roomWithin))
+	return clientrm.AwaitRoom(r.Context(), budget.Of(r.Context()), bytes)
 }
 
 func (r *request) awaitRoomForList() error {
-	return r.rm.ClientRM.AwaitRoomForList(r.Context(), time.Now().Add(roomWithin))
+	return r.rm.ClientRM.AwaitRoomForList(r.Context())
 }
 
 // answer sends a document that the gateway has made.
