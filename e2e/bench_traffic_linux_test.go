@@ -204,9 +204,9 @@ func BenchmarkCrowds(b *testing.B) {
 	// Each user's jobs are on one cluster, which spares the fake RMs 2,000 connections.
 	ids := submitMany(b, g.Address, most/4, func(job int) string { return string(rune('a' + job%len(rms))) })
 	AwaitEmptyQueue(b, g)
-	calls := func() (all float64) {
+	calls := func(method string) (all float64) {
 		for _, rm := range rms {
-			all += float64(rm.Calls("getApplicationReport") + rm.Calls("getApplications"))
+			all += float64(rm.Calls(method))
 		}
 		return all
 	}
@@ -214,9 +214,10 @@ func BenchmarkCrowds(b *testing.B) {
 	for _, clients := range [][]string{ids, slices.Concat(ids, ids, ids, ids)} {
 		c := startCrowd(b, g.Address, clients)
 		figures := c.measure(b, map[string]int{"cpu": g.PID(), "load": os.Getpid()})
-		before := calls()
+		lists, polls := calls("getApplications"), calls("getApplicationReport")
 		time.Sleep(10 * time.Second)
-		figures["calls"] = (calls() - before) / 10
+		figures["lists"] = (calls("getApplications") - lists) / 10
+		figures["calls"] = figures["lists"] + (calls("getApplicationReport")-polls)/10
 		figures["resident"] = memoryOf(b, g.PID(), "VmRSS")
 		c.stop()
 		fmt.Println(len(clients), "clients", inWords(figures))

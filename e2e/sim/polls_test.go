@@ -275,3 +275,40 @@ func TestWhatAListOrAPollHasShownIsNotTakenBack(t *testing.T) {
 		WantSet(t, hers("ACCEPTED"))
 	})
 }
+
+func TestAnRMThatPollsOverloadIsRelievedByLists(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		rm := StartFake(t, "3.4.2")
+		g := InFrontOf(t, "", rm)
+		var clients []Caller
+		var ids []string
+		for i := range 200 {
+			clients = append(clients, Dial(t, g.Address, "3.4.2", "alice"))
+			ids = append(ids, clients[i].Submit("", nil))
+		}
+		slowly := func(takes time.Duration) fakerm.Hook {
+			return func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+				time.Sleep(takes)
+				return answer()
+			}
+		}
+		rm.Intercept("getApplications", slowly(1200*time.Millisecond))
+		rm.Intercept("getApplicationReport", slowly(200*time.Millisecond))
+		pollFor := func(rounds int) {
+			var polling sync.WaitGroup
+			for i, c := range clients {
+				polling.Go(func() {
+					for range rounds {
+						time.Sleep(time.Second)
+						c.Report(ids[i])
+					}
+				})
+			}
+			polling.Wait()
+		}
+		pollFor(3)
+		if forwarded := forwardedDuring(rm, func() { pollFor(10) }); forwarded > 700 {
+			t.Errorf("%d of 2,000 polls were forwarded", forwarded)
+		}
+	})
+}

@@ -54,8 +54,12 @@ func printStatus(w io.Writer, status *api.Status, asJSON bool) error {
 		}
 	}
 	queue := status.Queue
-	fmt.Fprintf(table, "queue: %d of %d jobs, the oldest waiting for %s; %d calls parked\n",
-		queue.Jobs, queue.MaxJobs, time.Duration(queue.OldestSeconds)*time.Second, queue.ParkedCalls)
+	oldest := ""
+	if queue.Jobs > 0 {
+		oldest = fmt.Sprint(", the oldest waiting for ", time.Duration(queue.OldestSeconds)*time.Second)
+	}
+	fmt.Fprintf(table, "queue: %d of %d jobs%s; %d calls parked\n", queue.Jobs, queue.MaxJobs, oldest,
+		queue.ParkedCalls)
 	if status.NotReady != "" {
 		fmt.Fprintln(table, "NOT READY:", plain(status.NotReady))
 	}

@@ -267,6 +267,8 @@ func TestLikelySecretsAreTakenOut(t *testing.T) {
 		"create user ann IDENTIFIED BY sesame":          "create user ann IDENTIFIED BY *",
 		"sqoop import --password 'open sesame' -m x":    "sqoop import --password * -m x",
 		`grant all to ann IDENTIFIED BY "sesame"`:       "grant all to ann IDENTIFIED BY *",
+		"sqoop import --password  sesame -m x":          "sqoop import --password * -m x",
+		"sqoop import --password\t'open sesame' -m x":   "sqoop import --password * -m x",
 		"password reset report":                         "password reset report",
 	} {
 		if got := Pattern(name); got != want {

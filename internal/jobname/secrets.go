@@ -5,8 +5,11 @@ import (
 	"strings"
 )
 
-// secretSigns are what a secret comes after in a command, a URL or SQL.
+// secretSigns are what a secret comes after in a command, a URL or SQL. A space at the end stands for any run
+// of white space.
 var secretSigns = []string{"password=", "-password ", "passwd=", "pwd=", "secret=", "token=", "identified by "}
+
+const longestSign = len("identified by ")
 
 // withoutSecrets takes out the likely secrets of a name that is a whole command or statement. Patterns outlast the
 // RM's memory of a job, and are sent to webhooks.
@@ -30,6 +33,9 @@ func withoutSecrets(name string) string {
 
 // secretFollows tells whether text ends with one of the secretSigns, in any case.
 func secretFollows(text string) bool {
+	if trimmed := strings.TrimRight(text, " \t\r\n"); trimmed != text {
+		text = trimmed[max(len(trimmed)-longestSign, 0):] + " "
+	}
 	return slices.ContainsFunc(secretSigns, func(sign string) bool {
 		return strings.EqualFold(text[max(len(text)-len(sign), 0):], sign)
 	})
@@ -37,11 +43,21 @@ func secretFollows(text string) bool {
 
 // indexAfter returns where a sign ends, in any case, or -1.
 func indexAfter(text string, from int, sign string) int {
-	last := sign[len(sign)-1]
-	for end := from + len(sign); end <= len(text); end++ {
-		if text[end-1] == last && strings.EqualFold(text[end-len(sign):end], sign) {
+	word, isSpaced := strings.CutSuffix(sign, " ")
+	last := word[len(word)-1]
+	for end := from + len(word); end <= len(text); end++ {
+		if text[end-1]|caseBit != last|caseBit || !strings.EqualFold(text[end-len(word):end], word) {
+			continue
+		}
+		if !isSpaced {
 			return end
+		}
+		if after := runEnd(text, end, func(c byte) bool { return c <= ' ' }); after > end {
+			return after
 		}
 	}
 	return -1
 }
+
+// caseBit is all that differs between an ASCII letter's two cases.
+const caseBit = 0x20

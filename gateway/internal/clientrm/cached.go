@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"strconv"
+	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
@@ -111,13 +112,14 @@ func (s *Service) watchedAt(record *journal.Application) (*fleet.Member, *cluste
 }
 
 // noteForwarded tells the watch what an RM has shown a client.
-func (s *Service) noteForwarded(c *Call, home *fleet.Member, session *cluster.Session, report []byte) {
+func (s *Service) noteForwarded(c *Call, home *fleet.Member, session *cluster.Session, report []byte,
+	took time.Duration) {
 	if s.Config.Cache.TTL == 0 {
 		return
 	}
 	id, _ := c.Application()
 	name, _ := home.Rules().NameOf(c.User) // the call has succeeded under it
-	if session.Watch().Forwarded(id, c.scope, name, report) {
+	if session.Watch().Forwarded(id, c.scope, name, report, took) {
 		s.Replies.Forget(listsOf(c.User))
 	}
 }

@@ -72,12 +72,13 @@ func (s *Service) reportAtHome(
 	if err != nil {
 		return nil, err
 	}
+	asked := time.Now()
 	reply, err := session.CallUnlessStalled(ctx, c.User, c.Method, c.Request)
 	if err != nil {
 		return reply, err
 	}
 	report := wire.Message(reply, 1)
-	s.noteForwarded(c, home, session, report)
+	s.noteForwarded(c, home, session, report, time.Since(asked))
 	state := stateOf(report)
 	if record == nil { // it was sent straight to the cluster, and the watcher has not seen it yet
 		if yarn.Ended(state) && string(wire.Bytes(report, yarn.ReportDiagnostics)) != yarn.NotAvailable {

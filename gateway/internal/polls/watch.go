@@ -22,10 +22,11 @@ const (
 	// A list is read for polls once so many jobs are polled within the ttl, and at least one live job in pollCost.
 	// A poll costs an RM about as much as six reports in a list.
 	leastPolled, pollCost = 50, 4
-	// A list may take quickList, or timePerPoll for each poll that it answers, up to longestWait. Polls wait no longer
-	// for one. A slower one costs its RM more than it saves, so none is then read for restAfter times as long.
+	// A list may take quickList, or timePerPoll for each poll that it answers, or as long as pollsPerList forwarded
+	// polls do, up to longestWait. Polls wait no longer for one. A slower one costs more than it saves, so none is
+	// then read for restAfter times as long.
 	quickList, timePerPoll, longestWait = 250 * time.Millisecond, time.Millisecond / 2, 5 * time.Second
-	restAfter                           = 10
+	pollsPerList, restAfter             = 50, 10
 	listTimeout                         = time.Minute
 	// A job that nobody has polled for so long is forgotten. There are never more than maxJobs.
 	idleAfter, maxJobs = time.Minute, 200_000
@@ -50,6 +51,9 @@ type Watch struct {
 	serial    int64    // rises with each new latest
 	reading   *reading // or nil
 	notBefore time.Time
+	resting   time.Time // until when the last list, which was too slow, keeps others from being read
+	lastTook  time.Duration
+	pollTakes time.Duration // a moving mean of the forwarded ones
 	slowest   time.Duration // of the recent lists
 	live      int           // in the last list that anybody read
 	demand    demand
@@ -133,9 +137,11 @@ func (w *Watch) tryAnswer(poll Poll, came time.Time) (_ Answer, awaited *reading
 		return answer, nil
 	}
 	polled := w.demand.count(j, came, poll.TTL)
-	if polled >= max(leastPolled, w.live/pollCost) && w.reading == nil && w.isDue(came, poll.TTL) {
+	// If forwarded polls are slow too, then it is they that overload the RM, and a list is the cure.
+	allowed := min(max(quickList, time.Duration(polled)*timePerPoll, pollsPerList*w.pollTakes), longestWait)
+	isWanted := polled >= max(leastPolled, w.live/pollCost) && (w.lastTook <= allowed || came.After(w.resting))
+	if isWanted && w.reading == nil && w.isDue(came, poll.TTL) {
 		now := time.Now()
-		allowed := min(max(quickList, time.Duration(polled)*timePerPoll), longestWait)
 		w.reading = &reading{asked: now, overdue: now.Add(allowed), done: make(chan struct{})}
 		go w.refresh(w.reading)
 	}
@@ -173,11 +179,10 @@ func (w *Watch) refresh(r *reading) {
 	defer w.mu.Unlock()
 	close(r.done)
 	w.reading = nil
-	if time.Now().After(r.overdue) {
-		w.notBefore = time.Now().Add(min(restAfter*time.Since(r.asked), idleAfter))
-	}
+	w.lastTook = time.Since(r.asked)
+	w.resting = time.Now().Add(min(restAfter*w.lastTook, idleAfter))
 	if err != nil { // the queue's watcher meets the same, and logs it
-		w.notBefore = time.Now().Add(min(longestWait+restAfter*time.Since(r.asked), idleAfter))
+		w.notBefore = w.resting.Add(longestWait)
 		return
 	}
 	w.latest = list
@@ -232,11 +237,12 @@ func (w *Watch) Serial() int64 {
 
 // Forwarded takes the RM's own reply to a viewer's poll, before the viewer gets it. name is the RM's for that user.
 // It tells whether the viewer may have been shown another state before.
-func (w *Watch) Forwarded(id yarn.AppID, viewer, name string, report []byte) (isNews bool) {
+func (w *Watch) Forwarded(id yarn.AppID, viewer, name string, report []byte, took time.Duration) (isNews bool) {
 	shown := yarn.ReadListed(report)
 	now := time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.pollTakes += (took - w.pollTakes) / 8
 	j := w.jobs[id]
 	if j == nil && len(w.jobs) < maxJobs {
 		j = &job{}

@@ -21,8 +21,8 @@ const (
 	watchEvery = time.Second
 	// watchShare keeps the watcher to a tenth of the time, on an RM whose list is slow to make.
 	watchShare = 10
-	// pausePerLive paces the lists of a large cluster: one of 4,000 jobs is read every 10 s.
-	pausePerLive = 2500 * time.Microsecond
+	// pausePerLive paces the lists of a large cluster: one of 4,000 jobs is read every 20 s.
+	pausePerLive = 5 * time.Millisecond
 	// killRetryTime is how long after a kill, or after an RM's start, a submission may still turn up there.
 	killRetryTime = 2 * time.Minute
 )

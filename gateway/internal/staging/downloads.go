@@ -62,13 +62,16 @@ func (d *Downloads) copyBuilds() error {
 		if info, err := os.Stat(path); err == nil && info.Size() == b.size {
 			continue
 		}
-		file, err := os.Create(path)
+		file, err := os.CreateTemp(d.folder, "partial-") // a later release would serve a half copy under its name
 		if err != nil {
 			return err
 		}
 		_, err = io.Copy(file, b.content())
-		if err := errors.Join(err, file.Close()); err != nil {
-			return errors.Join(err, os.Remove(path))
+		if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+			err = os.Rename(file.Name(), path)
+		}
+		if err != nil {
+			return errors.Join(err, os.Remove(file.Name()))
 		}
 	}
 	return nil
