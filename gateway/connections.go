@@ -166,7 +166,9 @@ func (c *countedConn) Read(buffer []byte) (int, error) {
 }
 
 func (c *countedConn) Write(data []byte) (int, error) {
-	c.lighten()
+	if !c.isIdentified.Load() {
+		c.lighten()
+	}
 	return c.streamConn.Write(data)
 }
 

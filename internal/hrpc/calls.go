@@ -41,7 +41,7 @@ func (c *serverConn) serveFrame(scratch []byte) (isReader bool) {
 		return true
 	}
 	c.streak++
-	if len(c.slots) > 0 || c.in.Buffered() > 0 {
+	if c.handling.Add(1) > 1 || c.in.Buffered() > 0 {
 		c.streak = -inlineAfter
 	}
 	c.slots <- struct{}{}
@@ -164,6 +164,7 @@ func (c *serverConn) answer(ctx context.Context, r *request) {
 	defer r.work.Release()
 	r.Memory = &r.work
 	body, err := c.handle(WithCallerContext(ctx, r.header.callerContext), &r.Call)
+	c.handling.Add(-1) // before the reply, or the client's next call could seem to have come without waiting for it
 	if len(body) <= firstBuffer {
 		r.work.Release()
 	} else if full := r.work.Resize(int64(len(body))); err == nil && (len(body) > smallFrame || len(c.slots) > 1) {

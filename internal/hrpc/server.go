@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/budget"
@@ -63,15 +64,16 @@ type serverConn struct {
 	forgetShutdown func() bool
 	ended          func(error)
 
-	peer    Peer
-	refused bool // the client has been told why
-	handle  Handler
-	latest  Call  // the names of the latest call, which the next is likely to share
-	streak  int64 // calls that came one at a time; while it is positive, the reader answers calls itself
-	broken  error // why no more can be read
-	calls   sync.WaitGroup
-	slots   chan struct{} // has an item for each call in flight
-	piece   budget.Lease  // for what a SASL layer has read ahead
+	peer     Peer
+	refused  bool // the client has been told why
+	handle   Handler
+	latest   Call         // the names of the latest call, which the next is likely to share
+	streak   int64        // calls that came one at a time; while it is positive, the reader answers calls itself
+	broken   error        // why no more can be read
+	handling atomic.Int32 // calls whose handlers have yet to return
+	calls    sync.WaitGroup
+	slots    chan struct{} // has an item for each call in flight
+	piece    budget.Lease  // for what a SASL layer has read ahead
 
 	// writing is a lock on the stream's writes. It is a channel because it is kept while a write
 	// blocks, and waiting for a mutex would stop the clock of testing/synctest.

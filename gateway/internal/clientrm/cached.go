@@ -61,6 +61,7 @@ func reportsOf(user auth.User) string { return "reports of " + user.Short() }
 
 // readCached shares a reply only between calls whose versions are the same.
 func (s *Service) readCached(ctx context.Context, c *Call, read handler, versions ...int64) ([]byte, error) {
+	c.Scratch = nil // the reply is kept
 	// Alpha clients are told of an unknown id in their own way.
 	kind := append(append(make([]byte, 0, 128), c.Method...), byte(c.Dialect))
 	for _, version := range versions {

@@ -96,7 +96,7 @@ func (s *Service) reportAtHome(
 	if contradicts(state, record) || movedOn {
 		return s.replyFromRecord(ctx, record, c.User), nil
 	}
-	return withRecord(nil, reply, state, record, home, session), nil
+	return withRecord(c.Scratch, reply, state, record, home, session), nil
 }
 
 // withRecord returns an RM's reply with what the gateway knows better, which is usually nothing. If it is something,
