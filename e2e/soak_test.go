@@ -82,8 +82,9 @@ func TestSoak(t *testing.T) {
 	}))
 	t.Cleanup(slow.Close)
 	settings := func(round int) string {
+		const few = "max_completed: 300" // the gateway keeps as many ended jobs in memory as their RM does
 		return fmt.Sprintf("%sadmin_token: %s\naudit_log: audit.log\nqueue: {ramp: 0s}\nrate_limit: {per_second: %d}",
-			ClustersWith(rms, "", "", fmt.Sprint("max_completed: ", 10_000+round/4)), AdminToken, 1000+round)
+			ClustersWith(rms, few, few, fmt.Sprint("max_completed: ", 300+round/4)), AdminToken, 1000+round)
 	}
 	g := StartAsWritten(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200",
 		"OTEL_METRIC_EXPORT_INTERVAL=5000")
@@ -175,7 +176,10 @@ func TestSoak(t *testing.T) {
 		g2, d2, h2 := resourceUse(t, g)
 		now = fmt.Sprintf("goroutines %.0f to %.0f, descriptors %.0f to %.0f, heap %.1f to %.1f MB",
 			goroutines, g2, descriptors, d2, heap, h2)
-		if g2 > goroutines || d2 > descriptors || h2 > heap+3 { // the heap keeps each set of metric labels
+		// The heap keeps each set of metric labels, and for each job an entry of the search and one of the issued ids.
+		// A leak of whole records would be four times that.
+		kept := 3 + float64(len(acknowledged))*300/1e6
+		if g2 > goroutines || d2 > descriptors || h2 > heap+kept {
 			return errors.New(now)
 		}
 		return nil

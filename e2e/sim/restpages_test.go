@@ -156,6 +156,7 @@ func TestASlowOrDeadClusterNeitherStallsNorPassesForEmpty(t *testing.T) {
 		time.Sleep(5 * time.Minute)
 		expect("1", "", "b")
 		a.Stop()
+		Settle(t) // until the gateway has noticed, the page that it has just read is still good
 		Get(t, g, RESTRoot+"/metrics").Is(t, http.StatusServiceUnavailable)
 		Want(t, Get(t, g, RESTRoot+"/info").Doc, "clusterInfo.haState", "ACTIVE")
 	})

@@ -59,7 +59,7 @@ func (rm *RM) SetState(id, state string) {
 func (rm *RM) Show(id, state string, fields native.Doc) {
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
-	rm.apps[id].shown = fields
+	rm.apps[id].shown = maps.Clone(fields)
 	rm.become(rm.apps[id], state, "")
 }
 
