@@ -49,6 +49,7 @@ func openBrowser(t *testing.T, origin string, options ...chromedp.ExecAllocatorO
 	}
 	options = append(options, chromedp.ExecPath(path), chromedp.WSURLReadTimeout(proc.Patience),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
+		chromedp.Flag("allow-pre-commit-input", true), // or a page drops what comes before it is first painted
 		chromedp.Flag("no-proxy-server", true), chromedp.NoSandbox)
 	process, end := chromedp.NewExecAllocator(context.Background(),
 		append(chromedp.DefaultExecAllocatorOptions[:], options...)...)
@@ -140,9 +141,31 @@ func (b browser) find(words string) (x, y float64) {
 	return x, y
 }
 
+// aimAt swallows the next click unless it lands on a control, and notes whether it did.
+const aimAt = `(target => {
+	window.aim?.abort()
+	window.aim = new AbortController()
+	window.isMissed = true
+	addEventListener("click", event => {
+		window.aim.abort()
+		window.isMissed = !target?.contains(event.target)
+		if (window.isMissed) {
+			event.preventDefault()
+			event.stopImmediatePropagation()
+		}
+	}, {capture: true, signal: window.aim.signal})
+})(%s)`
+
+// click presses a control exactly once. The page is live, so news may move the control between the look and the press.
+// The pointer then follows it, as a user's would.
 func (b browser) click(words string) {
 	b.t.Helper()
-	b.do(chromedp.MouseClickXY(b.find(words)))
+	Eventually(b.t, "a click on "+words, func() error {
+		x, y := b.find(words)
+		b.eval(aimAt, control(words))
+		b.do(chromedp.MouseClickXY(x, y))
+		return Holds(b.eval("window.isMissed") != "true")
+	})
 }
 
 func (b browser) press(keys string) {

@@ -238,6 +238,34 @@ func TestTheConsoleKeepsItsUsersPlace(t *testing.T) {
 	b.until("legacy", "document.activeElement.innerText")
 }
 
+// The fleet's trouble stands above every view, and its reply may be the last to come.
+func TestTheConsoleDoesNotJumpAsItOpens(t *testing.T) {
+	NeedWallClock(t)
+	t.Parallel()
+	g := StartGateway(t, "%s", ClustersOf(DownFake(t, "3.4.2")))
+	id := Dial(t, g.Address, "3.4.2", "alice").Submit("", Doc{"application_name": "nightly"})
+	late := make(chan struct{})
+	proxy := httputil.NewSingleHostReverseProxy(Must(url.Parse("http://" + g.Address))(t))
+	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) {}
+	front := WebServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/api/v1/status" {
+			select {
+			case <-late:
+			case <-r.Context().Done():
+			}
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	b := openBrowser(t, front.URL)
+	b.open("/jobs/" + id)
+	b.until("nightly · yarngate", "document.title")
+	if b.eval(`document.querySelector("#summary") && !document.querySelector("#trouble .notice")`) == "true" {
+		t.Error("the job is shown where the fleet's trouble will stand")
+	}
+	close(late)
+	b.sees("main", "See the clusters", "nightly")
+}
+
 func TestTheConsoleShowsWhatUsersWriteAsText(t *testing.T) {
 	s := startSite(t, "")
 	s.startClusters()

@@ -5,7 +5,7 @@ import { keyed } from "lit-html/directives/keyed.js";
 import { dialog, dropAction, lastOutcome, syncDialog } from "./actions.js";
 import { loadStatus, oldestShown, tracking } from "./data.js";
 import { onFrame } from "./frame.js";
-import { badge, heading, notice } from "./parts.js";
+import { badge, heading, notice, whenLoaded } from "./parts.js";
 import { fieldsOf, go, restoreScroll, startRouter, travelled, urlOf } from "./router.js";
 import { needsToken, whoIsIn } from "./signin.js";
 import { clusterView } from "./views/cluster.js";
@@ -127,13 +127,15 @@ function draw() {
   const parts = pattern.exec(path)?.slice(1).map(decode) ?? [];
   const status = loadStatus();
   const view = isShutOut(status) ? signInView(status) : viewOf(...parts);
+  // The fleet's trouble stands above the view. If it came later, it would move a button from under the pointer.
+  const body = status.data || status.error ? view.body : whenLoaded(status, () => nothing);
   document.title = `${shorten(view.title, 80)} · yarngate`;
   render(
     html`${header(status, tab)}
       <main id="view" class=${status.error && status.data ? "old" : ""}>
         <div id="trouble" role="status">${trouble(status)}</div>
         ${lastOutcome()}
-        ${keyed(`${travelled()} ${path}`, view.body)}
+        ${keyed(`${travelled()} ${path}`, body)}
       </main>
       <footer>
         <span>yarngate ${status.data?.version}</span>
