@@ -7,6 +7,7 @@ package gateway
 import (
 	"context"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -46,7 +47,9 @@ func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte
 	conn.socket.countCall(1)
 	defer conn.socket.countCall(-1)
 	client := conn.adapter.Load()
-	c := &clientrm.Call{
+	c := spentCalls.Get().(*clientrm.Call)
+	defer recycle(c, rpc)
+	*c = clientrm.Call{
 		Body:    rpc.Body,
 		Login:   conn.login,
 		Dialect: conn.dialect,
@@ -73,6 +76,14 @@ func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte
 		return reply, err
 	}
 	return writeReply(ctx, c, reply)
+}
+
+var spentCalls = sync.Pool{New: func() any { return new(clientrm.Call) }}
+
+func recycle(c *clientrm.Call, rpc *hrpc.Call) {
+	if rpc.IsSpent = c.IsSpent(); rpc.IsSpent {
+		spentCalls.Put(c)
+	}
 }
 
 // serveREST is serve for a call that the RM's REST API makes, in the newest schema.

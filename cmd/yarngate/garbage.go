@@ -8,7 +8,7 @@ import (
 
 // Go's default lets garbage double the heap. A busy gateway's heap is mostly jobs and connections that stay, so it
 // gets less. A small heap gets some megabytes at least, or it would be collected all the time.
-const leastPercent, leastGarbage = 35, 16 << 20
+const leastPercent, leastGarbage = 25, 10 << 20
 
 func garbagePercent(live uint64) int {
 	return int(max(leastPercent, 100*leastGarbage/max(live, leastGarbage)))

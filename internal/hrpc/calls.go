@@ -1,11 +1,13 @@
 package hrpc
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/budget"
@@ -17,9 +19,9 @@ const inlineAfter = 100
 
 // readCalls reads and answers calls, and ends the connection when no more will come.
 //
-// Most clients wait for each reply, so the reader answers their calls itself, which saves starting and waking a
-// goroutine. If such a call takes long, [handoffs] starts a new reader, and the old one returns once it has answered.
-// So only one goroutine reads at a time, and the connection is ended once.
+// Most clients repeat one call and wait for each reply. The reader answers those itself, which saves starting and
+// waking a goroutine. If such a call takes long, [handoffs] starts a new reader, and the old one returns once it has
+// answered. So only one goroutine reads at a time, and the connection is ended once.
 func (c *serverConn) readCalls() {
 	for c.broken == nil && c.awaitFrame() {
 		c.calls.Add(1)
@@ -34,6 +36,7 @@ func (c *serverConn) readCalls() {
 
 // serveFrame tells whether its caller is still the reader.
 func (c *serverConn) serveFrame(scratch []byte) (isReader bool) {
+	previous := c.latest.Method
 	call, err := c.nextCall(c.serving)
 	c.broken = err
 	c.allowSilence() // which would otherwise grow the reader's stack
@@ -45,13 +48,14 @@ func (c *serverConn) serveFrame(scratch []byte) (isReader bool) {
 		c.streak = -inlineAfter
 	}
 	c.slots <- struct{}{}
-	if c.streak <= 0 {
+	if isPolling := previous == "" || previous == call.Method; !isPolling || c.streak <= 0 {
 		c.calls.Go(func() { c.answer(c.calling, call) })
 		return true
 	}
 	call.Scratch = scratch
 	c.server.handoffs.begin(c, call)
 	c.answer(c.calling, call)
+	defer call.recycle()
 	return c.server.handoffs.end(call)
 }
 
@@ -60,6 +64,17 @@ type request struct {
 	Call
 	header         requestHeader
 	reserved, work budget.Lease
+	buffer         [serverBuffer]byte // for a frame that fits
+}
+
+// spentRequests spares polls from making garbage, whose collection is what delays the slowest of them.
+var spentRequests = sync.Pool{New: func() any { return new(request) }}
+
+func (r *request) recycle() {
+	if r.IsSpent {
+		*r = request{}
+		spentRequests.Put(r)
+	}
 }
 
 // nextCall returns nil for a frame that needs no handler.
@@ -87,8 +102,10 @@ func (c *serverConn) readCall(ctx context.Context, size int) (*request, error) {
 		defer func() { c.frameBy = time.Time{} }()
 	}
 	memory := c.server.memory()
-	r := &request{reserved: memory.Requests.Lease(c.peer.User), work: memory.Work.Lease(c.peer.User)}
-	frame, err := c.readCounted(ctx, size, &r.reserved)
+	r := spentRequests.Get().(*request)
+	r.reserved = memory.Requests.Lease(c.peer.User)
+	r.work = memory.Work.Lease(c.peer.User)
+	frame, err := c.readCounted(ctx, size, r)
 	if full := err; errors.Is(full, ErrBusy) { // only this call fails
 		r.reserved.Release()
 		header, _, _ := parseRequestHeader(frame, c.peer.Dialect)
@@ -163,7 +180,8 @@ func (c *serverConn) answer(ctx context.Context, r *request) {
 	defer r.reserved.Release()
 	defer r.work.Release()
 	r.Memory = &r.work
-	body, err := c.handle(WithCallerContext(ctx, r.header.callerContext), &r.Call)
+	ctx = WithCallerContext(ctx, bytes.Clone(r.header.callerContext)) // a context may outlive its call
+	body, err := c.handle(ctx, &r.Call)
 	c.handling.Add(-1) // before the reply, or the client's next call could seem to have come without waiting for it
 	if len(body) <= firstBuffer {
 		r.work.Release()

@@ -1,6 +1,7 @@
 package hrpc
 
 import (
+	"bytes"
 	"context"
 	"net"
 	"strings"
@@ -71,6 +72,55 @@ func TestAHandshakeHasOneDeadlineAndFewSteps(t *testing.T) {
 			}
 			if !strings.Contains(r.failure.Message, want) {
 				t.Errorf("got %v, want %q", r.failure, want)
+			}
+		}
+	})
+}
+
+func TestOnlySpentCallsLoseTheirMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var bodies, contexts []func() string
+		address := serve(t, &Server{Accept: func(Peer, net.Addr) Handler {
+			return func(ctx context.Context, call *Call) ([]byte, error) {
+				contexts = append(contexts, func() string { return CallerContext(ctx) })
+				if call.IsSpent = len(contexts)%2 == 0; !call.IsSpent {
+					bodies = append(bodies, func() string { return string(call.Body) })
+				}
+				return call.Body, nil
+			}
+		}})
+		client := dial(t, address, IPC9)
+		const letters = "abcdefghijklmnopqrstuvwxyz"
+		for i := range letters {
+			ctx := WithCallerContext(t.Context(), []byte{0x0a, 1, letters[i]})
+			if reply, err := client.Call(ctx, "m", []byte{letters[i]}); err != nil || string(reply) != letters[i:i+1] {
+				t.Fatalf("call %d: %q, %v", i, reply, err)
+			}
+		}
+		for i := range letters {
+			if got := contexts[i](); got != letters[i:i+1] {
+				t.Errorf("the context of call %d has become %q", i, got)
+			}
+			if got := bodies[i/2](); i%2 == 0 && got != letters[i:i+1] {
+				t.Errorf("the body of call %d has become %q", i, got)
+			}
+		}
+	})
+}
+
+func TestARecycledReplyServesOneOfAboutItsSize(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		eachSize := map[int]bool{1 << 20: true, 1<<20 + 1000: true, 1 << 21: false, 1 << 17: false}
+		for size, isReused := range eachSize {
+			client := dial(t, serve(t, &Server{Accept: func(Peer, net.Addr) Handler {
+				return func(_ context.Context, call *Call) ([]byte, error) { return call.Body, nil }
+			}}), IPC9)
+			spent, _ := client.Call(t.Context(), "m", make([]byte, 1<<20))
+			client.Recycle(spent)
+			sent := bytes.Repeat([]byte{'x'}, size)
+			reply, err := client.Call(t.Context(), "m", sent)
+			if err != nil || !bytes.Equal(reply, sent) || (spent[1000] == 'x') != isReused {
+				t.Errorf("%d bytes: %d came back, %v; the spent reply has %q", size, len(reply), err, spent[1000])
 			}
 		}
 	})

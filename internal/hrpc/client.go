@@ -60,6 +60,7 @@ const (
 
 func startClient(s stream, peer Peer) *Client {
 	s.trustedPeer = true
+	s.spare = make(chan []byte, 1)
 	c := &Client{
 		stream:  s,
 		peer:    peer,
@@ -121,6 +122,14 @@ func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method 
 	}
 	c.take(header.callID, 0)
 	return nil, cmp.Or(ctx.Err(), context.Canceled)
+}
+
+// Recycle offers the memory of an earlier reply, which nothing may use any more, for the next large one.
+func (c *Client) Recycle(reply []byte) {
+	select {
+	case c.spare <- reply:
+	default:
+	}
 }
 
 // RemoteAddr is the address that was reached, with the host resolved.

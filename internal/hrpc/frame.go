@@ -32,6 +32,7 @@ type stream struct {
 	trustedPeer     bool                      // the peer is a server that we dialled, so its sizes are believed
 	frameBy         time.Time                 // if set, the deadline of a whole frame, in place of one for each step
 	wrap            func(plain []byte) []byte // if set, it frames each piece under a SASL layer
+	spare           chan []byte               // of a client; see [Client.Recycle]
 }
 
 func newStream(conn net.Conn, buffer int, transfer time.Duration) stream {
@@ -72,7 +73,7 @@ func (s *stream) readInt32() (int, error) {
 // small frame's worth has come, and only from a trusted peer or if reserve allows it, is there room for all.
 // If reserve refuses, what was read so far is returned too.
 func (s *stream) read(size int, reserve func() error) ([]byte, error) {
-	frame := make([]byte, 0, min(size, firstBuffer))
+	frame := s.firstBufferFor(size)
 	for len(frame) < size {
 		if len(frame) == cap(frame) {
 			more := min(size-len(frame), len(frame))
@@ -84,16 +85,42 @@ func (s *stream) read(size int, reserve func() error) ([]byte, error) {
 			if (s.trustedPeer || reserve != nil) && len(frame) >= smallFrame { // doubling would allocate twice the size
 				more = size - len(frame)
 			}
-			frame = append(make([]byte, 0, len(frame)+more), frame...)
+			frame = append(newBuffer(len(frame)+more), frame...)
 		}
 		step := frame[len(frame):min(size, cap(frame), len(frame)+transferStep)]
-		s.expect(len(step))
-		if _, err := io.ReadFull(s.in, step); err != nil {
-			return nil, unexpectedEOF(err)
+		if err := s.fill(step); err != nil {
+			return nil, err
 		}
 		frame = frame[:len(frame)+len(step)]
 	}
 	return frame, nil
+}
+
+// newBuffer gives a large frame some room to spare, so that its memory can serve for a slightly larger one.
+func newBuffer(size int) []byte {
+	if size > transferStep/4 {
+		size += min(size/32, smallFrame)
+	}
+	return make([]byte, 0, size)
+}
+
+func (s *stream) firstBufferFor(size int) []byte {
+	if size > smallFrame {
+		select {
+		case spare := <-s.spare:
+			if size <= cap(spare) && cap(spare) <= 2*size {
+				return spare[:0]
+			}
+		default:
+		}
+	}
+	return make([]byte, 0, min(size, firstBuffer))
+}
+
+func (s *stream) fill(buffer []byte) error {
+	s.expect(len(buffer))
+	_, err := io.ReadFull(s.in, buffer)
+	return unexpectedEOF(err)
 }
 
 // unexpectedEOF turns an end of stream inside a frame into an error, since it is never a clean end.

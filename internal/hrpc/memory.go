@@ -45,10 +45,15 @@ func (s *stream) awaitRoom(ctx context.Context, lease *budget.Lease, bytes int) 
 
 // readCounted reads a request of size bytes. If there is no room for it, it returns the start and an error that wraps
 // [ErrBusy]. Room for all of a large one is taken only once its start has come.
-func (c *serverConn) readCounted(ctx context.Context, size int, lease *budget.Lease) ([]byte, error) {
-	if size <= firstBuffer && len(c.slots) == 0 {
+func (c *serverConn) readCounted(ctx context.Context, size int, r *request) ([]byte, error) {
+	switch isLone := len(c.slots) == 0; {
+	case isLone && size <= len(r.buffer):
+		frame := r.buffer[:size:size]
+		return frame, c.fill(frame)
+	case isLone && size <= firstBuffer:
 		return c.read(size, nil)
 	}
+	lease := &r.reserved
 	if full := c.awaitRoom(ctx, lease, callOverhead+smallCopies*min(size, smallFrame)); full != nil {
 		start, err := c.read(min(size, smallFrame), nil)
 		if err != nil {

@@ -103,6 +103,8 @@ type Call struct {
 	Memory *budget.Lease
 	// Scratch is empty. A handler may build its reply in it, if it keeps no part of that.
 	Scratch []byte
+	// IsSpent may be set by a handler that keeps no part of the call, whose memory then serves another.
+	IsSpent bool
 }
 
 // methodFields gives the numbers of the protocol and its version in the method header.

@@ -12,7 +12,7 @@ const (
 	// scratchSize has room for a report.
 	scratchSize = 4 << 10
 	// A connection goes unread for one or two of handoffEvery while its reader answers a call.
-	handoffEvery = 5 * time.Millisecond
+	handoffEvery = 20 * time.Millisecond
 )
 
 // A worker is a coroutine on which readers serve their frames. So a reader's own stack stays at the smallest size,

@@ -62,6 +62,7 @@ func reportsOf(user auth.User) string { return "reports of " + user.Short() }
 // readCached shares a reply only between calls whose versions are the same.
 func (s *Service) readCached(ctx context.Context, c *Call, read handler, versions ...int64) ([]byte, error) {
 	c.Scratch = nil // the reply is kept
+	c.isShared = true
 	// Alpha clients are told of an unknown id in their own way.
 	kind := append(append(make([]byte, 0, 128), c.Method...), byte(c.Dialect))
 	for _, version := range versions {
@@ -87,13 +88,14 @@ func (s *Service) poll(ctx context.Context, c *Call) ([]byte, error) {
 	answer := polls.Answer{Serial: -1}
 	record := s.Journal.Known(id)
 	if home, session := s.watchedAt(record); session != nil {
-		poll := polls.Poll{ID: id, Viewer: c.scope, TTL: s.Config.Cache.TTL, State: record.Last.State}
+		poll := polls.Poll{ID: id, Viewer: c.scope, TTL: s.Config.Cache.TTL, State: record.Last.State, Scratch: c.Scratch}
 		if answer = session.Watch().Answer(ctx, session.Stalled(), poll); answer.IsNews {
 			s.Replies.Forget(listsOf(c.User))
 		}
 		if answer.Reply != nil {
 			s.Replies.CountHit()
-			return withRecord(c.Scratch, answer.Reply, poll.State, record, home, session), nil
+			unused := answer.Reply[len(answer.Reply):]
+			return withRecord(unused, answer.Reply, poll.State, record, home, session), nil
 		}
 	}
 	generation := int64(s.Replies.Generation(reportsOf(c.User)))

@@ -35,8 +35,12 @@ type Call struct {
 	// Scratch is room for a reply that nothing keeps. It may be nil.
 	Scratch []byte
 
-	scope string // of its admission
+	scope    string // of its admission
+	isShared bool   // with a goroutine that may outlast its handler
 }
+
+// IsSpent tells, of a call that has been handled, whether nothing has kept any part of it. That is known only of polls.
+func (c *Call) IsSpent() bool { return c.Method == yarn.GetApplicationReport && !c.isShared }
 
 // applicationPaths leads through a request's fields to the id of the application that it is about.
 var applicationPaths = map[string][]wire.Number{

@@ -141,7 +141,8 @@ func (s *Service) amend(
 	if a.Accepted = yarn.Unsaved(seen.State); a.Accepted {
 		seen.State = yarnpb.YarnApplicationState_ACCEPTED
 	}
-	if extra := extraDiagnostics(seen.State, record, home); extra != "" && s.MayView(ctx, viewer, record) {
+	extra := string(appendExtraDiagnostics(nil, seen.State, record, home))
+	if extra != "" && s.MayView(ctx, viewer, record) {
 		a.Diagnostics = extra
 	}
 	if model.IsMapped(record.NamedQueue) {

@@ -190,12 +190,12 @@ func appendOverrides(
 		state = yarnpb.YarnApplicationState_ACCEPTED
 		fields = wire.AppendInt(fields, yarn.ReportState, state)
 	}
-	if extra := extraDiagnostics(state, record, home); extra != "" {
+	if extra := appendExtraDiagnostics(make([]byte, 0, 256), state, record, home); len(extra) > 0 {
 		if given := wire.Bytes(report, yarn.ReportDiagnostics); string(given) != yarn.NotAvailable {
 			if given = bytes.TrimLeft(given, " \t\r\n"); len(given) == 0 {
 				extra = extra[1:] // its line break
 			}
-			fields = wire.AppendJoined(fields, yarn.ReportDiagnostics, given, []byte(extra))
+			fields = wire.AppendJoined(fields, yarn.ReportDiagnostics, given, extra)
 		}
 	}
 	if keepsTags(session) {
@@ -212,16 +212,25 @@ func appendOverrides(
 	return fields
 }
 
-// extraDiagnostics has what a job's RM does not say: why the job cannot start, or what may go wrong with it.
-func extraDiagnostics(state yarnpb.YarnApplicationState, record *journal.Application, home *fleet.Member) string {
-	extra := ""
+// appendExtraDiagnostics adds what a job's RM does not say: why the job cannot start, or what may go wrong with it.
+func appendExtraDiagnostics(
+	text []byte, state yarnpb.YarnApplicationState, record *journal.Application, home *fleet.Member,
+) []byte {
 	if inventory := home.Inventory(); inventory != nil && state == yarnpb.YarnApplicationState_ACCEPTED {
 		if why := inventory.NoLiveNodeReason(record.Label); why != "" {
-			extra = "\n" + yarn.DiagnosticsPrefix + `waiting, because cluster "` + home.Name + `" ` + why + "."
+			text = appendDiagnostic(text, `waiting, because cluster "`, home.Name, `" `, why)
 		}
 	}
 	if record.Warning != "" {
-		extra += "\n" + yarn.DiagnosticsPrefix + record.Warning + "."
+		text = appendDiagnostic(text, record.Warning)
 	}
-	return extra
+	return text
+}
+
+func appendDiagnostic(text []byte, parts ...string) []byte {
+	text = append(text, "\n"+yarn.DiagnosticsPrefix...)
+	for _, part := range parts {
+		text = append(text, part...)
+	}
+	return append(text, '.')
 }

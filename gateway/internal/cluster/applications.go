@@ -129,10 +129,15 @@ func (s *Session) list(ctx context.Context, request *yarnpb.GetApplicationsReque
 func (s *Session) Watch() *polls.Watch { return s.watch }
 
 func (s *Session) newWatch() *polls.Watch {
-	return polls.NewWatch(
-		func(ctx context.Context) ([]yarn.Listed, error) { return s.List(ctx, yarn.LiveStates) },
-		func() bool { return s.Profile().Adapter.Release().ReportsUnmanaged() },
-	)
+	return polls.NewWatch(s.listLive, func() bool { return s.Profile().Adapter.Release().ReportsUnmanaged() })
+}
+
+// listLive may take over the memory of a spent list, whose reports lie in one reply.
+func (s *Session) listLive(ctx context.Context, spent []yarn.Listed) ([]yarn.Listed, error) {
+	if own := s.OwnUser(); len(spent) > 0 {
+		s.pool.recycle(s.peerOf(own, own.Name), spent[0].Reply)
+	}
+	return s.List(ctx, yarn.LiveStates)
 }
 
 // Stalled returns a channel that is closed when the RM stalls.

@@ -123,14 +123,7 @@ func (s *Session) send(
 			return nil, err
 		}
 	}
-	adapter := s.Profile().Adapter
-	peer := hrpc.Peer{
-		Dialect:  s.dialect,
-		Protocol: adapter.Release().ClientProtocol(),
-		User:     name,
-		RealUser: s.realUserFor(user),
-	}
-	reply, err := s.pool.call(ctx, giveUp, s, peer, method, body)
+	reply, err := s.pool.call(ctx, giveUp, s, s.peerOf(user, name), method, body)
 	if err == nil {
 		return reply, nil
 	}
@@ -149,12 +142,22 @@ func (s *Session) send(
 	case answered && s.refusesGateway(thrown):
 		return nil, marked(unavailable, hrpc.ErrNotSent, ErrProxyRefused)
 	case answered && (!thrown.Fatal || refusesUser(thrown)): // any other fatal error may be about another call
-		class, message := adapter.ReadException(thrown.Class, thrown.Message)
+		class, message := s.Profile().Adapter.ReadException(thrown.Class, thrown.Message)
 		return nil, &hrpc.Error{Class: class, Message: message, Code: thrown.Code}
 	case errors.Is(err, hrpc.ErrNotSent):
 		return nil, marked(unavailable, hrpc.ErrNotSent)
 	}
 	return nil, unavailable
+}
+
+// peerOf takes the RM's name for the user.
+func (s *Session) peerOf(user auth.User, name string) hrpc.Peer {
+	return hrpc.Peer{
+		Dialect:  s.dialect,
+		Protocol: s.Profile().Adapter.Release().ClientProtocol(),
+		User:     name,
+		RealUser: s.realUserFor(user),
+	}
 }
 
 func refusesUser(thrown *hrpc.Error) bool {

@@ -123,6 +123,14 @@ func (p *pool) release(conn *pooled) {
 	}
 }
 
+func (p *pool) recycle(peer hrpc.Peer, reply []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if conn := p.conns[peer]; conn != nil && conn.client != nil {
+		conn.client.Recycle(reply)
+	}
+}
+
 func (p *pool) closeIdle() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -29,6 +29,10 @@ type Admission struct {
 	expires atomic.Int64 // in nanoseconds since epoch
 }
 
+// fullAdmissionLasts is for a client that every cluster admits, unless their rules change. It is then only its groups
+// that could shut it out, and an RM does not look at those again while a connection lasts.
+const fullAdmissionLasts = 10 * time.Second
+
 var epoch = time.Now()
 
 // Admit judges a client, whose name is as it gave it. earlier is that client's last admission, or nil.
@@ -56,13 +60,16 @@ func (s *Set) Admit(ctx context.Context, client auth.User, earlier *Admission) *
 			verdicts = append(verdicts, '-')
 		}
 	}
-	// A client that polls is judged again for each call, nearly always with the same result.
+	lasts := auth.AdmissionLasts
+	if refusal == nil && undecided == nil {
+		lasts = fullAdmissionLasts
+	}
 	if isAlike && first != "" && first == earlier.User.Short() && strings.HasSuffix(earlier.Scope, string(verdicts)) {
-		earlier.expires.Store(now + int64(auth.AdmissionLasts))
+		earlier.expires.Store(now + int64(lasts))
 		return earlier
 	}
 	a := &Admission{User: client, set: s, version: version}
-	a.expires.Store(now + int64(auth.AdmissionLasts))
+	a.expires.Store(now + int64(lasts))
 	a.Scope = fmt.Sprintf("%d %q %q %t %s", version, client.Given(), client.Real, client.Anonymous, string(verdicts))
 	switch {
 	case first != "":

@@ -88,7 +88,7 @@ func (j *job) lastPolled() time.Time {
 
 // replyFrom returns nil if the RM might show the viewer anything else than the listed report. The owner of an
 // unmanaged AM is given a token for the RM until that AM has registered.
-func (v *viewer) replyFrom(app *yarn.Listed, tellsUnmanaged bool) []byte {
+func (v *viewer) replyFrom(scratch []byte, app *yarn.Listed, tellsUnmanaged bool) []byte {
 	mayBeUnmanaged := app.IsUnmanaged || !tellsUnmanaged
 	switch {
 	case app.HasAMToken, mayBeUnmanaged && app.State != yarnpb.YarnApplicationState_RUNNING:
@@ -98,9 +98,9 @@ func (v *viewer) replyFrom(app *yarn.Listed, tellsUnmanaged bool) []byte {
 	case !v.isOwner && string(wire.Bytes(app.Report, yarn.ReportQueue)) != v.queue:
 		return nil
 	case v.token == nil:
-		return app.Reply
+		return append(scratch, app.Reply...)
 	}
-	report := make([]byte, 0, len(app.Report)+len(v.token))
+	report := make([]byte, 0, 2<<10) // on the stack
 	for field := wire.Scan(app.Report); field.Next(); {
 		if field.Number == yarn.ReportClientToken {
 			report = wire.AppendBytes(report, field.Number, v.token)
@@ -108,5 +108,5 @@ func (v *viewer) replyFrom(app *yarn.Listed, tellsUnmanaged bool) []byte {
 			report = append(report, field.Raw...)
 		}
 	}
-	return wire.AppendBytes(nil, 1, report)
+	return wire.AppendBytes(scratch, 1, report)
 }

@@ -39,17 +39,22 @@ type List struct {
 	Took  time.Duration
 }
 
+// A Lister reads an RM's live jobs. It may overwrite spent, which is an earlier list of its own, or nil.
+type Lister func(ctx context.Context, spent []yarn.Listed) ([]yarn.Listed, error)
+
 // A Watch belongs to one run of one RM. It reads a list only when polls or [Watch.Live] ask for one.
 type Watch struct {
-	read func(context.Context) ([]yarn.Listed, error)
+	read Lister
 	// tellsUnmanaged is true if the RM's reports say whether their AMs are unmanaged.
 	tellsUnmanaged func() bool
 
 	mu        sync.Mutex
 	jobs      map[yarn.AppID]*job
-	latest    *List    // the one that the jobs have their reports from, or nil
-	serial    int64    // rises with each new latest
-	reading   *reading // or nil
+	latest    *List         // the one that the jobs have their reports from, or nil
+	isLent    bool          // latest has been seen outside the lock, so its memory cannot serve again
+	spent     []yarn.Listed // the list before latest, unless that was lent; else lists would be most of the garbage
+	serial    int64         // rises with each new latest
+	reading   *reading      // or nil
 	notBefore time.Time
 	resting   time.Time // until when the last list, which was too slow, keeps others from being read
 	lastTook  time.Duration
@@ -66,8 +71,8 @@ type reading struct {
 	done           chan struct{}
 }
 
-// NewWatch takes the function that lists the RM's live jobs.
-func NewWatch(read func(context.Context) ([]yarn.Listed, error), tellsUnmanaged func() bool) *Watch {
+// NewWatch reads nothing yet.
+func NewWatch(read Lister, tellsUnmanaged func() bool) *Watch {
 	return &Watch{read: read, tellsUnmanaged: tellsUnmanaged, jobs: map[yarn.AppID]*job{}}
 }
 
@@ -98,9 +103,11 @@ type Poll struct {
 	TTL    time.Duration
 	// State is what the job's record says. A list that differs is behind, or has news that must be recorded first.
 	State yarnpb.YarnApplicationState
+	// Scratch is room for the reply. It may be nil.
+	Scratch []byte
 }
 
-// An Answer has a reply that the caller must not change, or none if the poll must be forwarded.
+// An Answer has a reply, or none if the poll must be forwarded.
 type Answer struct {
 	Reply []byte
 	// IsNews means that the viewer was last shown another state.
@@ -143,7 +150,8 @@ func (w *Watch) tryAnswer(poll Poll, came time.Time) (_ Answer, awaited *reading
 	if isWanted && w.reading == nil && w.isDue(came, poll.TTL) {
 		now := time.Now()
 		w.reading = &reading{asked: now, overdue: now.Add(allowed), done: make(chan struct{})}
-		go w.refresh(w.reading)
+		go w.refresh(w.reading, w.spent)
+		w.spent = nil
 	}
 	if w.latest == nil || came.Sub(w.latest.Asked) >= poll.TTL {
 		if w.reading != nil && came.Sub(w.reading.asked) < poll.TTL && came.Before(w.reading.overdue) {
@@ -153,7 +161,7 @@ func (w *Watch) tryAnswer(poll Poll, came time.Time) (_ Answer, awaited *reading
 	}
 	if j.listed.serial == w.serial && w.latest.Asked.After(v.floor) {
 		if app := &w.latest.Apps[j.listed.index]; app.State == poll.State {
-			answer.Reply = v.replyFrom(app, w.tellsUnmanaged())
+			answer.Reply = v.replyFrom(poll.Scratch, app, w.tellsUnmanaged())
 		}
 	}
 	if answer.Reply != nil {
@@ -173,8 +181,8 @@ func (w *Watch) isDue(now time.Time, ttl time.Duration) bool {
 }
 
 // refresh is no part of the trace of the poll that has started it. It ends with the RM's connection at the latest.
-func (w *Watch) refresh(r *reading) {
-	list, err := w.Live(context.Background())
+func (w *Watch) refresh(r *reading, spent []yarn.Listed) {
+	list, err := w.list(context.Background(), spent)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	close(r.done)
@@ -185,7 +193,11 @@ func (w *Watch) refresh(r *reading) {
 		w.notBefore = w.resting.Add(longestWait)
 		return
 	}
+	if w.latest != nil && !w.isLent {
+		w.spent = w.latest.Apps
+	}
 	w.latest = list
+	w.isLent = false
 	w.slowest = max(list.Took, w.slowest-w.slowest/8)
 	w.serial++
 	usable := 0
@@ -205,11 +217,13 @@ func (w *Watch) refresh(r *reading) {
 }
 
 // Live reads a list for the caller alone.
-func (w *Watch) Live(ctx context.Context) (*List, error) {
+func (w *Watch) Live(ctx context.Context) (*List, error) { return w.list(ctx, nil) }
+
+func (w *Watch) list(ctx context.Context, spent []yarn.Listed) (*List, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	list := &List{Asked: time.Now()}
-	apps, err := w.read(ctx)
+	apps, err := w.read(ctx, spent)
 	if err != nil {
 		return list, err
 	}
@@ -225,6 +239,7 @@ func (w *Watch) Live(ctx context.Context) (*List, error) {
 func (w *Watch) Latest() *List {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.isLent = true
 	return w.latest
 }
 
@@ -276,5 +291,6 @@ func (w *Watch) Sweep() {
 	maps.DeleteFunc(w.jobs, func(_ yarn.AppID, j *job) bool { return time.Since(j.lastPolled()) > idleAfter })
 	if len(w.jobs) == 0 {
 		w.latest = nil
+		w.spent = nil
 	}
 }

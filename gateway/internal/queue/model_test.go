@@ -291,7 +291,8 @@ func (r *modelRM) EndedSince(ctx context.Context, since int64) ([]yarn.Listed, e
 }
 
 func (r *modelRM) Watch() *polls.Watch {
-	return polls.NewWatch(func(ctx context.Context) ([]yarn.Listed, error) { return r.List(ctx, yarn.LiveStates) }, nil)
+	list := func(ctx context.Context, _ []yarn.Listed) ([]yarn.Listed, error) { return r.List(ctx, yarn.LiveStates) }
+	return polls.NewWatch(list, nil)
 }
 
 func (*modelRM) OwnUser() auth.User { return auth.User{Name: "yarn"} }

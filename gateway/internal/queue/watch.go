@@ -98,11 +98,15 @@ func dueAfter(asked time.Time, listed int) time.Time {
 }
 
 func (q *Queue) recordJobs(ctx context.Context, w *watcher) (err error) {
+	now := time.Now()
+	if now.Before(w.allDue) && now.Before(w.unstartedDue) {
+		return nil
+	}
 	list := w.rm.Watch().Latest()
 	if list != nil && (!list.Asked.After(w.recorded) || time.Since(list.Asked) > 2*watchEvery) {
 		list = nil
 	}
-	if time.Now().Before(w.allDue) {
+	if now.Before(w.allDue) {
 		return q.recordUnstarted(ctx, w, list)
 	}
 	if list == nil {
@@ -127,8 +131,6 @@ func (q *Queue) recordJobs(ctx context.Context, w *watcher) (err error) {
 func (q *Queue) recordUnstarted(ctx context.Context, w *watcher, polled *polls.List) (err error) {
 	list := &polls.List{Asked: time.Now()}
 	switch {
-	case list.Asked.Before(w.unstartedDue):
-		return nil
 	case polled != nil:
 		list.Asked = polled.Asked
 		for _, app := range polled.Apps {
