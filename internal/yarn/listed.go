@@ -44,13 +44,18 @@ type Listed struct {
 	Reply []byte
 }
 
-// ReadList reads the reply of getApplications. The list shares that reply's memory.
-func ReadList(reply []byte) (list []Listed, err error) {
-	count := 0
-	for reports := wire.Scan(reply); reports.Next(); {
-		count++
+// ReadList reads the reply of getApplications. The list shares that reply's memory, and overwrites spent, which may
+// be nil.
+func ReadList(reply []byte, spent []Listed) ([]Listed, error) {
+	clear(spent) // or its end could keep an old reply in memory
+	list := spent[:0]
+	if spent == nil {
+		count := 0
+		for reports := wire.Scan(reply); reports.Next(); {
+			count++
+		}
+		list = make([]Listed, 0, count)
 	}
-	list = make([]Listed, 0, count)
 	reports := wire.Scan(reply)
 	for reports.Next() {
 		if reports.Is(1, protowire.BytesType) {

@@ -140,7 +140,7 @@ func (s *Service) listOn(
 	if err != nil {
 		return nil, err
 	}
-	all, err := yarn.ReadList(reply)
+	all, err := yarn.ReadList(reply, nil)
 	if err != nil {
 		return nil, fmt.Errorf("the list from cluster %q cannot be read", session.Name())
 	}

@@ -96,7 +96,7 @@ func (s *Session) Report(ctx context.Context, user auth.User, id yarn.AppID) (*y
 
 // List returns the applications in these states that the gateway's own user may see.
 func (s *Session) List(ctx context.Context, states []yarnpb.YarnApplicationState) ([]yarn.Listed, error) {
-	return s.list(ctx, &yarnpb.GetApplicationsRequest{ApplicationStates: states})
+	return s.list(ctx, &yarnpb.GetApplicationsRequest{ApplicationStates: states}, nil)
 }
 
 // EndedSince is List for the applications that ended at or after a time, in Unix milliseconds by the RM's clock.
@@ -106,19 +106,21 @@ func (s *Session) EndedSince(ctx context.Context, since int64) ([]yarn.Listed, e
 	if s.Profile().filtersByFinish() {
 		request.FinishBegin = &since
 	}
-	return s.list(ctx, request)
+	return s.list(ctx, request, nil)
 }
 
 func (p *Profile) filtersByFinish() bool {
 	return p.Adapter.Release().HasField("GetApplicationsRequest", "finish_begin")
 }
 
-func (s *Session) list(ctx context.Context, request *yarnpb.GetApplicationsRequest) ([]yarn.Listed, error) {
+func (s *Session) list(
+	ctx context.Context, request *yarnpb.GetApplicationsRequest, spent []yarn.Listed,
+) ([]yarn.Listed, error) {
 	reply, err := s.Call(ctx, s.OwnUser(), yarn.GetApplications, yarn.Encode(request), nil)
 	if err != nil {
 		return nil, err
 	}
-	apps, err := yarn.ReadList(reply)
+	apps, err := yarn.ReadList(reply, spent)
 	// RMs before 2.2.0 have no such filter.
 	return slices.DeleteFunc(apps, func(app yarn.Listed) bool {
 		return !slices.Contains(request.GetApplicationStates(), app.State)
@@ -137,7 +139,7 @@ func (s *Session) listLive(ctx context.Context, spent []yarn.Listed) ([]yarn.Lis
 	if own := s.OwnUser(); len(spent) > 0 {
 		s.pool.recycle(s.peerOf(own, own.Name), spent[0].Reply)
 	}
-	return s.List(ctx, yarn.LiveStates)
+	return s.list(ctx, &yarnpb.GetApplicationsRequest{ApplicationStates: yarn.LiveStates}, spent)
 }
 
 // Stalled returns a channel that is closed when the RM stalls.

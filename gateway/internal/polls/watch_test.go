@@ -26,14 +26,14 @@ func TestAListIsOverwrittenOnlyWhenNothingShowsIt(t *testing.T) {
 				YarnApplicationState: running.Enum(),
 			}))
 		}
-		jobs, _ := yarn.ReadList(list)
+		jobs, _ := yarn.ReadList(list, nil)
 		overwritten := 0
 		w := NewWatch(func(_ context.Context, spent []yarn.Listed) ([]yarn.Listed, error) {
 			for _, app := range spent {
 				clear(app.Reply)
 				overwritten++
 			}
-			return yarn.ReadList(bytes.Clone(list))
+			return yarn.ReadList(bytes.Clone(list), spent)
 		}, func() bool { return true })
 		for _, job := range jobs {
 			w.Forwarded(job.ID, "alice", "alice", job.Report, time.Millisecond)

@@ -282,7 +282,7 @@ func (r *modelRM) List(_ context.Context, states []yarnpb.YarnApplicationState) 
 			reply.Applications = append(reply.Applications, app)
 		}
 	}
-	return yarn.ReadList(yarn.Encode(&reply))
+	return yarn.ReadList(yarn.Encode(&reply), nil)
 }
 
 func (r *modelRM) EndedSince(ctx context.Context, since int64) ([]yarn.Listed, error) {
