@@ -88,7 +88,9 @@ func (s *Service) poll(ctx context.Context, c *Call) ([]byte, error) {
 	answer := polls.Answer{Serial: -1}
 	record := s.Journal.Known(id)
 	if home, session := s.watchedAt(record); session != nil {
-		poll := polls.Poll{ID: id, Viewer: c.scope, TTL: s.Config.Cache.TTL, State: record.Last.State, Scratch: c.Scratch}
+		poll := polls.Poll{
+			ID: id, Viewer: c.scope, TTL: s.Config.Cache.TTL, State: record.Last.State, Scratch: c.Scratch,
+		}
 		if answer = session.Watch().Answer(ctx, session.Stalled(), poll); answer.IsNews {
 			s.Replies.Forget(listsOf(c.User))
 		}

@@ -7,8 +7,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/yarngate/yarngate/internal/wire"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -20,9 +18,9 @@ func TestAListIsOverwrittenOnlyWhenNothingShowsIt(t *testing.T) {
 		var list []byte
 		for i := range int32(2 * leastPolled) {
 			list = wire.AppendBytes(list, 1, yarn.Encode(&yarnpb.ApplicationReport{
-				ApplicationId:        &yarnpb.ApplicationId{Id: &i, ClusterTimestamp: proto.Int64(1)},
-				User:                 proto.String("alice"),
-				Diagnostics:          proto.String(""),
+				ApplicationId:        &yarnpb.ApplicationId{Id: &i, ClusterTimestamp: new(int64(1))},
+				User:                 new("alice"),
+				Diagnostics:          new(""),
 				YarnApplicationState: running.Enum(),
 			}))
 		}
