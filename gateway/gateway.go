@@ -82,6 +82,7 @@ var spentCalls = sync.Pool{New: func() any { return new(clientrm.Call) }}
 
 func recycle(c *clientrm.Call, rpc *hrpc.Call) {
 	if rpc.IsSpent = c.IsSpent(); rpc.IsSpent {
+		*c = clientrm.Call{}
 		spentCalls.Put(c)
 	}
 }

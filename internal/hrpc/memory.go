@@ -49,7 +49,10 @@ func (c *serverConn) readCounted(ctx context.Context, size int, r *request) ([]b
 	switch isLone := len(c.slots) == 0; {
 	case isLone && size <= len(r.buffer):
 		frame := r.buffer[:size:size]
-		return frame, c.fill(frame)
+		if err := c.fill(frame); err != nil {
+			return nil, err
+		}
+		return frame, nil
 	case isLone && size <= firstBuffer:
 		return c.read(size, nil)
 	}

@@ -29,9 +29,9 @@ type Admission struct {
 	expires atomic.Int64 // in nanoseconds since epoch
 }
 
-// fullAdmissionLasts is for a client that every cluster admits, unless their rules change. It is then only its groups
-// that could shut it out, and an RM does not look at those again while a connection lasts.
-const fullAdmissionLasts = 10 * time.Second
+// fullAdmissionLasts is for a client that every cluster admits, unless their rules change. Only a change of its groups
+// or of a host's address could then shut it out, and an RM does not look at those again while a connection lasts.
+const fullAdmissionLasts = 10*time.Second - auth.AdmissionLasts
 
 var epoch = time.Now()
 

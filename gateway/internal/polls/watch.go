@@ -8,6 +8,7 @@
 package polls
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"sync"
@@ -32,7 +33,7 @@ const (
 	idleAfter, maxJobs = time.Minute, 200_000
 )
 
-// A List has an RM's live jobs, as they were at some time after Asked. It is never changed.
+// A List has an RM's live jobs, as they were at some time after Asked.
 type List struct {
 	Apps  []yarn.Listed
 	Asked time.Time
@@ -50,9 +51,8 @@ type Watch struct {
 
 	mu        sync.Mutex
 	jobs      map[yarn.AppID]*job
-	latest    *List         // the one that the jobs have their reports from, or nil
-	isLent    bool          // latest has been seen outside the lock, so its memory cannot serve again
-	spent     []yarn.Listed // the list before latest, unless that was lent; else lists would be most of the garbage
+	latest    *List         // the one that the jobs have their reports from, or nil; only copies leave the lock
+	spent     []yarn.Listed // the list before latest, whose memory serves for the next
 	serial    int64         // rises with each new latest
 	reading   *reading      // or nil
 	notBefore time.Time
@@ -193,11 +193,10 @@ func (w *Watch) refresh(r *reading, spent []yarn.Listed) {
 		w.notBefore = w.resting.Add(longestWait)
 		return
 	}
-	if w.latest != nil && !w.isLent {
+	if w.latest != nil {
 		w.spent = w.latest.Apps
 	}
 	w.latest = list
-	w.isLent = false
 	w.slowest = max(list.Took, w.slowest-w.slowest/8)
 	w.serial++
 	usable := 0
@@ -235,12 +234,23 @@ func (w *Watch) list(ctx context.Context, spent []yarn.Listed) (*List, error) {
 	return list, nil
 }
 
-// Latest returns the list that was last read for polls, or nil.
-func (w *Watch) Latest() *List {
+// Latest copies the reports of the jobs in the states up to last, from the list that was last read for polls. It
+// returns nil unless that was asked for after since.
+func (w *Watch) Latest(since time.Time, last yarnpb.YarnApplicationState) *List {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.isLent = true
-	return w.latest
+	if w.latest == nil || !w.latest.Asked.After(since) {
+		return nil
+	}
+	list := &List{Asked: w.latest.Asked, Took: w.latest.Took}
+	for _, app := range w.latest.Apps {
+		if app.State <= last {
+			app.Report = bytes.Clone(app.Report)
+			app.Reply = nil
+			list.Apps = append(list.Apps, app)
+		}
+	}
+	return list
 }
 
 // Serial is that of an [Answer].

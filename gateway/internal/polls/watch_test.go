@@ -46,12 +46,12 @@ func TestAListIsOverwrittenOnlyWhenNothingShowsIt(t *testing.T) {
 					wanted = append(wanted, job.Reply)
 				}
 			}
-			if round%5 == 4 {
-				shown = append(shown, w.Latest().Apps[0].Reply)
-				wanted = append(wanted, jobs[0].Reply)
+			if round > 0 {
+				shown = append(shown, w.Latest(time.Time{}, running).Apps[0].Report)
+				wanted = append(wanted, jobs[0].Report)
 			}
 		}
-		if overwritten == 0 || len(shown) < 15*len(jobs) {
+		if overwritten < 15*len(jobs) || len(shown) < 15*len(jobs) {
 			t.Fatalf("%d reports were overwritten, and %d shown", overwritten, len(shown))
 		}
 		for i := range shown {

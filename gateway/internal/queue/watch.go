@@ -98,17 +98,10 @@ func dueAfter(asked time.Time, listed int) time.Time {
 }
 
 func (q *Queue) recordJobs(ctx context.Context, w *watcher) (err error) {
-	now := time.Now()
-	if now.Before(w.allDue) && now.Before(w.unstartedDue) {
-		return nil
+	if time.Now().Before(w.allDue) {
+		return q.recordUnstarted(ctx, w)
 	}
-	list := w.rm.Watch().Latest()
-	if list != nil && (!list.Asked.After(w.recorded) || time.Since(list.Asked) > 2*watchEvery) {
-		list = nil
-	}
-	if now.Before(w.allDue) {
-		return q.recordUnstarted(ctx, w, list)
-	}
+	list := w.polledList(yarnpb.YarnApplicationState_RUNNING)
 	if list == nil {
 		if list, err = w.rm.Watch().Live(ctx); err != nil {
 			return err
@@ -127,23 +120,28 @@ func (q *Queue) recordJobs(ctx context.Context, w *watcher) (err error) {
 	return q.recordList(ctx, w, list, yarnpb.YarnApplicationState_RUNNING)
 }
 
-// recordUnstarted takes a new list that was read for polls, or nil.
-func (q *Queue) recordUnstarted(ctx context.Context, w *watcher, polled *polls.List) (err error) {
-	list := &polls.List{Asked: time.Now()}
-	switch {
-	case polled != nil:
-		list.Asked = polled.Asked
-		for _, app := range polled.Apps {
-			if app.State < yarnpb.YarnApplicationState_RUNNING {
-				list.Apps = append(list.Apps, app)
-			}
+// polledList returns nil unless a list has just been read for polls, and has not been taken in.
+func (w *watcher) polledList(last yarnpb.YarnApplicationState) *polls.List {
+	since := time.Now().Add(-2 * watchEvery)
+	if w.recorded.After(since) {
+		since = w.recorded
+	}
+	return w.rm.Watch().Latest(since, last)
+}
+
+func (q *Queue) recordUnstarted(ctx context.Context, w *watcher) (err error) {
+	if time.Now().Before(w.unstartedDue) {
+		return nil
+	}
+	list := w.polledList(yarnpb.YarnApplicationState_ACCEPTED)
+	if list == nil {
+		if !w.rm.RunInfo().FiltersByState {
+			return nil
 		}
-	case w.rm.RunInfo().FiltersByState:
+		list = &polls.List{Asked: time.Now()}
 		if list.Apps, err = w.rm.List(ctx, yarn.UnstartedStates); err != nil {
 			return err
 		}
-	default:
-		return nil
 	}
 	w.recorded = list.Asked
 	w.unstartedDue = dueAfter(list.Asked, len(list.Apps))

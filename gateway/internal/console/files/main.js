@@ -117,6 +117,8 @@ const signInView = ({ error }) => ({
 });
 
 let drawnPath = location.pathname;
+let hasOpened = false;
+let wantsFocus = false;
 
 function draw() {
   const path = location.pathname;
@@ -128,7 +130,8 @@ function draw() {
   const status = loadStatus();
   const view = isShutOut(status) ? signInView(status) : viewOf(...parts);
   // The fleet's trouble stands above the view. If it came later, it would move a button from under the pointer.
-  const body = status.data || status.error ? view.body : whenLoaded(status, () => nothing);
+  hasOpened ||= Boolean(status.data || status.error);
+  const body = hasOpened ? view.body : whenLoaded(status, () => nothing);
   document.title = `${shorten(view.title, 80)} · yarngate`;
   render(
     html`${header(status, tab)}
@@ -146,7 +149,11 @@ function draw() {
     document.body,
   );
   syncDialog();
-  if (hasMoved) document.querySelector("h1")?.focus({ preventScroll: true });
+  wantsFocus ||= hasMoved;
+  if (wantsFocus && hasOpened) {
+    document.querySelector("h1")?.focus({ preventScroll: true });
+    wantsFocus = false;
+  }
   restoreScroll();
 }
 
