@@ -81,10 +81,13 @@ func TestSoak(t *testing.T) {
 		wait.For(r.Context(), time.Second)
 	}))
 	t.Cleanup(slow.Close)
+	// The gateway keeps as many ended jobs in memory as their RM does. If so many ended within a minute, it could not
+	// tell that a job which an RM has lost never ran, and would not send it again.
+	const remembered = 900
 	settings := func(round int) string {
-		const few = "max_completed: 300" // the gateway keeps as many ended jobs in memory as their RM does
+		few := fmt.Sprint("max_completed: ", remembered)
 		return fmt.Sprintf("%sadmin_token: %s\naudit_log: audit.log\nqueue: {ramp: 0s}\nrate_limit: {per_second: %d}",
-			ClustersWith(rms, few, few, fmt.Sprint("max_completed: ", 300+round/4)), AdminToken, 1000+round)
+			ClustersWith(rms, few, few, fmt.Sprint("max_completed: ", remembered+round/4)), AdminToken, 1000+round)
 	}
 	g := StartAsWritten(t, settings(0), "OTEL_EXPORTER_OTLP_ENDPOINT="+slow.URL, "OTEL_BSP_SCHEDULE_DELAY=200",
 		"OTEL_METRIC_EXPORT_INTERVAL=5000")
@@ -158,7 +161,13 @@ func TestSoak(t *testing.T) {
 	})
 	load.Wait()
 
-	Eventually(t, "every job to start", func() error { return Holds(endJobs() == 0) })
+	Eventually(t, "every job to start", func() error {
+		endJobs()
+		for id := range open {
+			return fmt.Errorf("%d have not, such as %s", len(open), Get(t, g, "/api/v1/jobs/"+id).Text)
+		}
+		return nil
+	})
 	for _, id := range acknowledged {
 		if starts := rms[0].Starts(id) + rms[1].Starts(id) + rms[2].Starts(id); starts != 1 {
 			t.Errorf("%s started %d times", id, starts)
@@ -176,9 +185,10 @@ func TestSoak(t *testing.T) {
 		g2, d2, h2 := resourceUse(t, g)
 		now = fmt.Sprintf("goroutines %.0f to %.0f, descriptors %.0f to %.0f, heap %.1f to %.1f MB",
 			goroutines, g2, descriptors, d2, heap, h2)
-		// The heap keeps each set of metric labels, and for each job an entry of the search and one of the issued ids.
-		// A leak of whole records would be four times that.
-		kept := 3 + float64(len(acknowledged))*300/1e6
+		// The heap keeps each set of metric labels, the remembered jobs, and for each job an entry of the search and
+		// one of the issued ids. A leak of whole records would be four times those entries.
+		jobs := len(acknowledged)
+		kept := 3 + float64(2000*min(jobs, len(rms)*remembered)+300*jobs)/1e6
 		if g2 > goroutines || d2 > descriptors || h2 > heap+kept {
 			return errors.New(now)
 		}
