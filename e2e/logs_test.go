@@ -130,11 +130,21 @@ func endedJob(t *testing.T, address, root, words string) string {
 	return id
 }
 
-// isFinishedLog goes by the two formats' marks of a file that is still being written.
+// isFinishedLog knows two formats. A TFile gets its name once it is whole. An indexed file has its name from the start,
+// and ends with the id that it begins with.
 func isFinishedLog(path, words string) bool {
-	text, _ := os.ReadFile(path)
-	marks, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "*-checksum"))
-	return strings.Contains(string(text), words) && !strings.HasSuffix(path, ".tmp") && marks == nil
+	const idSize = 32
+	content, _ := os.ReadFile(path)
+	text := string(content)
+	if !strings.Contains(text, words) || len(text) < 2*idSize {
+		return false
+	}
+	if strings.Contains(path, "ifile") || strings.Contains(path, "indexedformat") {
+		// Its checksums are written when it is closed.
+		sums, err := os.Stat(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".crc"))
+		return strings.HasSuffix(text, text[:idSize]) && (err != nil || sums.Size() > 0)
+	}
+	return !strings.HasSuffix(path, ".tmp")
 }
 
 func printedSettings(t *testing.T, args ...string) hadoop.Settings {
