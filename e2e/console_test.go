@@ -157,6 +157,13 @@ func TestTheConsoleFollowsAFleetAsItChanges(t *testing.T) {
 	b.inspect("jobs")
 }
 
+// quietProxy logs nothing of the requests that a page gives up.
+func quietProxy(t *testing.T, address string) http.Handler {
+	proxy := httputil.NewSingleHostReverseProxy(Must(url.Parse("http://" + address))(t))
+	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) {}
+	return proxy
+}
+
 func TestTheConsoleKeepsItsUsersPlace(t *testing.T) {
 	s := startSite(t, "")
 	s.startClusters()
@@ -166,8 +173,7 @@ func TestTheConsoleKeepsItsUsersPlace(t *testing.T) {
 	// The reply to a search for "slow" comes only when the test lets it.
 	var polls atomic.Int32
 	asked, late := make(chan struct{}, 10), make(chan struct{})
-	proxy := httputil.NewSingleHostReverseProxy(Must(url.Parse("http://" + s.g.Address))(t))
-	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) {}
+	proxy := quietProxy(t, s.g.Address)
 	front := WebServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Get("q") == "slow" {
 			asked <- struct{}{}
@@ -245,8 +251,7 @@ func TestTheConsoleDoesNotJumpAsItOpens(t *testing.T) {
 	g := StartGateway(t, "%s", ClustersOf(DownFake(t, "3.4.2")))
 	id := Dial(t, g.Address, "3.4.2", "alice").Submit("", Doc{"application_name": "nightly"})
 	late := make(chan struct{})
-	proxy := httputil.NewSingleHostReverseProxy(Must(url.Parse("http://" + g.Address))(t))
-	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) {}
+	proxy := quietProxy(t, g.Address)
 	front := WebServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/api/v1/status" {
 			select {

@@ -136,7 +136,8 @@ func isFinishedLog(path, words string) bool {
 	const idSize = 32
 	content, _ := os.ReadFile(path)
 	text := string(content)
-	if !strings.Contains(text, words) || len(text) < 2*idSize {
+	marks, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "*-checksum")) // of a file that is still being written
+	if !strings.Contains(text, words) || len(text) < 2*idSize || marks != nil {
 		return false
 	}
 	if strings.Contains(path, "ifile") || strings.Contains(path, "indexedformat") {

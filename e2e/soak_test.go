@@ -124,7 +124,7 @@ func TestSoak(t *testing.T) {
 			open[id], acknowledged = true, append(acknowledged, id)
 		})
 	}
-	endJobs := func() int {
+	endJobs := func() {
 		mu.Lock()
 		defer mu.Unlock()
 		maps.DeleteFunc(open, func(id string, _ bool) bool {
@@ -136,9 +136,8 @@ func TestSoak(t *testing.T) {
 			}
 			return false
 		})
-		return len(open)
 	}
-	every(time.Second, func() { endJobs() })
+	every(time.Second, endJobs)
 	every(2*time.Second, func() {
 		rm := rms[flaps.Add(1)%int64(len(rms))]
 		rm.Stop()

@@ -85,7 +85,7 @@ func (s *stream) read(size int, reserve func() error) ([]byte, error) {
 			if (s.trustedPeer || reserve != nil) && len(frame) >= smallFrame { // doubling would allocate twice the size
 				more = size - len(frame)
 			}
-			frame = append(newBuffer(len(frame)+more), frame...)
+			frame = append(s.newBuffer(len(frame)+more), frame...)
 		}
 		step := frame[len(frame):min(size, cap(frame), len(frame)+transferStep)]
 		if err := s.fill(step); err != nil {
@@ -96,9 +96,9 @@ func (s *stream) read(size int, reserve func() error) ([]byte, error) {
 	return frame, nil
 }
 
-// newBuffer gives a large frame some room to spare, so that its memory can serve for a slightly larger one.
-func newBuffer(size int) []byte {
-	if size > transferStep/4 {
+// newBuffer gives a large reply some room to spare, so that its memory can serve for a slightly larger one.
+func (s *stream) newBuffer(size int) []byte {
+	if s.spare != nil && size > transferStep/4 {
 		size += min(size/32, smallFrame)
 	}
 	return make([]byte, 0, size)

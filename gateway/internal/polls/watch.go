@@ -242,7 +242,7 @@ func (w *Watch) Latest(since time.Time, last yarnpb.YarnApplicationState) *List 
 	if w.latest == nil || !w.latest.Asked.After(since) {
 		return nil
 	}
-	list := &List{Asked: w.latest.Asked, Took: w.latest.Took}
+	list := &List{Asked: w.latest.Asked}
 	for _, app := range w.latest.Apps {
 		if app.State <= last {
 			app.Report = bytes.Clone(app.Report)
