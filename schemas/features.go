@@ -146,6 +146,8 @@ const (
 	NamedLogFolders
 	// LogBuckets means that an NM writes a job's logs to bucket-SUFFIX/NNNN, and that a client looks there too.
 	LogBuckets
+
+	featureCount
 )
 
 // firstWith gives the first minor line, or patch among the alphas, whose reference release has each feature.
@@ -247,14 +249,17 @@ var skipped = map[Feature][]version{
 func (f Feature) Since() int { return 100*firstWith[f][0] + firstWith[f][1] }
 
 // Has tells whether the release has a feature.
-func (r *Release) Has(feature Feature) bool {
-	if end, removed := firstWithout[feature]; removed && r.version.compare(end) >= 0 {
-		return false
+func (r *Release) Has(feature Feature) bool { return r.features[feature] }
+
+// featuresOf works them out once, since every call asks for one.
+func featuresOf(v version) (has [featureCount]bool) {
+	for feature := range featureCount {
+		end, isRemoved := firstWithout[feature]
+		isGone := isRemoved && v.compare(end) >= 0
+		isSkipped := slices.ContainsFunc(skipped[feature], v.sameLine)
+		has[feature] = v.compare(firstWith[feature]) >= 0 && !isGone && !isSkipped
 	}
-	if slices.Contains(r.lacks, feature) || slices.ContainsFunc(skipped[feature], r.version.sameLine) {
-		return false
-	}
-	return r.version.compare(firstWith[feature]) >= 0
+	return has
 }
 
 // HasInPatch is Has for the patch called name, which the release serves. A name without a patch stands for the release.

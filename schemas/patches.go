@@ -19,7 +19,7 @@ var earlyReleases = sync.OnceValue(func() map[*Release]*Release {
 		if patch, found := earlyPatches[r.name]; found {
 			early := *r
 			early.name = patch.name
-			early.lacks = []Feature{patch.lacks}
+			early.features[patch.lacks] = false
 			releases[r] = &early
 		}
 	}

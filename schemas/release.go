@@ -19,8 +19,8 @@ type Release struct {
 	name     string
 	version  version
 	imported bool
-	file     string         // the embedded one that has its schema; an early patch has that of its reference release
-	lacks    []Feature      // those that the rest of its line has
+	file     string // the embedded one that has its schema; an early patch has that of its reference release
+	features [featureCount]bool
 	linked   func() *linked // links an embedded release on first use, since a gateway meets few of them
 }
 
@@ -37,7 +37,8 @@ type linked struct {
 
 func embeddedRelease(file string) *Release {
 	name := strings.TrimSuffix(file, extension)
-	return &Release{name: name, version: must(parseVersion(name)), file: file, linked: linkOnFirstUse(file)}
+	v := must(parseVersion(name))
+	return &Release{name: name, version: v, file: file, features: featuresOf(v), linked: linkOnFirstUse(file)}
 }
 
 func linkOnFirstUse(file string) func() *linked {
@@ -72,7 +73,8 @@ func parseImported(name string, data []byte) (*Release, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Release{name: name, version: v, imported: true, linked: func() *linked { return l }}, nil
+	linked := func() *linked { return l }
+	return &Release{name: name, version: v, imported: true, features: featuresOf(v), linked: linked}, nil
 }
 
 func link(data []byte) (*linked, error) {

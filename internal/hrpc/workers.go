@@ -2,6 +2,7 @@ package hrpc
 
 import (
 	"iter"
+	"slices"
 	"sync"
 	"time"
 )
@@ -85,12 +86,13 @@ func (p *workers) countConn(change int) {
 // setting one for each call would wake another thread.
 type handoffs struct {
 	mu        sync.Mutex
-	answering map[*request]answering
+	answering []answering // the oldest first
 	round     int
 	isTiming  bool
 }
 
 type answering struct {
+	call  *request
 	conn  *serverConn
 	round int
 }
@@ -98,10 +100,7 @@ type answering struct {
 func (h *handoffs) begin(c *serverConn, r *request) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.answering == nil {
-		h.answering = map[*request]answering{}
-	}
-	h.answering[r] = answering{c, h.round}
+	h.answering = append(h.answering, answering{r, c, h.round})
 	if !h.isTiming {
 		h.isTiming = true
 		time.AfterFunc(handoffEvery, h.replaceSlow)
@@ -112,20 +111,24 @@ func (h *handoffs) begin(c *serverConn, r *request) {
 func (h *handoffs) end(r *request) (isReader bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	_, isReader = h.answering[r]
-	delete(h.answering, r)
-	return isReader
+	for i, a := range slices.Backward(h.answering) {
+		if a.call == r {
+			h.answering = slices.Delete(h.answering, i, i+1)
+			return true
+		}
+	}
+	return false
 }
 
 func (h *handoffs) replaceSlow() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for r, a := range h.answering {
-		if a.round < h.round {
-			delete(h.answering, r)
-			go a.conn.readCalls()
-		}
+	slow := 0
+	for slow < len(h.answering) && h.answering[slow].round < h.round {
+		go h.answering[slow].conn.readCalls()
+		slow++
 	}
+	h.answering = slices.Delete(h.answering, 0, slow)
 	h.round++
 	if h.isTiming = len(h.answering) > 0; h.isTiming {
 		time.AfterFunc(handoffEvery, h.replaceSlow)

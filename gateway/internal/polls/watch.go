@@ -8,10 +8,10 @@
 package polls
 
 import (
-	"bytes"
 	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/wire"
@@ -38,7 +38,12 @@ type List struct {
 	Apps  []yarn.Listed
 	Asked time.Time
 	Took  time.Duration
+
+	isLent atomic.Bool // to the one watcher that an RM's run has
 }
+
+// Return lets the list's memory serve for a later one.
+func (l *List) Return() { l.isLent.Store(false) }
 
 // A Lister reads an RM's live jobs. It may overwrite spent, which is an earlier list of its own, or nil.
 type Lister func(ctx context.Context, spent []yarn.Listed) ([]yarn.Listed, error)
@@ -51,7 +56,7 @@ type Watch struct {
 
 	mu        sync.Mutex
 	jobs      map[yarn.AppID]*job
-	latest    *List         // the one that the jobs have their reports from, or nil; only copies leave the lock
+	latest    *List         // the one that the jobs have their reports from, or nil
 	spent     []yarn.Listed // the list before latest, whose memory serves for the next
 	serial    int64         // rises with each new latest
 	reading   *reading      // or nil
@@ -193,7 +198,7 @@ func (w *Watch) refresh(r *reading, spent []yarn.Listed) {
 		w.notBefore = w.resting.Add(longestWait)
 		return
 	}
-	if w.latest != nil {
+	if w.latest != nil && !w.latest.isLent.Load() {
 		w.spent = w.latest.Apps
 	}
 	w.latest = list
@@ -234,23 +239,16 @@ func (w *Watch) list(ctx context.Context, spent []yarn.Listed) (*List, error) {
 	return list, nil
 }
 
-// Latest copies the reports of the jobs in the states up to last, from the list that was last read for polls. It
-// returns nil unless that was asked for after since.
-func (w *Watch) Latest(since time.Time, last yarnpb.YarnApplicationState) *List {
+// Borrow returns the list that was last read for polls, or nil unless that was asked for after since. The list stays
+// as it is until [List.Return].
+func (w *Watch) Borrow(since time.Time) *List {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.latest == nil || !w.latest.Asked.After(since) {
 		return nil
 	}
-	list := &List{Asked: w.latest.Asked}
-	for _, app := range w.latest.Apps {
-		if app.State <= last {
-			app.Report = bytes.Clone(app.Report)
-			app.Reply = nil
-			list.Apps = append(list.Apps, app)
-		}
-	}
-	return list
+	w.latest.isLent.Store(true)
+	return w.latest
 }
 
 // Serial is that of an [Answer].

@@ -46,9 +46,11 @@ func TestAListIsOverwrittenOnlyWhenNothingShowsIt(t *testing.T) {
 					wanted = append(wanted, job.Reply)
 				}
 			}
-			if round > 0 {
-				shown = append(shown, w.Latest(time.Time{}, running).Apps[0].Report)
+			if lent := w.Borrow(time.Time{}); round == 10 {
+				shown = append(shown, lent.Apps[0].Report)
 				wanted = append(wanted, jobs[0].Report)
+			} else if round > 0 {
+				lent.Return()
 			}
 		}
 		if overwritten < 15*len(jobs) || len(shown) < 15*len(jobs) {

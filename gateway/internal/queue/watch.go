@@ -101,39 +101,45 @@ func (q *Queue) recordJobs(ctx context.Context, w *watcher) (err error) {
 	if time.Now().Before(w.allDue) {
 		return q.recordUnstarted(ctx, w)
 	}
-	list := w.polledList(yarnpb.YarnApplicationState_RUNNING)
+	list := w.polledList()
 	if list == nil {
 		if list, err = w.rm.Watch().Live(ctx); err != nil {
 			return err
 		}
 	}
-	w.recorded = list.Asked
+	defer list.Return()
+	w.takeIn(list)
 	w.allDue = dueAfter(list.Asked, len(list.Apps))
+	maps.DeleteFunc(w.agreed, func(id yarn.AppID, _ agreement) bool { return q.journal.Known(id) == nil })
+	return q.recordList(ctx, w, list, yarnpb.YarnApplicationState_RUNNING)
+}
+
+// takeIn notes a list that has at least the unstarted jobs.
+func (w *watcher) takeIn(list *polls.List) {
 	unstarted := 0
 	for _, app := range list.Apps {
 		if app.State < yarnpb.YarnApplicationState_RUNNING {
 			unstarted++
 		}
 	}
+	w.recorded = list.Asked
 	w.unstartedDue = dueAfter(list.Asked, unstarted)
-	maps.DeleteFunc(w.agreed, func(id yarn.AppID, _ agreement) bool { return q.journal.Known(id) == nil })
-	return q.recordList(ctx, w, list, yarnpb.YarnApplicationState_RUNNING)
 }
 
 // polledList returns nil unless a list has just been read for polls, and has not been taken in.
-func (w *watcher) polledList(last yarnpb.YarnApplicationState) *polls.List {
+func (w *watcher) polledList() *polls.List {
 	since := time.Now().Add(-2 * watchEvery)
 	if w.recorded.After(since) {
 		since = w.recorded
 	}
-	return w.rm.Watch().Latest(since, last)
+	return w.rm.Watch().Borrow(since)
 }
 
 func (q *Queue) recordUnstarted(ctx context.Context, w *watcher) (err error) {
 	if time.Now().Before(w.unstartedDue) {
 		return nil
 	}
-	list := w.polledList(yarnpb.YarnApplicationState_ACCEPTED)
+	list := w.polledList()
 	if list == nil {
 		if !w.rm.RunInfo().FiltersByState {
 			return nil
@@ -143,8 +149,8 @@ func (q *Queue) recordUnstarted(ctx context.Context, w *watcher) (err error) {
 			return err
 		}
 	}
-	w.recorded = list.Asked
-	w.unstartedDue = dueAfter(list.Asked, len(list.Apps))
+	defer list.Return()
+	w.takeIn(list)
 	return q.recordList(ctx, w, list, yarnpb.YarnApplicationState_ACCEPTED)
 }
 
@@ -152,10 +158,13 @@ func (q *Queue) recordUnstarted(ctx context.Context, w *watcher) (err error) {
 // left it. It skips a record that has changed since the list was asked for, which may know better.
 func (q *Queue) recordList(ctx context.Context, w *watcher, list *polls.List, last yarnpb.YarnApplicationState) error {
 	home := w.rm.Name()
-	listed := make(map[yarn.AppID]bool, len(list.Apps))
+	listed := map[yarn.AppID]bool{}
 	var work errgroup.Group
 	work.SetLimit(workers)
 	for _, app := range list.Apps {
+		if app.State > last {
+			continue
+		}
 		listed[app.ID] = true
 		if report := q.newsIn(w, app, list.Asked); report != nil {
 			work.Go(func() error { return q.record(ctx, w.rm, report) })

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
@@ -65,52 +63,6 @@ func errorType(err error) string {
 	return Other
 }
 
-// durationBuckets are in seconds.
-var durationBuckets = []float64{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60}
-
-// durations is a histogram of calls. It caches each set of labels, so that recording a call allocates nothing.
-type durations struct {
-	histogram metric.Float64Histogram
-	peerKey   attribute.Key
-	// Calls are timed from epoch, since time.Since reads one clock where time.Now reads two.
-	epoch time.Time
-
-	mu      sync.RWMutex
-	options map[labels][]metric.RecordOption
-}
-
-type labels struct{ method, peer, errorType string }
-
-func newDurations(meter metric.Meter, name, description string, peerKey attribute.Key) (*durations, error) {
-	histogram, err := meter.Float64Histogram(name,
-		metric.WithUnit("s"),
-		metric.WithDescription(description),
-		metric.WithExplicitBucketBoundaries(durationBuckets...))
-	return &durations{
-		histogram: histogram,
-		peerKey:   peerKey,
-		epoch:     time.Now(),
-		options:   map[labels][]metric.RecordOption{},
-	}, err
-}
-
-func (d *durations) record(ctx context.Context, took time.Duration, key labels) {
-	d.mu.RLock()
-	options := d.options[key]
-	d.mu.RUnlock()
-	if options == nil {
-		attributes := []attribute.KeyValue{system, methodAttribute(key.method), d.peerKey.String(key.peer)}
-		if key.errorType != "" {
-			attributes = append(attributes, semconv.ErrorTypeKey.String(key.errorType))
-		}
-		options = []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(attributes...))}
-		d.mu.Lock()
-		d.options[key] = options
-		d.mu.Unlock()
-	}
-	d.histogram.Record(ctx, took.Seconds(), options...)
-}
-
 // A Call is one RPC that is being measured. Its span records nothing unless the call is traced.
 type Call struct {
 	trace.Span
@@ -162,11 +114,13 @@ func (d *durations) begin(method, peer string) Call {
 // Finish ends the call.
 func (c *Call) Finish(ctx context.Context, err error) {
 	if c.durations != nil {
-		if !c.IsRecording() { // the SDK would search ctx for an exemplar
-			ctx = context.Background()
-		}
 		took := time.Since(c.durations.epoch) - c.began
-		c.durations.record(ctx, took, labels{method: c.method, peer: c.peer, errorType: errorType(err)})
+		s := sample{took: took, labels: labels{method: c.method, peer: c.peer, errorType: errorType(err)}}
+		if c.IsRecording() {
+			c.durations.addTraced(ctx, s)
+		} else {
+			c.durations.add(s)
+		}
 	}
 	End(c.Span, err)
 }

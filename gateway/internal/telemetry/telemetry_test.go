@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -126,6 +127,30 @@ func TestGatewaysInOneProcessCountOnlyTheirOwnCalls(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestEachScrapeCountsEveryCallThatHasEnded(t *testing.T) {
+	telemetry, _ := traced(t)
+	untraced := *telemetry
+	untraced.tracer = nil
+	ended := 0
+	for _, calls := range []int{1, batchSize - 1, batchSize, 3*batchSize + 1} {
+		for i := range calls {
+			by := &untraced
+			if i%100 == 99 {
+				by = telemetry
+			}
+			ctx, served := by.Serve(t.Context(), "getApplicationReport", "ipc9")
+			served.Finish(ctx, nil)
+		}
+		ended += calls
+		page := httptest.NewRecorder()
+		telemetry.Metrics.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+		count := fmt.Sprintf(`(?m)^rpc_server_call_duration_seconds_count\{.*\} %d$`, ended)
+		if text := page.Body.String(); !regexp.MustCompile(count).MatchString(text) || strings.Contains(text, "flush") {
+			t.Errorf("after %d calls, the page is\n%s", ended, text)
+		}
 	}
 }
 
