@@ -318,6 +318,25 @@ func TestChangesNeedTheTokenAndAreAudited(t *testing.T) {
 	})
 }
 
+func TestTheAdminTokenIsAuditedAsTheGatewaysUserUnlessANameIsGiven(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		g := StartGateway(t, "%sadmin_token: %s\naudit_log: audit.log\nuser: gate",
+			ClustersOf(StartFake(t, "3.4.2")), AdminToken)
+		id := Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
+		Must(Command(t, g, "cluster pause a"))(t)
+		for _, path := range []string{"clusters/a/resume?user.name=olga", "jobs/" + id + "/kill"} {
+			Send(t, g, http.MethodPost, "/api/v1/"+path, "", "Authorization", "Bearer "+AdminToken).Is(t, http.StatusOK)
+		}
+		var seen string
+		for line := range strings.Lines(string(Must(os.ReadFile(filepath.Join(g.Dir, "audit.log")))(t))) {
+			var entry Doc
+			Check(t, json.Unmarshal([]byte(line), &entry))
+			seen += fmt.Sprintf("%s by %s;", entry.Get("path"), entry.Get("user"))
+		}
+		WantText(t, seen, "/pause by gate;", "/resume by olga;", "/kill by gate;")
+	})
+}
+
 func TestJobsArePaged(t *testing.T) {
 	onBothJournals(t, func(t testing.TB, state string) {
 		g := InFrontOf(t, state, StartFake(t, "3.4.2"))
