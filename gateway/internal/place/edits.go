@@ -113,7 +113,7 @@ func (e *evaluation) planLaunch() {
 	}
 
 	for _, warning := range warnings {
-		e.penalize(missingDependency, "may not launch the AM: %s", warning)
+		e.penalizeLack("may not launch the AM: %s", warning)
 	}
 	e.edits.Plan.Settings = settings
 	e.addEnv(env)

@@ -122,7 +122,7 @@ func (e *evaluation) wait(format string, args ...any) {
 // penalize gives the cluster a penalty, which [Decision.excludePenalized] weighs against those of the others.
 func (e *evaluation) penalize(level penalty, format string, args ...any) {
 	reason := e.describe(format, args...)
-	e.findings = append(e.findings, finding{level, Obstacle{Reason: reason, Remedy: e.remedy}})
+	e.findings = append(e.findings, finding{level, format, Obstacle{Reason: reason, Remedy: e.remedy}})
 	if level > e.penalty {
 		e.penalty = level
 		e.penaltyReason = reason
@@ -132,4 +132,10 @@ func (e *evaluation) penalize(level penalty, format string, args ...any) {
 	} else { // no warning is needed: the RM will refuse the job or keep it waiting, and its report will say so
 		e.note(reason)
 	}
+}
+
+// penalizeLack is for a filter that may find several things missing. Each of them is a flaw of its own.
+func (e *evaluation) penalizeLack(format, what string) {
+	e.penalize(missingDependency, format, what)
+	e.findings[len(e.findings)-1].flaw = what
 }

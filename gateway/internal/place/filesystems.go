@@ -66,7 +66,7 @@ func (e *evaluation) checkNameServices() {
 				"define that name service in its hdfs-site.xml", name)
 			return
 		}
-		e.penalize(missingDependency, "is not known to resolve hdfs://%.100s, which has the job's files", name)
+		e.penalizeLack("is not known to resolve hdfs://%.100s, which has the job's files", name)
 	}
 }
 

@@ -19,7 +19,13 @@ type Obstacle struct{ Reason, Remedy string }
 // A finding is the reason for one penalty.
 type finding struct {
 	level penalty
+	flaw  string // the reason without what differs between clusters, such as their names, paths and sizes
 	Obstacle
+}
+
+// covers tells whether another cluster's finding is the same flaw, and no worse.
+func (f finding) covers(other finding) bool {
+	return f.flaw == other.flaw && f.Remedy == other.Remedy && f.level >= other.level
 }
 
 // A MoveOutcome is what became of a move that applies.
@@ -150,7 +156,7 @@ func (r *Request) judgeMove(o *MoveOutcome, to *Cluster, onRoute Verdict) {
 		return
 	}
 	for _, found := range o.After.findings {
-		isAsBad := func(old finding) bool { return old.Remedy == found.Remedy && old.level >= found.level }
+		isAsBad := func(old finding) bool { return old.covers(found) }
 		if found.level != otherQueue && !slices.ContainsFunc(o.Before.findings, isAsBad) {
 			o.Obstacle = found.Obstacle
 			o.Passes = found.level == noLiveNode || found.level == stoppedQueue
