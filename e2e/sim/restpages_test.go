@@ -260,6 +260,28 @@ func TestAStandbysRedirectIsFollowedWithinItsCluster(t *testing.T) {
 	})
 }
 
+func TestAStandbysRedirectIsFollowedToADiscoveredRM(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		a, twin := startSite(t), startSite(t)
+		for key, value := range map[string]string{
+			"ha.enabled": "true", "ha.rm-ids": "a,b", "address.a": a.Address,
+			"address.b":        DownFake(t, "3.4.2").Address,
+			"webapp.address.a": strings.TrimPrefix(a.web, "http://"),
+			"webapp.address.b": strings.TrimPrefix(twin.web, "http://"),
+		} {
+			a.Configure("yarn.resourcemanager."+key, value)
+		}
+		twin.handle("/info", http.NotFound) // so that it is not taken for the active RM
+		g := StartGateway(t, "clusters: [{name: a, web: %q}]", a.web)
+		AwaitUp(t, g, 1)
+		twin.show("/later", `{"from":"twin"}`)
+		a.handle("/later", func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, twin.web+r.URL.Path, http.StatusTemporaryRedirect)
+		})
+		Get(t, g, RESTRoot+"/later?user.name=bob").Is(t, http.StatusOK, "twin")
+	})
+}
+
 func TestLinksLeadToTheJobsOwnCluster(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		a, b := startSite(t), startSite(t)

@@ -73,7 +73,7 @@ func (s *Session) identify(user auth.User, name string, base *url.URL) (http.Rou
 // checkRedirect follows a standby to another of the cluster's addresses, for the same page.
 func (s *Session) checkRedirect(next *http.Request, earlier []*http.Request) error {
 	first := earlier[0].URL
-	isOwn := slices.ContainsFunc(s.settings().Web, func(address string) bool {
+	isOwn := slices.ContainsFunc(s.settings().webAddresses(), func(address string) bool {
 		own, err := url.Parse(address)
 		return err == nil && own.Scheme == next.URL.Scheme && strings.EqualFold(own.Host, next.URL.Host)
 	})
