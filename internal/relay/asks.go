@@ -68,11 +68,6 @@ func (t *askTable) find(ask *yarnpb.ResourceRequest, taken map[int32]int32) (*re
 	r := &request{atAM: key, atRM: key, id: ask.AllocationRequestId, asks: map[string]*yarnpb.ResourceRequest{}}
 	if t.emulates {
 		r.atRM.id = 0
-		if !t.banded && (isID(key.id) || t.atRM[r.atRM] != nil) {
-			if err := t.beginBands(taken); err != nil {
-				return nil, err
-			}
-		}
 		if err := t.band(r, taken); err != nil {
 			return nil, err
 		}
@@ -82,17 +77,24 @@ func (t *askTable) find(ask *yarnpb.ResourceRequest, taken map[int32]int32) (*re
 	return r, nil
 }
 
+func checkHasBand(priority int32) error {
+	const maxPriority = math.MaxInt32/slots - 1
+	if priority < 0 || priority > maxPriority {
+		return fmt.Errorf("request ids can be emulated only at priorities from 0 to %d, not at %d",
+			maxPriority, priority)
+	}
+	return nil
+}
+
 // band gives a request a priority of its own, once bands are in use. So that a batch of requests does not search
 // its band from the start each time, taken has for each of the AM's priorities a slot below which none is free.
 func (t *askTable) band(r *request, taken map[int32]int32) error {
 	if !t.banded {
 		return nil
 	}
-	const maxPriority = math.MaxInt32/slots - 1
 	priority := r.atAM.priority
-	if priority < 0 || priority > maxPriority {
-		return fmt.Errorf("request ids can be emulated only at priorities from 0 to %d, not at %d",
-			maxPriority, priority)
+	if err := checkHasBand(priority); err != nil {
+		return err
 	}
 	first := (priority + 1) * slots
 	slot := taken[priority]
@@ -107,10 +109,45 @@ func (t *askTable) band(r *request, taken map[int32]int32) error {
 	return nil
 }
 
+// needsBands tells whether asks bring the first id. Both 0 and -1 at one priority count as ids too.
+func (t *askTable) needsBands(asks []*yarnpb.ResourceRequest) bool {
+	if !t.emulates || t.banded {
+		return false
+	}
+	seen := map[requestKey]bool{}
+	for _, ask := range asks {
+		key := requestKey{ask.GetPriority().GetPriority(), ask.GetAllocationRequestId()}
+		other := requestKey{key.priority, -1 - key.id}
+		if isID(key.id) || seen[other] || t.requests[other] != nil {
+			return true
+		}
+		seen[key] = true
+	}
+	return false
+}
+
 // beginBands moves the requests so far into their bands, since their old priorities would go before every band.
-// A container that is already on its way is still known by the old priority.
-func (t *askTable) beginBands(taken map[int32]int32) error {
+// A container that is already on its way is still known by the old priority. Nothing is moved unless the open
+// requests and the new asks all have a band.
+func (t *askTable) beginBands(asks []*yarnpb.ResourceRequest, taken map[int32]int32) error {
+	for _, ask := range asks {
+		if err := checkHasBand(ask.GetPriority().GetPriority()); err != nil {
+			return err
+		}
+	}
+	for _, r := range t.requests {
+		if err := checkHasBand(r.atAM.priority); err != nil && r.open() > 0 {
+			return err
+		}
+	}
 	t.banded = true
+	// Met requests that have no band go first, since their old priorities may lie in the band of another.
+	for _, r := range t.requests {
+		if checkHasBand(r.atAM.priority) != nil {
+			delete(t.requests, r.atAM)
+			delete(t.atRM, r.atRM)
+		}
+	}
 	for _, r := range t.requests {
 		if err := t.band(r, taken); err != nil {
 			return err
@@ -136,7 +173,12 @@ func (t *askTable) record(asks []*yarnpb.ResourceRequest) (forRM []*yarnpb.Resou
 			r.asks = asks
 		}
 	}
-	// All requests are found first, since a later one may move an earlier one into its band.
+	if t.needsBands(asks) {
+		if err := t.beginBands(asks, taken); err != nil {
+			return nil, nil, err
+		}
+	}
+	// All requests are found first, so that no ask is recorded if one is refused.
 	found := make([]*request, len(asks))
 	for i, given := range asks {
 		if found[i], err = t.find(given, taken); err != nil {

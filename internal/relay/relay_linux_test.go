@@ -138,6 +138,26 @@ func TestRequestsFromBeforeTheFirstIDKeepTheirPlace(t *testing.T) {
 		`priority:393216} resource_name:"*" num_containers:1`, "priority:131072", "priority:393217")
 }
 
+func TestARefusedFirstIDMovesNoRequest(t *testing.T) {
+	a, rm := registered(t, self, relayplan.Plan{Release: "2.7.7"})
+	a.call(rm, yarn.Allocate, ask(5, 0, 1))
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 1 "+ask(40000, 1, 1)), "not at 40000")
+	heard := rm.will("")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 1 "+ask(50000, 0, 1)), "response_id:2")
+	expect(t, heard(), "priority:50000", "!priority:393216")
+
+	// An open request that fits no band keeps ids out each time, and one that is met does not.
+	for range 2 {
+		expect(t, a.call(rm, yarn.Allocate, "response_id: 2 "+ask(1, 1, 1)), "not at 50000")
+	}
+	heard = rm.will(given(2, 50000, "h:1"))
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 2"), "priority:50000")
+	expect(t, heard(), "!ask")
+	heard = rm.will("")
+	expect(t, a.call(rm, yarn.Allocate, "response_id: 3 "+ask(1, 1, 1)), "response_id:4")
+	expect(t, heard(), "priority:131072", "priority:393216")
+}
+
 func TestRepeatedRegistrationsAndRefusals(t *testing.T) {
 	a, rm := registered(t, self, relayplan.Plan{PerNode: 1})
 	heard := rm.will("response_id: 1 "+given(2, 1, "h:1"), "!refused", "!"+yarn.NotRegisteredException,
