@@ -315,11 +315,15 @@ func (p *amrmProxy) rewriteAllocate(reply *yarnpb.AllocateResponse) {
 	p.filterAllocated(reply)
 	p.filterCompleted(reply)
 	for _, update := range reply.GetUpdatedContainers() {
+		if p.asks.emulates && !p.containers.restoreRequest(update.GetContainer()) {
+			p.asks.toAM(update.GetContainer().GetPriority())
+		}
 		p.adopt([]*yarnpb.Container{update.GetContainer()})
-		p.asks.toAM(update.GetContainer().GetPriority())
 	}
-	for _, wanted := range reply.GetPreempt().GetContract().GetResource() {
-		p.asks.toAM(wanted.GetResource().GetPriority())
+	if p.asks.banded { // until then, even a high priority is the AM's own
+		for _, wanted := range reply.GetPreempt().GetContract().GetResource() {
+			p.asks.toAM(wanted.GetResource().GetPriority())
+		}
 	}
 	p.containers.toAM(reply.GetPreempt())
 	for _, failure := range reply.GetUpdateErrors() {

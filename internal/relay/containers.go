@@ -56,7 +56,7 @@ func (k containerKey) withoutEpoch() containerKey {
 }
 
 type containerEntry struct {
-	*yarnpb.Container // as the RM gave it; it is replaced, never changed
+	*yarnpb.Container // as the RM gave it, but with the AM's priority and request id; it is replaced, never changed
 
 	amVisibleID containerKey // the real id, or an alias
 	tokens      []string     // the identifiers of its local tokens
@@ -161,6 +161,20 @@ func (t *containerTable) newEntry(key containerKey, supportsEpochs bool) *contai
 		t.byAMID[e.amVisibleID.withoutEpoch()] = e
 	}
 	return e
+}
+
+// restoreRequest gives an updated container the priority and the request id that the AM first got it with, since its
+// request may be long forgotten. It returns false if the container is not known.
+func (t *containerTable) restoreRequest(container *yarnpb.Container) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := t.byRealID[keyOf(container.GetId())]
+	if e == nil {
+		return false
+	}
+	container.Priority = proto.CloneOf(e.GetPriority())
+	container.AllocationRequestId = e.AllocationRequestId
+	return true
 }
 
 // liveNode returns a container's node, or nil if the container has ended or is not known.

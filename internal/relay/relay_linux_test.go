@@ -171,6 +171,23 @@ func TestRepeatedRegistrationsAndRefusals(t *testing.T) {
 	expect(t, a.call(rm, yarn.Allocate, "response_id: 2 scheduling_requests {}"), "cannot be held to")
 }
 
+func TestUpdatesAndPreemptionsHaveTheAMsPriorityAndID(t *testing.T) {
+	for _, c := range []struct{ atAM, id, atRM int }{{1, 70, 131072}, {200000, 0, 200000}} {
+		a, rm := registered(t, self, relayplan.Plan{Release: "2.8.5"})
+		rm.will(given(2, c.atRM, "h:1"))
+		a.call(rm, yarn.Allocate, ask(c.atAM, c.id, 1))
+		priority := fmt.Sprintf("priority:{priority:%d}", c.atAM)
+		container := strings.TrimPrefix(given(2, c.atRM, "h:1"), "allocated_containers")
+		for beat := 1; beat <= 2; beat++ {
+			rm.will("updated_containers {update_type: INCREASE_RESOURCE container" + container + "}")
+			expect(t, a.call(rm, yarn.Allocate, fmt.Sprint("response_id: ", beat)),
+				priority, fmt.Sprint("allocation_request_id:", c.id))
+		}
+		rm.will(fmt.Sprintf("preempt {contract {resource {resource {priority {priority: %d}}}}}", c.atRM))
+		expect(t, a.call(rm, yarn.Allocate, "response_id: 3"), priority)
+	}
+}
+
 func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 	const e17, e18 = 17 << 40, 18 << 40
 	a, rm := registered(t, self, relayplan.Plan{Rule: onlyOn("127.*"), IneligibleHosts: []string{"unfit"}})
