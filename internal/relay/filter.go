@@ -2,6 +2,7 @@ package relay
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/yarngate/yarngate/internal/relayplan"
@@ -88,25 +89,21 @@ func (f *nodeFilter) count(node *yarnpb.NodeId, change int) {
 	}
 }
 
-// blacklist applies the AM's changes to its list. It returns a way to forget the additions, if the RM refuses them.
+// blacklist applies the AM's changes to its list. It returns a way to forget them, if the RM refuses the heartbeat.
 func (f *nodeFilter) blacklist(request *yarnpb.ResourceBlacklistRequest) (undo func()) {
-	var added []string
-	for _, name := range request.GetBlacklistAdditions() {
-		if !f.byAM[name] {
-			added = append(added, name)
-			f.byAM[name] = true
+	earlier := map[string]bool{}
+	set := func(names []string, listed bool) {
+		for _, name := range names {
+			if _, noted := earlier[name]; !noted {
+				earlier[name] = f.byAM[name]
+			}
+			f.byAM[name] = listed
 			f.changed[name] = true
 		}
 	}
-	for _, name := range request.GetBlacklistRemovals() {
-		f.byAM[name] = false
-		f.changed[name] = true
-	}
-	return func() {
-		for _, name := range added {
-			delete(f.byAM, name)
-		}
-	}
+	set(request.GetBlacklistAdditions(), true)
+	set(request.GetBlacklistRemovals(), false)
+	return func() { maps.Copy(f.byAM, earlier) }
 }
 
 func (f *nodeFilter) blacklisted(name string) bool {

@@ -244,6 +244,17 @@ func TestANewRMIsToldAllThatIsOutstanding(t *testing.T) {
 		"!"+string(a.token.GetPassword()))
 }
 
+func TestARefusedHeartbeatLeavesTheBlacklistAsItWas(t *testing.T) {
+	a, rm := registered(t, self, relayplan.Plan{})
+	a.call(rm, yarn.Allocate, `blacklist_request {blacklist_additions: "bad"}`)
+	const change = `response_id: 1 blacklist_request {blacklist_additions: "other" blacklist_removals: "bad"}`
+	rm.will("!" + yarn.InvalidResourceRequestException)
+	expect(t, a.call(rm, yarn.Allocate, change), "InvalidResourceRequestException")
+	heard := rm.will("")
+	a.call(rm, yarn.Allocate, "response_id: 1")
+	expect(t, heard(), "allocate", "!bad", "!other")
+}
+
 func TestWorkersGetThePlanAndNothingOfTheRelaysOwn(t *testing.T) {
 	a, rm := registered(t, self, relayplan.Plan{
 		Release:       "2.2.0",
