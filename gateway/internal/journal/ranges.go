@@ -36,9 +36,10 @@ func (s *boltStore) swapNotes(ctx context.Context, first []byte, notes []note) (
 }
 
 // swapNotesSQL writes the notes $4 to $6 only if the note $1 goes from the value $3 to $2. That row's lock makes
-// another writer wait, and then find a new value.
+// another writer wait, and then find a new value. The row may be missing only if $3 is empty.
 const swapNotesSQL = `WITH guard AS (
-		INSERT INTO yarngate_notes AS stored VALUES ($1, $2, $7)
+		INSERT INTO yarngate_notes AS stored SELECT $1::text, $2::text, $7::timestamptz
+		WHERE $3::text = '' OR EXISTS (SELECT FROM yarngate_notes WHERE key = $1)
 		ON CONFLICT (key) DO UPDATE SET value = $2 WHERE stored.value = $3 RETURNING 1),
 	rest AS (
 		INSERT INTO yarngate_notes SELECT given.* FROM guard, unnest($4::text[], $5::text[], $6::timestamptz[]) AS given

@@ -79,6 +79,25 @@ func TestEndsAreReadOnceEachInTheOrderOfTheirChanges(t *testing.T) {
 	})
 }
 
+func TestNotesAreNotSwappedForAGuardThatIsGone(t *testing.T) {
+	onBoth(t, func(t *testing.T, state string) {
+		j, _ := open(t, state)
+		ctx := t.Context()
+		notes := []note{
+			{key: "guard", value: []byte("2"), expires: forever},
+			{key: "other", value: []byte("3"), expires: forever},
+		}
+		if must(j.store.swapNotes(ctx, []byte("1"), notes)) {
+			t.Error("a missing note was taken to have the value that was read")
+		}
+		for _, n := range notes {
+			if value := must(j.store.note(ctx, n.key)); value != nil {
+				t.Errorf("the note %s is %s", n.key, value)
+			}
+		}
+	})
+}
+
 func TestNoChangeOfTheMigrationsIsLost(t *testing.T) {
 	onBoth(t, func(t *testing.T, state string) {
 		journals := replicas(t, state)
