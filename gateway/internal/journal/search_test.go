@@ -1,9 +1,11 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -160,6 +162,44 @@ func TestAJobThatEndsDuringASearchIsCountedOnce(t *testing.T) {
 }
 
 // BenchmarkSearch fails if a page of a million jobs takes 200 ms, or a search by name 1 s.
+func TestManyRecordsAreReadAtOnce(t *testing.T) {
+	onBoth(t, func(t *testing.T, state string) {
+		ofRun := func(run int64, number int32) yarn.AppID {
+			return yarn.AppID{Timestamp: id(0).Timestamp + run, Number: number}
+		}
+		// Two runs of an RM give the same numbers, so only both parts of an id tell a record.
+		ended := []yarn.AppID{ofRun(0, 1), ofRun(0, 2), ofRun(1, 1), ofRun(1, 2)}
+		random := rand.New(rand.NewPCG(1, 2))
+		stock(t, state, len(ended), func(number int) *Application {
+			a := madeUp(random, number)
+			a.ID = ended[number-1]
+			return a
+		})
+		j, _ := open(t, state)
+		check(t, enqueue(j, 3, "body"))
+		for _, c := range []struct{ asked, found []yarn.AppID }{
+			{},
+			{asked: []yarn.AppID{id(99), ofRun(2, 1)}},
+			{asked: []yarn.AppID{id(3)}, found: []yarn.AppID{id(3)}},
+			{
+				asked: []yarn.AppID{ofRun(1, 2), id(99), id(3), id(1), id(1)},
+				found: []yarn.AppID{ofRun(1, 2), id(3), id(1)},
+			},
+		} {
+			records := must(j.GetAll(t.Context(), c.asked))
+			if len(records) != len(c.found) {
+				t.Errorf("%v gave %d records, want %v", c.asked, len(records), c.found)
+			}
+			for _, id := range c.found {
+				want := cmp.Or(j.Known(id), must(j.Get(t.Context(), id))) // an unfinished job comes from memory
+				if want == nil || !reflect.DeepEqual(records[id], want) {
+					t.Errorf("%v is %+v, want %+v", id, records[id], want)
+				}
+			}
+		}
+	})
+}
+
 func BenchmarkSearch(b *testing.B) {
 	const jobs = 1_000_000
 	for kind, newState := range kinds {
