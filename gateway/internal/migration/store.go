@@ -29,6 +29,7 @@ type Store struct {
 	current  atomic.Pointer[Set]
 	updating *semaphore.Weighted // keeps a slow read from undoing a write
 	changed  wait.Signal
+	orphans  orphans
 }
 
 // Open reads the migrations. [Store.Configure] must come before any other call.
@@ -99,10 +100,11 @@ func (s *Store) Follow(ctx context.Context) {
 
 // An edit is one change of the migrations, under way.
 type edit struct {
-	all    []*journal.Migration
-	now    time.Time
-	auto   bool
-	events []api.Event
+	all     []*journal.Migration
+	now     time.Time
+	auto    bool
+	events  []api.Event
+	removed []*journal.Migration
 }
 
 // maxDecisions is how many decisions a migration keeps.
@@ -139,6 +141,7 @@ func (e *edit) find(from, to string) (*journal.Migration, error) {
 
 func (e *edit) remove(m *journal.Migration) {
 	e.all = slices.DeleteFunc(e.all, func(other *journal.Migration) bool { return other == m })
+	e.removed = append(e.removed, m)
 }
 
 // update stores what change makes of the migrations, and audits its decisions. change may be called again.
@@ -158,6 +161,10 @@ func (s *Store) update(ctx context.Context, change func(*edit) error) error {
 	err := s.replace(ctx, func() ([]*journal.Migration, error) { return s.journal.UpdateMigrations(ctx, apply) })
 	if err != nil {
 		return err
+	}
+	if hasWebhook && len(e.removed) > 0 {
+		s.orphans.add(e.removed)
+		s.changed.Broadcast()
 	}
 	for _, event := range e.events {
 		d := event.Decision

@@ -2,13 +2,16 @@ package migration
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/api"
@@ -28,6 +31,47 @@ func eventOf(m *journal.Migration, d journal.Decision) api.Event {
 	return api.Event{From: m.From, To: m.To, Decision: api.Decision(d), Text: text}
 }
 
+// maxOrphans bounds the memory that a webhook which stays down can cost.
+const maxOrphans = maxMigrations * maxDecisions
+
+// orphans are the unsent decisions of the migrations that this replica has removed. The journal no longer has them,
+// so this replica sends them even if it does not lead.
+type orphans struct {
+	mu     sync.Mutex
+	events []*api.Event
+}
+
+func (o *orphans) add(removed []*journal.Migration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, m := range removed {
+		for _, decision := range m.Decisions {
+			if decision.Number > m.Notified && slices.Contains(Kinds, decision.Kind) {
+				o.events = append(o.events, new(eventOf(m, decision)))
+			}
+		}
+	}
+	o.events = o.events[max(len(o.events)-maxOrphans, 0):]
+}
+
+// first returns nil if there is none.
+func (o *orphans) first() *api.Event {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.events) == 0 {
+		return nil
+	}
+	return o.events[0]
+}
+
+func (o *orphans) drop(event *api.Event) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.events) > 0 && o.events[0] == event {
+		o.events = o.events[1:]
+	}
+}
+
 // Notify sends each decision to the webhook, in order and at least once, until ctx ends. No step waits for it.
 func (s *Store) Notify(ctx context.Context, leads func() bool) {
 	client := &http.Client{
@@ -41,19 +85,28 @@ func (s *Store) Notify(ctx context.Context, leads func() bool) {
 	for ctx.Err() == nil {
 		changed := s.Changed()
 		address := s.settings.Load().Migration.Webhook
-		event := s.nextEvent()
+		orphan := s.orphans.first()
+		if address == "" && orphan != nil { // a webhook that is set later gets no old news
+			s.orphans.drop(orphan)
+			continue
+		}
+		event := cmp.Or(orphan, s.nextEvent())
 		if address == "" || event == nil {
 			wait.ForChange(ctx, changed, wait.Forever)
 			continue
 		}
-		if !leads() {
+		if orphan == nil && !leads() {
 			wait.For(ctx, followEvery)
 			continue
 		}
 		err := post(ctx, client, address, event)
 		if err == nil {
 			backoff.Reset()
-			err = s.markNotified(ctx, event)
+			if orphan != nil {
+				s.orphans.drop(orphan)
+			} else {
+				err = s.markNotified(ctx, event)
+			}
 		}
 		if err != nil && !failed && ctx.Err() == nil {
 			s.log.Warn("cannot call migration.webhook; it is tried again", "cause", err)
@@ -76,9 +129,13 @@ func (s *Store) nextEvent() *api.Event {
 }
 
 func (s *Store) markNotified(ctx context.Context, event *api.Event) error {
+	// A new migration between the same clusters counts from 1 again, so the number alone does not tell a decision.
+	isSent := func(d journal.Decision) bool {
+		return d.Number == event.Decision.Number && d.At.Equal(event.Decision.At)
+	}
 	return s.update(ctx, func(e *edit) error {
-		if m, _ := e.find(event.From, event.To); m != nil {
-			m.Notified = min(max(m.Notified, event.Decision.Number), lastDecision(m))
+		if m, _ := e.find(event.From, event.To); m != nil && slices.ContainsFunc(m.Decisions, isSent) {
+			m.Notified = max(m.Notified, event.Decision.Number)
 		}
 		return nil
 	})
