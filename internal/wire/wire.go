@@ -30,26 +30,41 @@ func Scan(message []byte) Scanner { return Scanner{rest: message} }
 
 // Next moves to the next field. It returns false at the end, and on an error, which it leaves in Err.
 func (s *Scanner) Next() bool {
-	if len(s.rest) == 0 {
+	rest := s.rest
+	if len(rest) == 0 {
 		return false
 	}
-	// Most fields have a tag of one byte, and a value or a length of one.
-	if rest := s.rest; len(rest) > 1 && rest[0] >= 8 && rest[0]|rest[1] < 0x80 {
-		s.Number = Number(rest[0] >> 3)
-		s.Type = protowire.Type(rest[0] & 7)
-		if end := 2 + int(rest[1]); s.Type == protowire.BytesType && end <= len(rest) {
-			s.Int = 0
-			s.Bytes = rest[2:end]
-			s.Raw, s.rest = rest[:end], rest[end:]
-			return true
-		}
-		if s.Type == protowire.VarintType {
-			s.Int = uint64(rest[1])
-			s.Bytes = nil
-			s.Raw, s.rest = rest[:2], rest[2:]
-			return true
-		}
+	// Most fields have a tag of one or two bytes, and a value or a length of one.
+	tag, at := uint(rest[0]), 1
+	if tag >= 0x80 && len(rest) > 1 {
+		tag = tag&0x7f | uint(rest[1])<<7
+		at = 2
 	}
+	if at >= len(rest) || tag < 8 || rest[at-1]|rest[at] >= 0x80 {
+		return s.nextLong()
+	}
+	end := at + 1
+	switch protowire.Type(tag & 7) {
+	case protowire.VarintType:
+		s.Int = uint64(rest[at])
+		s.Bytes = nil
+	case protowire.BytesType:
+		if end += int(rest[at]); end > len(rest) {
+			return s.nextLong()
+		}
+		s.Int = 0
+		s.Bytes = rest[at+1 : end]
+	default:
+		return s.nextLong()
+	}
+	s.Number = Number(tag >> 3)
+	s.Type = protowire.Type(tag & 7)
+	s.Raw, s.rest = rest[:end], rest[end:]
+	return true
+}
+
+// nextLong reads a field of any form.
+func (s *Scanner) nextLong() bool {
 	number, kind, tag := protowire.ConsumeTag(s.rest)
 	size := -1
 	if tag > 0 && number <= protowire.MaxValidNumber {
