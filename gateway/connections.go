@@ -208,7 +208,7 @@ func (c *countedConn) identify(user string, address net.Addr) {
 	}
 }
 
-// countCall is told when a call begins, with 1, and when it ends, with -1.
+// countCall is told when a call begins, with 1, and when it ends, with -1. One that takes no time is told with 0.
 func (c *countedConn) countCall(change int32) {
 	rank := c.listener.accepted.Load()
 	if c.calls.Add(change) > 0 {

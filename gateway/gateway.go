@@ -75,6 +75,7 @@ func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte
 	if err != nil || c.Untranslated {
 		return reply, err
 	}
+	rpc.Repeater = conn.repeaterOf(c)
 	return writeReply(ctx, c, reply)
 }
 

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -53,6 +54,76 @@ func TestManyPollsCostAnRMOneListASecond(t *testing.T) {
 			t.Errorf("it was asked for %d lists in 10 s", lists)
 		}
 	})
+}
+
+// A poll that a connection repeats takes a shorter way through the gateway.
+func TestARepeatedPollIsTreatedAsAnyOther(t *testing.T) {
+	for _, release := range []string{"2.0.5-alpha", "3.4.2"} {
+		t.Run(release, func(t *testing.T) {
+			Simulate(t, func(t testing.TB) {
+				rm := StartFake(t, "3.4.2")
+				g := InFrontOf(t, "", rm)
+				keepPolling(t, g, rm)
+				alice := Dial(t, g.Address, release, "alice")
+				id := Dial(t, g.Address, "3.4.2", "alice").Submit("", nil)
+				rm.SetState(id, "RUNNING")
+				first := fmt.Sprint(alice.Report(id))
+				poll := func(times int) {
+					for range times {
+						if report := fmt.Sprint(alice.Report(id)); report != first {
+							t.Fatalf("the report was %s, and is %s", first, report)
+						}
+					}
+				}
+				// Each case begins with polls that the watch answers.
+				reload := func(settings string) {
+					time.Sleep(5 * time.Second)
+					poll(3)
+					Check(t, g.Configure(ClustersOf(rm)+settings))
+					Must(Command(t, g, "reload"))(t)
+				}
+
+				time.Sleep(2 * time.Second)
+				Settle(t)
+				hits, served := sumOf(t, g, "yarngate_cache_hits"), sumOf(t, g, "rpc_server_call_duration_seconds_count")
+				forwarded := forwardedDuring(rm, func() { poll(100) })
+				hits = sumOf(t, g, "yarngate_cache_hits") - hits
+				served = sumOf(t, g, "rpc_server_call_duration_seconds_count") - served
+				if forwarded != 0 || hits != 100 || served != 100 {
+					t.Errorf("of 100 polls, %d were forwarded, %g were hits, and %g were timed", forwarded, hits, served)
+				}
+
+				reload("rate_limit: {per_second: 100, burst: 1}")
+				began := time.Now()
+				if poll(101); time.Since(began) < time.Second {
+					t.Errorf("101 polls took %s, at 100 a second", time.Since(began))
+				}
+				reload("")
+				reload("cache: {ttl: 0s}")
+				if forwarded := forwardedDuring(rm, func() { poll(100) }); forwarded < 100 {
+					t.Errorf("%d of 100 polls were forwarded, with no cache", forwarded)
+				}
+				reload("")
+				withPolicy(rm, "acl.blocked", "alice")
+				for began := time.Now(); alice.Try("getApplicationReport", ByID(id)) == nil; time.Sleep(time.Second) {
+					if time.Since(began) > rulesSettle {
+						t.Fatal("a blocked user is still answered")
+					}
+				}
+				wantAudited(t, g, "getApplicationReport", "user=alice", id)
+			})
+		})
+	}
+}
+
+// sumOf adds up the series whose names begin alike.
+func sumOf(t testing.TB, g *gate.Gateway, name string) (sum float64) {
+	for line := range strings.Lines(Get(t, g, "/metrics").Text) {
+		if fields := strings.Fields(line); strings.HasPrefix(line, name) {
+			sum += Must(strconv.ParseFloat(fields[len(fields)-1], 64))(t)
+		}
+	}
+	return sum
 }
 
 func TestAPolledJobNeverGoesBackwardsAndIsNeverOlderThanTheTTL(t *testing.T) {

@@ -36,6 +36,10 @@ func (c *serverConn) readCalls() {
 
 // serveFrame tells whether its caller is still the reader.
 func (c *serverConn) serveFrame(scratch []byte) (isReader bool) {
+	if c.answerRepeat(scratch) {
+		return true
+	}
+	c.repeat = repeat{}
 	previous := c.latest.Method
 	call, err := c.nextCall(c.serving)
 	c.broken = err
@@ -56,13 +60,17 @@ func (c *serverConn) serveFrame(scratch []byte) (isReader bool) {
 	c.server.handoffs.begin(c, call)
 	c.answer(c.calling, call)
 	defer call.recycle()
-	return c.server.handoffs.end(call)
+	if isReader = c.server.handoffs.end(call); isReader {
+		c.expectRepeat(call)
+	}
+	return isReader
 }
 
 // A request is a call that has been read, with the memory that is reserved for it.
 type request struct {
 	Call
 	header         requestHeader
+	encoded        []byte // the frame after the header
 	reserved, work budget.Lease
 	buffer         [serverBuffer]byte // for a frame that fits
 }
@@ -158,7 +166,7 @@ func (c *serverConn) outlasts(err error) bool {
 
 // parse reads a frame into r. If r has the names of the previous call, those that are the same are not copied.
 func (r *request) parse(frame []byte, d Dialect) (err error) {
-	r.header, frame, err = parseRequestHeader(frame, d)
+	r.header, r.encoded, err = parseRequestHeader(frame, d)
 	switch {
 	case err != nil:
 		return refusal(CodeInvalidHeader, "the request header cannot be read: %v", err)
@@ -169,7 +177,7 @@ func (r *request) parse(frame []byte, d Dialect) (err error) {
 	case r.header.kind != protobufKind:
 		return refusal(codeSerialization, "RPC kind %d is not supported, only protobuf", r.header.kind)
 	}
-	if r.Call, err = parseCall(frame, d, r.Call); err != nil {
+	if r.Call, err = parseCall(r.encoded, d, r.Call); err != nil {
 		return refusal(CodeInvalidHeader, "call #%d cannot be read: %v", r.header.callID, err)
 	}
 	return nil
@@ -193,7 +201,11 @@ func (c *serverConn) answer(ctx context.Context, r *request) {
 		failure = c.exception(err, false)
 		body = nil
 	}
-	if c.reply(&r.header, body, failure) != nil {
+	c.send(&r.header, body, failure)
+}
+
+func (c *serverConn) send(to *requestHeader, body []byte, failure *Error) {
+	if c.reply(to, body, failure) != nil {
 		_ = c.conn.Close() // half a reply may be out, so nothing can follow it
 	}
 }

@@ -108,6 +108,73 @@ func TestOnlySpentCallsLoseTheirMemory(t *testing.T) {
 	})
 }
 
+// repeating answers with a call's body, and marks the replies of its repeater, which declines every third time.
+func repeating(Peer, net.Addr) Handler {
+	asked := 0
+	return func(_ context.Context, call *Call) ([]byte, error) {
+		body := string(call.Body)
+		call.Repeater = func(_ context.Context, scratch []byte) []byte {
+			if asked++; asked%3 == 0 {
+				return nil
+			}
+			return append(scratch, body+" again"...)
+		}
+		return call.Body, nil
+	}
+}
+
+func TestOnlyTheSameCallIsAnsweredByARepeater(t *testing.T) {
+	eachDialect(t, func(t *testing.T, d Dialect) {
+		client := dial(t, serve(t, &Server{Accept: repeating}), d)
+		for i, c := range []struct{ method, body, want string }{
+			{"m", "a", "a"},
+			{"m", "a", "a again"},
+			{"m", "a", "a again"},
+			{"m", "a", "a"},
+			{"m", "b", "b"},
+			{"m", "b", "b again"},
+			{"n", "b", "b"},
+			{"m", "b", "b"},
+		} {
+			if reply, err := client.Call(t.Context(), c.method, []byte(c.body)); err != nil || string(reply) != c.want {
+				t.Fatalf("call %d: %q, %v; want %q", i, reply, err, c.want)
+			}
+		}
+	})
+}
+
+func TestARepeatedCallMayComeInPiecesOrWithOthers(t *testing.T) {
+	eachDialect(t, func(t *testing.T, d Dialect) {
+		const idle = time.Minute
+		s := raw(t, serve(t, &Server{Accept: repeating, Idle: idle}), hello(d), callFrame(d, 0, "a"))
+		send := func(data []byte) {
+			if err := s.write(data); err != nil {
+				t.Fatal(err)
+			}
+			synctest.Wait()
+		}
+		wantEcho(t, s, d, 0, "a")
+		for id := int32(1); id <= 2; id++ { // they keep the connection open
+			time.Sleep(idle * 3 / 4)
+			send(callFrame(d, id, "a"))
+			wantEcho(t, s, d, id, "a again")
+		}
+		frame := callFrame(d, 3, "a")
+		send(frame[:len(frame)-1])
+		send(frame[len(frame)-1:])
+		wantEcho(t, s, d, 3, "a")
+		send(append(callFrame(d, 4, "a"), callFrame(d, 5, "a")...))
+		answered := map[int32]bool{}
+		for range 2 {
+			r, err := s.readResponse(d)
+			answered[r.callID] = err == nil && string(r.body) == "a"
+		}
+		if !answered[4] || !answered[5] {
+			t.Errorf("of two calls in one write, these were answered: %v", answered)
+		}
+	})
+}
+
 func TestARecycledReplyServesOneOfAboutItsSize(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		eachSize := map[int]bool{1 << 20: true, 1<<20 + 1000: true, 1 << 21: false, 1 << 17: false}

@@ -105,6 +105,8 @@ type Call struct {
 	Scratch []byte
 	// IsSpent may be set by a handler that keeps no part of the call, whose memory then serves another.
 	IsSpent bool
+	// Repeater may be set by a handler, to be asked first if the connection's next call is the same.
+	Repeater Repeater
 }
 
 // methodFields gives the numbers of the protocol and its version in the method header.

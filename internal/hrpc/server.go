@@ -67,7 +67,8 @@ type serverConn struct {
 	peer     Peer
 	refused  bool // the client has been told why
 	handle   Handler
-	latest   Call         // the names of the latest call, which the next is likely to share
+	latest   Call // the names of the latest call, which the next is likely to share
+	repeat   repeat
 	streak   int64        // calls that came one at a time; while it is positive, the reader answers calls itself
 	broken   error        // why no more can be read
 	handling atomic.Int32 // calls whose handlers have yet to return

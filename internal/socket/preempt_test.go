@@ -37,7 +37,7 @@ func TestWorkThatAMessageStartsIsPreempted(t *testing.T) {
 	t.Cleanup(func() { _ = command.Wait() })
 	_ = near.SetDeadline(time.Now().Add(30 * time.Second)) // unwatched, it would spin for a minute
 	for pause := range 8 {
-		time.Sleep(time.Duration(pause) * 10 * time.Millisecond) // idleness is part of the input
+		time.Sleep(time.Duration(pause) * 25 * time.Millisecond) // idleness is part of the input
 		_, _ = near.Write([]byte{1})
 		if _, err := io.ReadFull(near, make([]byte, 1)); err != nil {
 			t.Fatal(err)

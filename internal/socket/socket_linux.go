@@ -87,8 +87,9 @@ func (c *quick) Read(buffer []byte) (int, error) {
 	return c.in.moved, nil
 }
 
-// watchTime is the longest that the work which a message starts can run without being preempted.
-const watchTime = 20 * time.Millisecond
+// watchTime is the longest that the work which a message starts can run without being preempted. A shorter
+// one costs more in woken threads.
+const watchTime = 50 * time.Millisecond
 
 var watched atomic.Bool
 

@@ -85,23 +85,41 @@ func (s *Service) poll(ctx context.Context, c *Call) ([]byte, error) {
 	if s.Config.Cache.TTL == 0 || !given {
 		return s.report(ctx, c)
 	}
-	answer := polls.Answer{Serial: -1}
-	record := s.Journal.Known(id)
-	if home, session := s.watchedAt(record); session != nil {
-		poll := polls.Poll{
-			ID: id, Viewer: c.scope, TTL: s.Config.Cache.TTL, State: record.Last.State, Scratch: c.Scratch,
-		}
-		if answer = session.Watch().Answer(ctx, session.Stalled(), poll); answer.IsNews {
-			s.Replies.Forget(listsOf(c.User))
-		}
-		if answer.Reply != nil {
-			s.Replies.CountHit()
-			unused := answer.Reply[len(answer.Reply):]
-			return withRecord(unused, answer.Reply, poll.State, record, home, session), nil
-		}
+	answer := s.askWatch(ctx, c.User, polls.Poll{ID: id, Viewer: c.scope, Scratch: c.Scratch, MayWait: true})
+	if c.IsFromWatch = answer.Reply != nil; c.IsFromWatch {
+		s.Replies.CountHit()
+		return answer.Reply, nil
 	}
 	generation := int64(s.Replies.Generation(reportsOf(c.User)))
 	return s.readCached(ctx, c, (*Service).report, answer.Serial, s.Journal.Version(id), generation)
+}
+
+// RepeatPoll returns the reply to a poll if the watch has it at hand, and otherwise nil.
+func (s *Service) RepeatPoll(ctx context.Context, id yarn.AppID, admission *fleet.Admission, scratch []byte) []byte {
+	if s.Config.Cache.TTL == 0 || admission.Refusal != nil {
+		return nil
+	}
+	return s.askWatch(ctx, admission.User, polls.Poll{ID: id, Viewer: admission.Scope, Scratch: scratch}).Reply
+}
+
+// askWatch fills in the rest of the poll, and adds to the reply what the job's record knows better.
+func (s *Service) askWatch(ctx context.Context, user auth.User, poll polls.Poll) polls.Answer {
+	record := s.Journal.Known(poll.ID)
+	home, session := s.watchedAt(record)
+	if session == nil {
+		return polls.Answer{Serial: -1}
+	}
+	poll.TTL = s.Config.Cache.TTL
+	poll.State = record.Last.State
+	answer := session.Watch().Answer(ctx, session.Stalled(), poll)
+	if answer.IsNews {
+		s.Replies.Forget(listsOf(user))
+	}
+	if answer.Reply != nil {
+		unused := answer.Reply[len(answer.Reply):]
+		answer.Reply = withRecord(unused, answer.Reply, poll.State, record, home, session)
+	}
+	return answer
 }
 
 // watchedAt returns no session unless the job is live on an RM that answers. record may be nil.

@@ -34,6 +34,8 @@ type Call struct {
 	Memory *budget.Lease
 	// Scratch is room for a reply that nothing keeps. It may be nil.
 	Scratch []byte
+	// IsFromWatch is set of a poll that its cluster's watch has answered.
+	IsFromWatch bool
 
 	scope    string // of its admission
 	isShared bool   // with a goroutine that may outlast its handler

@@ -110,6 +110,8 @@ type Poll struct {
 	State yarnpb.YarnApplicationState
 	// Scratch is room for the reply. It may be nil.
 	Scratch []byte
+	// MayWait allows a moment's wait, if the list that can answer is on its way.
+	MayWait bool
 }
 
 // An Answer has a reply, or none if the poll must be forwarded.
@@ -122,11 +124,11 @@ type Answer struct {
 	Serial int64
 }
 
-// Answer waits a moment if the list that can answer is on its way. It gives up when stalled is closed.
+// Answer gives up any wait when stalled is closed.
 func (w *Watch) Answer(ctx context.Context, stalled <-chan struct{}, poll Poll) Answer {
 	came := time.Now()
 	answer, awaited := w.tryAnswer(poll, came)
-	if awaited == nil {
+	if awaited == nil || !poll.MayWait {
 		return answer
 	}
 	select {

@@ -40,7 +40,7 @@ func TestAListIsOverwrittenOnlyWhenNothingShowsIt(t *testing.T) {
 		for round := range 20 {
 			time.Sleep(time.Second)
 			for _, job := range jobs {
-				poll := Poll{ID: job.ID, Viewer: "alice", TTL: time.Second, State: running}
+				poll := Poll{ID: job.ID, Viewer: "alice", TTL: time.Second, State: running, MayWait: true}
 				if reply := w.Answer(t.Context(), nil, poll).Reply; reply != nil {
 					shown = append(shown, reply)
 					wanted = append(wanted, job.Reply)

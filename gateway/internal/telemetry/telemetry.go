@@ -133,6 +133,9 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 	return err
 }
 
+// Traces tells whether any call may be traced.
+func (t *Telemetry) Traces() bool { return t.tracer != nil }
+
 // Close sends what is left, if the collector is quick to take it.
 func (t *Telemetry) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
