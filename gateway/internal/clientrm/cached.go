@@ -81,8 +81,11 @@ func (s *Service) readCached(ctx context.Context, c *Call, read handler, version
 
 // poll is the hot path: with many clients, it is a lookup.
 func (s *Service) poll(ctx context.Context, c *Call) ([]byte, error) {
+	if s.Config.Cache.TTL == 0 {
+		return s.report(ctx, c)
+	}
 	id, given := c.Application()
-	if s.Config.Cache.TTL == 0 || !given {
+	if !given {
 		return s.report(ctx, c)
 	}
 	answer := s.askWatch(ctx, c.User, polls.Poll{ID: id, Viewer: c.scope, Scratch: c.Scratch, MayWait: true})
