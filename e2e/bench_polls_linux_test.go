@@ -102,6 +102,9 @@ func BenchmarkPolls(b *testing.B) {
 		b.ReportMetric(p.against(router, "rate"), prefix+"rate/router")
 		b.ReportMetric(p.against(haproxy, "cpu"), prefix+"cpu/haproxy")
 	}
+	if rate := ours.against(haproxy, "rate"); rate < 0.9 {
+		b.Errorf("the rate is %.2f of HAProxy's, and the target is at least 0.9", rate)
+	}
 	b.ReportMetric(slices.Max(ours.figures["resident"]), "resident-MB")
 	b.ReportMetric(alpha.against(ours, "rate"), "alpha/pass-through")
 	b.ReportMetric(shared.against(direct, "rate"), "shared/direct")
