@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
@@ -27,8 +28,9 @@ type clusterQueue struct {
 
 	inFlight   map[yarn.AppID]inFlightSubmit       // jobs that were picked, until their submit call returns
 	unsaved    map[yarn.AppID]*journal.Application // sent, and not known to be saved
-	unfinished int                                 // whoever submitted them
-	unstarted  int                                 // those of them that do not run yet
+	setbacks   map[yarn.AppID]setback
+	unfinished int // whoever submitted them
+	unstarted  int // those of them that do not run yet
 
 	// New jobs go to a run of the RM only once both polled and confirmed are that run.
 	//
@@ -57,6 +59,7 @@ func (q *Queue) clusterQueue(name string) *clusterQueue {
 			name:     name,
 			inFlight: map[yarn.AppID]inFlightSubmit{},
 			unsaved:  map[yarn.AppID]*journal.Application{},
+			setbacks: map[yarn.AppID]setback{},
 			pace:     newPace(),
 			room:     newRoom(),
 		}
@@ -107,8 +110,8 @@ func (c *clusterQueue) blockedReason(a *journal.Application, s *setup) string {
 	if rm == nil {
 		return "does not answer"
 	}
-	if stuck := c.stuckReason(s); stuck != "" {
-		return stuck
+	if reason := cmp.Or(c.stuckReason(s), c.setbackReason(a)); reason != "" {
+		return reason
 	}
 	return c.noRoomReason(a, rm)
 }
@@ -171,6 +174,9 @@ func (c *clusterQueue) nextDeadline(s *setup, from, latest time.Time) time.Time 
 	consider(c.room.nextDeadline())
 	for _, submit := range c.inFlight {
 		consider(submit.since.Add(stuckAfter))
+	}
+	for _, setback := range c.setbacks {
+		consider(setback.until)
 	}
 	return latest
 }

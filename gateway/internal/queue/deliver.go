@@ -132,9 +132,7 @@ func (q *Queue) send(ctx context.Context, d *delivery, job Job) *journal.Applica
 	ctx = hrpc.WithCallerContext(ctx, d.record.Pending.CallerContext)
 	prepared, err := job.Prepare(ctx, d.record, d.to.name)
 	if errors.Is(err, yarn.ErrUnavailable) {
-		q.log.WarnContext(ctx, "cannot fit a job to its cluster yet",
-			"application", id, "cluster", d.to.name, "cause", err)
-		wait.For(ctx, 4*retryPause)
+		q.setBack(ctx, d, err)
 		return nil
 	}
 	if err != nil {

@@ -94,6 +94,17 @@ func (u *user) dequeue(a *journal.Application) {
 	}
 }
 
+// isInLane tells whether this very record is that of a queued job. The caller holds the lock.
+func (q *Queue) isInLane(a *journal.Application) bool {
+	u := q.users[a.User]
+	if u == nil || u.lanes[keyOf(a)] == nil {
+		return false
+	}
+	jobs := u.lanes[keyOf(a)].jobs
+	at, found := slices.BinarySearchFunc(jobs, a, journal.ByAcceptance)
+	return found && jobs[at] == a
+}
+
 // head returns the lane's oldest job that no task has claimed, or nil.
 func (q *Queue) head(l *lane) *journal.Application {
 	for _, a := range l.jobs {

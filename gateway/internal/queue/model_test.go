@@ -321,6 +321,7 @@ type modelPlanner struct {
 	changed   wait.Signal
 	onPlace   func(record *journal.Application) // may be nil
 	panicsIn  sync.Map                          // the step in which each job panics
+	unfit     sync.Map                          // the cluster to which each job cannot be fitted
 }
 
 func (p *modelPlanner) Load(_ auth.User, _ hrpc.Dialect, body []byte) (Job, error) {
@@ -360,6 +361,9 @@ func (j modelJob) Place(_ context.Context, record *journal.Application, _ map[st
 	}
 	j.planner.step("place", j.id)
 	placed := &Placement{}
+	if _, found := j.planner.unfit.Load(j.id); found {
+		placed.Hash = uint64(j.id.Number) // which gives it a lane of its own
+	}
 	for _, c := range j.planner.clusters {
 		c.mu.Lock()
 		if c.drained {
@@ -373,8 +377,11 @@ func (j modelJob) Place(_ context.Context, record *journal.Application, _ map[st
 	return placed, nil
 }
 
-func (j modelJob) Prepare(context.Context, *journal.Application, string) (*Prepared, error) {
+func (j modelJob) Prepare(_ context.Context, _ *journal.Application, cluster string) (*Prepared, error) {
 	j.planner.prepares.Add(1)
+	if name, _ := j.planner.unfit.Load(j.id); name == cluster {
+		return nil, fmt.Errorf("the staging folder is %w", yarn.ErrUnavailable)
+	}
 	j.planner.step("prepare", j.id)
 	return &Prepared{Body: []byte(j.id.String())}, nil
 }

@@ -81,6 +81,7 @@ func (q *Queue) index(a *journal.Application, sign int) {
 		q.enqueue(u, a)
 	} else {
 		u.dequeue(a)
+		q.dropSetbacks(a)
 	}
 }
 
