@@ -36,6 +36,7 @@ func (q *Queue) Change(ctx context.Context, seen *journal.Application, change Ch
 	if seen.Stage != journal.Queued {
 		return later
 	}
+	defer q.awaitMemory(ctx, q.setup.Load(), seen)()
 	changed := *seen
 	changed.Pending = new(*seen.Pending)
 	change.apply(&changed)

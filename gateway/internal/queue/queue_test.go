@@ -191,3 +191,14 @@ func TestAJournalThatFailsIsLoggedWithoutAFlood(t *testing.T) {
 		}
 	})
 }
+
+func TestEndsPastTheRetentionAreNotCountedInLists(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig, c *modelCluster) {
+		long := time.Now().Add(-2 * r.settings.Retention)
+		r.recent.add(&journal.Application{ID: firstID, Stage: journal.Ended, Cluster: c.name, Changed: long})
+		before := r.ListedBytes()
+		if ends, err := r.RecentEnds(r.ctx, c.name); err != nil || len(ends) > 0 || before == 0 || r.ListedBytes() > 0 {
+			t.Errorf("%d bytes have become %d, of %d ends: %v", before, r.ListedBytes(), len(ends), err)
+		}
+	})
+}

@@ -73,14 +73,13 @@ func (r *recentEnds) add(a *journal.Application) {
 }
 
 func (e *clusterEnds) trim() {
-	if len(e.records) <= e.most {
-		return
-	}
-	latestFirst := slices.SortedFunc(maps.Values(e.records), func(a, b *journal.Application) int {
-		return cmp.Compare(b.Last.FinishTime, a.Last.FinishTime)
-	})
-	for _, a := range latestFirst[e.most:] {
-		delete(e.records, a.ID)
+	if len(e.records) > e.most {
+		latestFirst := slices.SortedFunc(maps.Values(e.records), func(a, b *journal.Application) int {
+			return cmp.Compare(b.Last.FinishTime, a.Last.FinishTime)
+		})
+		for _, a := range latestFirst[e.most:] {
+			delete(e.records, a.ID)
+		}
 	}
 	e.listedBytes = 0
 	for _, a := range e.records {

@@ -27,6 +27,7 @@ func (q *Queue) movesOn(ctx context.Context, a *journal.Application, report *yar
 	if !yarn.Rejected(report) {
 		return false
 	}
+	defer q.awaitMemory(ctx, q.setup.Load(), a)()
 	if q.requeueElsewhere(ctx, a, report.GetDiagnostics()) {
 		return true
 	}
@@ -66,14 +67,10 @@ func (q *Queue) requeueElsewhere(ctx context.Context, a *journal.Application, wh
 	if job == nil {
 		return true
 	}
-	rejected := *a
-	rejected.Pending = new(*a.Pending)
-	rejected.Pending.RejectedBy = append(slices.Clone(a.Pending.RejectedBy), a.Cluster)
-	placed, err := job.Place(ctx, &rejected, q.Waiting())
+	placed, err := q.placeBeside(ctx, job, a, a.Cluster)
 	if err != nil {
 		return errors.Is(err, yarn.ErrUnavailable)
 	}
-	placed.leaveOut(rejected.Pending.RejectedBy)
 	if len(placed.Eligible)+len(placed.WaitingOn) == 0 {
 		return false
 	}
@@ -86,13 +83,26 @@ func (q *Queue) requeueElsewhere(ctx context.Context, a *journal.Application, wh
 		a.Trail.Add(time.Now(), journal.TurnedDown, summarize(fmt.Sprintf("cluster %q: %s", a.Cluster, why)))
 		a.Trail.Edits = nil
 		a.Stage = journal.Queued
+		a.Pending.RejectedBy = append(slices.Clone(a.Pending.RejectedBy), a.Cluster)
 		a.Cluster = ""
 		a.Warning = ""
 		a.Pending.Sends = 0
-		a.Pending.RejectedBy = rejected.Pending.RejectedBy
 		placed.store(a.Pending)
 	})
 	return true
+}
+
+// placeBeside places a job as if one more cluster had rejected it.
+func (q *Queue) placeBeside(ctx context.Context, job Job, a *journal.Application, cluster string) (*Placement, error) {
+	rejected := *a
+	rejected.Pending = new(*a.Pending)
+	rejected.Pending.RejectedBy = append(slices.Clone(a.Pending.RejectedBy), cluster)
+	placed, err := job.Place(ctx, &rejected, q.Waiting())
+	if err != nil {
+		return nil, err
+	}
+	placed.leaveOut(rejected.Pending.RejectedBy)
+	return placed, nil
 }
 
 func (p *Placement) leaveOut(clusters []string) {

@@ -67,13 +67,11 @@ func (q *Queue) placeWithout(ctx context.Context, seen *journal.Application, clu
 	if seen.Stage != journal.Queued || seen.Pending.Restored {
 		return false, nil
 	}
-	without := *seen
-	without.Pending = new(*seen.Pending)
-	without.Pending.RejectedBy = append(slices.Clone(seen.Pending.RejectedBy), cluster)
+	defer q.awaitMemory(ctx, q.setup.Load(), seen)()
 	var placed *Placement
 	job, err := q.load(ctx, q.setup.Load(), seen)
 	if err == nil {
-		placed, err = job.Place(ctx, &without, q.Waiting())
+		placed, err = q.placeBeside(ctx, job, seen, cluster)
 	}
 	if errors.Is(err, yarn.ErrUnavailable) {
 		return false, err
@@ -81,7 +79,6 @@ func (q *Queue) placeWithout(ctx context.Context, seen *journal.Application, clu
 	if err != nil {
 		return false, nil //nolint:nilerr // no other cluster takes it
 	}
-	placed.leaveOut(without.Pending.RejectedBy)
 	others := slices.Concat(placed.Eligible, placed.WaitingOn)
 	// A cluster that lacks the job's queue is placed too, as a last resort. One whose queues are not known may have it.
 	if err := job.CheckMove(ctx, others); len(others) == 0 || err != nil && !errors.Is(err, yarn.ErrUnavailable) {

@@ -274,6 +274,7 @@ func (q *Queue) record(ctx context.Context, rm RM, report *yarnpb.ApplicationRep
 	if err != nil || a == nil || a.Kill == "" {
 		return err
 	}
+	// This is looser than isTheJob, since a saved job no longer has the names under which it was sent.
 	anotherJob := a.User != report.GetUser() && a.Name != report.GetName()
 	if anotherJob || yarn.Ended(report.GetYarnApplicationState()) {
 		return nil

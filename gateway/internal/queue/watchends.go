@@ -51,7 +51,7 @@ func (q *Queue) watchEnds(ctx context.Context, c *clusterQueue) {
 		pause := maxEndsPause
 		live, _ := q.Jobs(c.name)
 		due := live > 0 || rm != cursor.rm || time.Since(cursor.asked) >= idleEndsPause
-		// A failure is not logged here, since the watcher meets the same.
+		// A failure is not logged here. The watcher reports an RM that does not answer, and finds the ends itself.
 		if due && q.readEnds(ctx, rm, &cursor, live) == nil {
 			pause = cursor.pause
 		}
