@@ -56,15 +56,19 @@ func (s *server) newGeneration(
 		scheme = "https://"
 	}
 	g.clientRM = &clientrm.Service{
-		Config:   settings,
-		Members:  members,
-		Journal:  s.journal,
-		Queue:    s.queue,
-		Planner:  g.planner,
-		Tokens:   g.tokens,
-		Replies:  s.replies,
-		Log:      s.log,
-		ProxyURL: scheme + members.Advertised + rmrest.ProxyPath,
+		Config:     settings,
+		Members:    members,
+		Journal:    s.journal,
+		Queue:      s.queue,
+		Planner:    g.planner,
+		Tokens:     g.tokens,
+		Replies:    s.replies,
+		Log:        s.log,
+		ProxyURL:   scheme + members.Advertised + rmrest.ProxyPath,
+		Changeover: new(clientrm.Changeover),
+	}
+	if last := s.current(); last != nil && len(last.members.All()) == 1 {
+		g.clientRM.Changeover = last.clientRM.Changeover
 	}
 	g.api = &httpapi.API{
 		Config:     settings,

@@ -128,6 +128,7 @@ func TestMintingEndsOnABusyCluster(t *testing.T) {
 				awaitWatcher(t, a)
 			} else {
 				time.Sleep(time.Hour)
+				Must(Command(t, g, "reload"))(t) // which must not begin it again
 				alice = Dial(t, g.Address, "3.4.2", "alice")
 			}
 			wantInLine(t, alice.Submit("", nil), alice.Submit("", nil), Dial(t, a.Address, "3.4.2", "bob").NewID())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -94,4 +95,22 @@ func lifetimeOf(pending *journal.Pending) []*yarnpb.AppTimeoutsMap {
 		timeout.RemainingTime = new(int64(max(time.Until(pending.Expires), 0).Seconds()))
 	}
 	return []*yarnpb.AppTimeoutsMap{{ApplicationTimeoutType: kind, ApplicationTimeout: timeout}}
+}
+
+// moveApplication gives the job's RM the spelling of the queue that it understands.
+func (s *Service) moveApplication(ctx context.Context, c *Call) ([]byte, error) {
+	return atHome(func(ctx context.Context, session *cluster.Session, c *Call) ([]byte, error) {
+		request, err := yarn.Decode[yarnpb.MoveApplicationAcrossQueuesRequest](c.Request)
+		if err != nil {
+			return nil, err
+		}
+		model := s.modelOf(session.Name())
+		named := request.GetTargetQueue()
+		request.TargetQueue = new(model.Spell(named))
+		reply, err := session.Call(ctx, c.User, c.Method, yarn.Encode(request), nil)
+		if err == nil && model.HasMap() {
+			s.noteMove(ctx, yarn.IDOf(request.GetApplicationId()), named)
+		}
+		return reply, err
+	})(s, ctx, c)
 }

@@ -11,10 +11,10 @@ import (
 // maxChangeover ends a changeover that is held up by a job which cannot start.
 const maxChangeover = time.Hour
 
-// A changeover is the time in which ids are still minted for an only cluster, as after a change from several. Its RM's
+// A Changeover is the time in which ids are still minted for an only cluster, as after a change from several. Its RM's
 // ids would overtake the minted ones. It lasts only while the jobs wait that did so at its beginning: on a busy cluster
 // some job always waits, and direct submitters would go first for ever.
-type changeover struct {
+type Changeover struct {
 	mu      sync.Mutex
 	run     int64 // the timestamp of the RM that it has begun for
 	ends    time.Time
@@ -25,7 +25,7 @@ func (s *Service) isChangingOver(run int64) bool {
 	if s.Queue.LastInLine() <= run {
 		return false
 	}
-	c := &s.changeover
+	c := s.Changeover
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.run != run {

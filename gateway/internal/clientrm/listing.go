@@ -1,10 +1,13 @@
 package clientrm
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -19,6 +22,8 @@ type Listing struct {
 	s        *Service
 	filter   merge.Filter
 	recorded map[yarn.AppID]bool // the jobs that only their records answer for
+
+	awaited atomic.Int64 // the time spent on recording ends, which is recordWithin at most for the whole list
 
 	mu      sync.Mutex
 	records []*journal.Application
@@ -104,7 +109,7 @@ func (l *Listing) Amend(ctx context.Context, session *cluster.Session, seen Sigh
 	if l.recorded[seen.ID] {
 		return Amendment{Overruled: true}
 	}
-	amendment, record := l.s.amend(ctx, session, l.filter.User, seen, false)
+	amendment, record := l.s.amend(ctx, session, l.filter.User, seen, l)
 	if amendment.Overruled && l.s.endsOn(record, session.Name()) {
 		l.add(record)
 	}
@@ -113,26 +118,25 @@ func (l *Listing) Amend(ctx context.Context, session *cluster.Session, seen Sigh
 
 // Amend checks what an RM shows of one job. An end that is news is recorded first, so that it is never told otherwise.
 func (s *Service) Amend(ctx context.Context, session *cluster.Session, viewer auth.User, seen Sighting) Amendment {
-	amendment, _ := s.amend(ctx, session, viewer, seen, true)
+	amendment, _ := s.amend(ctx, session, viewer, seen, nil)
 	return amendment
 }
 
+// amend takes the list that the job is in, or nil.
 func (s *Service) amend(
-	ctx context.Context, session *cluster.Session, viewer auth.User, seen Sighting, isAlone bool,
+	ctx context.Context, session *cluster.Session, viewer auth.User, seen Sighting, list *Listing,
 ) (a Amendment, record *journal.Application) {
 	s.Replies.Forget(reportsOf(viewer))
 	home := s.Members.Get(session.Name())
 	mayBeCopy := func() bool { return seen.State == yarnpb.YarnApplicationState_FAILED && !seen.HadAM() }
 	model := home.Queues().Model
-	needsRecord := isAlone || !keepsTags(session) || model.HasMap()
+	needsRecord := list == nil || !keepsTags(session) || model.HasMap()
 	record, a.Overruled = s.recordOfListed(ctx, home.Name, seen.ID, seen.State, mayBeCopy, needsRecord)
 	if record == nil || a.Overruled {
 		return a, record
 	}
 	if yarn.Ended(seen.State) && record.Unfinished() {
-		ctx, cancel := context.WithTimeout(ctx, recordWithin)
-		defer cancel()
-		s.Queue.AwaitEnd(ctx, session, record)
+		s.awaitEnd(ctx, session, record, cmp.Or(list, new(Listing)))
 	}
 	noteListed(session, record, seen.State)
 	if record.Digest == nil {
@@ -152,4 +156,17 @@ func (s *Service) amend(
 		a.Submitted = record
 	}
 	return a, record
+}
+
+// awaitEnd leaves an end to the watcher once the list has waited long enough for others.
+func (s *Service) awaitEnd(ctx context.Context, session *cluster.Session, record *journal.Application, list *Listing) {
+	left := recordWithin - time.Duration(list.awaited.Load())
+	if left <= 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, left)
+	defer cancel()
+	began := time.Now()
+	s.Queue.AwaitEnd(ctx, session, record)
+	list.awaited.Add(int64(time.Since(began)))
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/fleet"
-	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/hrpc"
@@ -139,44 +138,4 @@ func (s *Service) LacksQueue(ctx context.Context, user auth.User, name string) b
 func isUnknownQueue(err error) bool {
 	thrown, ok := errors.AsType[*hrpc.Error](err)
 	return ok && strings.Contains(thrown.Message, "Unknown queue")
-}
-
-// matchesRecord applies a list's filter to a job that the gateway answers for. A waiting job is in each queue
-// that one of its clusters would put it in.
-func (s *Service) matchesRecord(
-	filter merge.Filter, record *journal.Application, report *yarnpb.ApplicationReport,
-) bool {
-	if len(filter.GetQueues()) == 0 {
-		return filter.Matches(report)
-	}
-	homes := record.Homes()
-	if len(homes) == 0 { // it is then in the queue that it names
-		homes = []string{""}
-	}
-	shown := report.Queue
-	defer func() { report.Queue = shown }()
-	return slices.ContainsFunc(homes, func(name string) bool {
-		filter.Model = s.modelOf(name)
-		report.Queue = new(queueOn(filter.Model, record))
-		filter.Alias = filter.Model.Alias(record.NamedQueue, report.GetQueue())
-		return filter.Matches(report)
-	})
-}
-
-// moveApplication gives the job's RM the spelling of the queue that it understands.
-func (s *Service) moveApplication(ctx context.Context, c *Call) ([]byte, error) {
-	return atHome(func(ctx context.Context, session *cluster.Session, c *Call) ([]byte, error) {
-		request, err := yarn.Decode[yarnpb.MoveApplicationAcrossQueuesRequest](c.Request)
-		if err != nil {
-			return nil, err
-		}
-		model := s.modelOf(session.Name())
-		named := request.GetTargetQueue()
-		request.TargetQueue = new(model.Spell(named))
-		reply, err := session.Call(ctx, c.User, c.Method, yarn.Encode(request), nil)
-		if err == nil && model.HasMap() {
-			s.noteMove(ctx, yarn.IDOf(request.GetApplicationId()), named)
-		}
-		return reply, err
-	})(s, ctx, c)
 }

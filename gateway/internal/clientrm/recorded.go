@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/yarngate/yarngate/gateway/internal/journal"
+	"github.com/yarngate/yarngate/gateway/internal/merge"
 	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -88,4 +90,26 @@ func (s *Service) recordedStatus(ctx context.Context, record *journal.Applicatio
 	}
 	status.TrackingURL = cmp.Or(status.TrackingURL, yarn.NotAvailable)
 	return status
+}
+
+// matchesRecord applies a list's filter to a job that the gateway answers for. A waiting job is in each queue
+// that one of its clusters would put it in.
+func (s *Service) matchesRecord(
+	filter merge.Filter, record *journal.Application, report *yarnpb.ApplicationReport,
+) bool {
+	if len(filter.GetQueues()) == 0 {
+		return filter.Matches(report)
+	}
+	homes := record.Homes()
+	if len(homes) == 0 { // it is then in the queue that it names
+		homes = []string{""}
+	}
+	shown := report.Queue
+	defer func() { report.Queue = shown }()
+	return slices.ContainsFunc(homes, func(name string) bool {
+		filter.Model = s.modelOf(name)
+		report.Queue = new(queueOn(filter.Model, record))
+		filter.Alias = filter.Model.Alias(record.NamedQueue, report.GetQueue())
+		return filter.Matches(report)
+	})
 }

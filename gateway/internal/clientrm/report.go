@@ -20,7 +20,8 @@ import (
 // confirmedWithin is how soon the journal normally records that an RM has saved a job that was sent to it.
 const confirmedWithin = time.Second
 
-// recordWithin is how long a reply waits for the end in it to be recorded. The RM's word is true all the same.
+// recordWithin is how long a reply waits for the end in it to be recorded, though a read of PostgreSQL that has begun
+// is not cut short. The RM's word is true all the same.
 const recordWithin = 2 * time.Second
 
 // report passes the home's reply on without decoding it.

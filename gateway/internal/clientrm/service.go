@@ -34,8 +34,9 @@ type Service struct {
 	Log     *slog.Logger
 	// ProxyURL, with an id after it, leads to wherever that application can be seen.
 	ProxyURL string
+	// Changeover is that of the settings before, if they had one cluster too.
+	Changeover *Changeover
 
-	changeover  changeover
 	latestLists [1024]atomic.Uint64 // the hash of each user's latest request for jobs, by that of the user
 	sizes       budget.Sizes        // of replies, by method
 }
