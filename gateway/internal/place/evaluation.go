@@ -137,5 +137,8 @@ func (e *evaluation) penalize(level penalty, format string, args ...any) {
 // penalizeLack is for a filter that may find several things missing. Each of them is a flaw of its own.
 func (e *evaluation) penalizeLack(format, what string) {
 	e.penalize(missingDependency, format, what)
-	e.findings[len(e.findings)-1].flaw = what
+	e.nameFlaw(what)
 }
+
+// nameFlaw is for the latest finding, if its format does not tell it from others.
+func (e *evaluation) nameFlaw(flaw string) { e.findings[len(e.findings)-1].flaw = flaw }

@@ -18,6 +18,7 @@ routes: [{to: [a]}]`)
 	reader := reading("hdfs://one/app.jar")
 	launchedit.Resource{Name: "lib.jar", URL: files.Split("hdfs://two/lib.jar").URL()}.AddTo(reader.Launch)
 	older := func(name string) Cluster { return view(rules, name, "2.7.7", reportOf(node("h"))) }
+	having := func(name string, paths ...string) Cluster { return withQueues(cluster(name), leaves(paths...)...) }
 	for name, c := range map[string]struct {
 		job      Job
 		from, to Cluster
@@ -27,6 +28,8 @@ routes: [{to: [a]}]`)
 		"one name service less": {reader, cluster("a"), cluster("b", one, "x"), ""},
 		"another name service":  {reader, cluster("a", one, "x"), cluster("b", two, "x"), "hdfs://one"},
 		"one name service more": {reader, cluster("a", one, "x"), cluster("b"), "hdfs://one"},
+		"the same rejection":    {jobIn("x", ""), having("a", "y"), having("b", "z"), ""},
+		"another rejection":     {jobIn("x", ""), having("a", "y.x", "z.x"), having("b", "z"), "has no leaf queue"},
 		"the same setting":      {job("C", "${key.c}"), older("a"), older("b"), ""},
 		"another setting":       {job("A", "${key.a}", "B", "${key.b}"), older("a"), older("b"), "${key.a}"},
 	} {

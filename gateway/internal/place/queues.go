@@ -65,6 +65,7 @@ func (e *evaluation) checkQueue() {
 	}
 	if e.answer.Path == "" {
 		e.expectRejection("%s", e.answer.Rejection)
+		e.nameFlaw(e.answer.Rejection)
 		e.NoSuchQueue = model.Find(name) == nil
 		return
 	}
