@@ -39,7 +39,7 @@ func (s *boltStore) swapNotes(ctx context.Context, first []byte, notes []note) (
 // another writer wait, and then find a new value. The row may be missing only if $3 is empty.
 const swapNotesSQL = `WITH guard AS (
 		INSERT INTO yarngate_notes AS stored SELECT $1::text, $2::text, $7::timestamptz
-		WHERE $3::text = '' OR EXISTS (SELECT FROM yarngate_notes WHERE key = $1)
+		WHERE $3::text = '' OR EXISTS (SELECT FROM yarngate_notes WHERE key = $1 FOR UPDATE)
 		ON CONFLICT (key) DO UPDATE SET value = $2 WHERE stored.value = $3 RETURNING 1),
 	rest AS (
 		INSERT INTO yarngate_notes SELECT given.* FROM guard, unnest($4::text[], $5::text[], $6::timestamptz[]) AS given
