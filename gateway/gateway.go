@@ -42,6 +42,7 @@ type connection struct {
 }
 
 // serve takes a call from the client's release to the newest schema, through its handler, and back.
+// A check that is added here or in [server.handle] belongs in [connection.repeatPoll] too.
 func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte, err error) {
 	s := conn.server
 	conn.socket.countCall(1)
@@ -75,8 +76,11 @@ func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte
 	if err != nil || c.Untranslated {
 		return reply, err
 	}
-	rpc.Repeater = conn.repeaterOf(c)
-	return writeReply(ctx, c, reply)
+	reply, err = writeReply(ctx, c, reply)
+	if err == nil && len(reply) <= cap(rpc.Scratch) {
+		rpc.Repeater = conn.repeaterOf(c)
+	}
+	return reply, err
 }
 
 var spentCalls = sync.Pool{New: func() any { return new(clientrm.Call) }}

@@ -9,9 +9,10 @@ import (
 )
 
 // repeaterOf returns the short way to answer a call again, or nil. There is one only for a poll that a cluster's watch
-// has answered. A traced call needs every step's span, and so takes the long way.
+// has answered. A traced call needs every step's span, and a limited one may have to wait, so they take the long way.
 func (conn *connection) repeaterOf(c *clientrm.Call) hrpc.Repeater {
-	if !c.IsFromWatch || conn.server.telemetry.Traces() {
+	s := conn.server
+	if !c.IsFromWatch || s.telemetry.Traces() || s.current().config.RateLimit.PerSecond > 0 {
 		return nil
 	}
 	id, _ := c.Application()
@@ -23,7 +24,7 @@ func (conn *connection) repeatPoll(ctx context.Context, id yarn.AppID, scratch [
 	s := conn.server
 	defer clientrm.RecoverPanic(s.log, yarn.GetApplicationReport, new(error))
 	g := s.current()
-	if g.config.RateLimit.PerSecond > 0 {
+	if g.config.RateLimit.PerSecond > 0 { // after a reload
 		return nil
 	}
 	ctx, measured := s.telemetry.Serve(ctx, yarn.GetApplicationReport, conn.dialect.String())

@@ -85,12 +85,13 @@ func TestARepeatedPollIsTreatedAsAnyOther(t *testing.T) {
 
 				time.Sleep(2 * time.Second)
 				Settle(t)
-				hits, served := sumOf(t, g, "yarngate_cache_hits"), sumOf(t, g, "rpc_server_call_duration_seconds_count")
+				hits := sumOf(t, g, "yarngate_cache_hits")
+				served := sumOf(t, g, "rpc_server_call_duration_seconds_count")
 				forwarded := forwardedDuring(rm, func() { poll(100) })
 				hits = sumOf(t, g, "yarngate_cache_hits") - hits
 				served = sumOf(t, g, "rpc_server_call_duration_seconds_count") - served
 				if forwarded != 0 || hits != 100 || served != 100 {
-					t.Errorf("of 100 polls, %d were forwarded, %g were hits, and %g were timed", forwarded, hits, served)
+					t.Errorf("of 100 polls, %d were forwarded, %g were hits, and %g timed", forwarded, hits, served)
 				}
 
 				reload("rate_limit: {per_second: 100, burst: 1}")

@@ -21,7 +21,7 @@ const inlineAfter = 100
 //
 // Most clients repeat one call and wait for each reply. The reader answers those itself, which saves starting and
 // waking a goroutine. If such a call takes long, [handoffs] starts a new reader, and the old one returns once it has
-// answered. So only one goroutine reads at a time, and the connection is ended once.
+// answered. So only one goroutine reads at a time, and the connection is ended once. A [Repeater] gets no new reader.
 func (c *serverConn) readCalls() {
 	for c.broken == nil && c.awaitFrame() {
 		c.calls.Add(1)
@@ -39,7 +39,7 @@ func (c *serverConn) serveFrame(scratch []byte) (isReader bool) {
 	if c.answerRepeat(scratch) {
 		return true
 	}
-	c.repeat = repeat{}
+	c.repeat.answer = nil
 	previous := c.latest.Method
 	call, err := c.nextCall(c.serving)
 	c.broken = err

@@ -17,7 +17,7 @@ type Error struct {
 // Code is Hadoop's RpcErrorCodeProto.
 type Code int32
 
-// The codes that callers of this package send or look for.
+// The codes that are in use. Callers send or look for the exported ones.
 const (
 	codeApplication     Code = 1
 	CodeNoSuchMethod    Code = 2

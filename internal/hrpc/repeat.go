@@ -1,6 +1,7 @@
 package hrpc
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 )
@@ -13,14 +14,14 @@ type Repeater func(ctx context.Context, scratch []byte) []byte
 
 // A repeat is the call that a connection is expected to make next. Only its reader uses it.
 type repeat struct {
-	call   string // all that follows the request header: the protocol, the method and the body
+	call   []byte // all that follows the request header: the protocol, the method and the body
 	answer Repeater
 }
 
 // expectRepeat takes a call that the reader has just answered.
 func (c *serverConn) expectRepeat(r *request) {
 	if r.Repeater != nil && len(r.encoded) <= serverBuffer {
-		c.repeat = repeat{call: string(r.encoded), answer: r.Repeater}
+		c.repeat = repeat{call: append(c.repeat.call[:0], r.encoded...), answer: r.Repeater}
 	}
 }
 
@@ -34,7 +35,7 @@ func (c *serverConn) answerRepeat(scratch []byte) (isAnswered bool) {
 		return false
 	}
 	header, call, err := parseRequestHeader(frame[4:], c.peer.Dialect)
-	if err != nil || header.callID < 0 || header.kind != protobufKind || string(call) != c.repeat.call {
+	if err != nil || header.callID < 0 || header.kind != protobufKind || !bytes.Equal(call, c.repeat.call) {
 		return false
 	}
 	body := c.repeat.answer(c.calling, scratch)

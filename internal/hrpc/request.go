@@ -105,7 +105,8 @@ type Call struct {
 	Scratch []byte
 	// IsSpent may be set by a handler that keeps no part of the call, whose memory then serves another.
 	IsSpent bool
-	// Repeater may be set by a handler, to be asked first if the connection's next call is the same.
+	// Repeater may be set by a handler, to be asked first if the connection's next call is the same. It is ignored for
+	// a call that is large or slow, or that came with others.
 	Repeater Repeater
 }
 

@@ -37,7 +37,7 @@ const (
 type List struct {
 	Apps  []yarn.Listed
 	Asked time.Time
-	Took  time.Duration
+	took  time.Duration
 
 	isLent atomic.Bool // to the one watcher that an RM's run has
 }
@@ -204,7 +204,7 @@ func (w *Watch) refresh(r *reading, spent []yarn.Listed) {
 		w.spent = w.latest.Apps
 	}
 	w.latest = list
-	w.slowest = max(list.Took, w.slowest-w.slowest/8)
+	w.slowest = max(list.took, w.slowest-w.slowest/8)
 	w.serial++
 	usable := 0
 	for i := range list.Apps {
@@ -234,7 +234,7 @@ func (w *Watch) list(ctx context.Context, spent []yarn.Listed) (*List, error) {
 		return list, err
 	}
 	list.Apps = apps
-	list.Took = time.Since(list.Asked)
+	list.took = time.Since(list.Asked)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.live = len(apps)
