@@ -1,4 +1,5 @@
-// Package yarn has the names and identifiers of YARN's protocols, as its newest release spells them.
+// Package yarn has the vocabulary of YARN's protocols, as its newest release spells it: names, identifiers and errors,
+// and how to read an RM's lists and rejections.
 package yarn
 
 import (

@@ -1,5 +1,5 @@
 // Package hadoop runs real Hadoop releases on loopback: ResourceManagers, NodeManagers and Java clients.
-// It needs Maven and a JDK, and no tarball or container.
+// It needs Maven and a JDK, and no tarball or container. Some frameworks also need pip or micromamba.
 package hadoop
 
 import (

@@ -73,7 +73,7 @@ func HangUp(takesEffect bool) fakerm.Hook {
 	}
 }
 
-// Unwelcome is a job that an RM with refuseUnwelcome turns down, for a reason that the gateway cannot foresee.
+// Unwelcome is a job that an RM with RefuseUnwelcome turns down, for a reason that the gateway cannot foresee.
 var Unwelcome = Doc{"application_name": "unwelcome"}
 
 // RefuseUnwelcome has an RM refuse the job [Unwelcome].
