@@ -103,7 +103,7 @@ bench: ## Measure the gateway beside its peers and at scale; BENCH=Polls picks s
 	cd e2e && go test -timeout 60m -run '^$$' -bench '$(BENCH)' -benchtime 1x -args -chart ../docs/polls.svg -against "$(AGAINST)"
 
 fuzz: ## Run each fuzz target for FUZZ_TIME
-	@set -e; grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+	@set -e; grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ name; do \
 		echo "$$name"; go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) "$$(dirname "$$file")"; done
 
 lint: $(GOLANGCI_LINT) $(CONSOLE_TOOLS) ## Run the linters and the type checkers, and check that generated code is current
