@@ -100,7 +100,7 @@ func directly(t *testing.T, job string, home *hadoop.Cluster) string {
 		key, value, _ := strings.Cut(setting, "=")
 		site[key] = value
 	}
-	// Some pairs never return. The time is for each run, so that one that is repeated has its own.
+	// Some pairs never return.
 	_, err := runShell(t.Context(), job, home, hadoop.Launch{Address: home.RPC, Site: site, Timeout: 90 * time.Second})
 	if err != nil {
 		t.Logf("with no gateway: %s", tail(err.Error(), 600))

@@ -99,11 +99,11 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 	})
 	g := beforeWith(t, home, "relay: always")
 	alice := sharedJVM(t, "2.2.0").Client(g.Address, "alice")
-	shell := func(release string, w gatedWorker, site hadoop.Settings) <-chan error {
+	shell := func(release, worker string, site hadoop.Settings) <-chan error {
 		return InBackground(func() error {
 			_, err := runShell(t.Context(), release, home, hadoop.Launch{
 				Address: g.Address,
-				Worker:  w.path(),
+				Worker:  worker,
 				Site:    site,
 				Timeout: jobLife,
 			})
@@ -113,7 +113,7 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 
 	t.Run("a second attempt, a failover and a restart", func(t *testing.T) {
 		w, spread := newGatedWorker(t, ""), newGatedWorker(t, "")
-		done := shell("2.0.5-alpha", w, nil)
+		done := shell("2.0.5-alpha", w.path(), nil)
 		id := applicationOf(w.await(2)[0])
 		Dial(t, g.Address, "3.4.2", "yarn").Invoke("failApplicationAttempt",
 			Doc{"application_attempt_id": Doc{"application_id": native.ID(id), "attemptId": 1}})
@@ -139,14 +139,13 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 		WantText(t, finished(t, g, home, other), "_01_1073741")
 	})
 	t.Run("integrity and privacy towards the AM", func(t *testing.T) {
-		w := newGatedWorker(t, "").release()
-		integrity := shell("2.7.7", w, hadoop.Settings{"hadoop.rpc.protection": "integrity"})
-		privacy := shell("2.1.0-beta", w, hadoop.Settings{"hadoop.rpc.protection": "privacy"})
+		integrity := shell("2.7.7", "", hadoop.Settings{"hadoop.rpc.protection": "integrity"})
+		privacy := shell("2.1.0-beta", "", hadoop.Settings{"hadoop.rpc.protection": "privacy"})
 		Check(t, errors.Join(<-integrity, <-privacy))
 	})
 	t.Run("a kill", func(t *testing.T) {
 		w := newGatedWorker(t, "")
-		done := shell("2.0.5-alpha", w, nil)
+		done := shell("2.0.5-alpha", w.path(), nil)
 		id := applicationOf(w.await(2)[0])
 		WantText(t, strings.Join(processesIn(t, id), "\n"), "yarngate-am", "ApplicationMaster", "worker.sh")
 		Dial(t, g.Address, "3.4.2", "yarn").Invoke("forceKillApplication", ByID(id))
@@ -157,7 +156,7 @@ func TestOldJobsSurviveWhatANewClusterDoes(t *testing.T) {
 	})
 	t.Run("a token roll-over", func(t *testing.T) {
 		w := newGatedWorker(t, "")
-		done := shell("2.0.5-alpha", w, nil)
+		done := shell("2.0.5-alpha", w.path(), nil)
 		awaitLogs(t, home, applicationOf(w.await(2)[0]), "token has rolled over", 1)
 		w.release()
 		Check(t, <-done)

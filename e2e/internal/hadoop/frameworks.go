@@ -107,16 +107,10 @@ func (l Launch) await(ctx context.Context, command *exec.Cmd) (id, output string
 	if err != nil {
 		err = fmt.Errorf("its client: %w\n%s", err, output[max(len(output)-3000, 0):])
 	}
-	return l.ID(), output, err
-}
-
-// ID is the job's id, once its client has printed it.
-func (l Launch) ID() string {
-	output, _ := os.ReadFile(l.log())
-	if found := applicationID.FindSubmatch(output); found != nil {
-		return "application" + string(found[1])
+	if found := applicationID.FindStringSubmatch(output); found != nil {
+		id = "application" + found[1]
 	}
-	return ""
+	return id, output, err
 }
 
 func (l Launch) conf() string { return filepath.Join(l.Dir, "conf") }
