@@ -44,6 +44,10 @@ func (q *Queue) confirm(ctx context.Context, rm RM, a *journal.Application) conf
 	call, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	report, err := reportOf(call, rm, a)
+	if end := q.unstoredEnd(a); end != nil && yarn.IsNotFound(err) {
+		report = end
+		err = nil
+	}
 	switch {
 	case yarn.IsNotFound(err):
 		return missing

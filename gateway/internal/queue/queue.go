@@ -39,6 +39,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/internal/telemetry"
 	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 const (
@@ -54,17 +55,18 @@ const (
 
 // A Queue is safe for concurrent use.
 type Queue struct {
-	journal    *journal.Journal
-	telemetry  *telemetry.Telemetry
-	log        *slog.Logger
-	memory     *semaphore.Weighted
-	setup      atomic.Pointer[setup] // replaced only under mu
-	leaseUntil atomic.Pointer[time.Time]
-	tasks      sync.WaitGroup
-	placing    *semaphore.Weighted // bounds the jobs that are being placed again
-	recent     recentEnds
-	issued     *lru.Cache[yarn.AppID, string] // new ids, and the user who was given each
-	complaints rate.Sometimes                 // paces what is logged of a journal that fails
+	journal      *journal.Journal
+	telemetry    *telemetry.Telemetry
+	log          *slog.Logger
+	memory       *semaphore.Weighted
+	setup        atomic.Pointer[setup] // replaced only under mu
+	leaseUntil   atomic.Pointer[time.Time]
+	tasks        sync.WaitGroup
+	placing      *semaphore.Weighted // bounds the jobs that are being placed again
+	recent       recentEnds
+	issued       *lru.Cache[yarn.AppID, string] // new ids, and the user who was given each
+	unstoredEnds *lru.Cache[unstoredKey, *yarnpb.ApplicationReport]
+	complaints   rate.Sometimes // paces what is logged of a journal that fails
 
 	wake         chan struct{} // for the dispatcher
 	reconfigured wait.Signal
@@ -106,25 +108,27 @@ type setup struct {
 // New indexes the journal's unfinished jobs.
 func New(j *journal.Journal, t *telemetry.Telemetry, log *slog.Logger) *Queue {
 	issued, _ := lru.New[yarn.AppID, string](maxIssued) // it fails only for a size of 0
+	unstoredEnds, _ := lru.New[unstoredKey, *yarnpb.ApplicationReport](maxUnstoredEnds)
 	q := &Queue{
-		recent:     recentEnds{reading: semaphore.NewWeighted(1), clusters: map[string]*clusterEnds{}},
-		issued:     issued,
-		complaints: rate.Sometimes{Interval: complainEvery},
-		journal:    j,
-		telemetry:  t,
-		log:        log,
-		memory:     semaphore.NewWeighted(maxDeliveryWork),
-		placing:    semaphore.NewWeighted(workers),
-		wake:       make(chan struct{}, 1),
-		clusters:   map[string]*clusterQueue{},
-		users:      map[string]*user{},
-		parkedBy:   map[string]usage{},
-		withParked: map[*user]bool{},
-		inLine:     map[int64]int{},
-		pendingFor: map[string]int{},
-		claimed:    map[yarn.AppID]bool{},
-		reopening:  map[yarn.AppID]bool{},
-		callers:    map[yarn.AppID][]*caller{},
+		recent:       recentEnds{reading: semaphore.NewWeighted(1), clusters: map[string]*clusterEnds{}},
+		issued:       issued,
+		unstoredEnds: unstoredEnds,
+		complaints:   rate.Sometimes{Interval: complainEvery},
+		journal:      j,
+		telemetry:    t,
+		log:          log,
+		memory:       semaphore.NewWeighted(maxDeliveryWork),
+		placing:      semaphore.NewWeighted(workers),
+		wake:         make(chan struct{}, 1),
+		clusters:     map[string]*clusterQueue{},
+		users:        map[string]*user{},
+		parkedBy:     map[string]usage{},
+		withParked:   map[*user]bool{},
+		inLine:       map[int64]int{},
+		pendingFor:   map[string]int{},
+		claimed:      map[yarn.AppID]bool{},
+		reopening:    map[yarn.AppID]bool{},
+		callers:      map[yarn.AppID][]*caller{},
 	}
 	q.setup.Store(&setup{})
 	q.leaseUntil.Store(&time.Time{})

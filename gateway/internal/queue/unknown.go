@@ -32,9 +32,13 @@ func (q *Queue) MarkLost(ctx context.Context, seen *journal.Application) (*journ
 	if seen.Stage != journal.Saved {
 		return seen, nil
 	}
+	end := q.unstoredEnd(seen)
 	return q.journal.Update(ctx, seen.ID, func(a *journal.Application) bool {
 		if a.Stage != journal.Saved || a.Cluster != seen.Cluster {
 			return false
+		}
+		if end != nil {
+			return adoptReport(a, a.Cluster, end)
 		}
 		endUnknown(a, fmt.Sprintf("Cluster %q no longer knows this application, which was last seen as %s. Its "+
 			"ResourceManager has restarted without recovery, or has dropped it among older ended ones",
