@@ -154,7 +154,7 @@ func (w *Watch) tryAnswer(poll Poll, came time.Time) (_ Answer, awaited *reading
 	// If forwarded polls are slow too, then it is they that overload the RM, and a list is the cure.
 	allowed := min(max(quickList, time.Duration(polled)*timePerPoll, pollsPerList*w.pollTakes), longestWait)
 	isWanted := polled >= max(leastPolled, w.live/pollCost) && (w.lastTook <= allowed || came.After(w.resting))
-	if isWanted && w.reading == nil && w.isDue(came, poll.TTL) {
+	if isWanted && w.reading == nil && w.isDue(came, poll.TTL, polled) {
 		now := time.Now()
 		w.reading = &reading{asked: now, overdue: now.Add(allowed), done: make(chan struct{})}
 		go w.refresh(w.reading, w.spent)
@@ -178,12 +178,13 @@ func (w *Watch) tryAnswer(poll Poll, came time.Time) (_ Answer, awaited *reading
 	return answer, nil
 }
 
-// isDue has the next list come just before the latest is too old.
-func (w *Watch) isDue(now time.Time, ttl time.Duration) bool {
+// isDue has the next list come just before the latest is too old. An earlier one would cost the RM more lists, and a
+// later one makes polls wait. Only a poll starts a list, so the lead allows for the time between two of them.
+func (w *Watch) isDue(now time.Time, ttl time.Duration, polled int) bool {
 	if w.latest == nil {
 		return !now.Before(w.notBefore)
 	}
-	lead := min(ttl/20+3*w.slowest/2, ttl/5)
+	lead := min(w.slowest+ttl/100+2*ttl/time.Duration(polled), ttl/5)
 	return now.Sub(w.latest.Asked) >= ttl-lead && !now.Before(w.notBefore)
 }
 

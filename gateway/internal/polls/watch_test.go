@@ -3,6 +3,8 @@ package polls
 import (
 	"bytes"
 	"context"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,18 +14,57 @@ import (
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
+const running = yarnpb.YarnApplicationState_RUNNING
+
+func listOfRunning(jobs int32) (list []byte) {
+	for i := range jobs {
+		list = wire.AppendBytes(list, 1, yarn.Encode(&yarnpb.ApplicationReport{
+			ApplicationId:        &yarnpb.ApplicationId{Id: &i, ClusterTimestamp: new(int64(1))},
+			User:                 new("alice"),
+			Diagnostics:          new(""),
+			YarnApplicationState: running.Enum(),
+		}))
+	}
+	return list
+}
+
+func TestAListComesJustInTime(t *testing.T) {
+	for polled, mostLists := range map[int32]int{leastPolled + 10: 47, 1000: 46} {
+		synctest.Test(t, func(t *testing.T) {
+			list := listOfRunning(polled)
+			jobs, _ := yarn.ReadList(list, nil)
+			var lists atomic.Int64
+			w := NewWatch(func(context.Context, []yarn.Listed) ([]yarn.Listed, error) {
+				lists.Add(1)
+				time.Sleep(100 * time.Millisecond)
+				return yarn.ReadList(list, nil)
+			}, func() bool { return true })
+			for _, job := range jobs {
+				w.Forwarded(job.ID, "alice", "alice", job.Report, time.Millisecond)
+			}
+			pollFor := func(seconds int) (missed int) {
+				for _, job := range slices.Repeat(jobs, seconds) {
+					time.Sleep(time.Second / time.Duration(polled))
+					poll := Poll{ID: job.ID, Viewer: "alice", TTL: time.Second, State: running}
+					if w.Answer(t.Context(), nil, poll).Reply == nil {
+						missed++
+					}
+				}
+				return missed
+			}
+			pollFor(3)
+			lists.Store(0)
+			if missed := pollFor(40); missed > 0 || lists.Load() > int64(mostLists) {
+				t.Errorf("with %d jobs, %d polls found no list, and %d were read in 40 s", polled, missed, lists.Load())
+			}
+			time.Sleep(time.Second) // for the last list
+		})
+	}
+}
+
 func TestAListIsOverwrittenOnlyWhenNothingShowsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const running = yarnpb.YarnApplicationState_RUNNING
-		var list []byte
-		for i := range int32(2 * leastPolled) {
-			list = wire.AppendBytes(list, 1, yarn.Encode(&yarnpb.ApplicationReport{
-				ApplicationId:        &yarnpb.ApplicationId{Id: &i, ClusterTimestamp: new(int64(1))},
-				User:                 new("alice"),
-				Diagnostics:          new(""),
-				YarnApplicationState: running.Enum(),
-			}))
-		}
+		list := listOfRunning(2 * leastPolled)
 		jobs, _ := yarn.ReadList(list, nil)
 		overwritten := 0
 		w := NewWatch(func(_ context.Context, spent []yarn.Listed) ([]yarn.Listed, error) {
