@@ -44,13 +44,11 @@ func (q *Queue) confirm(ctx context.Context, rm RM, a *journal.Application) conf
 	call, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	report, err := reportOf(call, rm, a)
-	if end := q.unstoredEnd(a); end != nil && yarn.IsNotFound(err) {
-		report = end
-		err = nil
-	}
 	switch {
 	case yarn.IsNotFound(err):
-		return missing
+		if report = q.unstoredEnd(a); report == nil {
+			return missing
+		}
 	case errors.Is(err, hrpc.ErrBusy):
 		q.mu.Lock()
 		defer q.mu.Unlock()

@@ -97,12 +97,15 @@ func (u *user) dequeue(a *journal.Application) {
 // isInLane tells whether this very record is that of a queued job. The caller holds the lock.
 func (q *Queue) isInLane(a *journal.Application) bool {
 	u := q.users[a.User]
-	if u == nil || u.lanes[keyOf(a)] == nil {
+	if u == nil {
 		return false
 	}
-	jobs := u.lanes[keyOf(a)].jobs
-	at, found := slices.BinarySearchFunc(jobs, a, journal.ByAcceptance)
-	return found && jobs[at] == a
+	l := u.lanes[keyOf(a)]
+	if l == nil {
+		return false
+	}
+	at, found := slices.BinarySearchFunc(l.jobs, a, journal.ByAcceptance)
+	return found && l.jobs[at] == a
 }
 
 // head returns the lane's oldest job that no task has claimed, or nil.

@@ -22,10 +22,11 @@ type setback struct {
 // its turn. After that it keeps back only its lane, and may go to another cluster.
 func (q *Queue) setBack(ctx context.Context, d *delivery, cause error) {
 	id := d.record.ID
+	summary := summarize(cause.Error())
 	var last setback
 	q.update(d.to, func() {
 		last = d.to.setbacks[id]
-		next := setback{since: time.Now(), cause: cause.Error()}
+		next := setback{since: time.Now(), cause: summary}
 		if !last.since.IsZero() {
 			next.since = last.since
 			next.until = time.Now().Add(min(max(time.Since(last.since), firstSetbackPause), maxSetbackPause))
@@ -35,7 +36,7 @@ func (q *Queue) setBack(ctx context.Context, d *delivery, cause error) {
 			d.to.setbacks[id] = next
 		}
 	})
-	if last.cause != cause.Error() {
+	if last.cause != summary {
 		q.log.WarnContext(ctx, "cannot fit a job to its cluster yet",
 			"application", id.String(), "cluster", d.to.name, "cause", cause)
 	}
@@ -47,7 +48,7 @@ func (q *Queue) setBack(ctx context.Context, d *delivery, cause error) {
 // setbackReason is empty unless the job must not be tried on this cluster now. The caller holds the lock.
 func (c *clusterQueue) setbackReason(a *journal.Application) string {
 	if s, found := c.setbacks[a.ID]; found && time.Now().Before(s.until) {
-		return "cannot be sent the job yet: " + summarize(s.cause)
+		return "cannot be sent the job yet: " + s.cause
 	}
 	return ""
 }
