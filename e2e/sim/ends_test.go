@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -67,6 +68,32 @@ func TestAnEndThatAClientWasToldNeverChanges(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEveryEndInARESTListIsRecordedThoughItsRMIsSlow(t *testing.T) {
+	Simulate(t, func(t testing.TB) {
+		a := startSite(t)
+		g := beforeSites(t, a)
+		alice := Dial(t, g.Address, "3.4.2", "alice")
+		var ids, items []string
+		for i := range 60 {
+			ids = append(ids, alice.Submit("", nil))
+			items = append(items, fmt.Sprintf(`{"id":%q,"state":"FINISHED"}`, ids[i]))
+		}
+		a.Intercept("getApplications", fakerm.Hang) // so that the watcher sees nothing
+		a.Intercept("getApplicationReport", slowly(100*time.Millisecond))
+		time.Sleep(2 * time.Second)
+		for _, id := range ids {
+			a.SetState(id, "FINISHED")
+		}
+		a.show("/apps", `{"apps":{"app":[%s]}}`, strings.Join(items, ","))
+		WantSet(t, Get(t, g, RESTRoot+"/apps").Each("apps.app", "id"), ids...)
+		a.Stop()
+		time.Sleep(10 * time.Second)
+		for _, id := range ids {
+			Want(t, alice.Report(id), "yarn_application_state", "FINISHED")
+		}
+	})
 }
 
 func TestEndsAreFoundBeforeTheRMDropsThem(t *testing.T) {

@@ -40,6 +40,13 @@ func forwardedDuring(rm *fakerm.RM, work func()) int {
 	return rm.Calls("getApplicationReport") - before
 }
 
+func slowly(takes time.Duration) fakerm.Hook {
+	return func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
+		time.Sleep(takes)
+		return answer()
+	}
+}
+
 func TestManyPollsCostAnRMOneListASecond(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		rm := StartFake(t, "3.4.2")
@@ -357,12 +364,6 @@ func TestAnRMThatPollsOverloadIsRelievedByLists(t *testing.T) {
 		for i := range 200 {
 			clients = append(clients, Dial(t, g.Address, "3.4.2", "alice"))
 			ids = append(ids, clients[i].Submit("", nil))
-		}
-		slowly := func(takes time.Duration) fakerm.Hook {
-			return func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-				time.Sleep(takes)
-				return answer()
-			}
 		}
 		rm.Intercept("getApplications", slowly(1200*time.Millisecond))
 		rm.Intercept("getApplicationReport", slowly(200*time.Millisecond))

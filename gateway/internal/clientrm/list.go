@@ -163,7 +163,7 @@ func (s *Service) listOn(
 			}
 			continue
 		}
-		if yarn.Ended(state) && record != nil && record.Unfinished() {
+		if isNewEnd(state, record) {
 			ends = append(ends, app)
 		}
 		noteListed(session, record, state)

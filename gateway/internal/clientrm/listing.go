@@ -1,13 +1,10 @@
 package clientrm
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -23,10 +20,9 @@ type Listing struct {
 	filter   merge.Filter
 	recorded map[yarn.AppID]bool // the jobs that only their records answer for
 
-	awaited atomic.Int64 // the time spent on recording ends, which is recordWithin at most for the whole list
-
 	mu      sync.Mutex
 	records []*journal.Application
+	ends    map[*cluster.Session][]*journal.Application // the records that lack an end which a REST list has shown
 }
 
 // NewListing is called before the clusters are asked, so that a job which is saved meanwhile is in one list or the
@@ -35,7 +31,10 @@ func (s *Service) NewListing(ctx context.Context, filter merge.Filter) *Listing 
 	s.Journal.Refresh(ctx)
 	isUnknown := func(a *journal.Application) bool { return a.Unknown != nil }
 	records := append(s.Waiting(), slices.DeleteFunc(s.Journal.EndedByGateway(), isUnknown)...)
-	l := &Listing{s: s, filter: filter, records: records, recorded: make(map[yarn.AppID]bool, len(records))}
+	l := &Listing{
+		s: s, filter: filter, records: records,
+		recorded: make(map[yarn.AppID]bool, len(records)), ends: map[*cluster.Session][]*journal.Application{},
+	}
 	for _, record := range records {
 		l.recorded[record.ID] = true
 	}
@@ -109,34 +108,52 @@ func (l *Listing) Amend(ctx context.Context, session *cluster.Session, seen Sigh
 	if l.recorded[seen.ID] {
 		return Amendment{Overruled: true}
 	}
-	amendment, record := l.s.amend(ctx, session, l.filter.User, seen, l)
+	amendment, record := l.s.amend(ctx, session, l.filter.User, seen, true)
 	if amendment.Overruled && l.s.endsOn(record, session.Name()) {
 		l.add(record)
+	}
+	if !amendment.Overruled && isNewEnd(seen.State, record) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.ends[session] = append(l.ends[session], record)
 	}
 	return amendment
 }
 
+// RecordEnds records the ends that [Listing.Amend] has found to be news. It is called before the list is complete,
+// so that no client is told otherwise later.
+func (l *Listing) RecordEnds(ctx context.Context, session *cluster.Session) {
+	l.mu.Lock()
+	ends := l.ends[session]
+	l.mu.Unlock()
+	l.s.Queue.FetchEnds(ctx, session, ends, recordWithin)
+}
+
+// isNewEnd takes a listed job's state, and its record or nil.
+func isNewEnd(state yarnpb.YarnApplicationState, record *journal.Application) bool {
+	return yarn.Ended(state) && record != nil && record.Unfinished()
+}
+
 // Amend checks what an RM shows of one job. An end that is news is recorded first, so that it is never told otherwise.
 func (s *Service) Amend(ctx context.Context, session *cluster.Session, viewer auth.User, seen Sighting) Amendment {
-	amendment, _ := s.amend(ctx, session, viewer, seen, nil)
+	amendment, record := s.amend(ctx, session, viewer, seen, false)
+	if !amendment.Overruled && isNewEnd(seen.State, record) {
+		s.Queue.FetchEnds(ctx, session, []*journal.Application{record}, recordWithin)
+	}
 	return amendment
 }
 
-// amend takes the list that the job is in, or nil.
 func (s *Service) amend(
-	ctx context.Context, session *cluster.Session, viewer auth.User, seen Sighting, list *Listing,
+	ctx context.Context, session *cluster.Session, viewer auth.User, seen Sighting, inList bool,
 ) (a Amendment, record *journal.Application) {
 	s.Replies.Forget(reportsOf(viewer))
 	home := s.Members.Get(session.Name())
 	mayBeCopy := func() bool { return seen.State == yarnpb.YarnApplicationState_FAILED && !seen.HadAM() }
 	model := home.Queues().Model
-	needsRecord := list == nil || !keepsTags(session) || model.HasMap()
+	needsRecord := !inList || !keepsTags(session) || model.HasMap()
 	record, a.Overruled = s.recordOfListed(ctx, home.Name, seen.ID, seen.State, mayBeCopy, needsRecord)
 	if record == nil || a.Overruled {
 		return a, record
-	}
-	if yarn.Ended(seen.State) && record.Unfinished() {
-		s.awaitEnd(ctx, session, record, cmp.Or(list, new(Listing)))
 	}
 	noteListed(session, record, seen.State)
 	if record.Digest == nil {
@@ -156,17 +173,4 @@ func (s *Service) amend(
 		a.Submitted = record
 	}
 	return a, record
-}
-
-// awaitEnd leaves an end to the watcher once the list has waited long enough for others.
-func (s *Service) awaitEnd(ctx context.Context, session *cluster.Session, record *journal.Application, list *Listing) {
-	left := recordWithin - time.Duration(list.awaited.Load())
-	if left <= 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, left)
-	defer cancel()
-	began := time.Now()
-	s.Queue.AwaitEnd(ctx, session, record)
-	list.awaited.Add(int64(time.Since(began)))
 }

@@ -172,6 +172,7 @@ func (l *appList) copyFrom(s source) error {
 	if s.body == nil {
 		return l.addEncoded(s.reports)
 	}
+	defer l.listing.RecordEnds(l.r.Context(), s.session)
 	byQueue := l.queueFilter(s.session.Name())
 	var itemErr error
 	err := l.form.Scan(s.body, func(item []byte) bool {
