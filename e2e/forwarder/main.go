@@ -1,5 +1,6 @@
-// Command forwarder ends Hadoop RPC and passes each call on unread, over one connection. The benchmark
-// measures it as the most that the gateway could reach if routing, translation and metrics cost nothing.
+// Command forwarder ends Hadoop RPC and passes each call on unread, over as many connections as the gateway has for
+// a busy user. The benchmark measures it as the most that the gateway could reach if routing, translation and metrics
+// cost nothing.
 package main
 
 import (
@@ -22,12 +23,14 @@ func main() {
 		log.Fatal(err)
 	}
 	var mu sync.Mutex
-	var rm *hrpc.Client
+	var rms [4]*hrpc.Client
+	turn := 0
 	server := &hrpc.Server{Accept: func(hrpc.Peer, net.Addr) hrpc.Handler {
 		mu.Lock()
 		defer mu.Unlock()
-		if rm == nil || rm.Err() != nil { // an RM closes idle connections
-			rm, err = hrpc.Dial(context.Background(), os.Args[2], hrpc.Peer{
+		turn = (turn + 1) % len(rms)
+		if rms[turn] == nil || rms[turn].Err() != nil { // an RM closes idle connections
+			rms[turn], err = hrpc.Dial(context.Background(), os.Args[2], hrpc.Peer{
 				Dialect:  hrpc.IPC9,
 				Protocol: schemas.Newest().ClientProtocol(),
 				User:     os.Args[3],
@@ -36,7 +39,7 @@ func main() {
 				log.Fatal(err)
 			}
 		}
-		backend := rm
+		backend := rms[turn]
 		return func(ctx context.Context, call *hrpc.Call) ([]byte, error) {
 			return backend.Call(ctx, call.Method, call.Body)
 		}

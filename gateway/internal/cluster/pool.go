@@ -5,21 +5,49 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
 )
 
-// idleTimeout matches Hadoop's own clients. An RM with many connections closes those idle for twice as long.
-const idleTimeout = 10 * time.Second
+const (
+	// idleTimeout matches Hadoop's own clients. An RM with many connections closes those idle for twice as long.
+	idleTimeout = 10 * time.Second
+	// An RM's handlers wait for each other to write to one connection. So a user gets another for each callsPerConn
+	// calls in flight, up to connsPerUser.
+	callsPerConn, connsPerUser = 4, 4
+)
 
-// A pool has one connection per user, since a connection cannot change its user.
+// A pool has connections for each user, since a connection cannot change its user.
 type pool struct {
 	mu     sync.Mutex
-	conns  map[hrpc.Peer]*pooled
+	users  map[hrpc.Peer]*userConns
 	calls  int // in flight, over all of them
 	closed bool
+}
+
+// userConns are one user's connections. A call waits only for the first. The others serve while they are open, and no
+// call fails because one of them cannot be opened. Such a one is tried again once closeIdle has dropped it.
+type userConns struct {
+	conns [connsPerUser]*pooled // each may be nil
+	turn  uint
+}
+
+func (u *userConns) calls() (inFlight int) {
+	for _, conn := range u.conns {
+		if conn != nil {
+			inFlight += conn.calls
+		}
+	}
+	return inFlight
+}
+
+// next gives one connection several calls in a row, since those that come together can then share a write.
+func (u *userConns) next() (index uint) {
+	u.turn++
+	return u.turn / callsPerConn % uint(min(1+u.calls()/callsPerConn, connsPerUser))
 }
 
 type pooled struct {
@@ -61,23 +89,45 @@ func (p *pool) acquire(ctx context.Context, s *Session, peer hrpc.Peer) (_ *pool
 	if p.closed {
 		return nil, false, errors.New("the ResourceManager went away")
 	}
-	conn := p.conns[peer]
+	user := p.connsOf(peer)
 	most := s.settings().MaxCalls
-	if p.calls >= most || conn != nil && conn.calls >= (most+1)/2 {
+	if p.calls >= most || user.calls() >= (most+1)/2 {
 		return nil, false, fmt.Errorf(
 			"%d calls are in flight there, and max_calls is %d, of which one user gets half", p.calls, most)
 	}
-	if conn == nil || conn.broken() {
-		conn = &pooled{dialled: make(chan struct{})}
-		if p.conns == nil {
-			p.conns = map[hrpc.Peer]*pooled{}
+	index := user.next()
+	if user.conns[index] == nil {
+		user.conns[index] = p.open(ctx, s, peer)
+	}
+	conn := user.conns[index]
+	if conn.client == nil || conn.broken() {
+		if user.conns[0] == nil || user.conns[0].broken() {
+			user.conns[0] = p.open(ctx, s, peer)
 		}
-		p.conns[peer] = conn
-		go p.dial(ctx, s, peer, conn)
+		conn = user.conns[0]
 	}
 	conn.calls++
 	p.calls++
 	return conn, conn.client != nil, nil
+}
+
+// connsOf and open are called with mu locked.
+func (p *pool) connsOf(peer hrpc.Peer) *userConns {
+	user := p.users[peer]
+	if user == nil {
+		user = &userConns{}
+		if p.users == nil {
+			p.users = map[hrpc.Peer]*userConns{}
+		}
+		p.users[peer] = user
+	}
+	return user
+}
+
+func (p *pool) open(ctx context.Context, s *Session, peer hrpc.Peer) *pooled {
+	conn := &pooled{dialled: make(chan struct{}), used: time.Now()}
+	go p.dial(ctx, s, peer, conn)
+	return conn
 }
 
 // dial belongs to no one call, so a caller that gives up does not fail the others.
@@ -88,7 +138,7 @@ func (p *pool) dial(ctx context.Context, s *Session, peer hrpc.Peer, conn *poole
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// If the control connection has ended meanwhile, this one may lead to a later RM.
-	unwanted := p.closed || p.conns[peer] != conn || s.control.Ended()
+	unwanted := p.closed || !slices.Contains(p.connsOf(peer).conns[:], conn) || s.control.Ended()
 	switch {
 	case err != nil:
 		conn.err = err
@@ -126,7 +176,7 @@ func (p *pool) release(conn *pooled) {
 func (p *pool) recycle(peer hrpc.Peer, reply []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if conn := p.conns[peer]; conn != nil && conn.client != nil {
+	if conn := p.connsOf(peer).conns[0]; conn != nil && conn.client != nil {
 		conn.client.Recycle(reply)
 	}
 }
@@ -134,12 +184,17 @@ func (p *pool) recycle(peer hrpc.Peer, reply []byte) {
 func (p *pool) closeIdle() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for peer, conn := range p.conns {
-		if p.closed || conn.calls == 0 && time.Since(conn.used) > idleTimeout {
-			delete(p.conns, peer)
-			if conn.client != nil {
-				conn.client.Close()
+	for peer, user := range p.users {
+		for i, conn := range user.conns {
+			if conn != nil && (p.closed || conn.calls == 0 && time.Since(conn.used) > idleTimeout) {
+				user.conns[i] = nil
+				if conn.client != nil {
+					conn.client.Close()
+				}
 			}
+		}
+		if user.conns == [connsPerUser]*pooled{} {
+			delete(p.users, peer)
 		}
 	}
 }
