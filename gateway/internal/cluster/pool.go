@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
+	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 const (
@@ -28,8 +29,9 @@ type pool struct {
 	closed bool
 }
 
-// userConns are one user's connections. A call waits only for the first. The others serve while they are open, and no
-// call fails because one of them cannot be opened. Such a one is tried again once closeIdle has dropped it.
+// userConns are one user's connections. The first carries every call whose order matters, so that the queue's question
+// about a job never overtakes that job's submission. Only clients' polls use the others, and never wait for one to
+// open. One that has failed is tried again once closeIdle has dropped it.
 type userConns struct {
 	conns [connsPerUser]*pooled // each may be nil
 	turn  uint
@@ -61,7 +63,8 @@ type pooled struct {
 func (p *pool) call(
 	ctx context.Context, giveUp <-chan struct{}, s *Session, peer hrpc.Peer, method string, body []byte,
 ) ([]byte, error) {
-	conn, ready, err := p.acquire(ctx, s, peer)
+	isPoll := giveUp != nil && method == yarn.GetApplicationReport // the queue's own calls have no giveUp
+	conn, ready, err := p.acquire(ctx, s, peer, isPoll)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, err)
 	}
@@ -83,7 +86,7 @@ func (p *pool) call(
 
 // acquire refuses a call over the cluster's max_calls at once, so that callers do not pile up behind a slow RM.
 // One user gets half of that limit.
-func (p *pool) acquire(ctx context.Context, s *Session, peer hrpc.Peer) (_ *pooled, ready bool, _ error) {
+func (p *pool) acquire(ctx context.Context, s *Session, peer hrpc.Peer, isPoll bool) (_ *pooled, ready bool, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -95,7 +98,10 @@ func (p *pool) acquire(ctx context.Context, s *Session, peer hrpc.Peer) (_ *pool
 		return nil, false, fmt.Errorf(
 			"%d calls are in flight there, and max_calls is %d, of which one user gets half", p.calls, most)
 	}
-	index := user.next()
+	var index uint
+	if isPoll {
+		index = user.next()
+	}
 	if user.conns[index] == nil {
 		user.conns[index] = p.open(ctx, s, peer)
 	}

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/gatewaytest"
 	"github.com/yarngate/yarngate/internal/memnet"
 	"github.com/yarngate/yarngate/internal/network"
 	"github.com/yarngate/yarngate/internal/yarn"
+	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
 
 // A countingNetwork lets only so many connections through, and counts those that have brought a reply.
@@ -50,12 +50,12 @@ func (c *countedConn) Close() error {
 	return c.Conn.Close()
 }
 
-func keepCalling(ctx context.Context, t *testing.T, session *cluster.Session, callers int, lasts time.Duration) {
+func keepCalling(t *testing.T, call func() error, callers int, lasts time.Duration) {
 	var calls sync.WaitGroup
 	for range callers {
 		calls.Go(func() {
 			for began := time.Now(); time.Since(began) < lasts; {
-				if _, err := session.Call(ctx, ann, yarn.GetClusterNodes, nil, nil); err != nil {
+				if err := call(); !yarn.IsNotFound(err) {
 					t.Error(err)
 					return
 				}
@@ -66,21 +66,35 @@ func keepCalling(ctx context.Context, t *testing.T, session *cluster.Session, ca
 }
 
 func TestAUserHasFurtherConnectionsOnlyWhileBusy(t *testing.T) {
-	for name, test := range map[string]struct{ callers, allowed, dialled, served, ended int64 }{
+	for name, test := range map[string]struct {
+		callers, allowed, dialled, served, ended int64
+		areTheQueues                             bool
+	}{
 		"few calls":            {callers: 4, allowed: 10, dialled: 1, served: 1, ended: 0},
 		"many calls":           {callers: 64, allowed: 10, dialled: 4, served: 4, ended: 3},
+		"the queue's calls":    {callers: 64, allowed: 10, dialled: 1, served: 1, ended: 0, areTheQueues: true},
 		"the RM takes no more": {callers: 64, allowed: 1, dialled: 4, served: 1, ended: 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			gatewaytest.Run(t, func(t *testing.T, site *gatewaytest.Site) {
 				rm := site.StartRM("3.4.2")
-				rm.Intercept(yarn.GetClusterNodes, gatewaytest.Delay(200*time.Millisecond))
+				rm.Intercept(yarn.GetApplicationReport, gatewaytest.Delay(200*time.Millisecond))
 				session := connect(t, site, rm).ResponsiveOrNil()
 				counts := &countingNetwork{Network: memnet.From(site.Ctx), allowed: test.allowed}
 				ctx := network.With(site.Ctx, counts)
-				keepCalling(ctx, t, session, 1, time.Second)
-				keepCalling(ctx, t, session, int(test.callers), 3*time.Second)
-				keepCalling(ctx, t, session, 1, 15*time.Second)
+				id := yarn.AppID{Timestamp: 1}
+				request := yarn.Encode(&yarnpb.GetApplicationReportRequest{ApplicationId: id.Proto()})
+				call := func() (err error) {
+					if test.areTheQueues {
+						_, err = session.Report(ctx, ann, id)
+					} else {
+						_, err = session.CallUnlessStalled(ctx, ann, yarn.GetApplicationReport, request)
+					}
+					return err
+				}
+				keepCalling(t, call, 1, time.Second)
+				keepCalling(t, call, int(test.callers), 3*time.Second)
+				keepCalling(t, call, 1, 15*time.Second)
 				got := [3]int64{counts.dialled.Load(), counts.served.Load(), counts.ended.Load()}
 				if want := [3]int64{test.dialled, test.served, test.ended}; got != want {
 					t.Errorf("the connections dialled, served and ended are %v, want %v", got, want)
