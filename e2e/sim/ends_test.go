@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -78,7 +79,7 @@ func TestEveryEndInARESTListIsRecordedThoughItsRMIsSlow(t *testing.T) {
 		var ids, items []string
 		for i := range 60 {
 			ids = append(ids, alice.Submit("", nil))
-			items = append(items, fmt.Sprintf(`{"id":%q,"state":"FINISHED"}`, ids[i]))
+			items = append(items, fmt.Sprintf(`{"id":%q,"state":"FINISHED","name":"%5000d"}`, ids[i], i))
 		}
 		a.Intercept("getApplications", fakerm.Hang) // so that the watcher sees nothing
 		a.Intercept("getApplicationReport", slowly(100*time.Millisecond))
@@ -86,7 +87,15 @@ func TestEveryEndInARESTListIsRecordedThoughItsRMIsSlow(t *testing.T) {
 		for _, id := range ids {
 			a.SetState(id, "FINISHED")
 		}
-		a.show("/apps", `{"apps":{"app":[%s]}}`, strings.Join(items, ","))
+		a.handle("/apps", func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"apps":{"app":[%s`, strings.Join(items, ","))
+			Check(t, http.NewResponseController(w).Flush())
+			time.Sleep(time.Second)
+			// The client has had the list's beginning by now.
+			Want(t, Get(t, g, "/api/v1/jobs/"+ids[0]).Doc, "state", "FINISHED")
+			fmt.Fprint(w, "]}}")
+		})
 		WantSet(t, Get(t, g, RESTRoot+"/apps").Each("apps.app", "id"), ids...)
 		a.Stop()
 		time.Sleep(10 * time.Second)

@@ -3,12 +3,14 @@ package clientrm
 import (
 	"context"
 	"iter"
+	"maps"
 	"slices"
 	"sync"
 
 	"github.com/yarngate/yarngate/gateway/internal/cluster"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
 	"github.com/yarngate/yarngate/gateway/internal/merge"
+	"github.com/yarngate/yarngate/gateway/internal/queue"
 	"github.com/yarngate/yarngate/internal/auth"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
@@ -19,10 +21,11 @@ type Listing struct {
 	s        *Service
 	filter   merge.Filter
 	recorded map[yarn.AppID]bool // the jobs that only their records answer for
+	fetcher  *queue.EndFetcher
 
 	mu      sync.Mutex
 	records []*journal.Application
-	ends    map[*cluster.Session][]*journal.Application // the records that lack an end which a REST list has shown
+	ends    map[*cluster.Session][]*journal.Application // the records that lack an end which a REST list is about to show
 }
 
 // NewListing is called before the clusters are asked, so that a job which is saved meanwhile is in one list or the
@@ -32,7 +35,7 @@ func (s *Service) NewListing(ctx context.Context, filter merge.Filter) *Listing 
 	isUnknown := func(a *journal.Application) bool { return a.Unknown != nil }
 	records := append(s.Waiting(), slices.DeleteFunc(s.Journal.EndedByGateway(), isUnknown)...)
 	l := &Listing{
-		s: s, filter: filter, records: records,
+		s: s, filter: filter, records: records, fetcher: s.Queue.NewEndFetcher(recordWithin),
 		recorded: make(map[yarn.AppID]bool, len(records)), ends: map[*cluster.Session][]*journal.Application{},
 	}
 	for _, record := range records {
@@ -120,13 +123,16 @@ func (l *Listing) Amend(ctx context.Context, session *cluster.Session, seen Sigh
 	return amendment
 }
 
-// RecordEnds records the ends that [Listing.Amend] has found to be news. It is called before the list is complete,
-// so that no client is told otherwise later.
-func (l *Listing) RecordEnds(ctx context.Context, session *cluster.Session) {
+// RecordEnds records the ends that [Listing.Amend] has found to be news. One goroutine at a time calls it, before any
+// more of the list goes to the client, who is thus never told otherwise.
+func (l *Listing) RecordEnds(ctx context.Context) {
 	l.mu.Lock()
-	ends := l.ends[session]
+	ends := maps.Clone(l.ends)
+	clear(l.ends)
 	l.mu.Unlock()
-	l.s.Queue.FetchEnds(ctx, session, ends, recordWithin)
+	for session, records := range ends {
+		l.fetcher.Record(ctx, session, records)
+	}
 }
 
 // isNewEnd takes a listed job's state, and its record or nil.
@@ -138,7 +144,7 @@ func isNewEnd(state yarnpb.YarnApplicationState, record *journal.Application) bo
 func (s *Service) Amend(ctx context.Context, session *cluster.Session, viewer auth.User, seen Sighting) Amendment {
 	amendment, record := s.amend(ctx, session, viewer, seen, false)
 	if !amendment.Overruled && isNewEnd(seen.State, record) {
-		s.Queue.FetchEnds(ctx, session, []*journal.Application{record}, recordWithin)
+		s.Queue.NewEndFetcher(recordWithin).Record(ctx, session, []*journal.Application{record})
 	}
 	return amendment
 }

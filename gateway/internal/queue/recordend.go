@@ -33,23 +33,6 @@ func (q *Queue) RecordEnds(ctx context.Context, rm RM, apps []yarn.Listed) error
 	})
 }
 
-// FetchEnds is [Queue.RecordEnd] for jobs that an RM has shown as ended, but with no report. It waits for the journal
-// no longer than patience. The RM is still asked after that, so that the ends which cannot be stored are kept.
-func (q *Queue) FetchEnds(ctx context.Context, rm RM, ended []*journal.Application, patience time.Duration) {
-	ctx = context.WithoutCancel(ctx) // a client may hang up once it has read what it came for
-	asking, cancel := context.WithTimeout(ctx, patience+stuckAfter)
-	defer cancel()
-	storing, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	_ = forEach(ended, func(a *journal.Application) error { // the watcher tries again
-		report, err := reportOf(asking, rm, a)
-		if err == nil && yarn.Ended(report.GetYarnApplicationState()) {
-			_, err = q.RecordEnd(storing, rm, report)
-		}
-		return err
-	})
-}
-
 // RecordEnd stores the end that an RM has reported, and returns the job's record as it then stands, which may be nil.
 // Whoever passes an end on to a client calls it first, so that the client is never told otherwise.
 //

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"math"
 	"net/http"
@@ -137,7 +138,7 @@ func (l *appList) standInForFailed(errs []error) error {
 func (l *appList) write(sources []source) {
 	r := l.r
 	body := &answerWriter{r: r, status: http.StatusOK, format: r.format}
-	buffered := bufio.NewWriterSize(body, largeAnswer)
+	buffered := bufio.NewWriterSize(endsFirst{l, body}, largeAnswer)
 	l.out = webdoc.ListWriter{List: l.form, To: buffered}
 	errs := make([]error, len(sources))
 	var copying sync.WaitGroup
@@ -157,6 +158,17 @@ func (l *appList) write(sources []source) {
 	}
 }
 
+// endsFirst passes a part of a list on once the ends in it are recorded.
+type endsFirst struct {
+	list *appList
+	to   io.Writer
+}
+
+func (w endsFirst) Write(part []byte) (int, error) {
+	w.list.listing.RecordEnds(w.list.r.Context())
+	return w.to.Write(part)
+}
+
 // emptyList is what the first RM says of no applications. From RPC it is a list with nothing in it.
 func emptyList(sources []source) string {
 	switch first := sources[0]; {
@@ -172,7 +184,6 @@ func (l *appList) copyFrom(s source) error {
 	if s.body == nil {
 		return l.addEncoded(s.reports)
 	}
-	defer l.listing.RecordEnds(l.r.Context(), s.session)
 	byQueue := l.queueFilter(s.session.Name())
 	var itemErr error
 	err := l.form.Scan(s.body, func(item []byte) bool {
