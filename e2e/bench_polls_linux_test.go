@@ -98,24 +98,30 @@ func BenchmarkPolls(b *testing.B) {
 	race(b, id, 32, 2, 25, direct, bare, haproxy, ours, alpha, router, shared)
 	compared := map[string]*path{"": ours, "bare-": bare}
 	for prefix, p := range compared {
-		b.ReportMetric(p.against(haproxy, "rate"), prefix+"rate/haproxy")
-		b.ReportMetric(p.against(router, "rate"), prefix+"rate/router")
-		b.ReportMetric(p.against(haproxy, "cpu"), prefix+"cpu/haproxy")
+		showMetric(b, p.against(haproxy, "rate"), prefix+"rate/haproxy")
+		showMetric(b, p.against(router, "rate"), prefix+"rate/router")
+		showMetric(b, p.against(haproxy, "cpu"), prefix+"cpu/haproxy")
 	}
 	if rate := ours.against(haproxy, "rate"); rate < 0.9 {
 		b.Errorf("the rate is %.2f of HAProxy's, and the target is at least 0.9", rate)
 	}
-	b.ReportMetric(slices.Max(ours.figures["resident"]), "resident-MB")
-	b.ReportMetric(alpha.against(ours, "rate"), "alpha/pass-through")
-	b.ReportMetric(shared.against(direct, "rate"), "shared/direct")
+	showMetric(b, slices.Max(ours.figures["resident"]), "resident-MB")
+	showMetric(b, alpha.against(ours, "rate"), "alpha/pass-through")
+	showMetric(b, shared.against(direct, "rate"), "shared/direct")
 	if *chartFlag != "" {
 		Check(b, os.WriteFile(*chartFlag, chart(direct, haproxy, router, ours, alpha, shared), 0o600))
 	}
 	race(b, id, 1, 1, 13, direct, bare, haproxy, ours, router)
 	added := func(p *path) float64 { return median(p.figures["p50"]) - median(direct.figures["p50"]) }
 	for prefix, p := range compared {
-		b.ReportMetric(added(p)/added(router), prefix+"added-latency/router")
+		showMetric(b, added(p)/added(router), prefix+"added-latency/router")
 	}
+}
+
+// showMetric also prints a figure, since a benchmark that fails reports none.
+func showMetric(b *testing.B, figure float64, unit string) {
+	fmt.Printf("%s: %.2f\n", unit, figure)
+	b.ReportMetric(figure, unit)
 }
 
 // chart draws each path's median rate as a bar, and its range as a line.
