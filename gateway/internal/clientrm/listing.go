@@ -25,7 +25,7 @@ type Listing struct {
 
 	mu      sync.Mutex
 	records []*journal.Application
-	ends    map[*cluster.Session][]*journal.Application // the records that lack an end which a REST list is about to show
+	ends    map[*cluster.Session][]*journal.Application // the records whose ends a REST list is about to show
 }
 
 // NewListing is called before the clusters are asked, so that a job which is saved meanwhile is in one list or the

@@ -19,12 +19,12 @@ type EndFetcher struct {
 	q *Queue
 	// These are what is left of the reply's waits. They are apart, so that a slow RM leaves the journal its time, and
 	// the ends that a slow journal does not take are still fetched and kept.
-	forRMs, forJournal time.Duration
+	forReports, forJournal time.Duration
 }
 
 // NewEndFetcher waits so long in all for RMs, and as long again for the journal. The watcher finds the ends it misses.
 func (q *Queue) NewEndFetcher(patience time.Duration) *EndFetcher {
-	return &EndFetcher{q: q, forRMs: patience, forJournal: patience}
+	return &EndFetcher{q: q, forReports: patience, forJournal: patience}
 }
 
 // Record is [Queue.RecordEnd] for jobs that an RM has shown as ended.
@@ -32,7 +32,7 @@ func (f *EndFetcher) Record(ctx context.Context, rm RM, ended []*journal.Applica
 	for some := range slices.Chunk(ended, fetchedAtOnce) {
 		var mu sync.Mutex
 		var reports []*yarnpb.ApplicationReport
-		forEachWithin(ctx, &f.forRMs, some, func(ctx context.Context, a *journal.Application) {
+		forEachWithin(ctx, &f.forReports, some, func(ctx context.Context, a *journal.Application) {
 			if report, err := reportOf(ctx, rm, a); err == nil && yarn.Ended(report.GetYarnApplicationState()) {
 				mu.Lock()
 				defer mu.Unlock()
