@@ -123,7 +123,8 @@ func (s *stream) readAlphaResponse() (response, error) {
 func parseResponseHeader(header []byte) (response, error) {
 	var callID, status uint64
 	var hasCallID, hasStatus bool
-	for s := wire.Scan(header); s.Next(); {
+	s := wire.Scan(header)
+	for s.Next() {
 		if s.Is(1, protowire.VarintType) {
 			callID = s.Int
 			hasCallID = true

@@ -25,7 +25,8 @@ type Scanner struct {
 	rest   []byte
 }
 
-// Scan starts before the first field of message.
+// Scan starts before the first field of message. Call it before the loop: Go copies a variable that a for statement
+// declares at every turn, which costs more than Next does.
 func Scan(message []byte) Scanner { return Scanner{rest: message} }
 
 // Next moves to the next field. It returns false at the end, and on an error, which it leaves in Err.
@@ -107,7 +108,8 @@ func Check(message []byte) error {
 
 // Int returns the value of a varint field.
 func Int(message []byte, number Number) (value uint64, found bool) {
-	for s := Scan(message); s.Next(); {
+	s := Scan(message)
+	for s.Next() {
 		if s.Is(number, protowire.VarintType) {
 			value = s.Int
 			found = true
@@ -118,7 +120,8 @@ func Int(message []byte, number Number) (value uint64, found bool) {
 
 // Bytes returns the value of a string or bytes field, or nil if it is absent.
 func Bytes(message []byte, number Number) (value []byte) {
-	for s := Scan(message); s.Next(); {
+	s := Scan(message)
+	for s.Next() {
 		if s.Is(number, protowire.BytesType) {
 			value = s.Bytes
 		}
@@ -131,7 +134,8 @@ func Bytes(message []byte, number Number) (value []byte) {
 func Message(message []byte, path ...Number) []byte {
 	for _, number := range path {
 		var merged []byte
-		for s := Scan(message); s.Next(); {
+		s := Scan(message)
+		for s.Next() {
 			if !s.Is(number, protowire.BytesType) {
 				continue
 			}
@@ -148,7 +152,8 @@ func Message(message []byte, path ...Number) []byte {
 
 // Repeated returns every value of a length-delimited field.
 func Repeated(message []byte, number Number) (values [][]byte) {
-	for s := Scan(message); s.Next(); {
+	s := Scan(message)
+	for s.Next() {
 		if s.Is(number, protowire.BytesType) {
 			values = append(values, s.Bytes)
 		}

@@ -51,7 +51,8 @@ func ReadList(reply []byte, spent []Listed) ([]Listed, error) {
 	list := spent[:0]
 	if spent == nil {
 		count := 0
-		for reports := wire.Scan(reply); reports.Next(); {
+		reports := wire.Scan(reply)
+		for reports.Next() {
 			count++
 		}
 		list = make([]Listed, 0, count)
@@ -70,7 +71,8 @@ func ReadList(reply []byte, spent []Listed) ([]Listed, error) {
 // ReadListed reads one report. The result has no Reply.
 func ReadListed(report []byte) Listed {
 	app := Listed{Report: report}
-	for field := wire.Scan(report); field.Next(); {
+	field := wire.Scan(report)
+	for field.Next() {
 		switch field.Number {
 		case ReportID:
 			app.ID, _ = ReadID(field.Raw, ReportID)

@@ -101,7 +101,8 @@ func (v *viewer) replyFrom(scratch []byte, app *yarn.Listed, tellsUnmanaged bool
 		return append(scratch, app.Reply...)
 	}
 	report := make([]byte, 0, 2<<10) // on the stack
-	for field := wire.Scan(app.Report); field.Next(); {
+	field := wire.Scan(app.Report)
+	for field.Next() {
 		if field.Number == yarn.ReportClientToken {
 			report = wire.AppendBytes(report, field.Number, v.token)
 		} else {

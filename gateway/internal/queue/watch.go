@@ -217,7 +217,8 @@ func (q *Queue) newsIn(w *watcher, app yarn.Listed, asked time.Time) *yarnpb.App
 func (w *watcher) digestOf(report []byte) uint64 {
 	var digest maphash.Hash
 	digest.SetSeed(w.seed)
-	for field := wire.Scan(report); field.Next(); {
+	field := wire.Scan(report)
+	for field.Next() {
 		switch field.Number {
 		case yarn.ReportQueue, yarn.ReportHost, yarn.ReportRPCPort, yarn.ReportState, yarn.ReportTrackingURL,
 			yarn.ReportStartTime, yarn.ReportFinishTime, yarn.ReportFinalStatus, yarn.ReportAttempt,
