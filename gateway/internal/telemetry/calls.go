@@ -115,11 +115,11 @@ func (d *durations) begin(method, peer string) Call {
 func (c *Call) Finish(ctx context.Context, err error) {
 	if c.durations != nil {
 		took := time.Since(c.durations.epoch) - c.began
-		s := sample{took: took, labels: labels{method: c.method, peer: c.peer, errorType: errorType(err)}}
+		key := labels{method: c.method, peer: c.peer, errorType: errorType(err)}
 		if c.IsRecording() {
-			c.durations.addTraced(ctx, s)
+			c.durations.addTraced(ctx, key, took)
 		} else {
-			c.durations.add(s)
+			c.durations.add(key, took)
 		}
 	}
 	End(c.Span, err)

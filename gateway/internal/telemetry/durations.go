@@ -26,16 +26,17 @@ type durations struct {
 	// Calls are timed from epoch, since time.Since reads one clock where time.Now reads two.
 	epoch time.Time
 
-	mu      sync.Mutex
-	batch   []sample
-	options map[labels][]metric.RecordOption
+	mu     sync.Mutex
+	series map[labels]*series
+	latest *series
 }
 
 type labels struct{ method, peer, errorType string }
 
-type sample struct {
-	labels
-	took time.Duration
+type series struct {
+	labels  labels
+	options []metric.RecordOption
+	batch   []time.Duration
 }
 
 func newDurations(meter metric.Meter, name, description string, peerKey attribute.Key) (*durations, error) {
@@ -47,52 +48,59 @@ func newDurations(meter metric.Meter, name, description string, peerKey attribut
 		histogram: histogram,
 		peerKey:   peerKey,
 		epoch:     time.Now(),
-		options:   map[labels][]metric.RecordOption{},
+		series:    map[labels]*series{},
 	}
 	// Only an instrument's callback is told of a collection. This one observes nothing, and so is never exported.
 	_, hookErr := meter.Int64ObservableGauge(name+".flush",
 		metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error {
 			d.mu.Lock()
 			defer d.mu.Unlock()
-			d.flush()
+			for _, s := range d.series {
+				d.flush(s)
+			}
 			return nil
 		}))
 	return d, errors.Join(err, hookErr)
 }
 
-func (d *durations) add(s sample) {
+func (d *durations) add(key labels, took time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.batch = append(d.batch, s); len(d.batch) == batchSize {
-		d.flush()
+	s := d.seriesOf(key)
+	if s.batch = append(s.batch, took); len(s.batch) == batchSize {
+		d.flush(s)
 	}
 }
 
 // addTraced records at once, so that the span in ctx can become an exemplar.
-func (d *durations) addTraced(ctx context.Context, s sample) {
+func (d *durations) addTraced(ctx context.Context, key labels, took time.Duration) {
 	d.mu.Lock()
-	options := d.optionsOf(s.labels)
+	s := d.seriesOf(key)
 	d.mu.Unlock()
-	d.histogram.Record(ctx, s.took.Seconds(), options...)
+	d.histogram.Record(ctx, took.Seconds(), s.options...)
 }
 
-// flush and optionsOf are called with mu locked.
-func (d *durations) flush() {
-	for _, s := range d.batch {
-		d.histogram.Record(context.Background(), s.took.Seconds(), d.optionsOf(s.labels)...)
+// flush and seriesOf are called with mu locked.
+func (d *durations) flush(s *series) {
+	for _, took := range s.batch {
+		d.histogram.Record(context.Background(), took.Seconds(), s.options...)
 	}
-	d.batch = d.batch[:0]
+	s.batch = s.batch[:0]
 }
 
-func (d *durations) optionsOf(key labels) []metric.RecordOption {
-	options := d.options[key]
-	if options == nil {
-		attributes := []attribute.KeyValue{system, methodAttribute(key.method), d.peerKey.String(key.peer)}
-		if key.errorType != "" {
-			attributes = append(attributes, semconv.ErrorTypeKey.String(key.errorType))
-		}
-		options = []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(attributes...))}
-		d.options[key] = options
+func (d *durations) seriesOf(key labels) *series {
+	if d.latest != nil && d.latest.labels == key { // most calls are polls
+		return d.latest
 	}
-	return options
+	if d.latest = d.series[key]; d.latest != nil {
+		return d.latest
+	}
+	attributes := []attribute.KeyValue{system, methodAttribute(key.method), d.peerKey.String(key.peer)}
+	if key.errorType != "" {
+		attributes = append(attributes, semconv.ErrorTypeKey.String(key.errorType))
+	}
+	options := []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(attributes...))}
+	d.latest = &series{labels: key, options: options}
+	d.series[key] = d.latest
+	return d.latest
 }
