@@ -14,6 +14,7 @@ type plan struct {
 	work    work
 	steps   map[wire.Number]*step // by the source's field number
 	low     [32]*step             // the steps of the lowest numbers again, since the map is too slow for a scan
+	checked wire.Set              // the fields that may have to change
 	unknown action                // for a field with no step
 	before  []prepare
 	after   []complete
@@ -387,12 +388,23 @@ func (p *planner) finish() {
 		}
 	}
 	for _, planned := range p.plans {
-		for number, s := range planned.steps {
-			if planned.unknown == keep && s.copies(number) {
-				delete(planned.steps, number)
-			} else if int(number) < len(planned.low) {
-				planned.low[number] = s
-			}
+		planned.index()
+	}
+}
+
+// index readies a plan for scans.
+func (p *plan) index() {
+	if p.unknown != keep {
+		p.checked = wire.Every
+	}
+	for number, s := range p.steps {
+		if p.unknown == keep && s.copies(number) {
+			delete(p.steps, number)
+			continue
+		}
+		p.checked |= wire.Only(number)
+		if int(number) < len(p.low) {
+			p.low[number] = s
 		}
 	}
 }

@@ -30,7 +30,7 @@ func (p *plan) changes(message []byte, depth int) bool {
 		return p.work == always
 	}
 	field := wire.Scan(message)
-	for field.Next() {
+	for field.NextOf(p.checked) {
 		var s *step
 		if int(field.Number) < len(p.low) {
 			s = p.low[field.Number]

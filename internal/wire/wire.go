@@ -109,7 +109,7 @@ func Check(message []byte) error {
 // Int returns the value of a varint field.
 func Int(message []byte, number Number) (value uint64, found bool) {
 	s := Scan(message)
-	for s.Next() {
+	for s.NextOf(Only(number)) {
 		if s.Is(number, protowire.VarintType) {
 			value = s.Int
 			found = true
@@ -121,7 +121,7 @@ func Int(message []byte, number Number) (value uint64, found bool) {
 // Bytes returns the value of a string or bytes field, or nil if it is absent.
 func Bytes(message []byte, number Number) (value []byte) {
 	s := Scan(message)
-	for s.Next() {
+	for s.NextOf(Only(number)) {
 		if s.Is(number, protowire.BytesType) {
 			value = s.Bytes
 		}
@@ -135,7 +135,7 @@ func Message(message []byte, path ...Number) []byte {
 	for _, number := range path {
 		var merged []byte
 		s := Scan(message)
-		for s.Next() {
+		for s.NextOf(Only(number)) {
 			if !s.Is(number, protowire.BytesType) {
 				continue
 			}
@@ -153,7 +153,7 @@ func Message(message []byte, path ...Number) []byte {
 // Repeated returns every value of a length-delimited field.
 func Repeated(message []byte, number Number) (values [][]byte) {
 	s := Scan(message)
-	for s.Next() {
+	for s.NextOf(Only(number)) {
 		if s.Is(number, protowire.BytesType) {
 			values = append(values, s.Bytes)
 		}
