@@ -37,7 +37,7 @@ func TestCallsInFlightAreBoundedAndASlowOneHoldsUpNoOther(t *testing.T) {
 		for call := 1; call < 10+limit; call++ {
 			if call >= limit {
 				goOn <- struct{}{}
-				if _, err := s.readResponse(IPC9); err != nil {
+				if _, err := s.readResponse(IPC9, nil); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -66,7 +66,7 @@ func TestAHandshakeHasOneDeadlineAndFewSteps(t *testing.T) {
 					_ = s.write(negotiate) // the server may have hung up
 				}
 				var err error
-				if r, err = s.readResponse(IPC9); err != nil {
+				if r, err = s.readResponse(IPC9, nil); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -166,7 +166,7 @@ func TestARepeatedCallMayComeInPiecesOrWithOthers(t *testing.T) {
 		send(append(callFrame(d, 4, "a"), callFrame(d, 5, "a")...))
 		answered := map[int32]bool{}
 		for range 2 {
-			r, err := s.readResponse(d)
+			r, err := s.readResponse(d, nil)
 			answered[r.callID] = err == nil && string(r.body) == "a"
 		}
 		if !answered[4] || !answered[5] {

@@ -1,6 +1,7 @@
 package hrpc
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -35,9 +36,15 @@ type Client struct {
 	unsent     []byte     // frames that wait for a writer; calls that arrive together share a write
 	unanswered int        // calls with no reply yet, including those whose callers gave up
 	nextID     int32
-	waiting    map[int32]chan response
+	waiting    map[int32]waiter
 	err        error // why the connection ended
 	writeErr   error // after a failed write half a frame may be out, so nothing can follow it
+}
+
+// A waiter is a caller. Its scratch is written only with the client's mu locked, so a caller that gives up has it back.
+type waiter struct {
+	answer  chan response
+	scratch []byte
 }
 
 // Dial connects to a server as peer, without authentication. Servers do not answer the handshake, so a refusal fails
@@ -67,7 +74,7 @@ func startClient(s stream, peer Peer) *Client {
 		wake:    make(chan struct{}, 1),
 		done:    make(chan struct{}),
 		answers: sync.Pool{New: func() any { return make(chan response, 1) }},
-		waiting: map[int32]chan response{},
+		waiting: map[int32]waiter{},
 	}
 	_, _ = rand.Read(c.clientID[:]) // never fails
 	c.unsent = handshakeOf(peer, c.clientID[:])
@@ -80,11 +87,19 @@ func startClient(s stream, peer Peer) *Client {
 // Call sends one request and waits for its reply. What the server threw is an [*Error]. After any other
 // error the call may have run, unless the error is [ErrNotSent].
 func (c *Client) Call(ctx context.Context, method string, body []byte) ([]byte, error) {
-	return c.CallUnless(ctx, nil, method, body)
+	return c.CallWith(ctx, method, body, CallOptions{})
 }
 
-// CallUnless is Call, which is also cancelled when giveUp is closed. That costs far less than a context for each call.
-func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method string, body []byte) ([]byte, error) {
+// CallOptions make frequent calls cheaper. Each may be nil.
+type CallOptions struct {
+	// GiveUp cancels the call when it is closed. That costs far less than a context for each call.
+	GiveUp <-chan struct{}
+	// Scratch is empty. A small reply that fits is returned in it.
+	Scratch []byte
+}
+
+// CallWith is Call with options.
+func (c *Client) CallWith(ctx context.Context, method string, body []byte, options CallOptions) ([]byte, error) {
 	header := requestHeader{clientID: c.clientID[:], callerContext: EncodedCallerContext(ctx)}
 	answer := c.answers.Get().(chan response)
 
@@ -95,7 +110,7 @@ func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method 
 	}
 	header.callID = c.nextID
 	c.nextID = (c.nextID + 1) & math.MaxInt32
-	c.waiting[header.callID] = answer
+	c.waiting[header.callID] = waiter{answer, options.Scratch}
 	call := Call{Protocol: c.peer.Protocol, Version: 1, Method: method, Body: body}
 	c.unsent = appendCall(c.unsent, c.peer.Dialect, &header, &call)
 	c.unanswered++
@@ -118,9 +133,11 @@ func (c *Client) CallUnless(ctx context.Context, giveUp <-chan struct{}, method 
 		}
 		return r.body, nil
 	case <-ctx.Done():
-	case <-giveUp:
+	case <-options.GiveUp:
 	}
-	c.take(header.callID, 0)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.waiting, header.callID)
 	return nil, cmp.Or(ctx.Err(), context.Canceled)
 }
 
@@ -159,23 +176,28 @@ func (c *Client) fail(err error) {
 	}
 	c.err = err
 	close(c.done)
-	for _, answer := range c.waiting {
-		close(answer)
+	for _, w := range c.waiting {
+		close(w.answer)
 	}
 	c.waiting = nil
 	c.unsent = nil
 	_ = c.conn.Close()
 }
 
-// take removes a call from those that wait, and returns its channel, or nil if its caller has given up.
-// replies is 1 when the server has answered the call, and 0 when the caller gives up.
-func (c *Client) take(callID int32, replies int) chan response {
+// claim returns the channel of a reply's caller, or nil if that has given up. It moves a small body out of the
+// reader's buffer.
+func (c *Client) claim(r *response) chan response {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.unanswered -= replies
-	answer := c.waiting[callID]
-	delete(c.waiting, callID)
-	return answer
+	c.unanswered--
+	w := c.waiting[r.callID]
+	delete(c.waiting, r.callID)
+	if r.isInBuffer && w.scratch != nil {
+		r.body = append(w.scratch, r.body...)
+	} else if r.isInBuffer {
+		r.body = bytes.Clone(r.body)
+	}
+	return w.answer
 }
 
 func (c *Client) wakeWriter() {
@@ -230,6 +252,7 @@ func (c *Client) writeUnsent() {
 }
 
 func (c *Client) readLoop() error {
+	buffer := make([]byte, firstBuffer)
 	for first := true; ; first = false {
 		if c.in.Buffered() == 0 {
 			c.readBy.setAt(time.Time{}) // how long a reply may take is for each caller to say
@@ -244,7 +267,7 @@ func (c *Client) readLoop() error {
 				return err
 			}
 		}
-		r, err := c.readResponse(c.peer.Dialect)
+		r, err := c.readResponse(c.peer.Dialect, buffer)
 		if err != nil {
 			return fmt.Errorf("reading a reply: %w", err)
 		}
@@ -252,7 +275,7 @@ func (c *Client) readLoop() error {
 		if fatal && !r.failure.BacksOff() {
 			return r.failure
 		}
-		answer := c.take(r.callID, 1)
+		answer := c.claim(&r)
 		if fatal { // only this call is known not to have run, so the others must not get its error
 			c.fail(fmt.Errorf("%w, and has closed the connection", ErrBusy))
 		}

@@ -41,7 +41,7 @@ func FuzzServer(f *testing.F) {
 			conn.out = *bytes.NewBuffer(bytes.TrimPrefix(conn.out.Bytes(), declined))
 		}
 		for s := newStream(&script{in: &conn.out}, 4096, time.Second); conn.out.Len()+s.in.Buffered() > 0; {
-			if _, err := s.readResponse(d); err != nil {
+			if _, err := s.readResponse(d, nil); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -59,7 +59,7 @@ func FuzzReplies(f *testing.F) {
 		d, s := dialects[dialect%4], newStream(&script{in: bytes.NewReader(input)}, 4096, time.Second)
 		for err := s.checkFirstReply(d); err == nil; {
 			var r response
-			r, err = s.readResponse(d)
+			r, err = s.readResponse(d, nil)
 			if len(r.body) > len(input) {
 				t.Fatalf("a body of %d bytes from %d", len(r.body), len(input))
 			}

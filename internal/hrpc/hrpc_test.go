@@ -114,14 +114,14 @@ func length(n uint32) []byte { return binary.BigEndian.AppendUint32(nil, n) }
 
 func wantEcho(t *testing.T, s *stream, d Dialect, id int32, body string) {
 	t.Helper()
-	if r, err := s.readResponse(d); err != nil || r.callID != id || string(r.body) != body || r.failure != nil {
+	if r, err := s.readResponse(d, nil); err != nil || r.callID != id || string(r.body) != body || r.failure != nil {
 		t.Fatalf("got %+v, %v; want call %d to echo %q", r, err, id, body)
 	}
 }
 
 func wantRefusal(t *testing.T, s *stream, d Dialect, text string) {
 	t.Helper()
-	r, err := s.readResponse(d)
+	r, err := s.readResponse(d, nil)
 	if err != nil || r.failure == nil || !r.failure.Fatal || !strings.Contains(r.failure.Message, text) {
 		t.Fatalf("got %+v, %v; want a refusal with %q", r.failure, err, text)
 	}

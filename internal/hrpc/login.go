@@ -58,7 +58,7 @@ func (l Login) exchange(s *stream, d Dialect) (outcome *Outcome, err error) {
 		if err != nil {
 			return nil, err
 		}
-		r, err := s.readResponse(d)
+		r, err := s.readResponse(d, nil)
 		if err != nil {
 			return nil, err
 		} else if r.failure != nil {

@@ -97,7 +97,7 @@ func (u *unwrapper) fromServer() ([]byte, error) {
 	if u.dialect.alpha() {
 		return u.under.readSized(u.limit)
 	}
-	r, err := u.under.readResponse(u.dialect)
+	r, err := u.under.readResponse(u.dialect, nil)
 	if r.failure != nil {
 		return nil, r.failure
 	} else if err != nil {

@@ -74,13 +74,26 @@ type response struct {
 	callID  int32
 	body    []byte
 	failure *Error
+
+	isInBuffer bool // the body is in the buffer that readResponse was given
 }
 
-func (s *stream) readResponse(d Dialect) (response, error) {
+// readResponse reads a frame into buffer if it fits. buffer may be nil.
+func (s *stream) readResponse(d Dialect, buffer []byte) (response, error) {
 	if d.alpha() {
 		return s.readAlphaResponse()
 	}
-	frame, err := s.readSized(maxReply)
+	size, err := s.readSize(maxReply)
+	if err != nil {
+		return response{}, err
+	}
+	var frame []byte
+	if size <= len(buffer) {
+		frame = buffer[:size]
+		err = s.fill(frame)
+	} else {
+		frame, err = s.read(size, nil)
+	}
 	if err != nil {
 		return response{}, err
 	}
@@ -91,6 +104,7 @@ func (s *stream) readResponse(d Dialect) (response, error) {
 	r, err := parseResponseHeader(header)
 	if err == nil && r.failure == nil {
 		r.body, _, err = cutDelimited(rest)
+		r.isInBuffer = size <= len(buffer)
 	}
 	return r, err
 }
@@ -160,16 +174,25 @@ func (s *stream) readException(into *Error) error {
 	return err
 }
 
-// readSized reads an int32 length and that many bytes. A length of -1 is Java's null.
+// readSized reads an int32 length and that many bytes.
 func (s *stream) readSized(limit int) ([]byte, error) {
-	size, err := s.readInt32()
-	if err != nil || size == -1 {
+	size, err := s.readSize(limit)
+	if err != nil {
 		return nil, err
 	}
-	if size < 0 || size > limit {
-		return nil, fmt.Errorf("a reply of %d bytes is over the limit of %d", uint32(size), limit)
-	}
 	return s.read(size, nil)
+}
+
+// readSize takes Java's null, whose length is -1, for empty.
+func (s *stream) readSize(limit int) (int, error) {
+	size, err := s.readInt32()
+	if err != nil || size == -1 {
+		return 0, err
+	}
+	if size < 0 || size > limit {
+		return 0, fmt.Errorf("a reply of %d bytes is over the limit of %d", uint32(size), limit)
+	}
+	return size, nil
 }
 
 // otherProtocols are told by their first bytes. They usually mean a wrong port.

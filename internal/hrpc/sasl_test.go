@@ -126,7 +126,7 @@ func TestAProtectedFrameCannotBeReadAlteredOrRepeated(t *testing.T) {
 				t.Fatalf("%v, %q", err, frame)
 			}
 			echoes, refusal := 0, ""
-			for r, err := s.readResponse(d); err == nil; r, err = s.readResponse(d) {
+			for r, err := s.readResponse(d, nil); err == nil; r, err = s.readResponse(d, nil) {
 				if r.failure != nil {
 					refusal = r.failure.Class
 				} else {
@@ -161,7 +161,7 @@ func TestAProtectedPieceHasTheLimitsOfARequest(t *testing.T) {
 				piece = piece[:len(piece)-1]
 			}
 			go func() { _, _ = conn.Write(piece) }()
-			r, err := s.readResponse(d)
+			r, err := s.readResponse(d, nil)
 			echoed := c.want == "" && len(r.body) == c.size
 			refused := c.want != "" && strings.Contains(fmt.Sprint(r.failure), c.want)
 			if err != nil || !echoed && !refused {

@@ -53,8 +53,7 @@ func (s *Service) askWatch(ctx context.Context, user auth.User, poll polls.Poll)
 		s.Replies.Forget(listsOf(user))
 	}
 	if answer.Reply != nil {
-		unused := answer.Reply[len(answer.Reply):]
-		answer.Reply = withRecord(unused, answer.Reply, poll.State, record, home, session)
+		answer.Reply = withRecord(answer.Reply, poll.State, record, home, session)
 	}
 	return answer
 }
@@ -72,14 +71,13 @@ func (s *Service) watchedAt(record *journal.Application) (*fleet.Member, *cluste
 }
 
 // noteForwarded tells the watch what an RM has shown a client.
-func (s *Service) noteForwarded(c *Call, home *fleet.Member, session *cluster.Session, report []byte,
-	took time.Duration) {
+func (s *Service) noteForwarded(c *Call, home *fleet.Member, session *cluster.Session, report []byte, asked time.Time) {
 	if s.Config.Cache.TTL == 0 {
 		return
 	}
 	id, _ := c.Application()
 	name, _ := home.Rules().NameOf(c.User) // the call has succeeded under it
-	if session.Watch().Forwarded(id, c.scope, name, report, took) {
+	if session.Watch().Forwarded(id, c.scope, name, report, time.Since(asked)) {
 		s.Replies.Forget(listsOf(c.User))
 	}
 }

@@ -74,12 +74,12 @@ func (s *Service) reportAtHome(
 		return nil, err
 	}
 	asked := time.Now()
-	reply, err := session.CallUnlessStalled(ctx, c.User, c.Method, c.Request)
+	reply, err := session.Poll(ctx, c.User, c.Request, c.Scratch)
 	if err != nil {
 		return reply, err
 	}
 	report := wire.Message(reply, 1)
-	s.noteForwarded(c, home, session, report, time.Since(asked))
+	s.noteForwarded(c, home, session, report, asked)
 	state := stateOf(report)
 	if record == nil { // it was sent straight to the cluster, and the watcher has not seen it yet
 		if yarn.Ended(state) && string(wire.Bytes(report, yarn.ReportDiagnostics)) != yarn.NotAvailable {
@@ -97,19 +97,19 @@ func (s *Service) reportAtHome(
 	if contradicts(state, record) || movedOn {
 		return s.replyFromRecord(ctx, record, c.User), nil
 	}
-	return withRecord(c.Scratch, reply, state, record, home, session), nil
+	return withRecord(reply, state, record, home, session), nil
 }
 
 // withRecord returns an RM's reply with what the gateway knows better, which is usually nothing. If it is something,
-// the reply is built in scratch.
+// the new reply is built in the spare capacity of the given one.
 func withRecord(
-	scratch, reply []byte, state yarnpb.YarnApplicationState,
+	reply []byte, state yarnpb.YarnApplicationState,
 	record *journal.Application, home *fleet.Member, session *cluster.Session,
 ) []byte {
 	report := wire.Message(reply, 1)
 	overrides := appendOverrides(make([]byte, 0, 1<<10), report, state, record, home, session)
 	if overrides = withAlias(overrides, aliasIn(report, record, home.Queues().Model)); len(overrides) > 0 {
-		return wire.AppendJoined(scratch, 1, report, overrides)
+		return wire.AppendJoined(reply[len(reply):], 1, report, overrides)
 	}
 	return reply
 }

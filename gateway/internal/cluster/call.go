@@ -47,12 +47,25 @@ func CallTyped[T any, M yarn.Message[T]](
 func (s *Session) CallUnlessStalled(
 	ctx context.Context, user auth.User, method string, request []byte,
 ) ([]byte, error) {
-	return s.measure(ctx, &call{user: user, method: method, request: request, giveUp: s.Stalled()})
+	options := hrpc.CallOptions{GiveUp: s.Stalled()}
+	return s.measure(ctx, &call{user: user, method: method, request: request, options: options})
+}
+
+// Poll is CallUnlessStalled for a client's getApplicationReport. It may overtake the user's other calls, and its reply
+// may be in scratch, which is empty or nil.
+func (s *Session) Poll(ctx context.Context, user auth.User, request, scratch []byte) ([]byte, error) {
+	return s.measure(ctx, &call{
+		user:        user,
+		method:      yarn.GetApplicationReport,
+		request:     request,
+		options:     hrpc.CallOptions{GiveUp: s.Stalled(), Scratch: scratch},
+		mayOvertake: true,
+	})
 }
 
 // CallUntranslated makes a call in the RM's own schema.
 func (s *Session) CallUntranslated(ctx context.Context, user auth.User, method string, body []byte) ([]byte, error) {
-	return s.send(ctx, nil, user, method, body)
+	return s.send(ctx, &call{user: user}, method, body)
 }
 
 // A call is in the newest schema.
@@ -61,7 +74,9 @@ type call struct {
 	method  string
 	request []byte
 	info    *translators.CallInfo
-	giveUp  <-chan struct{} // cancels the call when it is closed; may be nil
+	options hrpc.CallOptions
+
+	mayOvertake bool // the user's other calls, on another connection
 }
 
 func (s *Session) measure(ctx context.Context, c *call) ([]byte, error) {
@@ -87,7 +102,7 @@ func (s *Session) translate(ctx context.Context, profile *Profile, c *call) ([]b
 	if err != nil {
 		return nil, profile.Explain(s.Name(), err)
 	}
-	body, err = s.send(ctx, c.giveUp, c.user, peerMethod, body)
+	body, err = s.send(ctx, c, peerMethod, body)
 	if err != nil {
 		return nil, err
 	}
@@ -103,27 +118,25 @@ func (s *Session) translate(ctx context.Context, profile *Profile, c *call) ([]b
 	return reply, nil
 }
 
-// send is the one way to an RM for a user, so it applies the cluster's rules.
+// send is the one way to an RM for a user, so it applies the cluster's rules. method and body are in the RM's schema.
 //
 // It has three kinds of error. An [*hrpc.Error] is the answer of the RM or its rules to this call. Any other
 // wraps [yarn.ErrUnavailable], and the call may then have run, unless the error also wraps [hrpc.ErrNotSent].
 // It wraps [hrpc.ErrBusy] too if the RM is there, and has asked for fewer calls.
-func (s *Session) send(
-	ctx context.Context, giveUp <-chan struct{}, user auth.User, method string, body []byte,
-) ([]byte, error) {
-	name, err := s.nameFor(ctx, user)
+func (s *Session) send(ctx context.Context, c *call, method string, body []byte) ([]byte, error) {
+	name, err := s.nameFor(ctx, c.user)
 	if errors.Is(err, auth.ErrUndecided) {
 		return nil, marked(err, hrpc.ErrNotSent)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if user.Anonymous && !yarn.OnlyReads(method) {
-		if err := s.cluster.Rules().CheckChange(user); err != nil {
+	if c.user.Anonymous && !yarn.OnlyReads(method) {
+		if err := s.cluster.Rules().CheckChange(c.user); err != nil {
 			return nil, err
 		}
 	}
-	reply, err := s.pool.call(ctx, giveUp, s, s.peerOf(user, name), method, body)
+	reply, err := s.pool.call(ctx, s, s.peerOf(c.user, name), c, method, body)
 	if err == nil {
 		return reply, nil
 	}

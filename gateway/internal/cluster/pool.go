@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
-	"github.com/yarngate/yarngate/internal/yarn"
 )
 
 const (
@@ -34,25 +33,18 @@ type pool struct {
 // open. One that has failed is tried again once closeIdle has dropped it.
 type userConns struct {
 	conns [connsPerUser]*pooled // each may be nil
+	calls int                   // in flight, over all of them
 	turn  uint
-}
-
-func (u *userConns) calls() (inFlight int) {
-	for _, conn := range u.conns {
-		if conn != nil {
-			inFlight += conn.calls
-		}
-	}
-	return inFlight
 }
 
 // next gives one connection several calls in a row, since those that come together can then share a write.
 func (u *userConns) next() (index uint) {
 	u.turn++
-	return u.turn / callsPerConn % uint(min(1+u.calls()/callsPerConn, connsPerUser))
+	return u.turn / callsPerConn % uint(min(1+u.calls/callsPerConn, connsPerUser))
 }
 
 type pooled struct {
+	user    *userConns
 	dialled chan struct{}
 	client  *hrpc.Client // set, or err is, before dialled is closed
 	err     error
@@ -61,10 +53,9 @@ type pooled struct {
 }
 
 func (p *pool) call(
-	ctx context.Context, giveUp <-chan struct{}, s *Session, peer hrpc.Peer, method string, body []byte,
+	ctx context.Context, s *Session, peer hrpc.Peer, c *call, method string, body []byte,
 ) ([]byte, error) {
-	isPoll := giveUp != nil && method == yarn.GetApplicationReport // the queue's own calls have no giveUp
-	conn, ready, err := p.acquire(ctx, s, peer, isPoll)
+	conn, ready, err := p.acquire(ctx, s, peer, c.mayOvertake)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, err)
 	}
@@ -74,19 +65,21 @@ func (p *pool) call(
 		case <-conn.dialled:
 		case <-ctx.Done():
 			return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, ctx.Err())
-		case <-giveUp:
+		case <-c.options.GiveUp:
 			return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, errStalled)
 		}
 	}
 	if conn.err != nil {
 		return nil, fmt.Errorf("%w: %w", hrpc.ErrNotSent, conn.err)
 	}
-	return conn.client.CallUnless(ctx, giveUp, method, body)
+	return conn.client.CallWith(ctx, method, body, c.options)
 }
 
 // acquire refuses a call over the cluster's max_calls at once, so that callers do not pile up behind a slow RM.
 // One user gets half of that limit.
-func (p *pool) acquire(ctx context.Context, s *Session, peer hrpc.Peer, isPoll bool) (_ *pooled, ready bool, _ error) {
+func (p *pool) acquire(
+	ctx context.Context, s *Session, peer hrpc.Peer, mayOvertake bool,
+) (_ *pooled, ready bool, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -94,25 +87,26 @@ func (p *pool) acquire(ctx context.Context, s *Session, peer hrpc.Peer, isPoll b
 	}
 	user := p.connsOf(peer)
 	most := s.settings().MaxCalls
-	if p.calls >= most || user.calls() >= (most+1)/2 {
+	if p.calls >= most || user.calls >= (most+1)/2 {
 		return nil, false, fmt.Errorf(
 			"%d calls are in flight there, and max_calls is %d, of which one user gets half", p.calls, most)
 	}
 	var index uint
-	if isPoll {
+	if mayOvertake {
 		index = user.next()
 	}
-	if user.conns[index] == nil {
-		user.conns[index] = p.open(ctx, s, peer)
+	if index > 0 && user.conns[index] == nil {
+		user.conns[index] = p.open(ctx, s, peer, user)
 	}
 	conn := user.conns[index]
-	if conn.client == nil || conn.broken() {
+	if !conn.isOpen() {
 		if user.conns[0] == nil || user.conns[0].broken() {
-			user.conns[0] = p.open(ctx, s, peer)
+			user.conns[0] = p.open(ctx, s, peer, user)
 		}
 		conn = user.conns[0]
 	}
 	conn.calls++
+	user.calls++
 	p.calls++
 	return conn, conn.client != nil, nil
 }
@@ -130,8 +124,8 @@ func (p *pool) connsOf(peer hrpc.Peer) *userConns {
 	return user
 }
 
-func (p *pool) open(ctx context.Context, s *Session, peer hrpc.Peer) *pooled {
-	conn := &pooled{dialled: make(chan struct{}), used: time.Now()}
+func (p *pool) open(ctx context.Context, s *Session, peer hrpc.Peer, user *userConns) *pooled {
+	conn := &pooled{user: user, dialled: make(chan struct{}), used: time.Now()}
 	go p.dial(ctx, s, peer, conn)
 	return conn
 }
@@ -144,7 +138,7 @@ func (p *pool) dial(ctx context.Context, s *Session, peer hrpc.Peer, conn *poole
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// If the control connection has ended meanwhile, this one may lead to a later RM.
-	unwanted := p.closed || !slices.Contains(p.connsOf(peer).conns[:], conn) || s.control.Ended()
+	unwanted := p.closed || !slices.Contains(conn.user.conns[:], conn) || s.control.Ended()
 	switch {
 	case err != nil:
 		conn.err = err
@@ -156,6 +150,8 @@ func (p *pool) dial(ctx context.Context, s *Session, peer hrpc.Peer, conn *poole
 	}
 	close(conn.dialled)
 }
+
+func (c *pooled) isOpen() bool { return c != nil && c.client != nil && !c.broken() }
 
 func (c *pooled) broken() bool {
 	if c.client == nil {
@@ -173,6 +169,7 @@ func (p *pool) release(conn *pooled) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	conn.calls--
+	conn.user.calls--
 	p.calls--
 	if conn.calls == 0 {
 		conn.used = time.Now()
@@ -182,8 +179,8 @@ func (p *pool) release(conn *pooled) {
 func (p *pool) recycle(peer hrpc.Peer, reply []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if conn := p.connsOf(peer).conns[0]; conn != nil && conn.client != nil {
-		conn.client.Recycle(reply)
+	if user := p.users[peer]; user != nil && user.conns[0].isOpen() {
+		user.conns[0].client.Recycle(reply)
 	}
 }
 

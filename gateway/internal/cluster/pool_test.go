@@ -88,7 +88,7 @@ func TestAUserHasFurtherConnectionsOnlyWhileBusy(t *testing.T) {
 					if test.areTheQueues {
 						_, err = session.Report(ctx, ann, id)
 					} else {
-						_, err = session.CallUnlessStalled(ctx, ann, yarn.GetApplicationReport, request)
+						_, err = session.Poll(ctx, ann, request, nil)
 					}
 					return err
 				}
