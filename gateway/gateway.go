@@ -27,6 +27,8 @@ const (
 	alphaMaxHold = time.Hour
 	// restMaxHold is short, since HTTP clients give up soon and can try again.
 	restMaxHold = 10 * time.Second
+	// firstRetryPause follows a call's first attempt, if what it needs is unavailable.
+	firstRetryPause = 50 * time.Millisecond
 )
 
 // A connection is one client's. What its calls reveal of its release narrows its adapter.
@@ -39,14 +41,19 @@ type connection struct {
 	address   string
 	adapter   atomic.Pointer[translators.Adapter]
 	admission atomic.Pointer[fleet.Admission]
+	forwarded atomic.Pointer[forwardedPoll]
 }
 
 // serve takes a call from the client's release to the newest schema, through its handler, and back.
-// A check that is added here or in [server.handle] belongs in [connection.repeatPoll] too.
+// A check that is added here or in [server.handle] belongs in [connection.takeShortWay] too.
 func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte, err error) {
 	s := conn.server
 	conn.socket.countCall(1)
 	defer conn.socket.countCall(-1)
+	if reply := conn.forwardAgain(ctx, rpc); reply != nil {
+		rpc.IsSpent = true
+		return reply, nil
+	}
 	client := conn.adapter.Load()
 	c := spentCalls.Get().(*clientrm.Call)
 	defer recycle(c, rpc)
@@ -77,8 +84,8 @@ func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte
 		return reply, err
 	}
 	reply, err = writeReply(ctx, c, reply)
-	if err == nil && len(reply) <= cap(rpc.Scratch) {
-		rpc.Repeater = conn.repeaterOf(c)
+	if err == nil {
+		conn.expectRepeat(c, rpc, reply)
 	}
 	return reply, err
 }
@@ -160,7 +167,7 @@ func (s *server) handle(
 func (s *server) retryWhileUnavailable(
 	ctx context.Context, c *clientrm.Call, admission *fleet.Admission,
 ) ([]byte, error) {
-	backoff := wait.Backoff{First: 50 * time.Millisecond, Max: time.Second}
+	backoff := wait.Backoff{First: firstRetryPause, Max: time.Second}
 	for {
 		reply, err := s.current().clientRM.Handle(ctx, c, admission)
 		if err == nil || !yarn.IsRetriable(err) {

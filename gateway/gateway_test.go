@@ -23,7 +23,7 @@ import (
 
 // useSettings makes the site's last settings the server's current ones.
 func useSettings(s *server, site *gatewaytest.Site) {
-	service := &clientrm.Service{Config: site.Config, Members: site.Members}
+	service := &clientrm.Service{Config: site.Config, Members: site.Members, Journal: site.Journal}
 	s.generation.Store(&generation{config: site.Config, members: site.Members, clientRM: service})
 }
 

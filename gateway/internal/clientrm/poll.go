@@ -33,10 +33,26 @@ func (s *Service) poll(ctx context.Context, c *Call) ([]byte, error) {
 
 // RepeatPoll returns the reply to a poll if the watch has it at hand, and otherwise nil.
 func (s *Service) RepeatPoll(ctx context.Context, id yarn.AppID, admission *fleet.Admission, scratch []byte) []byte {
-	if s.Config.Cache.TTL == 0 || admission.Refusal != nil {
+	if s.Config.Cache.TTL == 0 {
 		return nil
 	}
 	return s.askWatch(ctx, admission.User, polls.Poll{ID: id, Viewer: admission.Scope, Scratch: scratch}).Reply
+}
+
+// ForwardPoll asks the RM of a live job, if the cache is off. It returns no reply and no error for any other poll.
+func (s *Service) ForwardPoll(
+	ctx context.Context, id yarn.AppID, admission *fleet.Admission, request, scratch []byte,
+) ([]byte, error) {
+	record := s.Journal.Known(id)
+	home, session := s.watchedAt(record)
+	if s.Config.Cache.TTL != 0 || session == nil {
+		return nil, nil
+	}
+	reply, err := session.Poll(ctx, admission.User, request, scratch)
+	if err != nil {
+		return nil, err
+	}
+	return s.reconcile(ctx, admission.User, reply, record, home, session), nil
 }
 
 // askWatch fills in the rest of the poll, and adds to the reply what the job's record knows better.

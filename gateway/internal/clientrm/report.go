@@ -78,14 +78,22 @@ func (s *Service) reportAtHome(
 	if err != nil {
 		return reply, err
 	}
+	s.noteForwarded(c, home, session, wire.Message(reply, 1), asked)
+	return s.reconcile(ctx, c.User, reply, record, home, session), nil
+}
+
+// reconcile records what is news in an RM's reply, and returns the reply for the viewer. record may be nil.
+func (s *Service) reconcile(
+	ctx context.Context, viewer auth.User, reply []byte,
+	record *journal.Application, home *fleet.Member, session *cluster.Session,
+) []byte {
 	report := wire.Message(reply, 1)
-	s.noteForwarded(c, home, session, report, asked)
 	state := stateOf(report)
 	if record == nil { // it was sent straight to the cluster, and the watcher has not seen it yet
 		if yarn.Ended(state) && string(wire.Bytes(report, yarn.ReportDiagnostics)) != yarn.NotAvailable {
 			s.recordEnd(ctx, session, nil, report)
 		}
-		return reply, nil
+		return reply
 	}
 	if yarn.Ended(state) && !record.HasEnd() {
 		record = s.recordEnd(ctx, session, record, report)
@@ -95,9 +103,9 @@ func (s *Service) reportAtHome(
 	}
 	movedOn := record.Pending != nil && record.Cluster != home.Name
 	if contradicts(state, record) || movedOn {
-		return s.replyFromRecord(ctx, record, c.User), nil
+		return s.replyFromRecord(ctx, record, viewer)
 	}
-	return withRecord(reply, state, record, home, session), nil
+	return withRecord(reply, state, record, home, session)
 }
 
 // withRecord returns an RM's reply with what the gateway knows better, which is usually nothing. If it is something,
