@@ -97,6 +97,12 @@ func (p *path) poll(b *testing.B, id string, connections int) map[string]float64
 	}
 }
 
+// showMetric also prints a figure, since a benchmark that fails reports none.
+func showMetric(b *testing.B, figure float64, unit string) {
+	fmt.Printf("%s: %.2f\n", unit, figure)
+	b.ReportMetric(figure, unit)
+}
+
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // against is the median of the two paths' ratio in each round.

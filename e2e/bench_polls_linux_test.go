@@ -118,12 +118,6 @@ func BenchmarkPolls(b *testing.B) {
 	}
 }
 
-// showMetric also prints a figure, since a benchmark that fails reports none.
-func showMetric(b *testing.B, figure float64, unit string) {
-	fmt.Printf("%s: %.2f\n", unit, figure)
-	b.ReportMetric(figure, unit)
-}
-
 // chart draws each path's median rate as a bar, and its range as a line.
 func chart(paths ...*path) []byte {
 	most := 0.0

@@ -131,10 +131,9 @@ func inWords(figures map[string]float64) (text string) {
 // atMost reports a figure, and fails the benchmark if it misses its target.
 func atMost(b *testing.B, figure, target float64, unit string) {
 	b.Helper()
-	fmt.Printf("%s: %.2f, and the target is at most %g\n", unit, figure, target)
-	b.ReportMetric(figure, unit)
+	showMetric(b, figure, unit)
 	if figure > target {
-		b.Errorf("%s misses its target", unit)
+		b.Errorf("%s misses its target of at most %g", unit, target)
 	}
 }
 

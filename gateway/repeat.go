@@ -48,7 +48,11 @@ func (conn *connection) expectRepeat(c *clientrm.Call, rpc *hrpc.Call, reply []b
 	}
 	if conn.server.current().config.Cache.TTL == 0 {
 		conn.forwarded.Store(&forwardedPoll{
-			protocol: rpc.Protocol, version: rpc.Version, body: bytes.Clone(c.Body), request: bytes.Clone(c.Request), id: id,
+			protocol: rpc.Protocol,
+			version:  rpc.Version,
+			body:     bytes.Clone(c.Body),
+			request:  bytes.Clone(c.Request),
+			id:       id,
 		})
 	}
 }

@@ -82,7 +82,7 @@ func TestEveryEndInARESTListIsRecordedThoughItsRMIsSlow(t *testing.T) {
 			items = append(items, fmt.Sprintf(`{"id":%q,"state":"FINISHED","name":"%5000d"}`, ids[i], i))
 		}
 		a.Intercept("getApplications", fakerm.Hang) // so that the watcher sees nothing
-		a.Intercept("getApplicationReport", slowly(100*time.Millisecond))
+		a.Intercept("getApplicationReport", fakerm.Delay(100*time.Millisecond))
 		time.Sleep(2 * time.Second)
 		for _, id := range ids {
 			a.SetState(id, "FINISHED")

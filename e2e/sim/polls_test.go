@@ -40,13 +40,6 @@ func forwardedDuring(rm *fakerm.RM, work func()) int {
 	return rm.Calls("getApplicationReport") - before
 }
 
-func slowly(takes time.Duration) fakerm.Hook {
-	return func(_ context.Context, _ fakerm.Call, answer func() (Doc, error)) (Doc, error) {
-		time.Sleep(takes)
-		return answer()
-	}
-}
-
 func TestManyPollsCostAnRMOneListASecond(t *testing.T) {
 	Simulate(t, func(t testing.TB) {
 		rm := StartFake(t, "3.4.2")
@@ -121,6 +114,81 @@ func TestARepeatedPollIsTreatedAsAnyOther(t *testing.T) {
 				wantAudited(t, g, "getApplicationReport", "user=alice", id)
 			})
 		})
+	}
+}
+
+func TestARepeatedPollIsTreatedAsAnyOtherWithNoCache(t *testing.T) {
+	const noCache = "cache: {ttl: 0s}\n"
+	type scene struct {
+		rm    *fakerm.RM
+		g     *gate.Gateway
+		alice Caller
+		id    string
+	}
+	poll := func(s scene, times int) {
+		for range times {
+			s.alice.Report(s.id)
+		}
+	}
+	reload := func(t testing.TB, s scene, settings string) {
+		Check(t, s.g.Configure(ClustersOf(s.rm)+settings))
+		Must(Command(t, s.g, "reload"))(t)
+	}
+	for name, check := range map[string]func(testing.TB, scene){
+		"it is counted": func(t testing.TB, s scene) {
+			const count = "rpc_server_call_duration_seconds_count"
+			before := sumOf(t, s.g, count)
+			forwarded := forwardedDuring(s.rm, func() { poll(s, 100) })
+			if served := sumOf(t, s.g, count) - before; forwarded != 100 || served != 100 {
+				t.Errorf("of 100 polls, %d were forwarded, and %g timed", forwarded, served)
+			}
+		},
+		"its end is recorded": func(t testing.TB, s scene) {
+			s.rm.SetState(s.id, "FINISHED")
+			Want(t, s.alice.Report(s.id), "yarn_application_state", "FINISHED")
+			Want(t, Get(t, s.g, "/api/v1/jobs/"+s.id).Doc, "state", "FINISHED")
+		},
+		"its record answers for an RM that hangs": func(t testing.TB, s scene) {
+			s.rm.Intercept("*", fakerm.Hang)
+			Want(t, s.alice.Report(s.id), "user", "alice")
+		},
+		"a new rate limit holds": func(t testing.TB, s scene) {
+			reload(t, s, noCache+"rate_limit: {per_second: 100, burst: 1}")
+			began := time.Now()
+			if poll(s, 101); time.Since(began) < time.Second {
+				t.Errorf("101 polls took %s, at 100 a second", time.Since(began))
+			}
+		},
+		"a new cache answers": func(t testing.TB, s scene) {
+			reload(t, s, "")
+			if forwarded := forwardedDuring(s.rm, func() { poll(s, 100) }); forwarded > 2 {
+				t.Errorf("%d of 100 polls were forwarded", forwarded)
+			}
+		},
+		"a blocked user is refused": func(t testing.TB, s scene) {
+			withPolicy(s.rm, "acl.blocked", "alice")
+			for began := time.Now(); s.alice.Try("getApplicationReport", ByID(s.id)) == nil; time.Sleep(time.Second) {
+				if time.Since(began) > rulesSettle {
+					t.Fatal("a blocked user is still answered")
+				}
+			}
+			wantAudited(t, s.g, "getApplicationReport", "user=alice", s.id)
+		},
+	} {
+		for _, release := range []string{"2.0.5-alpha", "3.4.2"} {
+			t.Run(name+"/"+release, func(t *testing.T) {
+				Simulate(t, func(t testing.TB) {
+					s := scene{rm: StartFake(t, "3.4.2")}
+					s.g = InFrontOf(t, noCache, s.rm)
+					s.alice = Dial(t, s.g.Address, release, "alice")
+					s.id = Dial(t, s.g.Address, "3.4.2", "alice").Submit("", nil)
+					s.rm.SetState(s.id, "RUNNING")
+					Settle(t)
+					poll(s, 3)
+					check(t, s)
+				})
+			})
+		}
 	}
 }
 
@@ -365,8 +433,8 @@ func TestAnRMThatPollsOverloadIsRelievedByLists(t *testing.T) {
 			clients = append(clients, Dial(t, g.Address, "3.4.2", "alice"))
 			ids = append(ids, clients[i].Submit("", nil))
 		}
-		rm.Intercept("getApplications", slowly(1200*time.Millisecond))
-		rm.Intercept("getApplicationReport", slowly(200*time.Millisecond))
+		rm.Intercept("getApplications", fakerm.Delay(1200*time.Millisecond))
+		rm.Intercept("getApplicationReport", fakerm.Delay(200*time.Millisecond))
 		pollFor := func(rounds int) {
 			var polling sync.WaitGroup
 			for i, c := range clients {

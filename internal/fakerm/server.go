@@ -14,12 +14,14 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/yarngate/yarngate/internal/hrpc"
 	"github.com/yarngate/yarngate/internal/native"
 	"github.com/yarngate/yarngate/internal/network"
+	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/wire"
 )
 
@@ -101,6 +103,14 @@ func Reply(doc native.Doc) Hook {
 func Hang(ctx context.Context, _ Call, _ func() (native.Doc, error)) (native.Doc, error) {
 	<-ctx.Done()
 	return nil, ErrHangUp
+}
+
+// Delay makes a hook that takes so long to answer.
+func Delay(pause time.Duration) Hook {
+	return func(ctx context.Context, _ Call, answer func() (native.Doc, error)) (native.Doc, error) {
+		wait.For(ctx, pause)
+		return answer()
+	}
 }
 
 type sniffed struct {

@@ -3,7 +3,9 @@ package hrpc
 import (
 	"bytes"
 	"context"
+	"errors"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -191,4 +193,49 @@ func TestARecycledReplyServesOneOfAboutItsSize(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestRepliesShareNoMemoryButTheirCallersScratch(t *testing.T) {
+	eachDialect(t, func(t *testing.T, d Dialect) {
+		client := dial(t, serve(t, &Server{}), d)
+		var sent, replies [][]byte
+		for i, size := range []int{10, 10, 100, 100, firstBuffer - 40, firstBuffer, 3 * firstBuffer, 10} {
+			var options CallOptions
+			if i%2 == 0 {
+				options.Scratch = make([]byte, 0, 64)
+			}
+			sent = append(sent, bytes.Repeat([]byte{byte(i)}, size))
+			reply, err := client.CallWith(t.Context(), "echo", sent[i], options)
+			if err != nil {
+				t.Fatal(err)
+			}
+			replies = append(replies, reply)
+			if fits := size <= cap(options.Scratch); fits && !d.alpha() && &reply[0] != &options.Scratch[:1][0] {
+				t.Errorf("reply %d is not in its scratch", i)
+			}
+		}
+		if !slices.EqualFunc(replies, sent, bytes.Equal) {
+			t.Error("a reply was overwritten")
+		}
+	})
+}
+
+func TestACallerThatGivesUpHasItsScratchBack(t *testing.T) {
+	giveUp, late := make(chan struct{}), make(chan struct{})
+	client := dial(t, serve(t, &Server{MaxCalls: 1, Accept: func(Peer, net.Addr) Handler {
+		return func(_ context.Context, call *Call) ([]byte, error) {
+			if call.Method == "slow" {
+				close(giveUp)
+				<-late
+			}
+			return call.Body, nil
+		}
+	}}), IPC9)
+	scratch := make([]byte, 4)
+	_, err := client.CallWith(t.Context(), "slow", []byte("late"), CallOptions{GiveUp: giveUp, Scratch: scratch[:0]})
+	close(late)
+	_, nextErr := client.Call(t.Context(), "echo", nil) // its reply follows the late one
+	if !errors.Is(err, context.Canceled) || nextErr != nil || string(scratch) == "late" {
+		t.Errorf("the calls gave %v and %v, and the scratch has %q", err, nextErr, scratch)
+	}
 }

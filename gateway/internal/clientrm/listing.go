@@ -3,7 +3,6 @@ package clientrm
 import (
 	"context"
 	"iter"
-	"maps"
 	"slices"
 	"sync"
 
@@ -35,8 +34,11 @@ func (s *Service) NewListing(ctx context.Context, filter merge.Filter) *Listing 
 	isUnknown := func(a *journal.Application) bool { return a.Unknown != nil }
 	records := append(s.Waiting(), slices.DeleteFunc(s.Journal.EndedByGateway(), isUnknown)...)
 	l := &Listing{
-		s: s, filter: filter, records: records, fetcher: s.Queue.NewEndFetcher(recordWithin),
-		recorded: make(map[yarn.AppID]bool, len(records)), ends: map[*cluster.Session][]*journal.Application{},
+		s:        s,
+		filter:   filter,
+		recorded: make(map[yarn.AppID]bool, len(records)),
+		fetcher:  s.Queue.NewEndFetcher(recordWithin),
+		records:  records,
 	}
 	for _, record := range records {
 		l.recorded[record.ID] = true
@@ -104,6 +106,8 @@ type Amendment struct {
 	Queue       string // the client's name for the job's queue
 	// Submitted is the job's record if its RM keeps no tags, and perhaps no type.
 	Submitted *journal.Application
+
+	isNewEnd bool // the RM shows an end that the job's record lacks
 }
 
 // Amend is [Service.Amend] for a job in the list.
@@ -115,9 +119,12 @@ func (l *Listing) Amend(ctx context.Context, session *cluster.Session, seen Sigh
 	if amendment.Overruled && l.s.endsOn(record, session.Name()) {
 		l.add(record)
 	}
-	if !amendment.Overruled && isNewEnd(seen.State, record) {
+	if amendment.isNewEnd {
 		l.mu.Lock()
 		defer l.mu.Unlock()
+		if l.ends == nil {
+			l.ends = map[*cluster.Session][]*journal.Application{}
+		}
 		l.ends[session] = append(l.ends[session], record)
 	}
 	return amendment
@@ -127,8 +134,8 @@ func (l *Listing) Amend(ctx context.Context, session *cluster.Session, seen Sigh
 // more of the list goes to the client, who is thus never told otherwise.
 func (l *Listing) RecordEnds(ctx context.Context) {
 	l.mu.Lock()
-	ends := maps.Clone(l.ends)
-	clear(l.ends)
+	ends := l.ends
+	l.ends = nil
 	l.mu.Unlock()
 	for session, records := range ends {
 		l.fetcher.Record(ctx, session, records)
@@ -143,7 +150,7 @@ func isNewEnd(state yarnpb.YarnApplicationState, record *journal.Application) bo
 // Amend checks what an RM shows of one job. An end that is news is recorded first, so that it is never told otherwise.
 func (s *Service) Amend(ctx context.Context, session *cluster.Session, viewer auth.User, seen Sighting) Amendment {
 	amendment, record := s.amend(ctx, session, viewer, seen, false)
-	if !amendment.Overruled && isNewEnd(seen.State, record) {
+	if amendment.isNewEnd {
 		s.Queue.NewEndFetcher(recordWithin).Record(ctx, session, []*journal.Application{record})
 	}
 	return amendment
@@ -162,6 +169,7 @@ func (s *Service) amend(
 		return a, record
 	}
 	noteListed(session, record, seen.State)
+	a.isNewEnd = isNewEnd(seen.State, record)
 	if record.Digest == nil {
 		return a, record
 	}

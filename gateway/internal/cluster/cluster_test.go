@@ -51,7 +51,7 @@ func TestChangedFiresAtAStallARecoveryAndALoss(t *testing.T) {
 		}
 		expect("the first count of nodes", time.Second, session)
 
-		rm.Intercept(yarn.GetClusterMetrics, gatewaytest.Delay(5*time.Second))
+		rm.Intercept(yarn.GetClusterMetrics, fakerm.Delay(5*time.Second))
 		expect("a stall", 3*time.Second, nil)
 		if kept, err := c.AwaitSession(site.Ctx); kept != session {
 			t.Errorf("a stalled RM has lost its session: %v", err)
@@ -142,7 +142,7 @@ func TestAnErrorTellsWhetherTheCallMayHaveRun(t *testing.T) {
 func TestOneUserGetsHalfOfMaxCalls(t *testing.T) {
 	gatewaytest.Run(t, func(t *testing.T, site *gatewaytest.Site) {
 		rm := site.StartRM("3.4.2")
-		rm.Intercept(yarn.ForceKillApplication, gatewaytest.Delay(time.Second))
+		rm.Intercept(yarn.ForceKillApplication, fakerm.Delay(time.Second))
 		session := connect(t, site, rm, "max_calls: 2").ResponsiveOrNil()
 		var calls sync.WaitGroup
 		defer calls.Wait()

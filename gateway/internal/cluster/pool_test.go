@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/yarngate/yarngate/gateway/internal/gatewaytest"
+	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/memnet"
 	"github.com/yarngate/yarngate/internal/network"
 	"github.com/yarngate/yarngate/internal/yarn"
@@ -78,7 +79,7 @@ func TestAUserHasFurtherConnectionsOnlyWhileBusy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			gatewaytest.Run(t, func(t *testing.T, site *gatewaytest.Site) {
 				rm := site.StartRM("3.4.2")
-				rm.Intercept(yarn.GetApplicationReport, gatewaytest.Delay(200*time.Millisecond))
+				rm.Intercept(yarn.GetApplicationReport, fakerm.Delay(200*time.Millisecond))
 				session := connect(t, site, rm).ResponsiveOrNil()
 				counts := &countingNetwork{Network: memnet.From(site.Ctx), allowed: test.allowed}
 				ctx := network.With(site.Ctx, counts)

@@ -95,7 +95,7 @@ func TestAwaitFirstReadReturnsAsSoonAsTheRMIsRead(t *testing.T) {
 	} {
 		gatewaytest.Run(t, func(t *testing.T, site *gatewaytest.Site) {
 			rm := site.StartRM("3.4.2")
-			rm.Intercept(test.slow, gatewaytest.Delay(test.delay))
+			rm.Intercept(test.slow, fakerm.Delay(test.delay))
 			site.Apply(gatewaytest.Cluster("a", rm))
 			m := site.Members.Get("a")
 			gatewaytest.Takes(t, test.want, "the wait for "+test.slow, func() { m.AwaitFirstRead(site.Ctx) })
@@ -114,7 +114,7 @@ func TestRefreshReturnsAsSoonAsThereIsNewsOrNoneCanCome(t *testing.T) {
 		m := site.Members.Get("a")
 		m.ReadACLs(site.Ctx, ann)
 		time.Sleep(1500 * time.Millisecond) // the next read is seconds away
-		rm.Intercept(yarn.GetQueueInfo, gatewaytest.Delay(70*time.Millisecond))
+		rm.Intercept(yarn.GetQueueInfo, fakerm.Delay(70*time.Millisecond))
 		before := m.Inventory()
 		since := time.Now()
 		refresh := func() { m.Refresh(site.Ctx, ann, since) }

@@ -20,7 +20,6 @@ import (
 	"github.com/yarngate/yarngate/internal/fakerm"
 	"github.com/yarngate/yarngate/internal/memnet"
 	"github.com/yarngate/yarngate/internal/native"
-	"github.com/yarngate/yarngate/internal/wait"
 	"github.com/yarngate/yarngate/internal/yarn"
 	"github.com/yarngate/yarngate/schemas/yarnpb"
 )
@@ -125,14 +124,6 @@ func Submission(id yarn.AppID) *yarnpb.SubmitApplicationRequest {
 		Resource:        &yarnpb.Resource{Memory: new(int64(1024)), VirtualCores: new(int32(1))},
 		AmContainerSpec: &yarnpb.ContainerLaunchContext{Command: []string{"true"}},
 	}}
-}
-
-// Delay makes a hook under which an RM takes so long to answer.
-func Delay(pause time.Duration) fakerm.Hook {
-	return func(ctx context.Context, _ fakerm.Call, answer func() (native.Doc, error)) (native.Doc, error) {
-		wait.For(ctx, pause)
-		return answer()
-	}
 }
 
 // Throw makes a hook under which an RM throws an exception of a class.

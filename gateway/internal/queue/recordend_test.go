@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,5 +82,29 @@ func TestAnEndIsStoredThoughItsJobIsConfirmedAtThatMoment(t *testing.T) {
 			t.Fatal(err)
 		}
 		wantFinished(t, a)
+	})
+}
+
+// A silentRM answers no question about a job.
+type silentRM struct{ RM }
+
+func (silentRM) Report(ctx context.Context, _ auth.User, _ yarn.AppID) (*yarnpb.ApplicationReport, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestOneReplyWaitsOnlySoLongForTheReportsOfItsEnds(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig, c *modelCluster) {
+		c.start()
+		id := r.mustSubmit(1)
+		synctest.Wait()
+		ended := slices.Repeat([]*journal.Application{r.recordOf(id)}, 3*fetchedAtOnce)
+		fetcher := r.NewEndFetcher(2 * time.Second)
+		began := time.Now()
+		fetcher.Record(r.ctx, silentRM{c.RM()}, ended)
+		fetcher.Record(r.ctx, silentRM{c.RM()}, ended)
+		if took := time.Since(began); took != 2*time.Second {
+			t.Errorf("it waited for %s", took)
+		}
 	})
 }
