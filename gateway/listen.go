@@ -55,6 +55,9 @@ func (s *server) listen(ctx context.Context, listener net.Listener) error {
 		_ = listener.Close()
 	})()
 	s.log.Info("listening", "address", listener.Addr().String(), "clusters", len(s.current().members.All()))
+	if s.options.Ready != nil {
+		s.options.Ready()
+	}
 
 	server := s.rpcServer(ctx)
 	var conns sync.WaitGroup

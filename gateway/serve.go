@@ -40,7 +40,9 @@ type Options struct {
 	// Force lets the gateway start without a cluster that still has unfinished jobs.
 	Force bool
 	// Reload, if set, has the settings read again for each value that it gives.
-	Reload  <-chan os.Signal
+	Reload <-chan os.Signal
+	// Ready, if set, is called once the gateway serves.
+	Ready   func()
 	Version string // for the console and telemetry
 	Log     *slog.Logger
 	// Runtimes are pluggable container runtimes, tried after those of the file. A cluster allows one by its name.

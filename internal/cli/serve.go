@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"github.com/yarngate/yarngate/gateway"
@@ -40,10 +41,18 @@ func serveCommand(build version, beforeServe func() <-chan os.Signal) *cobra.Com
 			return fmt.Errorf("--log-format is text or json, not %q", *format)
 		}
 		options.Reload = beforeServe()
+		options.Ready = func() { tellSystemd(options.Log) }
 		options.Version = build.Version
 		return gateway.Serve(command.Context(), *options)
 	}
 	return command
+}
+
+// tellSystemd does nothing unless systemd waits for the gateway.
+func tellSystemd(log *slog.Logger) {
+	if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
+		log.Warn("cannot tell systemd that the gateway is ready", "cause", err)
+	}
 }
 
 func settingsFlags(command *cobra.Command) *gateway.Options {

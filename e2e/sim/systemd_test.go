@@ -1,0 +1,24 @@
+package sim
+
+import (
+	"net"
+	"path/filepath"
+	"testing"
+	"time"
+
+	. "github.com/yarngate/yarngate/e2e/internal/harness" //nolint:revive // the tests' vocabulary
+)
+
+func TestSystemdIsToldWhenTheGatewayServes(t *testing.T) {
+	t.Parallel()
+	socket := filepath.Join(WorkDir, "systemd") // a path in t.TempDir could be too long for a socket
+	systemd := Must(net.ListenPacket("unixgram", socket))(t)
+	defer systemd.Close()
+	StartAsWritten(t, ClustersOf(StartFake(t, "3.4.2")), "NOTIFY_SOCKET="+socket)
+
+	Check(t, systemd.SetReadDeadline(time.Now().Add(time.Minute)))
+	message := make([]byte, 64)
+	size, _, err := systemd.ReadFrom(message)
+	Check(t, err)
+	WantText(t, string(message[:size]), "READY=1")
+}
