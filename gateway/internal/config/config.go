@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/netip"
 	"net/url"
+	"os"
 	"os/user"
 	"path/filepath"
 	"slices"
@@ -190,6 +191,9 @@ type Flags struct {
 	StateOnly bool     // the caller needs no clusters
 }
 
+// defaultStateVariable lets an image name its volume. A flag would overrule a file that names a database.
+const defaultStateVariable = "YARNGATE_DEFAULT_STATE"
+
 func defaults() *Config {
 	name := "yarngate"
 	if current, err := user.Current(); err == nil {
@@ -197,7 +201,7 @@ func defaults() *Config {
 	}
 	return &Config{
 		Listen:         "127.0.0.1:8032",
-		State:          "yarngate-state",
+		State:          cmp.Or(os.Getenv(defaultStateVariable), "yarngate-state"),
 		Schemas:        "yarngate-schemas",
 		User:           name,
 		Retention:      7 * 24 * time.Hour,

@@ -356,3 +356,13 @@ func TestAWeightMayBeAFraction(t *testing.T) {
 		}
 	}
 }
+
+func TestTheDefaultStateOfAnImageYieldsToTheFile(t *testing.T) {
+	t.Setenv(defaultStateVariable, "/volume")
+	for key, want := range map[string]string{"": "/volume", "state: postgres://db/x\n": "postgres://db/x"} {
+		c, err := load(t, t.TempDir(), key+"clusters: [{name: a, rpc: 'rm:8032'}]")
+		if err != nil || c.State != want {
+			t.Errorf("%q gives %+v and %v", key, c, err)
+		}
+	}
+}
