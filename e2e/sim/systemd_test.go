@@ -2,6 +2,7 @@ package sim
 
 import (
 	"net"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -11,7 +12,8 @@ import (
 
 func TestSystemdIsToldWhenTheGatewayServes(t *testing.T) {
 	t.Parallel()
-	socket := filepath.Join(WorkDir, "systemd") // a path in t.TempDir could be too long for a socket
+	// A path in t.TempDir could be too long for a socket.
+	socket := filepath.Join(Must(os.MkdirTemp(WorkDir, ""))(t), "systemd")
 	systemd := Must(net.ListenPacket("unixgram", socket))(t)
 	defer systemd.Close()
 	StartAsWritten(t, ClustersOf(StartFake(t, "3.4.2")), "NOTIFY_SOCKET="+socket)

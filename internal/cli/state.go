@@ -10,7 +10,7 @@ import (
 	"github.com/yarngate/yarngate/gateway/api"
 )
 
-const stateUsage = "the journal's `folder`, or a postgres:// URL (default ./yarngate-state)"
+const stateUsage = "the journal's `folder`, or a postgres:// URL (default $YARNGATE_DEFAULT_STATE, or ./yarngate-state)"
 
 func stateFlags(command *cobra.Command) *gateway.Options {
 	options := &gateway.Options{}
