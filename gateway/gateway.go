@@ -27,8 +27,6 @@ const (
 	alphaMaxHold = time.Hour
 	// restMaxHold is short, since HTTP clients give up soon and can try again.
 	restMaxHold = 10 * time.Second
-	// firstRetryPause follows a call's first attempt, if what it needs is unavailable.
-	firstRetryPause = 50 * time.Millisecond
 )
 
 // A connection is one client's. What its calls reveal of its release narrows its adapter.
@@ -45,31 +43,40 @@ type connection struct {
 }
 
 // serve takes a call from the client's release to the newest schema, through its handler, and back.
-// A check that is added here or in [server.handle] belongs in [connection.takeShortWay] too.
+// A check that is added here or in [server.handle] belongs in the short ways of repeat.go too.
 func (conn *connection) serve(ctx context.Context, rpc *hrpc.Call) (reply []byte, err error) {
 	s := conn.server
 	conn.socket.countCall(1)
 	defer conn.socket.countCall(-1)
-	if reply := conn.forwardAgain(ctx, rpc); reply != nil {
-		rpc.IsSpent = true
-		return reply, nil
-	}
+	began := time.Now()
 	client := conn.adapter.Load()
+	admission := conn.admit(ctx)
+	ctx, measured := s.telemetry.Serve(underCaller(ctx, rpc), labelOf(client, rpc.Method), conn.dialect.String())
+	defer func() { measured.Finish(ctx, err) }()
+	defer clientrm.RecoverPanic(s.log, rpc.Method, &err)
+	var failure error
+	if !measured.IsRecording() {
+		if reply, failure = conn.forwardAgain(ctx, rpc, admission); reply != nil {
+			s.health.Calls.Add(1)
+			rpc.IsSpent = true
+			return reply, nil
+		}
+	}
+
 	c := spentCalls.Get().(*clientrm.Call)
 	defer recycle(c, rpc)
 	*c = clientrm.Call{
-		Body:    rpc.Body,
-		Login:   conn.login,
-		Dialect: conn.dialect,
-		Address: conn.address,
-		Memory:  rpc.Memory,
-		Scratch: rpc.Scratch,
+		Body:         rpc.Body,
+		User:         admission.User,
+		Login:        conn.login,
+		Dialect:      conn.dialect,
+		Address:      conn.address,
+		Began:        began,
+		Memory:       rpc.Memory,
+		Scratch:      rpc.Scratch,
+		FirstFailure: failure,
 	}
-	admission := conn.admit(ctx)
-	c.User = admission.User
-	ctx, measured := s.telemetry.Serve(underCaller(ctx, rpc), labelOf(client, rpc.Method), conn.dialect.String())
-	defer func() { finishMeasuring(ctx, &measured, c, err) }()
-	defer clientrm.RecoverPanic(s.log, rpc.Method, &err)
+	defer describeCall(measured.Span, c)
 	if err := checkProtocol(rpc, client); err != nil {
 		return nil, err
 	}
@@ -109,6 +116,7 @@ func (s *server) serveREST(r *http.Request, user auth.User, method string, reque
 		Dialect: hrpc.IPC9,
 		Address: r.RemoteAddr,
 		Client:  newestClient(),
+		Began:   time.Now(),
 		Memory:  budget.Of(r.Context()),
 	}
 	ctx, measured := s.telemetry.Serve(r.Context(), method, "REST")
@@ -148,7 +156,6 @@ func (s *server) handle(
 	ctx context.Context, c *clientrm.Call, admission *fleet.Admission, maxHold time.Duration,
 ) (reply []byte, err error) {
 	s.health.Calls.Add(1)
-	c.Began = time.Now()
 	c.Until = c.Began.Add(maxHold)
 	if err = s.rates.admit(ctx, c.User.Short(), s.current().config.RateLimit, maxHold); err == nil {
 		reply, err = s.retryWhileUnavailable(ctx, c, admission)
@@ -167,7 +174,7 @@ func (s *server) handle(
 func (s *server) retryWhileUnavailable(
 	ctx context.Context, c *clientrm.Call, admission *fleet.Admission,
 ) ([]byte, error) {
-	backoff := wait.Backoff{First: firstRetryPause, Max: time.Second}
+	backoff := wait.Backoff{First: 50 * time.Millisecond, Max: time.Second}
 	for {
 		reply, err := s.current().clientRM.Handle(ctx, c, admission)
 		if err == nil || !yarn.IsRetriable(err) {

@@ -24,6 +24,7 @@ import (
 // useSettings makes the site's last settings the server's current ones.
 func useSettings(s *server, site *gatewaytest.Site) {
 	service := &clientrm.Service{Config: site.Config, Members: site.Members, Journal: site.Journal}
+	service.Replies = s.replies
 	s.generation.Store(&generation{config: site.Config, members: site.Members, clientRM: service})
 }
 
@@ -34,7 +35,7 @@ func TestACallIsRetriedOnlyWhileItsClusterIsUnavailable(t *testing.T) {
 		s := &server{health: httpapi.NewHealth(site.Journal)}
 		useSettings(s, site)
 		call := func(ctx context.Context) error {
-			c := &clientrm.Call{Method: yarn.GetQueueUserAcls, User: auth.User{Name: "ann"}}
+			c := &clientrm.Call{Method: yarn.GetQueueUserAcls, User: auth.User{Name: "ann"}, Began: time.Now()}
 			_, err := s.handle(ctx, c, site.Members.Admit(ctx, c.User, nil), time.Minute)
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yarngate/yarngate/cache"
 	"github.com/yarngate/yarngate/gateway/internal/gatewaytest"
 	"github.com/yarngate/yarngate/gateway/internal/httpapi"
 	"github.com/yarngate/yarngate/gateway/internal/journal"
@@ -26,6 +27,8 @@ func withForwardedPoll(t *testing.T, test func(*testing.T, context.Context, *fak
 		rm := site.StartRM("3.4.2")
 		site.Apply(gatewaytest.Cluster("a", rm))
 		s := &server{health: httpapi.NewHealth(site.Journal), telemetry: &telemetry.Telemetry{}, log: gatewaytest.Log}
+		s.replies = cache.NewReplies(0, 1<<20)
+		defer s.replies.Close()
 		useSettings(s, site)
 		ann := auth.User{Name: "ann"}
 		conn := &connection{server: s, socket: &countedConn{listener: &limitedListener{}}, client: ann}
@@ -59,11 +62,11 @@ func TestOnlyTheSamePollIsForwardedTheShortWay(t *testing.T) {
 		} {
 			other := poll
 			change(&other)
-			if conn.forwardAgain(ctx, &other) != nil {
-				t.Errorf("a call with another %s got the poll's reply", name)
+			if reply, err := conn.forwardAgain(ctx, &other, conn.admit(ctx)); reply != nil || err != nil {
+				t.Errorf("a call with another %s was forwarded as the poll", name)
 			}
 		}
-		short := conn.forwardAgain(ctx, &poll)
+		short, _ := conn.forwardAgain(ctx, &poll, conn.admit(ctx))
 		conn.forwarded.Store(nil)
 		long, err := conn.serve(ctx, &poll)
 		if err != nil || short == nil || !bytes.Equal(short, long) {
@@ -72,19 +75,29 @@ func TestOnlyTheSamePollIsForwardedTheShortWay(t *testing.T) {
 	})
 }
 
-func TestABusyRMGetsAPauseAfterAPollOnTheShortWay(t *testing.T) {
-	withForwardedPoll(t, func(t *testing.T, ctx context.Context, rm *fakerm.RM, conn *connection, poll hrpc.Call) {
-		var asked []time.Time
-		busyOnce := func(_ context.Context, _ fakerm.Call, answer func() (native.Doc, error)) (native.Doc, error) {
-			if asked = append(asked, time.Now()); len(asked) == 1 {
-				return nil, &hrpc.Error{Class: hrpc.RetriableException, Message: "Server too busy"}
+func TestAFailureOnTheShortWayIsThePollsFirstAttempt(t *testing.T) {
+	for name, test := range map[string]struct {
+		failure error
+		calls   int
+	}{
+		"a refusal":   {yarn.Throw(yarn.Exception, "no"), 1},
+		"a busy RM":   {&hrpc.Error{Class: hrpc.RetriableException, Message: "Server too busy"}, 2},
+		"a lost call": {fakerm.ErrHangUp, 1},
+	} {
+		withForwardedPoll(t, func(t *testing.T, ctx context.Context, rm *fakerm.RM, conn *connection, poll hrpc.Call) {
+			var asked []time.Time
+			failOnce := func(_ context.Context, _ fakerm.Call, answer func() (native.Doc, error)) (native.Doc, error) {
+				if asked = append(asked, time.Now()); len(asked) == 1 {
+					return nil, test.failure
+				}
+				return answer()
 			}
-			return answer()
-		}
-		rm.Intercept(poll.Method, busyOnce)
-		_, err := conn.serve(ctx, &poll)
-		if err != nil || len(asked) != 2 || asked[1].Sub(asked[0]) != firstRetryPause {
-			t.Errorf("the RM was asked at %v, and the poll gave %v", asked, err)
-		}
-	})
+			rm.Intercept(poll.Method, failOnce)
+			_, err := conn.serve(ctx, &poll)
+			isHasty := len(asked) > 1 && asked[1].Equal(asked[0])
+			if len(asked) != test.calls || isHasty || (err != nil) != (name == "a refusal") {
+				t.Errorf("after %s, the RM was asked at %v, and the poll gave %v", name, asked, err)
+			}
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/yarngate/yarngate/gateway/internal/clientrm"
 	"github.com/yarngate/yarngate/gateway/internal/submission"
@@ -39,11 +40,15 @@ func labelOf(client *translators.Adapter, method string) string {
 }
 
 func finishMeasuring(ctx context.Context, measured *telemetry.Call, c *clientrm.Call, err error) {
-	if measured.IsRecording() {
-		measured.SetAttributes(telemetry.User.String(c.User.Name), semconv.ClientAddress(c.Address))
+	describeCall(measured.Span, c)
+	measured.Finish(ctx, err)
+}
+
+func describeCall(span trace.Span, c *clientrm.Call) {
+	if span.IsRecording() {
+		span.SetAttributes(telemetry.User.String(c.User.Name), semconv.ClientAddress(c.Address))
 		if id, found := c.Application(); found {
-			measured.SetAttributes(telemetry.Application.String(id.String()))
+			span.SetAttributes(telemetry.Application.String(id.String()))
 		}
 	}
-	measured.Finish(ctx, err)
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"sync"
@@ -149,8 +150,14 @@ func TestARepeatedPollIsTreatedAsAnyOtherWithNoCache(t *testing.T) {
 			Want(t, Get(t, s.g, "/api/v1/jobs/"+s.id).Doc, "state", "FINISHED")
 		},
 		"its record answers for an RM that hangs": func(t testing.TB, s scene) {
+			const sum = "rpc_server_call_duration_seconds_sum"
 			s.rm.Intercept("*", fakerm.Hang)
+			before, began := sumOf(t, s.g, sum), time.Now()
 			Want(t, s.alice.Report(s.id), "user", "alice")
+			took := time.Since(began).Seconds()
+			if timed := sumOf(t, s.g, sum) - before; took == 0 || math.Abs(timed-took) > 0.001 {
+				t.Errorf("it took %g s, and was timed at %g", took, timed)
+			}
 		},
 		"a new rate limit holds": func(t testing.TB, s scene) {
 			reload(t, s, noCache+"rate_limit: {per_second: 100, burst: 1}")

@@ -34,6 +34,8 @@ type Call struct {
 	Memory *budget.Lease
 	// Scratch is room for a reply that nothing keeps. It may be nil.
 	Scratch []byte
+	// FirstFailure is the error of [Service.ForwardPoll], if that has tried this poll. It stands for the first attempt.
+	FirstFailure error
 	// IsFromWatch is set of a poll that its cluster's watch has answered.
 	IsFromWatch bool
 

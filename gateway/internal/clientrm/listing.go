@@ -106,8 +106,6 @@ type Amendment struct {
 	Queue       string // the client's name for the job's queue
 	// Submitted is the job's record if its RM keeps no tags, and perhaps no type.
 	Submitted *journal.Application
-
-	isNewEnd bool // the RM shows an end that the job's record lacks
 }
 
 // Amend is [Service.Amend] for a job in the list.
@@ -119,7 +117,7 @@ func (l *Listing) Amend(ctx context.Context, session *cluster.Session, seen Sigh
 	if amendment.Overruled && l.s.endsOn(record, session.Name()) {
 		l.add(record)
 	}
-	if amendment.isNewEnd {
+	if !amendment.Overruled && isNewEnd(seen.State, record) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.ends == nil {
@@ -150,7 +148,7 @@ func isNewEnd(state yarnpb.YarnApplicationState, record *journal.Application) bo
 // Amend checks what an RM shows of one job. An end that is news is recorded first, so that it is never told otherwise.
 func (s *Service) Amend(ctx context.Context, session *cluster.Session, viewer auth.User, seen Sighting) Amendment {
 	amendment, record := s.amend(ctx, session, viewer, seen, false)
-	if amendment.isNewEnd {
+	if !amendment.Overruled && isNewEnd(seen.State, record) {
 		s.Queue.NewEndFetcher(recordWithin).Record(ctx, session, []*journal.Application{record})
 	}
 	return amendment
@@ -169,7 +167,6 @@ func (s *Service) amend(
 		return a, record
 	}
 	noteListed(session, record, seen.State)
-	a.isNewEnd = isNewEnd(seen.State, record)
 	if record.Digest == nil {
 		return a, record
 	}

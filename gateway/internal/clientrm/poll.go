@@ -33,7 +33,7 @@ func (s *Service) poll(ctx context.Context, c *Call) ([]byte, error) {
 
 // RepeatPoll returns the reply to a poll if the watch has it at hand, and otherwise nil.
 func (s *Service) RepeatPoll(ctx context.Context, id yarn.AppID, admission *fleet.Admission, scratch []byte) []byte {
-	if s.Config.Cache.TTL == 0 {
+	if s.Config.Cache.TTL == 0 || admission.Refusal != nil {
 		return nil
 	}
 	return s.askWatch(ctx, admission.User, polls.Poll{ID: id, Viewer: admission.Scope, Scratch: scratch}).Reply
@@ -45,7 +45,7 @@ func (s *Service) ForwardPoll(
 ) ([]byte, error) {
 	record := s.Journal.Known(id)
 	home, session := s.watchedAt(record)
-	if s.Config.Cache.TTL != 0 || session == nil {
+	if s.Config.Cache.TTL != 0 || admission.Refusal != nil || session == nil {
 		return nil, nil
 	}
 	reply, err := session.Poll(ctx, admission.User, request, scratch)

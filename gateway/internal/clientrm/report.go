@@ -69,6 +69,10 @@ func (s *Service) replyFromRecord(ctx context.Context, record *journal.Applicati
 func (s *Service) reportAtHome(
 	ctx context.Context, c *Call, home *fleet.Member, record *journal.Application,
 ) ([]byte, error) {
+	if failure := c.FirstFailure; failure != nil {
+		c.FirstFailure = nil
+		return nil, failure
+	}
 	session, err := home.AwaitResponsive(ctx)
 	if err != nil {
 		return nil, err
