@@ -41,7 +41,8 @@ func main() {
 		}
 		backend := rms[turn]
 		return func(ctx context.Context, call *hrpc.Call) ([]byte, error) {
-			return backend.Call(ctx, call.Method, call.Body)
+			call.IsSpent = true
+			return backend.CallWith(ctx, call.Method, call.Body, hrpc.CallOptions{Scratch: call.Scratch})
 		}
 	}}
 	for {
